@@ -11,15 +11,18 @@ from concurrent.futures import ThreadPoolExecutor
 from itertools import product
 
 TOOLS = ("memcheck", "racecheck", "synccheck")
+SECONDS = int(os.environ.get("SANITIZE_SECONDS", "900"))
+"""A share of the tests that takes longer has hung. The last line of its output names the test."""
 PYTEST = (sys.executable, "-m", "pytest", "-q", "--tb=short", "-p", "no:cacheprovider", "-m", "gpu and not large")
 
 
 def sanitize(tool: str, tests: list[str]) -> bool:
     # Libraries probe the driver with calls that are meant to fail, and their own kernels are not ours to check.
     options = ["--error-exitcode=9", "--report-api-errors=no", "--print-limit=0", "--show-backtrace=no"]
-    command = ["compute-sanitizer", f"--tool={tool}", *options, "--kernel-name-exclude=kns=_ZN2at", *PYTEST, *tests]
+    checker = ["compute-sanitizer", f"--tool={tool}", *options, "--kernel-name-exclude=kns=_ZN2at"]
+    command = ["timeout", "--kill-after=2", str(SECONDS), *checker, *PYTEST, "-vv", *tests]
     done = subprocess.run(command, capture_output=True, text=True, check=False)
-    summary = "; ".join(re.findall(r"\d+ (?:passed|failed)|\w+ SUMMARY: .*", done.stdout))
+    summary = "; ".join(re.findall(r"\d+ (?:passed|failed)|\w+ SUMMARY: .*", done.stdout)) or "did not finish"
     print(f"{tool}: {summary}", *[done.stdout, done.stderr] * bool(done.returncode), sep="\n", flush=True)
     return done.returncode == 0 and "passed" in summary
 

@@ -31,6 +31,7 @@ from workbench.kernels.schedule import divisor
         ({"stages": 1}, "at least 2 stages"),
         ({"swizzle": 16}, "0, 32, 64, 128"),
         ({"pingpong": True}, "persistent=True"),
+        ({"keep_b": True, "persistent": True, "band": 2}, "leave out `band`"),
         ({"cluster": (4, 4)}, "at most 8 blocks"),
     ],
 )

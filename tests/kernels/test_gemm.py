@@ -112,6 +112,32 @@ def test_out_may_be_an_operand(place):
     assert_product(place.host(there_a), a, b)
 
 
+KEEPING = GemmConfig(tile=(64, 64, 64), stages=4, persistent=True, store="tma", keep_b=True)
+
+
+@pytest.mark.parametrize(
+    ("shape", "changes"),
+    [
+        ((600, 136, 200), {"max_blocks": 7, "pingpong": True}),
+        ((600, 136, 104), {"max_blocks": 2}),  # fewer blocks than columns, and two tiles a lap
+        ((136, 600, 40), {"max_blocks": 4, "transposed": True, "store": "deferred"}),
+        ((600, 136, 256), {"max_blocks": 8, "cluster": (2, 2)}),
+    ],
+    ids=str,
+)
+def test_keep_b(place, shape, changes):
+    check(place, *pair(*shape), config=KEEPING.but(**changes))
+
+
+def test_keep_b_loads_b_once_a_block():
+    a, b = pair(512, 128, 256)
+    with wb.watch() as runs:
+        kernels.gemm(a, b, config=KEEPING.but(max_blocks=2))
+    assert runs[0].report.counts["global_read_bytes"] == 2 * a.nbytes + b.nbytes
+    with pytest.raises(kernels.ConfigError, match="K has 3 steps, and there are 4 stages"):
+        kernels.gemm(*pair(64, 64, 192), config=KEEPING)
+
+
 def test_torch_on_the_host_gives_torch():
     torch = pytest.importorskip("torch")
     a, b = (torch.tensor(x.astype(np.float32)).bfloat16() for x in pair(24, 40, 32))

@@ -44,6 +44,7 @@ def check(place, shape, x_kind, w_kind, config=None, out_dtype=np.float32):
         ((260, 136, 300), BLOCKS, BLOCKS, Fp8Config((256, 128, 128), 2, band=2, max_blocks=3), np.float16),
         ((140, 144, 130), TENSOR, ROWS, Fp8Config((64, 64, 128), 5, cluster=(2, 2), max_blocks=4), np.float32),
         ((70, 72, 1300), ROWS, ROWS, Fp8Config((128, 64, 128), 2, split_k=4), None),
+        ((13, 41, 700), ROWS, ROWS, Fp8Config((64, 16, 128), 3), np.float32),
         ((13, 41, 1300), ROWS, BLOCKS, Fp8Config((64, 32, 128), split_k=3), np.float32),
         ((13, 40, 200), UNSCALED, TENSOR, Fp8Config((64, 16, 128), split_k=8), np.float32),
         ((13, 40, 100), UNSCALED, UNSCALED, Fp8Config((64, 16, 128), split_k=2), None),
@@ -166,7 +167,6 @@ def described(shape, x_kind, w_kind):
     [
         ((4096, 4096, 4096), PAIRS[0], "QGMMA.64x128x32.F32.E4M3.E4M3"),
         ((1, 8192, 8192), PAIRS[2], "HGMMA.64x8x16.F32.BF16"),
-        ((1, 7168, 2880), PAIRS[2], "HGMMA.64x8x16.F32.BF16"),
         ((16, 28672, 8192), PAIRS[3], "HGMMA.64x16x16.F32.BF16"),
     ],
     ids=str,
@@ -175,6 +175,15 @@ def test_a_large_product_is_one_launch_that_fills_the_chip(shape, kinds, instruc
     plan = kernels.plan_linear(*described(shape, *kinds))
     assert len(plan.steps) == 1 and plan.steps[0].grid >= 112
     assert instruction in plan.kernel.sass and not plan.kernel.resources.spill_store_bytes
+
+
+def test_scales_are_copied_only_where_tma_cannot_read_them():
+    def copies(x, w):
+        return len(kernels.plan_linear(x, w).steps) - 1
+
+    assert [copies(*described((1, 256, k), PLAIN, MXFP4)) for k in (2560, 2880)] == [0, 1]
+    x, w = described((64, 256, 1024), ROWS, ROWS)
+    assert [copies(x, w), copies(x, wb.Quantized(w.format, w.data, np.asfortranarray(w.scales)))] == [1, 0]
 
 
 @pytest.mark.long

@@ -10,10 +10,13 @@ repack(const Element* from, uint4* to, i64 row_stride, i64 column_stride, int ro
        i64 outer_stride, i64 inner_stride, int inner_layers, int layer_rows) {
     constexpr int PIECE = 16 / sizeof(Element);
     i64 piece = i64(blockIdx.x) * THREADS + threadIdx.x;
-    int row = piece / pieces_a_row, first = piece % pieces_a_row * PIECE;
+    // Neighbouring threads read neighbours: along a row, or DOWN a column if that is how `from` lies.
+    int row = DOWN ? piece % rows : piece / pieces_a_row, place = DOWN ? piece / rows : piece % pieces_a_row;
+    int first = place * PIECE;
+    to += i64(row) * pieces_a_row + place;
     let_next_kernel_start();
     wait_for_previous_kernel();
-    if (row >= rows) return;
+    if (piece >= i64(rows) * pieces_a_row) return;
 
     if (STACK) {  // `rows` counts through all layers
         int layer = row / layer_rows;
@@ -28,5 +31,5 @@ repack(const Element* from, uint4* to, i64 row_stride, i64 column_stride, int ro
     } gathered;
 #pragma unroll
     for (int i = 0; i < PIECE; ++i) gathered.elements[i] = first + i < columns ? from[i * column_stride] : 0;
-    to[piece] = gathered.whole;
+    *to = gathered.whole;
 }

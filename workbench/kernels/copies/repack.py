@@ -35,6 +35,7 @@ def repack(plan: Plan, matrix: ArrayInfo, keep_order: bool = True) -> ArrayInfo:
         "THREADS": THREADS,
         "CONTIGUOUS": matrix.strides[-1] == 1,
         "STACK": matrix.ndim > 2,
+        "DOWN": matrix.ndim == 2 and not runs_along_rows(matrix),
     }
     kernel = build(Path(__file__).with_name("repack.cu"), "repack", constants, plan.chip.target, "repack")
     pieces = pitch_bytes // 16

@@ -30,6 +30,11 @@ __device__ inline void mbarrier_wait(u32 barrier, u32 parity) {
 }
 // endregion
 
+// Make this phase wait for `bytes` more bytes, without arriving.
+__device__ inline void mbarrier_expect(u32 barrier, u32 bytes) {
+    asm volatile("mbarrier.expect_tx.shared::cta.b64 [%0], %1;" :: "r"(barrier), "r"(bytes) : "memory");
+}
+
 // Arrive on the barrier at the same address in block `rank` of the cluster.
 __device__ inline void mbarrier_arrive_in(u32 rank, u32 barrier) {
     asm volatile("{ .reg .b32 remote;\n"

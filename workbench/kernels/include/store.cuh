@@ -26,6 +26,14 @@ struct Quad {
     float upper[2], lower[2];
 };
 
+// The `values` of sums that need no epilogue.
+template <int COUNT> __device__ inline auto as_they_are(const float (&sums)[COUNT]) {
+    return [&sums](int offset) {
+        const float* four = sums + offset / 2;
+        return Quad{{four[0], four[1]}, {four[2], four[3]}};
+    };
+}
+
 // region: store-direct
 // Straight from registers, for any strides. A lane's neighbours go as one store if PAIRS says they are aligned.
 // Even so, one instruction scatters over eight rows.

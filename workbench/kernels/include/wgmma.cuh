@@ -26,6 +26,28 @@ template <int COUNT> __device__ inline void fence_operands(float (&registers)[CO
 }
 // endregion
 
+// Wait for every wgmma, and keep the compiler from reading a sum before that.
+template <int SLABS, int COUNT> __device__ inline void wait_for_sums(float (&sums)[SLABS][COUNT]) {
+    wgmma_wait<0>();
+#pragma unroll
+    for (int slab = 0; slab < SLABS; ++slab) fence_operands(sums[slab]);
+}
+
+// Sums need no clearing, since the first wgmma overwrites them. But CUDA 12's assembler runs wgmmas one at a time
+// unless their registers have values, and have them before the loop.
+template <int COUNT> __device__ inline void define_for_cuda_12(float (&sums)[COUNT]) {
+#if __CUDACC_VER_MAJOR__ < 13
+#pragma unroll
+    for (int i = 0; i < COUNT; ++i) sums[i] = 0.0f;
+    fence_operands(sums);
+    wgmma_fence();
+#endif
+}
+template <int SLABS, int COUNT> __device__ inline void define_for_cuda_12(float (&sums)[SLABS][COUNT]) {
+#pragma unroll
+    for (int slab = 0; slab < SLABS; ++slab) define_for_cuda_12(sums[slab]);
+}
+
 // The instruction ends in a "transposed" flag for each operand in shared memory, but only for 16-bit types.
 template <char... LETTERS> constexpr char TEXT[] = {LETTERS..., '\0'};
 template <class T, Major FIRST, Major... SECOND> __device__ constexpr const char* transpose_flags() {

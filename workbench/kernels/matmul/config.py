@@ -63,6 +63,9 @@ class GemmConfig:
     """Two consumers take turns on whole tiles, rather than cooperate on one."""
     max_blocks: int | None = None
     """A limit on a persistent grid, so that a small problem has several tiles for each block."""
+    keep_b: bool = False
+    """Each block stays in one column of tiles, and loads its B only once. For a K so short that `stages` is a multiple
+    of its steps."""
 
     def __post_init__(self) -> None:
         for name, length in (("tile", 3), ("cluster", 2)):
@@ -93,8 +96,14 @@ class GemmConfig:
             raise ConfigError("A producer warp needs at least 2 stages: a consumer holds one until it starts the next.")
         if self.stages > MAX_STAGES:
             raise ConfigError(f"There may be at most {MAX_STAGES} stages, not {self.stages}.")
-        if not self.persistent and (self.pingpong or self.max_blocks):
-            raise ConfigError("`pingpong` and `max_blocks` need `persistent=True`: a block must have several tiles.")
+        if not self.persistent and (self.pingpong or self.keep_b or self.max_blocks):
+            raise ConfigError(
+                "`pingpong`, `keep_b` and `max_blocks` need `persistent=True`: a block must have several tiles."
+            )
+        if self.keep_b and (self.band > 1 or self.split_k > 1):
+            raise ConfigError(
+                "With `keep_b` a block goes down one column with all of K: leave out `band` and `split_k`."
+            )
         if self.cluster_size > 8:
             raise ConfigError(f"A portable cluster has at most 8 blocks, but {self.cluster} has {self.cluster_size}.")
         if self.max_blocks and self.max_blocks < self.cluster_size:
@@ -278,6 +287,7 @@ class GemmConfig:
             "CONSUMERS": self.consumers,
             "SLABS": self.part[0] // 64,
             "PINGPONG": self.pingpong,
+            "KEEP_B": self.keep_b,
             "CLUSTER_M": self.cluster[0],
             "CLUSTER_N": self.cluster[1],
             "PRODUCER_REGISTERS": _REGISTERS[self.consumers][0],
@@ -297,12 +307,12 @@ class GemmConfig:
         return Schedule(*tiles, ceil_div(k, tile_k), self.band, self.split_k)
 
 
-_PRODUCER_OPTIONS = ("persistent", "cluster", "store", "pingpong", "max_blocks")
+_PRODUCER_OPTIONS = ("persistent", "cluster", "store", "pingpong", "keep_b", "max_blocks")
 _CHOICES: dict[str, tuple[Any, ...]] = {
     "form": tuple(SOURCES),
     "swizzle": SWIZZLE_WIDTHS,
     "store": ("direct", "tma", "deferred"),
-    **dict.fromkeys(("transposed", "persistent", "pingpong"), (False, True)),
+    **dict.fromkeys(("transposed", "persistent", "pingpong", "keep_b"), (False, True)),
 }
 
 

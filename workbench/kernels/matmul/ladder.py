@@ -63,7 +63,7 @@ def _ladder() -> dict[str, Rung]:
     climb(
         "persistent",
         "Each block stays for tile after tile, in an order that finds its operands in L2.",
-        "matmul/wgmma.cu:persistent",
+        "matmul/roles.cuh:persistent",
         "include/schedule.cuh:schedule",
         persistent=True,
         band=16,
@@ -72,7 +72,7 @@ def _ladder() -> dict[str, Rung]:
         "multicast",
         "Two blocks that need the same tile of B each fetch half of it, for both.",
         "include/tile.cuh:tile-load",
-        "matmul/wgmma.cu:release",
+        "matmul/roles.cuh:release",
         cluster=(2, 1),
         band=8,
     )

@@ -13,10 +13,11 @@ from workbench import runtime
 from workbench.kernels.build import C_TYPES, Constants, build, ceil_div, round_up
 from workbench.kernels.copies.repack import repack
 from workbench.kernels.matmul import cost
-from workbench.kernels.matmul.config import OPERANDS, GemmConfig
+from workbench.kernels.matmul.config import OPERANDS, ConfigError, GemmConfig
 from workbench.kernels.matmul.epilogues import Epilogue
 from workbench.kernels.matmul.operands import Operands, operands
 from workbench.kernels.plans import Plan, is_tma_ready
+from workbench.kernels.schedule import Schedule
 from workbench.kernels.stores import NO_MAP, store_map, tma_can_store
 from workbench.kernels.tiles import Major
 from workbench.runtime import ArrayInfo, Kernel, LaunchError
@@ -112,7 +113,8 @@ class GemmPlan(Plan):
         }
         constants = {**config.constants(C_TYPES[a.dtype.name], _major(a), _major(b)), **flags}
         self.kernel = self._build(config.source, "gemm", f"gemm[{config}]", constants, given, epilogue)
-        blocks = min(schedule.count, self._resident_clusters(self.kernel)) * config.cluster_size
+        clusters = min(schedule.count, self._resident_clusters(self.kernel))
+        blocks = (_in_columns(clusters, config, schedule) if config.keep_b else clusters) * config.cluster_size
 
         args: list[Any] = [a, b]
         if config.uses_wgmma:
@@ -175,6 +177,16 @@ class GemmPlan(Plan):
     def __repr__(self) -> str:
         launches = "".join(f"\n  {step.kernel.label}: {step.grid:,} blocks of {step.block}" for step in self.steps)
         return f"GEMM {' x '.join(map(str, self.shape))} for {self.chip.where}{launches}"
+
+
+def _in_columns(clusters: int, config: GemmConfig, schedule: Schedule) -> int:
+    """The grid for `keep_b`: as many clusters for each column of tiles. With too few for that, one for each."""
+    if config.stages % schedule.steps:
+        raise ConfigError(
+            f"With `keep_b` the stages hold all of K, a whole number of times. But K has {schedule.steps:,} steps, and "
+            f"there are {config.stages} stages."
+        )
+    return max(clusters // schedule.columns, 1) * schedule.columns
 
 
 def _major(operand: ArrayInfo) -> Major:

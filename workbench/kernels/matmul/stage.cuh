@@ -10,15 +10,6 @@ using Place = Cluster<CLUSTER_M, CLUSTER_N>;
 // A warpgroup's part of the tile: SLABS slabs of 64 rows, each the result of one wgmma. A warp has 16 rows of each.
 using Sums = float[SLABS][TILE_N / 2];
 
-// Sums need no clearing, since a tile's first wgmma overwrites them. But CUDA 12's assembler runs wgmmas one at a
-// time if their registers start out undefined.
-__device__ inline void define_for_cuda_12(Sums& sums) {
-#if __CUDACC_VER_MAJOR__ < 13
-#pragma unroll
-    for (int i = 0; i < SLABS * TILE_N / 2; ++i) sums[i / (TILE_N / 2)][i % (TILE_N / 2)] = 0.0f;
-#endif
-}
-
 // region: load-stage
 // One thread starts the loads of A at (row, k) and B at (column, k). In a cluster it fetches only its share of
 // each tile, but the barrier expects the whole of both: the other shares come from the other blocks.
@@ -32,13 +23,21 @@ __device__ inline void load_stage(const Pipeline<STAGES>& pipeline, Cursor<STAGE
 // endregion
 
 // region: multiply-stage
+// The descriptors of a stage's two tiles, with A's from `first_row`.
+struct StageTiles {
+    DescriptorIterator<STAGES, STAGE_BYTES> a, b;
+
+    __device__ StageTiles(u32 stage, int first_row)
+        : a(TileA::descriptor(dynamic_shared() + TileA::offset(first_row, 0))),
+          b(TileB::descriptor(dynamic_shared() + B_OFFSET)) {
+        a.reset(stage);
+        b.reset(stage);
+    }
+};
+
 // A warpgroup starts the wgmmas of one stage, for its rows from `first_row`, as one group.
 __device__ inline void multiply_stage(Sums& sums, u32 stage, int first_row, bool accumulate) {
-    using Iterator = DescriptorIterator<STAGES, STAGE_BYTES>;
-    Iterator a(TileA::descriptor(dynamic_shared() + TileA::offset(first_row, 0)));
-    Iterator b(TileB::descriptor(dynamic_shared() + B_OFFSET));
-    a.reset(stage);
-    b.reset(stage);
+    auto [a, b] = StageTiles(stage, first_row);
     wgmma_fence();
 #pragma unroll
     for (int k = 0; k < TILE_K; k += 16) {
@@ -52,10 +51,3 @@ __device__ inline void multiply_stage(Sums& sums, u32 stage, int first_row, bool
     wgmma_commit();
 }
 // endregion
-
-// Wait for every wgmma, and keep the compiler from reading a sum before that.
-__device__ inline void wait_for_sums(Sums& sums) {
-    wgmma_wait<0>();
-#pragma unroll
-    for (int slab = 0; slab < SLABS; ++slab) fence_operands(sums[slab]);
-}

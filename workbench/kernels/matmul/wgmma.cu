@@ -2,29 +2,26 @@
 // The others are consumers, which multiply and store. Cooperative consumers split each tile's rows between them;
 // in ping-pong each takes every other tile, and stores it while the other multiplies.
 #include "epilogue.cuh"
-#include "schedule.cuh"
-#include "stage.cuh"
+#include "roles.cuh"
 #include "stamps.cuh"
 
 constexpr int TEAMS = PINGPONG ? 2 : 1;  // how many tiles a block works on at once
 
-// region: persistent
-// A cluster takes every so-manyth piece of work. With as many clusters as pieces it takes one; with only as many
-// as the GPU holds, the blocks stay ("persistent"), and a tile's first loads overlap the last one's epilogue.
-struct Tiles {
-    const Schedule& schedule;
-    Place place{Place::SIZE > 1 ? cluster_rank() : 0};
-    int first = blockIdx.x / Place::SIZE, stride = gridDim.x / Place::SIZE;
-
-    __device__ int row(Work work) const { return (work.m * CLUSTER_M + place.m) * TILE_M; }
-    __device__ int column(Work work) const { return (work.n * CLUSTER_N + place.n) * TILE_N; }
-};
+// region: keep-b
+// With KEEP_B all of a block's tiles lie in one column, and the ring is a whole number of tiles long. So from the
+// second lap on, a stage already holds the B that it needs.
+__device__ inline void load_a(const Pipeline<STAGES>& pipeline, Cursor<STAGES> at, const TensorMap& a, int row, int k,
+                              Place place) {
+    u32 stage = dynamic_shared() + at.stage * STAGE_BYTES;
+    TileA::load<CLUSTER_N>(stage, a, row, k, pipeline.expect(at, TileA::BYTES), place.n, place.mask_a());
+}
 // endregion
 
 // region: producer
 __device__ void produce(const Pipeline<STAGES>& pipeline, const Tiles& tiles, const TensorMap& a, const TensorMap& b,
                         Stamps<STAMPS> stamps) {
     Cursor<STAGES> write;
+    int loads = 0;
     for (int index = tiles.first; index < tiles.schedule.count; index += tiles.stride) {
         Work work = tiles.schedule.at(index);
 #pragma unroll 1
@@ -32,7 +29,8 @@ __device__ void produce(const Pipeline<STAGES>& pipeline, const Tiles& tiles, co
             stamps.begin(Doing::WaitEmpty, write.stage);
             pipeline.wait_empty(write);
             stamps.begin(Doing::Load, write.stage);
-            load_stage(pipeline, write, a, b, tiles.row(work), tiles.column(work), step * TILE_K, tiles.place);
+            if (KEEP_B && loads++ >= STAGES) load_a(pipeline, write, a, tiles.row(work), step * TILE_K, tiles.place);
+            else load_stage(pipeline, write, a, b, tiles.row(work), tiles.column(work), step * TILE_K, tiles.place);
         }
     }
     stamps.begin(Doing::Nothing);
@@ -49,14 +47,6 @@ __device__ void warm_up(const Tiles& tiles, const TensorMap& a, const TensorMap&
         TileB::prefetch<CLUSTER_M>(b, tiles.column(work), step * TILE_K, tiles.place.m);
     }
 }
-
-// region: release
-// A warp gives a stage back to every producer that writes into it.
-__device__ void release(const Pipeline<STAGES>& pipeline, u32 stage, Place place) {
-    if (Place::SIZE == 1) pipeline.release(stage);
-    else pipeline.release(stage, place.mask_a() | place.mask_b());
-}
-// endregion
 
 __device__ void consume(const Pipeline<STAGES>& pipeline, const Tiles& tiles, const Epilogue& epilogue,
                         const TensorMap& out_map, const TensorMap& out_tail_map, Stamps<STAMPS> stamps) {
@@ -137,11 +127,7 @@ gemm(const __grid_constant__ TensorMap a, const __grid_constant__ TensorMap b, O
     if (warp == 0 && elect_one()) pipeline.init(4 * CONSUMERS / TEAMS * (CLUSTER_M + CLUSTER_N - 1));
     if (warp == 1 && elect_one()) warm_up(tiles, a, b);
     if (warp == 2 && TMA_STORE && elect_one()) tma_prefetch_map(out_map);
-    __syncwarp();
-    if (Place::SIZE > 1) cluster_sync_relaxed();
-    else __syncthreads();
-    wait_for_previous_kernel();
-    let_next_kernel_start();
+    start_together();
     // endregion
 
     // region: roles

@@ -144,9 +144,14 @@ class Fp8Config(_Config):
     def stage_bytes(self) -> int:
         return sum(tile.bytes for tile in self.shared_tiles)
 
+    @property
+    def scales_bytes(self) -> int:
+        """The room for one stage's scales of the columns. TMA writes to multiples of 128."""
+        return round_up(4 * self.tile[1], 128)
+
     def shared_parts(self, column_scales: bool) -> dict[str, int]:
         """The bytes of each part of shared memory, in the order of their addresses."""
-        stages, scales = self.stages * self.stage_bytes, column_scales * self.stages * 4 * self.tile[1]
+        stages, scales = self.stages * self.stage_bytes, column_scales * self.stages * self.scales_bytes
         barriers, one_buffer_each = 16 * self.stages, 4 * self.consumers * STAGING_CHUNK_BYTES
         buffers = max(1, min((H100.shared_per_block - stages - scales - barriers) // one_buffer_each, 4))
         staging = buffers * one_buffer_each if self.split_k == 1 else max(self.sum_bytes - stages, one_buffer_each)
@@ -174,6 +179,7 @@ class Fp8Config(_Config):
             "STAGING_BUFFERS": min(parts["staging"] // (4 * self.consumers * STAGING_CHUNK_BYTES), 4),
             "STAGING_OFFSET": parts["stages"],
             "SCALES_OFFSET": parts["stages"] + parts["staging"],
+            "SCALES_BYTES": self.scales_bytes,
             "BARRIERS_OFFSET": sum(parts.values()) - parts["barriers"],
         }
 

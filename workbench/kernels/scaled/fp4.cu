@@ -19,11 +19,6 @@ __device__ inline u32 arranged(const Pipeline<STAGES>& pipeline, u32 stage) {
     return pipeline.barriers + Pipeline<STAGES>::BYTES + 8 * stage;
 }
 
-struct Problem {
-    i64 scale_strides[2];
-    int m, n, scales_a_row;
-};
-
 struct Maps {
     const TensorMap &x, &w, &scales;
 };
@@ -34,7 +29,7 @@ __device__ inline int first_scale(int step) { return step * SCALES / 16 * 16; }
 // While the previous kernel finishes, ask L2 for the first two steps' weights.
 __device__ void warm_up(Maps maps, Work work) {
     tma_prefetch_map(maps.x);
-    if (SCALES_BY_TMA) TileScales::prefetch(maps.scales, work.n * TILE_N, first_scale(work.first_step));
+    TileScales::prefetch(maps.scales, work.n * TILE_N, first_scale(work.first_step));
 #pragma unroll 1
     for (int step = work.first_step; step < work.first_step + min(work.steps, 2); ++step)
         TileW::prefetch(maps.w, work.n * TILE_N, step * (TILE_K / 2));
@@ -48,35 +43,11 @@ __device__ void produce(const Pipeline<STAGES>& pipeline, Maps maps, Work work, 
     for (int step = work.first_step; step < work.first_step + work.steps; ++step, write.advance()) {
         pipeline.wait_empty(write);
         u32 stage = stage_start(pipeline, write.stage);
-        u32 bytes = TileW::BYTES + SCALES_BY_TMA * TileScales::BYTES + x_rows * TILE_K * sizeof(bf16);
+        u32 bytes = TileW::BYTES + TileScales::BYTES + x_rows * TILE_K * sizeof(bf16);
         u32 barrier = pipeline.expect(write, bytes);
         TileW::load(stage, maps.w, work.n * TILE_N, step * (TILE_K / 2), barrier);
-        if (SCALES_BY_TMA)
-            TileScales::load(stage + SCALES_OFFSET, maps.scales, work.n * TILE_N, first_scale(step), barrier);
+        TileScales::load(stage + SCALES_OFFSET, maps.scales, work.n * TILE_N, first_scale(step), barrier);
         TileX::load(stage + X_OFFSET, maps.x, work.m * TILE_M, step * TILE_K, barrier);
-    }
-}
-
-// Rows of scales are short, and often off TMA's 16-byte boundaries: with K = 2,880, MXFP4 has 90 bytes. Then the
-// arrangers bring them byte by byte, while they would only be waiting for x.
-__device__ inline void copy_scales(u32 stage, const u8* scales, const Problem& problem, int first_row, int step) {
-    static_assert(32 * ARRANGERS % SCALES == 0, "a thread keeps its column");
-    constexpr int ROWS_AT_ONCE = 32 * ARRANGERS / SCALES, ROUNDS = ceil_div(TILE_N, ROWS_AT_ONCE);
-    int own_row = (threadIdx.x - 32) / SCALES, column = step * SCALES + threadIdx.x % SCALES;
-    int rows = min(TILE_N, problem.n - first_row);
-    // Past an edge the last scale is repeated. It meets only zeros, or reaches only sums that are never stored.
-    scales += first_row * problem.scale_strides[0] + min(column, problem.scales_a_row - 1) * problem.scale_strides[1];
-#pragma unroll 1
-    for (int first = 0; first < ROUNDS; first += 8) {
-        u8 codes[8];  // all are asked for before the first is used
-#pragma unroll
-        for (int i = 0; i < min(8, ROUNDS); ++i)
-            codes[i] = scales[min(own_row + (first + i) * ROWS_AT_ONCE, rows - 1) * problem.scale_strides[0]];
-#pragma unroll
-        for (int i = 0; i < min(8, ROUNDS); ++i) {
-            int row = own_row + (first + i) * ROWS_AT_ONCE;
-            if (row < TILE_N) *shared_pointer<u8>(stage + SCALES_OFFSET + row * 16 + column % 16) = codes[i];
-        }
     }
 }
 
@@ -89,14 +60,10 @@ __device__ inline u32 pair(uint4 eight, int i) {
 // x arrives as four panels, each a quarter of the step's K, and lane t of a quad decodes the weights of quarter t.
 // A wgmma takes two of each lane's k from every 16 bytes of x. So the 16 bytes at the same place in all four panels
 // trade pairs: afterwards panel i has elements i and i + 4 of each quarter, which is pair i of `spread`.
-__device__ void arrange(const Pipeline<STAGES>& pipeline, Work work, const u8* scales, const Problem& problem) {
+__device__ void arrange(const Pipeline<STAGES>& pipeline, int steps) {
     Cursor<STAGES> at;
 #pragma unroll 1
-    for (int step = work.first_step; step < work.first_step + work.steps; ++step, at.advance()) {
-        if (!SCALES_BY_TMA) {
-            pipeline.wait_empty(at);
-            copy_scales(stage_start(pipeline, at.stage), scales, problem, work.n * TILE_N, step);
-        }
+    for (int step = 0; step < steps; ++step, at.advance()) {
         pipeline.wait_full(at);
         uint4* x = shared_pointer<uint4>(stage_start(pipeline, at.stage) + X_OFFSET);
         constexpr int PANEL = TileX::PANEL_BYTES / 16;
@@ -161,7 +128,6 @@ __device__ void consume(Sums& sums, const Pipeline<STAGES>& pipeline, Work work,
         u32 stage = stage_start(pipeline, read.stage);
         u64 x = TileX::descriptor(stage + X_OFFSET);
         pipeline.wait_full(read);
-        if (!SCALES_BY_TMA) mbarrier_wait(arranged(pipeline, read.stage), read.parity);
 #pragma unroll
         for (int slab = 0; slab < SLABS; ++slab) {
             int row = strip + 64 * slab + strip_row(0);
@@ -171,7 +137,7 @@ __device__ void consume(Sums& sums, const Pipeline<STAGES>& pipeline, Work work,
                 bool first = slab == 0 && word == 0;
                 u32 a[4][4];
                 decode(a, rows, word);
-                if (first && SCALES_BY_TMA) mbarrier_wait(arranged(pipeline, read.stage), read.parity);
+                if (first) mbarrier_wait(arranged(pipeline, read.stage), read.parity);
                 wgmma_fence();
 #pragma unroll
                 for (int i = 0; i < 4; ++i)
@@ -184,18 +150,16 @@ __device__ void consume(Sums& sums, const Pipeline<STAGES>& pipeline, Work work,
         previous = read.stage;
     }
     // endregion
-    wgmma_wait<0>();
-#pragma unroll
-    for (int slab = 0; slab < SLABS; ++slab) fence_operands(sums[slab]);
+    wait_for_sums(sums);
 }
 
 extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS_PER_SM)
 linear_fp4(const __grid_constant__ TensorMap x, const __grid_constant__ TensorMap w,
-           const __grid_constant__ TensorMap scales_map, const u8* scales, const float* tensor_scale, Out* out,
-           const Problem problem, const Schedule schedule) {
+           const __grid_constant__ TensorMap scales, const float* tensor_scale, Out* out, int m, int n,
+           const Schedule schedule) {
     Pipeline<STAGES> pipeline = find_pipeline();
     Work work = schedule.at(piece_of_cluster<SPLIT_K>(schedule.tiles.value));
-    Maps maps{x, w, scales_map};
+    Maps maps{x, w, scales};
     int warp = warp_index();
     if (warp == 0 && elect_one()) {
         for (int stage = 0; stage < STAGES; ++stage) mbarrier_init(arranged(pipeline, stage), ARRANGERS);
@@ -208,15 +172,14 @@ linear_fp4(const __grid_constant__ TensorMap x, const __grid_constant__ TensorMa
 
     if (warp < 4) {
         if constexpr (CONSUMERS > 1) give_up_registers<PRODUCER_REGISTERS>();
-        if (warp > 0) arrange(pipeline, work, scales, problem);
-        else if (elect_one()) produce(pipeline, maps, work, min(problem.m, TILE_M));
+        if (warp > 0) arrange(pipeline, work.steps);
+        else if (elect_one()) produce(pipeline, maps, work, min(m, TILE_M));
     } else {
         if constexpr (CONSUMERS > 1) take_registers<CONSUMER_REGISTERS>();
         float factor = Scale::LEFT_OVER * (tensor_scale ? *tensor_scale : 1.0f);
         int strip = (warp - 4) / 4 * SLABS * 64 + warp % 4 * 16;
         Sums sums;
-#pragma unroll
-        for (int slab = 0; slab < SLABS; ++slab) pin_for_cuda_12(sums[slab]);
+        define_for_cuda_12(sums);
         consume(sums, pipeline, work, strip);
 
         // The way through shared memory also turns the tile round, so that the stores run along rows of the result.
@@ -226,7 +189,7 @@ linear_fp4(const __grid_constant__ TensorMap x, const __grid_constant__ TensorMa
             int slab = i / (TILE_M / 2), value = i % (TILE_M / 2);
             total.put(strip_column(value), strip + 64 * slab + strip_row(value), sums[slab][value]);
         }
-        Matrix<Out> result{out, problem.m, problem.n, problem.n, 1};
+        Matrix<Out> result{out, m, n, n, 1};
         total.store<PAIRS>(result, work.m * TILE_M, work.n * TILE_N, factor);
     }
 }

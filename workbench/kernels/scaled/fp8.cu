@@ -1,40 +1,24 @@
 // FP8 by FP8, with float32 scales that change every 128 of K. A stage holds those 128. The tensor cores sum one
 // stage into a scratch accumulator, where they keep only 13 bits, and the CUDA cores scale that and add it to the
 // real sums: "promotion". While one consumer promotes, the other has the tensor cores.
-#include "../matmul/stage.cuh"
+#include "../matmul/roles.cuh"
 #include "cluster_sum.cuh"
 #include "fp8_scales.cuh"
 #include "ring.cuh"
-#include "schedule.cuh"
 
 // A warpgroup makes its part of the tile in pieces of 64 rows by PIECE columns, so one scratch serves them all.
 using Scratch = float[PIECE / 2];
 
-// A block takes tile after tile. With split-K it has one, of which it makes a part.
-struct Tiles {
-    const Schedule& schedule;
-    Place place{Place::SIZE > 1 ? cluster_rank() : 0};
-    int first = SPLIT_K > 1 ? piece_of_cluster<SPLIT_K>(schedule.tiles.value) : blockIdx.x / Place::SIZE;
-    int stride = gridDim.x / Place::SIZE;
-
-    __device__ bool has(int index) const { return SPLIT_K > 1 ? index == first : index < schedule.count; }
-    __device__ int row(Work work) const { return (work.m * CLUSTER_M + place.m) * TILE_M; }
-    __device__ int column(Work work) const { return (work.n * CLUSTER_N + place.n) * TILE_N; }
-};
-
-// A whole warp: all lanes copy the scales of the columns, if each has its own, and one starts the loads.
 __device__ void produce(const Pipeline<STAGES>& pipeline, const Tiles& tiles, const TensorMap& x, const TensorMap& w,
-                        const Scales& scales) {
+                        const TensorMap& w_scales) {
     Cursor<STAGES> write;
-    for (int index = tiles.first; tiles.has(index); index += tiles.stride) {
+    for (int index = tiles.first; index < tiles.schedule.count; index += tiles.stride) {
         Work work = tiles.schedule.at(index);
 #pragma unroll 1
         for (int step = work.first_step; step < work.first_step + work.steps; ++step, write.advance()) {
             pipeline.wait_empty(write);
-            if (COLUMN_SCALES) copy_column_scales(scales, tiles.column(work), step, write.stage, pipeline);
-            __syncwarp();
-            if (elect_one())
-                load_stage(pipeline, write, x, w, tiles.row(work), tiles.column(work), step * TILE_K, tiles.place);
+            if (COLUMN_SCALES) load_column_scales(pipeline, write.stage, w_scales, tiles.column(work), step);
+            load_stage(pipeline, write, x, w, tiles.row(work), tiles.column(work), step * TILE_K, tiles.place);
         }
     }
     if (Place::SIZE > 1) pipeline.drain(write);
@@ -97,12 +81,6 @@ __device__ inline void promote(float* sums, const Scratch& scratch, const float 
 }
 // endregion
 
-__device__ inline void release(const Pipeline<STAGES>& pipeline, u32 stage, Place place) {
-    if (COLUMN_SCALES) __syncwarp();  // one lane speaks for the reads of all
-    if (Place::SIZE == 1) pipeline.release(stage);
-    else pipeline.release(stage, place.mask_a() | place.mask_b());
-}
-
 // region: step
 // One stage. `due` says whether the scratch is promoted after it, and `accumulate` that it was not after the last.
 __device__ inline void add_stage(Sums& sums, Scratch& scratch, const Factors& factors, const Pipeline<STAGES>& pipeline,
@@ -120,7 +98,10 @@ __device__ inline void add_stage(Sums& sums, Scratch& scratch, const Factors& fa
             if (due) promote(sums[slab] + column / 2, scratch, factors.of[slab][column / 128], stage, column);
         }
     }
-    if (COLUMN_SCALES) release(pipeline, stage, place);
+    if (COLUMN_SCALES) {
+        __syncwarp();  // one lane speaks for the reads of all
+        release(pipeline, stage, place);
+    }
 }
 // endregion
 
@@ -136,10 +117,10 @@ __device__ void consume(const Pipeline<STAGES>& pipeline, const Tiles& tiles, co
     Cursor<STAGES> read;
     if (consumer == 1) Turns{1}.pass();  // the first turn
     FourSteps coming = fetch(tiles.schedule.at(tiles.first), 0);
-    for (int index = tiles.first; tiles.has(index); index += tiles.stride) {
+    for (int index = tiles.first; index < tiles.schedule.count; index += tiles.stride) {
         Work work = tiles.schedule.at(index);
         Scratch scratch;
-        if (PROMOTE_STEPS > 1) pin_for_cuda_12(scratch);
+        if (PROMOTE_STEPS > 1) define_for_cuda_12(scratch);
         // region: main-loop
         // Scales are fetched four steps at a time, and four steps ahead.
         Sums sums = {};
@@ -158,9 +139,7 @@ __device__ void consume(const Pipeline<STAGES>& pipeline, const Tiles& tiles, co
         }
         // endregion
 
-        // The next tile's first scales arrive during the store.
-        if (tiles.has(index + tiles.stride)) coming = fetch(tiles.schedule.at(index + tiles.stride), 0);
-        if constexpr (SPLIT_K > 1) {
+        if constexpr (SPLIT_K > 1) {  // the block has just this piece of work
             ClusterSum<TILE_M, TILE_N, SPLIT_K, 128 * CONSUMERS> total;
 #pragma unroll
             for (int i = 0; i < SLABS * TILE_N / 2; ++i) {
@@ -168,15 +147,14 @@ __device__ void consume(const Pipeline<STAGES>& pipeline, const Tiles& tiles, co
                 total.put(strip + 64 * slab + strip_row(value), strip_column(value), sums[slab][value]);
             }
             total.store<PAIRS>(out, tiles.row(work), tiles.column(work), 1.0f);
-        } else {
-#pragma unroll
-            for (int slab = 0; slab < SLABS; ++slab) {
-                staging.strip<TILE_N>(out, tiles.row(work) + strip + 64 * slab, tiles.column(work), [&](int offset) {
-                    const float* four = sums[slab] + offset / 2;
-                    return Quad{{four[0], four[1]}, {four[2], four[3]}};
-                });
-            }
+            break;
         }
+
+        // The next tile's first scales arrive during the store.
+        if (index + tiles.stride < tiles.schedule.count) coming = fetch(tiles.schedule.at(index + tiles.stride), 0);
+#pragma unroll
+        for (int slab = 0; slab < SLABS; ++slab)
+            staging.strip<TILE_N>(out, tiles.row(work) + strip + 64 * slab, tiles.column(work), as_they_are(sums[slab]));
     }
     if (consumer == 0) Turns{0}.wait();  // the turn after the last
     staging.finish();
@@ -184,10 +162,11 @@ __device__ void consume(const Pipeline<STAGES>& pipeline, const Tiles& tiles, co
 
 extern "C" __global__ void __launch_bounds__(THREADS, 1)
 linear_fp8(const __grid_constant__ TensorMap x, const __grid_constant__ TensorMap w, const float* x_scales,
-           const float* w_scales, Out* out, const __grid_constant__ TensorMap out_map, const Problem problem,
-           const Schedule schedule) {
+           const float* w_scales, const __grid_constant__ TensorMap w_scales_map, Out* out,
+           const __grid_constant__ TensorMap out_map, const Problem problem, const Schedule schedule) {
     Pipeline<STAGES> pipeline = find_pipeline();
     Tiles tiles{schedule};
+    if (SPLIT_K > 1) tiles.first = piece_of_cluster<SPLIT_K>(schedule.tiles.value);
     int warp = warp_index();
     if (warp == 0 && elect_one()) pipeline.init(4 * CONSUMERS * (CLUSTER_M + CLUSTER_N - 1));
     if (warp == 1 && elect_one()) {  // while the previous kernel finishes, ask L2 for the first stage
@@ -196,16 +175,12 @@ linear_fp8(const __grid_constant__ TensorMap x, const __grid_constant__ TensorMa
         TileB::prefetch<CLUSTER_M>(w, tiles.column(work), work.first_step * TILE_K, tiles.place.m);
     }
     if (warp == 2 && TMA_STORE && elect_one()) tma_prefetch_map(out_map);
-    __syncwarp();
-    if (Place::SIZE > 1) cluster_sync_relaxed();
-    else __syncthreads();
-    wait_for_previous_kernel();
-    let_next_kernel_start();
+    start_together();
 
     Scales scales{x_scales, w_scales, problem, schedule.steps};
     if (warp < 4) {
         if (CONSUMERS > 1) give_up_registers<PRODUCER_REGISTERS>();
-        if (warp == 0) produce(pipeline, tiles, x, w, scales);
+        if (warp == 0 && elect_one()) produce(pipeline, tiles, x, w, w_scales_map);
     } else {
         if (CONSUMERS > 1) take_registers<CONSUMER_REGISTERS>();
         consume(pipeline, tiles, scales, {out, problem.m, problem.n, problem.n, 1}, out_map);

@@ -1,4 +1,4 @@
-// How the FP8 kernel's scales reach the lanes that need them. They are read where they lie, with any strides.
+// How the FP8 kernel's scales reach the lanes that need them.
 // X_BLOCK and W_BLOCK are the rows that share a scale: 1, 128, or 0 if the operand has no scales.
 #pragma once
 #include "config.cuh"
@@ -74,17 +74,14 @@ struct FourSteps {
 };
 // endregion
 
-// A lane has a quarter of the tile's columns, too many for that. Their scales come with the stage.
-__device__ inline u32 column_scales(u32 stage) { return dynamic_shared() + SCALES_OFFSET + stage * TILE_N * 4; }
+// A lane has a quarter of the tile's columns, too many for that. Their scales come with the stage, by TMA.
+__device__ inline u32 column_scales(u32 stage) { return dynamic_shared() + SCALES_OFFSET + stage * SCALES_BYTES; }
 
-// By a warp, before `expect`. The stage is not full until these copies have landed too.
-__device__ inline void copy_column_scales(const Scales& scales, int column, int step, u32 stage,
-                                          const Pipeline<STAGES>& pipeline) {
-#pragma unroll 2
-    for (int i = lane_index(); i < TILE_N; i += 32)
-        asm volatile("cp.async.ca.shared.global [%0], [%1], 4;"
-                     :: "r"(column_scales(stage) + 4 * i), "l"(scales.of_w(column + i, step)) : "memory");
-    asm volatile("cp.async.mbarrier.arrive.shared::cta.b64 [%0];" :: "r"(pipeline.full(stage)) : "memory");
+// Before the stage's other loads, whose arrival could end the phase. `map` has a row for each step.
+__device__ inline void load_column_scales(const Pipeline<STAGES>& pipeline, u32 stage, const TensorMap& map, int column,
+                                          int step) {
+    mbarrier_expect(pipeline.full(stage), 4 * TILE_N);
+    tma_load(column_scales(stage), map, column, step, pipeline.full(stage));
 }
 
 // The scale of the lane's sum i, in the piece that starts at `column`. One load brings two neighbours'.

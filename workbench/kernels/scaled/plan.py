@@ -12,8 +12,7 @@ from workbench.kernels.scaled.config import Fp4Config, Fp8Config
 from workbench.kernels.stores import NO_MAP, store_map, tma_can_store
 from workbench.runtime import ArrayInfo, TensorMap
 
-# `Problem` in fp8_scales.cuh, and in fp4.cu.
-_FP4_PROBLEM = np.dtype([("strides", np.int64, 2), ("sides", np.int32, 3)], align=True)
+# `Problem` in fp8_scales.cuh.
 _FP8_PROBLEM = np.dtype([("strides", np.int64, 4), ("sides", np.int32, 2)])
 
 _FP8_FORMATS = ("fp8_block", "fp8", "e4m3")
@@ -54,10 +53,11 @@ def _add_fp8(plan: LinearPlan, config: Fp8Config | None) -> None:
         tile.tensor_map(_readable(plan, q.data), 256 if once else 128)
         for tile, q, once in zip(config.shared_tiles, (x, w), (schedule.columns == 1, schedule.rows == 1), strict=True)
     )
+    scales_map = TensorMap(_readable(plan, w_scales.T), (1, config.tile[1])) if w_scales and w_block == 1 else NO_MAP
     layers = out.view((1, m, n), (0, n, 1))
     out_map = store_map(layers, min(config.tile[1], 128 // out.itemsize)) if tma_store else NO_MAP
     problem = np.array(((*x_strides, *w_strides), (m, n)), _FP8_PROBLEM)[()]
-    args = x_map, w_map, x_scales, w_scales, out, out_map, problem, schedule.argument()
+    args = x_map, w_map, x_scales, w_scales, scales_map, out, out_map, problem, schedule.argument()
     plan.add(kernel, blocks, config.threads, args, shared, cluster, flops=2 * m * n * k)
 
 
@@ -82,17 +82,15 @@ def _add_fp4(plan: LinearPlan, config: Fp4Config | None) -> None:
         **_result_constants(plan.out, schedule.splits),
         "ScaleBytes": f"u{8 * config.tile[2] // 4 // w.format.block[1]}",
         "BLOCK": w.format.block[1],
-        "SCALES_BY_TMA": (by_tma := is_tma_ready(w.scales)),
     }
     plan.kernel = kernel = build(config.source, "linear_fp4", constants, plan.chip.target, f"linear_fp4[{config}]")
     w_tile, x_tile, scales_tile = config.shared_tiles
     maps = (
         TensorMap(_readable(plan, plan.x.data), (min(m, x_tile.rows), x_tile.box[1]), x_tile.swizzle),
         w_tile.tensor_map(_readable(plan, w.data), 256),
-        scales_tile.tensor_map(w.scales) if by_tma else NO_MAP,
+        scales_tile.tensor_map(_readable(plan, w.scales)),
     )
-    problem = np.array((w.scales.strides, (m, n, w.scales.shape[1])), _FP4_PROBLEM)[()]
-    args = *maps, None if by_tma else w.scales, w.tensor_scale, plan.out, problem, schedule.argument()
+    args = *maps, w.tensor_scale, plan.out, m, n, schedule.argument()
     plan.add(kernel, schedule.count, config.threads, args, config.claimed_bytes, schedule.splits, flops=2 * m * n * k)
 
 

@@ -1,9 +1,8 @@
 // x @ w.T for a 2:4 sparse w, on Hopper. Only wgmma's A can be sparse, so the kernel computes w @ x.T: a tile's rows
 // are w's and its columns are x's rows, and the store transposes. Blocks are persistent. One thread of warpgroup 0
 // keeps a ring of stages full, and the other warpgroups share each tile's rows.
-#include "../matmul/stage.cuh"
+#include "../matmul/roles.cuh"
 #include "../scaled/cluster_sum.cuh"
-#include "schedule.cuh"
 #include "sparse.cuh"
 #include "store.cuh"
 
@@ -14,26 +13,14 @@ struct Maps {
     const TensorMap &values, &metadata, &x;
 };
 
-// A cluster takes every so-manyth piece of work. With split-K each block has just one, and a cluster's are one tile's.
-struct Pieces {
-    const Schedule& schedule;
-    int first_x_row;  // the rows before it are another launch's
-    Place place{Place::SIZE > 1 ? cluster_rank() : 0};
-    int first = SPLITS > 1 ? piece_of_cluster<SPLITS>(schedule.tiles.value) : blockIdx.x / Place::SIZE;
-    int stride = gridDim.x / Place::SIZE;
-
-    __device__ int w_row(Work work) const { return (work.m * CLUSTER_M + place.m) * TILE_M; }
-    __device__ int x_row(Work work) const { return first_x_row + (work.n * CLUSTER_N + place.n) * TILE_N; }
-};
-
 // region: producer
 // A stage has half as many columns of w as of x, and the metadata, which is already in the order of the lanes.
-__device__ void produce(const Pipeline<STAGES>& pipeline, const Pieces& pieces, const Maps& maps) {
-    Place place = pieces.place;
+__device__ void produce(const Pipeline<STAGES>& pipeline, const Tiles& tiles, const Maps& maps, int first_x_row) {
+    Place place = tiles.place;
     Cursor<STAGES> write;
-    for (int index = pieces.first; index < pieces.schedule.count; index += pieces.stride) {
-        Work work = pieces.schedule.at(index);
-        int row = pieces.w_row(work), column = pieces.x_row(work);
+    for (int index = tiles.first; index < tiles.schedule.count; index += tiles.stride) {
+        Work work = tiles.schedule.at(index);
+        int row = tiles.row(work), column = first_x_row + tiles.column(work);
 #pragma unroll 1
         for (int step = work.first_step; step < work.first_step + work.steps; ++step, write.advance()) {
             int k = step * TILE_K;
@@ -66,11 +53,7 @@ __device__ void load_metadata(Metadata& metadata, u32 stage, int first_strip) {
 // region: multiply-stage
 // A word serves two wgmmas: the selector takes the first 32 of K from one half of the lanes, then the rest.
 __device__ void multiply_sparse_stage(Sums& sums, const Metadata& metadata, u32 stage, int first_row, bool accumulate) {
-    using Iterator = DescriptorIterator<STAGES, STAGE_BYTES>;
-    Iterator a(TileA::descriptor(dynamic_shared() + TileA::offset(first_row, 0)));
-    Iterator b(TileB::descriptor(dynamic_shared() + B_OFFSET));
-    a.reset(stage);
-    b.reset(stage);
+    auto [a, b] = StageTiles(stage, first_row);
     wgmma_fence();
 #pragma unroll
     for (int k = 0; k < TILE_K; k += 32) {
@@ -125,19 +108,15 @@ __device__ void store_split(const Sums& sums, const Matrix<Out>& out, int row, i
     total.store<PAIRS>(out, row, column, 1.0f);
 }
 
-__device__ void consume(const Pipeline<STAGES>& pipeline, const Pieces& pieces, const Matrix<Out>& out,
-                        const TensorMap& out_map) {
+__device__ void consume(const Pipeline<STAGES>& pipeline, const Tiles& tiles, const Matrix<Out>& out,
+                        const TensorMap& out_map, int first_x_row) {
     int warp = warp_index() - 4, first_row = warp / 4 * SLABS * 64, first_strip = first_row / 16 + warp % 4;
     Staging staging{out_map, out_map, dynamic_shared() + STAGING_OFFSET + warp * Staging::WARP_BYTES};
     Matrix<Out> transposed{out.data, out.columns, out.rows, 1, out.columns};
-    auto release = [&](u32 stage) {
-        if (Place::SIZE == 1) pipeline.release(stage);
-        else pipeline.release(stage, pieces.place.mask_a() | pieces.place.mask_b());
-    };
 
     Cursor<STAGES> read;
-    for (int index = pieces.first; index < pieces.schedule.count; index += pieces.stride) {
-        Work work = pieces.schedule.at(index);
+    for (int index = tiles.first; index < tiles.schedule.count; index += tiles.stride) {
+        Work work = tiles.schedule.at(index);
         Sums sums;
         define_for_cuda_12(sums);
 
@@ -151,19 +130,16 @@ __device__ void consume(const Pipeline<STAGES>& pipeline, const Pieces& pieces, 
             load_metadata(metadata, read.stage, first_strip);
             multiply_sparse_stage(sums, metadata, read.stage, first_row, step > 0);
             wait_for_sums(sums);
-            release(read.stage);
+            release(pipeline, read.stage, tiles.place);
         }
         // endregion
 
-        int x_row = pieces.x_row(work);
-        if constexpr (SPLITS > 1) return store_split(sums, out, x_row, pieces.w_row(work), first_strip);
+        int x_row = first_x_row + tiles.column(work);
+        if constexpr (SPLITS > 1) return store_split(sums, out, x_row, tiles.row(work), first_strip);
 #pragma unroll
         for (int slab = 0; slab < SLABS; ++slab) {
-            int w_row = pieces.w_row(work) + 16 * first_strip + 64 * slab;
-            auto values = [&](int offset) {
-                const float* four = &sums[slab][offset / 2];
-                return Quad{{four[0], four[1]}, {four[2], four[3]}};
-            };
+            int w_row = tiles.row(work) + 16 * first_strip + 64 * slab;
+            auto values = as_they_are(sums[slab]);
             if constexpr (STAGED) store_transposed(staging, out, x_row, w_row, values);
             else store_direct<TILE_N, false>(transposed, w_row, x_row, values);
         }
@@ -171,26 +147,24 @@ __device__ void consume(const Pipeline<STAGES>& pipeline, const Pieces& pieces, 
     if (STAGED) staging.finish();
 }
 
+// The rows of x before `first_x_row` are another launch's.
 extern "C" __global__ void __launch_bounds__(THREADS, 1)
 sparse_gemm(const __grid_constant__ TensorMap values, const __grid_constant__ TensorMap metadata,
             const __grid_constant__ TensorMap x, const __grid_constant__ TensorMap out_map, Out* out, int m, int n,
             int first_x_row, const Schedule schedule) {
     Pipeline<STAGES> pipeline{dynamic_shared() + BARRIERS_OFFSET};
-    Pieces pieces{schedule, first_x_row};
+    Tiles tiles{schedule};
+    if (SPLITS > 1) tiles.first = piece_of_cluster<SPLITS>(schedule.tiles.value);
     int warp = warp_index();
     if (warp == 0 && elect_one()) pipeline.init(4 * CONSUMERS * (CLUSTER_M + CLUSTER_N - 1));
     if (warp == 1 && elect_one()) tma_prefetch_map(values), tma_prefetch_map(x), tma_prefetch_map(metadata);
-    __syncwarp();
-    if (Place::SIZE > 1) cluster_sync_relaxed();
-    else __syncthreads();
-    wait_for_previous_kernel();
-    let_next_kernel_start();
+    start_together();
 
     if (warp < 4) {
         if (CONSUMERS > 1) give_up_registers<24>();
-        if (warp == 0 && elect_one()) produce(pipeline, pieces, {values, metadata, x});
+        if (warp == 0 && elect_one()) produce(pipeline, tiles, {values, metadata, x}, first_x_row);
     } else {
         if (CONSUMERS > 1) take_registers<240>();
-        consume(pipeline, pieces, {out, m, n, n, 1}, out_map);
+        consume(pipeline, tiles, {out, m, n, n, 1}, out_map, first_x_row);
     }
 }
