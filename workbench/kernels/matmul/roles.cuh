@@ -24,6 +24,16 @@ __device__ inline void release(const Pipeline<STAGES>& pipeline, u32 stage, Plac
 }
 // endregion
 
+// While the previous kernel finishes, ask L2 for what the first `steps` stages will hold.
+__device__ inline void warm_up(const Tiles& tiles, const TensorMap& a, const TensorMap& b, int steps) {
+    Work work = tiles.schedule.at(tiles.first);
+#pragma unroll 1
+    for (int step = work.first_step; step < work.first_step + min(work.steps, steps); ++step) {
+        TileA::prefetch<CLUSTER_N>(a, tiles.row(work), step * TILE_K, tiles.place.n);
+        TileB::prefetch<CLUSTER_M>(b, tiles.column(work), step * TILE_K, tiles.place.m);
+    }
+}
+
 // Wait until every block of the cluster has made its barriers, and then for the kernel before this one.
 __device__ inline void start_together() {
     __syncwarp();

@@ -27,9 +27,9 @@ __device__ inline void load_stage(const Pipeline<STAGES>& pipeline, Cursor<STAGE
 struct StageTiles {
     DescriptorIterator<STAGES, STAGE_BYTES> a, b;
 
-    __device__ StageTiles(u32 stage, int first_row)
-        : a(TileA::descriptor(dynamic_shared() + TileA::offset(first_row, 0))),
-          b(TileB::descriptor(dynamic_shared() + B_OFFSET)) {
+    __device__ StageTiles(u32 stage, int first_row, u32 ring = dynamic_shared())
+        : a(TileA::descriptor(ring + TileA::offset(first_row, 0))),
+          b(TileB::descriptor(ring + B_OFFSET)) {
         a.reset(stage);
         b.reset(stage);
     }

@@ -38,16 +38,6 @@ __device__ void produce(const Pipeline<STAGES>& pipeline, const Tiles& tiles, co
 }
 // endregion
 
-// While the previous kernel finishes, ask L2 for what the first two stages will hold.
-__device__ void warm_up(const Tiles& tiles, const TensorMap& a, const TensorMap& b) {
-    Work work = tiles.schedule.at(tiles.first);
-#pragma unroll 1
-    for (int step = work.first_step; step < work.first_step + min(work.steps, 2); ++step) {
-        TileA::prefetch<CLUSTER_N>(a, tiles.row(work), step * TILE_K, tiles.place.n);
-        TileB::prefetch<CLUSTER_M>(b, tiles.column(work), step * TILE_K, tiles.place.m);
-    }
-}
-
 __device__ void consume(const Pipeline<STAGES>& pipeline, const Tiles& tiles, const Epilogue& epilogue,
                         const TensorMap& out_map, const TensorMap& out_tail_map, Stamps<STAMPS> stamps) {
     int warp = warp_index() - 4, consumer = warp / 4;
@@ -125,7 +115,7 @@ gemm(const __grid_constant__ TensorMap a, const __grid_constant__ TensorMap b, O
     Tiles tiles{schedule};
     int warp = warp_index();
     if (warp == 0 && elect_one()) pipeline.init(4 * CONSUMERS / TEAMS * (CLUSTER_M + CLUSTER_N - 1));
-    if (warp == 1 && elect_one()) warm_up(tiles, a, b);
+    if (warp == 1 && elect_one()) warm_up(tiles, a, b, 2);
     if (warp == 2 && TMA_STORE && elect_one()) tma_prefetch_map(out_map);
     start_together();
     // endregion

@@ -31,7 +31,7 @@ struct Slab {
     u64 descriptor;
     u32 fragments[TILE_K / 32][4];
 
-    __device__ Slab(u32 stage, int row) : descriptor(TileA::descriptor(stage + TileA::offset(row, 0))) {
+    __device__ Slab(u64 descriptor, u32 stage, int row) : descriptor(descriptor) {
         // ldmatrix takes two FP8 for one element. Under the swizzle, 32 bytes further on is an XOR.
         u32 first = TileA::address(0, row + threadIdx.x / 32 % 4 * 16 + lane_index() % 16, lane_index() / 16 * 16);
 #pragma unroll
@@ -53,7 +53,7 @@ struct Turns {
 
 // region: multiply-piece
 // Four wgmmas of 32 along K. The first overwrites the scratch, unless it holds a stage that was not promoted.
-__device__ inline void multiply_piece(Scratch& scratch, const Slab& a, u64 b, bool accumulate, Turns turns) {
+__device__ inline void start_piece(Scratch& scratch, const Slab& a, u64 b, bool accumulate, Turns turns) {
     turns.wait();
     wgmma_fence();
 #pragma unroll
@@ -63,8 +63,6 @@ __device__ inline void multiply_piece(Scratch& scratch, const Slab& a, u64 b, bo
     }
     wgmma_commit();
     turns.pass();
-    wgmma_wait<0>();
-    fence_operands(scratch);
 }
 // endregion
 
@@ -83,17 +81,23 @@ __device__ inline void promote(float* sums, const Scratch& scratch, const float 
 
 // region: step
 // One stage. `due` says whether the scratch is promoted after it, and `accumulate` that it was not after the last.
-__device__ inline void add_stage(Sums& sums, Scratch& scratch, const Factors& factors, const Pipeline<STAGES>& pipeline,
-                                 u32 stage, int consumer, Place place, bool accumulate, bool due) {
-    u32 start = stage_start(pipeline, stage);
+// From the end of one piece to the start of the next, every cycle counts. So `meanwhile` runs beside the last wgmmas.
+template <class Meanwhile>
+__device__ inline void add_stage(Sums& sums, Scratch& scratch, Factors factors, const Pipeline<STAGES>& pipeline,
+                                 u32 stage, int consumer, Place place, bool accumulate, bool due,
+                                 Meanwhile meanwhile) {
+    int first_row = 64 * consumer * SLABS;
+    auto [x, w] = StageTiles(stage, first_row, stage_start(pipeline, 0));
 #pragma unroll
     for (int slab = 0; slab < SLABS; ++slab) {
-        Slab a(start, 64 * (consumer * SLABS + slab));
+        Slab a(x.at(TileA::offset(64 * slab, 0)), stage_start(pipeline, stage), first_row + 64 * slab);
 #pragma unroll
         for (int column = 0; column < TILE_N; column += PIECE) {
-            u64 b = TileB::descriptor(start + B_OFFSET) + TileB::offset(column, 0) / 16;
-            multiply_piece(scratch, a, b, accumulate, {consumer});
             bool last = slab == SLABS - 1 && column == TILE_N - PIECE;
+            start_piece(scratch, a, w.at(TileB::offset(column, 0)), accumulate, {consumer});
+            if (last) meanwhile();
+            wgmma_wait<0>();
+            fence_operands(scratch);
             if (last && !COLUMN_SCALES) release(pipeline, stage, place);  // the sooner the better
             if (due) promote(sums[slab] + column / 2, scratch, factors.of[slab][column / 128], stage, column);
         }
@@ -122,23 +126,23 @@ __device__ void consume(const Pipeline<STAGES>& pipeline, const Tiles& tiles, co
         Scratch scratch;
         if (PROMOTE_STEPS > 1) define_for_cuda_12(scratch);
         // region: main-loop
-        // Scales are fetched four steps at a time, and four steps ahead.
+        // Scales are fetched four steps at a time, and four steps ahead. Unrolled as far, the loop knows when.
         Sums sums = {};
-#pragma unroll 1
-        for (int group = 0; group < work.steps; group += 4) {
-            Factors held = coming.multiplied();
-            coming = fetch(work, group + 4);
-#pragma unroll 1
-            for (int step = group; step < min(group + 4, work.steps); ++step, read.advance()) {
-                Factors factors = held.from_lane(step - group);
-                bool due = (step + 1) % PROMOTE_STEPS == 0 || step + 1 == work.steps;
-                pipeline.wait_full(read);
-                add_stage(sums, scratch, factors, pipeline, read.stage, consumer, tiles.place,
-                          step % PROMOTE_STEPS > 0, due);
-            }
+        Factors held;
+        auto prepare = [&](int step) {
+            if (step % 4 == 0) held = coming.multiplied(), coming = fetch(work, step + 4);
+            if (step < work.steps) pipeline.wait_full(read);
+        };
+        prepare(0);
+#pragma unroll(COLUMN_SCALES ? 1 : 4)  // the columns' scales leave no registers for that
+        for (int step = 0; step < work.steps; ++step) {
+            bool due = (step + 1) % PROMOTE_STEPS == 0 || step + 1 == work.steps;
+            add_stage(sums, scratch, held.from_lane(step % 4), pipeline, read.stage, consumer, tiles.place,
+                      step % PROMOTE_STEPS > 0, due, [&] { read.advance(), prepare(step + 1); });
         }
         // endregion
 
+        int row = tiles.row(work), column = tiles.column(work);
         if constexpr (SPLIT_K > 1) {  // the block has just this piece of work
             ClusterSum<TILE_M, TILE_N, SPLIT_K, 128 * CONSUMERS> total;
 #pragma unroll
@@ -146,7 +150,7 @@ __device__ void consume(const Pipeline<STAGES>& pipeline, const Tiles& tiles, co
                 int slab = i / (TILE_N / 2), value = i % (TILE_N / 2);
                 total.put(strip + 64 * slab + strip_row(value), strip_column(value), sums[slab][value]);
             }
-            total.store<PAIRS>(out, tiles.row(work), tiles.column(work), 1.0f);
+            total.store<PAIRS>(out, row, column, 1.0f);
             break;
         }
 
@@ -154,7 +158,7 @@ __device__ void consume(const Pipeline<STAGES>& pipeline, const Tiles& tiles, co
         if (index + tiles.stride < tiles.schedule.count) coming = fetch(tiles.schedule.at(index + tiles.stride), 0);
 #pragma unroll
         for (int slab = 0; slab < SLABS; ++slab)
-            staging.strip<TILE_N>(out, tiles.row(work) + strip + 64 * slab, tiles.column(work), as_they_are(sums[slab]));
+            staging.strip<TILE_N>(out, row + strip + 64 * slab, column, as_they_are(sums[slab]));
     }
     if (consumer == 0) Turns{0}.wait();  // the turn after the last
     staging.finish();
@@ -169,11 +173,7 @@ linear_fp8(const __grid_constant__ TensorMap x, const __grid_constant__ TensorMa
     if (SPLIT_K > 1) tiles.first = piece_of_cluster<SPLIT_K>(schedule.tiles.value);
     int warp = warp_index();
     if (warp == 0 && elect_one()) pipeline.init(4 * CONSUMERS * (CLUSTER_M + CLUSTER_N - 1));
-    if (warp == 1 && elect_one()) {  // while the previous kernel finishes, ask L2 for the first stage
-        Work work = schedule.at(tiles.first);
-        TileA::prefetch<CLUSTER_N>(x, tiles.row(work), work.first_step * TILE_K, tiles.place.n);
-        TileB::prefetch<CLUSTER_M>(w, tiles.column(work), work.first_step * TILE_K, tiles.place.m);
-    }
+    if (warp == 1 && elect_one()) warm_up(tiles, x, w, COLUMN_SCALES ? STAGES : 1);  // longer, if scales are copied
     if (warp == 2 && TMA_STORE && elect_one()) tma_prefetch_map(out_map);
     start_together();
 

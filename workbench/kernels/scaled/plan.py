@@ -82,6 +82,7 @@ def _add_fp4(plan: LinearPlan, config: Fp4Config | None) -> None:
         **_result_constants(plan.out, schedule.splits),
         "ScaleBytes": f"u{8 * config.tile[2] // 4 // w.format.block[1]}",
         "BLOCK": w.format.block[1],
+        "WARM_STEPS": 2 if is_tma_ready(w.scales) else 8,  # the weights stream in while the scales are copied
     }
     plan.kernel = kernel = build(config.source, "linear_fp4", constants, plan.chip.target, f"linear_fp4[{config}]")
     w_tile, x_tile, scales_tile = config.shared_tiles
