@@ -1,22 +1,19 @@
-"""The arrays among a timed function's arguments: finding them, copying them, and comparing results."""
+"""The arrays among a timed function's arguments: finding them and copying them."""
 
 from __future__ import annotations
 
 import copy
 import ctypes
 import dataclasses
-import math
+import operator
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 from workbench.runtime.arrays import kind_of
-from workbench.runtime.devices import to_host
 
-_PIECE = 1 << 22  # elements that are compared at a time
 _ALIGNMENT = 256  # a copy keeps its address modulo this, as kernels choose their path by alignment
 
 
@@ -27,20 +24,30 @@ def cuda_device(array: Any) -> int | None:
     return array.device.id if kind_of(array) == "cupy" else None
 
 
+def members(value: Any) -> dict[Any, Any] | None:
+    """What a tuple, list, dict or dataclass holds, by position, key or name. None for any other value."""
+    if isinstance(value, tuple | list):
+        return dict(enumerate(value))
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+    return value if isinstance(value, dict) else None
+
+
 def map_arrays(function: Callable[[Any], Any], value: Any) -> Any:
-    """`value` with `function` applied to each array, looking inside tuples, lists, dicts and dataclasses."""
+    """`value` with `function` applied to each array among its `members`, at any depth."""
     if kind_of(value):
         return function(value)
-    if type(value) in (tuple, list):
-        return type(value)(map_arrays(function, item) for item in value)
-    if type(value) is dict:
-        return {key: map_arrays(function, item) for key, item in value.items()}
-    if dataclasses.is_dataclass(value) and not isinstance(value, type):
-        twin = copy.copy(value)
-        for member in dataclasses.fields(value):
-            object.__setattr__(twin, member.name, map_arrays(function, getattr(value, member.name)))
-        return twin
-    return value
+    if (inside := members(value)) is None:
+        return value
+    mapped = {key: map_arrays(function, member) for key, member in inside.items()}
+    if isinstance(value, tuple):
+        unchanged = all(map(operator.is_, mapped.values(), value))
+        return value if unchanged else getattr(value, "_make", type(value))(list(mapped.values()))
+    twin = copy.copy(value)
+    put: Any = operator.setitem if isinstance(value, list | dict) else object.__setattr__
+    for key, member in mapped.items():
+        put(twin, key, member)
+    return twin
 
 
 def arrays_in(value: Any) -> list[Any]:
@@ -89,79 +96,3 @@ def from_span(span: Any, alignment: int, below: int, shape: Any, dtype: Any, str
     pad = (alignment - buffer.ctypes.data) % _ALIGNMENT
     buffer[pad : pad + span.size] = span
     return np.ndarray(shape, dtype, buffer, pad + below, strides)
-
-
-def _default_tolerance(array: Any) -> float:
-    """Two units in the last place for narrow floats; for wide ones, room for another order of summation."""
-    name = str(array.dtype).removeprefix("torch.")
-    if name in ("float64", "complex128"):
-        return 1e-9
-    if name == "complex64":
-        return 1e-3
-    return max(2 * float(ml_dtypes.finfo(getattr(ml_dtypes, name, name)).eps), 1e-3) if "float" in name else 0.0
-
-
-def widened(array: Any, home: Any) -> Any:
-    """`array` in 64-bit numbers, in the library and on the device of `home`."""
-    wide = "complex128" if "complex" in str(array.dtype) else "float64"
-    source, target = kind_of(array), kind_of(home)
-    array = array.detach().to(getattr(sys.modules["torch"], wide)) if source == "torch" else array.astype(wide)
-    if target == "torch":
-        return sys.modules["torch"].as_tensor(array, device=home.device)
-    if source == "torch":
-        array = sys.modules["cupy"].from_dlpack(array) if array.is_cuda and target == "cupy" else array.cpu().numpy()
-    elif source == "cupy" and target == "numpy":
-        array = array.get()
-    return sys.modules[str(target)].asarray(array)
-
-
-def difference(result: Any, expected: Any, tolerance: float | None = None) -> str | None:
-    """A sentence on how `result` differs from `expected`, or None if it does not.
-
-    Every element must lie within `tolerance` times (its expected size + the root mean square of all). One norm over the
-    whole array would hide a single bad element. NaN never passes.
-    """
-    if isinstance(result, tuple | list) and isinstance(expected, tuple | list) and len(result) == len(expected):
-        found = (difference(ours, theirs, tolerance) for ours, theirs in zip(result, expected, strict=True))
-        return next((f"in item {i}, {sentence}" for i, sentence in enumerate(found) if sentence), None)
-    result, expected = (to_host(x) if kind_of(x) == "dlpack" else x for x in (result, expected))
-    result, expected = (np.asarray(x) if isinstance(x, float | np.number) else x for x in (result, expected))
-    if not kind_of(result) and not kind_of(expected):
-        return None if result == expected else f"it is {result!r:.200}, and should be {expected!r:.200}"
-    if result is None:
-        return "it returned None; a function that writes in place must return its output"
-    result, expected = (x if kind_of(x) else np.asarray(x) for x in (result, expected))
-    if tuple(result.shape) != tuple(expected.shape):
-        return f"its shape is {tuple(result.shape)}, and should be {tuple(expected.shape)}"
-    if 0 in result.shape:
-        return None
-    if tolerance is None:
-        tolerance = max(_default_tolerance(result), _default_tolerance(expected))
-    return _compare(result, expected, tolerance)
-
-
-def _compare(result: Any, expected: Any, tolerance: float) -> str | None:
-    """Works through pieces of rows: in 64 bits, a large product and its temporaries would not fit a small card."""
-    shape, count = tuple(result.shape), math.prod(result.shape)
-    rows = max(_PIECE * shape[0] // count, 1) if shape else 1
-
-    def pieces(array: Any) -> Iterator[Any]:
-        for first in range(0, shape[0] if shape else 1, rows):
-            yield widened(array[first : first + rows] if shape else array, result).reshape(-1)
-
-    def finite_size(piece: Any) -> Any:
-        size = abs(piece)
-        size[~(size < np.inf)] = 0
-        return size
-
-    typical = math.sqrt(sum(float((finite_size(piece) ** 2).sum()) for piece in pieces(expected)) / count)
-    bad, seen, example = 0, 0, ""
-    for ours, theirs in zip(pieces(result), pieces(expected), strict=True):
-        with np.errstate(invalid="ignore"):
-            wrong = ~((abs(ours - theirs) <= tolerance * (finite_size(theirs) + typical)) | (ours == theirs))
-        if not bad and wrong.any():
-            first = int((wrong * 1).argmax())
-            index = tuple(int(i) for i in np.unravel_index(seen + first, shape))
-            example = f"the first, at {index}, is {ours[first].item():.6g} and should be {theirs[first].item():.6g}"
-        bad, seen = bad + int(wrong.sum()), seen + len(ours)
-    return f"{bad:,} of {count:,} elements are off by more than {tolerance:.2g} allows; {example}" if bad else None

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from workbench.profiling import operands, stored, units
+from workbench.profiling.differences import difference, widened
 from workbench.profiling.errors import ProfileError
 from workbench.profiling.timing import Contender, measure
 from workbench.profiling.timings import Timing, Timings
@@ -128,7 +129,5 @@ def ceilings(device: str = "cuda") -> Roofline:
 def _product(function: Callable[[Any, Any], Any], a: Any) -> Contender:
     """A square product, of which a corner is checked against float64: enough to show that it was computed."""
     b = operands.clone(a).T  # not a.T itself, for which a BLAS does half the work
-    rows = operands.widened(a[:32], a)
-    return Contender(
-        function, (a, b), lambda c: not operands.difference(c[:32, :32], rows @ rows.T, 0.1), flops=2 * len(a) ** 3
-    )
+    rows = widened(a[:32], a)
+    return Contender(function, (a, b), lambda c: not difference(c[:32, :32], rows @ rows.T, 0.1), flops=2 * len(a) ** 3)

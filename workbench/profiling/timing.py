@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from workbench.profiling import clocks, machine, operands
+from workbench.profiling.differences import difference
 from workbench.profiling.errors import ProfileError, SimulatedTime, WrongResult
 from workbench.profiling.timings import METHODS, Timing, Timings
 from workbench.runtime import emulation
@@ -158,9 +159,9 @@ def _check(entries: dict[str, Contender], results: dict[str, Any]) -> str:
             verdict = entry.expect(results[name])
             problem = None if verdict is None or verdict else "its check returned False"
         elif entry.expect is not None:
-            problem = operands.difference(results[name], entry.expect, entry.tolerance)
+            problem = difference(results[name], entry.expect, entry.tolerance)
         elif name != unanswered[-1]:
-            problem = operands.difference(results[name], results[unanswered[-1]], entry.tolerance)
+            problem = difference(results[name], results[unanswered[-1]], entry.tolerance)
         else:
             continue
         if problem:
