@@ -123,6 +123,55 @@ def test_grids_that_cannot_be_kept():
         Sweep(max, {"a": [object()]})
 
 
+def test_points_that_differ_are_never_merged():
+    configs = [kernels.Sm120Config(stages=2), kernels.Sm120Config(stages=3), kernels.Sm120Config(stages=2)]
+    assert Sweep(lambda config: config.stages, {"config": configs}).run().table["value"].tolist() == [2, 3]
+    assert len(Sweep(max, {"n": [2, np.int64(2)], "tile": [(1, (2, 3)), [1, [2, 3]]]}).points) == 1
+
+    def closure(n):
+        def get():
+            return n
+
+        return get
+
+    for alike in ([closure(1), closure(2)], [np.zeros(2000), np.eye(1, 2000, 900)[0]]):
+        with pytest.raises(ValueError, match="print alike"):
+            Sweep(max, {"a": alike})
+
+
+def test_no_figure_is_hidden_by_a_column_of_its_name():
+    table = Sweep(lambda value: value**2, {"value": [1, 3]}).run().table
+    assert table[["value", "value (result)"]].to_numpy().tolist() == [[1, 1], [3, 9]]
+    table = Sweep(lambda tile: {"tile": tile, "status": 7}, {"tile": [(1, 2)]}).run().table
+    assert table.to_dict("records") == [{"tile": (1, 2), "status (result)": 7, "status": "done", "reason": ""}]
+    with pytest.raises(ValueError, match="another name"):
+        Sweep(max, {"status": [1]})
+
+
+def test_arrays_without_axes_are_numbers():
+    for function in (lambda n: np.array(n / 2), lambda n: {"value": np.array(n / 2)}):
+        assert Sweep(function, {"n": [3]}).run().table["value"].tolist() == [1.5]
+
+
+def test_saving_to_its_own_file_keeps_the_results_of_other_grids(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    Sweep(Bytes(), GRID, path="~/sweep").run()
+    smaller = Sweep(Bytes(), {"tile": [(64, 64)], "stages": [1]}, path=tmp_path / "sweep")
+    for path, points in (("~/sweep", 6), ("~/part", 1)):
+        smaller.save(path)
+        assert len(profiling.load(path).table) == points
+
+
+def test_resuming_from_an_edited_file(tmp_path):
+    path = tmp_path / "sweep"
+    whole = Sweep(Bytes(), GRID, path=path).run().table
+    path.write_text(path.read_text(), "utf-8-sig", newline="\r\n")
+    assert Sweep(Bytes(), GRID, path=path).table.equals(whole)
+    path.write_bytes(path.read_bytes().replace(b'"status"', b'"state"'))
+    with pytest.raises(profiling.ProfileError, match=r"Cannot resume.*damaged.*status"):
+        Sweep(Bytes(), GRID, path=path)
+
+
 def test_a_dask_cluster_compiles_real_kernels(tmp_path):
     from dask.distributed import Client, LocalCluster
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 
 import numpy as np
 import pandas as pd
@@ -55,7 +56,7 @@ def to_perfetto(timeline: Timeline, path: stored.PathLike) -> None:
         {"ph": "M", "name": "thread_name", "pid": 1, "tid": tid, "args": {"name": names[(tid - 1) % len(names)]}}
         for tid in slices["tid"].unique().tolist()
     ]
-    with files.replacing(path, "w") as file:
+    with files.replacing(os.path.expanduser(path), "w") as file:
         file.write(
             f'{{"displayTimeUnit": "ns", "workbenchUnit": "{timeline.unit}", "traceEvents": {json.dumps(labels)[:-1]}'
         )

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import os
+from collections.abc import Iterator
 from typing import Any
-
-import numpy as np
 
 from workbench import files
 from workbench.profiling.errors import ProfileError
@@ -15,12 +15,13 @@ PathLike = str | os.PathLike[str]
 VERSION = 1
 
 
-def header(kind: str) -> dict[str, Any]:
-    return {"format": f"workbench {kind}", "version": VERSION}
+def is_scalar(value: Any) -> bool:
+    """Whether it is a NumPy scalar, or an array or tensor without axes."""
+    return getattr(value, "ndim", None) == 0
 
 
 def _plain(value: Any) -> Any:
-    return value.item() if isinstance(value, np.generic) else str(value)
+    return value.item() if is_scalar(value) else str(value)
 
 
 def encode(data: Any) -> str:
@@ -28,7 +29,8 @@ def encode(data: Any) -> str:
 
 
 def save(path: PathLike, kind: str, data: dict[str, Any], then: str = "\n") -> None:
-    files.replace(path, (encode({**header(kind), **data}) + then).encode())
+    text = encode({"format": f"workbench {kind}", "version": VERSION, **data}) + then
+    files.replace(os.path.expanduser(path), text.encode())
 
 
 def body(data: dict[str, Any]) -> dict[str, Any]:
@@ -39,6 +41,15 @@ def body(data: dict[str, Any]) -> dict[str, Any]:
             "Upgrade the workbench."
         )
     return {key: value for key, value in data.items() if key not in ("format", "version")}
+
+
+@contextlib.contextmanager
+def refusing_damage() -> Iterator[None]:
+    """Turns what Python raises over a file's missing or mistyped parts into a `ProfileError`."""
+    try:
+        yield
+    except (KeyError, IndexError, TypeError, ValueError, AttributeError, OverflowError, RecursionError) as error:
+        raise ProfileError(f"It is damaged ({error!r:.200}): record it again.") from error
 
 
 def frozen(value: Any) -> Any:

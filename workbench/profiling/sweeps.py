@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import itertools
 import json
-import math
 import os
 import sys
-from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
+from collections.abc import Callable, Generator, Mapping
 from concurrent.futures import Executor, Future, ThreadPoolExecutor, as_completed
 from contextlib import closing
 from numbers import Real
@@ -19,11 +17,10 @@ from tqdm import tqdm
 
 from workbench.profiling import stored
 from workbench.profiling.errors import ProfileError
+from workbench.profiling.grids import OWN_COLUMNS, Grid, Point, key_of, plain, points_of
 from workbench.profiling.timings import Timings
 from workbench.tables import captioned_html
 
-MAX_POINTS = 1_000_000
-Point = dict[str, Any]
 Outcome = dict[str, Any]  # "status"; then "reason", or "timings", or "values"
 Outcomes = Generator[tuple[str, Outcome], None, None]
 
@@ -45,18 +42,18 @@ class Sweep:
     def __init__(
         self,
         function: Callable[..., Any],
-        grid: Mapping[str, Iterable[Any]] | Iterable[Point],
+        grid: Grid,
         *,
         prepare: Callable[..., Any] | None = None,
         path: stored.PathLike | None = None,
     ) -> None:
         self.function, self.prepare, self.path = function, prepare, Path(path).expanduser() if path else None
         self.name = getattr(function, "__name__", type(function).__name__)
-        self.points = {_key(point): point for point in _points(grid)}
+        self.points = points_of(grid)
         self.outcomes: dict[str, Outcome] = {}
-        if self.path and self.path.exists() and self.path.stat().st_size:
+        if self.path and _has_content(self.path):
             try:
-                earlier = Sweep.from_text(self.path.read_text(encoding="utf-8", errors="replace"))
+                earlier = Sweep.from_text(self.path.read_text(encoding="utf-8-sig", errors="replace"))
             except ProfileError as error:
                 raise ProfileError(f"Cannot resume from {self.path}. {error}") from None
             if earlier.name != self.name:
@@ -76,13 +73,14 @@ class Sweep:
         if not records or not isinstance(records[0], dict) or records[0].get("format") != "workbench sweep":
             raise ProfileError("It is not a sweep's file, and has been left as it is.")
         sweep = cls(_unknown_function, [])
-        sweep.name = stored.body(records[0])["function"]
-        for record in records[1:]:
-            key = _key(record["point"])
-            sweep.points[key] = {name: stored.frozen(value) for name, value in record.pop("point").items()}
-            sweep.outcomes[key] = record
-        sweep._from_file = set(sweep.outcomes)
-        _ = sweep.table  # A damaged record fails now, and not at its first use.
+        with stored.refusing_damage():
+            sweep.name = stored.body(records[0])["function"]
+            for record in records[1:]:
+                key = key_of(record["point"])
+                sweep.points[key] = {name: stored.frozen(value) for name, value in record.pop("point").items()}
+                sweep.outcomes[key] = record
+            sweep._from_file = set(sweep.outcomes)
+            _ = sweep.table  # A damaged record fails now, and not at its first use.
         return sweep
 
     def run(self, executor: Executor | None = None, progress: Callable[[int, int], Any] | None = None) -> Sweep:
@@ -96,7 +94,7 @@ class Sweep:
             raise ProfileError("A file holds results, not code. To resume, make `Sweep(function, grid, path=...)`.")
         pending = [key for key in self.points if self.outcomes.get(key, {}).get("status", "failed") == "failed"]
         earlier = len(self.points) - len(pending)
-        if self.path and not (self.path.exists() and self.path.stat().st_size):
+        if self.path and not _has_content(self.path):
             self.path.parent.mkdir(parents=True, exist_ok=True)
             self.save(self.path)
         bar = tqdm(
@@ -150,10 +148,12 @@ class Sweep:
 
     def _record(self, key: str) -> str:
         """A line of the file. It starts with its line break, so that it never joins one that was cut short."""
-        return "\n" + stored.encode({"point": _plain(self.points[key]), **self.outcomes[key]})
+        return "\n" + stored.encode({"point": plain(self.points[key]), **self.outcomes[key]})
 
     def save(self, path: stored.PathLike) -> None:
         """Writes the results so far to a file that `profiling.load` opens, and that a sweep can resume from."""
+        if self.path and _has_content(self.path) and self.path.resolve() == Path(path).expanduser().resolve():
+            return  # It has them already, and perhaps those of other grids too.
         records = "".join(self._record(key) for key in self.points if key in self.outcomes)
         stored.save(path, "sweep", {"function": self.name}, records)
 
@@ -163,25 +163,36 @@ class Sweep:
 
     def timings(self, **point: Any) -> Timings:
         """All that was measured at one point."""
-        return Timings.from_dict(self.outcomes[_key(point)]["timings"], recorded=_key(point) in self._from_file)
+        key = key_of(point)
+        if "timings" not in self.outcomes.get(key, {}):
+            raise KeyError(f"The sweep has no timings at {key}. Its table shows each point, and what became of it.")
+        return Timings.from_dict(self.outcomes[key]["timings"], recorded=key in self._from_file)
 
     @property
     def table(self) -> pd.DataFrame:
         """A row for each point: its parameters, its figures, `status` and `reason`.
 
-        Of `Timings`, the figures are the first contender's, with its speedup over the last.
+        Of `Timings`, the figures are the first contender's, with its speedup over the last. A figure whose name is
+        taken, as by a parameter with another value, has " (result)" added to it.
         """
-        rows = []
+        rows, results = [], []
         for key, point in self.points.items():
             outcome = self.outcomes.get(key, {"status": "waiting"})
             figures = outcome.get("values", {})
             if "timings" in outcome:
                 timings = Timings.from_dict(outcome["timings"])
                 figures = {**timings.figures(timings.timings[0].name), "device": timings.machine["device"]}
-            rows.append({**figures, **point, "status": outcome["status"], "reason": outcome.get("reason", "")})
-        table = pd.DataFrame(rows, columns=None if rows else ["status", "reason"])
-        last = ["status", "reason"]
-        return table[[*self.parameters, *(name for name in table if name not in [*self.parameters, *last]), *last]]
+            rows.append({**point, "status": outcome["status"], "reason": outcome.get("reason", "")})
+            results.append(figures)
+        pairs = zip(rows, results, strict=True)
+        taken = {
+            name for row, figures in pairs for name in figures if name in row and plain(row[name]) != figures[name]
+        }
+        for row, figures in zip(rows, results, strict=True):
+            for name, value in figures.items():
+                row.setdefault(f"{name} (result)" if name in taken else name, value)
+        table, parameters = pd.DataFrame(rows, columns=None if rows else OWN_COLUMNS), self.parameters
+        return table[[*parameters, *(name for name in table if name not in (*parameters, *OWN_COLUMNS)), *OWN_COLUMNS]]
 
     @property
     def where(self) -> str:
@@ -203,39 +214,12 @@ class Sweep:
         return captioned_html(self.table, self.where)
 
 
+def _has_content(path: Path) -> bool:
+    return path.exists() and path.stat().st_size > 0
+
+
 def _unknown_function() -> None:
     """Stands for the function of a sweep that was read from its file."""
-
-
-def _points(grid: Mapping[str, Iterable[Any]] | Iterable[Point]) -> Iterator[Point]:
-    def bounded(items: Iterable[Any]) -> list[Any]:
-        return list(itertools.islice(items, MAX_POINTS + 1))
-
-    if isinstance(grid, Mapping):
-        axes = {k: bounded(v) if isinstance(v, Iterable) and not isinstance(v, str) else [v] for k, v in grid.items()}
-        size = math.prod(map(len, axes.values()))
-        points: Iterable[Point] = (dict(zip(axes, values, strict=True)) for values in itertools.product(*axes.values()))
-    else:
-        size = len(points := bounded(grid))
-    if size > MAX_POINTS:
-        raise ValueError(f"A sweep has at most {MAX_POINTS:,} points, and this grid has more.")
-    return iter(points)
-
-
-def _plain(value: Any) -> Any:
-    """`value` in JSON's types, the same in every process."""
-    if isinstance(value, Mapping):
-        return {str(name): _plain(item) for name, item in value.items()}
-    if isinstance(value, tuple | list):
-        return [_plain(item) for item in value]
-    plain = json.loads(stored.encode(getattr(value, "__qualname__", value)))
-    if isinstance(plain, str) and not isinstance(value, str) and (" at 0x" in plain or "<lambda>" in plain):
-        raise ValueError(f"{value!r} has no lasting name to keep its results under. Sweep over names, and look it up.")
-    return plain
-
-
-def _key(point: Point) -> str:
-    return json.dumps(_plain(point), sort_keys=True)
 
 
 def _attempt(point: Point, prepare: Callable[..., Any] | None, function: Callable[..., Any] | None) -> Outcome:
@@ -252,7 +236,7 @@ def _attempt(point: Point, prepare: Callable[..., Any] | None, function: Callabl
         return _failure(error)
     if isinstance(result, Timings):
         return {"status": "done", "timings": result.to_dict()}
-    if isinstance(result, Mapping | Real):
+    if isinstance(result, Mapping | Real) or stored.is_scalar(result):
         values = dict(result) if isinstance(result, Mapping) else {"value": result}
         return {"status": "done", "values": json.loads(stored.encode(values))}
     return _failure(TypeError(f"The function returned {type(result).__name__}, not Timings, a dict or a number."))

@@ -1,7 +1,7 @@
 """`Sm120Config`, and `Sm120Design`: what it comes to for a pair of formats. Kernel and pictures read it."""
 
 import operator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -90,7 +90,10 @@ class Sm120Config:
 
     def __str__(self) -> str:
         words = ["x".join(map(str, self.tile)), "ping-pong" if self.pingpong else "cooperative"]
-        return ", ".join(words + ["emulated"] * self.emulated)
+        for option in fields(self)[2:]:
+            if (value := getattr(self, option.name)) != option.default:
+                words.append(option.name if value is True else f"{option.name} {value}")
+        return ", ".join(words)
 
 
 def kind_for(x: Format, w: Format, unit_scales: bool = True) -> str | None:

@@ -46,22 +46,22 @@ def load(path: stored.PathLike) -> Any:
         with file.open("rb") as stream:
             head = stream.read(64)
         reader = next((reader for magic, reader in _BINARY.items() if head.startswith(magic)), None)
-        return reader(file) if reader else _from_text(_text(file, compressed=head.startswith(b"\x1f\x8b")))
+        with stored.refusing_damage():
+            return reader(file) if reader else _from_text(_text(file, compressed=head.startswith(b"\x1f\x8b")))
     except ProfileError as error:
-        raise ProfileError(f"Cannot read {path}. {error}") from None
+        raise ProfileError(f"Cannot read {path}. {error}") from error.__cause__
     except (EOFError, zlib.error, gzip.BadGzipFile):
         raise ProfileError(f"Cannot read {path}. It is cut short or damaged: copy or record it again.") from None
     except OSError as error:
         raise ProfileError(f"Cannot read {path}. {error.strerror}.") from None
-    except (KeyError, IndexError, TypeError, ValueError, AttributeError, OverflowError, RecursionError) as error:
-        raise ProfileError(f"Cannot read {path}. It is damaged ({error!r:.200}): record it again.") from error
 
 
 def _text(file: Path, compressed: bool) -> str:
     data = io.BytesIO()
     with gzip.open(file) if compressed else file.open("rb") as stream:
         while chunk := stream.read(1 << 24):
-            if max(data.write(chunk) and data.tell(), file.stat().st_size) > MAX_TEXT_BYTES:
+            data.write(chunk)
+            if max(data.tell(), file.stat().st_size) > MAX_TEXT_BYTES:
                 raise ProfileError(f"It holds more than {MAX_TEXT_BYTES:,} bytes of text. Record a shorter stretch.")
     raw = data.getvalue()
     encoding = "utf-16" if raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"

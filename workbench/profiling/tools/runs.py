@@ -16,6 +16,7 @@ from workbench.profiling.report import Report
 from workbench.profiling.tools import programs
 
 R = TypeVar("R", bound=Report)
+_SUFFIXES = (".nsys-rep", ".sqlite", ".ncu-rep", ".data", ".csv", ".json")  # which the kept files get anyway
 
 
 @contextlib.contextmanager
@@ -25,7 +26,7 @@ def workspace(tool: str, output: stored.PathLike | None) -> Iterator[tuple[Path,
         programs.require(tool)
     stem = Path(output or Path("profiles", tool)).expanduser()
     stem = stem / tool if stem.is_dir() else stem
-    stem = stem.with_suffix("") if stem.suffix in (".nsys-rep", ".sqlite", ".ncu-rep", ".data", ".csv") else stem
+    stem = stem.with_suffix("") if stem.suffix in _SUFFIXES else stem
     try:
         stem.parent.mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=stem.parent).close()
