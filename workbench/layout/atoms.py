@@ -101,9 +101,9 @@ class Mma(ThreadValues):
         self._operand(operand)
         match operand.upper():
             case "A":
-                return _per_register(op) * (2 if op.sparse else 1)
+                return op.per_register * (2 if op.sparse else 1)
             case "B":
-                return _per_register(op)
+                return op.per_register
             case "C" | "D":
                 return max(32 // TYPE_BITS[op.d_type], 1)
             case "E":
@@ -131,7 +131,7 @@ class MmaAtom(Mma):
     def a_stored(self) -> Layout:
         """A's registers, onto the matrix of stored elements: M x K/2 if sparse, otherwise the same as `a`."""
         op = self.instruction
-        return _operand_a(op, op.k // 2, _per_register(op)) if op.sparse else self.a
+        return _operand_a(op, op.k // 2, op.per_register) if op.sparse else self.a
 
     def metadata_bits(self, selector: int = 0) -> tuple[np.ndarray, np.ndarray]:
         """Where each 4-bit code of sparse A lies: the thread, and the code's lowest bit. Both are (M, codes in a row).
@@ -158,7 +158,7 @@ class MmaAtom(Mma):
 
 def mma_atom(op: Instruction) -> MmaAtom:
     m, n, k = op.m, op.n, op.k
-    run = _per_register(op)
+    run = op.per_register
     a = _operand_a(op, k, 2 * run if op.sparse else run)
     if op.family == "wgmma":
         b = _in_shared_memory(n, k)
@@ -168,10 +168,6 @@ def mma_atom(op: Instruction) -> MmaAtom:
     sfa = Layout(((2, 2, 8), k), ((8, 0, 1), m)) if op.scales else None
     sfb = Layout(((4, 8), k), ((0, 1), n)) if op.scales else None
     return MmaAtom(op, (m, n, k), a, b, c, sfa, sfb, _metadata(op) if op.sparse else None)
-
-
-def _per_register(op: Instruction) -> int:
-    return max(32 // op.container_bits, 1)
 
 
 def _operand_a(op: Instruction, k: int, run: int) -> Layout:

@@ -95,13 +95,24 @@ def weighted_modes(modes: list[Mode]) -> list[tuple[Any, int, int]]:
     return result
 
 
+def stepped_modes(layout: Layout) -> list[tuple[int, int, int]]:
+    """The `weighted_modes` whose stride is not 0, in the order of their strides."""
+    return sorted(mode for mode in weighted_modes(layout.flat_modes) if mode[0])
+
+
+def offsets_and_indices(modes: list[tuple[int, int, int]]) -> tuple[Layout, Layout]:
+    """Two layouts over `weighted_modes`: to the offset of a coordinate, and to its index in the whole layout."""
+    offsets, indices = (from_modes([(mode[2], mode[part]) for mode in modes]) for part in (0, 1))
+    return offsets, indices
+
+
 def collision(layout: Layout) -> tuple[int, int] | None:
     """Two indices with one offset, not counting modes of stride 0. In a large layout, only pairs of modes are tried."""
-    modes = sorted(mode for mode in weighted_modes(layout.flat_modes) if mode[0])
+    modes = stepped_modes(layout)
     for (low, low_weight, extent), (high, high_weight, _) in pairwise(modes):
         if high % low == 0 and high // low < extent:
             return high // low * low_weight, high_weight
-    offsets, indices = (from_modes([(mode[2], mode[part]) for mode in modes]) for part in (0, 1))
+    offsets, indices = offsets_and_indices(modes)
     if offsets.size > _MAX_SEARCHED:
         return None
     listed = offsets.offsets().ravel()

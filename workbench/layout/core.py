@@ -84,7 +84,7 @@ class Layout(Displayed):
         span = 1
         for extent, step in self.flat_modes:
             if type(step) is not int:
-                raise self._no_offsets()
+                raise no_offsets(self)
             span += (extent - 1) * abs(step)
         return span
 
@@ -159,13 +159,12 @@ class Layout(Displayed):
     def coords_of(self, offset: int) -> list[IntTuple]:
         """Every coordinate that has this offset, with one integer for each top-level mode."""
         if self.gives_coordinates:
-            raise self._no_offsets()
+            raise no_offsets(self)
         # Choose a digit for each mode, the largest stride first, among those that the smaller modes can make up for.
         weights = leaves(compact_strides(self.shape))
         modes = sorted(zip(self.flat_modes, weights, strict=True), key=lambda mode: -abs(mode[0][1]))
         reach = self.cosize - 1
-        below = sum((extent - 1) * -step for extent, step in self.flat_modes if step < 0)
-        partial = [(integer(offset, "an offset") + below, 0)]  # (the offset still to make, the index so far)
+        partial = [(integer(offset, "an offset") + reach_below(self), 0)]  # (the offset still to make, the index)
         for (extent, step), weight in modes:
             length = abs(step)
             reach -= (extent - 1) * length
@@ -182,9 +181,6 @@ class Layout(Displayed):
             ]
         coarse = self.extents if type(self.shape) is tuple else self.shape
         return sorted(idx2crd(index, coarse) for rest, index in partial if rest == 0)
-
-    def _no_offsets(self) -> LayoutError:
-        return LayoutError(f"{self} gives coordinates, not offsets; see its coordinates()")
 
     def __getitem__(self, index: int | slice) -> Layout:
         """A top-level mode, or a run of them."""
@@ -217,6 +213,15 @@ def from_modes(modes: list[Mode]) -> Layout:
     if len(modes) > 1:
         return unchecked(*zip(*modes, strict=True))
     return unchecked(*modes[0]) if modes else unchecked(1, 0)
+
+
+def reach_below(layout: Layout) -> int:
+    """How far below 0 the layout's negative strides take its offsets."""
+    return sum((extent - 1) * -step for extent, step in layout.flat_modes if step < 0)
+
+
+def no_offsets(layout: Any) -> LayoutError:
+    return LayoutError(f"{layout} gives coordinates, not offsets; see its coordinates()")
 
 
 def place(layout: Layout, index: int) -> str:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any, NamedTuple
 
-from .complements import weighted_modes
+from .complements import stepped_modes, weighted_modes
 from .compose import composition, radix
 from .core import Layout, from_modes
 from .display import Displayed
@@ -181,7 +181,7 @@ def _right_inverse(layout: Layout) -> Steps:
 
 
 def _left_inverse(layout: Layout) -> Steps:
-    modes = sorted(mode for mode in weighted_modes(plain(layout, "the layout to invert").flat_modes) if mode[0])
+    modes = stepped_modes(plain(layout, "the layout to invert"))
     yield Step("Sort the modes by stride.", from_modes([(extent, step) for step, _, extent in modes]))
     if any(high[0] % low[0] for low, high in pairwise(modes)):
         yield Step("The strides do not divide each other, so try other shapes, and solve for their strides.")

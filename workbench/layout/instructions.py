@@ -39,6 +39,11 @@ class Instruction(NamedTuple):
         return 8 if self.kind.endswith("f8f6f4") else TYPE_BITS[self.a_type]
 
     @property
+    def per_register(self) -> int:
+        """How many stored elements of A or B share a register (a 64-bit one for f64)."""
+        return max(32 // self.container_bits, 1)
+
+    @property
     def ptx(self) -> str:
         shape = f"m{self.m}n{self.n}k{self.k}"
         types = f"{self.d_type}.{self.a_type}.{self.b_type}"

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from .complements import collision, tangled, weighted_modes
+from .complements import collision, offsets_and_indices, stepped_modes, tangled, weighted_modes
 from .core import Layout, from_modes
 from .operands import plain
 from .reshape import merged
@@ -69,10 +69,10 @@ def _by_stride(layout: Any) -> list[tuple[int, int, int]]:
 
 def _searched(layout: Layout) -> Layout:
     """Looks for a left inverse of any shape, one prime extent at a time. Its strides then solve a linear system."""
-    modes = [mode for mode in weighted_modes(layout.flat_modes) if mode[0]]
-    if min(modes)[0] < 0 or collision(layout):
+    modes = stepped_modes(layout)
+    if modes[0][0] < 0 or collision(layout):
         raise tangled(layout, "has no left inverse")
-    forward, back = (from_modes([(mode[2], mode[part]) for mode in modes]) for part in (0, 1))
+    forward, back = offsets_and_indices(modes)
     if forward.size > MAX_SEARCHED_OFFSETS or forward.cosize > 256 * MAX_SEARCHED_OFFSETS:
         raise tangled(layout, "is too large to search for a left inverse")
     order = np.argsort(forward.offsets().ravel())

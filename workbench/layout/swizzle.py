@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from .core import Layout
+from .core import Layout, no_offsets, reach_below
 from .display import Displayed
 from .elements import element_bits
 from .tuples import MAX_ELEMENTS, MAX_INTEGER, IntTuple, LayoutError, integer, leaves, text
@@ -158,8 +158,7 @@ class ComposedLayout(Displayed):
 
         For a swizzled layout too large to list, the end of the last pattern that it touches.
         """
-        span = self.layout.cosize
-        below = sum((extent - 1) * -step for extent, step in self.layout.flat_modes if step < 0)
+        span, below = self.layout.cosize, reach_below(self.layout)
         end = span - below + self.offset
         if self.swizzle is None:
             return max(end, 1) - min(self.offset - below, 0)
@@ -176,22 +175,22 @@ class ComposedLayout(Displayed):
             return 0
         return pointer.address * 8 // pointer.bits % self.swizzle.period
 
-    def _finish(self, offset: Any) -> Any:
-        offset = _add(self.offset, offset)
+    def _swizzled(self, offset: Any) -> Any:
         return self.swizzle(offset + self.phase) - self.phase if self.swizzle else offset
 
     def __call__(self, *coord: Any) -> Any:
         """The offset at an index or a coordinate; with `None` in the coordinate, the layout of the free modes."""
         kept, offset = self.layout.slice_and_offset(coord[0] if len(coord) == 1 else coord)
-        return self._finish(offset) if kept is None else replace(self, layout=kept, offset=_add(self.offset, offset))
+        offset = _add(self.offset, offset)
+        return self._swizzled(offset) if kept is None else replace(self, layout=kept, offset=offset)
 
     def offsets(self) -> np.ndarray:
         """Every offset, as an int64 array with one axis for each top-level mode."""
         if self.gives_coordinates:
-            raise LayoutError(f"{self} gives coordinates, not offsets; see its coordinates()")
+            raise no_offsets(self)
         if abs(self.offset) + self.layout.cosize > MAX_INTEGER:
             raise LayoutError(f"the offsets of {self} do not fit in 64 bits")
-        return np.asarray(self._finish(self.layout.offsets()))
+        return np.asarray(self._swizzled(self.offset + self.layout.offsets()))
 
     def coordinates(self) -> np.ndarray:
         """For strides like `1@0`: as `offsets()`, with one more axis for the entries of the (flattened) coordinate."""
@@ -201,9 +200,8 @@ class ComposedLayout(Displayed):
     def coords_of(self, offset: int) -> list[IntTuple]:
         """Every coordinate that has this offset, with one integer for each top-level mode."""
         if self.gives_coordinates:
-            raise LayoutError(f"{self} gives coordinates, not offsets; see its coordinates()")
-        unswizzled = self.swizzle(offset + self.phase) - self.phase if self.swizzle else offset  # its own inverse
-        return self.layout.coords_of(unswizzled - self.offset)
+            raise no_offsets(self)
+        return self.layout.coords_of(self._swizzled(offset) - self.offset)  # a swizzle is its own inverse
 
     def with_layout(self, layout: Layout) -> ComposedLayout:
         """The same offset, swizzle and pointer in front of another layout."""

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .core import Layout
+from .core import Layout, reach_below
 from .display import Displayed
 from .operands import as_layout, as_tiler, plain
 from .swizzle import AnyLayout, ComposedLayout, slice_of
@@ -102,7 +102,7 @@ def _own_layout(array: np.ndarray) -> tuple[np.ndarray, AnyLayout]:
     layout = Layout(array.shape, [stride // array.itemsize for stride in array.strides])
     lowest = array[tuple(slice(None, None, -1 if stride < 0 else 1) for stride in array.strides)]
     buffer = np.lib.stride_tricks.as_strided(lowest, (layout.cosize,), (array.itemsize,))
-    start = sum((extent - 1) * -step for extent, step in layout.flat_modes if step < 0)
+    start = reach_below(layout)
     return buffer, ComposedLayout(layout, offset=start) if start else layout
 
 

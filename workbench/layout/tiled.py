@@ -48,7 +48,7 @@ def tiled_mma(atom: MmaAtom | str, atom_layout: Any = (1, 1, 1), permutation: An
     atom = find_atom(atom) if isinstance(atom, str) else atom
     if not isinstance(atom, MmaAtom):
         raise LayoutError(f"tiled_mma repeats an MMA atom, not a {type(atom).__name__}")
-    arrangement = _numbering(atom_layout, "the atom layout")
+    arrangement = numbering(atom_layout, "the atom layout")
     given = () if permutation is None else as_tiler(permutation)
     given = given if type(given) is tuple else (given,)
     if arrangement.rank > 3 or len(given) > 3:
@@ -58,7 +58,7 @@ def tiled_mma(atom: MmaAtom | str, atom_layout: Any = (1, 1, 1), permutation: An
 
     orders = []
     for axis, entry, extent, count in zip("MNK", (*given, None, None, None), atom.shape_mnk, counts, strict=False):
-        order = _numbering(extent * count if entry is None else entry, f"the permutation of {axis}")
+        order = numbering(extent * count if entry is None else entry, f"the permutation of {axis}")
         if order.size % (extent * count):
             raise LayoutError(f"the tile's {axis}, {order.size}, is not a multiple of {count} atoms of {extent}")
         orders.append(order)
@@ -129,7 +129,7 @@ def tiled_copy(atom: CopyAtom | str | int, threads: Any, values: Any = 1, elemen
     >>> tiled_copy(128, "(16,8):(8,1)", (1, 8)).owners("SRC", 1, 10)
     [(9, 2)]
     """
-    threads, values = _numbering(threads, "the thread layout"), _numbering(values, "the value layout")
+    threads, values = numbering(threads, "the thread layout"), numbering(values, "the value layout")
     tile = raked_product(threads, values)
     if tile.rank > 2:
         raise LayoutError(f"a tiled copy covers rows and columns, but these layouts have {tile.rank} modes")
@@ -169,7 +169,7 @@ def _tile_copy(atom: CopyAtom | str | int, tv: Layout, shape: tuple[int, int], b
     return TiledCopy(atom, bits, shape, side(src), side(dst), tv)
 
 
-def _numbering(value: Any, role: str) -> Layout:
+def numbering(value: Any, role: str) -> Layout:
     """A layout that numbers its coordinates 0, 1, 2, ... with none twice and none left out."""
     layout = plain(value, role)
     reached = right_inverse(layout).size

@@ -110,11 +110,8 @@ def replay(events: Iterable[Event], stage_count: int, roles: Sequence[str]) -> t
             elif role in doing and not any(role in stage.readers for stage in stages):
                 doing[role] = "other"
         sentence = _sentence(alike[0], actors, before, after)
-        if action == "emptied" and (moments[-1].time, moments[-1].action, moments[-1].stage) == (
-            time,
-            "release",
-            index,
-        ):
+        last = moments[-1]
+        if action == "emptied" and (last.time, last.action, last.stage) == (time, "release", index):
             sentence = f"{moments.pop().sentence} {sentence}"  # the last release and the phase's end are one thing
         moments.append(Moment(time, action, sentence, index, tuple(stages), dict(doing)))
     return tuple(moments)

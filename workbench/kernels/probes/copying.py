@@ -9,6 +9,7 @@ from workbench import layout
 from workbench.kernels.build import bits_type, build, ceil_div
 from workbench.kernels.probes.launching import FOLDER, PORTABLE, launch
 from workbench.layout import AnyLayout, ComposedLayout, Layout, LayoutError, Tensor
+from workbench.layout.tiled import numbering
 
 THREADS = 256
 MAX_ELEMENTS = 1 << 22
@@ -32,7 +33,7 @@ def copy(source: Tensor, target: Tensor) -> str:
     if source.buffer.dtype != target.buffer.dtype:
         raise TypeError(f"The source holds {source.buffer.dtype} and the target {target.buffer.dtype}.")
     _check_size(source.size)
-    source.offsets()
+    source.offsets()  # refuses a layout that leaves its buffer
     written = target.offsets()
     if (clash := np.flatnonzero(np.bincount(written.ravel()) > 1)).size:
         first, second, *_ = target.layout.coords_of(int(clash[0]))
@@ -93,15 +94,12 @@ class Partition:
 
 def divide_work(matrix: Any, tile: Any, threads: Any) -> Layout:
     """A matrix as (thread, value, block): a block for each tile, and the layout `threads` repeated over a tile."""
-    threads = layout.as_layout(threads)
-    numbering = layout.right_inverse(threads)
-    if numbering.size != threads.size:
-        raise LayoutError(f"The thread layout {threads} must give each of 0 to {threads.size - 1} once.")
+    threads = numbering(threads, "The thread layout")
     one_tile, blocks = layout.zipped_divide(matrix, tile)
     if one_tile.rank != threads.rank or any(np.remainder(one_tile.extents, threads.extents)):
         raise LayoutError(f"Threads in the shape {threads.extents} do not divide a tile of {one_tile.extents}.")
     places, values = layout.zipped_divide(one_tile, threads.extents)
-    return layout.make_layout(layout.composition(places, numbering), values, blocks)
+    return layout.make_layout(layout.composition(places, layout.right_inverse(threads)), values, blocks)
 
 
 def partition(matrix: Any, tile: Any, threads: Any, guard: bool = True) -> Partition:

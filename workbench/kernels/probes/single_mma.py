@@ -80,7 +80,7 @@ def mma(name: str) -> Fragments:
     a_slot, d_slot = np.nonzero(partner >= 0)
     b_slot = partner[a_slot, d_slot]
 
-    run = max(32 // op.container_bits, 1)
+    run = op.per_register
     a_m = _classes(a_slot, d_slot, a_slots, run)
     b_n, b_k = _classes(b_slot, d_slot, b_slots, run), _classes(b_slot, a_slot, b_slots, run)
     held_a, held_d = np.full(a_slots, -1), np.full(op.m * op.n, -1)
