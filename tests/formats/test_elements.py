@@ -53,6 +53,8 @@ def test_a_packed_row_is_a_little_endian_integer(bits, count):
     assert data.shape == (2, -(-count * bits // 8))
     assert int.from_bytes(data[1], "little") == sum(code << bits * i for i, code in enumerate(codes[1].tolist()))
     np.testing.assert_array_equal(formats.unpack(data, bits, count), codes)
+    with pytest.raises(ValueError, match=f"codes of {bits} bits, not {count + 2}"):
+        formats.unpack(data, bits, count + 2)
 
 
 def test_the_tiled_layout():

@@ -102,6 +102,12 @@ ELEMENTS = {
 }
 
 
+def magnitudes(floats: np.ndarray) -> np.ndarray:
+    """The bits without the sign. They sort as the magnitudes do, with infinity and then NaN on top."""
+    bits = floats.view(f"u{floats.itemsize}")
+    return bits & (np.iinfo(bits.dtype).max >> 1)
+
+
 def as_element(name: str | Element) -> Element:
     if isinstance(name, Element):
         return name

@@ -13,8 +13,8 @@ def packed_bytes(count: int, bits: int) -> int:
     return -(-count * bits // 8)
 
 
-def _grouped(array: np.ndarray, size: int) -> np.ndarray:
-    """The last axis in groups of `size`, the last of them filled up with zeros."""
+def groups(array: np.ndarray, size: int = 4) -> np.ndarray:
+    """The last axis in groups of `size`, the last of them filled up with zeros. It may be a view."""
     if missing := -array.shape[-1] % size:
         array = np.pad(array, [(0, 0)] * (array.ndim - 1) + [(0, missing)])
     return array.reshape(*array.shape[:-1], array.shape[-1] // size, size)
@@ -25,13 +25,13 @@ def _recut(array: np.ndarray, bits: int, new_bits: int, count: int) -> np.ndarra
     if bits == new_bits:
         return array[..., :count]
     group_bits = math.lcm(bits, new_bits)
-    groups = _grouped(array, group_bits // bits)
-    result = np.zeros((*groups.shape[:-1], group_bits // new_bits), np.uint8)
+    fields = groups(array, group_bits // bits)
+    result = np.zeros((*fields.shape[:-1], group_bits // new_bits), np.uint8)
     for new in range(result.shape[-1]):
-        for old in range(groups.shape[-1]):
+        for old in range(fields.shape[-1]):
             shift = old * bits - new * new_bits
             if -bits < shift < new_bits:
-                result[..., new] |= groups[..., old] << shift if shift >= 0 else groups[..., old] >> -shift
+                result[..., new] |= fields[..., old] << shift if shift >= 0 else fields[..., old] >> -shift
     result &= 2**new_bits - 1
     return result.reshape(*array.shape[:-1], math.prod(result.shape[-2:]))[..., :count]
 
@@ -45,7 +45,10 @@ def pack(codes: Any, bits: int) -> np.ndarray:
 def unpack(data: Any, bits: int, count: int | None = None) -> np.ndarray:
     """The first `count` codes of each row, one a byte."""
     data = np.asarray(data, np.uint8)
-    return _recut(data, 8, bits, data.shape[-1] * 8 // bits if count is None else count)
+    held = data.shape[-1] * 8 // bits
+    if count is not None and not 0 <= count <= held:
+        raise ValueError(f"A row of {data.shape[-1]:,} bytes holds {held:,} codes of {bits} bits, not {count:,}.")
+    return _recut(data, 8, bits, held if count is None else count)
 
 
 def tiled_offsets(rows: int, columns: int) -> np.ndarray:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from workbench.formats.catalog import Format
-from workbench.formats.elements import ELEMENTS
+from workbench.formats.elements import ELEMENTS, magnitudes
 from workbench.formats.packing import pack, unpack
 
 SMALLEST_TENSOR_SCALE = 2.0**-120
@@ -94,20 +94,15 @@ def _tensor_scale(matrices: np.ndarray, format: Format) -> np.float32:
     top = 0
     for rows, _ in _pieces(matrices.shape, format):
         with np.errstate(over="ignore"):
-            bits = _magnitudes(matrices[rows].astype(np.float32, copy=False))
+            bits = magnitudes(matrices[rows].astype(np.float32, copy=False))
         largest = bits.max()
         top = max(top, largest if largest < _INFINITY else bits.max(where=bits < _INFINITY, initial=0))
     scale = np.uint32(top).view(np.float32) / np.float32(tensor_range(format))
     return max(scale, np.float32(SMALLEST_TENSOR_SCALE))
 
 
-def _magnitudes(values: np.ndarray) -> np.ndarray:
-    """As integers these sort as the floats do, with infinity and then NaN on top."""
-    return values.view(np.uint32) & 0x7FFFFFFF
-
-
 def _block_maxima(values: np.ndarray, block: tuple[int, int]) -> np.ndarray:
-    bits = _magnitudes(values)
+    bits = magnitudes(values)
     for axis in (1, 0):
         if block[axis] > 1:
             bits = np.maximum.reduceat(bits, np.arange(0, bits.shape[axis], block[axis]), axis)

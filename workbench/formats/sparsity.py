@@ -3,7 +3,12 @@
 `sparse/compress.cu` among the kernels makes the same choices, and gives the same bytes.
 """
 
+from collections.abc import Iterator
+
 import numpy as np
+
+from workbench.formats.elements import magnitudes
+from workbench.formats.packing import groups
 
 CODES = (0b0100, 0b1000, 0b1001, 0b1100, 0b1101, 0b1110)
 """The six ways to pick two of four. The first column is in bits 1-0, and the second, always the later, in bits 3-2."""
@@ -14,11 +19,11 @@ FILLER = CODES[0]
 _PIECE = 1 << 18  # elements worked on at a time, so that every step runs in the cache
 
 
-def groups(rows: np.ndarray, size: int = 4) -> np.ndarray:
-    """The last axis in groups of `size`, the last of them filled up with zeros."""
-    whole = np.zeros((*rows.shape[:-1], -(-rows.shape[-1] // size) * size), rows.dtype)
-    whole[..., : rows.shape[-1]] = rows
-    return whole.reshape(*rows.shape[:-1], whole.shape[-1] // size, size)
+def _pieces(matrix: np.ndarray) -> Iterator[slice]:
+    """A few rows at a time."""
+    rows, k = matrix.shape
+    step = max(_PIECE // max(k, 1), 1)
+    return (slice(first, first + step) for first in range(0, rows if k else 0, step))
 
 
 def two_largest(sizes: np.ndarray) -> np.ndarray:
@@ -32,26 +37,19 @@ def two_largest(sizes: np.ndarray) -> np.ndarray:
     return np.moveaxis(beaten < 2, 0, -1)
 
 
-def magnitudes(floats: np.ndarray) -> np.ndarray:
-    """The bits without the sign. They sort as the magnitudes do, with infinity and then NaN on top."""
-    bits = floats.view(f"u{floats.itemsize}")
-    return bits & (np.iinfo(bits.dtype).max >> 1)
-
-
 def prune(matrix: np.ndarray, pairs: bool = False) -> np.ndarray:
     """A copy that keeps the two largest magnitudes of each four. With `pairs` it keeps two pairs of each four pairs,
     by the sum of their squares."""
-    result, (rows, k) = np.zeros(matrix.shape, matrix.dtype), matrix.shape
-    step = max(_PIECE // max(k, 1), 1)
-    for first in range(0, rows if k else 0, step):
-        piece = matrix[first : first + step]
+    result = np.zeros(matrix.shape, matrix.dtype)
+    for rows in _pieces(matrix):
+        piece = matrix[rows]
         if pairs:
             with np.errstate(over="ignore", invalid="ignore"):
                 sizes = magnitudes(np.square(groups(piece, 2).astype(np.float64)).sum(axis=-1))
         else:
             sizes = magnitudes(piece)
         kept = two_largest(groups(sizes)).reshape(len(piece), -1).repeat(1 + pairs, axis=1)
-        np.copyto(result[first : first + step], piece, where=kept[:, :k])
+        np.copyto(result[rows], piece, where=kept[:, : matrix.shape[1]])
     return result
 
 
@@ -80,9 +78,7 @@ def columns(codes: np.ndarray) -> np.ndarray:
 def gather(matrix: np.ndarray, codes: np.ndarray) -> np.ndarray:
     """The elements that `codes` pick, for rows of four elements a code."""
     stored = np.empty((len(matrix), matrix.shape[1] // 2), matrix.dtype)
-    step = max(_PIECE // max(matrix.shape[1], 1), 1)
-    for first in range(0, len(matrix), step):
-        rows = slice(first, first + step)
+    for rows in _pieces(matrix):
         stored[rows] = np.take_along_axis(matrix[rows], columns(codes[rows]), axis=1)
     return stored
 
@@ -90,8 +86,6 @@ def gather(matrix: np.ndarray, codes: np.ndarray) -> np.ndarray:
 def scatter(stored: np.ndarray, codes: np.ndarray) -> np.ndarray:
     """The reverse of `gather`, with zeros in the other places."""
     matrix = np.zeros((len(stored), 2 * stored.shape[1]), stored.dtype)
-    step = max(_PIECE // max(matrix.shape[1], 1), 1)
-    for first in range(0, len(matrix), step):
-        rows = slice(first, first + step)
+    for rows in _pieces(matrix):
         np.put_along_axis(matrix[rows], columns(codes[rows]), stored[rows], axis=1)
     return matrix
