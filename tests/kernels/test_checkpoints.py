@@ -110,6 +110,14 @@ def test_files_that_are_not_what_they_seem(tmp_path):
         wb.open_checkpoint(tmp_path)
 
 
+def test_a_tensor_of_an_unknown_type_leaves_the_others_readable(tmp_path):
+    save_file({**nvfp4_layer(), "odd": torch.ones(4, dtype=torch.complex64)}, tmp_path / "m.safetensors")
+    weights = wb.open_checkpoint(tmp_path)
+    assert weights["up.weight"].shape == (24, 128)
+    with pytest.raises(ValueError, match=r"odd in .* has the type C64"):
+        weights["odd"]
+
+
 def test_any_types_and_shapes_give_a_weight_or_a_value_error(tmp_path):
     rng, outcomes = random.Random(0), set()
     types = [torch.uint8, torch.uint8, torch.float8_e4m3fn, torch.float32, torch.bfloat16, torch.bool, torch.int64]

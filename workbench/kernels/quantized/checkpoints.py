@@ -8,19 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from workbench.kernels.quantized.tensor import Quantized
-from workbench.runtime import as_dtype
-
-_TYPES = {
-    **{f"{kind[0].upper()}{bits}": f"{kind}{bits}" for kind in ("int", "uint", "float") for bits in (16, 32, 64)},
-    "BOOL": "bool",
-    "I8": "int8",
-    "U8": "uint8",
-    "BF16": "bfloat16",
-    "F8_E4M3": "float8_e4m3fn",
-    "F8_E5M2": "float8_e5m2",
-    "F8_E8M0": "float8_e8m0fnu",
-    "F4": "uint8",
-}
+from workbench.kernels.quantized.tensor_files import TensorFile
 
 # The endings of the names of a weight's data and scales, and of the weight itself.
 _GPT_OSS = (".blocks", ".scales", ""), ("_blocks", "_scales", "")
@@ -39,7 +27,7 @@ def open_checkpoint(path: str | os.PathLike[str]) -> "Checkpoint":
 class Checkpoint(Mapping[str, Quantized | np.ndarray]):
     def __init__(self, path: Path) -> None:
         self.path = path
-        self._files: dict[Path, dict[str, np.ndarray]] = {}
+        self._files: dict[Path, TensorFile] = {}
         self._homes = self._find_homes()
         self._parts: dict[str, tuple[str, ...]] = {}
         """For each name, the stored tensors that make it."""
@@ -68,7 +56,7 @@ class Checkpoint(Mapping[str, Quantized | np.ndarray]):
             raise FileNotFoundError(f"There is no .safetensors file in {path}.")
         homes = {}
         for file in files:
-            for name in self._tensors(file):
+            for name in self._opened(file).entries:
                 if homes.setdefault(name, file) != file:
                     raise ValueError(f"{homes[name].name} and {file.name} both have {name!r}. Open one of them.")
         return homes
@@ -81,16 +69,16 @@ class Checkpoint(Mapping[str, Quantized | np.ndarray]):
                 return stem + whole, tuple(part for part in parts if part in self._homes)
         return stored, (stored,)
 
-    def _tensors(self, file: Path) -> dict[str, np.ndarray]:
+    def _opened(self, file: Path) -> TensorFile:
         if file not in self._files:
-            self._files[file] = _map_file(file)
+            self._files[file] = TensorFile(file)
         return self._files[file]
 
     def _stored(self, name: str) -> np.ndarray:
         file = self._homes[name]
-        if name not in self._tensors(file):
+        if name not in self._opened(file).entries:
             raise ValueError(f"The index puts {name!r} in {file}, which lacks it. Are they from two revisions?")
-        return self._tensors(file)[name]
+        return self._opened(file).tensor(name)
 
     def __getitem__(self, name: str) -> Quantized | np.ndarray:
         if name not in self._parts:
@@ -135,26 +123,3 @@ def _scaled(data: np.ndarray, scale: np.ndarray, whole: np.ndarray | None = None
     if scale.size == 1 and scale.ndim < 2:
         return Quantized("fp8", data, None, scale.astype(np.float32))
     return Quantized("fp8_block", data, scale.astype(np.float32), block=(128, 128))
-
-
-def _map_file(file: Path) -> dict[str, np.ndarray]:
-    """The library checks the file, but cannot give FP8 to NumPy. So the arrays are views of its bytes."""
-    import safetensors
-
-    try:
-        safetensors.safe_open(file, "numpy")
-    except safetensors.SafetensorError as error:
-        advice = "A download that was cut short, or a Git LFS pointer, gives this error."
-        raise ValueError(f"{file} is no whole safetensors file ({error}). {advice}") from None
-    memory = np.asarray(np.memmap(file, mode="r"))
-    start = 8 + int.from_bytes(memory[:8], "little")
-    tensors = {}
-    for name, entry in json.loads(memory[8:start].tobytes()).items():
-        if name == "__metadata__":
-            continue
-        if entry["dtype"] not in _TYPES:
-            raise ValueError(f"{name} in {file} has the type {entry['dtype']}, which the workbench does not read.")
-        (first, end), shape = entry["data_offsets"], entry["shape"]
-        shape = [*shape[:-1], shape[-1] // 2] if entry["dtype"] == "F4" else shape
-        tensors[name] = memory[start + first : start + end].view(as_dtype(_TYPES[entry["dtype"]])).reshape(shape)
-    return tensors
