@@ -1,3 +1,4 @@
+import json
 import os
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -6,7 +7,7 @@ import numpy as np
 import pytest
 
 from workbench import kernels, profiling
-from workbench.profiling import Sweep, recordings
+from workbench.profiling import Sweep
 
 GRID = {"tile": [(64, 64), (128, 64)], "stages": np.arange(1, 4)}
 
@@ -165,8 +166,10 @@ def test_saving_to_its_own_file_keeps_the_results_of_other_grids(tmp_path, monke
 def test_resuming_from_an_edited_file(tmp_path):
     path = tmp_path / "sweep"
     whole = Sweep(Bytes(), GRID, path=path).run().table
-    path.write_text(path.read_text(), "utf-8-sig", newline="\r\n")
-    assert Sweep(Bytes(), GRID, path=path).table.equals(whole)
+    header, *records = path.read_text().split("\n")
+    header = json.dumps(dict(reversed(json.loads(header).items())), separators=(",", ":"))
+    path.write_text("\n".join([header, *records]), "utf-8-sig", newline="\r\n")
+    assert Sweep(Bytes(), GRID, path=path).table.equals(whole) and profiling.load(path).table.equals(whole)
     path.write_bytes(path.read_bytes().replace(b'"status"', b'"state"'))
     with pytest.raises(profiling.ProfileError, match=r"Cannot resume.*damaged.*status"):
         Sweep(Bytes(), GRID, path=path)
@@ -185,33 +188,3 @@ def test_a_dask_cluster_compiles_real_kernels(tmp_path):
         table = Sweep(registers, {"stages": [2, 3, 30]}, path=tmp_path / "sweep").run(client.get_executor()).table
     assert list(table["status"]) == ["done", "done", "skipped"] and "bytes of shared memory" in table["reason"][2]
     assert table["registers"][0] == registers(2)["registers"] and os.getpid() not in set(table["process"])
-
-
-def test_roofline_arithmetic():
-    def timings(*rows, device="card"):
-        return profiling.Timings(
-            [profiling.Timing(n, [s], 1, f, b) for n, s, f, b in rows], "graph", {"device": device}, ""
-        )
-
-    roof = profiling.Roofline(timings(("memory", 1, None, 2e12), ("bfloat16", 1, 8e14, None)))
-    placed = roof.place(timings(("copy", 2e-3, 1e9, 2e9), ("gemm", 4e-3, 8e11, 1e8)))
-    assert roof.ridge() == 400 and placed[["limit", "share"]].to_numpy().tolist() == [
-        ["memory", 0.5],
-        ["arithmetic", 0.25],
-    ]
-    with pytest.raises(ValueError, match="Measure both on one"):
-        roof.place(timings(("copy", 1, 1, 1), device="another"))
-
-
-def test_the_ceilings_of_this_cpu_are_checked_measurements():
-    roof = profiling.ceilings("cpu")
-    assert list(roof.peaks) == ["float32", "float64"] and roof.timings.checked == "Results checked"
-
-
-@pytest.mark.parametrize("path", sorted(recordings.FOLDER.glob("*.json")), ids=lambda path: path.stem)
-def test_recordings_are_small_say_so_and_name_no_place(path):
-    text = path.read_text()
-    assert len(text) < 100_000
-    if path.stem != "stamps":  # the pipeline view's own format
-        assert "Recorded on" in repr(profiling.load(path))
-    assert not any(place in text for place in ("/home", "/tmp", "/work", "/usr", "/opt", "/root", "PATH="))

@@ -1,5 +1,7 @@
 """What profiling raises. Each message gives the cause and the cure."""
 
+CUT_LINE = "It is cut short in the middle of a line: copy or record it again."
+
 
 class ProfileError(RuntimeError):
     """A measurement could not be made, or a report could not be read."""

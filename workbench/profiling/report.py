@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import html
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
@@ -20,6 +20,12 @@ def short(name: str, width: int = NAME_WIDTH) -> str:
     """`name` in one printable line of at most `width` characters."""
     name = "".join(c if c.isprintable() else " " for c in name[: width + 6].removeprefix("void "))
     return name if len(name) <= width else name[: width - 1] + "…"
+
+
+def recorded_with(tool: str, cards: Iterable[str]) -> str:
+    """The `where` of a report that was read from a tool's file."""
+    named = ", ".join(dict.fromkeys(cards))
+    return f"Recorded{f' on {named}' if named else ''} with {tool}."
 
 
 class Report:

@@ -20,7 +20,7 @@ from workbench.runtime import arm
 from workbench.tables import Counters, captioned_html
 
 TIMED_SIZE = 1024  # Large enough that Python's part of a call does not show.
-EVENTS = ("task-clock", "cycles", "instructions", "r835e", "r8376")  # The last: SME_INST_SPEC and SME_FP_MOPA_SPEC.
+EVENTS = ("task-clock", "cycles", "instructions", "r835e", "r8376")  # The last two: SME_INST_SPEC and SME_FP_MOPA_SPEC.
 
 
 @dataclass(eq=False, repr=False)

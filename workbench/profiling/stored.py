@@ -37,7 +37,7 @@ def body(data: dict[str, Any]) -> dict[str, Any]:
     """`data` without its header, if this release can read it."""
     if data.get("version") not in range(1, VERSION + 1):
         raise ProfileError(
-            f"It is version {data.get('version')} of its format, and this release reads up to {VERSION}. "
+            f"It is version {data.get('version')!r} of its format, and this release reads up to {VERSION}. "
             "Upgrade the workbench."
         )
     return {key: value for key, value in data.items() if key not in ("format", "version")}

@@ -15,7 +15,7 @@ def seconds(value: float) -> str:
 
 
 def time_unit(value: float) -> tuple[float, str]:
-    """The unit in which `value` seconds is between 1 and 1,000, and that unit's length in seconds."""
+    """The length in seconds, and the name, of the unit in which `value` seconds is between 1 and 1,000."""
     return next(((s, unit) for s, unit in ((1, "s"), (1e-3, "ms"), (1e-6, "µs")) if value >= s), (1e-9, "ns"))
 
 

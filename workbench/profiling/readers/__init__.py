@@ -16,7 +16,7 @@ from workbench.profiling.bench.results import Result
 from workbench.profiling.cpu_reports import EventCounts, Samples
 from workbench.profiling.errors import ProfileError
 from workbench.profiling.kernel_report import KernelReport
-from workbench.profiling.readers import chrome, ncu_csv, ncu_rep, nsys, perf
+from workbench.profiling.readers import chrome, ncu_csv, ncu_rep, nsys, perf_samples, perf_stat
 from workbench.profiling.rooflines import Roofline
 from workbench.profiling.sweeps import Sweep
 from workbench.profiling.timings import Timings
@@ -28,7 +28,7 @@ _BINARY = {
     b"SQLite format 3": nsys.read_sqlite,
     b"NVIDIA Tegra Profiler Report": nsys.read_rep,
     b"NVR\0": ncu_rep.read,
-    b"PERFILE2": perf.read_data,
+    b"PERFILE2": perf_samples.read_data,
 }
 _OURS: dict[str, Any] = {f"workbench {kind.FORMAT}": kind for kind in (Trace, KernelReport, EventCounts, Samples)}
 _OURS |= {"workbench timings": Timings, "workbench roofline": Roofline, "workbench bench": Result}
@@ -71,11 +71,11 @@ def _text(file: Path, compressed: bool) -> str:
 def _from_text(text: str) -> Any:
     if not text or text.isspace():
         raise ProfileError("It is empty: the profiler wrote nothing, or the copy failed.")
-    if re.match(r'\s*\{"format": "workbench sweep"', text):
+    if re.match(r'\s*\{.{0,500}?"format": ?"workbench sweep"', text):
         return Sweep.from_text(text)
     if re.match(r'\s*(\[\s*[{\]]|\{\s*("(?!counter-value|interval|cpu"|thread"|core"|socket")|\}))', text):
         return _from_json(text)
-    for reader in (ncu_csv.read, perf.read_text):
+    for reader in (ncu_csv.read, perf_stat.read, perf_samples.read):
         if (report := reader(text)) is not None:
             return report
     raise ProfileError(

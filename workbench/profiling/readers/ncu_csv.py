@@ -11,6 +11,7 @@ import pandas as pd
 
 from workbench.profiling.errors import ProfileError
 from workbench.profiling.kernel_report import FIGURES, KernelReport
+from workbench.profiling.report import recorded_with
 
 _HEADER = re.compile(r'^[ \t]*"?ID"?[ ]*([,;\t])[ ]*"?Process ID.*Kernel Name', re.MULTILINE | re.IGNORECASE)
 _DETAILS = ("id", "kernel name", "cc", "metric name", "metric unit", "metric value")
@@ -67,15 +68,9 @@ def read(text: str) -> KernelReport | None:
     # The details page uses some labels twice, for a share and for a rate.
     repeated = frame.duplicated(["run", "metric"]) & ~frame.duplicated(["run", "metric", "unit"])
     frame.loc[repeated, "metric"] += " (" + frame.loc[repeated, "unit"] + ")"
-    cards = frame.loc[frame["metric"] == "device__attribute_display_name", "note"]
-    card = (
-        f" on {cards.iloc[0]}"
-        if len(cards)
-        else f" on compute capability {table['cc'].iloc[0]}"
-        if "cc" in table
-        else ""
-    )
-    return KernelReport(frame.drop_duplicates(["run", "metric"]), f"Recorded{card} with Nsight Compute.")
+    cards = [*frame.loc[frame["metric"] == "device__attribute_display_name", "note"]]
+    cards += [f"compute capability {table['cc'].iloc[0]}"] if "cc" in table else []
+    return KernelReport(frame.drop_duplicates(["run", "metric"]), recorded_with("Nsight Compute", cards[:1]))
 
 
 def _table(text: str, delimiter: str) -> pd.DataFrame:

@@ -17,6 +17,7 @@ from workbench.profiling.errors import ProfileError
 from workbench.profiling.kernel_report import KernelReport
 from workbench.profiling.ranges import CAPTURE
 from workbench.profiling.readers import ncu_dump
+from workbench.profiling.report import recorded_with
 
 _PAYLOAD_SIZE = 5  # its field in BlockHeader, of ProfilerReport.proto
 
@@ -46,8 +47,7 @@ def read(path: Path) -> KernelReport:
             )
     if not rows:
         raise ProfileError("Its kernels have no metrics: it is damaged, or none was collected. Record it again.")
-    cards = dict.fromkeys(launch["card"] for launch in launches)
-    return KernelReport(pd.DataFrame(rows), f"Recorded on {', '.join(cards)} with Nsight Compute.")
+    return KernelReport(pd.DataFrame(rows), recorded_with("Nsight Compute", (launch["card"] for launch in launches)))
 
 
 def _is_whole(path: Path) -> bool:

@@ -13,6 +13,7 @@ import pandas as pd
 
 from workbench.profiling.errors import ProfileError
 from workbench.profiling.ranges import CAPTURE
+from workbench.profiling.report import recorded_with
 from workbench.profiling.tools import programs
 from workbench.profiling.trace import Trace
 
@@ -110,10 +111,9 @@ class _Export:
         return [rows.assign(detail=[f"{size or 0:,} bytes" for size in rows["bytes"]]) for rows in parts]
 
     def where(self) -> str:
-        cards = ", ".join(dict.fromkeys(self.select("TARGET_INFO_GPU", "name")["name"].dropna()))
         facts = dict(self.select("META_DATA_EXPORT", "name", "value").to_numpy())
         tool = f"Nsight Systems {facts.get('EXPORT_PRODUCT_DATE', '')}".strip()
-        return f"Recorded{f' on {cards}' if cards else ''} with {tool}."
+        return recorded_with(tool, self.select("TARGET_INFO_GPU", "name")["name"].dropna())
 
     def trace(self) -> Trace:
         parts = [self.annotations(), self.calls(), self.kernels(), self.graphs(), *self.copies()]

@@ -10,7 +10,7 @@ from typing import Any
 from workbench.profiling import machine, stored
 from workbench.profiling.cpu_reports import EventCounts, Samples
 from workbench.profiling.errors import ProfileError
-from workbench.profiling.readers.perf import read_data, read_stat
+from workbench.profiling.readers import perf_samples, perf_stat
 from workbench.profiling.tools import jobs, programs, runs
 
 COUNTED = ("task-clock", "page-faults", "context-switches", "cycles", "instructions", "L1-dcache-load-misses")
@@ -45,12 +45,12 @@ def perf(
             arguments += ["--delay=-1", "--control=fifo:{},{}".format(*pipes)]
         done = programs.run("perf", [*arguments, "--", *jobs.command(target, args, warmup, folder, pipes)], echo=True)
 
-        counts = read_stat(report.read_text()) if report.exists() and not record else None
+        counts = perf_stat.read(report.read_text()) if report.exists() and not record else None
         if not (report.exists() and report.stat().st_size if record else counts):
             raise ProfileError(f"{_cause(done.output)} perf said:\n{done.output}")
         kept = runs.keep([report], stem)
         runs.check_program(done, kept)
-        result = runs.measured(counts or read_data(report), kept)
+        result = runs.measured(counts or perf_samples.read_data(report), kept)
     if result.rows["value"].isna().all():
         raise ProfileError(f"{_cause('not supported')} Nothing was counted of: {names}.")
     result.where = result.where.replace(" with", f" on {machine.describe(None)['device']} with", 1)

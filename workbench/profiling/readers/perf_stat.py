@@ -1,4 +1,4 @@
-"""Reads perf's output: `stat` in its three styles, `script`, folded stacks, and perf.data through `perf script`."""
+"""Reads the output of `perf stat`, in its three styles: plain, `-x` and `-j`."""
 
 from __future__ import annotations
 
@@ -6,22 +6,18 @@ import csv
 import json
 import math
 import re
-from collections import Counter
 from collections.abc import Iterator
-from pathlib import Path, PurePosixPath
 
 import pandas as pd
 
-from workbench.profiling.cpu_reports import EventCounts, Samples
-from workbench.profiling.errors import ProfileError
-from workbench.profiling.tools import programs
+from workbench.profiling.cpu_reports import EventCounts
+from workbench.profiling.errors import CUT_LINE, ProfileError
 
 _UNCOUNTED = {
     "<not supported>": "not supported: this processor, or virtual machine, offers no such counter",
     "<not counted>": "not counted: it never got a counter; ask for fewer events, or run for longer",
 }
 _LOCALE = "Its numbers are written with a decimal comma. Run perf again with LC_ALL=C."
-_CUT = "It is cut short in the middle of a line: copy or record it again."
 Fields = dict[str, str | None]
 
 # What may stand before a count: the time of an interval (-I), and a CPU, core or socket with its size (-A, --per-core).
@@ -41,33 +37,6 @@ _ALIGNED = re.compile(
 )  # fmt: skip
 _ELAPSED = re.compile(r" *([\d.,]+)(?: \+- [\d.,]+)? seconds (time elapsed|user|sys)")
 
-# A command's name, and a C++ symbol, may contain spaces.
-_SAMPLE = re.compile(
-    r"(?P<command>\S.{0,63}?) +-?\d+(?:/-?\d+)? +(?:\[\d+\] +)?(?:\d+\.\d+: +)?"
-    r"(?:(?P<period>\d+) +)?(?P<event>\S+):(?P<rest> .*)?$"
-)
-_FRAME = re.compile(r"\s+[0-9a-f]+ (?! *-?\d+[ /])(?P<symbol>.*) \((?P<object>(?:[^()]|\([^()]*\))*)\)$")
-_FOLDED = re.compile(r"(\S.*) (\d+)$")
-
-
-def read_data(path: Path) -> Samples:
-    done = programs.run("perf", ["script", "--no-inline", "--force", "-i", str(path.resolve())], keep_stdout=True)
-    if done.status:
-        raise ProfileError(f"perf cannot read it; it may be cut short. perf said:\n{done.output}")
-    report = _script(done.stdout.split("\n"))
-    if report is None:
-        raise ProfileError(
-            "It holds no samples: the program ended before the first was due, or perf was killed while writing. "
-            "Profile more work, or raise the frequency."
-        )
-    return report
-
-
-def read_text(text: str) -> EventCounts | Samples | None:
-    """None if `text` is not perf's."""
-    lines = [line.rstrip() for line in text.split("\n")]
-    return read_stat(text) or _script(lines) or _folded(lines)
-
 
 def _json_counts(lines: list[str]) -> Iterator[Fields]:
     names = {
@@ -82,7 +51,7 @@ def _json_counts(lines: list[str]) -> Iterator[Fields]:
             try:
                 fields = json.loads(line)
             except json.JSONDecodeError:
-                raise ProfileError(_LOCALE if re.search(r"\d,\d", line) else _CUT) from None
+                raise ProfileError(_LOCALE if re.search(r"\d,\d", line) else CUT_LINE) from None
             if "counter-value" in fields:
                 yield {ours: str(fields.get(theirs, "")) for ours, theirs in names.items()}
 
@@ -124,7 +93,8 @@ def _counts(text: str) -> Iterator[Fields]:
     return _aligned_counts(lines) if aligned else _separated_counts(lines)
 
 
-def read_stat(text: str) -> EventCounts | None:
+def read(text: str) -> EventCounts | None:
+    """None if `text` has no counts."""
     subject = re.search(r"Performance counter stats for '(.*)'", text)
     counts, rows = list(_counts(text)), []
     if not counts:
@@ -132,7 +102,7 @@ def read_stat(text: str) -> EventCounts | None:
     if subject and not any(fields["event"] == "elapsed" for fields in counts):
         raise ProfileError("It is cut short before its last line, the time elapsed: copy or record it again.")
     if not subject and text.rpartition("\n")[2].strip() and len(list(_counts(text.rpartition("\n")[0]))) == len(counts):
-        raise ProfileError(_CUT)
+        raise ProfileError(CUT_LINE)
     # Times always have decimals, so they show the locale.
     comma = any(re.fullmatch(r"[\d.]+,(\d\d|\d{4,})", str(fields["count"])) for fields in counts)
     events = {str(fields["event"]) for fields in counts}
@@ -152,52 +122,3 @@ def read_stat(text: str) -> EventCounts | None:
         rows.append({"metric": event, "value": value, "unit": fields["unit"] or "", "note": "; ".join(notes)})
     table = pd.DataFrame(rows).assign(subject=subject[1] if subject else "command")
     return EventCounts(table.assign(run=table.groupby("metric").cumcount()), "Recorded with perf stat.")
-
-
-def _function(frame: re.Match[str]) -> str:
-    if frame["symbol"] == "[unknown]" and frame["object"] != "[unknown]":
-        return f"[{PurePosixPath(frame['object']).name.strip('[]')}]"
-    return re.sub(r"\+0x[0-9a-f]+$", "", frame["symbol"])
-
-
-def _script(lines: list[str]) -> Samples | None:
-    samples: list[tuple[str, str, int, list[str]]] = []
-    functions: dict[str, str | None] = {}
-
-    def function(line: str) -> str | None:
-        if line not in functions:
-            frame = _FRAME.match(line)
-            functions[line] = _function(frame) if frame else None
-        return functions[line]
-
-    for line in lines:
-        if line.startswith("#"):
-            continue
-        if samples and line[:1].isspace() and (name := function(line)):
-            samples[-1][3].append(name)
-        elif head := _SAMPLE.match(line.lstrip()):
-            leaf = function(head["rest"] or "")  # without call graphs, the one frame is on the same line
-            samples.append((head["command"], head["event"], int(head["period"] or 1), [leaf] if leaf else []))
-        elif samples and line and line is lines[-1]:
-            raise ProfileError(_CUT)
-    if not any(frames for *_, frames in samples):
-        return None
-    seen: Counter[tuple[str, tuple[str, ...]]] = Counter()
-    weight = seen.copy()
-    for command, event, period, frames in samples:
-        key = re.sub(r":[ukpPhHG]+$", "", event), (command, *reversed(frames))
-        seen[key] += 1
-        weight[key] += period
-    return _samples([(*key, weight[key], count) for key, count in seen.items()])
-
-
-def _folded(lines: list[str]) -> Samples | None:
-    matches = [_FOLDED.match(line) for line in lines if line]
-    if not all(matches) or not any(";" in line for line in lines):
-        return None
-    return _samples([("samples", tuple(m[1].split(";")), int(m[2]), int(m[2])) for m in matches if m])
-
-
-def _samples(rows: list[tuple[str, tuple[str, ...], int, int]]) -> Samples:
-    table = pd.DataFrame(rows, columns=["metric", "stack", "value", "samples"])
-    return Samples(table.assign(subject=[stack[-1] for stack in table["stack"]]), "Recorded with perf record.")

@@ -1,0 +1,89 @@
+"""Reads perf's samples of the call stack: the output of `perf script`, perf.data through that, and folded stacks."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from pathlib import Path, PurePosixPath
+
+import pandas as pd
+
+from workbench.profiling.cpu_reports import Samples
+from workbench.profiling.errors import CUT_LINE, ProfileError
+from workbench.profiling.tools import programs
+
+# A command's name, and a C++ symbol, may contain spaces.
+_SAMPLE = re.compile(
+    r"(?P<command>\S.{0,63}?) +-?\d+(?:/-?\d+)? +(?:\[\d+\] +)?(?:\d+\.\d+: +)?"
+    r"(?:(?P<period>\d+) +)?(?P<event>\S+):(?P<rest> .*)?$"
+)
+_FRAME = re.compile(r"\s+[0-9a-f]+ (?! *-?\d+[ /])(?P<symbol>.*) \((?P<object>(?:[^()]|\([^()]*\))*)\)$")
+_FOLDED = re.compile(r"(\S.*) (\d+)$")
+
+
+def read_data(path: Path) -> Samples:
+    done = programs.run("perf", ["script", "--no-inline", "--force", "-i", str(path.resolve())], keep_stdout=True)
+    if done.status:
+        raise ProfileError(f"perf cannot read it; it may be cut short. perf said:\n{done.output}")
+    report = _script(done.stdout.split("\n"))
+    if report is None:
+        raise ProfileError(
+            "It holds no samples: the program ended before the first was due, or perf was killed while writing. "
+            "Profile more work, or raise the frequency."
+        )
+    return report
+
+
+def read(text: str) -> Samples | None:
+    """None if `text` has no samples."""
+    lines = [line.rstrip() for line in text.split("\n")]
+    return _script(lines) or _folded(lines)
+
+
+def _function(frame: re.Match[str]) -> str:
+    if frame["symbol"] == "[unknown]" and frame["object"] != "[unknown]":
+        return f"[{PurePosixPath(frame['object']).name.strip('[]')}]"
+    return re.sub(r"\+0x[0-9a-f]+$", "", frame["symbol"])
+
+
+def _script(lines: list[str]) -> Samples | None:
+    samples: list[tuple[str, str, int, list[str]]] = []
+    functions: dict[str, str | None] = {}
+
+    def function(line: str) -> str | None:
+        if line not in functions:
+            frame = _FRAME.match(line)
+            functions[line] = _function(frame) if frame else None
+        return functions[line]
+
+    for line in lines:
+        if line.startswith("#"):
+            continue
+        if samples and line[:1].isspace() and (name := function(line)):
+            samples[-1][3].append(name)
+        elif head := _SAMPLE.match(line.lstrip()):
+            leaf = function(head["rest"] or "")  # without call graphs, the one frame is on the same line
+            samples.append((head["command"], head["event"], int(head["period"] or 1), [leaf] if leaf else []))
+        elif samples and line and line is lines[-1]:
+            raise ProfileError(CUT_LINE)
+    if not any(frames for *_, frames in samples):
+        return None
+    seen: Counter[tuple[str, tuple[str, ...]]] = Counter()
+    weight = seen.copy()
+    for command, event, period, frames in samples:
+        key = re.sub(r":[ukpPhHG]+$", "", event), (command, *reversed(frames))
+        seen[key] += 1
+        weight[key] += period
+    return _samples([(*key, weight[key], count) for key, count in seen.items()])
+
+
+def _folded(lines: list[str]) -> Samples | None:
+    matches = [_FOLDED.match(line) for line in lines if line]
+    if not all(matches) or not any(";" in line for line in lines):
+        return None
+    return _samples([("samples", tuple(m[1].split(";")), int(m[2]), int(m[2])) for m in matches if m])
+
+
+def _samples(rows: list[tuple[str, tuple[str, ...], int, int]]) -> Samples:
+    table = pd.DataFrame(rows, columns=["metric", "stack", "value", "samples"])
+    return Samples(table.assign(subject=[stack[-1] for stack in table["stack"]]), "Recorded with perf record.")
