@@ -33,7 +33,7 @@ class Checkpoint(Mapping[str, Quantized | np.ndarray]):
         """For each name, the stored tensors that make it."""
         for stored in self._homes:
             name, parts = self._grouped(stored)
-            if path.is_dir() or path.suffix == ".json" or self._homes[stored] == path:
+            if path.is_dir() or path.suffix.lower() == ".json" or self._homes[stored] == path:
                 self._parts[name] = parts
         for parts in list(self._parts.values()):
             for scale in parts[1:]:
@@ -43,7 +43,7 @@ class Checkpoint(Mapping[str, Quantized | np.ndarray]):
         """The file of each stored tensor. A weight's scales may be in another shard, which the index names."""
         path = self.path
         folder = path if path.is_dir() else path.parent
-        for index in [path] if path.suffix == ".json" else sorted(folder.glob("*.safetensors.index.json")):
+        for index in [path] if path.suffix.lower() == ".json" else sorted(folder.glob("*.safetensors.index.json")):
             try:
                 names = json.loads(index.read_bytes())["weight_map"].items()
                 homes = {name: folder / Path(file).name for name, file in names}
