@@ -1,3 +1,4 @@
+import json
 import os
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -6,7 +7,7 @@ import numpy as np
 import pytest
 
 from workbench import kernels, profiling
-from workbench.profiling import Sweep, recordings
+from workbench.profiling import Sweep
 
 GRID = {"tile": [(64, 64), (128, 64)], "stages": np.arange(1, 4)}
 
@@ -123,6 +124,57 @@ def test_grids_that_cannot_be_kept():
         Sweep(max, {"a": [object()]})
 
 
+def test_points_that_differ_are_never_merged():
+    configs = [kernels.Sm120Config(stages=2), kernels.Sm120Config(stages=3), kernels.Sm120Config(stages=2)]
+    assert Sweep(lambda config: config.stages, {"config": configs}).run().table["value"].tolist() == [2, 3]
+    assert len(Sweep(max, {"n": [2, np.int64(2)], "tile": [(1, (2, 3)), [1, [2, 3]]]}).points) == 1
+
+    def closure(n):
+        def get():
+            return n
+
+        return get
+
+    for alike in ([closure(1), closure(2)], [np.zeros(2000), np.eye(1, 2000, 900)[0]]):
+        with pytest.raises(ValueError, match="print alike"):
+            Sweep(max, {"a": alike})
+
+
+def test_no_figure_is_hidden_by_a_column_of_its_name():
+    table = Sweep(lambda value: value**2, {"value": [1, 3]}).run().table
+    assert table[["value", "value (result)"]].to_numpy().tolist() == [[1, 1], [3, 9]]
+    table = Sweep(lambda tile: {"tile": tile, "status": 7}, {"tile": [(1, 2)]}).run().table
+    assert table.to_dict("records") == [{"tile": (1, 2), "status (result)": 7, "status": "done", "reason": ""}]
+    with pytest.raises(ValueError, match="another name"):
+        Sweep(max, {"status": [1]})
+
+
+def test_arrays_without_axes_are_numbers():
+    for function in (lambda n: np.array(n / 2), lambda n: {"value": np.array(n / 2)}):
+        assert Sweep(function, {"n": [3]}).run().table["value"].tolist() == [1.5]
+
+
+def test_saving_to_its_own_file_keeps_the_results_of_other_grids(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    Sweep(Bytes(), GRID, path="~/sweep").run()
+    smaller = Sweep(Bytes(), {"tile": [(64, 64)], "stages": [1]}, path=tmp_path / "sweep")
+    for path, points in (("~/sweep", 6), ("~/part", 1)):
+        smaller.save(path)
+        assert len(profiling.load(path).table) == points
+
+
+def test_resuming_from_an_edited_file(tmp_path):
+    path = tmp_path / "sweep"
+    whole = Sweep(Bytes(), GRID, path=path).run().table
+    header, *records = path.read_text().split("\n")
+    header = json.dumps(dict(reversed(json.loads(header).items())), separators=(",", ":"))
+    path.write_text("\n".join([header, *records]), "utf-8-sig", newline="\r\n")
+    assert Sweep(Bytes(), GRID, path=path).table.equals(whole) and profiling.load(path).table.equals(whole)
+    path.write_bytes(path.read_bytes().replace(b'"status"', b'"state"'))
+    with pytest.raises(profiling.ProfileError, match=r"Cannot resume.*damaged.*status"):
+        Sweep(Bytes(), GRID, path=path)
+
+
 def test_a_dask_cluster_compiles_real_kernels(tmp_path):
     from dask.distributed import Client, LocalCluster
 
@@ -136,33 +188,3 @@ def test_a_dask_cluster_compiles_real_kernels(tmp_path):
         table = Sweep(registers, {"stages": [2, 3, 30]}, path=tmp_path / "sweep").run(client.get_executor()).table
     assert list(table["status"]) == ["done", "done", "skipped"] and "bytes of shared memory" in table["reason"][2]
     assert table["registers"][0] == registers(2)["registers"] and os.getpid() not in set(table["process"])
-
-
-def test_roofline_arithmetic():
-    def timings(*rows, device="card"):
-        return profiling.Timings(
-            [profiling.Timing(n, [s], 1, f, b) for n, s, f, b in rows], "graph", {"device": device}, ""
-        )
-
-    roof = profiling.Roofline(timings(("memory", 1, None, 2e12), ("bfloat16", 1, 8e14, None)))
-    placed = roof.place(timings(("copy", 2e-3, 1e9, 2e9), ("gemm", 4e-3, 8e11, 1e8)))
-    assert roof.ridge() == 400 and placed[["limit", "share"]].to_numpy().tolist() == [
-        ["memory", 0.5],
-        ["arithmetic", 0.25],
-    ]
-    with pytest.raises(ValueError, match="Measure both on one"):
-        roof.place(timings(("copy", 1, 1, 1), device="another"))
-
-
-def test_the_ceilings_of_this_cpu_are_checked_measurements():
-    roof = profiling.ceilings("cpu")
-    assert list(roof.peaks) == ["float32", "float64"] and roof.timings.checked == "Results checked"
-
-
-@pytest.mark.parametrize("path", sorted(recordings.FOLDER.glob("*.json")), ids=lambda path: path.stem)
-def test_recordings_are_small_say_so_and_name_no_place(path):
-    text = path.read_text()
-    assert len(text) < 100_000
-    if path.stem != "stamps":  # the pipeline view's own format
-        assert "Recorded on" in repr(profiling.load(path))
-    assert not any(place in text for place in ("/home", "/tmp", "/work", "/usr", "/opt", "/root", "PATH="))

@@ -16,7 +16,7 @@ from workbench.profiling.bench.results import Result
 from workbench.profiling.cpu_reports import EventCounts, Samples
 from workbench.profiling.errors import ProfileError
 from workbench.profiling.kernel_report import KernelReport
-from workbench.profiling.readers import chrome, ncu_csv, ncu_rep, nsys, perf
+from workbench.profiling.readers import chrome, ncu_csv, ncu_rep, nsys, perf_samples, perf_stat
 from workbench.profiling.rooflines import Roofline
 from workbench.profiling.sweeps import Sweep
 from workbench.profiling.timings import Timings
@@ -28,7 +28,7 @@ _BINARY = {
     b"SQLite format 3": nsys.read_sqlite,
     b"NVIDIA Tegra Profiler Report": nsys.read_rep,
     b"NVR\0": ncu_rep.read,
-    b"PERFILE2": perf.read_data,
+    b"PERFILE2": perf_samples.read_data,
 }
 _OURS: dict[str, Any] = {f"workbench {kind.FORMAT}": kind for kind in (Trace, KernelReport, EventCounts, Samples)}
 _OURS |= {"workbench timings": Timings, "workbench roofline": Roofline, "workbench bench": Result}
@@ -46,22 +46,22 @@ def load(path: stored.PathLike) -> Any:
         with file.open("rb") as stream:
             head = stream.read(64)
         reader = next((reader for magic, reader in _BINARY.items() if head.startswith(magic)), None)
-        return reader(file) if reader else _from_text(_text(file, compressed=head.startswith(b"\x1f\x8b")))
+        with stored.refusing_damage():
+            return reader(file) if reader else _from_text(_text(file, compressed=head.startswith(b"\x1f\x8b")))
     except ProfileError as error:
-        raise ProfileError(f"Cannot read {path}. {error}") from None
+        raise ProfileError(f"Cannot read {path}. {error}") from error.__cause__
     except (EOFError, zlib.error, gzip.BadGzipFile):
         raise ProfileError(f"Cannot read {path}. It is cut short or damaged: copy or record it again.") from None
     except OSError as error:
         raise ProfileError(f"Cannot read {path}. {error.strerror}.") from None
-    except (KeyError, IndexError, TypeError, ValueError, AttributeError, OverflowError, RecursionError) as error:
-        raise ProfileError(f"Cannot read {path}. It is damaged ({error!r:.200}): record it again.") from error
 
 
 def _text(file: Path, compressed: bool) -> str:
     data = io.BytesIO()
     with gzip.open(file) if compressed else file.open("rb") as stream:
         while chunk := stream.read(1 << 24):
-            if max(data.write(chunk) and data.tell(), file.stat().st_size) > MAX_TEXT_BYTES:
+            data.write(chunk)
+            if max(data.tell(), file.stat().st_size) > MAX_TEXT_BYTES:
                 raise ProfileError(f"It holds more than {MAX_TEXT_BYTES:,} bytes of text. Record a shorter stretch.")
     raw = data.getvalue()
     encoding = "utf-16" if raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
@@ -71,11 +71,11 @@ def _text(file: Path, compressed: bool) -> str:
 def _from_text(text: str) -> Any:
     if not text or text.isspace():
         raise ProfileError("It is empty: the profiler wrote nothing, or the copy failed.")
-    if re.match(r'\s*\{"format": "workbench sweep"', text):
+    if re.match(r'\s*\{.{0,500}?"format": ?"workbench sweep"', text):
         return Sweep.from_text(text)
     if re.match(r'\s*(\[\s*[{\]]|\{\s*("(?!counter-value|interval|cpu"|thread"|core"|socket")|\}))', text):
         return _from_json(text)
-    for reader in (ncu_csv.read, perf.read_text):
+    for reader in (ncu_csv.read, perf_stat.read, perf_samples.read):
         if (report := reader(text)) is not None:
             return report
     raise ProfileError(
