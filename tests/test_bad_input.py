@@ -21,7 +21,7 @@ from tests.profiling import test_counters as counters
 from tests.profiling.test_traces import export
 from tests.sim.test_ptx import HEADER, module
 from workbench import cli, layout, profiling, sim
-from workbench.profiling.races import RECORDED
+from workbench.profiling import recordings
 from workbench.runtime import sources
 from workbench.viz import display
 
@@ -113,7 +113,7 @@ extern "C" __global__ __launch_bounds__(32) void k(int* x) {
 def profiles(folder):
     database = export(folder / "a.sqlite", [(1, 1, 0, 100, "outer")], [(1, 1, 10, 20, 5)], [(1, 210, 220, 5)])
     profiling.load(database).to_perfetto(folder / "a.json")
-    saved = [RECORDED / f"{name}.json" for name in ("gemm", "trace", "roofline", "perf_samples")]
+    saved = [recordings.FOLDER / f"{name}.json" for name in ("gemm", "trace", "roofline", "perf_samples")]
     texts = [counters.SEPARATED, counters.ALIGNED, counters.JSON, counters.INTERVALS, counters.SCRIPT, "main;a;b 3\n"]
     stack = '"thread Domain:Push/Pop_Range:PL_Type:PL_Value:CLR_Type:Color:Msg_Type:Msg"'
     ranged = counters.details().replace('"Section Name"', stack)

@@ -244,7 +244,7 @@ def test_bad_arguments(arguments, error, words):
         ({"keys": 256}, "256 registers a thread for O, S, P"),
         ({"queries": 192, "keys": 96}, "there is room for"),
         ({"stages": 7}, "bytes of shared memory"),
-        ({"keys": 100}, "from 16 to 256 in steps of 16, not 100"),
+        ({"keys": 100}, "multiple of 16 from 16 to 256, not 100"),
         ({"dim": 96}, "64 or 128"),
         ({"headroom": 16}, "from 0 to 15"),
         ({"max_blocks": 0}, "positive integer"),

@@ -1,3 +1,4 @@
+import contextlib
 import dataclasses
 import itertools
 import random
@@ -44,6 +45,18 @@ def test_lists_and_numpy_integers_give_the_same_configuration():
     config = GemmConfig(tile=[np.int64(128), 128, 64], stages=np.int32(3), swizzle=np.int64(128), persistent=np.False_)
     assert {config} == {GemmConfig()}
     assert config.constants() == GemmConfig().constants()
+
+
+@pytest.mark.parametrize("name", ["Gemm", "Gemv", "Fp8", "Fp4", "Sparse", "Sm120", "Attention"])
+def test_configurations_that_differ_print_differently(name):
+    """A sweep keeps its results under these words."""
+    default = getattr(kernels, f"{name}Config")()
+    configs = {default}
+    for field in dataclasses.fields(default):
+        for value in True, False, 2, 4, 64, (2, 1), "a", "b", np.arange(2):
+            with contextlib.suppress(ConfigError):
+                configs.add(default.but(**{field.name: value}))
+    assert len({str(config) for config in configs}) == len(configs) > 3
 
 
 def test_a_2x2_cluster_sends_half_of_what_it_expects():

@@ -8,11 +8,12 @@ from workbench.kernels.attend.config import AttentionConfig
 from workbench.kernels.attend.forward import attention, plan_attention
 from workbench.kernels.attend.mla import mla_decode, plan_mla_decode
 from workbench.kernels.build import INCLUDE
+from workbench.kernels.configs import ConfigError
 from workbench.kernels.copies.transposition import plan_transpose, transpose
 from workbench.kernels.gemv.plan import GemvConfig
 from workbench.kernels.linears.call import linear, plan_linear
 from workbench.kernels.matmul.call import gemm, plan_gemm
-from workbench.kernels.matmul.config import ConfigError, GemmConfig
+from workbench.kernels.matmul.config import GemmConfig
 from workbench.kernels.matmul.ladder import LADDER
 from workbench.kernels.matmul.stamps import stamp_gemm
 from workbench.kernels.quantized.call import quantize

@@ -19,7 +19,6 @@ from workbench.profiling.timing import measure
 from workbench.profiling.timings import Timings
 
 SIZE = 4096
-RECORDED = recordings.FOLDER
 RACES: dict[str, dict[str, GemmConfig]] = {
     "tiles": {
         "mma.sync, 32x32 tile": GemmConfig("mma", (32, 32, 64)),
@@ -66,5 +65,5 @@ def race(name: str) -> Timings:
 if __name__ == "__main__":
     for name, configs in RACES.items():
         timings = against_cublas(configs)
-        timings.save(Path(sys.argv[1] if sys.argv[1:] else RECORDED) / f"gemm_{name}.json")
+        timings.save(Path(sys.argv[1] if sys.argv[1:] else recordings.FOLDER) / f"gemm_{name}.json")
         print(timings)

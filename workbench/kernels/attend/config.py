@@ -1,12 +1,12 @@
 """`AttentionConfig`: one way to build the attention kernel, with its budgets of registers and shared memory."""
 
-from dataclasses import dataclass, field, fields, replace
-from numbers import Integral
+import zlib
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 from workbench.kernels.build import Constants
-from workbench.kernels.matmul.config import STAGING_CHUNK_BYTES, ConfigError
+from workbench.kernels.configs import FLAG, POSITIVE, Config, ConfigError, check_shared, crossed
+from workbench.kernels.stores import STAGING_CHUNK_BYTES
 from workbench.kernels.tiles import SharedTile
 from workbench.runtime import H100
 
@@ -20,7 +20,7 @@ OTHER_REGISTERS = 32
 
 
 @dataclass(frozen=True)
-class AttentionConfig:
+class AttentionConfig(Config):
     """How attention is cut up and overlapped. It refuses what cannot work, in one sentence."""
 
     dim: int = 128
@@ -45,19 +45,9 @@ class AttentionConfig:
     """Your own text in the place of `softmax.cuh`: start from `SOFTMAX.read_text()`."""
 
     def __post_init__(self) -> None:
-        for name, choices in _CHOICES.items():
-            value = getattr(self, name)
-            if value not in choices:
-                step = f" in steps of {choices.step}" if isinstance(choices, range) and choices.step > 1 else ""
-                allowed = (
-                    f"from {choices[0]} to {choices[-1]}{step}"
-                    if isinstance(choices, range)
-                    else " or ".join(map(str, choices))
-                )
-                raise ConfigError(f"`{name}` is {allowed}, not {value!r}.")
-            object.__setattr__(self, name, choices[choices.index(value)])
-        if self.max_blocks is not None and not (isinstance(self.max_blocks, Integral) and self.max_blocks >= 1):
-            raise ConfigError(f"`max_blocks` is a positive integer, not {self.max_blocks!r}.")
+        self._settle(dim=(64, 128), queries=(64, 128, 192), keys=range(16, 257, 16), stages=range(2, 17))
+        self._settle(q_in_registers=FLAG, pingpong=FLAG, overlap=FLAG, max_blocks=POSITIVE)
+        self._settle(headroom=range(16))  # float16 ends below 2^16
         if not isinstance(self.softmax, str | None):
             raise ConfigError(f"`softmax` is the text of a header, not a {type(self.softmax).__name__}.")
         name = f"{self.queries} queries by {self.keys} keys at dimension {self.dim}"
@@ -66,22 +56,12 @@ class AttentionConfig:
                 f"{name} need {needed} registers a thread for {', '.join(self.registers)}, "
                 f"but there is room for {room}."
             )
-        if self.shared_bytes > H100.shared_per_block:
-            raise ConfigError(
-                f"{self.stages} stages of {name} need {self.shared_bytes:,} bytes of shared memory, "
-                f"but a block has at most {H100.shared_per_block:,}."
-            )
-
-    def but(self, **changes: Any) -> "AttentionConfig":
-        """A copy with these fields changed."""
-        return replace(self, **changes)
+        check_shared(self.stages, name, self.shared_bytes)
 
     def __str__(self) -> str:
-        changed = [f for f in fields(self)[4:-1] if getattr(self, f.name) != f.default]
-        options = "".join(f", {f.name}={getattr(self, f.name)}" for f in changed)
-        return f"{self.queries}x{self.keys}x{self.dim}, {self.stages} stages{options}" + ", own softmax" * bool(
-            self.softmax
-        )
+        options = self._options("dim", "queries", "keys", "stages", "softmax")
+        own = [f"own softmax {zlib.crc32(self.softmax.encode()):08x}"] if self.softmax else []
+        return ", ".join([crossed((self.queries, self.keys, self.dim)), f"{self.stages} stages", *options, *own])
 
     arch = ARCH
     source = Path(__file__).with_name("attention.cu")
@@ -156,13 +136,3 @@ class AttentionConfig:
             "STAGING_OFFSET": ring + q,
             "BARRIERS_OFFSET": ring + q + staging,
         }
-
-
-_CHOICES: dict[str, tuple[Any, ...] | range] = {
-    "dim": (64, 128),
-    "queries": (64, 128, 192),
-    "keys": range(16, 257, 16),
-    "stages": range(2, 17),
-    "headroom": range(16),  # float16 ends below 2^16
-    **dict.fromkeys(("q_in_registers", "pingpong", "overlap"), (False, True)),
-}

@@ -8,7 +8,7 @@ from workbench.kernels.attend import choice
 from workbench.kernels.attend.config import SOFTMAX, AttentionConfig
 from workbench.kernels.attend.operands import check_arrays, exponent_scale, hopper_inputs, rows_map
 from workbench.kernels.build import C_TYPES, build
-from workbench.kernels.matmul.config import ConfigError
+from workbench.kernels.configs import ConfigError
 from workbench.kernels.plans import Plan, PlanCache
 from workbench.kernels.schedule import Schedule, divisor
 from workbench.kernels.stores import store_map

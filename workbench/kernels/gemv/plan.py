@@ -4,15 +4,15 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from workbench.kernels.build import C_TYPES, Constants, build, ceil_div
+from workbench.kernels.configs import Config, ConfigError
 from workbench.kernels.linears.plan import Family, LinearPlan, Operand
-from workbench.kernels.matmul.config import ConfigError
 from workbench.kernels.plans import is_tma_ready
 
 SOURCE = Path(__file__).with_name("gemv.cu")
 
 
 @dataclass(frozen=True)
-class GemvConfig:
+class GemvConfig(Config):
     """A block of `threads` makes `rows` results. Each thread has `depth` loads of each row in flight."""
 
     threads: int = 256
@@ -20,10 +20,7 @@ class GemvConfig:
     depth: int = 4
 
     def __post_init__(self) -> None:
-        for name, choices in (("threads", (32, 64, 128, 256, 512)), ("rows", (1, 2, 4, 8)), ("depth", (1, 2, 4, 8))):
-            if (value := getattr(self, name)) not in choices:
-                raise ConfigError(f"`{name}` is one of {', '.join(map(str, choices))}, not {value!r}.")
-            object.__setattr__(self, name, int(value))
+        self._settle(threads=(32, 64, 128, 256, 512), rows=(1, 2, 4, 8), depth=(1, 2, 4, 8))
         if self.rows * self.depth > 16:
             raise ConfigError(f"A thread has registers for 16 loads, not for {self.rows} rows of {self.depth}.")
 

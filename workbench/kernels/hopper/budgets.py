@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from workbench.kernels.build import ceil_div, round_up
+from workbench.kernels.configs import ConfigError
 from workbench.kernels.matmul.call import plan_gemm
-from workbench.kernels.matmul.config import ConfigError, GemmConfig
+from workbench.kernels.matmul.config import GemmConfig
 from workbench.runtime import H100
 
 SM_REGISTERS, SM_THREADS, SM_BLOCKS = 65_536, 2048, 32

@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from workbench import runtime
+from workbench.kernels.configs import ConfigError
 from workbench.kernels.hopper.moments import Event, History, Stage, replay
 from workbench.kernels.matmul.call import gemm
-from workbench.kernels.matmul.config import ConfigError, GemmConfig
+from workbench.kernels.matmul.config import GemmConfig
 
 if TYPE_CHECKING:
     from workbench.tables import Timeline

@@ -1,13 +1,13 @@
 """`GemmConfig`: one way to build the GEMM. The kernel's constants and the lessons' pictures both come from it."""
 
-import operator
-from collections.abc import Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 from workbench.kernels.build import Constants, ceil_div, round_up
+from workbench.kernels.configs import FLAG, POSITIVE, STAGE_COUNTS, Config, ConfigError, check_shared, crossed
 from workbench.kernels.schedule import Schedule
+from workbench.kernels.stores import STAGING_CHUNK_BYTES
 from workbench.kernels.tiles import Major, SharedTile
 from workbench.layout import SWIZZLE_WIDTHS
 from workbench.runtime import H100
@@ -15,21 +15,16 @@ from workbench.runtime import H100
 Form = Literal["cuda_cores", "mma", "wgmma_simple", "wgmma"]
 
 SOURCES = {"cuda_cores": "cp_async.cu", "mma": "cp_async.cu", "wgmma_simple": "wgmma_simple.cu", "wgmma": "wgmma.cu"}
+_PRODUCER_OPTIONS = ("persistent", "cluster", "store", "pingpong", "max_blocks", "keep_b")
 OPERANDS: tuple[Literal["A", "B"], ...] = ("A", "B")
-STAGING_CHUNK_BYTES = 16 * 128
-MAX_STAGES = 32
 
 # Registers of a producer and of a consumer thread, and the most sums that leave a consumer enough for the rest,
 # by the number of consumer warpgroups. An SM has 65,536; with one consumer, no thread needs to give any up.
 _REGISTERS = {1: (248, 248, 208), 2: (24, 240, 208), 3: (24, 160, 96)}
 
 
-class ConfigError(ValueError):
-    """A configuration that no kernel can have. The message names the limit."""
-
-
 @dataclass(frozen=True)
-class GemmConfig:
+class GemmConfig(Config):
     """How the GEMM is cut up and pipelined. It refuses what cannot work, in one sentence.
 
     `form` is one of:
@@ -68,18 +63,11 @@ class GemmConfig:
     of its steps."""
 
     def __post_init__(self) -> None:
-        for name, length in (("tile", 3), ("cluster", 2)):
-            value = getattr(self, name)
-            if not isinstance(value, Sequence) or isinstance(value, str) or len(value) != length:
-                raise ConfigError(f"`{name}` is {length} integers, ({', '.join('MNK'[:length])}), not {value!r}.")
-            object.__setattr__(self, name, tuple(_positive(f"Each side of `{name}`", side) for side in value))
-        for name in ("stages", "band", "split_k", *(() if self.max_blocks is None else ("max_blocks",))):
-            object.__setattr__(self, name, _positive(f"`{name}`", getattr(self, name)))
-        for name, choices in _CHOICES.items():
-            value = getattr(self, name)
-            if value not in choices:
-                raise ConfigError(f"`{name}` is one of {', '.join(map(repr, choices))}, not {value!r}.")
-            object.__setattr__(self, name, choices[choices.index(value)])
+        self._settle_sides("tile", "MNK", [POSITIVE] * 3)
+        self._settle_sides("cluster", "MN", [POSITIVE] * 2)
+        self._settle(form=tuple(SOURCES), swizzle=SWIZZLE_WIDTHS, store=("direct", "tma", "deferred"))
+        self._settle(stages=range(1, STAGE_COUNTS.stop), band=POSITIVE, split_k=POSITIVE, max_blocks=POSITIVE)
+        self._settle(transposed=FLAG, persistent=FLAG, pingpong=FLAG, keep_b=FLAG)
         self._check_options()
         self._check_tile()
         self._check_room()
@@ -94,8 +82,6 @@ class GemmConfig:
                 raise ConfigError(f"`{option.name}` belongs to the form 'wgmma', not to {self.form!r}.")
         if self.form == "wgmma" and self.stages < 2:
             raise ConfigError("A producer warp needs at least 2 stages: a consumer holds one until it starts the next.")
-        if self.stages > MAX_STAGES:
-            raise ConfigError(f"There may be at most {MAX_STAGES} stages, not {self.stages}.")
         if not self.persistent and (self.pingpong or self.keep_b or self.max_blocks):
             raise ConfigError(
                 "`pingpong`, `keep_b` and `max_blocks` need `persistent=True`: a block must have several tiles."
@@ -148,24 +134,11 @@ class GemmConfig:
 
     def check_shared(self, limit: int, card: str) -> None:
         """Refuse to run on a card whose blocks have at most `limit` bytes of shared memory."""
-        if self.shared_bytes > limit:
-            raise ConfigError(
-                f"{self.stages} stages of {'x'.join(map(str, self.tile))} need {self.shared_bytes:,} bytes of shared "
-                f"memory, but a block has at most {limit:,} on {card}."
-            )
-
-    def but(self, **changes: Any) -> "GemmConfig":
-        """A copy with these fields changed."""
-        return replace(self, **changes)
+        check_shared(self.stages, crossed(self.tile), self.shared_bytes, limit, card)
 
     def __str__(self) -> str:
-        words = [self.form, "x".join(map(str, self.tile)), f"{self.stages} stage{'s' * (self.stages > 1)}"]
-        for option in fields(self)[3:]:
-            value = getattr(self, option.name)
-            if value != option.default:
-                shown = "x".join(map(str, value)) if isinstance(value, tuple) else value
-                words.append(option.name if value is True else f"{option.name} {shown}")
-        return ", ".join(words)
+        stages = f"{self.stages} stage{'s' * (self.stages > 1)}"
+        return ", ".join([self.form, crossed(self.tile), stages, *self._options("form", "tile", "stages")])
 
     # The source.
 
@@ -305,21 +278,6 @@ class GemmConfig:
         tile_m, tile_n, tile_k = self.tile
         tiles = ceil_div(rows, tile_m * self.cluster[0]), ceil_div(columns, tile_n * self.cluster[1])
         return Schedule(*tiles, ceil_div(k, tile_k), self.band, self.split_k)
-
-
-_PRODUCER_OPTIONS = ("persistent", "cluster", "store", "pingpong", "keep_b", "max_blocks")
-_CHOICES: dict[str, tuple[Any, ...]] = {
-    "form": tuple(SOURCES),
-    "swizzle": SWIZZLE_WIDTHS,
-    "store": ("direct", "tma", "deferred"),
-    **dict.fromkeys(("transposed", "persistent", "pingpong", "keep_b"), (False, True)),
-}
-
-
-def _positive(what: str, value: Any) -> int:
-    if not hasattr(value, "__index__") or value < 1:
-        raise ConfigError(f"{what} must be a positive integer, not {value!r}.")
-    return operator.index(value)
 
 
 def _warp_side(side: int) -> int:

@@ -1,7 +1,7 @@
 """The cost model: it estimates the time of every candidate configuration on an H100, and takes the least.
 
 The estimate is made of things that one can count: steps of K, waves of tiles, lines from L2, bytes from memory.
-`Rates` holds what each costs. `benchmarks/fit_gemm_cost.py` measures a sweep and fits them again.
+`Rates` holds what each costs. `benchmarks/fit_cost.py` measures a sweep and fits them again.
 """
 
 import contextlib
@@ -15,7 +15,9 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from workbench.kernels.build import ceil_div
-from workbench.kernels.matmul.config import ConfigError, GemmConfig
+from workbench.kernels.configs import ConfigError
+from workbench.kernels.estimates import resident_clusters, slowest
+from workbench.kernels.matmul.config import GemmConfig
 from workbench.kernels.tiles import Major
 from workbench.runtime import H100, Chip
 
@@ -35,6 +37,8 @@ class Task:
     out_itemsize: int = 2
     out_contiguous: Literal["row", "column"] | None = "row"
     out_aligned: bool = True
+    """Whether TMA can store the result."""
+    out_alignment: int = 128
     has_bias: bool = False
     epilogue_instructions: int = 0
 
@@ -72,8 +76,11 @@ class Rates(NamedTuple):
     energy_line: float = 0.00538
     # One tile's epilogue.
     tile: float = 40.7
+    kept_tile: float = 30
     turn: float = 97.3
     staged_byte: float = 0.0208
+    straddling_byte: float = 0.005
+    deferred_straddling_byte: float = 0.005
     staged_element: float = 0.00153
     chunk: float = 41.3
     copied_element: float = 0.0573
@@ -108,12 +115,13 @@ class Table(NamedTuple):
     staged: np.ndarray
     deferred: np.ndarray
     split_k: np.ndarray
+    keep_b: np.ndarray
 
     @staticmethod
     def of(configs: Sequence[GemmConfig]) -> "Table":
         def row(c: GemmConfig) -> tuple[int, ...]:
             flags = c.pingpong, c.transposed, c.store != "direct", c.store == "deferred"
-            return *c.tile, c.stages, *c.cluster, c.accumulators, *flags, c.split_k
+            return *c.tile, c.stages, *c.cluster, c.accumulators, *flags, c.split_k, c.keep_b
 
         return Table(*np.array([row(config) for config in configs], float).T)
 
@@ -132,20 +140,14 @@ class _Work:
         self.splits = np.ceil(np.ceil(task.k / t.tile_k) / self.steps)
         size = t.cluster_m * t.cluster_n
         self.resident = resident_clusters(size, sm_count)
+        columns_each = np.maximum(self.resident // self.across, 1)
+        self.resident = np.where(t.keep_b > 0, columns_each * self.across, self.resident)
         pieces = self.down * self.across * self.splits
         self.waves = np.ceil(pieces / self.resident)
         self.tiles = pieces * size
         self.blocks = self.tiles / self.waves
-
-
-def resident_clusters(size: Any, sm_count: int) -> Any:
-    """A cluster lies within one group of 16 or 18 SMs (some have fewer), so those of over two leave a tenth unused."""
-    return np.where(size > 2, sm_count * 10 // 11, sm_count) // size
-
-
-def _slowest(*times: Any) -> np.ndarray:
-    """The time of things that overlap. They never do so perfectly, so it is a little more than the largest."""
-    return np.asarray(sum(np.square(np.square(np.square(time))) for time in times)) ** (1 / 8)
+        self.loads_b = np.where(t.keep_b > 0, np.minimum(t.stages / (self.steps * self.waves), 1), 1)
+        """The share of the steps that load B."""
 
 
 def _fetch(task: Task, t: Table, work: _Work, r: Rates) -> tuple[np.ndarray, np.ndarray]:
@@ -156,7 +158,7 @@ def _fetch(task: Task, t: Table, work: _Work, r: Rates) -> tuple[np.ndarray, np.
         (0, t.tile_m, t.cluster_n, work.rows, work.down, t.cluster_m),
         (1, t.tile_n, t.cluster_m, work.columns, work.across, t.cluster_n),
     ):
-        lines = side / sharers * t.tile_k / 64
+        lines = side / sharers * t.tile_k / 64 * (work.loads_b if operand else 1)
         # A row that lies across two lines costs more. So does an MN-major tile whose panels are narrower than one.
         extra = t.either(straddle[task.alignments[operand]], straddle[task.alignments[1 - operand]])
         mn_major = t.either(task.majors[operand] == "MN", task.majors[1 - operand] == "MN")
@@ -176,7 +178,9 @@ def _store(task: Task, t: Table, work: _Work, r: Rates) -> tuple[np.ndarray, np.
     elements = np.minimum(t.tile_m, work.rows) * np.minimum(t.tile_n, work.columns)
     along = t.either(task.out_contiguous == "row", task.out_contiguous == "column")
     itemsize = np.where(whole, task.out_itemsize, 4)
-    by_tma = itemsize * r.staged_byte + (itemsize != 2) * r.staged_element
+    # Rows that start inside a sector leave halves of sectors, which cost more the longer they wait for the rest.
+    straddling = whole * (task.out_alignment < 32) * (r.straddling_byte + t.deferred * r.deferred_straddling_byte)
+    by_tma = itemsize * (r.staged_byte + straddling) + (itemsize != 2) * r.staged_element
     staged = np.where(~whole | task.out_aligned, by_tma, r.copied_element)
     each = np.where((along | ~whole) & (t.staged > 0), staged, r.scattered_element)
     chunks = t.accumulators * 2 / t.tile_n * np.ceil(t.tile_n * itemsize / 128)
@@ -195,14 +199,15 @@ def estimate(task: Task, t: Table, sm_count: int = H100.sm_count, r: Rates = RAT
     # One step of K: the tensor cores, their reads of shared memory, and the loads that feed them, all at once.
     multiply_adds = t.tile_m * t.tile_n * t.tile_k
     shared_bytes = t.tile_m / 64 * (64 + t.tile_n) * t.tile_k * 2
-    multicast = t.tile_m * (t.cluster_n > 1) + t.tile_n * (t.cluster_m > 1)
+    b_rows = t.tile_n * work.loads_b
+    multicast = t.tile_m * (t.cluster_n > 1) + b_rows * (t.cluster_m > 1)
     lines, fetch = _fetch(task, t, work, r)
-    step = _slowest(
+    step = slowest(
         multiply_adds * r.multiply_add,
         shared_bytes * r.shared_byte,
         r.step + t.accumulators * 2 / t.tile_n * t.tile_k / 16 * r.wgmma,
         fetch,
-        ((t.tile_m + t.tile_n) * r.landed_line + multicast * r.multicast_line) * t.tile_k / 64,
+        ((t.tile_m + b_rows) * r.landed_line + multicast * r.multicast_line) * t.tile_k / 64,
         work.blocks * (lines * r.l2_line + t.tile_m / t.cluster_n * t.tile_k / 64 * r.l2_line_of_a),
         r.latency / (t.stages - 1),
     )
@@ -210,9 +215,9 @@ def estimate(task: Task, t: Table, sm_count: int = H100.sm_count, r: Rates = RAT
     # A block's tiles. Ping-pong hides each epilogue but the last behind a loop; a deferred store hides the writing.
     loop, (write, finish, stores) = work.steps * step, _store(task, t, work, r)
     defers = (t.deferred > 0) & (work.splits == 1) & (task.out_itemsize == 2 and task.out_aligned)
-    period = np.where(defers, _slowest(loop, write), loop + write) + finish + r.tile
-    period = np.where(t.pingpong > 0, _slowest(loop + r.turn, write + 2 * finish + r.tile), period)
-    in_sm = (work.waves - 1) * period + loop + write + finish * (1 + t.pingpong)
+    period = np.where(defers, slowest(loop, write), loop + write) + finish + r.tile
+    period = np.where(t.pingpong > 0, slowest(loop + r.turn, write + 2 * finish + r.tile), period)
+    in_sm = (work.waves - 1) * (period + t.keep_b * r.kept_tile) + loop + write + finish * (1 + t.pingpong)
 
     # The whole chip: the memory's bandwidth, and the power limit.
     read = 2 * (task.m + task.n) * task.k * (r.memory_byte + (t.tile_k == 64) * r.short_read_byte)
@@ -223,7 +228,7 @@ def estimate(task: Task, t: Table, sm_count: int = H100.sm_count, r: Rates = RAT
 
     reduction = (work.splits > 1) * (r.reduction + work.splits * (r.split + 4 * task.m * task.n * r.partial_byte))
     start = r.launch + (t.cluster_m * t.cluster_n > 1) * r.cluster + lines * r.first_line
-    return start + _slowest(in_sm, memory, energy) + stores + reduction
+    return start + slowest(in_sm, memory, energy) + stores + reduction
 
 
 def deepest(tile: tuple[int, int, int], **options: Any) -> GemmConfig:
@@ -276,6 +281,10 @@ def ranked(
         fill = work.resident / (work.down * work.across)
         for split_k in (0 * fill, fill / 2, fill, 2 * fill):
             tables.append(table._replace(split_k=np.clip(np.floor(split_k), 1, np.maximum(work.steps // 2, 1))))
+        # Or keeping B, where whole tiles fill a ring of three stages or more, and every column gets a cluster.
+        stages = table.stages // work.steps * work.steps
+        keeps = (stages >= 3) & (work.across <= work.resident) & (fill < 1)
+        tables.append(table._replace(keep_b=keeps * 1.0, stages=np.where(keeps, stages, table.stages)))
     table = Table(*map(np.concatenate, zip(*tables, strict=True)))
     times = estimate(task, table, sm_count, rates)
     # Two tiles must not each write half of a 32-byte sector, as 8-bit results would from some widths.
@@ -283,8 +292,9 @@ def ranked(
 
     best: dict[GemmConfig, float] = {}
     for i in np.argsort(times, kind="stable"):
-        config = configs[i % len(configs)].but(transposed=bool(table.transposed[i]), split_k=int(table.split_k[i]))
-        best.setdefault(_with_band(config, task, sm_count), times[i] / 1e9)
+        fields = {name: int(getattr(table, name)[i]) for name in ("stages", "split_k", "transposed", "keep_b")}
+        config = configs[i % len(configs)].but(**fields)
+        best.setdefault(config if config.keep_b else _with_band(config, task, sm_count), times[i] / 1e9)
         if len(best) == count:
             break
     return list(best.items())

@@ -11,9 +11,10 @@ import numpy as np
 
 from workbench import runtime
 from workbench.kernels.build import C_TYPES, Constants, build, ceil_div, round_up
+from workbench.kernels.configs import ConfigError
 from workbench.kernels.copies.repack import repack
 from workbench.kernels.matmul import cost
-from workbench.kernels.matmul.config import OPERANDS, ConfigError, GemmConfig
+from workbench.kernels.matmul.config import OPERANDS, GemmConfig
 from workbench.kernels.matmul.epilogues import Epilogue
 from workbench.kernels.matmul.operands import Operands, operands
 from workbench.kernels.plans import Plan, is_tma_ready
@@ -213,6 +214,7 @@ def _task(given: Operands, epilogue: Epilogue) -> cost.Task:
         out_itemsize=out.itemsize,
         out_contiguous="row" if out.strides[1] == 1 else "column" if out.strides[0] == 1 else None,
         out_aligned=tma_can_store(out) or tma_can_store(out.T),
+        out_alignment=math.gcd(max(map(abs, out.strides)) * out.itemsize, 128),
         has_bias=given.bias is not None,
         epilogue_instructions=epilogue.instructions + (given.bias is not None),
     )

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from workbench import runtime
-from workbench.kernels.matmul.config import ConfigError, GemmConfig
+from workbench.kernels.configs import ConfigError
+from workbench.kernels.matmul.config import GemmConfig
 from workbench.kernels.matmul.epilogues import Epilogue
 from workbench.kernels.matmul.plan import GemmPlan
 

@@ -1,24 +1,22 @@
 """`Fp8Config` and `Fp4Config`: ways to build the two kernels. Each checks itself and yields its kernel's constants."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import ClassVar
 
 from workbench.kernels.build import Constants, ceil_div, round_up
-from workbench.kernels.matmul.config import MAX_STAGES, STAGING_CHUNK_BYTES, ConfigError
+from workbench.kernels.configs import POSITIVE, STAGE_COUNTS, Config, ConfigError, check_shared, crossed
 from workbench.kernels.schedule import Schedule
+from workbench.kernels.stores import STAGING_CHUNK_BYTES
 from workbench.kernels.tiles import SharedTile
 from workbench.runtime import H100
 
 MAX_SPLIT = 8
 """The parts of a split are the blocks of a cluster, and a portable one has at most 8."""
 
-_ANY = range(1, 1 << 30)
-
 
 @dataclass(frozen=True)
-class _Config:
+class _Config(Config):
     """What the two kernels' configurations share."""
 
     tile: tuple[int, int, int]
@@ -32,19 +30,10 @@ class _Config:
     arch: ClassVar[str] = "sm_90a"
     source: ClassVar[Path]
     _SIDES: ClassVar[tuple[tuple[int, ...], ...]]
-    _CHOICES: ClassVar[dict[str, Sequence[Any]]] = {
-        "stages": range(2, MAX_STAGES + 1),
-        "split_k": range(1, MAX_SPLIT + 1),
-        "band": _ANY,
-    }
 
     def __post_init__(self) -> None:
-        if not isinstance(self.tile, tuple | list) or len(self.tile) != 3:
-            raise ConfigError(f"`tile` is 3 integers, (M, N, K), not {self.tile!r}.")
-        sides = zip("MNK", self.tile, self._SIDES, strict=True)
-        object.__setattr__(self, "tile", tuple(_one_of(f"The tile's {axis}", a, b) for axis, a, b in sides))
-        for name, choices in self._CHOICES.items():
-            object.__setattr__(self, name, _one_of(f"`{name}`", getattr(self, name), choices))
+        self._settle_sides("tile", "MNK", self._SIDES)
+        self._settle(stages=STAGE_COUNTS, split_k=range(1, MAX_SPLIT + 1), band=POSITIVE)
 
     def _check_room(self, accumulators: int, limit: int, shared_bytes: int) -> None:
         if accumulators > limit:
@@ -52,23 +41,10 @@ class _Config:
                 f"A {self.tile[0]}x{self.tile[1]} tile needs {accumulators} accumulator registers a thread, "
                 f"but there is room for {limit}."
             )
-        if shared_bytes > H100.shared_per_block:
-            raise ConfigError(
-                f"{self.stages} stages of {'x'.join(map(str, self.tile))} need {shared_bytes:,} bytes of shared "
-                f"memory, but a block has at most {H100.shared_per_block:,}."
-            )
-
-    def but(self, **changes: Any) -> Self:
-        """A copy with these fields changed."""
-        return replace(self, **changes)
+        check_shared(self.stages, crossed(self.tile), shared_bytes)
 
     def __str__(self) -> str:
-        words = ["x".join(map(str, self.tile)), f"{self.stages} stages"]
-        for option in fields(self)[2:]:
-            if (value := getattr(self, option.name)) != option.default:
-                shown = "x".join(map(str, value)) if isinstance(value, tuple) else value
-                words.append(option.name if value is True else f"{option.name} {shown}")
-        return ", ".join(words)
+        return ", ".join([crossed(self.tile), f"{self.stages} stages", *self._options("tile", "stages")])
 
     @property
     def sum_bytes(self) -> int:
@@ -96,15 +72,11 @@ class Fp8Config(_Config):
     blocks_per_sm: ClassVar[int] = 1
     source = Path(__file__).with_name("fp8.cu")
     _SIDES = ((64, 128, 256), (16, 32, 64, 128, 256), (128,))
-    _CHOICES = _Config._CHOICES | {
-        "cluster": ((1, 1), (2, 1), (1, 2), (2, 2)),
-        "promote_every": range(128, 1 << 31, 128),
-    }
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.max_blocks is not None:
-            _one_of("`max_blocks`", self.max_blocks, _ANY[self.cluster_size - 1 :])
+        self._settle(cluster=((1, 1), (2, 1), (1, 2), (2, 2)), promote_every=range(128, 1 << 31, 128))
+        self._settle(max_blocks=POSITIVE[self.cluster_size - 1 :])
         if self.split_k > 1 and (self.cluster_size > 1 or self.max_blocks):
             raise ConfigError(
                 "With `split_k` a cluster is the parts of one tile: leave out `cluster` and `max_blocks`."
@@ -198,10 +170,10 @@ class Fp4Config(_Config):
     cluster: ClassVar[tuple[int, int]] = (1, 1)
     source = Path(__file__).with_name("fp4.cu")
     _SIDES = ((8, 16, 32, 48, 64, 96, 128), (64, 128, 256), (128, 256))
-    _CHOICES = _Config._CHOICES | {"consumers": (1, 2)}
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        self._settle(consumers=(1, 2))
         if self.tile[1] % (64 * self.consumers):
             raise ConfigError(f"{self.consumers} consumers cannot share {self.tile[1]} rows of w in multiples of 64.")
         self._check_room(self.accumulators, 128, self.shared_bytes)
@@ -266,17 +238,3 @@ class Fp4Config(_Config):
             "SCALES_OFFSET": w.bytes + x.bytes,
             "BARRIERS_OFFSET": self.shared_bytes - 24 * self.stages,
         }
-
-
-def _one_of(what: str, value: Any, choices: Sequence[Any]) -> Any:
-    """The choice that equals `value`."""
-    plain = tuple(value) if isinstance(value, list) else value.__index__() if hasattr(value, "__index__") else value
-    if isinstance(plain, int if isinstance(choices, range) else int | tuple) and plain in choices:
-        return choices[choices.index(plain)]
-    if not isinstance(choices, range):
-        allowed = "one of " + ", ".join(map(str, choices))
-    elif choices.step > 1:
-        allowed = f"a positive multiple of {choices.step}"
-    else:
-        allowed = f"an integer from {choices[0]} to {choices[-1]:,}"
-    raise ConfigError(f"{what} must be {allowed}, not {value!r}.")

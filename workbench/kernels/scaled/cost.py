@@ -1,6 +1,6 @@
 """The cost model of both kernels: it estimates the time of every candidate on an H100, and takes the least.
 
-`benchmarks/fit_scaled_cost.py` measures a sweep and fits the rates again.
+`benchmarks/fit_cost.py` measures a sweep and fits the rates again.
 """
 
 import contextlib
@@ -13,8 +13,8 @@ from typing import Any, NamedTuple, TypeVar, cast
 import numpy as np
 
 from workbench.kernels.build import ceil_div
-from workbench.kernels.matmul.config import ConfigError
-from workbench.kernels.matmul.cost import _slowest
+from workbench.kernels.configs import ConfigError
+from workbench.kernels.estimates import slowest
 from workbench.kernels.scaled.config import Fp4Config, Fp8Config
 from workbench.runtime import H100
 
@@ -136,16 +136,16 @@ def estimate(kind: type, shape: Shape, t: Table, sm_count: int = H100.sm_count, 
     x_tile, w_tile = x_rows * t.tile_k * x_bytes, weights * w_bytes
     missing = np.minimum(-m % (t.tile_m * t.sharers), t.tile_m) * ((kind is Fp8Config) | (m > t.tile_m))
     loading = (x_tile + w_tile) * r.sm_byte + missing * r.missing_row
-    shared = _slowest(weights * t.tile_m * r.multiply_add, weights * r.weight, loading)
+    shared = slowest(weights * t.tile_m * r.multiply_add, weights * r.weight, loading)
     own = r.lone_step + weights / t.consumers * (r.lone_weight + t.tile_m * r.lone_multiply_add)
-    alone = _slowest(own, r.latency / (t.stages - 1))
+    alone = slowest(own, r.latency / (t.stages - 1))
 
     from_l2 = blocks * steps * (x_tile + w_tile / t.sharers) * r.l2_byte
     from_memory = ((m * x_bytes + n * w_bytes) * k + 2 * m * n) * r.memory_byte
     results = x_rows * t.tile_n
     finish = r.tile + np.where(splits > 1, r.split + results * r.split_result, results * r.result)
     crowded = load + (t.blocks_per_sm - 1) * r.crowding
-    loop = _slowest(crowded * steps * shared, waves * steps * alone, from_l2, from_memory)
+    loop = slowest(crowded * steps * shared, waves * steps * alone, from_l2, from_memory)
     return loop + (r.launch + (cluster > 1) * r.cluster + waves * finish) / (1 + (t.blocks_per_sm - 1) * r.overlap)
 
 

@@ -1,14 +1,14 @@
 """`Sm120Config`, and `Sm120Design`: what it comes to for a pair of formats. Kernel and pictures read it."""
 
-import operator
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from workbench import formats
 from workbench.formats import Format
 from workbench.kernels.build import Constants
-from workbench.kernels.matmul.config import STAGING_CHUNK_BYTES, ConfigError
+from workbench.kernels.configs import FLAG, POSITIVE, Config, ConfigError, check_shared, crossed
+from workbench.kernels.stores import STAGING_CHUNK_BYTES
 from workbench.kernels.tiles import SharedTile
 from workbench.runtime import shared_limit
 
@@ -38,7 +38,7 @@ KINDS = {
 
 
 @dataclass(frozen=True)
-class Sm120Config:
+class Sm120Config(Config):
     """How SM120's GEMM is cut up. Passing one to `kernels.linear` asks for that kernel."""
 
     tile: tuple[int, int, int] = (128, 128, 128)
@@ -56,19 +56,7 @@ class Sm120Config:
     """Build for an H100, with software in place of the instructions that it lacks. This is slow, and only a test."""
 
     def __post_init__(self) -> None:
-        tile = tuple(self.tile) if isinstance(self.tile, tuple | list) else self.tile
-        if tile not in TILES:
-            raise ConfigError(f"`tile` is one of {', '.join(map(str, TILES))}, not {self.tile!r}.")
-        object.__setattr__(self, "tile", TILES[TILES.index(tile)])
-        for name in ("stages", "max_blocks"):
-            if (value := getattr(self, name)) is not None:
-                if not hasattr(value, "__index__") or value < 1:
-                    raise ConfigError(f"`{name}` must be a positive integer, not {value!r}.")
-                object.__setattr__(self, name, operator.index(value))
-        for name in ("pingpong", "unit_scales", "emulated"):
-            if (value := getattr(self, name)) not in (False, True):
-                raise ConfigError(f"`{name}` is True or False, not {value!r}.")
-            object.__setattr__(self, name, bool(value))
+        self._settle(tile=TILES, stages=POSITIVE, max_blocks=POSITIVE, pingpong=FLAG, unit_scales=FLAG, emulated=FLAG)
         if self.pingpong and self.tile[0] == 256:
             raise ConfigError("A 256x128 tile in ping-pong needs 256 accumulator registers, but a thread has 255.")
 
@@ -80,20 +68,13 @@ class Sm120Config:
     def source(self) -> Path:
         return SOURCE
 
-    def but(self, **changes: Any) -> "Sm120Config":
-        """A copy with these fields changed."""
-        return replace(self, **changes)
-
     def design(self, x: str | Format, w: str | Format | None = None) -> "Sm120Design":
         """The kernel's instruction and shared memory for these formats. It refuses what does not fit."""
         return Sm120Design(self, formats.as_format(x), formats.as_format(w or x))
 
     def __str__(self) -> str:
-        words = ["x".join(map(str, self.tile)), "ping-pong" if self.pingpong else "cooperative"]
-        for option in fields(self)[2:]:
-            if (value := getattr(self, option.name)) != option.default:
-                words.append(option.name if value is True else f"{option.name} {value}")
-        return ", ".join(words)
+        teams = "ping-pong" if self.pingpong else "cooperative"
+        return ", ".join([crossed(self.tile), teams, *self._options("tile", "pingpong")])
 
 
 def kind_for(x: Format, w: Format, unit_scales: bool = True) -> str | None:
@@ -119,11 +100,8 @@ class Sm120Design:
     def __post_init__(self) -> None:
         if kind_for(self.a, self.b) is None:
             raise ConfigError(f"SM120 has no instruction that multiplies {self.a} by {self.b}.")
-        if self.shared_bytes > SHARED_BYTES:
-            raise ConfigError(
-                f"{self.stages} stages of {'x'.join(map(str, self.config.tile))} for {self.a} by {self.b} need "
-                f"{self.shared_bytes:,} bytes of shared memory, but a block has at most {SHARED_BYTES:,} on SM120."
-            )
+        tile = f"{crossed(self.config.tile)} for {self.a} by {self.b}"
+        check_shared(self.stages, tile, self.shared_bytes, SHARED_BYTES, "SM120")
 
     @property
     def kind(self) -> str:

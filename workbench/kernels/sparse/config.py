@@ -1,17 +1,18 @@
 """`SparseConfig`: one way to build the sparse product. The kernels' constants and the lesson's figures come from it."""
 
 import math
-import operator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 from workbench.kernels.build import Constants, ceil_div, round_up
-from workbench.kernels.matmul.config import STAGING_CHUNK_BYTES, ConfigError
+from workbench.kernels.configs import POSITIVE, STAGE_COUNTS, Config, ConfigError, check_shared, crossed
 from workbench.kernels.schedule import Schedule
+from workbench.kernels.stores import STAGING_CHUNK_BYTES
 from workbench.kernels.tiles import SharedTile
 from workbench.runtime import H100
 
+_AXES = ("the rows of w", "the rows of x", "K")
 _SIDES = {
     "wgmma": ((64, 128, 256), (8, *range(16, 257, 16)), (64, 128, 256)),
     "mma": ((32, 64, 128), (8, 16, 32, 64, 128), (64,)),
@@ -21,7 +22,7 @@ _MAX_ACCUMULATORS = 208
 
 
 @dataclass(frozen=True)
-class SparseConfig:
+class SparseConfig(Config):
     """How the product with a 2:4 sparse `w` is cut up. It refuses what cannot work, in one sentence."""
 
     form: Literal["wgmma", "mma"] = "wgmma"
@@ -40,22 +41,9 @@ class SparseConfig:
     """A limit on wgmma's persistent grid, so that a small problem has several tiles for each block."""
 
     def __post_init__(self) -> None:
-        if self.form not in tuple(_SIDES):
-            raise ConfigError(f"`form` is 'wgmma' or 'mma', not {self.form!r}.")
-        for name, choices in (("tile", _SIDES[self.form]), ("cluster", ((1, 2), (1, 2)))):
-            value = getattr(self, name)
-            if not isinstance(value, tuple | list) or len(value) != len(choices):
-                raise ConfigError(f"`{name}` is {len(choices)} integers, not {value!r}.")
-            for axis, side, allowed in zip(("the rows of w", "the rows of x", "K"), value, choices, strict=False):
-                if side not in allowed:
-                    raise ConfigError(f"Along {axis}, `{name}` is one of {', '.join(map(str, allowed))}, not {side!r}.")
-            object.__setattr__(self, name, tuple(map(int, value)))
-        for name, least, most in (("stages", 2, 32), ("split_k", 1, 8), ("band", 1, 1024), ("max_blocks", 1, 1024)):
-            value = getattr(self, name)
-            if value is not None or name in ("split_k", "band"):
-                if not hasattr(value, "__index__") or not least <= value <= most:
-                    raise ConfigError(f"`{name}` is an integer from {least} to {most}, not {value!r}.")
-                object.__setattr__(self, name, operator.index(value))
+        self._settle(form=tuple(_SIDES), stages=STAGE_COUNTS, split_k=range(1, 9), band=POSITIVE, max_blocks=POSITIVE)
+        self._settle_sides("tile", _AXES, _SIDES[self.form])
+        self._settle_sides("cluster", _AXES[:2], [(1, 2)] * 2)
         self._check_options()
         self.check_shared(H100.shared_per_block, "any card")
 
@@ -77,20 +65,11 @@ class SparseConfig:
 
     def check_shared(self, limit: int, card: str) -> None:
         """Refuse to run on a card whose blocks have at most `limit` bytes of shared memory."""
-        if self.shared_bytes > limit:
-            raise ConfigError(
-                f"{self.stage_count} stages of {'x'.join(map(str, self.tile))} need {self.shared_bytes:,} bytes of "
-                f"shared memory, but a block has at most {limit:,} on {card}."
-            )
-
-    def but(self, **changes: Any) -> "SparseConfig":
-        """A copy with these fields changed."""
-        return replace(self, **changes)
+        check_shared(self.stage_count, crossed(self.tile), self.shared_bytes, limit, card)
 
     def __str__(self) -> str:
-        words = [self.form, "x".join(map(str, self.tile)), f"{self.stage_count} stages"]
-        words += [f"cluster {self.cluster[0]}x{self.cluster[1]}"] * (self.cluster != (1, 1))
-        return ", ".join(words + [f"split_k {self.split_k}"] * (self.split_k > 1))
+        options = self._options("form", "tile", "stages")
+        return ", ".join([self.form, crossed(self.tile), f"{self.stage_count} stages", *options])
 
     @property
     def arch(self) -> str | None:

@@ -1,6 +1,6 @@
 """The cost model of the sparse product: it estimates the time of each candidate on an H100, and takes the least.
 
-`benchmarks/fit_sparse_cost.py` measures a sweep and fits `Rates` again.
+`benchmarks/fit_cost.py` measures a sweep and fits `Rates` again.
 """
 
 import contextlib
@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from workbench.kernels.matmul.config import ConfigError
-from workbench.kernels.matmul.cost import _slowest, resident_clusters
+from workbench.kernels.configs import ConfigError
+from workbench.kernels.estimates import resident_clusters, slowest
 from workbench.kernels.sparse.config import SparseConfig
 from workbench.runtime import Chip
 
@@ -63,11 +63,11 @@ def estimate(m: Any, n: int, k: int, table: np.ndarray, sm_count: int, r: Rates 
     shared = wavefronts * r.wavefront + stage_bytes * r.landed_byte + np.where(rows == 64, r.lone_step, r.step)
     fetched_bytes = depth * (rows / across + rows / 8 + 2 * np.minimum(columns, m) / down)
     from_l2 = fetched_bytes * clusters * size / waves * r.l2_byte
-    step = _slowest(shared, from_l2, r.latency / (stages - 1))
+    step = slowest(shared, from_l2, r.latency / (stages - 1))
 
     ending = np.where(split > 1, r.split + rows * columns * r.split_result, rows * columns * r.result)
     memory = (n * k * 9 / 8 + 2.0 * m * k + 2.0 * m * n) * r.memory_byte
-    return r.launch + (size > 1) * r.cluster + _slowest(waves * (steps * step + ending), memory)
+    return r.launch + (size > 1) * r.cluster + slowest(waves * (steps * step + ending), memory)
 
 
 @functools.cache
@@ -84,6 +84,12 @@ def candidates() -> tuple[list[SparseConfig], np.ndarray]:
     return found, table_of(found)
 
 
+def ranked(m: int, n: int, k: int, count: int, sm_count: int) -> list[SparseConfig]:
+    """The `count` candidates with the least estimates."""
+    configs, table = candidates()
+    return [configs[index] for index in estimate(m, n, k, table, sm_count).argsort()[:count]]
+
+
 def choose(m: int, n: int, k: int, chip: Chip, scaled: bool = False) -> list[Part]:
     """One launch, or two: a last wave that would leave many SMs idle goes to a launch of smaller tiles."""
     if scaled or not chip.can_run("sm_90a"):
@@ -92,7 +98,7 @@ def choose(m: int, n: int, k: int, chip: Chip, scaled: bool = False) -> list[Par
     configs, table = candidates()
     times = estimate(m, n, k, table, chip.sm_count)
     best, parts = times.min(), [(m, configs[times.argmin()])]
-    for config in (configs[index] for index in times.argsort()[:_HEADS]):
+    for config in ranked(m, n, k, _HEADS, chip.sm_count):
         schedule, resident = config.schedule(m, n, k), int(resident_clusters(config.cluster_size, chip.sm_count))
         head = schedule.count // resident * resident // schedule.rows * config.tile[1] * config.cluster[1]
         if config.split_k == 1 and 0 < head < m:

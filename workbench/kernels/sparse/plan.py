@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from workbench.kernels.build import C_TYPES, Constants, build, ceil_div
+from workbench.kernels.configs import ConfigError
 from workbench.kernels.copies.repack import repack
 from workbench.kernels.linears.plan import Family, LinearPlan, Operand
-from workbench.kernels.matmul.config import ConfigError
 from workbench.kernels.plans import is_tma_ready
 from workbench.kernels.sparse import cost
 from workbench.kernels.sparse.config import SparseConfig

@@ -35,11 +35,11 @@ def _nbytes(x: Any, w: Any) -> int:
     return int(x.nbytes + w.nbytes + 2 * x.shape[0] * w.shape[0])
 
 
-def contender(x: Any, w: Any, config: Any = None) -> Contender:
+def contender(x: Any, w: Any) -> Contender:
     """`kernels.linear`. It is given the operands' arrays, because those are what `measure` rotates."""
     kinds = [(q.format, q.shape) if isinstance(q, Quantized) else None for q in (x, w)]
 
-    def linear(*parts: Any) -> Any:
+    def linear(*parts: Any, config: Any = None) -> Any:
         x, w = (Quantized.unchecked(*kind, *part) if kind else part for kind, part in zip(kinds, parts, strict=True))
         return kernels.linear(x, w, config=config)
 

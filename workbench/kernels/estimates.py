@@ -1,0 +1,15 @@
+"""What the cost models of the dense, scaled and sparse products share."""
+
+from typing import Any
+
+import numpy as np
+
+
+def slowest(*times: Any) -> np.ndarray:
+    """The time of things that overlap. They never do so perfectly, so it is a little more than the largest."""
+    return np.asarray(sum(np.square(np.square(np.square(time))) for time in times)) ** (1 / 8)
+
+
+def resident_clusters(size: Any, sm_count: int) -> Any:
+    """A cluster lies within one group of 16 or 18 SMs (some have fewer), so those of over two leave a tenth unused."""
+    return np.where(size > 2, sm_count * 10 // 11, sm_count) // size
