@@ -46,55 +46,58 @@ class Task:
 class Rates(NamedTuple):
     """What each thing costs, in nanoseconds. They are fitted together, so none is a measurement by itself."""
 
-    launch: float = 1570
-    cluster: float = 63.2
-    first_line: float = 1.6
+    launch: float = 1470
+    cluster: float = 37.1
+    first_line: float = 1.24
     # One step of K, in one SM. A line is 128 bytes.
     multiply_add: float = 0.000288
-    shared_byte: float = 0.00234
-    step: float = 110
-    wgmma: float = 2.1
-    latency: float = 543
-    landed_line: float = 0.931
-    multicast_line: float = 0.403
-    fetched_line: float = 0.886
-    zero_line: float = 0.699
-    crowded_row: float = 0.655
-    narrow_line: float = 1.38
-    line_aligned_16: float = 1.71
-    line_aligned_32: float = 1.2
-    line_aligned_64: float = 0.489
+    shared_byte: float = 0.00219
+    step: float = 133
+    wgmma: float = 1.5
+    latency: float = 966
+    landed_line: float = 0.922
+    crowding_line: float = 0.05
+    multicast_line: float = 0.402
+    fetched_line: float = 0.857
+    zero_line: float = 0.716
+    crowded_row: float = 0.567
+    narrow_line: float = 1.28
+    line_aligned_16: float = 1.72
+    line_aligned_32: float = 0.929
+    line_aligned_64: float = 0.656
     # What all SMs share.
-    l2_line: float = 0.00263
-    l2_line_of_a: float = 0.00349
-    memory_byte: float = 0.000363
-    short_read_byte: float = 2.1e-05
+    l2_line: float = 0.00122
+    l2_line_of_a: float = 0.0164
+    memory_byte: float = 0.000347
+    short_read_byte: float = 3.25e-06
     # Totals over the whole launch. They stand for the power limit, under which more work means a lower clock.
-    energy_multiply_add: float = 5.68e-07
-    energy_padding: float = 5.93e-06
-    energy_shared_byte: float = 2.06e-05
-    energy_line: float = 0.00538
+    energy_multiply_add: float = 1.99e-07
+    energy_padding: float = 3.76e-06
+    energy_shared_byte: float = 2.59e-05
+    energy_line: float = 0.00628
     # One tile's epilogue.
-    tile: float = 40.7
-    kept_tile: float = 30
-    turn: float = 97.3
-    staged_byte: float = 0.0208
-    straddling_byte: float = 0.005
-    deferred_straddling_byte: float = 0.005
-    staged_element: float = 0.00153
-    chunk: float = 41.3
-    copied_element: float = 0.0573
-    scattered_element: float = 0.0919
-    instruction: float = 0.00548
-    spilled_register: float = 72.8
+    tile: float = 30.7
+    kept_tile: float = 17.2
+    turn: float = 184
+    staged_byte: float = 0.0233
+    straddling_byte: float = 0.0083
+    deferred_straddling_byte: float = 0.0136
+    staged_element: float = 0.00148
+    chunk: float = 109
+    copied_element: float = 0.0691
+    scattered_element: float = 0.134
+    instruction: float = 0.00518
+    bias_column: float = 0.3
+    hindering_line: float = 0.1
+    spilled_register: float = 71.1
     # What plain stores cost the whole chip, where no loop can hide it.
-    all_copied_element: float = 0.000236
-    all_scattered_element: float = 0.00126
+    all_copied_element: float = 0.000241
+    all_scattered_element: float = 0.0013
     # Split-K's second kernel.
-    reduction: float = 916
-    split: float = 88.5
-    reduced_scattered_element: float = 0.02
-    partial_byte: float = 0.000451
+    reduction: float = 1140
+    split: float = 128
+    reduced_scattered_element: float = 0.00815
+    partial_byte: float = 0.0004
 
 
 RATES = Rates()
@@ -189,6 +192,7 @@ def _store(task: Task, t: Table, work: _Work, r: Rates) -> tuple[np.ndarray, np.
     # The bias takes a register for every fourth column, and what does not fit goes to local memory.
     spilled = np.maximum(t.accumulators + t.tile_n / 4 - np.where(t.tile_m == 192, 128, 204), 0) * task.has_bias
     finish = t.tile_m * t.tile_n * task.epilogue_instructions * r.instruction + spilled * r.spilled_register
+    finish += task.has_bias * t.tile_n * r.bias_column
     return elements * each + chunks * r.chunk, whole * finish, task.m * task.n * everywhere
 
 
@@ -202,12 +206,13 @@ def estimate(task: Task, t: Table, sm_count: int = H100.sm_count, r: Rates = RAT
     b_rows = t.tile_n * work.loads_b
     multicast = t.tile_m * (t.cluster_n > 1) + b_rows * (t.cluster_m > 1)
     lines, fetch = _fetch(task, t, work, r)
-    step = slowest(
+    landed = (t.tile_m + b_rows) * t.tile_k / 64
+    step = landed * r.crowding_line + slowest(
         multiply_adds * r.multiply_add,
         shared_bytes * r.shared_byte,
         r.step + t.accumulators * 2 / t.tile_n * t.tile_k / 16 * r.wgmma,
         fetch,
-        ((t.tile_m + b_rows) * r.landed_line + multicast * r.multicast_line) * t.tile_k / 64,
+        landed * r.landed_line + multicast * r.multicast_line * t.tile_k / 64,
         work.blocks * (lines * r.l2_line + t.tile_m / t.cluster_n * t.tile_k / 64 * r.l2_line_of_a),
         r.latency / (t.stages - 1),
     )
@@ -216,7 +221,8 @@ def estimate(task: Task, t: Table, sm_count: int = H100.sm_count, r: Rates = RAT
     loop, (write, finish, stores) = work.steps * step, _store(task, t, work, r)
     defers = (t.deferred > 0) & (work.splits == 1) & (task.out_itemsize == 2 and task.out_aligned)
     period = np.where(defers, slowest(loop, write), loop + write) + finish + r.tile
-    period = np.where(t.pingpong > 0, slowest(loop + r.turn, write + 2 * finish + r.tile), period)
+    hindered = write + 2 * finish + r.tile + work.steps * landed * r.hindering_line  # it shares memory with the loads
+    period = np.where(t.pingpong > 0, slowest(loop + r.turn, hindered), period)
     in_sm = (work.waves - 1) * (period + t.keep_b * r.kept_tile) + loop + write + finish * (1 + t.pingpong)
 
     # The whole chip: the memory's bandwidth, and the power limit.

@@ -22,8 +22,8 @@ Config = TypeVar("Config", Fp8Config, Fp4Config)
 Shape = tuple[int, int, int]
 
 SPLITS = (1, 2, 3, 4, 6, 8)
-USABLE = np.array([0, 132, 132, 111, 120, 105, 108, 105, 120]) / 132
-"""The share of the SMs that clusters of each size can fill. Each stays inside one group of SMs."""
+USABLE = np.array([0, 132, 132, 111, 120, 105, 96, 105, 112]) / 132
+"""The share of the SMs that clusters of each size fill at least. Each stays inside one group of SMs, whose sizes vary."""
 
 
 class Rates(NamedTuple):
@@ -56,44 +56,44 @@ class Rates(NamedTuple):
 
 RATES: dict[type, Rates] = {
     Fp8Config: Rates(
-        2350,
-        0.000158,
-        0.00861,
-        136,
-        0.000609,
-        0.000112,
-        0.00442,
-        3.3,
-        0.3,
-        0.5,
-        40.9,
-        7.77e-05,
-        0.00031,
-        1800,
-        350,
-        0.0931,
-        1810,
-        0.164,
+        launch=1830,
+        multiply_add=0.000178,
+        weight=0.0103,
+        lone_step=62.7,
+        lone_weight=0.000552,
+        lone_multiply_add=5.46e-05,
+        sm_byte=0.00162,
+        missing_row=2.05,
+        crowding=0.3,
+        overlap=0.5,
+        cluster=305,
+        l2_byte=0.000134,
+        memory_byte=0.0003,
+        latency=2440,
+        tile=233,
+        result=0.00792,
+        split=1830,
+        split_result=0.386,
     ),
     Fp4Config: Rates(
-        1030,
-        0.000191,
-        0.0231,
-        6.65,
-        0.0225,
-        0.000326,
-        0.0181,
-        2.9,
-        0.207,
-        0.352,
-        725,
-        0.000118,
-        0.000313,
-        1090,
-        1500,
-        0.339,
-        689,
-        0.296,
+        launch=1030,
+        multiply_add=0.000191,
+        weight=0.0231,
+        lone_step=6.65,
+        lone_weight=0.0225,
+        lone_multiply_add=0.000326,
+        sm_byte=0.0181,
+        missing_row=2.9,
+        crowding=0.207,
+        overlap=0.352,
+        cluster=725,
+        l2_byte=0.000118,
+        memory_byte=0.000313,
+        latency=1090,
+        tile=1500,
+        result=0.339,
+        split=689,
+        split_result=0.296,
     ),
 }
 

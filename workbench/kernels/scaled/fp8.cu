@@ -39,22 +39,9 @@ struct Slab {
     }
 };
 
-// Two consumers take turns at the tensor cores, so that one promotes while the other multiplies.
-struct Turns {
-    int consumer;
-
-    __device__ void wait() const {
-        if (CONSUMERS > 1) named_barrier_sync(2 + consumer, 256);
-    }
-    __device__ void pass() const {
-        if (CONSUMERS > 1) named_barrier_arrive(3 - consumer, 256);
-    }
-};
-
 // region: multiply-piece
 // Four wgmmas of 32 along K. The first overwrites the scratch, unless it holds a stage that was not promoted.
-__device__ inline void start_piece(Scratch& scratch, const Slab& a, u64 b, bool accumulate, Turns turns) {
-    turns.wait();
+__device__ inline void start_piece(Scratch& scratch, const Slab& a, u64 b, bool accumulate) {
     wgmma_fence();
 #pragma unroll
     for (int k = 0; k < TILE_K; k += 32) {
@@ -62,7 +49,6 @@ __device__ inline void start_piece(Scratch& scratch, const Slab& a, u64 b, bool 
         else wgmma<In>(scratch, a.descriptor + k / 16, b + k / 16, accumulate || k > 0);
     }
     wgmma_commit();
-    turns.pass();
 }
 // endregion
 
@@ -94,7 +80,7 @@ __device__ inline void add_stage(Sums& sums, Scratch& scratch, Factors factors, 
 #pragma unroll
         for (int column = 0; column < TILE_N; column += PIECE) {
             bool last = slab == SLABS - 1 && column == TILE_N - PIECE;
-            start_piece(scratch, a, w.at(TileB::offset(column, 0)), accumulate, {consumer});
+            start_piece(scratch, a, w.at(TileB::offset(column, 0)), accumulate);
             if (last) meanwhile();
             wgmma_wait<0>();
             fence_operands(scratch);
@@ -119,7 +105,6 @@ __device__ void consume(const Pipeline<STAGES>& pipeline, const Tiles& tiles, co
     };
 
     Cursor<STAGES> read;
-    if (consumer == 1) Turns{1}.pass();  // the first turn
     FourSteps coming = fetch(tiles.schedule.at(tiles.first), 0);
     for (int index = tiles.first; index < tiles.schedule.count; index += tiles.stride) {
         Work work = tiles.schedule.at(index);
@@ -160,7 +145,6 @@ __device__ void consume(const Pipeline<STAGES>& pipeline, const Tiles& tiles, co
         for (int slab = 0; slab < SLABS; ++slab)
             staging.strip<TILE_N>(out, row + strip + 64 * slab, column, as_they_are(sums[slab]));
     }
-    if (consumer == 0) Turns{0}.wait();  // the turn after the last
     staging.finish();
 }
 

@@ -26,21 +26,21 @@ _WORTH_A_LAUNCH = 1.02
 class Rates(NamedTuple):
     """What each thing costs, in nanoseconds. They are fitted together, so none is a measurement by itself."""
 
-    launch: float = 1740
-    cluster: float = 778
+    launch: float = 2230
+    cluster: float = 1020
     # One step of K, in one SM.
-    wavefront: float = 0.507
-    landed_byte: float = 0.00173
-    lone_step: float = 87.1
-    step: float = 70.1
-    latency: float = 325
+    wavefront: float = 0.232
+    landed_byte: float = 0.00873
+    lone_step: float = 15.2
+    step: float = 40
+    latency: float = 271
     # What all SMs share.
-    l2_byte: float = 8.46e-05
-    memory_byte: float = 0.000367
+    l2_byte: float = 0.000116
+    memory_byte: float = 0.000318
     # The end of a tile.
-    result: float = 0.0671
-    split: float = 1110
-    split_result: float = 0.174
+    result: float = 0.05
+    split: float = 1080
+    split_result: float = 0.376
 
 
 RATES = Rates()
