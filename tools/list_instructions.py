@@ -20,8 +20,8 @@ EVIDENCE = {
 INTRODUCTION = """\
 # Instructions that the simulator runs
 
-`python tools/list_instructions.py` writes this page. Any other instruction or qualifier is refused before the kernel
-starts, with its source line.
+`python tools/list_instructions.py` writes this page. Any other instruction or qualifier is refused, with its source
+line, before the kernel starts, or in a function that is not inlined, at its first call.
 
 The last column counts the forms, that is, opcodes with their qualifiers, that ran in a test:
 

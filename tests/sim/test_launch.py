@@ -104,6 +104,20 @@ def test_printf_and_assert(capsys):
     assert (caught.value.kind, caught.value.line, capsys.readouterr().out) == ("trap", 5, printed)
 
 
+@pytest.mark.parametrize(
+    ("call", "printed"),
+    [
+        ('"[%*d] [%*d] [%s]", 4, 1, -3, 2, "after"', "[   1] [2  ] [after]"),
+        ('"%.*f %ld", 2, 3.14159, -5l', "3.14 -5"),
+        ('"%hd %hhx %#o %#x %08.3d", 70000, 0x1ff, 8, 0, 12', "4464 ff 010 0      012"),
+        ('"%05f %A %.2a %p", 1.0 / out[0], 1.5, 1.7, (void*)16', "  inf 0X1.8P+0 0x1.b3p+0 0x10"),
+        ('"%n %d", 3', "%n 3"),
+    ],
+)
+def test_printf_formats_as_c_does(call, printed):
+    assert kernel(f"printf({call});")(1, 1, (np.zeros(1, np.int32),)).report.printed == printed
+
+
 def test_contended_atomics_hand_out_each_ticket_once():
     out = np.zeros(3 + 3000, np.int32)
     body = """int t = blockIdx.x * 100 + threadIdx.x;

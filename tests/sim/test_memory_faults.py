@@ -86,7 +86,7 @@ def test_a_slice_keeps_its_bounds_and_its_alignment_and_a_read_only_array_stays_
             "float s = 1; if (__float_as_int(v) == 12345) s = sinf(in[t] * 1e9f); out[t] = s;",
             "a store to global memory",
         ),
-        ("atomicAdd(out, v);", "an address or a decision"),
+        ("atomicAdd(out, v);", "an atomic operation"),
     ],
 )
 def test_unwritten_bytes_that_reach_a_result(use, what):
@@ -110,6 +110,19 @@ def test_unwritten_bytes_stay_undefined_through_shared_memory_and_tma():
     PLAIN("cp.async.bulk.wait_group 0;");
     """
     check(body, "uninitialized", "of tile", "a store to global memory")
+
+
+def test_a_byte_that_is_written_a_nibble_at_a_time():
+    body = """
+    volatile unsigned char* packed = (unsigned char*)tile;
+    packed[t] = packed[t] & 0xF0 | t & 15;  // here
+    RIGHT(packed[t] = packed[t] & 0x0F | 0x30;)
+    __syncthreads();
+    out[128 + t] = packed[127 - t] & 15;
+    out[t] = packed[127 - t];  // there
+    """
+    out, _ = check(body, "uninitialized")
+    assert (out[:128] == 0x3F - np.arange(128) % 16).all()
 
 
 def test_a_counter_that_was_never_cleared():

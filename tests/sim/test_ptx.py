@@ -7,9 +7,10 @@ import re
 import numpy as np
 import pytest
 
+import workbench as wb
 from tests.sim.silicon import cases
 from workbench import sim
-from workbench.sim import flow, names, ptx
+from workbench.sim import flow, names, operands, ptx
 
 HEADER = ".version 8.0\n.target sm_90\n.address_size 64\n"
 
@@ -37,6 +38,9 @@ def result(text):
         ("mov.b32 %r1, p; ld.param.b32 %r2, [%r1+4]; ld.param.b32 x, [p+4]; sub.u32 x, x, %r2; add.u32 x, x, 4;", 4),
         ("mov.f32 x, 0f7FA00001;", 0x7FA00001),
         ("mov.f32 x, -1.5e0;", 0xBFC00000),
+        ("mov.f32 x, 25e-2; add.f32 x, x, .5; add.f32 x, x, +1.0/4.0; mul.f32 x, x, 1E0;", 0x3F800000),
+        ("mov.u32 %r1, 3; mov.u32 x, %r1+4; add.s32 x, x+-1, %ntid.x+2*8;", 23),
+        (".shared .b32 s[9]; mov.u32 %r1, s; st.shared.b32 [%r1+4*(1+1)], 7; ld.shared.b32 x, [s+(1<<4)-8];", 7),
         ("/* a ; comment\n} */ mov.u32 x,\n   WARP_SZ; // and ; another", 32),
         (
             "{ .reg .b32 x; mov.b32 x, 9; } { again: add.u32 x, x, 1; setp.lt.u32 %p, x, 3; @%p bra again; "
@@ -82,6 +86,12 @@ def test_nothing_unknown_is_skipped_even_if_it_would_never_run(statement, reason
         (module("mov.b32 x, 1;")[:-3], "ends inside k"),
         (module("{" * 100), "nest more than 64"),
         (module("mov.b32 x, " + "{" * 100 + ";"), "nest more than 64"),
+        (module("mov.b32 x, " + "(" * 100 + ";"), "nest more than 64"),
+        (module("mov.b32 x, " + "-" * 2000 + "1;"), "nest more than 64"),
+        (module("mov.b32 x, 1 / 0;"), "does not work out 1 / 0"),
+        (module("mov.b32 x, 1 << 99999999999;"), "does not work out"),
+        (module("mov.b32 x, ~1 >> 1;"), "does not work out -2 >> 1"),
+        (module("mov.b32 x, 4 + x;"), "x is not a constant"),
         (module(".local .b8 big[99999999999];"), "larger than"),
         ("__global__ void k() {}", "line 1"),
         (HEADER, "no kernel named 'k'"),
@@ -90,6 +100,38 @@ def test_nothing_unknown_is_skipped_even_if_it_would_never_run(statement, reason
 def test_text_that_is_not_ptx(text, reason):
     with pytest.raises(sim.PTXError, match=re.escape(reason)):
         result(text)
+
+
+def constant(rng, depth):
+    if not depth:
+        return rng.choice(["0", "1", "3", "017", "0x1e", "40U", "WARP_SZ", "0xFFFFFFFFFFFFFFF0"])
+    a, b = constant(rng, depth - 1), constant(rng, rng.randrange(depth))
+    symbols = ("+", "-", "*", "/", "%", "<<", ">>", "&", "|", "^")
+    return rng.choice([f"{a} {symbol} {b}" for symbol in symbols] + [f"{sign} ({a})" for sign in ("", "-", "~", "!")])
+
+
+def test_constant_expressions_have_the_values_that_ptxas_gives_them():
+    rng, values = random.Random(0), {}
+    while len(values) < 300:
+        text = constant(rng, 3)
+        with contextlib.suppress(ValueError):
+            values[text] = f"{operands.read_operands(text)[0].value % 2**64}U"
+
+    def sass(texts):
+        stores = (f'asm volatile("st.volatile.b64 [%0], {text.replace("%", "%%")};" :: "l"(p));' for text in texts)
+        return wb.Kernel(f"__global__ void k(long* p) {{ {' '.join(stores)} }}", "k").sass
+
+    assert sass(values) == sass(values.values())
+
+
+def test_a_pointer_in_a_packed_struct_is_initialised_a_byte_at_a_time():
+    source = """struct __attribute__((packed)) Tagged { char tag; int* pointer; };
+    __device__ int five = 5;
+    __device__ Tagged tagged = {1, &five};
+    __global__ void k(int* out) { *out = *tagged.pointer; }"""
+    kernel, out = wb.Kernel(source, "k"), np.zeros(1, np.int32)
+    kernel(1, 1, (out,))
+    assert "0xFF00(generic(five))" in kernel.ptx and out == 5
 
 
 def fuzz(seed):

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from workbench import sim
+from workbench.sim import limits
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ class Chip:
         return self.capability >= capability
 
 
-H100 = Chip("H100", 90, sm_count=132, shared_per_block=227 << 10, shared_per_sm=228 << 10, l2_bytes=50 << 20)
+H100 = Chip("H100", 90, limits.SM_COUNT, limits.shared_limit(90), shared_per_sm=228 << 10, l2_bytes=50 << 20)
 
 
 def parse_arch(arch: str) -> tuple[int, str]:
@@ -57,4 +57,4 @@ def parse_arch(arch: str) -> tuple[int, str]:
 
 def shared_limit(arch: str) -> int:
     """The most shared memory that a block may have on the chip that `arch` names, in bytes."""
-    return sim.shared_limit(parse_arch(arch)[0])
+    return limits.shared_limit(parse_arch(arch)[0])

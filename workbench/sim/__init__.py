@@ -1,8 +1,7 @@
 """A PTX simulator: the compiled kernel runs on the CPU, bit for bit as on an H100, and its mistakes are named."""
 
 from workbench.sim.faults import CURES, ArgumentError, KernelFault, KernelWarning, PTXError, Site
-from workbench.sim.launch import DEFAULT_BUDGET, run
-from workbench.sim.limits import shared_limit
+from workbench.sim.launch import run
 from workbench.sim.multicast import Multicast
 from workbench.sim.profile import METRICS, Pattern
 from workbench.sim.ptx import signature
@@ -12,7 +11,6 @@ from workbench.sim.stops import RegisterValue, Snapshot, Stop
 
 __all__ = [
     "CURES",
-    "DEFAULT_BUDGET",
     "METRICS",
     "ArgumentError",
     "KernelFault",
@@ -27,6 +25,5 @@ __all__ = [
     "Snapshot",
     "Stop",
     "run",
-    "shared_limit",
     "signature",
 ]

@@ -10,7 +10,7 @@ import numpy as np
 from workbench.sim import addresses, ptx, tensormaps
 from workbench.sim.decode import DTYPES, literal_bits, symbol_address
 from workbench.sim.faults import ArgumentError
-from workbench.sim.memory import GlobalMemory
+from workbench.sim.memory import GlobalMemory, overlapping
 from workbench.sim.multicast import Multicast, Replicas
 from workbench.sim.names import readable
 from workbench.sim.program import Program
@@ -52,17 +52,8 @@ def load(program: Program, args: Sequence[Any], variables: MutableMapping[str, A
 def _map_arrays(memory: GlobalMemory, args: Sequence[Any], first_window: int) -> dict[int, int]:
     """Give each array an address. Arrays that overlap share a window, so their pointers compare as they should."""
     arrays = {i: a for i, a in enumerate(getattr(a, "array", a) for a in args) if isinstance(a, np.ndarray)}
-    bounds = {i: np.lib.array_utils.byte_bounds(a) for i, a in arrays.items()}
-    families: list[list[int]] = []
-    end = 0
-    for position in sorted(arrays, key=bounds.__getitem__):
-        if bounds[position][0] >= end:
-            families.append([])
-        families[-1].append(position)
-        end = max(end, bounds[position][1])
-
     pointers: dict[int, int] = {}
-    for window, family in enumerate(sorted(map(sorted, families)), first_window):
+    for window, family in enumerate(sorted(map(sorted, overlapping(arrays))), first_window):
         first = arrays[family[0]]
         name = f"args[{family[0]}] ({first.dtype}, shape {first.shape})"
         pointers.update(zip(family, memory.map(window, name, [arrays[i] for i in family]), strict=True))
@@ -75,5 +66,6 @@ def _initial_bytes(program: Program, variable: ptx.Variable) -> Array:
         if isinstance(item, ptx.Number):
             values[i] = literal_bits(item, variable.type)[0]
         elif isinstance(item, ptx.Name):
-            values[i] = symbol_address(program.globals, program.functions, item.text) + item.offset
+            address = symbol_address(program.globals, program.functions, item.text) + item.offset
+            values[i] = address if item.byte is None else address >> 8 * item.byte & 255
     return values.view(np.uint8)

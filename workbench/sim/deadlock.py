@@ -8,7 +8,7 @@ import numpy as np
 
 from workbench.sim.faults import KernelFault
 from workbench.sim.program import Step
-from workbench.sim.threads import Array, Group, run_starts
+from workbench.sim.threads import Array, Group, alone, run_starts
 
 if TYPE_CHECKING:
     from workbench.sim.machine import Machine
@@ -29,7 +29,7 @@ def report(m: Machine, parked: dict[int, Group], spinning: dict[int, Group]) -> 
             step = m.program.steps[pc] if waiting is parked else polling_step(m, pc)
             for thread in group.ids[np.isin(threads.block[group.index], blocks)].tolist():
                 m.step = step
-                what = step.waits_for(m, Group(np.array([thread]))) if step.waits_for else "a change in memory"
+                what = step.waits_for(m, alone(thread)) if step.waits_for else "a change in memory"
                 parties.setdefault((int(threads.block[thread]), step, what), []).append(thread)
 
     # Threads at an mbarrier come first: those at __syncthreads() are usually only waiting for them.
@@ -51,7 +51,7 @@ def report(m: Machine, parked: dict[int, Group], spinning: dict[int, Group]) -> 
 
     (_, step, _), ids = ordered[0]
     other = next(((party[1], others[0]) for party, others in ordered if party[1] is not step), None)
-    address = step.operands(m, Group(np.array(ids[:1]))) if step.name == "mbarrier" else None
+    address = step.operands(m, alone(ids[0])) if step.name == "mbarrier" else None
     cure = None if step.name == "mbarrier" else "Make sure that every thread which the others wait for gets there."
     return m.fault("deadlock", "\n".join(lines), ids[0], step=step, other=other, address=address, cure=cure)
 

@@ -163,6 +163,11 @@ class Decoder:
         if not isinstance(operand, ptx.Name):
             raise Unsupported("an operand must be a register or a literal")
         number = self.register(operand)
+        if operand.offset and (number is not None or operand.text in special.REGISTERS):
+            if kind not in INTEGERS + BITS:
+                raise Unsupported(f"a .{kind} takes no offset")
+            plain, offset = self.source(kind, ptx.Name(operand.text)), literal_bits(ptx.Number(operand.offset), kind)
+            return lambda m, g: plain(m, g) + offset
         if number is None:
             named = special.REGISTERS.get(operand.text) or self._symbol(operand, generic=False)
             return lambda m, g: np.atleast_1d(named(m, g)).astype(dtype)
@@ -220,16 +225,13 @@ class Decoder:
         if isinstance(base, ptx.Name) and self.register(base) is None:
             symbol = self._symbol(base, generic=space is None)
             return lambda m, g: g.spread(np.atleast_1d(symbol(m, g)))
-        offset = base.offset if isinstance(base, ptx.Name) else 0
         if space in ("shared", "shared::cluster"):
-            narrow, step = self.source("u32", base), np.uint32(offset % (1 << 32))
-            return lambda m, g: g.spread((narrow(m, g) + step).astype(np.int64))
+            narrow = self.source("u32", base)
+            return lambda m, g: g.spread(narrow(m, g).astype(np.int64))
+        base, offset = (ptx.Name(base.text), base.offset) if isinstance(base, ptx.Name) else (base, 0)
         wide, register = self.source("s64", base), self.register(base)
-        if (
-            ".param" in self.instruction.opcode
-            and register is not None
-            and self.program.registers[register].dtype.itemsize == 4
-        ):
+        is_short = register is not None and self.program.registers[register].dtype.itemsize == 4
+        if is_short and ".param" in self.instruction.opcode:
             offset += addresses.start(addresses.PARAMETERS)
         return lambda m, g: g.spread(wide(m, g) + offset)
 

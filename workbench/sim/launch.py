@@ -29,7 +29,7 @@ MAX_BUDGET = 100_000_000
 _BATCH_THREADS = 1 << 14
 _BATCH_BYTES = 1 << 23  # of shared memory
 _BATCH_LOCAL_BYTES = 1 << 24
-_RESIDENT_THREADS = 132 * 2048  # an H100 runs no more at once, so no block can wait for one beyond them
+_RESIDENT_THREADS = limits.SM_COUNT * 2048  # an H100 runs no more at once, so no block can wait for one beyond them
 
 
 @dataclass(frozen=True)
@@ -136,13 +136,9 @@ def run(
         with np.errstate(all="ignore"):
             program = isa.load(ptx, name)
             directives, target = program.entry.directives, program.module.target
-            shape, shared = (
-                limits.launch_shape(directives, grid, block, cluster),
-                program.shared_before_dynamic + shared_mem,
-            )
-            if reason := limits.refusal(
-                shape, directives, target, shared, target, limits.shared_limit(program.capability)
-            ):
+            shape = limits.launch_shape(directives, grid, block, cluster)
+            shared, room = program.shared_before_dynamic + shared_mem, limits.shared_limit(program.capability)
+            if reason := limits.refusal(shape, directives, target, shared, target, room):
                 raise KernelFault("limit", reason)
             memory = arguments.load(program, args, {} if variables is None else variables)
             launch = Launch(program, shape, shared_mem, memory, texts, Options(checks, budget, progress))

@@ -9,8 +9,14 @@ from workbench.sim.faults import Index3
 from workbench.sim.threads import Shape
 
 _SHARED_KIB = {70: 96, 75: 64, 80: 163, 86: 99, 87: 163, 88: 99, 89: 99, 120: 99, 121: 99}  # else 227
+SM_COUNT = 132  # an H100's
 MAX_CLUSTER = 16  # an H100's; 8 is the portable limit
 _SIDES = {"grid": (2**31 - 1, 65535, 65535), "block": (1024, 1024, 64), "cluster": (MAX_CLUSTER,) * 3}
+
+
+def capability(target: str) -> int:
+    """90 for `sm_90a`."""
+    return int(target[3:].rstrip("af"))
 
 
 def shared_limit(capability: int) -> int:
@@ -46,7 +52,7 @@ def refusal(
         return f"The kernel requires a block of {block}, not {shape.block}."
     if cluster != shape.cluster:
         return f"The kernel declares clusters of {cluster}, not {shape.cluster}."
-    if shape.cluster_size > 1 and int(target[3:].rstrip("af")) < 90:
+    if shape.cluster_size > 1 and capability(target) < 90:
         return f"Clusters need sm_90 or later, but the kernel is built for {target}."
     if shape.cluster_size > MAX_CLUSTER:
         return f"A cluster has at most {MAX_CLUSTER} blocks, but {shape.cluster} has {shape.cluster_size}."

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from types import SimpleNamespace
 
@@ -26,6 +27,30 @@ def scatter(data: Array, offsets: Array, values: Array) -> None:
 
 def _elements(data: Array, width: int) -> Array:
     return data.view(f"u{width}" if width <= 8 else f"V{width}")
+
+
+def allocation(array: Array) -> int:
+    """The address of the array that this one is a view of. An owner that is no array may give it as `allocation`."""
+    while isinstance(array.base, np.ndarray):
+        array = array.base
+    return getattr(array.base, "allocation", array.ctypes.data)
+
+
+def overlapping(arrays: Mapping[int, Array]) -> list[list[int]]:
+    """The keys in groups whose arrays' bytes overlap, each in the order of their addresses."""
+    bounds = {key: _bounds(array) for key, array in arrays.items()}
+    groups: list[list[int]] = []
+    end = 0
+    for key in sorted(arrays, key=bounds.__getitem__):
+        if bounds[key][0] >= end:
+            groups.append([])
+        groups[-1].append(key)
+        end = max(end, bounds[key][1])
+    return groups
+
+
+def _bounds(array: Array) -> tuple[int, int]:
+    return np.lib.array_utils.byte_bounds(array) if array.size else (array.ctypes.data, array.ctypes.data)
 
 
 @dataclass
@@ -55,14 +80,11 @@ class GlobalMemory:
 
     def map(self, window: int, name: str, arrays: list[Array], constant: bool = False) -> list[int]:
         """Give arrays that overlap in the host's memory one window, and return their addresses there."""
-        bounds = [np.lib.array_utils.byte_bounds(a) if a.size else (a.ctypes.data,) * 2 for a in arrays]
+        bounds = [_bounds(array) for array in arrays]
         low, high = min(b[0] for b in bounds), max(b[1] for b in bounds)
 
         # A GPU's allocations start on a multiple of 256 bytes and NumPy's on one of 16. Keep a slice's offset.
-        root = arrays[0]
-        while isinstance(root.base, np.ndarray):
-            root = root.base
-        start = addresses.start(window) + (low - root.ctypes.data // 16 * 16) % 256
+        start = addresses.start(window) + (low - allocation(arrays[0]) // 16 * 16) % 256
         length = -(-(high - low + start % WIDEST) // WIDEST) * WIDEST
         interface = {"data": (low - start % WIDEST, False), "shape": (length,), "typestr": "|u1", "version": 3}
         data = np.asarray(SimpleNamespace(__array_interface__=interface)) if length else np.empty(0, np.uint8)
@@ -79,7 +101,7 @@ class BlockMemory:
         self.pieces, self.size = pieces, size
         self.stride = -(-size // unit) * unit
         self.data = np.full(pieces * self.stride, 0xFF, np.uint8)  # a NaN in every float format
-        #: 255 for each byte that nothing wrote, or that was computed from such a byte; else 0.
+        #: Marks each bit that nothing wrote, or that was computed from such a bit.
         self.undefined = self.data.copy() if track_undefined else None
         #: For the second kind, the load that it stems from.
         self.origins: Array | None = None
@@ -91,7 +113,7 @@ class BlockMemory:
             self.undefined = np.zeros_like(self.data) if self.undefined is None else self.undefined
             self.origins = np.zeros(len(self.data), np.int64) if self.origins is None else self.origins
             self.origins[offsets[:, None] + np.arange(values.shape[1])] = holes
-            scatter(self.undefined, offsets, np.where(holes, np.uint8(255), np.uint8(0)))
+            scatter(self.undefined, offsets, holes.astype(np.uint8))
         elif self.undefined is not None:
             scatter(self.undefined, offsets, np.zeros_like(values))
 

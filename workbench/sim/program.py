@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from workbench.sim import flow, ptx
+from workbench.sim import flow, limits, ptx
 from workbench.sim.faults import PTXError
 from workbench.sim.source import PTX_FILE, Location
 from workbench.sim.threads import Array, Group
@@ -63,6 +63,10 @@ class Step:
     def name(self) -> str:
         return self.instruction.opcode.partition(".")[0]
 
+    @property
+    def successors(self) -> list[int]:
+        return [*self.targets, *[self.index + 1] * (self.falls_through or self.guard is not None)]
+
 
 @dataclass(frozen=True)
 class Register:
@@ -99,7 +103,7 @@ class Program:
 
     def __init__(self, module: ptx.Module, name: str, decode: Callable[[Frame, ptx.Instruction], Step]) -> None:
         self.module, self.entry, self._decode = module, module.entry(name), decode
-        self.capability = int(module.target[3:].rstrip("af"))
+        self.capability = limits.capability(module.target)
         self.steps: list[Step] = []
         self.registers: list[Register] = []
         self.local_size = 0
@@ -151,12 +155,10 @@ class Program:
             raise PTXError(f"The kernel has more than {MAX_STEPS:,} instructions, which is the simulator's limit.")
 
         steps = [self._decode(frame, instruction) for instruction in body]
-        successors = [
-            [target - frame.start for target in step.targets] + [i + 1] * (step.falls_through or step.guard is not None)
-            for i, step in enumerate(steps)
-        ]
-        for i, (step, rank) in enumerate(zip(steps, flow.ranks(successors), strict=True)):
-            step.index = frame.start + i
+        for index, step in enumerate(steps, frame.start):
+            step.index = index
+        successors = [[index - frame.start for index in step.successors] for step in steps]
+        for step, rank in zip(steps, flow.ranks(successors), strict=True):
             step.rank = frame.start + rank - depth * MAX_STEPS  # a callee finishes before its caller goes on
             step.touches = frozenset(step.reads + step.writes)
         self.steps += steps

@@ -4,52 +4,20 @@ from __future__ import annotations
 
 import math
 import re
-import struct
 from dataclasses import dataclass, field
 from functools import lru_cache
 
 from workbench.sim.faults import PTXError
+from workbench.sim.operands import MAX_NESTING, read_operands
+from workbench.sim.operands import Address as Address
+from workbench.sim.operands import Name as Name
+from workbench.sim.operands import Number as Number
+from workbench.sim.operands import Operand as Operand
+from workbench.sim.operands import Vector as Vector
 from workbench.sim.source import PTX_FILE, Location
 
 MAX_TEXT = 64 << 20  # characters
-MAX_NESTING = 64  # of scopes, of brackets in an operand, and of inlined helpers
 MAX_VARIABLE = 1 << 30  # bytes
-
-
-@dataclass(frozen=True)
-class Name:
-    """A register, variable, label or function; `!p` is negated, and `table+8` has an offset."""
-
-    text: str
-    negated: bool = False
-    offset: int = 0
-
-
-@dataclass(frozen=True)
-class Number:
-    """A literal. A float written in hexadecimal keeps its bits, so that a NaN keeps its payload."""
-
-    value: int | float
-    bits: int | None = None
-    size: int = 8
-
-
-@dataclass(frozen=True)
-class Vector:
-    """`{a, b}`, a call's `(a, b)`, or the pair of results `a|b`."""
-
-    items: tuple[Operand, ...]
-
-
-@dataclass(frozen=True)
-class Address:
-    """`[base+offset]`, or a tensor map's `[base, {x, y}]`."""
-
-    base: Name | Number
-    coordinates: tuple[Operand, ...] = ()
-
-
-Operand = Name | Number | Vector | Address
 
 
 @dataclass(eq=False)
@@ -124,6 +92,7 @@ class Module:
 _IDENTIFIER = r"[A-Za-z_$%][\w$]*+"
 _COMMENT = re.compile(r'("[^"\n]*")|//[^\n]*|/\*.*?(?:\*/|\Z)', re.DOTALL)
 _FILE = re.compile(r'^[ \t]*\.file\s+(\d{1,9})\s+"([^"\n]*)"', re.MULTILINE)
+_ESCAPE = re.compile(rb"\\(?:(\\)|([0-3][0-7]{2}))")
 _SPACE = re.compile(r"\s*")
 _HEADER = re.compile(r"\.target\s+(\w+)(?:\s*,\s*\w+)*|\.version\s+[\d.]+|\.address_size\s+64|\.file[^\n]*")
 _SECTION = re.compile(r"\.section[^{]*+\{[^}]*+\}|\.pragma[^;]*+;")
@@ -135,12 +104,10 @@ _STATEMENT = re.compile(r"([^;]*+);")
 _LOC = re.compile(r"\.loc\s+(\d{1,9})\s+(\d{1,9})\s+(\d+)(?:[^\n]*?inlined_at\s+(\d{1,9})\s+(\d{1,9})\s+(\d+))?[^\n]*")
 _LABEL = re.compile(rf"({_IDENTIFIER})\s*+:(?!:)")
 _INSTRUCTION = re.compile(rf"(?:@\s*(!?)\s*({_IDENTIFIER})\s+)?([a-z][\w.:]*+)(.*)", re.DOTALL)
-_TOKEN = re.compile(r"\d++\.\d*+(?:[eE][-+]?\d+)?|[\w$%][\w$.]*|\S")
 _DECLARATION = re.compile(r"((?>(?:\s*+\.[\w:]++(?:\s++\d++|\([^)]*+\))?)+))\s*+([^=]*+)(?:=(.*))?", re.DOTALL)
 _DECLARED = re.compile(rf"\s*+({_IDENTIFIER})\s*+(?:<\s*(\d{{1,9}})\s*>|((?>(?:\[\s*\d{{0,12}}\s*\]\s*)*)))\s*")
 _TYPE = re.compile(r"\.(pred|[bus](?:8|16|32|64)|b128|f(?:16|32|64)|f16x2)\b")
 _SPACES = re.compile(r"\.(reg|param|shared|local|global|const)\b")
-_CLOSERS = {"{": "}", "(": ")", "[": "]"}
 
 
 def type_bytes(kind: str) -> int:
@@ -148,83 +115,15 @@ def type_bytes(kind: str) -> int:
     return 1 if kind == "pred" else 4 if kind == "f16x2" else int(kind[1:]) // 8
 
 
-def _number(token: str) -> Number:
-    if token[:2] in ("0f", "0F", "0d", "0D"):
-        raw = bytes.fromhex(token[2:])
-        if len(raw) != (4 if token[1] in "fF" else 8):
-            raise ValueError(f"{token} has the wrong number of digits")
-        return Number(struct.unpack(">f" if len(raw) == 4 else ">d", raw)[0], int.from_bytes(raw), len(raw))
-    if "." in token:
-        return Number(float(token))
-    digits = token.removesuffix("U")
-    return Number(int(digits, 8 if digits[0] == "0" and digits.isdigit() else 0))
+def unescaped(name: str) -> str:
+    """A file's name. Compilers write each of its bytes that is not ASCII as an octal escape."""
+    raw = _ESCAPE.sub(lambda found: found[1] or bytes([int(found[2], 8)]), name.encode(errors="replace"))
+    return raw.decode(errors="replace")
 
 
-class _Operands:
-    """A recursive-descent reader of one operand list."""
-
-    def __init__(self, text: str) -> None:
-        self.tokens = ["", *reversed(_TOKEN.findall(text))]  # a stack; "" is the end
-
-    def take(self, token: str) -> bool:
-        found = self.tokens[-1] == token
-        if found and token:
-            self.tokens.pop()
-        return found
-
-    def until(self, closer: str, depth: int = 0) -> tuple[Operand, ...]:
-        if depth > MAX_NESTING:
-            raise ValueError(f"brackets nest more than {MAX_NESTING} deep")
-        items: list[Operand] = []
-        while not self.take(closer):
-            if items and not self.take(","):
-                raise ValueError(f"expected ',' or {closer or ';'!r} before {self.tokens[-1] or ';'!r}")
-            item = self.operand(depth)
-            items.append(Vector((item, self.operand(depth))) if self.take("|") else item)
-        return tuple(items)
-
-    def operand(self, depth: int) -> Operand:
-        opener = self.tokens[-1]
-        if opener not in _CLOSERS:
-            return self.sum(depth)
-        self.tokens.pop()
-        items = self.until(_CLOSERS[opener], depth + 1)
-        if opener != "[":
-            return Vector(items)
-        if not items or not isinstance(items[0], Name | Number):
-            raise ValueError("an address starts with a name or a number")
-        rest = items[1:]
-        return Address(items[0], rest[0].items if len(rest) == 1 and isinstance(rest[0], Vector) else rest)
-
-    def sum(self, depth: int) -> Operand:
-        value = self.atom()
-        if isinstance(value, Name) and value.text == "generic" and self.take("("):
-            inner = self.until(")", depth + 1)
-            if len(inner) != 1 or not isinstance(inner[0], Name):
-                raise ValueError("generic() takes one name")
-            value = inner[0]
-        while self.tokens[-1] == "-" or self.take("+"):
-            term = self.atom()
-            if not (isinstance(term, Number) and isinstance(term.value, int)):
-                raise ValueError("an offset must be an integer")
-            if isinstance(value, Name):
-                value = Name(value.text, offset=value.offset + term.value)
-            else:
-                value = Number(value.value + term.value)
-        return value
-
-    def atom(self) -> Name | Number:
-        negated, minus = self.take("!"), self.take("-")
-        token = self.tokens[-1]
-        if not (token[:1].isalnum() or token[:1] in ("%", "$", "_")):
-            raise ValueError(f"expected an operand before {token or ';'!r}")
-        self.tokens.pop()
-        if token[0].isdigit():
-            number = _number(token)
-            return Number(-number.value) if minus else number
-        if minus:
-            raise ValueError(f"cannot negate {token}")
-        return Number(32) if token == "WARP_SZ" else Name(token, negated)
+def files_named(text: str) -> dict[int, str]:
+    """The source files, by number."""
+    return {int(number): unescaped(name) for number, name in _FILE.findall(text)}
 
 
 def _flatten(operands: tuple[Operand, ...]) -> tuple[Operand, ...]:
@@ -243,7 +142,7 @@ def _declare(text: str, scope: Scope) -> list[Variable]:
     align = int(stated[1]) if stated else element
     if align.bit_count() != 1 or align > 1 << 16:
         raise ValueError(f"an alignment of {align} is not a power of two up to 65,536")
-    initial = _flatten(_Operands(match[3]).until("")) if match[3] else ()
+    initial = _flatten(read_operands(match[3])) if match[3] else ()
     variables = []
     for item in match[2].split(","):
         declared = _DECLARED.fullmatch(item)
@@ -284,7 +183,7 @@ def _without_comments(text: str) -> str:
 
 class _Parser:
     def __init__(self, text: str) -> None:
-        self.files = {int(number): name for number, name in _FILE.findall(text)}
+        self.files = files_named(text)
         self.text = _without_comments(text)
         self.position = self.start = 0
         self.line = 1
@@ -379,7 +278,7 @@ class _Parser:
         negated, guard, opcode, operands = match.groups()
         return Instruction(
             opcode,
-            _Operands(operands).until(""),
+            read_operands(operands, is_call=opcode.startswith("call")),
             Name(guard, bool(negated)) if guard else None,
             scope,
             location or Location(PTX_FILE, self.line),

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from workbench.sim.addresses import RANK_SHIFT
+from workbench.sim.limits import SM_COUNT
 from workbench.sim.program import SHARED_START
 from workbench.sim.threads import WARP, Group
 
@@ -15,7 +16,6 @@ if TYPE_CHECKING:
     from workbench.sim.machine import Machine
 
 Special = Callable[["Machine", Group], Any]
-SM_COUNT = 132
 
 
 def _per_thread(attribute: str, axis: int) -> Special:

@@ -9,7 +9,8 @@ import numpy as np
 
 from workbench.sim.threads import Array
 
-SIZE = 128
+SIZE = 128  # bytes in an encoded map, which is what a kernel's parameter must hold
+SWIZZLES = (0, 32, 64, 128)  # in bytes, by their number in PTX and in the driver
 _MAGIC = 0x746D6170
 _FIELDS = np.dtype(
     {  # every list has the contiguous axis first
@@ -91,7 +92,7 @@ def replace(raw: Array, field: str, axis: int, value: int) -> bool:
         case "elemtype" if value < len(_ELEMENTS):
             fields["element"], fields["strides"][0] = _ELEMENTS[value], int(_ELEMENTS[value].lstrip("bfsu")) // 8
         case "swizzle_mode" if value < 4:
-            fields["swizzle"] = (0, 32, 64, 128)[value]
+            fields["swizzle"] = SWIZZLES[value]
         case _:
             return (field, value) in (("element_stride", 1), ("interleave_layout", 0), ("fill_mode", 0))
     return True

@@ -103,6 +103,10 @@ class Group:
         return self.by_warp(np.ones(self.size, bool))
 
 
+def alone(thread: int) -> Group:
+    return Group(np.array([thread]))
+
+
 def run_starts(*keys: Array) -> Array:
     """True where any of the keys differs from the element before."""
     starts = np.zeros(len(keys[0]), bool)

@@ -83,7 +83,8 @@ class Clocks:
         """Order the threads of each team with one another. Teams are numbered from 0."""
         vectors = self.vectors(int(teams.max()) + 1)
         self.release(vectors, teams, ids, now)
-        self._adopt(vectors, ids, teams)
+        numbers = self._new_rows(vectors)
+        self._row_of[ids] = numbers[teams]
 
     def join_blocks(self, blocks: Array, now: int) -> None:
         """A barrier of whole blocks. It covers the threads that have exited too."""
@@ -94,10 +95,8 @@ class Clocks:
             vectors[i] = self._table[np.unique(rows[i])].max(axis=0)
         own = vectors[:, : self.per_cluster].reshape(len(blocks), -1, slots)
         own[np.arange(len(blocks)), blocks % self.threads.shape.cluster_size] = now
-        self._make_room(len(blocks))
-        self._table[self._rows : self._rows + len(blocks)] = vectors
-        self._row_of.reshape(-1, slots)[blocks] = np.arange(self._rows, self._rows + len(blocks))[:, None]
-        self._rows += len(blocks)
+        numbers = self._new_rows(vectors)
+        self._row_of.reshape(-1, slots)[blocks] = numbers[:, None]
 
     def join_warps(self, group: Group, now: int) -> None:
         """Order the lanes of each warp. The group holds every live lane of its warps."""
@@ -144,11 +143,12 @@ class Clocks:
         ]
         return np.array(met)[np.cumsum(first) - 1]
 
-    def _adopt(self, vectors: Array, ids: Array, slots: Array) -> None:
+    def _new_rows(self, vectors: Array) -> Array:
+        """Put vectors into the table, and give their numbers. It may replace `_row_of`."""
         self._make_room(len(vectors))
-        self._table[self._rows : self._rows + len(vectors)] = vectors
-        self._row_of[ids] = self._rows + slots
-        self._rows += len(vectors)
+        first, self._rows = self._rows, self._rows + len(vectors)
+        self._table[first : self._rows] = vectors
+        return np.arange(first, self._rows)
 
     def _make_room(self, count: int) -> None:
         """Drop the rows that no thread holds, and grow the table if that is not enough."""

@@ -20,19 +20,15 @@ class Detour:
 def detour(program: Program, branch: Step) -> Detour | None:
     """The code that a branch chooses between, if none of it has an effect outside its thread."""
     seen: set[int] = set()
-    frontier = set(_successors(branch))
+    frontier = set(branch.successors)
     while len(frontier) > 1:
         step = program.steps[min(frontier, key=lambda index: program.steps[index].rank)]
         if not _private(step) or len(seen) > _LONGEST:
             return None
         seen.add(step.index)
-        frontier = (frontier | set(_successors(step))) - seen
+        frontier = (frontier | set(step.successors)) - seen
     writes = frozenset(register for index in seen for register in program.steps[index].writes)
     return Detour(frontier.pop(), writes) if frontier else None
-
-
-def _successors(step: Step) -> list[int]:
-    return [*step.targets, *[step.index + 1] * (step.falls_through or step.guard is not None)]
 
 
 def _private(step: Step) -> bool:

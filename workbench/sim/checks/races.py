@@ -23,13 +23,12 @@ if TYPE_CHECKING:
 # A stamp is: time << 36 | step << 16 | ordinary store << 15 | agent. Zero means never written.
 _TIME, _STEP, _ORDINARY, _AGENT = 36, 16, 1 << 15, (1 << 15) - 1
 
-_FILL_CURE = "Wait on the stage's full barrier before using it. Check that wait's parity, and the expected bytes."
 _DRAIN_CURE = "Refill a stage only after every reader has released it, and release it only after its last read."
 _CURES = {
     "cp.async": "Run cp.async.wait_group for that copy's group, then a barrier, before another thread uses its bytes.",
     "wgmma": "Run wgmma.wait_group for that wgmma before releasing or overwriting its tile.",
     "TMA store": "Run cp.async.bulk.wait_group.read in the thread that stored, then a barrier, before reusing it.",
-    "TMA load": _FILL_CURE,
+    "TMA load": "Wait on the stage's full barrier before using it. Check that wait's parity, and the expected bytes.",
 }
 
 
@@ -286,11 +285,8 @@ class Races:
         else:
             conflict = f"which {first} {past_verb} at {m.line_of(past)}, and nothing orders the two."
         units = _unit(past, past_verb), _unit(m.step, verb)
-        cure = _CURES.get(units[0] or "") if flying or past_verb == "wrote" else None
-        if units[1] in ("TMA load", "cp.async") and not (flying and past_verb == "read"):
-            cure = _DRAIN_CURE
-        elif cure is None and units[0] in _CURES:
-            cure = _CURES[units[0]]
+        refills = units[1] in ("TMA load", "cp.async") and not (flying and past_verb == "read")
+        cure = _DRAIN_CURE if refills else _CURES.get(units[0] or "")
         summary = f"{_actor(m.step, m.threads.name(thread), verb)} {verb} {m.shared_name(address)}, {conflict}"
         raise m.fault("race", summary, thread, address=address, other=(past, other), cure=cure)
 

@@ -4,8 +4,8 @@ A register that holds such bits has a mask. To carry masks through an instructio
 in those bits: whatever changes in its results is undefined. So `x & 0`, an unselected operand and an unused row of an
 `mma` all come out clean, with no rule for each instruction.
 
-On their way to and from memory, bytes travel with their *holes*: an int64 for each, which is 0 if the byte is defined
-and otherwise names its origin, the load that first read unwritten memory.
+On their way to and from memory, bytes travel with their *holes*: an int64 for each, which is 0 if the byte is defined.
+Otherwise its low byte marks the undefined bits, and the rest names their origin, the load that first read them.
 """
 
 from __future__ import annotations
@@ -25,8 +25,14 @@ if TYPE_CHECKING:
 
 # Zero, NaN, and in every float format a huge value of each sign.
 _PATTERNS = np.array([0, 2**64 - 1, 0x7B7B7B7B7B7B7B7B, 0xF5F5F5F5F5F5F5F5], np.uint64)
-# An origin is: (step + 1) << 42 | thread << 24 | the address inverted, so that the greatest is the first byte's.
-_STEP, _THREAD, _ADDRESS = 42, 24, (1 << 24) - 1
+# An origin is: (step + 1) << 42 | thread << 27 | the address inverted << 8, so that the greatest is the first byte's.
+_STEP, _THREAD, _ADDRESS = 42, 27, (1 << 19) - 1
+_USES = {"atom": "an atomic operation", "red": "an atomic operation", "multimem": "a multimem instruction"}
+
+
+def as_holes(origins: Array, bits: Array | int = 255) -> Array:
+    """The holes of bytes that have these `bits` undefined, wherever there is an origin."""
+    return np.where((origins != 0) & (bits != 0), origins & ~255 | bits, 0)
 
 
 class Undefined:
@@ -52,9 +58,10 @@ class Undefined:
         if not undefined.view(f"u{min(width, 8)}").any():
             return None
         where = offsets[:, None] + np.arange(width)
-        fresh = (self.machine.step.index + 1) << _STEP | threads[:, None] << _THREAD | _ADDRESS - where % memory.stride
+        reader = (self.machine.step.index + 1) << _STEP | threads[:, None] << _THREAD
+        fresh = reader | (_ADDRESS - where % memory.stride) << 8
         inherited = 0 if memory.origins is None else memory.origins[where]
-        return np.where(undefined, np.where(inherited, inherited, fresh), 0)
+        return as_holes(np.where(inherited, inherited, fresh), undefined)
 
     def store(self, holes: Array, threads: Array) -> None:
         """These bytes, a row for each of `threads`, are going to global memory."""
@@ -93,7 +100,7 @@ class Undefined:
             self._load_from_anywhere(step, group, tainted)
             return None
         for register in tainted.keys() - step.payload:
-            self.use(register, group, "an address or a decision")
+            self.use(register, group, _USES.get(step.name, "an address or a decision"))
         for register in set(step.writes).difference(step.payload):
             self.set(register, group, None)
         return step.run(self.machine, group)
@@ -136,7 +143,7 @@ class Undefined:
     def report(self, origin: int, user: int, what: str) -> None:
         m = self.machine
         load, thread = m.program.steps[(origin >> _STEP) - 1], origin >> _THREAD & (1 << _STEP - _THREAD) - 1
-        address = ~origin & _ADDRESS
+        address = ~origin >> 8 & _ADDRESS
         self.fault = self.fault or m.fault(
             "uninitialized",
             f"{m.threads.name(thread)} reads {m.shared_name(address)}, which nothing has written. "

@@ -24,6 +24,7 @@ from workbench.sim.isa import (  # noqa: F401
     mma,
     moves,
     multimem,
+    registers,
     synchronization,
     tensormap,
     warp,

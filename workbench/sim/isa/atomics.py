@@ -10,8 +10,7 @@ import numpy as np
 
 from workbench.sim import access
 from workbench.sim.decode import BITS, DTYPES, FLOATS, INTEGERS, SCOPES, SEMANTICS, Decoder, Unsupported, instruction
-from workbench.sim.isa.load_store import vector_length
-from workbench.sim.isa.payload import Loaded, Stored
+from workbench.sim.isa.payload import Loaded, Stored, vector_length
 from workbench.sim.memory import BlockMemory, gather, scatter
 from workbench.sim.program import Step
 from workbench.sim.rounding import FORMATS

@@ -11,7 +11,7 @@ import numpy as np
 
 from workbench.sim import access, addresses, ptx, tensormaps
 from workbench.sim.decode import Decoder, Reader, Unsupported
-from workbench.sim.threads import Array, Group
+from workbench.sim.threads import Array, Group, alone
 
 if TYPE_CHECKING:
     from workbench.sim.machine import Machine
@@ -56,10 +56,6 @@ class Box:
 
 
 Boxes = Callable[["Machine", Group, str], list[Box]]
-
-
-def alone(thread: int) -> Group:
-    return Group(np.array([thread]))
 
 
 def tensor_boxes(d: Decoder, operand: ptx.Operand, rank: int) -> Boxes:

@@ -13,14 +13,13 @@ from workbench.sim import access, addresses
 from workbench.sim.checks.history import IN_FLIGHT, Access
 from workbench.sim.decode import BITS, FLOATS, INTEGERS, Decoder, Reader, Unsupported, instruction
 from workbench.sim.isa.atomics import OPERATIONS, Update
-from workbench.sim.isa.boxes import CHUNK, Box, Boxes, alone, check_length, plain_boxes, tensor_boxes
-from workbench.sim.isa.load_store import TYPES, vector_length
-from workbench.sim.isa.mbarrier import barrier_operand
-from workbench.sim.isa.payload import Stored
+from workbench.sim.isa.boxes import CHUNK, Box, Boxes, check_length, plain_boxes, tensor_boxes
+from workbench.sim.isa.load_store import TYPES
+from workbench.sim.isa.payload import Stored, barrier_operand, shared_operand, vector_length
 from workbench.sim.mbarriers import Delivery
 from workbench.sim.memory import gather
 from workbench.sim.program import Step
-from workbench.sim.threads import Array, Group
+from workbench.sim.threads import Array, Group, alone
 
 if TYPE_CHECKING:
     from workbench.sim.machine import Machine
@@ -43,7 +42,7 @@ def _chunks(m: Machine, thread: int, address: int, box: Box, tensor: bool, verb:
     return Access(m.step, offsets, CHUNK, np.full(len(offsets), thread), span, IN_FLIGHT)
 
 
-def deliver(
+def _deliver(
     m: Machine, thread: int, chunks: Access, values: Array, barrier_offset: int, size: int, holes: Array | None = None
 ) -> None:
     """Start a write to shared memory that counts as `size` bytes on an mbarrier of the same block."""
@@ -100,14 +99,8 @@ def _load(d: Decoder, boxes: Boxes, destination: Reader, tensor: bool) -> Step:
             targets = [pair & addresses.SHARED_MASK | rank << addresses.RANK_SHIFT for rank in ranks]
             for target in ([pair] if mask is None else targets) if box.bytes else ():
                 place = access.shared_place(m, alone(thread), target[1:], 8, "uses an mbarrier of", remote=True)
-                deliver(
-                    m,
-                    thread,
-                    _chunks(m, thread, int(target[0]), box, tensor, "copies"),
-                    values,
-                    int(place.offsets[0]),
-                    box.bytes,
-                )
+                chunks = _chunks(m, thread, int(target[0]), box, tensor, "copies")
+                _deliver(m, thread, chunks, values, int(place.offsets[0]), box.bytes)
 
     return d.step(run)
 
@@ -176,7 +169,7 @@ def _between_blocks(d: Decoder, destination: Reader, source: Reader) -> Step:
             sent.times = m.now
             _read_asynchronously(m, thread, sent)
             holes = m.checks.undefined.holes(m.shared, sent.offsets, CHUNK, sent.threads) if m.checks else None
-            deliver(m, thread, received, gather(m.shared.data, sent.offsets, CHUNK), barrier_offset, length, holes)
+            _deliver(m, thread, received, gather(m.shared.data, sent.offsets, CHUNK), barrier_offset, length, holes)
             m.profile.add(m, tma=1)
 
     return d.step(run)
@@ -188,26 +181,17 @@ def store_asynchronously(d: Decoder) -> Step:
     d.flag("weak")
     d.require("mbarrier::complete_tx::bytes")
     space = d.space("shared::cluster")
-    address, stored = d.address(space), Stored(d, d.require(*TYPES), d.items(vector_length(d)))
-    barrier = barrier_operand(d, space)
-    base = 0 if space else addresses.start(addresses.SHARED)
+    address, stored = d.next(), Stored(d, d.require(*TYPES), d.items(vector_length(d)))
+    locate, barrier = shared_operand(d, space, stored.width, "writes", address), barrier_operand(d, space)
 
     def run(m: Machine, g: Group) -> None:
         values, holes = stored.get(m, g)
-        place = access.shared_place(m, g, address(m, g) - base, stored.width, "writes", remote=True)
-        barriers = barrier(m, g).offsets
+        place, barriers = locate(m, g), barrier(m, g).offsets
         for offset in np.unique(barriers).tolist():
             mine = barriers == offset
             write = Access(m.step, place.offsets[mine], stored.width, g.ids[mine], place.span, IN_FLIGHT)
-            deliver(
-                m,
-                int(g.ids[mine][0]),
-                write,
-                values[mine],
-                offset,
-                values[mine].size,
-                None if holes is None else holes[mine],
-            )
+            sent, missing = values[mine], None if holes is None else holes[mine]
+            _deliver(m, int(g.ids[mine][0]), write, sent, offset, sent.size, missing)
 
     return d.step(run, payload=stored.registers)
 

@@ -10,7 +10,7 @@ import numpy as np
 from workbench.sim import access, ptx
 from workbench.sim.checks.history import IN_FLIGHT
 from workbench.sim.decode import Decoder, instruction
-from workbench.sim.isa.mbarrier import barrier_operand, shared_operand
+from workbench.sim.isa.payload import barrier_operand, shared_operand
 from workbench.sim.memory import gather
 from workbench.sim.program import Step
 from workbench.sim.threads import Array, Group
@@ -52,8 +52,7 @@ def copy(d: Decoder) -> Step:
     is_skip = register is not None and d.program.registers[register].type == "pred"
     amount = d.source("pred" if is_skip else "u32", size)
     d.cache_hints()
-    d.operands.insert(0, destination)
-    locate = shared_operand(d, space, width, "copies")
+    locate = shared_operand(d, space, width, "copies", destination)
 
     def run(m: Machine, g: Group) -> None:
         sizes = g.spread(width * ~amount(m, g) if is_skip else amount(m, g))

@@ -8,7 +8,7 @@ import numpy as np
 
 from workbench.sim import access, addresses, ptx
 from workbench.sim.decode import BITS, INTEGERS, SCOPES, SEMANTICS, Decoder, instruction
-from workbench.sim.isa.payload import Loaded, Stored
+from workbench.sim.isa.payload import Loaded, Stored, vector_length
 from workbench.sim.program import Step
 from workbench.sim.threads import Group
 
@@ -17,10 +17,6 @@ if TYPE_CHECKING:
 
 TYPES = (*BITS, *INTEGERS, "f32", "f64")
 SPACES = ("global", "shared", "shared::cluster", "local", "const", "param")
-
-
-def vector_length(d: Decoder) -> int:
-    return int((d.option("v2", "v4", "v8") or "v1")[1])
 
 
 def _qualifiers(d: Decoder) -> tuple[str | None, str]:

@@ -8,10 +8,10 @@ import numpy as np
 
 from workbench import layout
 from workbench.sim import access
+from workbench.sim.checks.undefined import as_holes
 from workbench.sim.decode import Decoder, Unsupported, instruction
 from workbench.sim.isa.convergence import together
-from workbench.sim.isa.mbarrier import shared_operand
-from workbench.sim.isa.payload import Loaded, Stored
+from workbench.sim.isa.payload import Loaded, Stored, shared_operand
 from workbench.sim.program import Step
 from workbench.sim.threads import WARP, Array, Group
 
@@ -82,7 +82,8 @@ def _load_bytes(d: Decoder) -> Step:
         rows = rows.reshape(g.warp_count, -1).astype(np.uint16)
         values = (rows[:, high] << 8 | rows[:, low]) >> first_bit % 8 & (1 << bits) - 1
         if holes is not None:
-            holes = np.maximum(*(holes.reshape(g.warp_count, -1)[:, at] for at in (low, high))).reshape(g.size, -1)
+            holes = holes.reshape(g.warp_count, -1)
+            holes = as_holes(np.maximum(holes[:, low], holes[:, high])).reshape(g.size, -1)
         loaded.set(m, g, np.ascontiguousarray(values, np.uint8).reshape(g.size, -1), holes)
 
     return d.step(run, **together(WARP, complete=True))

@@ -2,32 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from workbench.sim import access, addresses, ptx
+from workbench.sim import ptx
 from workbench.sim.decode import SCOPES, SEMANTICS, Decoder, instruction
+from workbench.sim.isa.payload import barrier_operand
 from workbench.sim.program import Step
 from workbench.sim.threads import Array, Group
 
 if TYPE_CHECKING:
     from workbench.sim.machine import Machine
 
-Locator = Callable[["Machine", Group], access.Place]
 _PHASE_BIT = 63  # of the state that an arrival returns
-
-
-def shared_operand(d: Decoder, space: str | None, width: int, verb: str, align: int | None = None) -> Locator:
-    """Takes an address that must be in shared memory, whether or not it is written as a generic one."""
-    read = d.address(space)
-    base = 0 if space else addresses.start(addresses.SHARED)
-    return lambda m, g: access.shared_place(m, g, read(m, g) - base, width, verb, align, remote=space != "shared")
-
-
-def barrier_operand(d: Decoder, space: str | None) -> Locator:
-    return shared_operand(d, space, 8, "uses an mbarrier of")
 
 
 def _qualifiers(d: Decoder) -> str | None:

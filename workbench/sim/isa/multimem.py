@@ -10,8 +10,7 @@ import numpy as np
 from workbench.sim import access, addresses
 from workbench.sim.decode import BITS, FLOATS, INTEGERS, SCOPES, SEMANTICS, Decoder, Unsupported, instruction
 from workbench.sim.isa.atomics import Update
-from workbench.sim.isa.load_store import vector_length
-from workbench.sim.isa.payload import Loaded, Stored
+from workbench.sim.isa.payload import Loaded, Stored, vector_length
 from workbench.sim.memory import gather, scatter
 from workbench.sim.multicast import Replicas
 from workbench.sim.program import Step

@@ -1,18 +1,36 @@
-"""Registers as the data of a memory access, with the record of their undefined bytes."""
+"""The operands of a memory access: its address, and its registers with the record of their undefined bytes."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from workbench.sim import ptx
+from workbench.sim import access, addresses, ptx
+from workbench.sim.checks.undefined import as_holes
 from workbench.sim.decode import DTYPES, Decoder
 from workbench.sim.threads import Array, Group
 
 if TYPE_CHECKING:
     from workbench.sim.machine import Machine
+
+Locator = Callable[["Machine", Group], access.Place]
+
+
+def shared_operand(d: Decoder, space: str | None, width: int, verb: str, operand: ptx.Operand | None = None) -> Locator:
+    """Takes an address that must be in shared memory, whether or not it is written as a generic one."""
+    read = d.address(space, operand)
+    base = 0 if space else addresses.start(addresses.SHARED)
+    return lambda m, g: access.shared_place(m, g, read(m, g) - base, width, verb, remote=space != "shared")
+
+
+def barrier_operand(d: Decoder, space: str | None) -> Locator:
+    return shared_operand(d, space, 8, "uses an mbarrier of")
+
+
+def vector_length(d: Decoder) -> int:
+    return int((d.option("v2", "v4", "v8") or "v1")[1])
 
 
 class Loaded:
@@ -27,7 +45,7 @@ class Loaded:
         """Both are (threads, bytes). `holes` is as `checks.undefined` describes."""
         self._write(m, g, data.view(self.dtype))
         if m.checks and holes is not None:
-            masks = np.ascontiguousarray(np.where(holes, 255, 0), np.uint8).view(self.dtype)
+            masks = np.ascontiguousarray(holes, np.uint8).view(self.dtype)
             origins = holes.reshape(g.size, len(self.registers), -1).max(axis=2)
             for register, mask, origin in zip(self.registers, masks.T, origins.T, strict=True):
                 if register is not None:
@@ -51,6 +69,7 @@ class Stored:
         holes = np.zeros(values.shape, np.int64)
         for i, register in enumerate(self._numbers):
             if register is not None and (mask := m.checks.undefined.mask(register, g)) is not None:
-                undefined = mask.astype(self.dtype).view(np.uint8).reshape(-1, size) != 0
-                holes[:, i * size : (i + 1) * size] = undefined * m.checks.undefined.origin_of((register,), g)[:, None]
+                bits = mask.astype(self.dtype).view(np.uint8).reshape(-1, size)
+                origins = m.checks.undefined.origin_of((register,), g)
+                holes[:, i * size : (i + 1) * size] = as_holes(origins[:, None], bits)
         return values, holes if holes.any() else None

@@ -2,28 +2,32 @@
 
 from __future__ import annotations
 
+import ctypes
 import re
-import struct
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from workbench.sim import access
 from workbench.sim.memory import Region
-from workbench.sim.threads import Group
+from workbench.sim.threads import Group, alone
 
 if TYPE_CHECKING:
     from workbench.sim.machine import Machine
 
 MAX_PRINTS = 10_000
 _LONGEST = 1 << 16  # bytes in one string
-_CONVERSION = re.compile(r"%([-+ #0]*\d{0,4}(?:\.\d{0,4})?)(hh|h|ll|l|z|j|t)?([diuoxXcpsfFeEgGaA%])")
+_WIDEST = 9999  # the most that a width or precision may be
+_CONVERSION = re.compile(r"%([-+ #0]*(?:\*|\d{0,4})(?:\.(?:\*|\d{0,4}))?)(hh|h|ll|l|z|j|t)?([diuoxXcpsfFeEgGaA%])")
+# The driver leaves the formatting to the host's C library too.
+_snprintf = ctypes.pythonapi["PyOS_snprintf"]
+_snprintf.argtypes = ctypes.c_char_p, ctypes.c_size_t, ctypes.c_char_p
 
 
 def _bytes(m: Machine, thread: int, address: int, count: int) -> bytes:
     """Up to `count` bytes at a generic address, as far as its memory goes."""
-    (place,) = access.places(m, Group(np.array([thread])), None, np.array([address]), 1, "reads")
+    (place,) = access.places(m, alone(thread), None, np.array([address]), 1, "reads")
     memory, start = place.memory, int(place.offsets[0])
     left = memory.end - address if isinstance(memory, Region) else memory.stride - start % memory.stride
     return memory.data[start : start + min(count, left)].tobytes()
@@ -33,33 +37,39 @@ def _string(m: Machine, thread: int, address: int) -> str:
     return _bytes(m, thread, address, _LONGEST).partition(b"\0")[0].decode(errors="replace") if address else "(null)"
 
 
-def _argument(m: Machine, thread: int, offset: int, size: int = 8) -> int:
+def _argument(m: Machine, thread: int, offset: int) -> int:
     start = thread * m.local.stride + offset
-    return int.from_bytes(m.local.data[start : start + size].tobytes(), "little")
+    return int.from_bytes(m.local.data[start : start + 8].tobytes(), "little")
 
 
 def _format(m: Machine, thread: int, template: str, values: int) -> tuple[str, int]:
-    position = 0
+    """The text, and the number of arguments in it. They lie at `values`, each on a multiple of its size."""
+    position = count = 0
+
+    def take(kind: Any) -> Any:
+        nonlocal position, count
+        size = ctypes.sizeof(kind)
+        position, count = position + -position % size + size, count + 1
+        return kind.from_buffer_copy(_bytes(m, thread, values + position - size, size).ljust(size, b"\0"))
 
     def convert(match: re.Match[str]) -> str:
-        nonlocal position
-        flags, length, letter = match.groups()
+        flags, length, letter = match.groups("")
         if letter == "%":
             return "%"
-        wide = length in ("l", "ll", "z", "j", "t") or letter in "ps"
-        code = "d" if letter in "fFeEgGaA" else ("q" if wide else "i") if letter in "di" else "Q" if wide else "I"
-        size = struct.calcsize(code)
-        position += -position % size + size
-        (value,) = struct.unpack(code, _bytes(m, thread, values + position - size, size).ljust(size, b"\0"))
-        if letter in "aA":
-            return re.sub(r"\.?0*p", "p", value.hex())
-        if letter == "p":
-            return f"%{flags}s" % (hex(value) if value else "(nil)")
-        return f"%{flags}{letter}" % (
-            _string(m, thread, value) if letter == "s" else value & 255 if letter == "c" else value
-        )
+        stars = [min(max(take(ctypes.c_int).value, -_WIDEST), _WIDEST) for _ in range(flags.count("*"))]
+        if letter == "s":
+            length, value = "", _string(m, thread, take(ctypes.c_int64).value).encode()
+        elif letter in "cpfFeEgGaA":
+            length, value = "", take({"c": ctypes.c_int, "p": ctypes.c_void_p}.get(letter, ctypes.c_double))
+        elif length in ("", "h", "hh"):
+            value = take(ctypes.c_int)
+        else:
+            length, value = "ll", take(ctypes.c_longlong)
+        text = ctypes.create_string_buffer(_LONGEST + 1)
+        _snprintf(text, len(text), f"%{flags}{length}{letter}".encode(), *stars, value)
+        return text.value.decode(errors="replace")
 
-    return _CONVERSION.subn(convert, template)
+    return _CONVERSION.sub(convert, template), count
 
 
 def _printf(m: Machine, g: Group, template: int, values: int, *result: int) -> None:

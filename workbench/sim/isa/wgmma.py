@@ -5,7 +5,6 @@ The product is computed when it is issued. Its accumulators and its tiles then c
 
 from __future__ import annotations
 
-import math
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import TYPE_CHECKING
@@ -16,6 +15,7 @@ from workbench import layout
 from workbench.layout.elements import TYPE_BITS
 from workbench.sim import access, ptx
 from workbench.sim.checks.history import IN_FLIGHT, Access
+from workbench.sim.checks.undefined import as_holes
 from workbench.sim.decode import Decoder, Reader, instruction
 from workbench.sim.isa.convergence import together
 from workbench.sim.isa.fragments import Fragment, Metadata, decode_atom, stored_coordinates
@@ -27,7 +27,6 @@ if TYPE_CHECKING:
     from workbench.sim.machine import Machine
 
 _WARPS = WARPGROUP // WARP
-_REGISTER_FILE = 65536
 
 
 @lru_cache(maxsize=1024)
@@ -157,7 +156,7 @@ def matrix_multiply(d: Decoder) -> Step:
                 spoilt = spoilt if b_holes is None else np.maximum(spoilt, b_holes[:, None, :])
                 for register in addend.registers:
                     m.checks.undefined.set(register, g, None)
-                result.set(m, g, c.fragments(product), c.values(spoilt).repeat(c.bits // 8, axis=1))
+                result.set(m, g, c.fragments(product), as_holes(c.values(spoilt)).repeat(c.bits // 8, axis=1))
 
     payload = addend.registers + (a_registers.registers if a_registers else ())
     return d.step(run, payload=payload, **together(WARPGROUP, complete=True))
@@ -186,45 +185,3 @@ def fence_commit_wait(d: Decoder) -> Step:
                 m.trace.add(m, "wgmma", "wait", thread, pending=allowed)
 
     return d.step(run, **together(WARPGROUP, complete=False))
-
-
-@instruction("setmaxnreg")
-def set_register_count(d: Decoder) -> Step:
-    """An increase waits until the block's other warpgroups have given up enough registers."""
-    grows = d.require("inc", "dec") == "inc"
-    for qualifier in ("sync", "aligned", "u32"):
-        d.require(qualifier)
-    count, directives = d.literal(*range(24, 257, 8)), d.program.entry.directives
-    bound = directives.get("maxntid") or directives.get("reqntid")
-    if "maxnreg" in directives:
-        at_entry = -(-directives["maxnreg"][0] // 8) * 8
-    elif bound and "minnctapersm" in directives:
-        warpgroups = -(-math.prod(bound) // WARPGROUP) * directives["minnctapersm"][0]
-        at_entry = min(256, _REGISTER_FILE // (warpgroups * WARPGROUP) // 8 * 8)
-    else:
-        return d.nothing()  # ptxas ignores it when the kernel does not fix its registers at entry
-
-    def spare(m: Machine, leader: int) -> int:
-        """What a thread of this warpgroup could have: its block's share, less what the other warpgroups hold."""
-        slots = m.threads.shape.slots
-        peers = range(leader - leader % slots, leader - leader % slots + slots, WARPGROUP)
-        held = [
-            m.register_counts.get(p, at_entry) for p in peers if p != leader and m.threads.live[p : p + WARPGROUP].any()
-        ]
-        return at_entry * len(peers) - sum(held)
-
-    def gate(m: Machine, g: Group) -> Array:
-        leaders = g.ids - m.threads.in_block[g.index] % WARPGROUP
-        granted = []
-        for leader in np.unique(leaders).tolist():
-            if not grows or count <= spare(m, leader):
-                m.register_counts[leader] = count
-                m.effects += 1
-                granted.append(leader)
-        return np.isin(leaders, granted)
-
-    def waits_for(m: Machine, g: Group) -> str:
-        leader = int(g.ids[0] - m.threads.in_block[g.ids[0]] % WARPGROUP)
-        return f"{count} registers a thread, but the other warpgroups leave only {spare(m, leader)}"
-
-    return d.step(lambda m, g: None, gate=gate, waits_for=waits_for)
