@@ -177,3 +177,16 @@ def test_a_disk_that_really_fills_corrupts_nothing(tmp_path, cold, full, kilobyt
     assert process.returncode == 0 or (full == "TMPDIR" and "No space left" in said.splitlines()[-1]), said
     assert_whole(tmp_path / "copy", tmp_path / "mine")
     finish(start(tmp_path / "mine"))
+
+
+@pytest.mark.long
+def test_arm_arrays_that_outgrow_the_temporary_folder_are_an_error_and_not_a_crash(tmp_path):
+    if subprocess.run(["unshare", "-rm", "true"]).returncode:
+        pytest.skip("a small disk needs user namespaces")
+    call = """import numpy as np
+from workbench.runtime import arm
+arm.Library("void first(char* x) { *x = 1; }")["first"](np.ones(30_000_000, np.int8))"""
+    script = 'mount -t tmpfs -o size=20m none "$0" && TMPDIR="$0" "$@"'
+    command = ["unshare", "-rm", "sh", "-c", script, tmp_path, sys.executable, "-c", call]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 1 and "No space left" in done.stderr.splitlines()[-1], done.stderr

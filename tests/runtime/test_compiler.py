@@ -3,10 +3,11 @@ import pickle
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import workbench as wb
-from workbench import runtime
+from workbench import runtime, sim
 from workbench.runtime import listings, standard_headers, toolkit
 from workbench.runtime.sources import declared_kernels
 
@@ -81,9 +82,24 @@ def test_nothing_holds_a_path_of_this_machine(tmp_path):
     (tmp_path / "math" / "helper.cuh").write_text(HELPER)
     (tmp_path / "scale.cu").write_text(SOURCE)
     kernel = wb.Kernel(tmp_path / "scale.cu", "demo::scale<32>")
-    assert listings.ptx_files(kernel.ptx) == list(kernel.binary.sources) == ["scale.cu", "helper.cuh"]
+    assert list(sim.ptx.files_named(kernel.ptx).values()) == list(kernel.binary.sources) == ["scale.cu", "helper.cuh"]
     for path in (tmp_path, Path.cwd()):
         assert os.fsencode(path) not in kernel.binary.cubin + kernel.binary.listing.encode()
+
+
+def test_a_file_whose_name_is_not_ascii_keeps_it(tmp_path):
+    (tmp_path / "noyau été.cu").write_text("__global__ void k(int* x) {\n  x[5] = 1;\n}")
+    kernel = wb.Kernel(tmp_path / "noyau été.cu", "k")
+    with pytest.raises(wb.KernelFault, match=r"noyau été.cu:2  x\[5\] = 1;") as caught:
+        kernel(1, 1, (np.zeros(1, np.int32),))
+    assert [caught.value.file] == list(kernel.binary.sources) == ["noyau été.cu"]
+    lines = listings.sass_body(kernel.binary.listing, kernel.binary.entry)
+    assert (("noyau été.cu", 2),) in {line.places for line in lines}
+
+
+def test_one_folder_where_a_list_belongs_is_refused(tmp_path):
+    with pytest.raises(TypeError, match="list of folders"):
+        scale(include_dirs=str(tmp_path))
 
 
 def test_toolkit_headers_are_named_without_their_folder_and_can_be_read():

@@ -92,3 +92,11 @@ def test_a_launch_that_states_much_work_says_how_long_it_will_take_before_it_sta
     with pytest.raises(wb.KernelFault):
         kernel(1, 1, (None,), flops=2 * 4096**3)
     assert "will take roughly 3 minutes" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("library", ["numpy", "torch"])
+def test_a_slice_touches_the_sectors_that_it_would_on_a_gpu(library):
+    kernel = wb.Kernel("__global__ void fill(float* x) { x[threadIdx.x] = 1; }", "fill")
+    x = pytest.importorskip(library).asarray(np.zeros(64, np.float32))
+    sectors = [kernel(1, 32, (x[start:],)).report.counts["global_sectors"] for start in (0, 1, 4, 8, 12)]
+    assert sectors == [4, 5, 5, 4, 5]

@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from workbench.runtime import arrays, tensormap
+from workbench.runtime import arrays
 from workbench.runtime.arrays import ArrayInfo
 from workbench.runtime.errors import LaunchError
 from workbench.runtime.tensormap import TensorMap
+from workbench.sim import tensormaps
 from workbench.sim.multicast import Multicast
 from workbench.sim.ptx import Variable
 
@@ -72,14 +73,14 @@ def _wanted(parameter: Variable) -> str:
     if family == "f":
         return f"a {8 * size}-bit float"
     if family == "b":
-        return "a tensor map or a struct of 128 bytes" if size == tensormap.SIZE else f"a value of {size} bytes"
+        return "a tensor map or a struct of 128 bytes" if size == tensormaps.SIZE else f"a value of {size} bytes"
     return "an array or a 64-bit integer" if size == 8 else f"{'an' if size == 1 else 'a'} {8 * size}-bit integer"
 
 
 def _bind(parameter: Variable, value: Any) -> Argument:
     family, size = _family(parameter), parameter.size
     if isinstance(value, TensorMap):
-        if size != tensormap.SIZE:
+        if size != tensormaps.SIZE:
             raise TypeError("A tensor map goes to a parameter declared `const __grid_constant__ CUtensorMap`.")
         if parameter.align % 64:
             raise TypeError(f"A tensor map's struct must be declared `alignas(64)`; this one has {parameter.align}.")
@@ -126,16 +127,8 @@ def fingerprint(args: Sequence[Any]) -> tuple[Hashable, list[Any]]:
         elif isinstance(value, float):
             keys.append(value.hex())  # 0.0 equals -0.0, and a NaN equals nothing.
         elif isinstance(value, TensorMap):
-            keys.append(
-                (
-                    arrays.geometry(value.info),
-                    value.info.kind,
-                    value.box,
-                    value.swizzle,
-                    value.l2_promotion,
-                    value.packed,
-                )
-            )
+            settings = value.box, value.swizzle, value.l2_promotion, value.packed
+            keys.append((arrays.geometry(value.info), value.info.kind, settings))
             given.append(value.info.source)
         else:
             raise TypeError("This argument has no quick key.")

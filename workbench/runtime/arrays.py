@@ -18,6 +18,7 @@ import numpy as np
 
 from workbench.runtime import dlpack
 from workbench.runtime.errors import LaunchError, ToolMissing
+from workbench.sim import memory
 
 DType = np.dtype[Any]
 
@@ -72,17 +73,21 @@ class ArrayInfo:
             raise LaunchError("This array is on a GPU: `wb.to_host(array)` copies it to the host.")
         if self.size == 0:
             return np.empty(self.shape, self.dtype)
+        read_only, allocation = False, self.address
+        if self.kind == "numpy":
+            read_only, allocation = not self.source.flags.writeable, memory.allocation(self.source)
+        elif self.kind == "torch":
+            allocation = self.source.data_ptr() - self.source.storage_offset() * self.source.element_size()
         interface = {
             "version": 3,
-            "data": (
-                self.address,
-                self.kind == "numpy" and self.source is not None and not self.source.flags.writeable,
-            ),
+            "data": (self.address, read_only),
             "shape": self.shape,
             "strides": tuple(stride * self.itemsize for stride in self.strides),
             "typestr": f"|V{self.itemsize}",
         }
-        return np.asarray(SimpleNamespace(__array_interface__=interface, owner=self)).view(self.dtype)
+        # The simulator keeps a slice's distance from its allocation, on which the sectors that it touches depend.
+        owner = SimpleNamespace(__array_interface__=interface, allocation=allocation, info=self)
+        return np.asarray(owner).view(self.dtype)
 
     def empty(self, shape: Sequence[int], dtype: Any = None) -> Any:
         """A new row-major array of this one's kind, on its device. `dtype` is a NumPy or torch type."""

@@ -40,8 +40,10 @@ def directory() -> Path:
     return Path(named).expanduser() if named else platformdirs.user_cache_path("matrix-unit-workbench")
 
 
-def cached(inputs: object, build: Callable[[], Entry]) -> Entry:
-    """The named files that `build` makes. `inputs`, of JSON's types, must hold everything that they depend on."""
+def cached(inputs: object, build: Callable[[], Entry], complete: bool = True) -> Entry:
+    """The named files that `build` makes. They are kept if `inputs`, of JSON's types, are all that they depend on."""
+    if not complete:
+        return build()
     path = _path(json.dumps([FORMAT, inputs], sort_keys=True).encode(), "zip")
     entry = _read(path)
     if entry is None:

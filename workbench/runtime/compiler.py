@@ -3,18 +3,18 @@
 import re
 import subprocess
 import tempfile
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from workbench import sim
-from workbench.runtime import cache, diagnostics, listings, standard_headers, toolkit
+from workbench.runtime import cache, diagnostics, standard_headers, toolkit
 from workbench.runtime.diagnostics import Resources
 from workbench.runtime.errors import CompileError
 from workbench.runtime.sources import Sources, Unit
-from workbench.sim.ptx import Function
+from workbench.sim.ptx import Function, files_named
 
 
 @dataclass(frozen=True)
@@ -49,33 +49,19 @@ class Binary:
         return disassemble(self.cubin)
 
 
-def compile_unit(unit: Unit, name: str, arch: str, defines: Mapping[str, str], flags: Sequence[str]) -> Binary:
+def compile_unit(unit: Unit, name: str, arch: str, defines: Mapping[str, str]) -> Binary:
     """Compile the kernel `name`, or take it from the disk cache."""
-    options = [f"-arch={arch}", "-lineinfo", "--ptxas-options=-v", "-default-device", *flags]
-    if not any(flag.startswith(("-std", "--std")) for flag in flags):
+    options = [f"-arch={arch}", "-lineinfo", "--ptxas-options=-v", "-default-device", *unit.options]
+    if not any(flag.startswith(("-std", "--std")) for flag in unit.options):
         options.append("-std=c++17")
     # Not -D: that would reach NVRTC's own built-in header, which a macro such as T or N breaks.
     prelude = "".join(f"#define {macro} {value}\n" for macro, value in defines.items())
     headers = [toolkit.headers_identity(), standard_headers.HEADERS] if unit.uses_toolkit else None
     inputs = ["nvrtc", toolkit.nvrtc_identity(), headers, options, prelude, unit.main, unit.linked, name]
-    files = cache.cached(inputs, lambda: _run_nvrtc(unit, prelude, name, arch, options))
+    files = cache.cached(inputs, lambda: _run_nvrtc(unit, prelude, name, arch, options), unit.complete)
     ptx = files["ptx"].decode()
-    sources = Sources(unit.written, listings.ptx_files(ptx))
+    sources = Sources(unit.written, list(files_named(ptx).values()))
     return Binary(files["entry"].decode(), arch, ptx, files["cubin"], files["log"].decode(), sources)
-
-
-def split_include_options(options: Sequence[str]) -> tuple[list[str], list[str]]:
-    """Take the `-I` folders out of `options`: the cache must see the headers in them."""
-    if isinstance(options, str):
-        raise TypeError(f"`options` is a list of strings, such as {options.split()}.")
-    others, folders = [], []
-    remaining = iter(options)
-    for option in remaining:
-        if match := re.fullmatch(r"(?:-I|--include-path=?)\s*(.*)", option):
-            folders.append(match[1] or next(remaining, ""))
-        else:
-            others.append(option)
-    return others, folders
 
 
 def _run_nvrtc(unit: Unit, prelude: str, name: str, arch: str, options: list[str]) -> cache.Entry:
@@ -123,7 +109,8 @@ def _without_toolkit_paths(text: str) -> str:
 
 def _without_paths(text: str, unit: Unit) -> str:
     names = "|".join(map(re.escape, unit.linked))
-    return re.sub(rf'(?<![^\s"])/({names})', r"\1", _without_toolkit_paths(text))
+    # PTX escapes what is not ASCII in a `.file` line, so there the name cannot be matched.
+    return re.sub(rf'(?<![^\s"])/(?={names})|(\.file\s+\d+ ")/', r"\1", _without_toolkit_paths(text))
 
 
 def assemble(binary: Binary) -> Binary:

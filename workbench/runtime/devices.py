@@ -43,27 +43,27 @@ def to_device(*host_arrays: Any, arch: str | None = None, kind: str | None = Non
     """
     if kind not in (None, "torch", "cupy"):
         raise ValueError(f"The kind of a GPU array is 'torch' or 'cupy', not {kind!r}.")
-    if _has_holder(host_arrays):
-        return _move_each(host_arrays, lambda array: to_device(array, arch=arch, kind=kind))
-    infos = [arrays.describe(array) for array in host_arrays]
     gpu = gpu_for(arch)
     if gpu and kind is None:
         try:
             kind = arrays.gpu_library()
         except ToolMissing:
             gpu = None
-    moved = [_upload(info, gpu, kind) if gpu and kind and info.device is None else info.source for info in infos]
-    return moved[0] if len(moved) == 1 else tuple(moved)
 
+    def move(array: Any) -> Any:
+        info = arrays.describe(array)
+        return _upload(info, gpu, kind) if gpu and kind and info.device is None else info.source
 
-def _has_holder(values: tuple[Any, ...]) -> bool:
-    """Whether one of them is made of several arrays, as a quantised tensor is."""
-    return any(hasattr(value, "__map_arrays__") for value in values)
+    return _move_each(host_arrays, move)
 
 
 def _move_each(values: tuple[Any, ...], move: Callable[[Any], Any]) -> Any:
-    moved = [value.__map_arrays__(move) if _has_holder((value,)) else move(value) for value in values]
-    return moved[0] if len(moved) == 1 else tuple(moved)
+    """A value with `__map_arrays__` is made of several arrays, as a quantised tensor is."""
+
+    def moved(value: Any) -> Any:
+        return value.__map_arrays__(moved) if hasattr(value, "__map_arrays__") else move(value)
+
+    return moved(values[0]) if len(values) == 1 else tuple(map(moved, values))
 
 
 def _upload(info: arrays.ArrayInfo, gpu: Chip, kind: str) -> Any:
@@ -86,21 +86,20 @@ def to_host(*any_arrays: Any) -> Any:
 
     One array gives one result, and several give a tuple.
     """
-    if _has_holder(any_arrays):
-        return _move_each(any_arrays, to_host)
-    infos = [arrays.describe(array) for array in any_arrays]
-    moved = [info.numpy() if info.device is None else _download(info, info.device) for info in infos]
-    return moved[0] if len(moved) == 1 else tuple(moved)
+    return _move_each(any_arrays, _download)
 
 
-def _download(info: arrays.ArrayInfo, device: int) -> np.ndarray:
+def _download(array: Any) -> np.ndarray:
+    info = arrays.describe(array)
+    if info.device is None:
+        return info.numpy()
     if info.size == 0:
         return np.empty(info.shape, info.dtype)
     # Fetch every byte from the lowest element to the highest, then view them as the array does.
     reach = [(side - 1) * stride * info.itemsize for side, stride in zip(info.shape, info.strides, strict=True)]
     below = -sum(step for step in reach if step < 0)
     span = np.empty(sum(map(abs, reach)) + info.itemsize, np.uint8)
-    with driver.on_device(device) as cuda:
+    with driver.on_device(info.device) as cuda:
         doing = "copying an array from the GPU"
         driver.check(cuda.cuMemcpyDtoHAsync(span.ctypes.data, info.address - below, span.size, info.stream), doing)
         driver.check(cuda.cuStreamSynchronize(info.stream), doing)

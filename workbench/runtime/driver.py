@@ -9,7 +9,8 @@ from typing import Any
 
 from workbench.runtime.chips import Chip
 from workbench.runtime.errors import GpuError, ToolMissing
-from workbench.runtime.tensormap import SIZE, SWIZZLES, TensorMap
+from workbench.runtime.tensormap import L2_PROMOTIONS, TensorMap
+from workbench.sim.tensormaps import SIZE, SWIZZLES
 
 # After one of these the context is lost, and every later call returns the same error.
 _STICKY = {
@@ -193,7 +194,7 @@ class Encoder:
             [cuda.cuuint32_t(1)] * info.ndim,
             cuda.CUtensorMapInterleave.CU_TENSOR_MAP_INTERLEAVE_NONE,
             cuda.CUtensorMapSwizzle(SWIZZLES.index(tensor_map.swizzle)),
-            cuda.CUtensorMapL2promotion((0, 64, 128, 256).index(tensor_map.l2_promotion)),
+            cuda.CUtensorMapL2promotion(L2_PROMOTIONS.index(tensor_map.l2_promotion)),
             cuda.CUtensorMapFloatOOBfill.CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE,
         )
 

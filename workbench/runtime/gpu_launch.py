@@ -9,12 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from workbench.runtime import arrays, driver, tensormap
+from workbench.runtime import arrays, driver
 from workbench.runtime.arguments import Argument, Shape, array_of
 from workbench.runtime.chips import Chip
 from workbench.runtime.errors import LaunchError
 from workbench.runtime.run import Run, watchers
 from workbench.runtime.tensormap import TensorMap
+from workbench.sim import tensormaps
 
 _REMEMBERED_MAPS = 256
 
@@ -94,7 +95,7 @@ class GpuLaunch:
                 self._values.append(ctypes.create_string_buffer(argument.tobytes()))
                 continue
             encode = driver.Encoder(argument) if isinstance(argument, TensorMap) else None
-            self._values.append(ctypes.create_string_buffer(tensormap.SIZE if encode else 8))
+            self._values.append(ctypes.create_string_buffer(tensormaps.SIZE if encode else 8))
             if info := array_of(argument):
                 memory = memoryview(self._values[-1]).cast("B")
                 address_of = arrays.address_getter(info.kind)

@@ -16,24 +16,31 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from workbench.runtime import cache
-from workbench.runtime.errors import CompileError, LaunchError, ToolMissing
+from workbench.runtime import cache, parameters, sources
+from workbench.runtime.errors import CompileError, ToolMissing
 
 # Frame pointers and symbols let perf name each frame. Without libc to build, a first link takes 0.1 s, not 3.
 _SHARED = ("-shared", "-fPIC", "-nostdlib", "-g", "-fno-omit-frame-pointer")
-C_TYPES = {"float": "f4", "double": "f8", "char": "i1", "int": "i4", "unsigned": "u4", "long": "i8", "size_t": "u8"}
-C_TYPES |= {f"{sign}int{8 * n}_t": f"{sign or 'i'}{n}" for sign in ("", "u") for n in (1, 2, 4, 8)}
+NO_RUNTIME = ("-fno-stack-protector", "-fno-sanitize=undefined")
+"""Without -O, zig adds checks that call its runtime, which is not linked."""
 
 
-def compile_c(source: str, flags: Sequence[str], filename: str = "host.c") -> bytes:
+def compile_c(source: str, flags: Sequence[str]) -> bytes:
     """What `zig cc` makes of `source`: by its flags a library, a program or assembly, for this or another target."""
-    return run_zig(source, flags, filename, {})["output"]
+    return compile_unit(sources.gather(source, "host.c", flags, flat=True), ())["output"]
 
 
-def run_zig(source: str, flags: Sequence[str], filename: str, beside: Mapping[str, bytes]) -> cache.Entry:
-    """As `compile_c`, with other files `beside` the source, such as headers. Gives the "output" and the "log"."""
+def compile_unit(unit: sources.Unit, flags: Sequence[str], beside: Mapping[str, bytes] | None = None) -> cache.Entry:
+    """As `run_zig`, for a user's files. The user's options come after `flags`."""
+    headers = {name: text.encode() for name, text in unit.linked.items() if name != unit.main}
+    main = unit.linked[unit.main]
+    return run_zig(main, [*flags, *unit.options], unit.main, {**(beside or {}), **headers}, unit.complete)
+
+
+def run_zig(
+    source: str, flags: Sequence[str], filename: str, beside: Mapping[str, bytes], complete: bool = True
+) -> cache.Entry:
+    """Compile `source` in a folder with the files `beside` it. Gives the "output" and the "log"."""
     package = importlib.util.find_spec("ziglang")
     if not package or not package.origin:
         raise ToolMissing("Compiling C needs the package ziglang: `pip install ziglang`.")
@@ -57,7 +64,7 @@ def run_zig(source: str, flags: Sequence[str], filename: str, beside: Mapping[st
     processor = None if "-target" in flags else _processor()
     others = {name: hashlib.sha256(data).hexdigest() for name, data in beside.items()}
     version = importlib.metadata.version("ziglang")
-    return cache.cached(["zig", version, processor, flags, filename, source, others], build)
+    return cache.cached(["zig", version, processor, flags, filename, source, others], build, complete)
 
 
 @functools.cache
@@ -91,55 +98,27 @@ class HostFunction:
     def __init__(
         self, source: str | Path, name: str, defines: Mapping[str, Any] | None = None, options: Sequence[str] = ("-O2",)
     ) -> None:
-        self.name = name
-        self.source = source.read_text(encoding="utf-8") if isinstance(source, Path) else source
-        self._filename = source.name if isinstance(source, Path) else "host.c"
-        self._flags = [*options, *(f"-D{key}={value}" for key, value in (defines or {}).items())]
-        self._library = compile_c(self.source, [*self._flags, *_SHARED], self._filename)
+        self._unit = sources.gather(source, sources.name_of(source, "host.c"), options, flat=True)
+        self.name, self.source = name, self._unit.written[self._unit.main]
+        self._flags = [*NO_RUNTIME, *(f"-D{key}={value}" for key, value in (defines or {}).items())]
+        self._library = compile_unit(self._unit, [*self._flags, *_SHARED])["output"]
         self._parameters = _parameters(self.source, name)
 
     @property
     def assembly(self) -> str:
-        return compile_c(self.source, [*self._flags, "-S", "-g0"], self._filename).decode()
+        return compile_unit(self._unit, [*self._flags, "-S", "-g0"])["output"].decode()
 
     def __call__(self, *args: Any) -> None:
-        if len(args) != len(self._parameters):
-            raise LaunchError(f"{self.name} takes {len(self._parameters)} arguments, and was given {len(args)}.")
-        values = [c_argument(arg, *parameter) for arg, parameter in zip(args, self._parameters, strict=True)]
+        values = parameters.values(self.name, self._parameters, args)
         function = getattr(load_library(self._library, self.name), self.name, None)
         if function is None:
             raise CompileError(f"{self.name} is not visible outside its file: take `static` off it.")
         function(*values)
 
 
-def _parameters(source: str, name: str) -> list[tuple[str, np.dtype]]:
-    """The declaration and the (element) type of each parameter."""
+def _parameters(source: str, name: str) -> list[parameters.Parameter]:
     code = re.sub(r"//.*|/\*[\s\S]*?\*/", " ", source)
     prototype = re.search(rf"\bvoid\s+{re.escape(name)}\s*\(([^()]*)\)", code)
     if not prototype:
         raise CompileError(f"The source has no function `void {name}(...)`.")
-    return c_parameters(prototype[1], C_TYPES)
-
-
-def c_parameters(text: str, types: Mapping[str, Any]) -> list[tuple[str, np.dtype]]:
-    """The same, of the `text` between a prototype's brackets. `types` maps C's names to NumPy's."""
-    parameters = []
-    for declaration in (" ".join(part.split()) for part in text.split(",") if part.strip() not in ("", "void")):
-        words = [word for word in re.findall(r"\w+", declaration)[:-1] if word.strip("_") not in ("const", "restrict")]
-        if " ".join(words) not in types or declaration.count("*") > 1 or "[" in declaration:
-            raise CompileError(f"Cannot pass `{declaration}`. Use one of {', '.join(types)}, or a pointer to one.")
-        parameters.append((declaration, np.dtype(types[" ".join(words)])))
-    return parameters
-
-
-def c_argument(value: Any, declaration: str, dtype: np.dtype) -> Any:
-    if "*" in declaration:
-        if not (isinstance(value, np.ndarray) and value.dtype == dtype and value.flags.c_contiguous):
-            raise LaunchError(f"`{declaration}` takes a C-contiguous NumPy array of {dtype}.")
-        if "const" not in declaration.partition("*")[0] and not value.flags.writeable:
-            raise LaunchError(f"`{declaration}` may be written, but the array is read-only.")
-        return ctypes.c_void_p(value.ctypes.data)
-    with contextlib.suppress(TypeError, ValueError, OverflowError):
-        if dtype.kind == "f" or dtype.type(int(value)) == value:
-            return np.ctypeslib.as_ctypes_type(dtype)(value)
-    raise LaunchError(f"`{declaration}` cannot hold {value!r:.60}.")
+    return parameters.parse(prototype[1])

@@ -17,7 +17,7 @@ from workbench.runtime.errors import CompileError, LaunchError, PerformanceWarni
 from workbench.runtime.gpu_launch import GpuLaunch, launch_config
 from workbench.runtime.run import Run
 from workbench.runtime.sim_launch import SimLaunch
-from workbench.runtime.sources import Sources, gather
+from workbench.runtime.sources import Sources, gather, name_of
 
 Launch = Callable[..., Run]
 Dims = int | Sequence[int]
@@ -53,8 +53,7 @@ class Kernel:
             macro: str(int(value) if isinstance(value, bool | np.bool_) else value).replace("\n", "\\\n")
             for macro, value in (defines or {}).items()
         }
-        self._options, folders = compiler.split_include_options(options)
-        self._unit = gather(source, filename, [*include_dirs, *folders], headers or {})
+        self._unit = gather(source, filename or name_of(source, "kernel.cu"), options, include_dirs, headers)
         self._binaries: dict[str, Binary] = {}
         self._launches: dict[Hashable, GpuLaunch] = {}
         self._variables: dict[str, np.ndarray] = {}  # The simulator's `__device__` variables outlive a launch.
@@ -72,7 +71,7 @@ class Kernel:
 
     def _build(self, target: str) -> Binary:
         if target not in self._binaries:
-            binary = compiler.compile_unit(self._unit, self.name, target, self._defines, self._options)
+            binary = compiler.compile_unit(self._unit, self.name, target, self._defines)
             self._binaries[target] = binary
             for note in diagnostics.notes(binary.log, binary.entry):
                 warnings.warn(f"{self.label}: {note}", PerformanceWarning, stacklevel=3)

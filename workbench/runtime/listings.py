@@ -16,11 +16,6 @@ class Line:
     """Where an instruction was written, then each call that it was inlined through, out to the kernel."""
 
 
-def ptx_files(text: str) -> list[str]:
-    """The source files that the PTX names."""
-    return re.findall(r'^[ \t]*\.file\s+\d+\s+"([^"]*)"', text, re.MULTILINE)
-
-
 def ptx_body(text: str, entry: str) -> list[Line]:
     """The instructions and labels of one kernel."""
     body = ptx.parse(text).entry(entry).body or []
@@ -57,7 +52,7 @@ def sass_body(listing: str, entry: str) -> list[Line]:
     for line in map(str.strip, text.splitlines()):
         match = re.match(r'//## File "([^"]*)", line (\d+)', line)
         if match:
-            places = (*(places if after_comment else ()), (match[1], int(match[2])))
+            places = (*(places if after_comment else ()), (_file_name(match[1]), int(match[2])))
         elif line.startswith("/*"):
             address, *words = line.split()
             body.append(Line(f"{address} {'' if words[0].startswith('@') else ' ' * 4}{' '.join(words)}", places))
@@ -67,3 +62,8 @@ def sass_body(listing: str, entry: str) -> list[Line]:
     while body and body[-1].text.endswith((":", " NOP;")):  # Padding.
         body.pop()
     return body
+
+
+def _file_name(listed: str) -> str:
+    """ptxas takes the last backslash of an escaped name for the end of a folder, and turns it into a slash."""
+    return ptx.unescaped(re.sub(r"(\\[23][0-7]{2})/(?=2[0-7]{2}[^/]*$)", r"\1\\", listed))

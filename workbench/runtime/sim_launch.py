@@ -40,11 +40,10 @@ class _Slot:
         info, wanted = arrays.describe(array), self.geometry
         view = info.numpy()
         if (info.shape, info.strides, info.dtype) != (wanted.shape, wanted.strides, wanted.dtype):
-            moved = replace(wanted, address=info.address, capsule=info).numpy()
+            moved = info.view(wanted.shape, wanted.strides, wanted.dtype).numpy()
             (low, high), (start, end) = map(np.lib.array_utils.byte_bounds, (view, moved))
             if start < low or end > high:
                 raise LaunchError(f"An array of shape {info.shape} cannot stand for the prepared {wanted.shape}.")
-            moved.flags.writeable = view.flags.writeable
             view = moved
         return view if self.box is None else _HostMap(view, self.box, self.swizzle, self.packed)
 

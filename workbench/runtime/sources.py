@@ -10,6 +10,13 @@ from workbench.runtime import toolkit
 from workbench.runtime.errors import CompileError
 
 _INCLUDE = re.compile(r'^([ \t]*#[ \t]*include[ \t]*)(["<])([^">\n]+)[">]', re.MULTILINE)
+_INCLUDE_BY_MACRO = re.compile(r"^[ \t]*#[ \t]*include[ \t]+\w", re.MULTILINE)
+_FOLDER_OPTION = re.compile(r"(?:-I|--include-path=?)\s*(.*)")
+_OTHER_FILE_OPTIONS = ("-include", "--include", "--pre-include", "-imacros", "-isystem", "-iquote", "-idirafter")
+
+
+def name_of(source: str | Path, default: str) -> str:
+    return default if isinstance(source, str) else source.name
 
 
 def read_text(path: Path) -> str:
@@ -25,25 +32,39 @@ def _cleaned(text: str) -> str:
 
 @dataclass(frozen=True)
 class Unit:
-    """All that NVRTC reads for one kernel, apart from the toolkit's headers."""
+    """What a compiler is given: the user's files and options."""
 
     main: str
     written: dict[str, str]
     """Each file's text as its author wrote it."""
     linked: dict[str, str]
-    """The same, with each `#include` of another of these files turned into `"/name"`."""
+    """The same, with each `#include` of another of these files turned into its name here."""
+    options: list[str]
+    """Without the `-I` folders, whose headers are among the files."""
     uses_toolkit: bool
+    complete: bool
+    """False if a macro or an option may bring in further files. A cache would miss a change to them."""
 
 
 def gather(
-    source: str | Path, filename: str | None, include_dirs: Sequence[str | Path], headers: Mapping[str, str]
+    source: str | Path,
+    filename: str,
+    options: Sequence[str],
+    include_dirs: Sequence[str | Path] = (),
+    headers: Mapping[str, str] | None = None,
+    *,
+    flat: bool = False,
 ) -> Unit:
-    """Follow the `#include` lines from `source` through `headers`, the including file's folder and `include_dirs`."""
-    roots = [Path(folder).resolve() for folder in include_dirs]
-    if isinstance(source, str):
-        main, text, folder = filename or "kernel.cu", source, None
-    else:
-        main, text, folder = filename or source.name, read_text(source), source.resolve().parent
+    """Follow the `#include` lines from `source` through `headers`, the including file's folder and the other folders.
+
+    Files are linked as `"/name"`, for NVRTC. If `flat`, they have names without spaces, to lie in one folder.
+    """
+    options, folders = _split_folders(options)
+    if isinstance(include_dirs, str | Path):
+        raise TypeError(f"`include_dirs` is a list of folders, such as {[str(include_dirs)]}.")
+    roots, headers = [Path(folder).resolve() for folder in (*include_dirs, *folders)], headers or {}
+    text, folder = (source, None) if isinstance(source, str) else (read_text(source), source.resolve().parent)
+    main, top = (_flattened(filename), "") if flat else (filename, "/")
     written = {main: text}
     linked: dict[str, str] = {}
     names: dict[Path, str] = {}
@@ -57,30 +78,49 @@ def gather(
             if name not in written:
                 written[name] = headers[name]
                 pending.append((name, None))
-            return f'{directive}"/{name}"'
-        places = [folder, *roots] if folder and quote == '"' else roots
+            return f'{directive}"{top}{name}"'
+        places = [Path("/")] if name.startswith("/") else [folder, *roots] if folder and quote == '"' else roots
         path = next(((place / name).resolve() for place in places if (place / name).is_file()), None)
         if path is None:
             uses_toolkit = True
             return match[0]
         if path not in names:
-            names[path] = _short_name(path, roots, taken={*written, *headers})
+            names[path] = _short_name(path, roots, {*written, *headers}, flat)
             written[names[path]] = read_text(path)
             pending.append((names[path], path.parent))
-        return f'{directive}"/{names[path]}"'
+        return f'{directive}"{top}{names[path]}"'
 
     while pending:
         name, folder = pending.pop()
         written[name] = _cleaned(written[name])
         linked[name] = _INCLUDE.sub(link, written[name])
-    return Unit(main, written, linked, uses_toolkit)
+    by_option = any(option.startswith(_OTHER_FILE_OPTIONS) for option in options)
+    by_macro = any(map(_INCLUDE_BY_MACRO.search, written.values()))
+    return Unit(main, written, linked, options, uses_toolkit, complete=not (by_option or by_macro))
 
 
-def _short_name(path: Path, roots: Sequence[Path], taken: set[str]) -> str:
-    kept = next((len(path.relative_to(root).parts) for root in roots if path.is_relative_to(root)), 1)
-    while (name := "/".join(path.parts[-kept:])) in taken and kept < len(path.parts):
-        kept += 1
-    return name
+def _split_folders(options: Sequence[str]) -> tuple[list[str], list[str]]:
+    if isinstance(options, str):
+        raise TypeError(f"`options` is a list of strings, such as {options.split()}.")
+    others, folders = [], []
+    remaining = iter(options)
+    for option in remaining:
+        if match := _FOLDER_OPTION.fullmatch(option):
+            folders.append(match[1] or next(remaining, ""))
+        else:
+            others.append(option)
+    return others, folders
+
+
+def _flattened(name: str) -> str:
+    return re.sub(r"[\s/]", "_", name)
+
+
+def _short_name(path: Path, roots: Sequence[Path], taken: set[str], flat: bool) -> str:
+    """The path below its root, or the file's name, with as many folders before that as set it apart."""
+    least = next((len(path.relative_to(root).parts) for root in roots if path.is_relative_to(root)), 1)
+    tails = ("/".join(path.parts[-kept:]) for kept in range(least, len(path.parts) + 1))
+    return next(name for name in (map(_flattened, tails) if flat else tails) if name not in taken)
 
 
 class Declared(NamedTuple):

@@ -1,15 +1,15 @@
 """Tensor maps: how TMA sees an array. The rules are those of the driver's `cuTensorMapEncodeTiled`."""
 
+import math
 import operator
 from collections.abc import Sequence
 from typing import Any
 
 from workbench.runtime.arrays import describe
 from workbench.runtime.errors import TensorMapError
+from workbench.sim.tensormaps import SWIZZLES
 
-SWIZZLES = (0, 32, 64, 128)
-SIZE = 128
-"""Bytes in an encoded tensor map, which is what a kernel's parameter must hold."""
+L2_PROMOTIONS = (0, 64, 128, 256)
 
 
 class TensorMap:
@@ -49,10 +49,7 @@ class TensorMap:
     @property
     def box_bytes(self) -> int:
         """What one copy delivers to its barrier, even where the box overhangs the array."""
-        count = self.info.itemsize
-        for side in self.box:
-            count *= side
-        return count
+        return math.prod(self.box) * self.info.itemsize
 
     def __repr__(self) -> str:
         return f"TensorMap({self.info.dtype}{list(self.info.shape)}, box={self.box}, swizzle={self.swizzle})"
@@ -95,7 +92,7 @@ class TensorMap:
                 f"With a {self.swizzle}-byte swizzle, a box's last side is at most {self.swizzle // itemsize} "
                 f"elements, but it is {box[-1]} ({row} bytes). Copy a wider tile as several boxes."
             )
-        if self.l2_promotion not in (0, 64, 128, 256):
+        if self.l2_promotion not in L2_PROMOTIONS:
             raise TensorMapError(f"L2 promotion is 0, 64, 128 or 256 bytes, not {self.l2_promotion!r}.")
 
     def _check_packed(self) -> None:

@@ -2,7 +2,6 @@
 
 import contextlib
 import ctypes
-import re
 import shlex
 import sys
 from collections.abc import Iterator, Mapping, Sequence
@@ -12,15 +11,13 @@ from typing import Any
 
 import numpy as np
 
-from workbench.runtime import emulation, host
+from workbench.runtime import emulation, host, parameters, sources
 from workbench.runtime.arm import counts, crashes, debugger, machines, process, prototypes, steps, toolchain
 from workbench.runtime.arm.listing import CALLER, Listing
-from workbench.runtime.errors import CompileError, LaunchError
+from workbench.runtime.errors import CompileError
 from workbench.runtime.progress import FLOPS_A_SECOND, Progress
 from workbench.runtime.run import watchers
 
-DEFAULT_CPU = "-mcpu=generic+sme2+sme_f64f64+sme_i16i64"
-"""What an Apple M4 has of SME. There is no SVE in it, so the compiler keeps SVE inside streaming mode."""
 QEMU_FLOPS_A_SECOND = 1e8
 """Roughly, for saying beforehand that a call will be long."""
 
@@ -50,16 +47,12 @@ class Run:
 class Library:
     """A C source with the ACLE's intrinsics, compiled once for every vector length. `library["name"]` is a `Function`.
 
-    A path also brings the headers beside it. `options` go to clang, after `DEFAULT_CPU` and -O2.
+    A path also brings the headers beside it. `options` go to clang, after -O2 and the -mcpu of an Apple M4's SME.
     """
 
     def __init__(self, source: str | Path, options: Sequence[str] = (), filename: str = "source.c") -> None:
-        self._headers: dict[str, str] = {}
-        if isinstance(source, Path):
-            filename, folder, source = re.sub(r"\s", "_", source.name), source.parent, source.read_text("utf-8-sig")
-            self._headers = _included(source, folder, {})
-        self._filename, self._options = filename, [DEFAULT_CPU, *options]
-        self.sources: Mapping[str, str] = {filename: source, **self._headers}
+        self._unit = sources.gather(source, sources.name_of(source, filename), options, flat=True)
+        self.sources: Mapping[str, str] = self._unit.written
         self._found = {name: found for text in self.sources.values() for name, found in prototypes.find(text).items()}
         self._listings: dict[str, Listing] = {}
         self._binaries: dict[tuple[str, str], bytes] = {}
@@ -78,7 +71,7 @@ class Library:
         return {name: found for name, found in self._found.items() if isinstance(found, str)}
 
     def __getitem__(self, name: str) -> "Function":
-        found = self._found.get(name, f"There are only: {', '.join(self.names)}. Static functions are not among them.")
+        found = self._found.get(name, f"Leaving out static ones, the source has: {', '.join(self.names) or 'none'}.")
         if isinstance(found, str):
             raise CompileError(f"Python cannot call `{name}`. {found}")
         return Function(self, found)
@@ -100,8 +93,8 @@ class Library:
 
     def _assemble(self, system: str, with_callers: bool) -> str:
         callable_ = [found for found in self._found.values() if not isinstance(found, str)]
-        text = f"{self.sources[self._filename]}\n{prototypes.callers(callable_) * with_callers}"
-        assembly, self.warnings = toolchain.assemble(text, self._filename, self._headers, self._options, system)
+        callers = prototypes.callers(callable_) * with_callers
+        assembly, self.warnings = toolchain.assemble(self._unit, callers, system)
         return assembly
 
     def binary(self, system: str, kind: str = "none") -> bytes:
@@ -112,26 +105,18 @@ class Library:
         return self._binaries[system, kind]
 
 
-def _included(source: str, folder: Path, found: dict[str, str]) -> dict[str, str]:
-    for name in re.findall(r'^\s*#\s*include\s*"([^"/]+)"', source, re.MULTILINE):
-        if name not in found and (folder / name).is_file():
-            found[name] = (folder / name).read_text("utf-8-sig")
-            _included(found[name], folder, found)
-    return found
-
-
 class Function:
     """Takes C-contiguous NumPy arrays for pointers, which it writes in place, and numbers.
 
-    Each way of calling it takes `svl`, `cpu` and `vl`, as `arm.machine` does, and `timeout` in seconds. It runs in a
-    process of its own: a crash raises `KernelFault`, and leaves the arrays as they were.
+    A call, `count` and `steps` take `svl`, `cpu` and `vl`, as `arm.machine` does, and `timeout` in seconds. They run in
+    a process of their own: a crash raises `KernelFault`, and leaves the arrays as they were.
     """
 
     def __init__(self, library: Library, prototype: prototypes.Prototype) -> None:
         self.library, self.name, self._prototype = library, prototype.name, prototype
 
     def __repr__(self) -> str:
-        return f"<Arm function {self.name}({', '.join(text for text, _ in self._prototype.parameters)})>"
+        return f"<Arm function {parameters.heading(self.name, self._prototype.parameters)}>"
 
     @property
     def assembly(self) -> str:
@@ -184,18 +169,12 @@ class Function:
             yield command
 
     def _values(self, args: Sequence[Any]) -> list[Any]:
-        parameters = self._prototype.parameters
-        if len(args) != len(parameters):
-            wanted = ", ".join(text for text, _ in parameters)
-            raise LaunchError(f"{self.name}({wanted}) takes {len(parameters)} arguments, and was given {len(args)}.")
-        return [host.c_argument(arg, *parameter) for arg, parameter in zip(args, parameters, strict=True)]
+        return parameters.values(self.name, self._prototype.parameters, args)
 
     def _arguments(self, args: Sequence[Any]) -> list[process.Placed | bytes]:
         return [
-            process.Placed(re.findall(r"\w+", text)[-1], arg, not re.search(r"\bconst\b.*\*", text))
-            if "*" in text
-            else bytes(value)
-            for value, arg, (text, _) in zip(self._values(args), args, self._prototype.parameters, strict=True)
+            process.Placed(parameter.name, arg, not parameter.is_const) if parameter.is_pointer else bytes(value)
+            for value, arg, parameter in zip(self._values(args), args, self._prototype.parameters, strict=True)
         ]
 
     @contextlib.contextmanager

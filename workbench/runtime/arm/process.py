@@ -1,6 +1,7 @@
 """Runs one call in a process of its own, so that a crash is a message. support/program.c is the other side."""
 
 import contextlib
+import itertools
 import mmap
 import os
 import subprocess
@@ -16,6 +17,7 @@ import numpy as np
 from workbench.runtime.arm.machines import Machine
 from workbench.runtime.arm.prototypes import MAX_ARGUMENTS
 from workbench.runtime.errors import ToolMissing
+from workbench.sim.memory import overlapping
 
 PAGE = 1 << 16  # The largest that an Arm system uses.
 GUARD = 1 << 24  # Bytes that fault, between two arrays. They take no memory or disk.
@@ -52,7 +54,8 @@ class Process:
         self.folder, self.output = folder, ""
         self.arrays = [argument for argument in arguments if isinstance(argument, Placed)]
         regions, end = [], PAGE
-        for group in _overlapping(self.arrays):
+        for numbers in overlapping({i: placed.array for i, placed in enumerate(self.arrays)}):
+            group = [self.arrays[i] for i in numbers]  # Their copies must share memory too.
             low = group[0].array.ctypes.data
             size = max(p.array.ctypes.data + p.array.nbytes for p in group) - low
             start, end = end + GUARD, end + GUARD + _whole_pages(size)
@@ -62,7 +65,12 @@ class Process:
         area = end + GUARD
         regions.append((area, _whole_pages(probe_bytes + 1), mmap.PROT_READ | mmap.PROT_WRITE))
 
-        self._memory = np.memmap(folder / "call", np.uint8, "w+", shape=area + regions[-1][1])
+        # The file has holes. Its pages are written first: filling one through the map, on a full disk, ends Python.
+        with (folder / "call").open("wb") as file:
+            for start, size, _ in [(0, PAGE, 0), *regions]:
+                file.seek(start)
+                file.writelines(itertools.repeat(bytes(PAGE), size // PAGE))
+        self._memory = np.memmap(folder / "call", np.uint8, "r+")
         self.probe_area = self._memory[area : area + probe_bytes]
         self.reply: Any = self._memory[: _CALL.itemsize].view(_CALL)[0]
         self.reply["function"], self.reply["probe_area"], self.reply["n_regions"] = function, area, len(regions)
@@ -142,15 +150,3 @@ def _wait(running: subprocess.Popen, seconds: float) -> int | None:
 
 def _whole_pages(size: int) -> int:
     return -(-size // PAGE) * PAGE
-
-
-def _overlapping(arrays: list[Placed]) -> list[list[Placed]]:
-    """Groups of arrays that share memory, which their copies must share too."""
-    groups: list[list[Placed]] = []
-    end = 0
-    for placed in sorted(arrays, key=lambda placed: placed.array.ctypes.data):
-        if placed.array.ctypes.data >= end:
-            groups.append([])
-        groups[-1].append(placed)
-        end = max(end, placed.array.ctypes.data + placed.array.nbytes)
-    return groups

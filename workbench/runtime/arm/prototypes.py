@@ -4,19 +4,14 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-import ml_dtypes
 import numpy as np
 
-from workbench.runtime import host
+from workbench.runtime import parameters
 from workbench.runtime.arm.listing import CALLER
 from workbench.runtime.errors import CompileError
+from workbench.runtime.parameters import Parameter
 
 MAX_ARGUMENTS = 32
-_TYPES: dict[str, object] = host.C_TYPES | {"float32_t": "f4", "float64_t": "f8", "ptrdiff_t": "i8", "long long": "i8"}
-_TYPES |= {"short": "i2", "signed char": "i1", "unsigned char": "u1", "unsigned short": "u2", "unsigned int": "u4"}
-_TYPES |= {"unsigned long": "u8", "unsigned long long": "u8", "bool": "?", "_Bool": "?"}
-_TYPES |= dict.fromkeys(("float16_t", "_Float16", "__fp16"), "f2")
-_TYPES |= dict.fromkeys(("bfloat16_t", "__bf16"), ml_dtypes.bfloat16)
 
 _NOT_CODE = re.compile(r"""//.*|/\*[\s\S]*?\*/|^[ \t]*#(?:.*\\\n)*.*|"(?!za"|zt0")(?:\\.|[^"\\\n])*"|'\\?.'""", re.M)
 _ATTRIBUTE = re.compile(r"__attribute__\s*\(\((?:[^()]|\([^()]*\))*\)\)|__arm_\w+(?:\s*\([^()]*\))?|\[\[.*?\]\]")
@@ -26,7 +21,7 @@ _ATTRIBUTE = re.compile(r"__attribute__\s*\(\((?:[^()]|\([^()]*\))*\)\)|__arm_\w
 class Prototype:
     name: str
     result: np.dtype | None
-    parameters: list[tuple[str, np.dtype]]
+    parameters: list[Parameter]
     shared_state: list[str]
     """Which of "za" and "zt0" it expects its caller to have turned on."""
 
@@ -60,26 +55,23 @@ def _result(text: str) -> np.dtype | None:
     name = " ".join(word for word in text.split() if word not in ("extern", "const") and not word.isupper())
     if name == "void":
         return None
-    if name not in _TYPES:
+    if name not in parameters.TYPES:
         raise CompileError(f"Cannot return `{name}`. Return a number, or write to an array.")
-    return np.dtype(_TYPES[name])  # type: ignore[call-overload]
+    return parameters.TYPES[name]
 
 
-def _parameters(text: str) -> list[tuple[str, np.dtype]]:
-    parameters = host.c_parameters(re.sub(r"(\w+)\s*\[[^\]]*\](?=\s*(?:,|$))", r"* \1", text), _TYPES)
-    if len(parameters) > MAX_ARGUMENTS:
+def _parameters(text: str) -> list[Parameter]:
+    found = parameters.parse(text)
+    if len(found) > MAX_ARGUMENTS:
         raise CompileError(f"Cannot pass more than {MAX_ARGUMENTS} arguments.")
-    for declaration, dtype in parameters:
-        if "*" not in declaration and dtype.itemsize == 2 and dtype.kind not in "iu":
-            raise CompileError(f"Cannot pass `{declaration}` by value. Take a float, or a pointer.")
-    return parameters
+    return found
 
 
 def callers(prototypes: list[Prototype]) -> str:
     """C that calls each function on 8-byte slots: the result, then the arguments. It turns on ZA if they need that."""
     lines = ['#line 1 "/callers"']
     for prototype in prototypes:
-        types = ["void*" if "*" in declaration else _c_type(dtype) for declaration, dtype in prototype.parameters]
+        types = ["void*" if each.is_pointer else _c_type(each.dtype) for each in prototype.parameters]
         arguments = ", ".join(f"*({name}*)(wb_slots + {i})" for i, name in enumerate(types, 1))
         keep = "" if prototype.result is None else f"*({_c_type(prototype.result)}*)wb_slots = "
         state = "".join(f'__arm_new("{name}") ' for name in prototype.shared_state)

@@ -2,27 +2,23 @@
 
 import functools
 import re
-from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from workbench.runtime import host
 from workbench.runtime.errors import CompileError
+from workbench.runtime.sources import Unit
 
 SUPPORT = Path(__file__).with_name("support")
 
 _TARGETS = {"linux": ("-target", "aarch64-linux-musl"), "macos": ("-target", "aarch64-macos")}
-# Every branch must name its target, for the probes and for following the mode. No libc means no errno or stack guard.
-_PLAIN: tuple[str, ...] = (
-    "-O2",
-    "-fPIC",
-    "-fno-jump-tables",
-    "-fno-math-errno",
-    "-fno-stack-protector",
-    "-fno-sanitize=undefined",
-)
+# Every branch must name its target, for the probes and for following the mode. No libc means no errno.
+_PLAIN: tuple[str, ...] = ("-O2", "-fPIC", "-fno-jump-tables", "-fno-math-errno", *host.NO_RUNTIME)
 # Clang 22 calls __arm_tpidr2_save from a function that has no other call without keeping its return address.
 # A frame in every function keeps it.
 _PLAIN += ("-fno-omit-frame-pointer", "-mno-omit-leaf-frame-pointer")
+# What an Apple M4 has of SME. There is no SVE in it, so the compiler keeps SVE inside streaming mode.
+_DEFAULT_CPU = "-mcpu=generic+sme2+sme_f64f64+sme_i16i64"
 _EVERYTHING = "-mcpu=generic+sve2+sme2p1+sme_f64f64+sme_i16i64+sme_f16f16+sme_b16b16+sme_fa64+dotprod+i8mm+fp16fml+lse"
 _SUPPORT_FLAGS = {
     "abi.S": "-mcpu=generic+sme",
@@ -42,14 +38,12 @@ def _headers() -> dict[str, bytes]:
     return {path.name: path.read_bytes() for path in SUPPORT.glob("*.h")}
 
 
-def assemble(
-    source: str, filename: str, headers: Mapping[str, str], options: Sequence[str], system: str
-) -> tuple[str, list[str]]:
-    """The assembly of `source`, and the compiler's warnings."""
-    flags = [*_TARGETS[system], *_PLAIN, *options, "-S", "-g", "-fverbose-asm", "-ferror-limit=5", "-x", "c"]
-    beside = _headers() | {name: text.encode() for name, text in headers.items()}
+def assemble(unit: Unit, appended: str, system: str) -> tuple[str, list[str]]:
+    """The assembly of a source with some text after it, and the compiler's warnings."""
+    flags = [*_TARGETS[system], *_PLAIN, _DEFAULT_CPU, "-S", "-g", "-fverbose-asm", "-ferror-limit=5", "-x", "c"]
+    linked = unit.linked | {unit.main: f"{unit.linked[unit.main]}\n{appended}"}
     try:
-        made = host.run_zig(source, flags, filename, beside)
+        made = host.compile_unit(replace(unit, linked=linked), flags, _headers())
     except CompileError as error:
         raise CompileError(_NOISE.sub("", f"{error}\n").strip(), error.file, error.line, error.log) from None
     warnings = re.findall(r"^\S+:\d+: warning: .*", made["log"].decode(), re.MULTILINE)
