@@ -63,6 +63,15 @@ def test_a_folder_that_cannot_be_made_is_one_line(release, tmp_path, capsys):
     assert "Not a directory" in capsys.readouterr().err
 
 
+@pytest.mark.parametrize("words", [["--ip", "localhost"], ["--ip=localhost"]])
+def test_an_address_is_not_taken_for_the_folder(release, tmp_path, monkeypatch, words):
+    started = []
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(os, "execve", lambda _, command, environment: started.extend(command))
+    cli.main(["lab", *words])
+    assert [word for word in started if "ip=" in word] == ["--ip=localhost"] and (tmp_path / "my-lessons").is_dir()
+
+
 def wait_until_listening(address):
     """Jupyter prints its address before it takes connections."""
     for _ in range(600):

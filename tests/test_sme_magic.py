@@ -34,6 +34,19 @@ def test_lines_are_the_editors_and_a_failed_compile_removes_the_old_function(she
     assert fault.value.line == error.value.line == 3 and "f" not in shell.user_ns
 
 
+def test_a_header_beside_the_notebook(shell, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "mine.h").write_text("#define ANSWER 42")
+    shell.run_cell_magic("sme", "", '#include "mine.h"\nint f(void) { return ANSWER; }')
+    assert shell.user_ns["f"]().value == 42
+
+
+@pytest.mark.parametrize("magic", ["cuda", "sme", "nsys", "ncu", "perf"])
+def test_an_unclosed_quote_gets_one_sentence_from_every_magic(shell, magic):
+    with pytest.raises(UsageError, match=f"%%{magic}: no closing quotation"):
+        shell.run_cell_magic(magic, "-o 'x", "pass")
+
+
 def test_what_would_fault_on_an_m4_is_named(shell, capsys):
     cell = "__arm_locally_streaming void f(float* x) { *x += 1; }"
     shell.run_cell_magic("sme", "", cell)
@@ -42,7 +55,7 @@ def test_what_would_fault_on_an_m4_is_named(shell, capsys):
     assert "would fault on an Apple M4: `cntd" in capsys.readouterr().out
 
 
-@pytest.mark.parametrize(("line", "words"), [("", "not static"), ("f", "`f` is none"), ("-D'", "quotation")])
+@pytest.mark.parametrize(("line", "words"), [("", "not static"), ("f", "`f` is none")])
 def test_misuse(shell, line, words):
     with pytest.raises(UsageError, match=words):
         shell.run_cell_magic("sme", line, "static void f(void) {}")

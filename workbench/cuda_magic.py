@@ -3,33 +3,23 @@
 import argparse
 import keyword
 import re
-import shlex
-from typing import Any, NoReturn
+from typing import Any
 
 from IPython.core.error import UsageError
 
-from workbench import kernels, runtime
+from workbench import kernels, magics, runtime
 from workbench.runtime.sources import declared_kernels
 
 
-class _Parser(argparse.ArgumentParser):
-    def error(self, message: str) -> NoReturn:
-        raise UsageError(f"%%cuda: {message}. `%%cuda?` lists the options.")
-
-
 def _parse(line: str) -> argparse.Namespace:
-    parser = _Parser(add_help=False, allow_abbrev=False)
+    parser = magics.Parser("cuda", allow_abbrev=False)
     parser.add_argument("names", nargs="*")
     parser.add_argument("--arch", "-arch")
     parser.add_argument("-D", dest="defines", action="append", default=[])
     parser.add_argument("-I", dest="folders", action="append", default=[])
     parser.add_argument("--option", dest="options", action="append", default=[])
-    try:
-        # Template arguments may be typed with spaces: gemm<128, 64>.
-        words = shlex.split(re.sub(r",\s+", ",", line), comments=True)
-    except ValueError as error:
-        parser.error(str(error).lower())
-    return parser.parse_intermixed_args(words)
+    # Template arguments may be typed with spaces: gemm<128, 64>.
+    return parser.parse_intermixed_args(parser.words(re.sub(r",\s+", ",", line)))
 
 
 def _variables(names: list[str], source: str) -> dict[str, str]:
@@ -60,11 +50,9 @@ def cuda(shell: Any, line: str, cell: str) -> None:
     The cell may include the toolkit's headers, CuTe, the workbench's own ("wgmma.cuh"), and files beside the notebook.
     """
     settings = _parse(line)
-    source = f"\n{cell}"  # The magic takes the first line, so line numbers now equal the editor's.
+    source = magics.as_in_editor(cell)
     variables = _variables(settings.names, source)
-    for variable in variables:  # If the compile fails, later cells must not run the old code.
-        if isinstance(shell.user_ns.get(variable), runtime.Kernel):
-            del shell.user_ns[variable]
+    magics.forget(shell, variables, runtime.Kernel)
     defines = dict(define.split("=", 1) if "=" in define else (define, "1") for define in settings.defines)
     folders = [*settings.folders, ".", kernels.INCLUDE]
     for variable, name in variables.items():

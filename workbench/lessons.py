@@ -88,7 +88,8 @@ def jupyter_command(folder: Path, options: list[str]) -> list[str]:
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("folder", nargs="?", type=Path, default=Path("my-lessons"), help="default: my-lessons")
-    parser.add_argument("--port", type=int, help="the port on localhost")
+    parser.add_argument("--ip", metavar="ADDRESS", help="the address to listen on (default: 127.0.0.1)")
+    parser.add_argument("--port", type=int, help="the port to listen on")
     parser.add_argument("--copy-only", action="store_true", help="do not start JupyterLab, as under JupyterHub")
     parser.epilog = "Other options go to JupyterLab, written as --no-browser or --name=value."
     parser.set_defaults(forwarded=[])
@@ -100,8 +101,8 @@ def run(arguments: argparse.Namespace) -> int:
         print(f"Kept your edited {name}. For this release's version, rename yours and run this again.")
     print(f"Your lessons are in {folder.resolve()}", flush=True)
     if not arguments.copy_only:
-        port = [] if arguments.port is None else [f"--port={arguments.port}"]
+        address = [f"--{name}={value}" for name in ("ip", "port") if (value := getattr(arguments, name)) is not None]
         # This environment's Python must run the notebooks, even if the user has registered another as "python3".
         environment = os.environ | {"JUPYTER_PREFER_ENV_PATH": "1"}
-        os.execve(sys.executable, jupyter_command(folder, port + arguments.forwarded), environment)
+        os.execve(sys.executable, jupyter_command(folder, address + arguments.forwarded), environment)
     return 0

@@ -1,7 +1,12 @@
-"""The cell magics that `%load_ext workbench` adds."""
+"""The cell magics that `%load_ext workbench` adds, and what they share."""
 
+import argparse
 import importlib
-from typing import Any
+import shlex
+from collections.abc import Iterable
+from typing import Any, NoReturn
+
+from IPython.core.error import UsageError
 
 # Each magic's function, as "module:name". It takes the shell, the rest of the first line, and the cell.
 CELL_MAGICS = {
@@ -25,3 +30,31 @@ def _bound(shell: Any, function: Any) -> Any:
 
     magic.__doc__ = function.__doc__
     return magic
+
+
+class Parser(argparse.ArgumentParser):
+    """Reads a magic's first line. A mistake there gets one sentence, and no traceback."""
+
+    def __init__(self, magic: str, **settings: Any) -> None:
+        super().__init__(f"%%{magic}", add_help=False, **settings)
+
+    def words(self, line: str) -> list[str]:
+        try:
+            return shlex.split(line, comments=True)
+        except ValueError as error:
+            self.error(str(error).lower())
+
+    def error(self, message: str) -> NoReturn:
+        raise UsageError(f"{self.prog}: {message}. `{self.prog}?` lists the options.")
+
+
+def as_in_editor(cell: str) -> str:
+    """The cell after an empty line for the magic's own, so that line numbers equal the editor's."""
+    return f"\n{cell}"
+
+
+def forget(shell: Any, variables: Iterable[str], kind: type) -> None:
+    """Remove what an earlier run of the cell made: if the compile fails, later cells must not run the old code."""
+    for variable in variables:
+        if isinstance(shell.user_ns.get(variable), kind):
+            del shell.user_ns[variable]

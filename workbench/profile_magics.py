@@ -1,22 +1,16 @@
 """The cell magics `%%nsys`, `%%ncu` and `%%perf`."""
 
-import argparse
 import functools
-import shlex
 from collections.abc import Callable
 from types import ModuleType
-from typing import Any, NoReturn
+from typing import Any
 
 from IPython.core.error import UsageError
 from IPython.display import display
 
 import workbench as wb
+from workbench import magics
 from workbench.profile_cli import TOOLS, add_tool_options
-
-
-class _Parser(argparse.ArgumentParser):
-    def error(self, message: str) -> NoReturn:
-        raise UsageError(f"{message}\n{self.format_usage()}")
 
 
 def _magic(tool: str) -> Callable[[Any, str, str], Any]:
@@ -24,7 +18,7 @@ def _magic(tool: str) -> Callable[[Any, str, str], Any]:
         f"Shows {TOOLS[tool]}. The cell runs in a fresh process, on copies of the notebook's variables that it reads. "
         "Nothing that it assigns or writes into an array comes back."
     )
-    parser = _Parser(f"%%{tool}", description=description, add_help=False)
+    parser = magics.Parser(tool, description=description)
     add_tool_options(parser, tool)
     parser.add_argument("--warmup", type=int, default=1, metavar="N", help="unrecorded runs first (default: 1)")
     parser.add_argument("--to", metavar="NAME", help="also keep the result in this variable")
@@ -36,10 +30,10 @@ def _magic(tool: str) -> Callable[[Any, str, str], Any]:
     return magic
 
 
-def _profile(tool: str, parser: _Parser, shell: Any, line: str, source: str) -> Any:
+def _profile(tool: str, parser: magics.Parser, shell: Any, line: str, source: str) -> Any:
     from workbench.profiling import recordings
 
-    keywords = vars(parser.parse_args(shlex.split(line, comments=True)))
+    keywords = vars(parser.parse_args(parser.words(line)))
     variable, recording = keywords.pop("to"), keywords.pop("or_recorded", None)
     if variable and not variable.isidentifier():
         parser.error(f"--to takes the name of a variable, not {variable!r}")

@@ -1,11 +1,11 @@
 """`%%sme`: Arm functions from a notebook's cell."""
 
 import keyword
-import shlex
 from typing import Any
 
 from IPython.core.error import UsageError
 
+from workbench import magics
 from workbench.runtime import arm
 from workbench.runtime.arm import prototypes
 
@@ -18,19 +18,15 @@ def sme(shell: Any, line: str, cell: str) -> None:
     Call it on NumPy arrays and numbers: `f(a, b, 5, svl=256)`. It runs on this processor if that has SME, and
     otherwise in QEMU. It also has `f.count(...)`, `f.steps(...)`, `f.gdb(...)` and `f.assembly`.
     Options go to clang, as in `%%sme -O3 -DUNROLL=4 -mcpu=generic+sve+sme`. `{expression}` takes its value from Python.
+    The cell may include files beside the notebook.
     """
-    try:
-        options = shlex.split(line, comments=True)
-    except ValueError as error:
-        raise UsageError(f"%%sme: {str(error).lower()}.") from None
+    options = magics.Parser("sme").words(line)
     if options and not options[0].startswith("-"):
         raise UsageError(f"%%sme takes clang's options, such as -O3, and `{options[0]}` is none.")
-    source = f"\n{cell}"  # The magic takes the first line, so line numbers now equal the editor's.
-    for name in prototypes.find(source):  # If the compile fails, later cells must not run the old code.
-        if isinstance(shell.user_ns.get(_variable(name)), arm.Function):
-            del shell.user_ns[_variable(name)]
+    source = magics.as_in_editor(cell)
+    magics.forget(shell, map(_variable, prototypes.find(source)), arm.Function)
 
-    library = arm.Library(source, options, "cell.c")
+    library = arm.Library(source, [*options, "-I."], "cell.c")
     skipped = [f"Python cannot call {name}. {reason}" for name, reason in library.refused.items()]
     if not library.names:
         raise UsageError(f"%%sme: {' '.join(skipped) or 'the cell defines no function that is not static.'}")
