@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from workbench.sim import addresses, ptx, tensormaps
-from workbench.sim.decode import DTYPES, literal_bits, symbol_address
-from workbench.sim.faults import ArgumentError
+from workbench.sim.decode import DTYPES, Unsupported, literal_bits, symbol_address
+from workbench.sim.faults import ArgumentError, PTXError
 from workbench.sim.memory import GlobalMemory, overlapping
 from workbench.sim.multicast import Multicast, Replicas
 from workbench.sim.names import readable
@@ -24,7 +24,10 @@ def load(program: Program, args: Sequence[Any], variables: MutableMapping[str, A
     memory = GlobalMemory()
     for window, variable in enumerate(program.globals, addresses.FIRST_VARIABLE):
         if variable.name not in variables:
-            variables[variable.name] = _initial_bytes(program, variable)
+            try:
+                variables[variable.name] = _initial_bytes(program, variable)
+            except (Unsupported, OverflowError) as reason:
+                raise PTXError(f"The simulator cannot initialise {readable(variable.name)}: {reason}.") from None
         memory.map(window, readable(variable.name), [variables[variable.name]], constant=variable.space == "const")
     pointers = _map_arrays(memory, args, addresses.FIRST_VARIABLE + len(program.globals))
 

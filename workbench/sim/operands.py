@@ -86,7 +86,10 @@ def _number(token: str) -> Number:
     if token[:2] not in ("0x", "0X") and ("." in token or "e" in token.lower()):
         return Number(float(token))
     digits = token.removesuffix("U")
-    return Number(int(digits, 8 if digits[0] == "0" and digits.isdigit() else 0))
+    value = int(digits, 8 if digits[0] == "0" and digits.isdigit() else 0)
+    if value >> 64:
+        raise ValueError("an integer has at most 64 bits")
+    return Number(value)
 
 
 def _calculate(symbol: str, a: int | float, b: int | float) -> int | float:
@@ -99,7 +102,11 @@ def _calculate(symbol: str, a: int | float, b: int | float) -> int | float:
     if not valid or (symbol in ("/", "%") and not b):
         raise ValueError(f"the simulator does not work out {a} {symbol} {b}: write its value")
     value = _BINARY[symbol][0](a, b)
-    return (value + (1 << 63)) % (1 << 64) - (1 << 63) if isinstance(value, int) else value
+    return _signed(value) if isinstance(value, int) else value
+
+
+def _signed(value: int) -> int:
+    return (value + (1 << 63)) % (1 << 64) - (1 << 63)
 
 
 class _Reader:
@@ -148,7 +155,7 @@ class _Reader:
             offset = self.constant(depth + 1)
             if not isinstance(offset, int):
                 raise ValueError("an offset must be an integer")
-            return replace(value, offset=value.offset + offset)
+            return replace(value, offset=_signed(value.offset + offset))
         while (symbol := self.tokens[-1]) in _BINARY and _BINARY[symbol][1] > above:
             self.tokens.pop()
             value = Number(_calculate(symbol, value.value, self.constant(depth + 1, _BINARY[symbol][1])))

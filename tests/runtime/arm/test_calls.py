@@ -56,7 +56,7 @@ def library():
 def test_the_functions_that_python_can_call():
     names = "mix first shift lanes wipe clear clear_streaming greet keeps_za"
     assert library().names == names.split()
-    for name, why in {"sum": "Cannot pass `struct pair p`", "hidden": "Static"}.items():
+    for name, why in {"sum": "Cannot pass `struct pair p`", "hidden": "Leaving out static"}.items():
         with pytest.raises(wb.CompileError, match=why):
             library()[name]
 
