@@ -1,5 +1,6 @@
 """A plan is all that a kernel's public function decides from its arrays' geometry. Kept, it makes later calls quick."""
 
+import operator
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Generic, TypeVar
@@ -28,7 +29,8 @@ class Step:
     block: int
     shared_bytes: int
     launch: Launch = field(repr=False)
-    places: tuple[int, ...] = field(repr=False)
+    pick: Callable[[list[Any]], Sequence[Any]] = field(repr=False)
+    """Takes the launch's arrays from those of a call."""
 
 
 class Plan:
@@ -44,6 +46,8 @@ class Plan:
         self.steps: list[Step] = []
         self.result = 0
         """The position of the array that a call returns."""
+        self.delegate: Callable[[list[Any]], object] | None = None
+        """Runs on a call's arrays after the steps, for work that is another plan's, or no kernel's."""
         self._allocators: list[Callable[[], Any]] = []
         present = [info for info in self.inputs if info]
         self._like = next((info for info in present if info.kind != "dlpack"), present[0])
@@ -78,17 +82,20 @@ class Plan:
         """
         infos = [arg.info if isinstance(arg, TensorMap) else arg for arg in args]
         places = tuple(info.source.index for info in infos if isinstance(info, ArrayInfo))
+        pick = operator.itemgetter(*places if len(places) > 1 else [slice(places[0], places[0] + 1)])
         launch = kernel.prepare(
             grid, block, args, shared, cluster=cluster if cluster > 1 else None, overlap=True, flops=flops
         )
-        self.steps.append(Step(kernel, grid, block, shared, launch, places))
+        self.steps.append(Step(kernel, grid, block, shared, launch, pick))
 
     def run(self, arrays: list[Any]) -> Any:
         """Launch on `arrays`, which must have the geometry of the inputs. The list grows by the allocated arrays."""
         for allocate in self._allocators:
             arrays.append(allocate())
         for step in self.steps:
-            step.launch(*[arrays[place] for place in step.places])
+            step.launch(*step.pick(arrays))
+        if self.delegate:
+            self.delegate(arrays)
         return arrays[self.result]
 
 

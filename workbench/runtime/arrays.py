@@ -215,15 +215,15 @@ def _describe_dlpack(array: Any) -> ArrayInfo:
 def geometry(array: Any) -> Hashable:
     """A cheap key that two arrays share if one can stand for the other in a prepared launch.
 
-    It holds their kind, device, shape, strides and type, and their address modulo 16.
+    It holds their kind, device, shape, strides and type, and their address modulo 32, the most that TMA asks.
     """
     kind = _kind_of_type(type(array))
     if kind == "torch" and array.is_cuda and not (array.is_neg() or array.is_conj()):
-        return array.get_device(), array.shape, array.stride(), array.dtype, array.data_ptr() & 15
+        return array.get_device(), array.shape, array.stride(), array.dtype, array.data_ptr() & 31
     if kind == "cupy":
-        return kind, array.device.id, array.shape, array.strides, array.dtype, array.data.ptr & 15
+        return kind, array.device.id, array.shape, array.strides, array.dtype, array.data.ptr & 31
     info = describe(array)
-    return kind, info.device, info.shape, info.strides, info.dtype, info.address & 15
+    return kind, info.device, info.shape, info.strides, info.dtype, info.address & 31
 
 
 def address_getter(kind: str) -> Callable[[Any], int]:

@@ -66,14 +66,6 @@ class LinearPlan(Plan):
         self.shape = self.x.rows, self.w.rows, self.x.k
         self.out = self.allocate((*batch, self.w.rows), out_dtype).view(self.shape[:2], (self.w.rows, 1))
         self.returns(self.out)
-        self.delegate: Callable[[list[Any]], object] | None = None
-        """Runs on a call's arrays after the steps, for a family that hands its work to another kind of plan."""
-
-    def run(self, arrays: list[Any]) -> Any:
-        result = super().run(arrays)
-        if self.delegate:
-            self.delegate(arrays)
-        return result
 
     def __repr__(self) -> str:
         launches = "".join(f"\n  {step.kernel.label}: {step.grid:,} blocks of {step.block}" for step in self.steps)

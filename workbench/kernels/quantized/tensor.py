@@ -15,7 +15,6 @@ from workbench.kernels.quantized import torch_types
 from workbench.kernels.quantized.places import like
 from workbench.kernels.quantized.plans import as_stack, plan_dequantize
 from workbench.runtime import describe
-from workbench.runtime.arrays import address_getter, kind_of
 
 _plans: PlanCache[Plan] = PlanCache()
 
@@ -123,10 +122,9 @@ class Quantized:
 
     @property
     def geometry(self) -> Hashable:
-        """As `runtime.geometry`: tensors that share it can share a plan. TMA's padding types align to 32 bytes."""
-        format, data, scales = self.format, self.data, None if self.scales is None else runtime.geometry(self.scales)
-        address = address_getter(kind_of(data) or "")(data)
-        return format.name, format.block, self.shape, runtime.geometry(data), address & 16, scales
+        """As `runtime.geometry`: tensors that share it can share a plan."""
+        format, scales = self.format, None if self.scales is None else runtime.geometry(self.scales)
+        return format.name, format.block, self.shape, runtime.geometry(self.data), scales
 
     def map(self, function: Callable[[Any], Any]) -> "Quantized":
         """The tensor whose arrays are `function` of these, such as copies."""

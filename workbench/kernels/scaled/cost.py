@@ -23,7 +23,7 @@ Shape = tuple[int, int, int]
 
 SPLITS = (1, 2, 3, 4, 6, 8)
 USABLE = np.array([0, 132, 132, 111, 120, 105, 96, 105, 112]) / 132
-"""The share of the SMs that clusters of each size fill at least. Each stays inside one group of SMs, whose sizes vary."""
+"""The share of the SMs that clusters of each size are sure to fill. Each stays inside one group of SMs."""
 
 
 class Rates(NamedTuple):

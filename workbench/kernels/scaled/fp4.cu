@@ -26,12 +26,12 @@ struct Maps {
 // TMA moves no less than 16 bytes of a row, on a multiple of 16. So up to four steps fetch the same scales.
 __device__ inline int first_scale(int step) { return step * SCALES / 16 * 16; }
 
-// While the previous kernel finishes, ask L2 for the first steps' weights.
+// While the previous kernel finishes, ask L2 for the first two steps' weights.
 __device__ void warm_up(Maps maps, Work work) {
     tma_prefetch_map(maps.x);
     TileScales::prefetch(maps.scales, work.n * TILE_N, first_scale(work.first_step));
 #pragma unroll 1
-    for (int step = work.first_step; step < work.first_step + min(work.steps, WARM_STEPS); ++step)
+    for (int step = work.first_step; step < work.first_step + min(work.steps, 2); ++step)
         TileW::prefetch(maps.w, work.n * TILE_N, step * (TILE_K / 2));
 }
 

@@ -1,6 +1,6 @@
 // FP8 by FP8, with float32 scales that change every 128 of K. A stage holds those 128. The tensor cores sum one
 // stage into a scratch accumulator, where they keep only 13 bits, and the CUDA cores scale that and add it to the
-// real sums: "promotion". While one consumer promotes, the other has the tensor cores.
+// real sums: "promotion". While one consumer promotes, the other's wgmmas keep the tensor cores busy.
 #include "../matmul/roles.cuh"
 #include "cluster_sum.cuh"
 #include "fp8_scales.cuh"
@@ -157,7 +157,7 @@ linear_fp8(const __grid_constant__ TensorMap x, const __grid_constant__ TensorMa
     if (SPLIT_K > 1) tiles.first = piece_of_cluster<SPLIT_K>(schedule.tiles.value);
     int warp = warp_index();
     if (warp == 0 && elect_one()) pipeline.init(4 * CONSUMERS * (CLUSTER_M + CLUSTER_N - 1));
-    if (warp == 1 && elect_one()) warm_up(tiles, x, w, COLUMN_SCALES ? STAGES : 1);  // longer, if scales are copied
+    if (warp == 1 && elect_one()) warm_up(tiles, x, w, 1);
     if (warp == 2 && TMA_STORE && elect_one()) tma_prefetch_map(out_map);
     start_together();
 

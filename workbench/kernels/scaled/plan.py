@@ -26,7 +26,11 @@ def _accepts_fp8(x: Operand, w: Operand) -> bool:
 def _add_fp8(plan: LinearPlan, config: Fp8Config | None) -> None:
     (m, n, k), x, w, out = plan.shape, plan.x, plan.w, plan.out
     (x_scales, x_block, x_strides), (w_scales, w_block, w_strides) = _fp8_scales(x), _fp8_scales(w)
-    plan.config = config = config or cost.choose(Fp8Config, plan.shape, plan.chip.sm_count)
+    if config is None:
+        config = cost.choose(Fp8Config, plan.shape, plan.chip.sm_count)
+        if config.shared_parts(w_block == 1)["staging"] < config.shared_parts(False)["staging"] and config.stages > 3:
+            config = config.but(stages=config.stages - 1)  # The columns' scales would take a buffer from the store.
+    plan.config = config
     if config.promote_every > 128 and (x.scales or w.scales):
         raise ConfigError(f"Block scales change every 128 of K, so `promote_every` cannot be {config.promote_every}.")
     schedule = config.schedule(m, n, k)
@@ -82,7 +86,6 @@ def _add_fp4(plan: LinearPlan, config: Fp4Config | None) -> None:
         **_result_constants(plan.out, schedule.splits),
         "ScaleBytes": f"u{8 * config.tile[2] // 4 // w.format.block[1]}",
         "BLOCK": w.format.block[1],
-        "WARM_STEPS": 2 if is_tma_ready(w.scales) else 8,  # the weights stream in while the scales are copied
     }
     plan.kernel = kernel = build(config.source, "linear_fp4", constants, plan.chip.target, f"linear_fp4[{config}]")
     w_tile, x_tile, scales_tile = config.shared_tiles

@@ -23,7 +23,7 @@ SHAPES: list[Shape] = [
     (3000, 5000, 2056),
     (128, 8192, 8192),
 ]
-SEED = 2
+SEED = 3
 """Of the random shapes. The cost model was fitted to none of them."""
 
 
