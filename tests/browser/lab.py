@@ -56,6 +56,12 @@ SETTLE = """async () => {
 }"""
 
 
+def cells(lesson, *pieces):
+    """For each piece of text, the first code cell that has it in the lesson of that number."""
+    notebook = nbformat.read(next(ROOT.glob(f"notebooks/{lesson}_*.ipynb")), 4)
+    return [next(c.source for c in notebook.cells if c.cell_type == "code" and piece in c.source) for piece in pieces]
+
+
 class Lab:
     """A JupyterLab server on localhost, with settings of its own, and a browser."""
 
@@ -249,6 +255,20 @@ class Cell:
         canvas.hover(position={"x": view["x"] + (col + 0.5) * view["w"], "y": view["y"] + (row + 0.5) * view["h"]})
         self.notebook.settle()
         return " ".join(self.output.locator(".wb-tip:popover-open").inner_text().split())
+
+    def click(self, row, col, panel=0):
+        """Click a cell of a grid."""
+        self.hover(row, col, panel)
+        self.page.mouse.down()
+        self.page.mouse.up()
+        self.notebook.settle()
+        return self
+
+    def press(self, label):
+        """Press a button, such as a stepper's "Next" or a grid's "+"."""
+        self.output.get_by_role("button", name=label, exact=True).click()
+        self.notebook.settle()
+        return self
 
     def screenshot(self, path):
         self.output.screenshot(path=path)

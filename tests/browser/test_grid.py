@@ -70,26 +70,20 @@ def test_zoom_brings_labels_and_keeps_the_right_cell_under_the_pointer(notebook)
     assert "offset -8889811" in cell.hover(127, 63)
     assert not cell.panel()["labelled"]
     for _ in range(4):
-        cell.output.get_by_role("button", name="+").click()
-    notebook.settle()
+        cell.press("+")
     assert cell.panel()["labelled"]
     assert "offset -139997" in cell.hover(2, 1)
     cell.output.locator("canvas").press("ArrowDown")
     notebook.settle()
     assert "offset -209997" in " ".join(cell.output.locator(".wb-tip").inner_text().split())
-    cell.output.get_by_role("button", name="Fit").click()
-    notebook.settle()
-    assert not cell.panel()["labelled"]
+    assert not cell.press("Fit").panel()["labelled"]
 
 
 def test_text_stays_text_and_clicks_reach_python(notebook):
     cell = notebook.cell("on_click")
     assert cell.hover(0, 0).endswith('<img src=x onerror="throw 1"> x 0.25 wide 0x10000000000')
     assert "x NaN" in cell.hover(0, 1)
-    notebook.page.mouse.down()
-    notebook.page.mouse.up()
-    notebook.settle()
-    assert cell.output.locator("img").count() == 0
+    assert cell.click(0, 1).output.locator("img").count() == 0
     assert "clicked [(0, 1)]" in notebook.cell("'clicked'").run().text
 
 

@@ -3,12 +3,6 @@ import pytest
 pytestmark = pytest.mark.browser
 
 
-def press(cell, label):
-    cell.output.get_by_role("button", name=label, exact=True).click()
-    cell.notebook.settle()
-    return cell
-
-
 def test_tma_and_mbarriers(lab):
     with lab.open("notebooks/08_tma_and_mbarriers.ipynb") as notebook:
         box = notebook.run_all().cell("viz.explore_box")
@@ -38,13 +32,9 @@ def test_wgmma_and_descriptors(lab):
 def test_pipelines_and_clusters(lab):
     with lab.open("notebooks/10_pipelines_and_clusters.ipynb") as notebook:
         ring = notebook.run_all().cell("viz.explore_pipeline")
-        assert "Moment 10:" in press(ring, "Next").text
-        assert "Moment 8:" in press(press(ring, "Back"), "Back").text
-        ring.hover(0, 1, panel=1)
-        notebook.page.mouse.down()
-        notebook.page.mouse.up()
-        notebook.settle()
-        assert "Moment 1: Producer starts load 0" in ring.text
+        assert "Moment 10:" in ring.press("Next").text
+        assert "Moment 8:" in ring.press("Back").press("Back").text
+        assert "Moment 1: Producer starts load 0" in ring.click(0, 1, panel=1).text
         assert "state loading owner TMA" in ring.hover(0, 0)
         assert "pingpong" in ring.set("consumers", "ping-pong").text
 

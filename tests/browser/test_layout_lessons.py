@@ -1,17 +1,10 @@
 """The live cells of lessons 01, 02 and 04 in JupyterLab: settings reach a kernel, and mistakes stay sentences."""
 
-from pathlib import Path
-
-import nbformat
 import pytest
 
+from tests.browser.lab import cells
+
 pytestmark = pytest.mark.browser
-NOTEBOOKS = Path(__file__).parents[2] / "notebooks"
-
-
-def cells(lesson, *pieces):
-    notebook = nbformat.read(next(NOTEBOOKS.glob(f"{lesson}_*.ipynb")), 4)
-    return [next(c.source for c in notebook.cells if c.cell_type == "code" and piece in c.source) for piece in pieces]
 
 
 def test_the_probes_follow_their_controls(lab):

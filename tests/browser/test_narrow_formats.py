@@ -4,19 +4,11 @@ pytestmark = pytest.mark.browser
 TIMES = " \N{MULTIPLICATION SIGN} "
 
 
-def click(cell, row, col):
-    cell.hover(row, col)
-    cell.page.mouse.down()
-    cell.page.mouse.up()
-    cell.notebook.settle()
-    return cell
-
-
 def test_narrow_floats(lab):
     with lab.open("notebooks/12_narrow_floats.ipynb") as notebook:
         bits = notebook.run_all().cell("viz.explore_float")
         assert "= 3" in bits.text
-        assert "= 6" in click(bits, 0, 2).text and "= -6" in click(bits, 0, 0).text
+        assert "= 6" in bits.click(0, 2).text and "= -6" in bits.click(0, 0).text
         assert "e4m3, code 0xcc" in bits.set("type", "e4m3").text
         assert "e2m3, code 0x3c" in bits.set("type", "e2m3").text
         assert "= 2.5" in bits.set("nearest to", "2.6").text

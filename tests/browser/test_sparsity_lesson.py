@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.browser.test_layout_lessons import cells
+from tests.browser.lab import cells
 
 pytestmark = pytest.mark.browser
 

@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 
 import workbench as wb
-from workbench import kernels, sim
+from workbench import sim
+from workbench.exercises.answers import cuda_kernel
 from workbench.exercises.checker import exercise, expect
 from workbench.viz.notes import Html, facts
 
@@ -27,7 +28,7 @@ class Broken:
     solution: str
 
     def kernel(self, source: str) -> wb.Kernel:
-        return wb.Kernel(source, self.name, include_dirs=[kernels.INCLUDE], filename=f"{self.name}.cu")
+        return cuda_kernel(source, self.name)
 
 
 BROKEN: dict[str, Broken] = {}
@@ -53,12 +54,11 @@ def _broken(
         stub = solution = (FOLDER / f"{name}.cu").read_text("utf-8")
         for old, new in edits.items():
             solution = solution.replace(old, new)
-        broken = BROKEN[name] = Broken(name, trial, sizes, stub, solution)
+        BROKEN[name] = Broken(name, trial, sizes, stub, solution)
 
         @exercise(name, hint=hint, stub=stub, solution=solution, language="cuda")
         def _(answer: wb.Kernel | str) -> str:
-            expect(isinstance(answer, wb.Kernel | str), f"Pass the kernel that the `%%cuda` cell made: `{name}`.")
-            kernel = broken.kernel(answer) if isinstance(answer, str) else answer
+            kernel = cuda_kernel(answer, name)
             for size in sizes:
                 with warnings.catch_warnings(action="ignore", category=sim.KernelWarning), wb.watch() as runs:
                     result, right = trial(kernel, size, lambda array: array)

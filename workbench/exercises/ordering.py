@@ -6,6 +6,7 @@ from collections.abc import Mapping
 import numpy as np
 
 import workbench as wb
+from workbench.exercises.answers import cuda_kernel
 from workbench.exercises.checker import exercise, expect
 from workbench.kernels import ordering
 
@@ -80,8 +81,7 @@ def _keeps_the_patterns(ptx: str) -> None:
     language="cuda",
 )
 def _hand_over(answer: wb.Kernel | str) -> str:
-    expect(isinstance(answer, wb.Kernel | str), "Pass the kernel that the `%%cuda` cell made: `hand_over`.")
-    kernel, out = wb.Kernel(answer, "hand_over") if isinstance(answer, str) else answer, np.zeros(32, np.int32)
+    kernel, out = cuda_kernel(answer, "hand_over"), np.zeros(32, np.int32)
     kernel(1, 64, (out,))
     expect(np.array_equal(out, np.arange(31, -1, -1) ** 2), "It runs clean, but `out` is not the squares in reverse.")
     expect("ld.volatile" in kernel.ptx, "That is right, but nothing waits on the flag any more. Keep the flag.")

@@ -1,12 +1,11 @@
 """The exercises of lesson 08."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
 import workbench as wb
-from workbench import kernels
+from workbench.exercises.answers import cuda_kernel
 from workbench.exercises.checker import exercise, expect
 from workbench.kernels import hopper
 
@@ -105,9 +104,8 @@ _STORE = """\
     solution=DOUBLED.replace("for it.\n", f"for it.\n{_LOAD}").replace("Store the box.\n", f"Store the box.\n{_STORE}"),
     language="cuda",
 )
-def _doubled(answer: Any) -> str:
-    expect(isinstance(answer, wb.Kernel | str), "Pass the kernel that the `%%cuda` cell made: `doubled`.")
-    kernel = wb.Kernel(answer, "doubled", include_dirs=[kernels.INCLUDE]) if isinstance(answer, str) else answer
+def _doubled(answer: wb.Kernel | str) -> str:
+    kernel = cuda_kernel(answer, "doubled")
     for rows, columns in ((8, 32), (21, 76)):
         before = 1 + np.arange(rows * columns, dtype=np.float32).reshape(rows, columns)
         x = before.copy()

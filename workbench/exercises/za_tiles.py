@@ -4,15 +4,10 @@ from collections.abc import Callable
 
 import numpy as np
 
+from workbench.exercises.answers import arm_function
 from workbench.exercises.checker import exercise, expect
 from workbench.kernels import sme
 from workbench.runtime import arm
-
-
-def arm_function(answer: arm.Function | str, name: str) -> arm.Function:
-    """An answer in C is a function that `%%sme` made, or the text of one."""
-    expect(isinstance(answer, arm.Function | str), f"Pass the function `{name}` that the `%%sme` cell made.")
-    return arm.Library(answer)[name] if isinstance(answer, str) else answer
 
 
 def _overlapped(tile: int) -> set[int]:

@@ -18,15 +18,8 @@ _MODULES = {
     "descriptors": ["descriptor", "explore_descriptor"],
     "pipelines": ["explore_pipeline", "pipeline"],
     "transfers": ["explore_box", "explore_mbarrier", "mbarrier", "tma_box"],
-    "narrow_floats": [
-        "explore_block",
-        "explore_errors",
-        "explore_float",
-        "float_bits",
-        "format_errors",
-        "number_line",
-        "one_block",
-    ],
+    "narrow_floats": ["explore_float", "float_bits", "number_line"],
+    "quantization": ["explore_block", "explore_errors", "format_errors", "one_block"],
     "block_scaled": [
         "containers",
         "explore_scale_tiles",

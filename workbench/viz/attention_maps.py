@@ -11,16 +11,15 @@ from workbench.kernels.attend import choice, mla
 from workbench.kernels.attend.config import OTHER_REGISTERS
 from workbench.kernels.build import ceil_div
 from workbench.runtime import H100
-from workbench.viz import theme
-from workbench.viz.budgets import FREE, WIDTH, _bar
+from workbench.viz import capacity
 from workbench.viz.controls import LiveView, live, slider
 from workbench.viz.grid import Grid
 from workbench.viz.panel import Field, Panel, check_size
+from workbench.viz.theme import Fill
 
-BLUE, ORANGE, YELLOW, GREEN, PINK, SKY = theme.CATEGORIES[:6]
 _DEPTHS = {"bf16": 16, "tf32": 8, "e4m3": 32}
-_REGISTER_COLORS = {"O": GREEN, "S": ORANGE, "P": PINK, "Q": SKY, "the rest": YELLOW}
-_SHARED_COLORS = {"K or V": BLUE, "Q": SKY, "staging": "#b3a2d9", "barriers": ORANGE}
+_REGISTER_COLORS = {"O": Fill.GREEN, "S": Fill.ORANGE, "P": Fill.PINK, "Q": Fill.SKY, "the rest": Fill.YELLOW}
+_SHARED_COLORS = {"K or V": Fill.BLUE, "Q": Fill.SKY, "staging": Fill.PURPLE, "barriers": Fill.ORANGE}
 
 
 def attention_tiles(config: AttentionConfig, queries: int, keys: int, causal: bool = False) -> Grid:
@@ -31,7 +30,7 @@ def attention_tiles(config: AttentionConfig, queries: int, keys: int, causal: bo
     last_seen = np.minimum(tile * config.queries, keys - 1) if causal else keys - 1
     kind = np.where(step >= steps, 2, (step + 1) * config.keys - 1 > last_seen)
     fields: dict[str, Any] = {
-        "step is": Field(kind, names=("whole", "masked", "skipped"), colors=(BLUE, ORANGE, FREE)),
+        "step is": Field(kind, names=("whole", "masked", "skipped"), colors=(Fill.BLUE, Fill.ORANGE, Fill.GREY)),
         "tile": tile,
         "step": step,
     }
@@ -102,11 +101,12 @@ def explore_attention_budget() -> LiveView:
         registers = [*config.registers.items(), ("the rest", OTHER_REGISTERS)]
         shared = [("K or V", config.tiles["K"].bytes)] * stages + list(config.shared_parts.items())[1:]
         sizes = " + ".join(f"{name} {count}" for name, count in registers)
-        limit, room = config.register_limit, H100.shared_per_block
-        thread = _bar(f"A thread's {limit} registers: {sizes}", "registers", registers, _REGISTER_COLORS, limit, 1)
+        limit = config.register_limit
+        title = f"A thread's {limit} registers: {sizes}"
+        thread = capacity.bar(title, "registers", registers, _REGISTER_COLORS, limit, 1)
         thread.col_names = [str(register) for register in range(limit)]
-        title = f"Shared memory: {config.shared_bytes:,} of {room:,} bytes"
-        return Grid(thread, None, _bar(title, "bytes", shared, _SHARED_COLORS, room, 1024), title=str(config))
+        memory = capacity.shared_memory(shared, _SHARED_COLORS, H100.shared_per_block)
+        return Grid(thread, None, memory, title=str(config))
 
     choices: dict[str, Any] = {"dim": [64, 128], "queries": [64, 128, 192], "keys": slider(range(64, 257, 16))}
     return live(draw, **choices, stages=range(2, 9), q_in_registers=True)
@@ -127,7 +127,7 @@ def mla_shares(lengths: Sequence[int], shares: int) -> Grid:
         rows="length",
         cols="step",
         row_names=list(lengths),
-        cell=(min(32, WIDTH / shape[1]), min(28, 400 / shape[0])),
+        cell=(min(32, capacity.WIDTH / shape[1]), min(28, 400 / shape[0])),
     )
     longest = np.bincount(owner.compressed()).max()
     caption = f"{len(pieces)} pieces. The longest share has {longest} steps; the longest sequence has {shape[1]}."

@@ -14,6 +14,7 @@ from workbench.viz.panel import Field, Panel
 
 BANKS, WORD, LINE = 32, 4, 128
 CHUNK = "16-byte chunk of the tile"
+SWIZZLE_CHOICES = {f"{width} B" if width else "none": width for width in layout.SWIZZLE_WIDTHS}
 SMALL_CELL = (13, 13)  # two panels of 32 banks fit side by side, with two digits in a cell
 
 

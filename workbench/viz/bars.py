@@ -9,8 +9,7 @@ from plotly.subplots import make_subplots
 
 from workbench.profiling import Timing, Timings, units
 from workbench.viz import theme
-from workbench.viz.charting import captioned, text, wrapped
-from workbench.viz.plotting import figure, styled
+from workbench.viz.plotting import captioned, figure, styled, text, wrapped
 
 
 def timings(results: Timings | Mapping[Any, Timings], title: str = "", metric: str | None = None) -> go.Figure:

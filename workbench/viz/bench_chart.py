@@ -10,8 +10,7 @@ from plotly.subplots import make_subplots
 from workbench.profiling import units
 from workbench.profiling.bench import Result
 from workbench.viz import theme
-from workbench.viz.charting import captioned, text
-from workbench.viz.plotting import styled
+from workbench.viz.plotting import captioned, styled, text
 
 
 def bench(*results: Result, title: str = "Speed beside the peers") -> go.Figure:

@@ -8,12 +8,13 @@ from workbench import formats
 from workbench.kernels import Sm120Config
 from workbench.kernels.sm120 import probes
 from workbench.kernels.sm120.config import SHARED_BYTES, TILES, Sm120Design
-from workbench.viz.budgets import SHARED_COLORS, _bar
+from workbench.viz import capacity
 from workbench.viz.controls import LiveView, live, slider
 from workbench.viz.grid import Grid
 from workbench.viz.narrow_floats import part_field, parts_of
 from workbench.viz.notes import facts
 from workbench.viz.panel import Field, Panel, check_size
+from workbench.viz.theme import Fill
 
 
 def containers() -> Grid:
@@ -136,8 +137,7 @@ def sm120_tile(design: Sm120Design) -> list[object]:
     a, b, *_ = design.stage_parts.values()
     stage = [("A", a), ("B", b), ("scales", design.stage_bytes - a - b)]
     parts = [*stage * design.stages, *((name, size) for name, size in design.shared_parts.items() if name != "stages")]
-    title = f"Shared memory: {design.shared_bytes:,} of {SHARED_BYTES:,} bytes"
-    memory = _bar(title, "bytes", parts, {**SHARED_COLORS, "scales": "#eedd88"}, SHARED_BYTES, 512)
+    memory = capacity.shared_memory(parts, {**capacity.SHARED_COLORS, "scales": Fill.YELLOW}, SHARED_BYTES, 512)
 
     m, n = np.mgrid[0:tile_m:16, 0:tile_n:8]
     warp = 4 + m // warp_m * (tile_n // warp_n) + n // warp_n

@@ -1,6 +1,5 @@
 """What a tile costs: an SM's registers and shared memory, the waves of a whole product, and the order of its tiles."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -9,21 +8,20 @@ from workbench.kernels import GemmConfig, hopper
 from workbench.kernels.build import ceil_div
 from workbench.kernels.hopper.budgets import SM_REGISTERS
 from workbench.runtime import H100
-from workbench.viz import theme
+from workbench.viz import capacity
 from workbench.viz.controls import LiveView, live, slider
 from workbench.viz.grid import Grid
 from workbench.viz.notes import facts, note
 from workbench.viz.panel import Field, Panel, check_size
+from workbench.viz.theme import Fill
 
-WIDTH, MOST_WAVES = 800, 24
-FREE = "#dddddd"
+MOST_WAVES = 24
 REGISTER_COLORS = {
-    "sums": "#44bb99",
-    "the last tile's results": "#b3a2d9",
-    "addresses and the rest": "#eedd88",
-    "producer": "#77aadd",
+    "sums": Fill.GREEN,
+    "the last tile's results": Fill.PURPLE,
+    "addresses and the rest": Fill.YELLOW,
+    "producer": Fill.BLUE,
 }
-SHARED_COLORS = {"A": "#77aadd", "B": "#99ddff", "staging": "#b3a2d9", "barriers": "#ee8866"}
 
 
 def budget(
@@ -40,50 +38,15 @@ def _picture(found: hopper.Budget) -> Grid:
     config = found.config
     stage = [("A", config.b_offset), ("B", config.stage_bytes - config.b_offset)]
     shared = [*stage * config.stages, *((name, size) for name, size in found.shared.items() if name != "stages")]
-    registers = sum(found.registers.values())
+    title = f"Registers: {sum(found.registers.values()):,} of {SM_REGISTERS:,}"
     fits = found.refusal or f"An SM holds {found.blocks_per_sm} block{'s' * (found.blocks_per_sm > 1)}."
     return Grid(
-        _bar(
-            f"Registers: {registers:,} of {SM_REGISTERS:,}",
-            "registers",
-            list(found.registers.items()),
-            REGISTER_COLORS,
-            SM_REGISTERS,
-            256,
-        ),
+        capacity.bar(title, "registers", list(found.registers.items()), REGISTER_COLORS, SM_REGISTERS, 256),
         None,
-        _bar(
-            f"Shared memory: {config.shared_bytes:,} of {H100.shared_per_block:,} bytes",
-            "bytes",
-            shared,
-            SHARED_COLORS,
-            H100.shared_per_block,
-            1024,
-        ),
+        capacity.shared_memory(shared, capacity.SHARED_COLORS, H100.shared_per_block),
         *([] if found.refusal else [None, _waves(found)]),
         title=str(config),
         caption=fits,
-    )
-
-
-def _bar(title: str, unit: str, parts: list[tuple[str, int]], colors: Mapping[str, str], room: int, size: int) -> Panel:
-    """A cell for every `size` of `room`, coloured by the part that it starts in."""
-    names, ends = [*colors, "free"], np.cumsum([amount for _, amount in parts])
-    starts = np.arange(0, max(room, ends[-1]), size)
-    part = np.searchsorted(ends, starts, "right")
-    codes = np.array([*(names.index(name) for name, _ in parts), len(colors)])[part]
-    amounts = np.array([*(amount for _, amount in parts), max(room - ends[-1], 0)])[part]
-    fields: dict[str, Any] = {f"{unit} for": Field(codes, names=names, colors=[*colors.values(), FREE]), unit: amounts}
-    return Panel(
-        title,
-        fields,
-        label="",
-        rows="",
-        cols="",
-        row_names=["   "],
-        col_names=[f"{start / 1024:g}K" for start in starts],
-        marked=starts >= room,
-        cell=(WIDTH / len(starts), 30),
     )
 
 
@@ -92,7 +55,7 @@ def _waves(found: hopper.Budget) -> Panel:
     piece = waves[:, None] * found.slots + np.arange(found.slots)
     busy = piece < found.pieces
     fields: dict[str, Any] = {
-        "slot is": Field(busy, names=("idle", "busy"), colors=(FREE, theme.CATEGORIES[3])),
+        "slot is": Field(busy, names=("idle", "busy"), colors=(Fill.GREY, Fill.GREEN)),
         "piece of work": np.ma.array(piece, mask=~busy),
     }
     skipped = f" (the first {MOST_WAVES - 1}, and the last)" * (found.waves > MOST_WAVES)
@@ -103,7 +66,7 @@ def _waves(found: hopper.Budget) -> Panel:
         rows="",
         cols="",
         row_names=[f"{wave:3}" for wave in waves],
-        cell=(WIDTH / found.slots, min(16, 200 / len(waves))),
+        cell=(capacity.WIDTH / found.slots, min(16, 200 / len(waves))),
     )
 
 

@@ -10,10 +10,10 @@ import numpy as np
 import traitlets
 from numpy.typing import NDArray
 
-from workbench.viz import grid as sizes
-from workbench.viz import theme
-from workbench.viz.grid import Frame, Grid
+from workbench.viz import sizes, theme
+from workbench.viz.grid import Grid
 from workbench.viz.panel import Field
+from workbench.viz.sizes import Frame
 
 WIDGET_VIEW = "application/vnd.jupyter.widget-view+json"
 _STYLE = {

@@ -7,7 +7,7 @@ import numpy as np
 from workbench.kernels import hopper
 from workbench.viz.controls import LiveView, live
 from workbench.viz.grid import Grid
-from workbench.viz.notes import facts
+from workbench.viz.notes import probed
 from workbench.viz.panel import Field, Panel
 
 
@@ -55,8 +55,7 @@ def explore_cluster(tile: tuple[int, int, int] = (128, 256, 64)) -> LiveView:
             "bytes that a block fetches": a / n + b / m,
             "bytes that its barrier expects": a + b,
             "blocks that must release a stage": m + n - 1,
-            "the probe kernel": "agrees" if agrees else "DISAGREES",
         }
-        return [facts(figures, found.run.where), cluster(m, n, order)]
+        return [probed(figures, agrees, found.run.where), cluster(m, n, order)]
 
     return live(draw, m=[1, 2, 4], n=[1, 2, 4], order=["row-major", "column-major"])

@@ -13,9 +13,10 @@ from workbench.viz.controls import LiveView, live, slider
 from workbench.viz.grid import Grid
 from workbench.viz.notes import facts
 from workbench.viz.panel import Field, Panel
+from workbench.viz.theme import Fill
 
 FIELDS = ("start", "leading offset", "stride offset", "base offset", "swizzle", "unused")
-FIELD_COLORS = ("#77aadd", "#eedd88", "#44bb99", "#ffaabb", "#ee8866", "#dddddd")
+FIELD_COLORS = (Fill.BLUE, Fill.YELLOW, Fill.GREEN, Fill.PINK, Fill.ORANGE, Fill.GREY)
 CORE_COLORS = ("#9f8cd0", "#d9d0ec", "#66c5ea", "#c4ebfa")
 HEIGHT = 448
 _NUMBER = re.compile(r"(?:0x([0-9a-f]+)|([0-9a-f]{16})|(-?\d+))(?:u?l{0,2})", re.IGNORECASE)

@@ -8,7 +8,7 @@ import numpy as np
 
 from workbench import layout
 from workbench.layout import ComposedLayout, Layout, Swizzle
-from workbench.viz.bank_maps import banks, named_access
+from workbench.viz.bank_maps import SWIZZLE_CHOICES, banks, named_access
 from workbench.viz.controls import LiveView, live, slider
 from workbench.viz.display import in_words, read, show
 from workbench.viz.excerpts import code
@@ -184,5 +184,4 @@ def explore_ldmatrix(matrices: int = 4, trans: bool = False, swizzle: int = 128)
         tile = ComposedLayout(plain, layout.tma_swizzle(swizzle, 16)) if swizzle else plain
         return banks(tile, 16, named_access(op, (16, 64), 16), request, registers=True, title=f"{op} from {tile}")
 
-    widths = {f"{width} bytes" if width else "none": width for width in layout.SWIZZLE_WIDTHS}
-    return live(draw, matrices={"x1": 1, "x2": 2, "x4": 4}, transposed=trans, swizzle=widths, request=range(4))
+    return live(draw, matrices={"x1": 1, "x2": 2, "x4": 4}, transposed=trans, swizzle=SWIZZLE_CHOICES, request=range(4))

@@ -7,8 +7,7 @@ import plotly.graph_objects as go
 
 from workbench.profiling import Samples
 from workbench.viz import theme
-from workbench.viz.charting import captioned, text
-from workbench.viz.plotting import figure
+from workbench.viz.plotting import captioned, figure, text
 
 MIN_SHARE, MAX_DEPTH = 0.005, 24
 

@@ -67,18 +67,29 @@ def _element_ids(atom: ThreadValues, operand: str, index: Any) -> Any:
     return index * 8 + (atom.operands.index(operand) if isinstance(atom, Mma) else 0)
 
 
+def drawn_indices(atom: ThreadValues, operand: str) -> np.ndarray:
+    """The column-major index of each element of an operand, where its picture has it."""
+    rows, cols = atom.tile(operand)
+    index = np.arange(rows * cols).reshape(rows, cols, order="F")
+    return index.T if operand in _TURNED else index
+
+
 def operand_panel(
-    atom: ThreadValues, operand: str, color: str = "thread", fields: dict[str, Any] | None = None, **options: Any
+    atom: ThreadValues,
+    operand: str,
+    color: str = "thread",
+    fields: dict[str, Any] | None = None,
+    *,
+    held: Any = None,
+    **options: Any,
 ) -> Panel:
-    """An operand's tile, with every owner of each element."""
+    """An operand's tile, with every owner of each element. `held` replaces the atom's own (thread, value) map."""
     rows, cols = atom.tile(operand)
     check_size(rows, cols)
     check_size(*atom.tv(operand).extents)
-    offsets = atom.tv(operand).offsets()
-    index = np.arange(rows * cols).reshape(rows, cols, order="F")
-    axes = _AXES.get(operand, ("row", "column"))
-    if operand in _TURNED:
-        index, axes = index.T, axes[::-1]
+    offsets = atom.tv(operand).offsets() if held is None else held
+    index = drawn_indices(atom, operand)
+    axes = _AXES.get(operand, ("row", "column"))[:: -1 if operand in _TURNED else 1]
     thread, value = np.divmod(owners(offsets, rows * cols)[index], offsets.shape[1])
     own = _holder(atom, operand, thread, value, color) | {"_element": _element_ids(atom, operand, index)}
     defaults: dict[str, Any] = {"color": color, "label": "T{thread}\nV{value}", "rows": axes[0], "cols": axes[1]}

@@ -9,6 +9,7 @@ import numpy as np
 from workbench import kernels, layout, runtime
 from workbench.kernels import GemmConfig
 from workbench.profiling import Timings, races
+from workbench.viz.bank_maps import SWIZZLE_CHOICES
 from workbench.viz.bars import counts, timings
 from workbench.viz.controls import LiveView, live
 from workbench.viz.grid import Grid
@@ -109,5 +110,4 @@ def explore_gemm(a: Any, b: Any, tried: Sequence[tuple[int, int, int]] = ()) -> 
 
     for tile in tried:
         trial(GemmConfig("mma", tile, 2))
-    swizzles = {f"{width} B" if width else "none": width for width in layout.SWIZZLE_WIDTHS}
-    return live(draw, kernel=FORMS, tile=TILES, stages=range(1, 9), swizzle=swizzles)
+    return live(draw, kernel=FORMS, tile=TILES, stages=range(1, 9), swizzle=SWIZZLE_CHOICES)

@@ -7,8 +7,7 @@ import plotly.graph_objects as go
 
 from workbench.profiling import Sweep, units
 from workbench.viz import theme
-from workbench.viz.charting import captioned, text, wrapped
-from workbench.viz.plotting import figure
+from workbench.viz.plotting import captioned, figure, text, wrapped
 
 _FORMATS = {
     "tflops": ("TFLOP/s", units.digits),

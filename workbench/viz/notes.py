@@ -67,6 +67,11 @@ def facts(values: Mapping[str, object], where: str = "") -> Html:
     return Html(f'<div class="wb-facts" style="max-width:900px">{cards}</div>', "\n".join(lines))
 
 
+def probed(values: Mapping[str, object], agrees: bool, where: str) -> Html:
+    """`facts`, and whether a probe kernel found what the picture beside them shows."""
+    return facts({**values, "the probe kernel": "agrees" if agrees else "DISAGREES"}, where)
+
+
 def prose(text: str) -> str:
     """Text as HTML, with the words in `backticks` set as code."""
     return re.sub(r"`([^`\n]+)`", r"<code>\1</code>", escape(text))

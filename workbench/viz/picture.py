@@ -8,7 +8,8 @@ import numpy as np
 from workbench.viz import theme
 from workbench.viz.coloring import Legend
 from workbench.viz.drawing import Drawing, Style
-from workbench.viz.grid import (
+from workbench.viz.grid import Grid
+from workbench.viz.sizes import (
     CHAR_WIDTH,
     LINE_HEIGHT,
     PAGE_WIDTH,
@@ -16,7 +17,6 @@ from workbench.viz.grid import (
     TICK_FONT,
     TOP_MARGIN,
     Frame,
-    Grid,
     label_font,
     tick_chars,
 )

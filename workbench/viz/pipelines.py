@@ -13,10 +13,11 @@ from workbench.viz.grid import Grid
 from workbench.viz.notes import note
 from workbench.viz.panel import Field, Panel
 from workbench.viz.stepper import Stepper
+from workbench.viz.theme import Fill
 
 # A stage and the role that owns it have one colour. Waits are warm.
-STATE_COLORS = ("#dddddd", "#77aadd", "#99ddff", "#44bb99")
-ACTIVITY_COLORS = ("#77aadd", "#44bb99", "#44bb99", "#b3a2d9", "#dddddd", "#eedd88", "#ee8866", "#ffaabb")
+STATE_COLORS = (Fill.GREY, Fill.BLUE, Fill.SKY, Fill.GREEN)
+ACTIVITY_COLORS = (Fill.BLUE, Fill.GREEN, Fill.GREEN, Fill.PURPLE, Fill.GREY, Fill.YELLOW, Fill.ORANGE, Fill.PINK)
 WIDTH, COLUMNS, STAGES_IN_A_ROW = 790, 395, 6
 PAGE_MOMENTS, PAGE_CYCLES = 130, 120_000
 _CAVEATS = {

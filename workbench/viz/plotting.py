@@ -1,15 +1,19 @@
-"""The look of every plotly chart.
+"""What every plotly chart shares: its look, names that stay text, and a caption that says where figures are from.
 
 A figure displays itself through plotly's JupyterLab renderer, which sends only its data. The background is
 transparent and the text mid-grey, so that one figure reads in a light theme and in a dark one.
 """
 
+import html
+import textwrap
 from functools import cache
 from typing import Any
 
 import plotly.graph_objects as go
 
 from workbench.viz import theme
+
+_CAPTION_WIDTH, _CAPTION_LINE = 110, 15  # characters; pixels
 
 
 @cache
@@ -51,3 +55,23 @@ def figure(*traces: Any, title: str = "", x: str = "", y: str = "", height: int 
     """A figure in the workbench's look. `x` and `y` title the axes; other keywords go to `update_layout`."""
     fig = go.Figure(traces, {"template": _template(), "height": height})
     return fig.update_layout(title_text=title, xaxis_title_text=x, yaxis_title_text=y).update_layout(**layout)
+
+
+def text(name: object, limit: int = 200) -> str:
+    """`name` as plotly will show it literally: it reads tags and TeX in every label."""
+    name = str(name)
+    name = name if len(name) <= limit else name[: limit - 1] + "…"
+    return html.escape(name, quote=False).replace("$", "&#36;")
+
+
+def wrapped(sentence: str, width: int = 70) -> str:
+    return "<br>".join(text(line) for line in textwrap.wrap(sentence[:1000], width))
+
+
+def captioned(fig: go.Figure, caption: str, legend: bool = False) -> go.Figure:
+    """Puts `caption` under the title, and makes room for it and for a row of legend."""
+    lines = wrapped(caption, _CAPTION_WIDTH)
+    top = 48 + _CAPTION_LINE * (lines.count("<br>") + 1) + 26 * legend
+    height = fig.layout.height + top - 64
+    title = {"subtitle": {"text": lines, "font": {"size": 11}}, "y": 1 - 22 / height, "yanchor": "bottom"}
+    return fig.update_layout(title=title, margin_t=top, height=height, showlegend=legend)

@@ -5,9 +5,9 @@ import numpy as np
 from workbench.kernels.probes import Fragments, Gathered, Partition
 from workbench.layout import AnyLayout, Mma
 from workbench.viz.comparison import compare
-from workbench.viz.fragment_maps import WARP, operand_panel
+from workbench.viz.fragment_maps import WARP, drawn_indices, operand_panel
 from workbench.viz.grid import Grid
-from workbench.viz.layout_maps import as_matrix, owners
+from workbench.viz.layout_maps import as_matrix
 from workbench.viz.panel import Field, Panel
 
 
@@ -43,19 +43,13 @@ def holders(run: Fragments, mma: Mma, operand: str, color: str = "thread") -> Gr
         raise ValueError(
             f"The kernel's {operand} is {held.shape} (threads, values), and {mma.name}'s {expected.shape}."
         )
-    rows, cols = mma.tile(operand)
-    index = np.arange(rows * cols).reshape(rows, cols, order="F")
-    index = index.T if operand == "B" else index  # drawn K x N, as in the product
-    differs = held != expected
+    index, differs = drawn_indices(mma, operand), held != expected
     wrong = np.isin(index, [held[differs], expected[differs]])
-
-    thread, value = np.divmod(owners(held.clip(0, index.size - 1), index.size)[index], held.shape[1])
-    seen = {"thread": Field(thread, "lanes"), "value": Field(value, "categories")}
-    seen |= {"warp": Field(thread // WARP, "categories"), "register": Field(value // mma.values_per_register(operand))}
+    seen = held.clip(0, index.size - 1)
     label = "T{thread}\nV{value}" if mma.threads == WARP else ""
     panels = (
         operand_panel(mma, operand, color, title=f"{operand}, predicted", marked=wrong, label=label),
-        operand_panel(mma, operand, color, seen, title=f"{operand}, from the kernel", marked=wrong, label=label),
+        operand_panel(mma, operand, color, held=seen, title=f"{operand}, from the kernel", marked=wrong, label=label),
     )
     caption = (
         f"{int(differs.sum())} of {held.size} values differ." if differs.any() else f"All {held.size} values agree."

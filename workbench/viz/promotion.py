@@ -11,12 +11,11 @@ from workbench import formats
 from workbench.kernels.scaled import sums
 from workbench.profiling.bench import Result
 from workbench.viz import theme
-from workbench.viz.charting import captioned
 from workbench.viz.controls import LiveView, live, slider
 from workbench.viz.grid import Grid
-from workbench.viz.narrow_floats import part_field
+from workbench.viz.narrow_floats import part_field, parts_of
 from workbench.viz.panel import Field, Panel
-from workbench.viz.plotting import figure
+from workbench.viz.plotting import captioned, figure
 
 INTERVALS = {"128": 128, "512": 512, "2048": 2048, "never": sums.NEVER}
 
@@ -63,7 +62,7 @@ def e2m1_in_bf16() -> Grid:
     """Each positive e2m1 code, and the bf16 that has the same bits further apart."""
     codes = np.arange(8)[:, None]
     names = [f"{value:g}" for value in formats.ELEMENTS["e2m1"].values[:8]]
-    narrow = ["sign", "exponent", "exponent", "mantissa"]
+    narrow = parts_of(formats.ELEMENTS["e2m1"])
     wide = ["sign", *["exponent"] * 8, *["mantissa"] * 7]
 
     def panel(title: str, bits: np.ndarray, parts: list[str], used: Any) -> Panel:

@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 
 from workbench import sim
-from workbench.viz import theme
 from workbench.viz.bank_maps import LINE, SMALL_CELL, WORD, wavefronts
 from workbench.viz.grid import Grid
 from workbench.viz.layout_maps import gather, owners
 from workbench.viz.panel import Field, Panel
+from workbench.viz.theme import Fill
 
 SECTOR = 32
 
@@ -34,7 +34,7 @@ def _sectors(pattern: sim.Pattern, title: str) -> Grid:
     untouched = ~np.isin(address // SECTOR, wanted // SECTOR)
     use = np.ma.array(~np.isin(address, wanted), mask=untouched)
     fields: dict[str, Any] = {
-        "bytes": Field(use, names=["asked for", "moved for nothing"], colors=theme.CATEGORIES[:2]),
+        "bytes": Field(use, names=["asked for", "moved for nothing"], colors=[Fill.BLUE, Fill.ORANGE]),
         "lane": lane,
         "byte offset": np.ma.array(address, mask=untouched),
         "sector": np.ma.array(address // SECTOR, mask=untouched),

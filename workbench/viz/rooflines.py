@@ -6,8 +6,7 @@ import plotly.graph_objects as go
 
 from workbench.profiling import Roofline, Timings, units
 from workbench.viz import theme
-from workbench.viz.charting import captioned, text
-from workbench.viz.plotting import figure
+from workbench.viz.plotting import captioned, figure, text
 
 
 def roofline(roof: Roofline, *timings: Timings, dtype: str | None = None, title: str = "Roofline") -> go.Figure:

@@ -7,10 +7,9 @@ import plotly.graph_objects as go
 from workbench.profiling import sme
 from workbench.runtime import arm
 from workbench.viz import bars, theme
-from workbench.viz.charting import captioned
 from workbench.viz.controls import LiveView, live
 from workbench.viz.notes import note
-from workbench.viz.plotting import figure
+from workbench.viz.plotting import captioned, figure
 from workbench.viz.za_maps import check_length, length_slider
 
 

@@ -7,6 +7,7 @@ import numpy as np
 from workbench.viz.controls import LiveView, live
 from workbench.viz.grid import Grid
 from workbench.viz.panel import Field, Panel
+from workbench.viz.theme import Fill
 
 KEYS = 4
 """In one step."""
@@ -41,7 +42,7 @@ def softmax_step(scores: Any, step: int, headroom: int = 0) -> Grid:
         Panel("Weights so far", {"weight": weight, "_text": texts, **places}, label="{_text}", **shape),
         Panel(
             "Each row keeps",
-            {"_moved": Field(moved, colors=("#dddddd", "#eedd88")), **kept, "_row": places["_row"]},
+            {"_moved": Field(moved, colors=(Fill.GREY, Fill.YELLOW)), **kept, "_row": places["_row"]},
             label="{_text}",
             rows="",
             cols="",

@@ -6,12 +6,12 @@ import workbench as wb
 from workbench.formats import sparsity
 from workbench.kernels import Sparse
 from workbench.kernels.sparse import metadata
-from workbench.viz import theme
 from workbench.viz.grid import Grid
 from workbench.viz.panel import Field, Panel
+from workbench.viz.theme import Fill
 
 _CELL = 16, 16  # small, so that all three panels are on the screen together
-_COLORS = [theme.CATEGORIES[i] for i in (0, 2, 3, 4)]  # without the orange, on which a red outline is lost
+_COLORS = [Fill.BLUE, Fill.YELLOW, Fill.GREEN, Fill.PINK]  # without the orange, on which a red outline is lost
 
 
 def sparse_metadata(

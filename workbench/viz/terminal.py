@@ -3,7 +3,8 @@
 import textwrap
 
 from workbench.viz import theme
-from workbench.viz.grid import Frame, Grid
+from workbench.viz.grid import Grid
+from workbench.viz.sizes import Frame
 
 
 def as_text(grid: Grid, *, color: bool = False, width: int = 120, height: int = 64) -> str:

@@ -22,8 +22,15 @@ WASH = "rgba(128, 134, 144, 0.09)"
 # Exported pictures have a page of their own: (background, text, secondary text).
 PAGES = {"light": ("#ffffff", "#1f2328", "#656d76"), "dark": ("#111111", "#e6e8eb", "#9aa1ab")}
 
-# Cell fills, light enough for black labels.
-CATEGORIES = ("#77aadd", "#ee8866", "#eedd88", "#44bb99", "#ffaabb", "#99ddff", "#aaaa00", "#dddddd")
+
+class Fill:
+    """Cell fills, light enough for black labels."""
+
+    BLUE, ORANGE, YELLOW, GREEN, PINK = "#77aadd", "#ee8866", "#eedd88", "#44bb99", "#ffaabb"
+    SKY, OLIVE, PURPLE, GREY = "#99ddff", "#aaaa00", "#b3a2d9", "#dddddd"
+
+
+CATEGORIES = (Fill.BLUE, Fill.ORANGE, Fill.YELLOW, Fill.GREEN, Fill.PINK, Fill.SKY, Fill.OLIVE, Fill.GREY)
 NOT_FINITE = "#ee00aa"
 MARK = "#d7191c"
 RAMPS = {
@@ -48,7 +55,7 @@ def ramp(name: str, steps: int) -> NDArray[np.uint8]:
 def lanes() -> NDArray[np.uint8]:
     """Thirty-two colours, for lanes or banks: a hue for each group of four, and a tint for each place in the group."""
     tint = np.array([0.0, 0.16, 0.32, 0.48])[None, :, None]
-    hues = rgb([*CATEGORIES[:-1], "#b3a2d9"])[:, None, :]
+    hues = rgb([*CATEGORIES[:-1], Fill.PURPLE])[:, None, :]
     return (hues * (1 - tint) + 255 * tint).reshape(32, 3).astype(np.uint8)
 
 

@@ -8,8 +8,7 @@ from workbench.profiling import units
 from workbench.profiling.report import short
 from workbench.tables import Timeline
 from workbench.viz import theme
-from workbench.viz.charting import captioned, text
-from workbench.viz.plotting import figure
+from workbench.viz.plotting import captioned, figure, text
 
 MAX_BARS, MAX_LANES, MAX_DEPTH = 3000, 40, 8
 _COLUMNS = 300  # events narrower than one of these are merged, if there are too many

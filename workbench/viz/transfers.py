@@ -4,19 +4,20 @@ from typing import Any
 
 import numpy as np
 
-from workbench import runtime
 from workbench.kernels import hopper
 from workbench.kernels.hopper.boxes import UNTOUCHED
+from workbench.viz.bank_maps import SWIZZLE_CHOICES
 from workbench.viz.controls import LiveView, live, slider
 from workbench.viz.grid import Grid
-from workbench.viz.notes import Html, facts
+from workbench.viz.notes import probed
 from workbench.viz.panel import Field, Panel
+from workbench.viz.theme import Fill
 
 # What a cell holds: one of these, or an element of the first, second, ... 16 bytes of the box's rows.
 UNCOPIED, ZERO, SPILT, FIRST_CHUNK = range(4)
 HOLDS = ("not copied", "zero", "written past the row's end")
-COLORS = ("#dddddd", "#eedd88", "#ee8866")
-CHUNK_COLORS = ("#4477aa", "#99ddff", "#44bb99", "#9f8cd0", "#77aadd", "#c2e3d2", "#228877", "#d9d0ec")
+COLORS = (Fill.GREY, Fill.YELLOW, Fill.ORANGE)
+CHUNK_COLORS = ("#4477aa", Fill.SKY, Fill.GREEN, "#9f8cd0", Fill.BLUE, "#c2e3d2", "#228877", "#d9d0ec")
 ROOM = 400
 
 
@@ -68,12 +69,6 @@ def tma_box(box: hopper.Box, store: bool = False) -> Grid:
     )
 
 
-def _verdict(figures: dict[str, object], predicted: np.ndarray, found: np.ndarray, run: runtime.Run) -> Html:
-    return facts(
-        figures | {"the probe kernel": "agrees" if np.array_equal(predicted, found) else "DISAGREES"}, run.where
-    )
-
-
 def explore_box(matrix: tuple[int, int] = (20, 44)) -> LiveView:
     """Move and shape a box on a matrix of 16-bit elements. Each setting runs the probe kernel."""
 
@@ -87,14 +82,15 @@ def explore_box(matrix: tuple[int, int] = (20, 44)) -> LiveView:
             figures["bytes counted on the barrier"] = box.bytes
         else:
             figures["elements written"] = int((copied.found != UNTOUCHED).sum())
-        return [_verdict(figures, copied.predicted, copied.found, copied.run), tma_box(box, copy == "store")]
+        agrees = np.array_equal(copied.predicted, copied.found)
+        return [probed(figures, agrees, copied.run.where), tma_box(box, copy == "store")]
 
     return live(
         draw,
         copy=["load", "store"],
         rows=[1, 8, 16],
         columns=[8, 16, 32, 64],
-        swizzle={"none": 0, "32 B": 32, "64 B": 64, "128 B": 128},
+        swizzle=SWIZZLE_CHOICES,
         row=range(-8, matrix[0] + 1),
         column=slider(range(-16, matrix[1] + 8, 4)),
     )
@@ -107,7 +103,7 @@ def mbarrier(steps: str, arrivals: int = 1) -> Grid:
     counts = [[str(getattr(state, name)) for state in states] for name in ("phase", "arrivals", "bytes")]
     parity = np.array([state.phase % 2 for state in states])
     kinds = np.vstack([parity, parity, parity, 3 - np.equal(waits, "returns")])
-    names, colors = ("even phase", "odd phase", "returns", "blocks"), ("#99ddff", "#eedd88", "#44bb99", "#dddddd")
+    names, colors = ("even phase", "odd phase", "returns", "blocks"), (Fill.SKY, Fill.YELLOW, Fill.GREEN, Fill.GREY)
     fields: dict[str, Any] = {
         "_colour": Field(np.ma.vstack([np.ma.masked_all((1, len(states)), int), kinds]), names=names, colors=colors),
         "value": np.array([[state.step for state in states], *counts, *waits]),
@@ -122,6 +118,6 @@ def explore_mbarrier(steps: str = "expect 512, copy, copy, expect 256, copy") ->
 
     def draw(steps: str, arrivals: int = 1) -> list:
         waits = hopper.run_barrier(steps, arrivals)
-        return [_verdict({}, waits.predicted, waits.found, waits.run), mbarrier(steps, arrivals)]
+        return [probed({}, np.array_equal(waits.predicted, waits.found), waits.run.where), mbarrier(steps, arrivals)]
 
     return live(draw, steps=steps, arrivals=[1, 2, 3, 4])

@@ -13,6 +13,7 @@ from workbench.viz.controls import LiveView, live
 from workbench.viz.grid import Grid
 from workbench.viz.notes import facts
 from workbench.viz.panel import Field, Panel
+from workbench.viz.theme import Fill
 from workbench.viz.za_maps import check_length, length_slider
 
 WINDOW = 128  # outer products that one run of the kernel keeps
@@ -40,7 +41,7 @@ def outer_product(step: arm.Step) -> Grid:
         return Panel(title, fields, rows="", cols="", faded=~active)
 
     def predicate(title: str, active: np.ndarray, **index: np.ndarray) -> Panel:
-        bits = Field(active, names=["0", "1"], colors=["#dddddd", "#44bb99"])
+        bits = Field(active, names=["0", "1"], colors=[Fill.GREY, Fill.GREEN])
         return Panel(title, {"predicate": bits, **index}, rows="", cols="")
 
     with np.errstate(invalid="ignore"):
