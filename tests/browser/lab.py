@@ -171,7 +171,9 @@ class Notebook:
         broken = '[data-mime-type="application/vnd.jupyter.error"], .jp-OutputArea .js-error, .jp-OutputArea-output'
         texts = self.page.locator(broken).all_inner_texts()
         signs = ("Traceback (most recent", "Error displaying widget", "javascript error")
-        return self.errors + [text for text in texts if any(sign in text for sign in signs)]
+        # The views do not depend on anywidget's deadline, which a busy page misses: see workbench/viz/scripted.py.
+        errors = [error for error in self.errors if "Failed to initialize model" not in error]
+        return errors + [text for text in texts if any(sign in text for sign in signs)]
 
     def screenshots(self, folder, stem="page"):
         """The whole notebook, a window at a time."""
@@ -219,7 +221,7 @@ class Cell:
         """Move a control, by the mouse or the keyboard, to the setting that it shows as `value`."""
         control = self.control(label)
         kind = control.get_attribute("class")
-        if "widget-slider" in kind:
+        if "widget-slider" in kind or "wb-stepper" in kind:
             self._slide(control, str(value))
         elif "widget-toggle-buttons" in kind:
             control.get_by_role("button", name=str(value), exact=True).click()

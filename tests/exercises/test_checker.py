@@ -1,3 +1,4 @@
+import inspect
 import re
 from pathlib import Path
 
@@ -50,6 +51,11 @@ def test_an_answer_that_raises_is_wrong_and_its_line_is_named():
     verdict = doubling().check(broken)
     assert not verdict
     assert "ZeroDivisionError at `return x / 0`" in verdict.message
+
+
+@pytest.mark.parametrize("name", [name for name in exercises.names() if inspect.isfunction(exercises.get(name).stub)])
+def test_a_missing_return_is_named(name):
+    assert "`return` missing" in exercises.check(name, lambda *_: None).message
 
 
 def test_an_unknown_exercise_is_an_error():

@@ -5,7 +5,8 @@ import pytest
 import workbench as wb
 from workbench import layout, viz
 from workbench.viz import controls, slots
-from workbench.viz.canvas import WIDGET_VIEW, Canvas
+from workbench.viz.canvas import Canvas
+from workbench.viz.scripted import WIDGET_VIEW
 
 
 def table(rows=4, kind="b", text="x", flag=False):
@@ -55,10 +56,12 @@ def test_a_repaint_reuses_widgets_and_closes_those_left_over(view):
     (canvas,) = view._slots[0].children
     view.set(rows=6, flag=True)
     assert isinstance(canvas, Canvas) and view._slots[0].children == (canvas,)
-    assert canvas.scene["panels"][0]["shape"] == (6, 2)
+    assert canvas.state.scene["panels"][0]["shape"] == (6, 2)
     _, one, two = view._slots[-1].children
     view.set(flag=False)
     assert one.comm is None and two.comm is None
+    view._slots[0].show([])
+    assert canvas.comm is None and canvas.state.comm is None
 
 
 def test_an_impossible_setting_is_one_sentence_and_the_view_recovers(view):

@@ -27,11 +27,6 @@ def launch(kernel=None, stride=2, **options):
     return (kernel or build())(1, 32, (np.zeros(32, np.float32), np.arange(1024, dtype=np.float32), stride), **options)
 
 
-def cells(panel, name):
-    field = panel.fields[name]
-    return np.ma.array(field.values, mask=field.absent)[..., 0]
-
-
 def test_annotated_source_has_each_lines_cost_beside_its_ideal():
     view = viz.annotate(launch())
     rows = {int(re.search(r"(\d+)  +[^\d /]", row)[1]): " ".join(row.split()) for row in repr(view).split("\n")[1:]}
@@ -62,11 +57,11 @@ def test_the_picture_of_sectors_shows_exactly_the_bytes_asked_for(width):
     addresses, active = rng.integers(0, 300, 32) * width, rng.random(32) < 0.7
     pattern = sim.Pattern("global", "ld", width, addresses, active, 9, 3, 0, 0, sim.Location("k.cu", 1), "ld.global")
     (panel,) = requests.request(pattern).panels
-    offsets, unit = cells(panel, "byte offset"), min(width, 4)
+    offsets, unit = panel["byte offset"], min(width, 4)
     assert set(offsets.compressed() // 32) == set(addresses[active] // 32)
     wanted = {address + step for address in addresses[active] for step in range(0, width, unit)}
-    assert set(offsets[(cells(panel, "bytes") == 0).filled(False)]) == wanted
-    lanes = cells(panel, "lane")
+    assert set(offsets[(panel["bytes"] == 0).filled(False)]) == wanted
+    lanes = panel["lane"].reshape(*panel.shape, -1)[..., 0]
     assert (addresses[lanes.compressed()] == offsets[~lanes.mask] // width * width).all()
 
 
@@ -82,8 +77,8 @@ def test_a_stop_shows_registers_and_only_what_was_written_of_shared_memory():
     registers, tile = viz.stop(launch(stop=8)).panels
     names = registers.fields["value"].names
     loaded = [row for row, name in enumerate(registers.row_names) if name.startswith("5:")]
-    assert [names[code] for code in cells(registers, "value")[loaded[0]]] == [str(2 * t) for t in range(32)]
-    values = cells(tile, "tile")
+    assert [names[code] for code in registers["value"][loaded[0]]] == [str(2 * t) for t in range(32)]
+    values = tile["tile"]
     assert values.shape == (4, 32) and values.mask[:, 8:].all()
     np.testing.assert_array_equal(values[:, :8], 2 * np.arange(32).reshape(8, 4).T)
 

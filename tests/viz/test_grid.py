@@ -8,6 +8,7 @@ from PIL import Image
 
 from workbench import viz
 from workbench.viz import canvas, theme
+from workbench.viz.scripted import WIDGET_VIEW
 from workbench.viz.terminal import as_text
 
 NUMBERS = np.arange(12).reshape(3, 4)
@@ -62,6 +63,20 @@ def test_panels_share_the_scale_of_a_field():
     assert (first.pixels[0, 1] != second.pixels[0, 1]).any()
 
 
+@pytest.mark.parametrize("seed", range(5))
+def test_a_text_has_one_colour_and_one_number_in_every_panel(seed):
+    rng = np.random.default_rng(seed)
+    texts = [np.ma.array(rng.choice(list("abcdefgh"), (1, 4)), mask=rng.random(4) < share) for share in (0, 0.3, 1)]
+    grid = viz.Grid(*(viz.Panel("", {"x": each}) for each in texts), link="x")
+    key = {text: color for (color,), text in grid.legends[0].entries}
+    assert set(key) == {text for each in texts for text in each.compressed()}
+    for frame, each in zip(grid.frames, texts, strict=True):
+        for (row, col), text in np.ma.ndenumerate(each):
+            assert frame.panel.label_at(row, col) == [text]
+            assert (frame.pixels[row, col, 0, :3] == theme.rgb([key[text]])).all()
+            assert frame.panel["x"][row, col] == list(key).index(text)
+
+
 def test_a_nan_stands_out_and_leaves_the_scale_alone():
     grid = viz.Grid(viz.Panel("", {"x": [[1.0, np.nan, 2.0, np.inf]]}))
     assert (grid.frames[0].pixels[0, 1::2, 0, :3] == theme.rgb([theme.NOT_FINITE])).all()
@@ -91,7 +106,7 @@ def test_exports_show_each_cell_on_their_page(tmp_path, page):
 
 def test_one_output_holds_the_widget_and_the_still_picture():
     bundle = viz.Grid(viz.Panel("A", {"x": NUMBERS}))._repr_mimebundle_()
-    assert set(bundle) == {canvas.WIDGET_VIEW, "image/svg+xml", "text/plain"}
+    assert set(bundle) == {WIDGET_VIEW, "image/svg+xml", "text/plain"}
 
 
 def test_terminal_text_says_what_it_leaves_out():

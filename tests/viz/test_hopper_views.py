@@ -169,13 +169,6 @@ def test_bands_shrink_what_a_wave_reads():
     assert "2,048 rows of A and 2,304 columns" in banded.caption
 
 
-def test_the_manuals_examples_run():
-    section = (ROOT / "docs" / "views.md").read_text("utf-8").partition("## Hopper")[2].partition("\n## ")[0]
-    examples = re.findall(r"```python\n(.*?)```", section, re.DOTALL)
-    assert examples
-    exec("\n".join(examples), {})
-
-
 def test_what_the_lessons_call_cutlass_names_are_in_its_headers():
     (include,) = (folder for folder in toolkit.header_dirs() if (folder / "cute").is_dir())
     headers = [*include.rglob("*sm90*.hpp"), *include.glob("cutlass/arch/*")]

@@ -6,7 +6,9 @@ import pytest
 
 from workbench import layout, viz
 from workbench.layout import Access
-from workbench.viz.canvas import WIDGET_VIEW, encode
+from workbench.viz.canvas import encode
+from workbench.viz.scripted import WIDGET_VIEW
+from workbench.viz.sizes import label_font
 
 MMA = "SM80_16x8x16_F32F16F16F32_TN"
 RECORDED = Path(__file__).parents[1] / "data" / "h100" / "wavefronts.jsonl"
@@ -98,6 +100,17 @@ def test_an_element_is_linked_to_its_register(operand):
         ((row, col),) = np.argwhere(tile["_element"] == element)
         assert (tile["thread"][row, col], tile["value"][row, col]) == (thread, value)
         assert registers.label_at(thread, value) == [f"{row},{col}"]
+
+
+@pytest.mark.parametrize(
+    ("atom", "operand"), [(layout.atom("SM90_64x64x16_F32F16F16_SS"), "C"), (layout.tiled_mma(MMA, (2, 8, 2)), "B")]
+)
+def test_an_operand_too_large_for_labels_has_a_corner_with_them(atom, operand):
+    grid = viz.fragments(atom, operand)
+    whole, _, corner = grid.panels
+    assert [bool(label_font(frame.panel, frame.cell)) for frame in grid.frames[::2]] == [False, True]
+    for name in ("thread", "value", "_element"):
+        assert corner[name].tolist() == whole[name][:16, :16].tolist()
 
 
 def test_operands_in_shared_memory_are_not_given_owners():

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 from workbench import profiling, tables, viz
+from workbench.profiling import bench
 from workbench.viz import timelines
 
 NASTY = '<a href="javascript:x">$y$</a>'
@@ -21,6 +22,23 @@ def test_timings_beside_their_peer():
     assert label.text[0] == "800 (2.00x as fast)"
     with pytest.raises(ValueError, match="'flops', 'time', not 'bytes'"):
         viz.timings(timings(("ours", 1, 1, None)), metric="bytes")
+
+
+def test_names_that_start_alike_keep_their_own_bars():
+    names = [f"void cutlass::device_kernel<cutlass::gemm::kernel::GemmUniversal<{tile}>>" for tile in (64, 128, 256)]
+    one = timings(("ours", 1, None, None))
+    assert list(viz.counts({name: {"loads": i} for i, name in enumerate(names)}).data[0].x) == [0, 1, 2]
+    for fig in viz.timings(timings(*((name, 1, None, None) for name in names))), viz.timings(dict.fromkeys(names, one)):
+        assert len({place for bars in fig.data for place in bars.y}) == 3
+
+
+def test_the_speed_chart_has_a_bar_for_each_peer_and_one_for_the_roofline():
+    result = bench.recorded("attention")
+    fig, table = viz.bench(result), result.table
+    ratios, shares = fig.data
+    assert np.allclose(2**ratios.x, table["speedup"]) and len(table) == 2 * len(result.rows)
+    assert np.allclose(shares.x, table["share"][::2]) and np.allclose(shares.y, ratios.y.reshape(-1, 2).mean(axis=1))
+    assert [label.strip() for label in fig.layout.yaxis.ticktext] == [f"attention: {row}" for row in result.rows]
 
 
 def test_nested_events_hang_under_their_parents_and_steps_are_not_time():

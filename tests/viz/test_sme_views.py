@@ -61,7 +61,7 @@ def test_the_tile_slider_names_the_tile_that_is_drawn():
 
 def test_the_step_slider_spans_the_whole_call():
     view = viz.explore_outer_products(A, B, svl=128, kernel="one-tile")
-    assert view.controls["step"].max == 25 * 20 - 1
+    assert view.controls["step"].last == 25 * 20 - 1
     assert np.array_equal(view.set(step=499)[1].panels[-1]["after"], (A @ B)[16:, 16:])
     assert "step 19:" in view.set(svl=1024)[0].text and view.values["step"] == 19
 

@@ -65,7 +65,7 @@ class Exercise:
         if answer is None or answer is ...:
             return Verdict(False, "Fill in your answer, then run the cell again.")
         try:
-            return Verdict(True, self.judge(answer) or "")
+            return Verdict(True, self.judge(_returning(answer) if inspect.isfunction(answer) else answer) or "")
         except wb.KernelFault as error:
             return Verdict(False, str(error), error)
         except (WrongAnswer, wb.CompileError) as error:
@@ -126,6 +126,17 @@ def solution(name: str) -> Html:
     if isinstance(found.solution, str):
         return code(found.solution, found.language, title="A solution")
     return code(repr(found.solution), "python", title="A solution")
+
+
+def _returning(function: Callable[..., Any]) -> Callable[..., Any]:
+    """`function`, except that a missing `return` is named before a judge trips over the None."""
+
+    def checked(*args: Any) -> Any:
+        result = function(*args)
+        expect(result is not None, "Your function returned nothing. Is a `return` missing?")
+        return result
+
+    return checked
 
 
 def _place(error: Exception, answer: Any) -> str:

@@ -9,11 +9,11 @@ from IPython.display import display
 
 from workbench import runtime
 from workbench.viz import linked, theme
-from workbench.viz.canvas import view_of
 from workbench.viz.excerpts import colored_lines
 from workbench.viz.grid import Grid
-from workbench.viz.notes import note
+from workbench.viz.notes import aside, note
 from workbench.viz.requests import request
+from workbench.viz.scripted import view_of
 from workbench.viz.slots import Slot, static
 
 Counts = dict[int, dict[str, float]]
@@ -141,7 +141,7 @@ class Annotated:
             for line, counts in self._counts[self.file].items()
         )
         headings = [*(column.heading for column in columns), "", self.file]
-        return linked.table(headings, rows, right=len(columns) + 1) + linked.footnote(self._caption())
+        return linked.table(headings, rows, right=len(columns) + 1) + aside(self._caption())
 
     def __repr__(self) -> str:
         source, columns = self._texts[self.file].split("\n"), self._columns(self.file)
@@ -155,7 +155,7 @@ class Annotated:
         return self._table()
 
     def _ipython_display_(self) -> None:
-        widget, slot = linked.LinkedPanes(html=self._page(self.file), file=self.file, line=self.line), Slot()
+        widget, slot = linked.Panes(html=self._page(self.file), file=self.file, line=self.line), Slot()
         parts = self._parts(self.line, self.file)
         slot.show(parts)
 
@@ -166,5 +166,5 @@ class Annotated:
             slot.show(self._parts(widget.line, widget.file))
 
         widget.observe(follow, ["file", "line"])
-        display({"text/plain": repr(self), "text/html": self._table()} | view_of(widget), raw=True)
+        display({"text/plain": repr(self), "text/html": self._table()} | widget.view(), raw=True)
         display(static(parts[0]) | view_of(slot), raw=True)

@@ -9,7 +9,7 @@ from plotly.subplots import make_subplots
 
 from workbench.profiling import Timing, Timings, units
 from workbench.viz import theme
-from workbench.viz.plotting import captioned, figure, styled, text, wrapped
+from workbench.viz.plotting import captioned, categories, figure, styled, text, wrapped
 
 
 def timings(results: Timings | Mapping[Any, Timings], title: str = "", metric: str | None = None) -> go.Figure:
@@ -36,6 +36,8 @@ def timings(results: Timings | Mapping[Any, Timings], title: str = "", metric: s
     scale, unit = units.time_unit(largest) if metric == "time" else units.prefix(largest)
     axis = {"time": f"{unit} a call (less is better)", "flops": f"{unit}FLOP/s", "bytes": f"{unit}B/s"}[metric]
 
+    names = [timing.name for timing in every] if isinstance(results, Timings) else list(groups)
+    places = dict(zip(names, categories(names), strict=True))
     rows = []
     for label, group in groups.items():
         peer = group.timings[-1]
@@ -44,7 +46,7 @@ def timings(results: Timings | Mapping[Any, Timings], title: str = "", metric: s
             low, high = sorted(height(timing, seconds) / scale for seconds in timing.quartiles)
             ratio = f" ({units.digits(group.speedup(timing.name, peer.name))}x as fast)"
             ratio *= timing is not peer and group.compares(timing.name)
-            place = text(timing.name if isinstance(results, Timings) else label, 48)
+            place = places[timing.name if isinstance(results, Timings) else label]
             hover = f"{text(timing.name)}<br>{units.seconds(timing.seconds)}, spread {timing.spread:.1%}"
             hover += f"<br>{wrapped(group.how)}"
             is_peer = timing is peer and len(group.timings) > 1
@@ -81,7 +83,7 @@ def counts(
     results: Mapping[Any, Mapping[str, float]], metrics: Sequence[str] = (), title: str = "Counts", where: str = ""
 ) -> go.Figure:
     """A panel for each of `metrics`, with a bar for each label of `results`. A missing count has no bar."""
-    table = pd.DataFrame({text(label, 48): dict(values) for label, values in results.items()}).T
+    table = pd.DataFrame(dict(zip(categories(results), map(dict, results.values()), strict=True))).T
     if table.empty:
         raise ValueError("There are no counts to plot.")
     table = table.reindex(columns=list(metrics) or table.columns[:4]).astype(float)
@@ -89,7 +91,8 @@ def counts(
     fig = make_subplots(1, len(titles), shared_yaxes=True, subplot_titles=titles, horizontal_spacing=0.03)
     for number, (_, values) in enumerate(table.items()):
         labels = [f"{v:,.0f}" if v.is_integer() and v < 1e4 else units.scaled(v, "").strip() for v in values]
-        bar = go.Bar(x=values, y=table.index, text=labels, orientation="h", textposition="outside", hoverinfo="x+y")
+        bar = go.Bar(x=values, y=table.index, text=labels, orientation="h", textposition="outside")
+        bar.update(hovertext=[text(label) for label in results], hoverinfo="x+text")
         fig.add_trace(bar.update(marker_color=theme.SERIES[number % len(theme.SERIES)]), 1, number + 1)
         fig.update_xaxes(range=[0, 1.5 * values.max() or 1], visible=False, row=1, col=number + 1)
     fig.update_annotations(font_size=12).update_yaxes(type="category", autorange="reversed", ticksuffix=" ")

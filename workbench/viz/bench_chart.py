@@ -12,24 +12,23 @@ from workbench.profiling.bench import Result
 from workbench.viz import theme
 from workbench.viz.plotting import captioned, styled, text
 
+_GAP = 0.4  # between rows, in lines
+
 
 def bench(*results: Result, title: str = "Speed beside the peers") -> go.Figure:
-    """A line for each row and peer: our speed against the peer, and our share of the roofline."""
+    """For each row, our speed against each peer, and our share of the roofline."""
     if not results:
         raise ValueError("There are no results to plot.")
     table = pd.concat([result.table.assign(group=result.name) for result in results], ignore_index=True)
-    places = list(range(len(table)))
+    # The lines of one row stand together, and share a label and a bar for the roofline.
+    number = table.groupby(["group", "work"], sort=False).ngroup()
+    table["place"] = table.index + _GAP * number
+    rows = table.groupby(number).agg({"group": "first", "work": "first", "share": "first", "place": "mean"})
     hover = [
         f"{text(row.work)}<br>{units.seconds(row.seconds)}<br>{text(row.peer)} {units.seconds(row.peer_seconds)}"  # type: ignore[arg-type]
         for row in table.itertuples()
     ]
-    shared: dict[str, Any] = {
-        "y": places,
-        "orientation": "h",
-        "textposition": "outside",
-        "hovertext": hover,
-        "hoverinfo": "text",
-    }
+    shared: dict[str, Any] = {"orientation": "h", "width": 0.9, "textposition": "outside"}
     shared |= {"constraintext": "none", "cliponaxis": False}
 
     fig = make_subplots(1, 2, shared_yaxes=True, column_widths=[0.6, 0.4], horizontal_spacing=0.04)
@@ -39,9 +38,12 @@ def bench(*results: Result, title: str = "Speed beside the peers") -> go.Figure:
         f"{ratio:.2f}x {text(peer)}" * bool(peer) for ratio, peer in zip(table["speedup"], table["peer"], strict=True)
     ]
     colors = [theme.SERIES[0] if value >= 0 else theme.ORANGE for value in doublings]
-    fig.add_bar(x=doublings, text=ratios, marker_color=colors, row=1, col=1, **shared)
-    shares = ["" if math.isnan(share) else f"{share:.0%}" for share in table["share"]]
-    fig.add_bar(x=table["share"], text=shares, marker_color=theme.GREY, row=1, col=2, **shared)
+    tips = {"hovertext": hover, "hoverinfo": "text"}
+    fig.add_bar(x=doublings, y=table["place"], text=ratios, marker_color=colors, row=1, col=1, **tips, **shared)
+    shares = ["" if math.isnan(share) else f"{share:.0%}" for share in rows["share"]]
+    fig.add_bar(
+        x=rows["share"], y=rows["place"], text=shares, marker_color=theme.GREY, hoverinfo="skip", row=1, col=2, **shared
+    )
 
     low, high = min(doublings.fillna(0).min(), 0), max(doublings.fillna(0).max(), 0.1)
     room, ticks = 0.7 * (high - low), range(math.floor(low), math.ceil(high) + 1)
@@ -54,9 +56,13 @@ def bench(*results: Result, title: str = "Speed beside the peers") -> go.Figure:
     fig.update_xaxes(
         range=[0, 1.3], tickformat=".0%", tickvals=[0, 0.5, 1], title="share of the roofline", row=1, col=2
     )
-    labels = [text(f"{group}: {work}", 48) for group, work in zip(table["group"], table["work"], strict=True)]
-    fig.update_yaxes(tickvals=places, ticktext=labels, range=[len(table) - 0.5, -0.5], showgrid=False, zeroline=False)
-    styled(fig, 130 + 20 * len(table)).update_layout(title_text=text(title), font_size=12, barcornerradius=0)
+    bottom = table["place"].max() + 0.5
+    labels = [
+        text(f"{group}: {work}", 48) + "\N{NO-BREAK SPACE}"
+        for group, work in zip(rows["group"], rows["work"], strict=True)
+    ]
+    fig.update_yaxes(tickvals=rows["place"], ticktext=labels, range=[bottom, -0.5], showgrid=False, zeroline=False)
+    styled(fig, 140 + round(17 * bottom)).update_layout(title_text=text(title), font_size=12, barcornerradius=0)
     # One sentence for what was measured here and one for what was recorded: the fullest list of versions of each.
     sentences = sorted((result.where for result in results), key=len)
     return captioned(fig, " ".join({where.partition("(")[0]: where for where in sentences}.values()))

@@ -8,6 +8,7 @@ const MOVES = { ArrowUp: [-1, 0], ArrowDown: [1, 0], ArrowLeft: [0, -1], ArrowRi
 const clamp = (x, low, high) => Math.max(low, Math.min(high, x));
 const isDark = ([r, g, b]) => 0.299 * r + 0.587 * g + 0.114 * b < 125;
 const tickStep = (cell, needed) => 2 ** Math.max(0, Math.ceil(Math.log2(needed / cell)));
+const arrangement = scene => `${scene?.columns} ${scene?.panels.map(Boolean)}`;
 
 function add(parent, tag, className = "", textContent = "") {
   return parent.appendChild(Object.assign(document.createElement(tag), { className, textContent }));
@@ -322,7 +323,8 @@ class Grid {
     const buffer = await new Response(inflated).arrayBuffer();
     if (scene !== this.latest) return;  // a newer scene overtook this one
     const read = place => place && new ARRAYS[place[0]](buffer, place[1], place[2]);
-    Object.assign(this, { scene, style: scene.style, hovered: null, pinned: null });
+    const before = this.scene;
+    Object.assign(this, { scene, style: scene.style });
     this.el.style.cssText = `--sans: ${scene.style.sans}; --mono: ${scene.style.mono}; --gap: ${scene.style.gap}px`;
     this.title.textContent = scene.title;
     this.caption.textContent = scene.caption;
@@ -331,10 +333,12 @@ class Grid {
       panel.load(spec, read);
       return panel;
     });
+    for (const name of ["hovered", "pinned"]) if (!this.has(this[name])) this[name] = null;
     const queue = [...this.panels];
     this.slots = scene.panels.map(spec => spec && queue.shift());
     const gap = () => Object.assign(document.createElement("div"), { className: scene.columns ? "" : "wb-break" });
-    this.body.replaceChildren(...this.slots.map(panel => panel?.el ?? gap()));
+    // A canvas that is put back into the page loses the keyboard, so leave it there if it can stay.
+    if (arrangement(scene) !== arrangement(before)) this.body.replaceChildren(...this.slots.map(panel => panel?.el ?? gap()));
     this.body.style.cssText = scene.columns ? `display: grid; grid-template-columns: repeat(${scene.columns}, auto)` : "";
     this.legends.replaceChildren();
     for (const { title, entries } of scene.legends) {
@@ -349,6 +353,8 @@ class Grid {
     this.el.ariaBusy = "false";
     this.el.dataset.scenes = Number(this.el.dataset.scenes ?? 0) + 1;
   }
+
+  has(cell) { return this.panels.includes(cell?.panel) && cell.row < cell.panel.rows && cell.col < cell.panel.cols; }
 
   fit() {
     const room = (this.room = this.el.clientWidth) || Infinity, count = this.scene.columns;
@@ -430,10 +436,10 @@ class Grid {
   }
 }
 
-function render({ model, el }) {
+function render({ model, el, on }) {
   const grid = new Grid(model, el);
-  model.on("change:scene", () => grid.load());
-  model.on("msg:custom", (message, buffers) => grid.download(message, buffers));
+  on("change:scene", () => grid.load());
+  on("msg:custom", (message, buffers) => grid.download(message, buffers));
   const resized = new ResizeObserver(() => grid.el.clientWidth !== grid.room && grid.schedule());
   const rethemed = new MutationObserver(() => grid.schedule());
   resized.observe(grid.el);
@@ -441,5 +447,3 @@ function render({ model, el }) {
   grid.load();
   return () => [resized, rethemed].forEach(observer => observer.disconnect());
 }
-
-export default { render };

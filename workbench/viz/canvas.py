@@ -1,10 +1,8 @@
 """Sends a grid to the browser's canvas (canvas.js), as a small description and one compressed buffer of arrays."""
 
 import zlib
-from importlib.resources import files
 from typing import Any
 
-import anywidget
 import ipywidgets
 import numpy as np
 import traitlets
@@ -13,9 +11,9 @@ from numpy.typing import NDArray
 from workbench.viz import sizes, theme
 from workbench.viz.grid import Grid
 from workbench.viz.panel import Field
+from workbench.viz.scripted import Scripted, asset
 from workbench.viz.sizes import Frame
 
-WIDGET_VIEW = "application/vnd.jupyter.widget-view+json"
 _STYLE = {
     "font": sizes.FONT,
     "smallestFont": sizes.SMALLEST_FONT,
@@ -30,33 +28,32 @@ _STYLE = {
 }
 
 
-def view_of(widget: ipywidgets.Widget) -> dict[str, Any]:
-    """The entry of an output that makes a notebook show a widget in place of the static picture beside it."""
-    return {WIDGET_VIEW: {"version_major": 2, "version_minor": 0, "model_id": widget.model_id}}
+class _State(ipywidgets.Widget):
+    scene = traitlets.Dict().tag(sync=True)
 
 
-class Canvas(anywidget.AnyWidget):
+class Canvas(Scripted):
     """The widget behind a `Grid`. Hover and zoom happen in the browser; only clicks and exports come back."""
 
-    _esm = (files(__package__) / "canvas.js").read_text("utf-8")
-    _css = (files(__package__) / "canvas.css").read_text("utf-8")
-    scene = traitlets.Dict().tag(sync=True)
+    _esm = asset("canvas.js", "scripted.js")
+    _css = asset("canvas.css")
+    state: Any
 
     def __init__(self, grid: Grid) -> None:
         self.grid = grid
-        super().__init__(scene=encode(grid))
-        self.on_msg(self._answer)
+        super().__init__(state=_State(scene=encode(grid)))
+        self.state.on_msg(self._answer)
 
     def show(self, grid: Grid) -> None:
         """Repaint with another grid, keeping the reader's zoom where the shapes are the same."""
         self.grid = grid
-        self.scene = encode(grid)
+        self.state.scene = encode(grid)
 
     def _answer(self, _: object, message: dict[str, Any], buffers: object) -> None:
         if message["type"] == "export":
             page = message["theme"]
             data = self.grid.svg(page).encode() if message["format"] == "svg" else self.grid.png(page)
-            self.send(message, [data])
+            self.state.send(message, [data])
         elif self.grid.on_click and message["panel"] < len(self.grid.panels):
             self.grid.on_click(self.grid.panels[message["panel"]], message["row"], message["col"])
 

@@ -8,8 +8,8 @@ from typing import Any
 from workbench import runtime
 from workbench.runtime import listings
 from workbench.viz import linked, theme
-from workbench.viz.canvas import view_of
 from workbench.viz.excerpts import colored_lines
+from workbench.viz.notes import aside
 
 STATIC_LINES, STATIC_INSTRUCTIONS = 40, 6  # How much of a long kernel the static table shows.
 _OPCODE = re.compile(r"(/\*\w+\*/ +)?((?:[{]? ?@\S+ )?)([\w.:]+(?=[ ;]))?(.*)", re.DOTALL)
@@ -74,22 +74,20 @@ class Assembly:
         shown = sorted(sorted(by_line, key=lambda line: abs(line - (self.line or 0)))[:STATIC_LINES])
         table = ([str(line), source[line - 1].strip(), *map(_first_few, by_line[line].values())] for line in shown)
         hint = f"{self._facts} Run the cell for all of the code, in its real order."
-        return linked.table(["", self.file, *self.code], table, right=1) + linked.footnote(hint)
+        return linked.table(["", self.file, *self.code], table, right=1) + aside(hint)
 
     def __repr__(self) -> str:
         return f"Source, {' and '.join(self.code)} of {self._facts}"
 
     def _repr_mimebundle_(self, **_: object) -> dict[str, Any]:
-        widget = linked.LinkedPanes(
-            html=self._page(self.file), file=self.file, line=self.line or self._start(self.file)
-        )
+        widget = linked.Panes(html=self._page(self.file), file=self.file, line=self.line or self._start(self.file))
 
         def show_file(change: Any) -> None:
             with widget.hold_sync():
                 widget.html, widget.line = self._page(change.new), self._start(change.new)
 
         widget.observe(show_file, "file")
-        return {"text/plain": repr(self), "text/html": self._table()} | view_of(widget)
+        return {"text/plain": repr(self), "text/html": self._table()} | widget.view()
 
     def _start(self, file: str) -> int:
         """The file's first line to appear in the PTX."""

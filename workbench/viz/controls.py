@@ -3,8 +3,6 @@
 import inspect
 import time
 from collections.abc import Callable, Iterable, Mapping
-from html import escape
-from importlib.resources import files
 from typing import Any
 
 import ipywidgets
@@ -12,16 +10,15 @@ from IPython.display import display
 
 import workbench as wb
 from workbench.layout.display import Displayed
-from workbench.viz import theme
-from workbench.viz.canvas import view_of
 from workbench.viz.display import show
 from workbench.viz.faults import fault
-from workbench.viz.notes import note
+from workbench.viz.notes import aside, note
+from workbench.viz.scripted import asset, view_of
 from workbench.viz.slots import Slot, static
 
 SLOW_SECONDS = 0.15  # a slower function waits for the slider's release, and dims its result while it works
 BUTTON_CHARACTERS = 64  # longer lists of choices become a menu
-_STYLE = f"<style>{(files(__package__) / 'controls.css').read_text('utf-8')}</style>"
+_STYLE = f"<style>{asset('controls.css')}</style>"
 
 
 def slider(values: Iterable[Any] | Mapping[str, Any]) -> ipywidgets.SelectionSlider:
@@ -124,7 +121,7 @@ class LiveView:
         if not self._slots:
             self._slots = [Slot().add_class("wb-slot") for _ in self._parts or [None]]
             self._fill()
-        settings = f'<div style="font-size:12px;color:{theme.GREY}">{escape(repr(self))}</div>'
+        settings = aside(repr(self))
         display({"text/plain": repr(self), "text/html": settings + self._status.value} | view_of(self._head), raw=True)
         parts = self._parts if self.error is None else []
         for i, slot in enumerate(self._slots):

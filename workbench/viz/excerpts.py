@@ -7,7 +7,6 @@ import os
 import re
 import textwrap
 from collections.abc import Iterable
-from html import escape
 from pathlib import Path
 
 from pygments import highlight
@@ -15,7 +14,7 @@ from pygments.formatters import HtmlFormatter
 from pygments.lexers import get_lexer_by_name
 
 from workbench.viz import theme
-from workbench.viz.notes import Html
+from workbench.viz.notes import Html, aside
 
 _MARKER = re.compile(r"\s*(?://|#)\s*(?:region:\s*(?P<name>\S+)|endregion\b.*)\s*")
 _LANGUAGES = {".py": "python", ".c": "c", ".ptx": "ptx", ".s": "gas"}
@@ -95,7 +94,7 @@ def _listing(lines: list[tuple[int | None, str]], language: str, title: str, mar
         row = f'<span style="color:{theme.GREY}">{number or "⋮":>{digits}}  </span>{line}'
         tint = '<span style="display:inline-block;width:100%;background-color:rgba(230, 159, 0, 0.2)">'
         rows.append(f"{tint}{row}</span>" if number in marked else row)
-    heading = f'<div style="font-size:12px;color:{theme.GREY};margin-bottom:4px">{escape(title)}</div>' if title else ""
+    heading = aside(title) if title else ""
     body = "\n".join(rows)
     html = (
         f'<div class="highlight wb-source" style="background-color:{theme.WASH};border-radius:6px;padding:8px 12px;'

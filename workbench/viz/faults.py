@@ -10,7 +10,7 @@ import workbench
 from workbench import sim
 from workbench.viz import theme
 from workbench.viz.excerpts import colored_lines
-from workbench.viz.notes import Html, prose
+from workbench.viz.notes import Html, aside, card, prose
 
 CONTEXT = 2  # lines on each side of a faulty one
 WIDTH = 110  # characters
@@ -33,11 +33,7 @@ def fault(error: sim.KernelFault) -> Html:
     )
     if error.cure:
         parts.append(f"<div><b>Usual cure:</b> {prose(error.cure)}</div>")
-    style = f"border-left:3px solid {theme.RED};background-color:{theme.WASH};padding:8px 12px;margin:4px 0"
-    card = (
-        f'<div class="wb-fault" style="{style};max-width:872px;font-size:13px;line-height:1.5">{"".join(parts)}</div>'
-    )
-    return Html(card, str(error))
+    return Html(card("".join(parts), theme.RED, "wb-fault"), str(error))
 
 
 def _marks(error: sim.KernelFault) -> dict[str, dict[int, list[str]]]:
@@ -74,10 +70,10 @@ def _excerpt(file: str, text: str, marks: dict[int, list[str]]) -> str:
             row = f'<span style="{tint}">{row}   {marker}</span>'
         rows.append(row)
     body = "\n".join(rows)
+    style = "margin:0;font-size:12px;line-height:1.45;white-space:pre-wrap;background-color:transparent"
     return (
-        f'<div class="highlight" style="background:none;margin:6px 0"><div style="font-size:12px;color:{theme.GREY}">'
-        f'{escape(file)}</div><pre style="margin:0;font-size:12px;line-height:1.45;white-space:pre-wrap;'
-        f'background-color:transparent">{body}</pre></div>'
+        f'<div class="highlight" style="background:none;margin:6px 0">{aside(file)}'
+        f'<pre style="{style}">{body}</pre></div>'
     )
 
 

@@ -9,8 +9,9 @@ from workbench.layout import CopyAtom, Mma, ThreadValues
 from workbench.viz.grid import Grid
 from workbench.viz.layout_maps import owners
 from workbench.viz.panel import Field, Panel, check_size
+from workbench.viz.sizes import label_font, own_cell
 
-WARP = 32
+WARP, CORNER = 32, 16
 _AXES = {"A": ("m", "k"), "B": ("n", "k"), "C": ("m", "n"), "SFA": ("m", "k"), "SFB": ("n", "k"), "E": ("m", "k")}
 _TURNED = ("B", "SFB")  # stored N x K, and drawn K x N as in the product
 
@@ -19,7 +20,8 @@ def fragments(atom: ThreadValues | str, *operands: str, color: str | None = None
     """Which threads hold each element of an atom or a tiled atom, given as itself or by name.
 
     An MMA shows A, B and C in a row, or the `operands` named. A single operand comes with its registers, thread by
-    thread. `color` is "thread", "warp" or "value"; by default "warp" for a tiled atom of several warps.
+    thread, and if it is too large for labels, with its first corner enlarged. `color` is "thread", "warp" or "value";
+    by default "warp" for a tiled atom of several warps.
     """
     atom = layout.atom(atom) if isinstance(atom, str) else atom
     if isinstance(atom, CopyAtom) and atom.matrices and not operands:
@@ -38,6 +40,8 @@ def fragments(atom: ThreadValues | str, *operands: str, color: str | None = None
     panels = [operand_panel(atom, name, color) for name in held]
     if len(operands) == 1:
         panels.append(register_panel(atom, held[0], color))
+        if not label_font(panels[0], own_cell(panels[0])):
+            panels.append(_corner_panel(atom, held[0], color))
     if any(panel.fields["thread"].values.shape[2] > 1 for panel in panels):
         caption += " An element with several owners has a stripe for each."
     table = len(panels) if isinstance(atom, Mma) and len(operands) != 1 else None
@@ -81,20 +85,30 @@ def operand_panel(
     fields: dict[str, Any] | None = None,
     *,
     held: Any = None,
+    side: int | None = None,
     **options: Any,
 ) -> Panel:
-    """An operand's tile, with every owner of each element. `held` replaces the atom's own (thread, value) map."""
+    """An operand's tile, with every owner of each element.
+
+    `held` replaces the atom's own (thread, value) map. With `side`, only so many rows and columns are shown.
+    """
     rows, cols = atom.tile(operand)
     check_size(rows, cols)
     check_size(*atom.tv(operand).extents)
     offsets = atom.tv(operand).offsets() if held is None else held
-    index = drawn_indices(atom, operand)
+    index = drawn_indices(atom, operand)[:side, :side]
     axes = _AXES.get(operand, ("row", "column"))[:: -1 if operand in _TURNED else 1]
     thread, value = np.divmod(owners(offsets, rows * cols)[index], offsets.shape[1])
     own = _holder(atom, operand, thread, value, color) | {"_element": _element_ids(atom, operand, index)}
     defaults: dict[str, Any] = {"color": color, "label": "T{thread}\nV{value}", "rows": axes[0], "cols": axes[1]}
     title = options.pop("title", f"{operand}, {index.shape[0]} \N{MULTIPLICATION SIGN} {index.shape[1]}")
     return Panel(title, own | (fields or {}), **defaults | options)
+
+
+def _corner_panel(atom: ThreadValues, operand: str, color: str) -> Panel:
+    panel = operand_panel(atom, operand, color, side=CORNER, title=f"A corner of {operand}, enlarged", blocks=(8, 8))
+    panel.cell = 8 * panel.label_size[0], 24
+    return panel
 
 
 def register_panel(atom: ThreadValues, operand: str, color: str = "thread", **extra: Any) -> Panel:

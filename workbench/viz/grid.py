@@ -8,7 +8,7 @@ from typing import Any
 
 from workbench import files
 from workbench.viz.coloring import Coloring, Legend
-from workbench.viz.panel import Panel
+from workbench.viz.panel import Panel, numbered_alike
 from workbench.viz.sizes import Frame, natural_cell, own_cell, table_cell
 
 
@@ -31,7 +31,6 @@ class Grid:
         caption: str = "",
         on_click: Callable[[Panel, int, int], object] | None = None,
     ) -> None:
-        self.slots = panels
         self.panels = [panel for panel in panels if panel is not None]
         if not self.panels:
             raise ValueError("A grid needs at least one panel.")
@@ -39,12 +38,14 @@ class Grid:
         for name in self.link + self.related:
             if not any(name in panel.fields for panel in self.panels):
                 raise ValueError(f"No panel has a field {name!r} to link by.")
+        self._drawn = numbered_alike(panels, {*self.link, *self.related, *(panel.color for panel in self.panels)})
         self.columns, self.title, self.caption, self.on_click = columns, title, caption, on_click
 
     @cached_property
     def _colorings(self) -> dict[str, Coloring]:
-        names = dict.fromkeys(panel.color for panel in self.panels)
-        return {name: Coloring(name, [p.fields[name] for p in self.panels if p.color == name]) for name in names}
+        panels = [panel for panel in self._drawn if panel]
+        names = dict.fromkeys(panel.color for panel in panels)
+        return {name: Coloring(name, [p.fields[name] for p in panels if p.color == name]) for name in names}
 
     @cached_property
     def legends(self) -> list[Legend]:
@@ -53,7 +54,7 @@ class Grid:
     @cached_property
     def frames(self) -> list[Frame | None]:
         """The panels at the size of a notebook's page."""
-        shared = table_cell(self.slots, self.columns) if self.columns else None
+        shared = table_cell(self._drawn, self.columns) if self.columns else None
         return self._frames(lambda panel: shared or own_cell(panel))
 
     def full_frames(self) -> list[Frame | None]:
@@ -61,7 +62,7 @@ class Grid:
         return self._frames(lambda panel: natural_cell(self.panels if self.columns else [panel]))
 
     def _frames(self, cell: Callable[[Panel], tuple[float, float]]) -> list[Frame | None]:
-        return [Frame(p, self._colorings[p.color].pixels(p), cell(p)) if p else None for p in self.slots]
+        return [Frame(p, self._colorings[p.color].pixels(p), cell(p)) if p else None for p in self._drawn]
 
     def svg(self, theme: str = "light", *, full: bool = False) -> str:
         """The picture as an SVG document, on a "light" or a "dark" page. `full` makes room for every label."""
@@ -91,6 +92,7 @@ class Grid:
         return {"text/plain": repr(self), "image/svg+xml": self.svg()}
 
     def _repr_mimebundle_(self, **_: object) -> dict[str, Any]:
-        from workbench.viz.canvas import Canvas, view_of
+        from workbench.viz.canvas import Canvas
+        from workbench.viz.scripted import view_of
 
         return self.static() | view_of(Canvas(self))

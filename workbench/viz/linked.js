@@ -2,7 +2,7 @@
 
 const linesOf = (row) => row.dataset.lines.split(" ").filter(Boolean).map(Number);
 
-function render({ model, el }) {
+function render({ model, el, on }) {
   el.classList.add("wb-linked");
   let rows = [];
 
@@ -56,8 +56,8 @@ function render({ model, el }) {
     model.save_changes();
   });
   el.dataset.lmSuppressShortcuts = "true"; // Or JupyterLab takes Enter for itself.
-  model.on("change:html", draw);
-  model.on("change:line", pin);
+  on("change:html", draw);
+  on("change:line", pin);
   draw();
 
   // A pane has no height to scroll in until it is on the page.
@@ -65,5 +65,3 @@ function render({ model, el }) {
   sized.observe(el);
   return () => sized.disconnect();
 }
-
-export default { render };

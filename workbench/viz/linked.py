@@ -2,25 +2,34 @@
 
 from collections.abc import Iterable, Sequence
 from html import escape
-from importlib.resources import files
+from typing import Any
 
-import anywidget
+import ipywidgets
 import traitlets
 
 from workbench.viz import theme
+from workbench.viz.notes import LITERAL, aside
+from workbench.viz.scripted import Scripted, asset, view_of
 
 MONO = f"font-family:{theme.MONO};font-size:12px;line-height:1.45"
 """For static tables. A page that is not trusted keeps inline styles, and drops style sheets."""
 
 
-class LinkedPanes(anywidget.AnyWidget):
-    """Shows `html`. Pointing at a row lights those that share its line; a click sets `line`, and the menu `file`."""
+class Panes(ipywidgets.Widget):
+    """A `page`. Pointing at a row lights those that share its line; a click sets `line`, and the menu `file`."""
 
-    _esm = (files(__package__) / "linked.js").read_text("utf-8")
-    _css = (files(__package__) / "linked.css").read_text("utf-8")
     html = traitlets.Unicode().tag(sync=True)
     file = traitlets.Unicode().tag(sync=True)
     line = traitlets.Int().tag(sync=True)
+
+    def view(self) -> dict[str, Any]:
+        """The entry of an output that shows the panes."""
+        return view_of(_Linked(state=self))
+
+
+class _Linked(Scripted):
+    _esm = asset("linked.js", "scripted.js")
+    _css = asset("linked.css")
 
 
 def row(html: str, lines: Sequence[int] = (), band: int | None = None) -> str:
@@ -49,11 +58,7 @@ def file_menu(names: Sequence[str], chosen: str) -> str:
 
 
 def page(panes: Iterable[str], caption: str) -> str:
-    return f'<div class="wb-panes">{"".join(panes)}</div>{footnote(caption)}'
-
-
-def footnote(text: str) -> str:
-    return f'<div style="font-size:12px;line-height:1.5;color:{theme.GREY};margin:4px 0">{escape(text)}</div>'
+    return f'<div class="wb-panes">{"".join(panes)}</div>{aside(caption)}'
 
 
 def table(headings: Sequence[str], rows: Iterable[Sequence[str]], right: int = 0) -> str:
@@ -69,8 +74,8 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[str]], right: int = 0
     head = cells([escape(heading) for heading in headings], f"font-family:{theme.SANS};font-weight:600")
     body = "".join(f'<tr style="background:none">{cells(contents, "")}</tr>' for contents in rows)
     return (
-        f'<div class="highlight" style="background-color:{theme.WASH};border-radius:6px;padding:6px 4px;overflow:auto">'
-        f'<table style="{MONO};margin:0"><tr style="background:none">{head}</tr>{body}</table></div>'
+        f'<div class="highlight {LITERAL}" style="background-color:{theme.WASH};border-radius:6px;padding:6px 4px;'
+        f'overflow:auto"><table style="{MONO};margin:0"><tr style="background:none">{head}</tr>{body}</table></div>'
     )
 
 

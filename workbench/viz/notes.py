@@ -8,6 +8,9 @@ from numbers import Integral, Real
 
 from workbench.viz import theme
 
+LITERAL = "mathjax_ignore"
+"""The class of each block that holds text. Without it, a notebook sets what stands between dollar signs as TeX."""
+
 # The colour of each kind of note, and a sign that does not rely on colour.
 _KINDS = {
     "info": (theme.BLUE, ""),
@@ -46,9 +49,7 @@ def note(text: str, kind: str = "info") -> Html:
     else:
         body = prose(text).replace("\n", "<br>")
     lead = f'<b style="color:{color}">{sign}</b> ' if sign else ""
-    style = f"border-left:3px solid {color};background-color:{theme.WASH};padding:7px 12px;margin:4px 0;max-width:872px"
-    html = f'<div class="wb-note wb-{kind}" style="{style};line-height:1.5;font-size:13px">{lead}{body}</div>'
-    return Html(html, f"{sign} {text}".strip())
+    return Html(card(lead + body, color, f"wb-note wb-{kind}"), f"{sign} {text}".strip())
 
 
 def facts(values: Mapping[str, object], where: str = "") -> Html:
@@ -56,20 +57,32 @@ def facts(values: Mapping[str, object], where: str = "") -> Html:
     texts = {label: _figure(value) for label, value in values.items()}
     cards = "".join(
         f'<div style="display:inline-block;background-color:{theme.WASH};border-radius:6px;padding:6px 14px;'
-        f'margin:3px 6px 3px 0;line-height:1.4"><div style="font-size:11px;color:{theme.GREY}">{escape(label)}</div>'
+        f'margin:3px 6px 3px 0;line-height:1.4"><div style="font-size:11px;{theme.SOFT}">{escape(label)}</div>'
         f'<div style="font-size:16px;font-weight:600">{escape(text)}</div></div>'
         for label, text in texts.items()
     )
     lines = [f"{label}: {text}" for label, text in texts.items()]
     if where:
-        cards += f'<div style="font-size:12px;line-height:1.6;color:{theme.GREY}">Ran on: {escape(where)}</div>'
+        cards += aside(f"Ran on: {where}")
         lines.append(f"Ran on: {where}")
-    return Html(f'<div class="wb-facts" style="max-width:900px">{cards}</div>', "\n".join(lines))
+    return Html(f'<div class="wb-facts {LITERAL}" style="max-width:900px">{cards}</div>', "\n".join(lines))
 
 
 def probed(values: Mapping[str, object], agrees: bool, where: str) -> Html:
     """`facts`, and whether a probe kernel found what the picture beside them shows."""
     return facts({**values, "the probe kernel": "agrees" if agrees else "DISAGREES"}, where)
+
+
+def card(html: str, color: str, classes: str) -> str:
+    """`html` on a wash, beside a coloured rule."""
+    style = f"border-left:3px solid {color};background-color:{theme.WASH};padding:7px 12px;margin:4px 0;max-width:872px"
+    return f'<div class="{classes} {LITERAL}" style="{style};line-height:1.5;font-size:13px">{html}</div>'
+
+
+def aside(text: str) -> str:
+    """The HTML of a line of small print."""
+    style = f"font-size:12px;line-height:1.5;margin:2px 0;{theme.SOFT}"
+    return f'<div class="{LITERAL}" style="{style}">{escape(text)}</div>'
 
 
 def prose(text: str) -> str:

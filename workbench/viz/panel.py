@@ -1,6 +1,7 @@
 """What a grid shows: panels of cells, and the named quantities that each cell carries."""
 
-from collections.abc import Mapping, Sequence
+import copy
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from string import Formatter
 from typing import Any
@@ -44,7 +45,8 @@ class Field:
         passive: bool = False,
     ) -> None:
         array, absent = np.asarray(np.ma.getdata(values)), np.ma.getmaskarray(values)  # type: ignore[arg-type]
-        if array.dtype.kind in "USO":
+        self.is_text = array.dtype.kind in "USO"
+        if self.is_text:
             distinct, codes = np.unique(array[~absent].astype(str), return_inverse=True)
             names, array = distinct.tolist(), np.zeros(array.shape, np.int64)
             array[~absent] = codes
@@ -73,6 +75,12 @@ class Field:
     def present(self) -> NDArray[Any]:
         """The values that are not absent, flattened."""
         return self.values[~self.absent]
+
+    def renumbered(self, names: list[str]) -> "Field":
+        """The same texts, as places in a sorted list that has them all."""
+        places = np.searchsorted(names, self.names or [""])
+        values = np.ma.array(places[self.values], mask=self.absent)
+        return Field(values, self.scale, names=names, colors=self.colors, passive=self.passive)
 
     def text(self, value: float) -> str:
         """How one value prints."""
@@ -185,3 +193,15 @@ class Panel:
             if None not in values:
                 lines.append("".join(f"{text}{value}" for (text, _), value in zip(line, values, strict=True)))
         return lines
+
+
+def numbered_alike(panels: Sequence[Panel | None], names: Iterable[str]) -> list[Panel | None]:
+    """Copies in which a text has one number throughout each field named, for colours and links go by number."""
+    copies = [copy.copy(panel) for panel in panels]
+    for name in names:
+        holders = [panel for panel in copies if panel and name in panel.fields and panel.fields[name].is_text]
+        if len(holders) > 1:
+            texts = sorted({text for panel in holders for text in panel.fields[name].names or ()})
+            for panel in holders:
+                panel.fields = panel.fields | {name: panel.fields[name].renumbered(texts)}
+    return copies

@@ -48,7 +48,7 @@ def pipeline(source: Any, moment: int = 0, *, block: int = 0) -> LiveView:
         raise ValueError(f"This pipeline has the moments 0 to {count - 1}, not {moment}.")
     stepper = Stepper(moment % count)
     menu = {"kernel": list(sources)} if isinstance(source, Mapping) else {}
-    return live(lambda moment, **chosen: _step(history(**chosen), moment, stepper), **menu, moment=stepper)
+    return live(lambda moment, **chosen: _step(history(**chosen), stepper), **menu, moment=stepper)
 
 
 def explore_pipeline(moment: int = 0) -> LiveView:
@@ -59,7 +59,7 @@ def explore_pipeline(moment: int = 0) -> LiveView:
         moment: int, stages: int = 3, steps: int = 4, tiles: int = 2, consumers: bool = False, cluster: tuple = (1, 1)
     ) -> list:
         config = GemmConfig(tile=(128, 64, 64), stages=stages, persistent=True, store="tma")
-        return _step(trace(config.but(pingpong=consumers, cluster=cluster), steps, tiles), moment, stepper)
+        return _step(trace(config.but(pingpong=consumers, cluster=cluster), steps, tiles), stepper)
 
     return live(
         draw,
@@ -72,9 +72,8 @@ def explore_pipeline(moment: int = 0) -> LiveView:
     )
 
 
-def _step(history: History, index: int, stepper: Stepper) -> list:
-    stepper.last = len(history.moments) - 1
-    index = min(index, stepper.last)
+def _step(history: History, stepper: Stepper) -> list:
+    index = stepper.among(len(history.moments))
     moment = history.moments[index]
     when = f"Cycle {moment.time:,}" if history.unit == "cycles" else f"Moment {index}"
     return [note(f"{when}: {moment.sentence}"), picture(history, index, stepper.go)]

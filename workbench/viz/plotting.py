@@ -1,11 +1,15 @@
 """What every plotly chart shares: its look, names that stay text, and a caption that says where figures are from.
 
 A figure displays itself through plotly's JupyterLab renderer, which sends only its data. The background is
-transparent and the text mid-grey, so that one figure reads in a light theme and in a dark one.
+transparent and the text mid-grey, so that one figure reads on a light page and on a dark one. In JupyterLab, a style
+sheet gives that grey the theme's own colour.
 """
 
 import html
+import sys
 import textwrap
+from collections import Counter
+from collections.abc import Iterable
 from functools import cache
 from typing import Any
 
@@ -16,8 +20,26 @@ from workbench.viz import theme
 _CAPTION_WIDTH, _CAPTION_LINE = 110, 15  # characters; pixels
 
 
+def _follow_the_theme() -> None:
+    """Plotly takes no CSS variable for a colour. A widget's style sheet reaches the page even if it is never shown."""
+    import anywidget
+
+    grey = ", ".join(map(str, theme.rgb([theme.GREY])[0]))
+
+    class ChartText(anywidget.AnyWidget):
+        _esm = "export default {};"
+        _css = f"""body[data-jp-theme-name] .js-plotly-plot text[style*="fill: rgb({grey})"] {{
+            fill: var(--jp-content-font-color1) !important;
+            fill-opacity: 0.85 !important;
+        }}"""
+
+    ChartText()
+
+
 @cache
 def _template() -> go.layout.Template:
+    if "ipykernel" in sys.modules:
+        _follow_the_theme()
     axis = {
         "gridcolor": theme.RULE,
         "linecolor": theme.RULE,
@@ -62,6 +84,16 @@ def text(name: object, limit: int = 200) -> str:
     name = str(name)
     name = name if len(name) <= limit else name[: limit - 1] + "…"
     return html.escape(name, quote=False).replace("$", "&#36;")
+
+
+def categories(names: Iterable[object], limit: int = 48) -> list[str]:
+    """A label for each name, and no two alike, for plotly draws equal labels in one place."""
+    seen: Counter[str] = Counter()
+    labels = []
+    for label in (text(name, limit) for name in names):
+        seen[label] += 1
+        labels.append(label if seen[label] == 1 else f"{label} #{seen[label]}")
+    return labels
 
 
 def wrapped(sentence: str, width: int = 70) -> str:

@@ -15,7 +15,7 @@ from workbench.viz.controls import LiveView, live, slider
 from workbench.viz.grid import Grid
 from workbench.viz.narrow_floats import part_field, parts_of
 from workbench.viz.panel import Field, Panel
-from workbench.viz.plotting import captioned, figure
+from workbench.viz.plotting import captioned, figure, text
 
 INTERVALS = {"128": 128, "512": 512, "2048": 2048, "never": sums.NEVER}
 
@@ -82,11 +82,11 @@ def by_batch(result: Result) -> go.Figure:
     """The time of each contender of the benchmark "batches", over the floor that its bytes set."""
     batches = [int(label.split("x")[0]) for label in result.rows]
     layer = " x ".join(next(iter(result.rows)).split("x")[1:])
-    fig = figure(title=f"One layer of {layer} weights", x="tokens in the batch", y="microseconds")
+    fig = figure(title=text(f"One layer of {layer} weights"), x="tokens in the batch", y="microseconds")
     for timings, color in zip(zip(*result.rows.values(), strict=True), theme.SERIES, strict=False):
         floors = [1e6 * (timing.nbytes or 0) / result.roofline.bandwidth for timing in timings]
         times = [1e6 * timing.seconds for timing in timings]
-        fig.add_scatter(x=batches, y=times, name=timings[0].name, mode="lines+markers", line_color=color)
+        fig.add_scatter(x=batches, y=times, name=text(timings[0].name), mode="lines+markers", line_color=color)
         fig.add_scatter(x=batches, y=floors, mode="lines", line={"color": color, "dash": "dot"}, showlegend=False)
     fig.update_xaxes(type="log", tickvals=batches).update_yaxes(type="log", tickvals=[10, 20, 50, 100, 200])
     return captioned(fig, f"Dotted: the bytes alone, at the speed of a copy. {result.where}", legend=True)

@@ -16,6 +16,7 @@ MONO = "ui-monospace, Menlo, Consolas, 'Liberation Mono', monospace"
 BLUE, ORANGE, GREEN, PINK, SKY, RED = "#1f82c2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00"
 SERIES = (BLUE, ORANGE, GREEN, PINK, SKY, RED)
 GREY = "#787e88"
+SOFT = "opacity:0.72"  # the style of secondary text in HTML, which takes its colour from the page
 RULE = "rgba(128, 134, 144, 0.25)"
 WASH = "rgba(128, 134, 144, 0.09)"
 

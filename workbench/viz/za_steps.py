@@ -1,4 +1,4 @@
-"""One outer product as the machine saw it, and a slider over all those of a call."""
+"""One outer product as the machine saw it, and a view that steps through all those of a call."""
 
 import functools
 from collections.abc import Callable
@@ -13,6 +13,7 @@ from workbench.viz.controls import LiveView, live
 from workbench.viz.grid import Grid
 from workbench.viz.notes import facts
 from workbench.viz.panel import Field, Panel
+from workbench.viz.stepper import Stepper
 from workbench.viz.theme import Fill
 from workbench.viz.za_maps import check_length, length_slider
 
@@ -79,7 +80,7 @@ def _all_tiles(step: arm.Step) -> Grid:
 
 def _stepper(source: Callable[..., Source], step: int, **controls: Any) -> LiveView:
     """A view whose `step` slider is as long as the call that the other controls choose."""
-    position = ipywidgets.IntSlider(step, max=max(step, 0))
+    position = Stepper(step)
 
     @functools.lru_cache(maxsize=8)
     def window(first: int, **settings: Any) -> arm.Steps:
@@ -90,8 +91,7 @@ def _stepper(source: Callable[..., Source], step: int, **controls: Any) -> LiveV
         total = window(0, **settings).total
         if not total:
             raise ValueError("The call ran no outer product.")
-        position.max = total - 1
-        step = min(step, total - 1)
+        step = position.among(total)
         steps = window(step - step % WINDOW, **settings)
         now = steps[step % WINDOW]
         shown = {f"step {step:,}": now.instruction.text, "outer products in the call": total}
