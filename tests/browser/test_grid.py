@@ -53,6 +53,15 @@ def test_sliders_repaint_and_hover_links_the_panels(notebook):
     assert cell.panel(0)["linked"] == 2  # a word holds two elements
 
 
+def test_a_pinned_cell_stays_while_a_control_moves(notebook):
+    cell = notebook.cell("explore_swizzle").set("B", 3).click(1, 0)
+    notebook.page.mouse.move(0, 0)
+    assert [cell.set("B", 2).panel(i)["linked"] for i in range(2)] == [1, 1]
+    cell.click(1, 0)
+    notebook.page.mouse.move(0, 0)
+    assert cell.set("B", 3).panel()["linked"] == 0
+
+
 def test_an_impossible_setting_is_a_sentence(notebook):
     cell = notebook.cell("explore_swizzle").set("B", 3).set("S", 2)
     assert "|S| must be at least B" in cell.text

@@ -104,6 +104,13 @@ def test_exports_show_each_cell_on_their_page(tmp_path, page):
     assert theme.PAGES[page][0] in (tmp_path / "a.svg").read_text("utf-8")
 
 
+def test_rules_and_outlines_lie_over_the_gaps_whichever_panel_draws_first():
+    tiny = viz.Panel("", {"x": NUMBERS}, cell=(4, 4), blocks=(2, 2), marked=NUMBERS == 5)  # too small for gaps
+    page = ElementTree.fromstring(viz.Grid(tiny, viz.Panel("", {"x": NUMBERS}, blocks=(2, 2))).svg())
+    order = [*theme.PAGES["light"][:2], theme.MARK]
+    assert [part.get("fill") for part in page if part.tag.endswith("path") and part.get("fill") in order] == order
+
+
 def test_one_output_holds_the_widget_and_the_still_picture():
     bundle = viz.Grid(viz.Panel("A", {"x": NUMBERS}))._repr_mimebundle_()
     assert set(bundle) == {WIDGET_VIEW, "image/svg+xml", "text/plain"}

@@ -30,17 +30,19 @@ class Style(NamedTuple):
 
 @dataclass
 class Drawing:
-    """Pixel blocks lie at the bottom, then rectangles in the order of their colours' first use, then text."""
+    """Pixel blocks lie at the bottom, then rectangles by layer, then text."""
 
     background: str
     width: float = 0
     height: float = 0
     blocks: list[tuple[NDArray[np.uint8], float, float, float, float]] = field(default_factory=list)
-    rects: dict[str, list[tuple[float, float, float, float]]] = field(default_factory=lambda: defaultdict(list))
+    rects: dict[tuple[int, str], list[tuple[float, float, float, float]]] = field(
+        default_factory=lambda: defaultdict(list)
+    )
     texts: dict[Style, list[tuple[float, float, str]]] = field(default_factory=lambda: defaultdict(list))
 
-    def rect(self, color: str, x: float, y: float, width: float, height: float) -> None:
-        self.rects[color].append((x, y, width, height))
+    def rect(self, color: str, x: float, y: float, width: float, height: float, layer: int = 0) -> None:
+        self.rects[layer, color].append((x, y, width, height))
 
     def text(self, style: Style, x: float, y: float, text: str) -> None:
         """Text whose middle is at height `y`."""
@@ -59,7 +61,7 @@ class Drawing:
                 'image-rendering="optimizeSpeed" style="image-rendering:pixelated" '
                 f'href="data:image/png;base64,{data}"/>'
             )
-        for color, rects in self.rects.items():
+        for (_, color), rects in sorted(self.rects.items()):
             path = "".join(f"M{x:.7g} {y:.7g}h{w:.7g}v{h:.7g}h{-w:.7g}z" for x, y, w, h in rects)
             parts.append(f'<path fill="{color}" shape-rendering="crispEdges" d="{path}"/>')
         for style, texts in self.texts.items():
@@ -88,7 +90,7 @@ class Drawing:
             left, top, right, bottom = box(*place)
             block = Image.fromarray(pixels).resize((right - left, bottom - top), Image.Resampling.NEAREST)
             page.paste(block, (left, top), block)
-        for color, rects in self.rects.items():
+        for (_, color), rects in sorted(self.rects.items()):
             for rect in rects:
                 page.paste(color, box(*rect))
         for style, texts in self.texts.items():

@@ -1,6 +1,7 @@
 """Lays a grid out as a still picture, for exports and for pages without a running kernel."""
 
 import textwrap
+from functools import partial
 from itertools import accumulate
 
 import numpy as np
@@ -103,21 +104,19 @@ class _Picture:
     def _rules(self, frame: Frame, left: float, top: float) -> None:
         panel, (cell_width, cell_height), (width, height) = frame.panel, frame.cell, frame.size
         rows, cols = panel.shape
-        for color, every in ((self.drawing.background, (1, 1)), (self.ink, panel.blocks or (0, 0))):
+        for layer, (color, every) in enumerate([(self.drawing.background, (1, 1)), (self.ink, panel.blocks or (0, 0))]):
             if every[0] * cell_height >= 8:
                 for row in range(every[0], rows, every[0]):
-                    self.drawing.rect(color, left, top + row * cell_height - 0.5, width, 1)
+                    self.drawing.rect(color, left, top + row * cell_height - 0.5, width, 1, layer)
             if every[1] * cell_width >= 8:
                 for col in range(every[1], cols, every[1]):
-                    self.drawing.rect(color, left + col * cell_width - 0.5, top, 1, height)
+                    self.drawing.rect(color, left + col * cell_width - 0.5, top, 1, height, layer)
         if panel.marked is not None:  # outline each marked area
-            padded = np.pad(panel.marked, 1)
+            padded, outline = np.pad(panel.marked, 1), partial(self.drawing.rect, theme.MARK, layer=2)
             for row, col in np.argwhere(np.diff(padded[:, 1:-1], axis=0)).tolist():
-                self.drawing.rect(
-                    theme.MARK, left + col * cell_width - 1, top + row * cell_height - 1, cell_width + 2, 2
-                )
+                outline(left + col * cell_width - 1, top + row * cell_height - 1, cell_width + 2, 2)
             for row, col in np.argwhere(np.diff(padded[1:-1], axis=1)).tolist():
-                self.drawing.rect(theme.MARK, left + col * cell_width - 1, top + row * cell_height, 2, cell_height)
+                outline(left + col * cell_width - 1, top + row * cell_height, 2, cell_height)
 
     def _labels(self, frame: Frame, left: float, top: float, font: float) -> None:
         fills = frame.pixels[:, :, 0]
