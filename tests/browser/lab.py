@@ -56,6 +56,12 @@ SETTLE = """async () => {
 }"""
 
 
+def cells(lesson, *pieces):
+    """For each piece of text, the first code cell that has it in the lesson of that number."""
+    notebook = nbformat.read(next(ROOT.glob(f"notebooks/{lesson}_*.ipynb")), 4)
+    return [next(c.source for c in notebook.cells if c.cell_type == "code" and piece in c.source) for piece in pieces]
+
+
 class Lab:
     """A JupyterLab server on localhost, with settings of its own, and a browser."""
 
@@ -165,7 +171,9 @@ class Notebook:
         broken = '[data-mime-type="application/vnd.jupyter.error"], .jp-OutputArea .js-error, .jp-OutputArea-output'
         texts = self.page.locator(broken).all_inner_texts()
         signs = ("Traceback (most recent", "Error displaying widget", "javascript error")
-        return self.errors + [text for text in texts if any(sign in text for sign in signs)]
+        # The views do not depend on anywidget's deadline, which a busy page misses: see workbench/viz/scripted.py.
+        errors = [error for error in self.errors if "Failed to initialize model" not in error]
+        return errors + [text for text in texts if any(sign in text for sign in signs)]
 
     def screenshots(self, folder, stem="page"):
         """The whole notebook, a window at a time."""
@@ -213,7 +221,7 @@ class Cell:
         """Move a control, by the mouse or the keyboard, to the setting that it shows as `value`."""
         control = self.control(label)
         kind = control.get_attribute("class")
-        if "widget-slider" in kind:
+        if "widget-slider" in kind or "wb-stepper" in kind:
             self._slide(control, str(value))
         elif "widget-toggle-buttons" in kind:
             control.get_by_role("button", name=str(value), exact=True).click()
@@ -249,6 +257,20 @@ class Cell:
         canvas.hover(position={"x": view["x"] + (col + 0.5) * view["w"], "y": view["y"] + (row + 0.5) * view["h"]})
         self.notebook.settle()
         return " ".join(self.output.locator(".wb-tip:popover-open").inner_text().split())
+
+    def click(self, row, col, panel=0):
+        """Click a cell of a grid."""
+        self.hover(row, col, panel)
+        self.page.mouse.down()
+        self.page.mouse.up()
+        self.notebook.settle()
+        return self
+
+    def press(self, label):
+        """Press a button, such as a stepper's "Next" or a grid's "+"."""
+        self.output.get_by_role("button", name=label, exact=True).click()
+        self.notebook.settle()
+        return self
 
     def screenshot(self, path):
         self.output.screenshot(path=path)

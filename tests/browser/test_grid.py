@@ -53,6 +53,15 @@ def test_sliders_repaint_and_hover_links_the_panels(notebook):
     assert cell.panel(0)["linked"] == 2  # a word holds two elements
 
 
+def test_a_pinned_cell_stays_while_a_control_moves(notebook):
+    cell = notebook.cell("explore_swizzle").set("B", 3).click(1, 0)
+    notebook.page.mouse.move(0, 0)
+    assert [cell.set("B", 2).panel(i)["linked"] for i in range(2)] == [1, 1]
+    cell.click(1, 0)
+    notebook.page.mouse.move(0, 0)
+    assert cell.set("B", 3).panel()["linked"] == 0
+
+
 def test_an_impossible_setting_is_a_sentence(notebook):
     cell = notebook.cell("explore_swizzle").set("B", 3).set("S", 2)
     assert "|S| must be at least B" in cell.text
@@ -70,26 +79,20 @@ def test_zoom_brings_labels_and_keeps_the_right_cell_under_the_pointer(notebook)
     assert "offset -8889811" in cell.hover(127, 63)
     assert not cell.panel()["labelled"]
     for _ in range(4):
-        cell.output.get_by_role("button", name="+").click()
-    notebook.settle()
+        cell.press("+")
     assert cell.panel()["labelled"]
     assert "offset -139997" in cell.hover(2, 1)
     cell.output.locator("canvas").press("ArrowDown")
     notebook.settle()
     assert "offset -209997" in " ".join(cell.output.locator(".wb-tip").inner_text().split())
-    cell.output.get_by_role("button", name="Fit").click()
-    notebook.settle()
-    assert not cell.panel()["labelled"]
+    assert not cell.press("Fit").panel()["labelled"]
 
 
 def test_text_stays_text_and_clicks_reach_python(notebook):
     cell = notebook.cell("on_click")
     assert cell.hover(0, 0).endswith('<img src=x onerror="throw 1"> x 0.25 wide 0x10000000000')
     assert "x NaN" in cell.hover(0, 1)
-    notebook.page.mouse.down()
-    notebook.page.mouse.up()
-    notebook.settle()
-    assert cell.output.locator("img").count() == 0
+    assert cell.click(0, 1).output.locator("img").count() == 0
     assert "clicked [(0, 1)]" in notebook.cell("'clicked'").run().text
 
 

@@ -13,10 +13,11 @@ from workbench.viz.grid import Grid
 from workbench.viz.notes import note
 from workbench.viz.panel import Field, Panel
 from workbench.viz.stepper import Stepper
+from workbench.viz.theme import Fill
 
 # A stage and the role that owns it have one colour. Waits are warm.
-STATE_COLORS = ("#dddddd", "#77aadd", "#99ddff", "#44bb99")
-ACTIVITY_COLORS = ("#77aadd", "#44bb99", "#44bb99", "#b3a2d9", "#dddddd", "#eedd88", "#ee8866", "#ffaabb")
+STATE_COLORS = (Fill.GREY, Fill.BLUE, Fill.SKY, Fill.GREEN)
+ACTIVITY_COLORS = (Fill.BLUE, Fill.GREEN, Fill.GREEN, Fill.PURPLE, Fill.GREY, Fill.YELLOW, Fill.ORANGE, Fill.PINK)
 WIDTH, COLUMNS, STAGES_IN_A_ROW = 790, 395, 6
 PAGE_MOMENTS, PAGE_CYCLES = 130, 120_000
 _CAVEATS = {
@@ -47,7 +48,7 @@ def pipeline(source: Any, moment: int = 0, *, block: int = 0) -> LiveView:
         raise ValueError(f"This pipeline has the moments 0 to {count - 1}, not {moment}.")
     stepper = Stepper(moment % count)
     menu = {"kernel": list(sources)} if isinstance(source, Mapping) else {}
-    return live(lambda moment, **chosen: _step(history(**chosen), moment, stepper), **menu, moment=stepper)
+    return live(lambda moment, **chosen: _step(history(**chosen), stepper), **menu, moment=stepper)
 
 
 def explore_pipeline(moment: int = 0) -> LiveView:
@@ -58,7 +59,7 @@ def explore_pipeline(moment: int = 0) -> LiveView:
         moment: int, stages: int = 3, steps: int = 4, tiles: int = 2, consumers: bool = False, cluster: tuple = (1, 1)
     ) -> list:
         config = GemmConfig(tile=(128, 64, 64), stages=stages, persistent=True, store="tma")
-        return _step(trace(config.but(pingpong=consumers, cluster=cluster), steps, tiles), moment, stepper)
+        return _step(trace(config.but(pingpong=consumers, cluster=cluster), steps, tiles), stepper)
 
     return live(
         draw,
@@ -71,9 +72,8 @@ def explore_pipeline(moment: int = 0) -> LiveView:
     )
 
 
-def _step(history: History, index: int, stepper: Stepper) -> list:
-    stepper.last = len(history.moments) - 1
-    index = min(index, stepper.last)
+def _step(history: History, stepper: Stepper) -> list:
+    index = stepper.among(len(history.moments))
     moment = history.moments[index]
     when = f"Cycle {moment.time:,}" if history.unit == "cycles" else f"Moment {index}"
     return [note(f"{when}: {moment.sentence}"), picture(history, index, stepper.go)]

@@ -11,12 +11,11 @@ from workbench import formats
 from workbench.kernels.scaled import sums
 from workbench.profiling.bench import Result
 from workbench.viz import theme
-from workbench.viz.charting import captioned
 from workbench.viz.controls import LiveView, live, slider
 from workbench.viz.grid import Grid
-from workbench.viz.narrow_floats import part_field
+from workbench.viz.narrow_floats import part_field, parts_of
 from workbench.viz.panel import Field, Panel
-from workbench.viz.plotting import figure
+from workbench.viz.plotting import captioned, figure, text
 
 INTERVALS = {"128": 128, "512": 512, "2048": 2048, "never": sums.NEVER}
 
@@ -63,7 +62,7 @@ def e2m1_in_bf16() -> Grid:
     """Each positive e2m1 code, and the bf16 that has the same bits further apart."""
     codes = np.arange(8)[:, None]
     names = [f"{value:g}" for value in formats.ELEMENTS["e2m1"].values[:8]]
-    narrow = ["sign", "exponent", "exponent", "mantissa"]
+    narrow = parts_of(formats.ELEMENTS["e2m1"])
     wide = ["sign", *["exponent"] * 8, *["mantissa"] * 7]
 
     def panel(title: str, bits: np.ndarray, parts: list[str], used: Any) -> Panel:
@@ -83,11 +82,11 @@ def by_batch(result: Result) -> go.Figure:
     """The time of each contender of the benchmark "batches", over the floor that its bytes set."""
     batches = [int(label.split("x")[0]) for label in result.rows]
     layer = " x ".join(next(iter(result.rows)).split("x")[1:])
-    fig = figure(title=f"One layer of {layer} weights", x="tokens in the batch", y="microseconds")
+    fig = figure(title=text(f"One layer of {layer} weights"), x="tokens in the batch", y="microseconds")
     for timings, color in zip(zip(*result.rows.values(), strict=True), theme.SERIES, strict=False):
         floors = [1e6 * (timing.nbytes or 0) / result.roofline.bandwidth for timing in timings]
         times = [1e6 * timing.seconds for timing in timings]
-        fig.add_scatter(x=batches, y=times, name=timings[0].name, mode="lines+markers", line_color=color)
+        fig.add_scatter(x=batches, y=times, name=text(timings[0].name), mode="lines+markers", line_color=color)
         fig.add_scatter(x=batches, y=floors, mode="lines", line={"color": color, "dash": "dot"}, showlegend=False)
     fig.update_xaxes(type="log", tickvals=batches).update_yaxes(type="log", tickvals=[10, 20, 50, 100, 200])
     return captioned(fig, f"Dotted: the bytes alone, at the speed of a copy. {result.where}", legend=True)
