@@ -68,7 +68,7 @@ def load(model, paths):
     return [(model.estimator(r["task"], [model.config(**c) for c in r["configs"]]), np.array(r["ns"])) for r in records]
 
 
-def errors(data, rates, choosiness):
+def errors(data, rates):
     """For each task: how far off the estimates are, and how much time the configurations that they favour lose."""
     parts = []
     for estimate, times in data:
@@ -77,11 +77,11 @@ def errors(data, rates, choosiness):
         # An error that all of a task's configurations share counts little, since it changes no choice.
         error = (error - 0.5 * np.average(error, weights=weights)) * weights
         loss = np.average(np.log(times / times.min()), weights=(estimates.min() / estimates) ** 100)
-        parts += [error / (1 + (error / 0.05) ** 2) ** 0.25, [choosiness * np.sqrt(loss + 1e-3)]]
+        parts += [error / (1 + (error / 0.05) ** 2) ** 0.25, [2 * np.sqrt(loss + 1e-3)]]
     return np.concatenate(parts)
 
 
-def fit(data, start, choosiness):
+def fit(data, start):
     """Least squares on the rates' logarithms, with a slight pull toward `start`."""
     from scipy.optimize import least_squares
 
@@ -89,9 +89,9 @@ def fit(data, start, choosiness):
         return start._make(np.exp(x) * start)
 
     def residuals(x):
-        return np.concatenate([errors(data, rates(x), choosiness), 0.1 * x])
+        return np.concatenate([errors(data, rates(x)), 0.1 * x])
 
-    return rates(least_squares(residuals, np.zeros(len(start)), max_nfev=15).x)
+    return rates(least_squares(residuals, np.zeros(len(start)), max_nfev=30).x)
 
 
 def report(name, data, rates):
@@ -114,7 +114,7 @@ def main():
         sweep(model, options.files[0], [model.draw(rng) for _ in range(1000)], options.configs, options.seconds)
         return
     data = load(model, options.files)
-    rates = fit(data, fit(data, model.rates, choosiness=0), choosiness=1)  # first the times, then the choices too
+    rates = fit(data, model.rates)
     print("".join(f"    {name}: float = {value:.3g}\n" for name, value in rates._asdict().items()))
     report("Present rates", data, model.rates)
     report("Fitted rates", data, rates)

@@ -47,57 +47,58 @@ class Rates(NamedTuple):
     """What each thing costs, in nanoseconds. They are fitted together, so none is a measurement by itself."""
 
     launch: float = 1470
-    cluster: float = 37.1
-    first_line: float = 1.24
+    cluster: float = 9.05
+    first_line: float = 1.32
     # One step of K, in one SM. A line is 128 bytes.
-    multiply_add: float = 0.000288
-    shared_byte: float = 0.00219
-    step: float = 133
-    wgmma: float = 1.5
-    latency: float = 966
-    landed_line: float = 0.922
-    crowding_line: float = 0.05
-    multicast_line: float = 0.402
-    fetched_line: float = 0.857
-    zero_line: float = 0.716
-    crowded_row: float = 0.567
-    narrow_line: float = 1.28
-    line_aligned_16: float = 1.72
-    line_aligned_32: float = 0.929
-    line_aligned_64: float = 0.656
+    multiply_add: float = 0.000284
+    shared_byte: float = 0.00209
+    step: float = 149
+    wgmma: float = 0.613
+    latency: float = 1010
+    landed_line: float = 0.812
+    crowding_line: float = 0.074
+    multicast_line: float = 0.551
+    fetched_line: float = 0.86
+    zero_line: float = 0.691
+    crowded_row: float = 0.585
+    narrow_line: float = 1.61
+    line_aligned_16: float = 1.83
+    line_aligned_32: float = 1.03
+    line_aligned_64: float = 0.943
     # What all SMs share.
-    l2_line: float = 0.00122
-    l2_line_of_a: float = 0.0164
-    memory_byte: float = 0.000347
-    short_read_byte: float = 3.25e-06
+    l2_line: float = 9.77e-05
+    l2_line_of_a: float = 0.0192
+    memory_byte: float = 0.000308
+    reread_byte: float = 0.000128
+    short_read_byte: float = 1.25e-06
     # Totals over the whole launch. They stand for the power limit, under which more work means a lower clock.
-    energy_multiply_add: float = 1.99e-07
-    energy_padding: float = 3.76e-06
-    energy_shared_byte: float = 2.59e-05
-    energy_line: float = 0.00628
+    energy_multiply_add: float = 1.65e-07
+    energy_padding: float = 5.2e-06
+    energy_shared_byte: float = 2.6e-05
+    energy_line: float = 0.00643
     # One tile's epilogue.
-    tile: float = 30.7
-    kept_tile: float = 17.2
-    turn: float = 184
-    staged_byte: float = 0.0233
-    straddling_byte: float = 0.0083
-    deferred_straddling_byte: float = 0.0136
-    staged_element: float = 0.00148
-    chunk: float = 109
-    copied_element: float = 0.0691
-    scattered_element: float = 0.134
-    instruction: float = 0.00518
-    bias_column: float = 0.3
-    hindering_line: float = 0.1
-    spilled_register: float = 71.1
+    tile: float = 36.2
+    kept_tile: float = 4.44
+    turn: float = 9.33
+    staged_byte: float = 0.0227
+    straddling_byte: float = 0.00516
+    deferred_straddling_byte: float = 0.0154
+    staged_element: float = 0.000647
+    chunk: float = 71.6
+    copied_element: float = 0.0514
+    scattered_element: float = 0.198
+    instruction: float = 0.00434
+    bias_column: float = 1.16
+    hindering_line: float = 0.0534
+    spilled_register: float = 80.8
     # What plain stores cost the whole chip, where no loop can hide it.
-    all_copied_element: float = 0.000241
-    all_scattered_element: float = 0.0013
+    all_copied_element: float = 0.000168
+    all_scattered_element: float = 0.00124
     # Split-K's second kernel.
-    reduction: float = 1140
-    split: float = 128
-    reduced_scattered_element: float = 0.00815
-    partial_byte: float = 0.0004
+    reduction: float = 1480
+    split: float = 143
+    reduced_scattered_element: float = 0.0122
+    partial_byte: float = 0.00035
 
 
 RATES = Rates()
@@ -184,7 +185,8 @@ def _store(task: Task, t: Table, work: _Work, r: Rates) -> tuple[np.ndarray, np.
     # Rows that start inside a sector leave halves of sectors, which cost more the longer they wait for the rest.
     straddling = whole * (task.out_alignment < 32) * (r.straddling_byte + t.deferred * r.deferred_straddling_byte)
     by_tma = itemsize * (r.staged_byte + straddling) + (itemsize != 2) * r.staged_element
-    staged = np.where(~whole | task.out_aligned, by_tma, r.copied_element)
+    copied = r.copied_element * np.ceil(t.tile_n / 32) * 32 / t.tile_n  # a warp copies 32 columns at a time
+    staged = np.where(~whole | task.out_aligned, by_tma, copied)
     each = np.where((along | ~whole) & (t.staged > 0), staged, r.scattered_element)
     chunks = t.accumulators * 2 / t.tile_n * np.ceil(t.tile_n * itemsize / 128)
     scattered = np.where(whole, r.all_scattered_element, r.reduced_scattered_element)
@@ -227,6 +229,7 @@ def estimate(task: Task, t: Table, sm_count: int = H100.sm_count, r: Rates = RAT
 
     # The whole chip: the memory's bandwidth, and the power limit.
     read = 2 * (task.m + task.n) * task.k * (r.memory_byte + (t.tile_k == 64) * r.short_read_byte)
+    read += 2 * task.k * (work.rows * (work.across > 1) + work.columns * (work.down > 1)) * r.reread_byte
     memory = read + task.out_itemsize * task.m * task.n * r.memory_byte
     steps, useful = work.tiles * work.steps, float(task.m * task.n * task.k)
     energy = useful * r.energy_multiply_add + (steps * multiply_adds - useful) * r.energy_padding

@@ -26,21 +26,21 @@ _WORTH_A_LAUNCH = 1.02
 class Rates(NamedTuple):
     """What each thing costs, in nanoseconds. They are fitted together, so none is a measurement by itself."""
 
-    launch: float = 2230
-    cluster: float = 1020
+    launch: float = 2310
+    cluster: float = 1800
     # One step of K, in one SM.
-    wavefront: float = 0.232
-    landed_byte: float = 0.00873
-    lone_step: float = 15.2
-    step: float = 40
-    latency: float = 271
+    wavefront: float = 0.178
+    landed_byte: float = 0.0101
+    lone_step: float = 2.91
+    step: float = 62.4
+    latency: float = 272
     # What all SMs share.
-    l2_byte: float = 0.000116
-    memory_byte: float = 0.000318
+    l2_byte: float = 0.000124
+    memory_byte: float = 0.000261
     # The end of a tile.
-    result: float = 0.05
-    split: float = 1080
-    split_result: float = 0.376
+    result: float = 0.0512
+    split: float = 283
+    split_result: float = 0.448
 
 
 RATES = Rates()
