@@ -153,7 +153,7 @@ def random_config(rng):
         options = {"band": rng.randint(1, 3), "split_k": rng.choice([1, 1, 2, 3]), "transposed": rng.random() < 0.3}
         if form == "wgmma":
             options |= {
-                "cluster": rng.choice([(1, 1), (2, 1), (1, 2), (2, 2)]),
+                "cluster": rng.choice([(1, 1), (2, 1), (1, 2), (2, 2), (4, 1), (1, 4)]),
                 "store": rng.choice(["direct", "tma", "deferred"]),
             }
             if options["store"] == "deferred":

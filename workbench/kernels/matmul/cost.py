@@ -46,59 +46,60 @@ class Task:
 class Rates(NamedTuple):
     """What each thing costs, in nanoseconds. They are fitted together, so none is a measurement by itself."""
 
-    launch: float = 1470
-    cluster: float = 9.05
-    first_line: float = 1.32
+    launch: float = 1310
+    wide_cluster: float = 15.1
+    cluster: float = 8.43
+    first_line: float = 1.48
     # One step of K, in one SM. A line is 128 bytes.
-    multiply_add: float = 0.000284
-    shared_byte: float = 0.00209
-    step: float = 149
-    wgmma: float = 0.613
-    latency: float = 1010
-    landed_line: float = 0.812
-    crowding_line: float = 0.074
-    multicast_line: float = 0.551
-    fetched_line: float = 0.86
-    zero_line: float = 0.691
-    crowded_row: float = 0.585
-    narrow_line: float = 1.61
-    line_aligned_16: float = 1.83
-    line_aligned_32: float = 1.03
-    line_aligned_64: float = 0.943
+    multiply_add: float = 0.000286
+    shared_byte: float = 0.00208
+    step: float = 151
+    wgmma: float = 0.554
+    latency: float = 989
+    landed_line: float = 0.786
+    crowding_line: float = 0.0684
+    multicast_line: float = 0.57
+    fetched_line: float = 0.885
+    zero_line: float = 0.736
+    crowded_row: float = 0.613
+    narrow_line: float = 1.52
+    line_aligned_16: float = 1.85
+    line_aligned_32: float = 1.25
+    line_aligned_64: float = 0.926
     # What all SMs share.
-    l2_line: float = 9.77e-05
-    l2_line_of_a: float = 0.0192
-    memory_byte: float = 0.000308
-    reread_byte: float = 0.000128
-    short_read_byte: float = 1.25e-06
+    l2_line: float = 9.32e-05
+    l2_line_of_a: float = 0.0189
+    memory_byte: float = 0.000309
+    reread_byte: float = 0.000123
+    short_read_byte: float = 1.32e-06
     # Totals over the whole launch. They stand for the power limit, under which more work means a lower clock.
-    energy_multiply_add: float = 1.65e-07
-    energy_padding: float = 5.2e-06
-    energy_shared_byte: float = 2.6e-05
-    energy_line: float = 0.00643
+    energy_multiply_add: float = 1.61e-07
+    energy_padding: float = 5.4e-06
+    energy_shared_byte: float = 2.55e-05
+    energy_line: float = 0.00668
     # One tile's epilogue.
-    tile: float = 36.2
-    kept_tile: float = 4.44
-    turn: float = 9.33
-    staged_byte: float = 0.0227
-    straddling_byte: float = 0.00516
-    deferred_straddling_byte: float = 0.0154
-    staged_element: float = 0.000647
-    chunk: float = 71.6
-    copied_element: float = 0.0514
-    scattered_element: float = 0.198
-    instruction: float = 0.00434
-    bias_column: float = 1.16
-    hindering_line: float = 0.0534
-    spilled_register: float = 80.8
+    tile: float = 29.5
+    kept_tile: float = 3.99
+    turn: float = 9.4
+    staged_byte: float = 0.024
+    straddling_byte: float = 0.00342
+    deferred_straddling_byte: float = 0.0153
+    staged_element: float = 0.000637
+    chunk: float = 61.1
+    copied_element: float = 0.0585
+    scattered_element: float = 0.23
+    instruction: float = 0.00466
+    bias_column: float = 0.953
+    hindering_line: float = 0.049
+    spilled_register: float = 84.5
     # What plain stores cost the whole chip, where no loop can hide it.
-    all_copied_element: float = 0.000168
-    all_scattered_element: float = 0.00124
+    all_copied_element: float = 0.000155
+    all_scattered_element: float = 0.00115
     # Split-K's second kernel.
-    reduction: float = 1480
-    split: float = 143
-    reduced_scattered_element: float = 0.0122
-    partial_byte: float = 0.00035
+    reduction: float = 1660
+    split: float = 181
+    reduced_scattered_element: float = 0.0112
+    partial_byte: float = 0.000385
 
 
 RATES = Rates()
@@ -236,7 +237,8 @@ def estimate(task: Task, t: Table, sm_count: int = H100.sm_count, r: Rates = RAT
     energy += steps * (shared_bytes * r.energy_shared_byte + lines * r.energy_line)
 
     reduction = (work.splits > 1) * (r.reduction + work.splits * (r.split + 4 * task.m * task.n * r.partial_byte))
-    start = r.launch + (t.cluster_m * t.cluster_n > 1) * r.cluster + lines * r.first_line
+    size = t.cluster_m * t.cluster_n
+    start = r.launch + (size > 1) * r.cluster + (size > 2) * r.wide_cluster + lines * r.first_line
     return start + slowest(in_sm, memory, energy) + stores + reduction
 
 
@@ -251,9 +253,9 @@ def deepest(tile: tuple[int, int, int], **options: Any) -> GemmConfig:
 def _candidates() -> tuple[list[GemmConfig], Table]:
     """Every tile with every way to share and to store it that can pay, before `transposed` and `split_k`."""
     configs = []
-    clusters = (1, 1), (2, 1), (1, 2), (2, 2)
+    clusters = (1, 1), (2, 1), (1, 2), (2, 2), (4, 1), (1, 4)
     for m, n, cluster in itertools.product((64, 128, 192, 256), (8, *range(16, 257, 16)), clusters):
-        if (n < 64 and (m > 128 or cluster != (1, 1))) or (cluster == (2, 2) and m * n < 128 * 128):
+        if n < 32 and (m > 128 or cluster != (1, 1)):
             continue
         ways: list[tuple[int, str, bool]] = [(64, "tma" if n > 8 else "direct", False)]
         ways += [(128, ways[0][1], False)] * (m + n <= 192)
