@@ -14,6 +14,7 @@ from workbench.kernels.scaled import cost as scaled_cost
 from workbench.kernels.sparse import cost as sparse_cost
 from workbench.kernels.sparse import metadata
 from workbench.profiling.bench import scaled
+from workbench.profiling.bench.groups import normal
 from workbench.runtime import H100
 
 
@@ -24,12 +25,6 @@ def side(rng, low, high, unit):
 
 def empty(*shape):
     return np.empty(shape, ml_dtypes.bfloat16)
-
-
-def normal(*shape):
-    import torch
-
-    return torch.randn(shape, device="cuda", dtype=torch.bfloat16)
 
 
 class Gemm:

@@ -8,7 +8,7 @@ import numpy as np
 
 from workbench import kernels
 from workbench.kernels.attend.mla import DIM, LATENT
-from workbench.profiling.bench.groups import OURS, Goal, Group, Rows
+from workbench.profiling.bench.groups import OURS, Goal, Group, Rows, normal
 from workbench.profiling.timing import measure
 from workbench.profiling.timings import Timings
 
@@ -17,12 +17,6 @@ HEADS, TOKENS = 16, 16384
 
 # Weights are rounded to bf16 before the second product, here and in the peers, each against its own base.
 _TOLERANCE = 0.06
-
-
-def _normal(*shape: int) -> Any:
-    import torch
-
-    return torch.randn(shape, device="cuda", dtype=torch.bfloat16)
 
 
 def _sdpa(backend: str, causal: bool, q: Any, k: Any, v: Any) -> Any:
@@ -43,7 +37,7 @@ def _race(ours: dict[str, Any], q: Any, k: Any, v: Any, causal: bool, **options:
 
 def _attention() -> Rows:
     for dim, causal, length in itertools.product((64, 128), (False, True), (1024, 4096, 16384)):
-        q, k, v = (_normal(TOKENS // length, HEADS, length, dim) for _ in range(3))
+        q, k, v = (normal(TOKENS // length, HEADS, length, dim) for _ in range(3))
         ours = {OURS: partial(kernels.attention, causal=causal)}
         yield f"length {length}, dim {dim}{', causal' * causal}", _race(ours, q, k, v, causal, rounds=9)
 
@@ -57,15 +51,15 @@ def _other_shapes() -> Rows:
         (1, 8, 8, 512, 512, 128, True),
         (32, 32, 8, 1, 2000, 128, False),
     ):
-        q = _normal(batch, queries, heads, dim).transpose(1, 2)
-        k, v = (_normal(batch, keys, kv_heads, dim).transpose(1, 2) for _ in range(2))
+        q = normal(batch, queries, heads, dim).transpose(1, 2)
+        k, v = (normal(batch, keys, kv_heads, dim).transpose(1, 2) for _ in range(2))
         label = f"batch {batch}, heads {heads}/{kv_heads}, {queries}x{keys}, dim {dim}{', causal' * causal}"
         yield label, _race({OURS: partial(kernels.attention, causal=causal)}, q, k, v, causal, rounds=9)
 
 
 def _steps() -> Rows:
     steps = {name: partial(kernels.attention, config=config) for name, config in kernels.ATTENTION_STEPS.items()}
-    q, k, v = (_normal(4, HEADS, 4096, 128) for _ in range(3))
+    q, k, v = (normal(4, HEADS, 4096, 128) for _ in range(3))
     yield "length 4096, dim 128", _race(steps, q, k, v, causal=False, rest=0.01, rounds=7)
 
 
@@ -84,7 +78,7 @@ def _mla(shapes: list[tuple[int, int, int]]) -> Rows:
 
     for batch, heads, mean in shapes:
         spread = np.random.default_rng(0).permutation(mean // 2 + (2 * np.arange(batch) + 1) * mean // (2 * batch))
-        q, cache = _normal(batch, heads, DIM), _normal(batch, 3 * mean // 2 if batch > 1 else mean, DIM)
+        q, cache = normal(batch, heads, DIM), normal(batch, 3 * mean // 2 if batch > 1 else mean, DIM)
         keys, lengths = int(spread.sum()), torch.tensor(spread, dtype=torch.int32, device="cuda")
         contenders = {OURS: kernels.mla_decode, "torch": _mla_in_torch}
         nbytes = 2 * (keys * DIM + batch * heads * (DIM + LATENT))

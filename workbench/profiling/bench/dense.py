@@ -10,11 +10,10 @@ from typing import Any
 import numpy as np
 
 from workbench import kernels
-from workbench.profiling.bench.groups import OURS, Goal, Group, Rows
+from workbench.kernels.configs import crossed
+from workbench.profiling.bench.groups import OURS, Goal, Group, Rows, Shape, normal
 from workbench.profiling.timing import Contender, measure
 from workbench.profiling.timings import Timings
-
-Shape = tuple[int, int, int]
 
 SHAPES: list[Shape] = [
     *((side, side, side) for side in (1024, 2048, 4096, 8192)),
@@ -27,22 +26,11 @@ SEED = 3
 """Of the random shapes. The cost model was fitted to none of them."""
 
 
-def _normal(*shape: int) -> Any:
-    import torch
-
-    return torch.randn(shape, device="cuda", dtype=torch.bfloat16)
-
-
 def _operands(shape: Shape, orders: str = "rc") -> tuple[Any, Any]:
     """A and B, each row-major ("r") or column-major ("c")."""
     m, n, k = shape
-    return _normal(m, k) if orders[0] == "r" else _normal(k, m).T, _normal(k, n) if orders[1] == "r" else _normal(
-        n, k
-    ).T
-
-
-def _label(shape: tuple[int, ...]) -> str:
-    return "x".join(map(str, shape))
+    a = normal(m, k) if orders[0] == "r" else normal(k, m).T
+    return a, normal(k, n) if orders[1] == "r" else normal(n, k).T
 
 
 def _race(
@@ -62,7 +50,7 @@ def _against_matmul(shape: Shape, orders: str = "rc", peer: str = "cuBLAS") -> T
 
 
 def _fixed(shapes: list[Shape]) -> Rows:
-    return ((_label(shape), _against_matmul(shape)) for shape in shapes)
+    return ((crossed(shape), _against_matmul(shape)) for shape in shapes)
 
 
 def random_shapes(seed: int, count: int = 30) -> list[tuple[Shape, str]]:
@@ -78,21 +66,21 @@ def random_shapes(seed: int, count: int = 30) -> list[tuple[Shape, str]]:
 
 def _random() -> Rows:
     for shape, orders in random_shapes(SEED):
-        yield f"{_label(shape)} {orders}", _against_matmul(shape, orders)
+        yield f"{crossed(shape)} {orders}", _against_matmul(shape, orders)
 
 
 def _unaligned() -> Rows:
     import torch
 
     for shape in (4096, 50257, 768), (4095, 4097, 4099):
-        yield _label(shape), _against_matmul(shape, peer="torch.matmul")
+        yield crossed(shape), _against_matmul(shape, peer="torch.matmul")
         # torch.compile pads the result's rows, so ours gets an `out` with the same strides.
         a, b = _operands(shape)
         compiled = torch.compile(lambda a, b: a @ b, dynamic=False)
         result = compiled(a, b)
         out = torch.empty_strided(result.shape, result.stride(), dtype=result.dtype, device=result.device)
         ours = Contender(lambda a, b, out: kernels.gemm(a, b, out=out), (a, b, out))
-        yield f"{_label(shape)}, pitch {out.stride(0)}", _race({OURS: ours, "torch.compile": compiled}, shape, (a, b))
+        yield f"{crossed(shape)}, pitch {out.stride(0)}", _race({OURS: ours, "torch.compile": compiled}, shape, (a, b))
 
 
 def _fusion() -> Rows:
@@ -102,14 +90,14 @@ def _fusion() -> Rows:
         return (((a @ b).float() + bias).relu() * 2).round().clamp(-128, 127).to(torch.int8)
 
     shape = 8192, 8192, 256
-    a, b, bias = *_operands(shape), _normal(shape[1])
+    a, b, bias = *_operands(shape), normal(shape[1])
     exact = eager(a.float(), b.float(), bias).short()
     contenders = {
         OURS: partial(kernels.gemm, activation="relu", out_dtype=np.int8, out_scale=2),
         "torch": eager,
         "torch.compile": torch.compile(eager, mode="max-autotune-no-cudagraphs", dynamic=False),
     }
-    yield _label(shape), _race(contenders, shape, (a, b, bias), 1, expect=lambda c: (c - exact).abs().max() <= 1)
+    yield crossed(shape), _race(contenders, shape, (a, b, bias), 1, expect=lambda c: (c - exact).abs().max() <= 1)
 
 
 def _transpose() -> Rows:
@@ -118,13 +106,13 @@ def _transpose() -> Rows:
     def eager(a: Any) -> Any:
         return a.T.contiguous()
 
-    a = _normal(8192, 8192)
+    a = normal(8192, 8192)
     contenders: dict[str, Any] = {
         OURS: kernels.transpose,
         "torch": eager,
         "torch.compile": torch.compile(eager, dynamic=False),
     }
-    yield _label(a.shape), measure(contenders, (a,), nbytes=2 * a.nbytes, tolerance=0)
+    yield crossed(a.shape), measure(contenders, (a,), nbytes=2 * a.nbytes, tolerance=0)
 
 
 def _host() -> Rows:
@@ -132,7 +120,7 @@ def _host() -> Rows:
 
     shape = 128, 128, 128
     contenders: dict[str, Any] = {OURS: kernels.gemm, "torch.matmul": torch.matmul}
-    yield _label(shape), measure(contenders, _operands(shape), method="launch")
+    yield crossed(shape), measure(contenders, _operands(shape), method="launch")
 
 
 def _first_call() -> Rows:
@@ -150,7 +138,7 @@ def _first_call() -> Rows:
 
     shape = 1024, 1024, 1024
     contenders = {OURS: cold(ours), "Triton": cold(triton_gemm.multiply)}
-    yield _label(shape), measure(contenders, _operands(shape), method="wall", rounds=5)
+    yield crossed(shape), measure(contenders, _operands(shape), method="wall", rounds=5)
 
 
 def _ladder() -> Rows:
@@ -160,7 +148,7 @@ def _ladder() -> Rows:
     for shape in (4096, 4096, 4096), (8192, 8192, 8192), (8192, 8192, 512):
         # Steps a hundredth apart show only if each sample starts from the same clock.
         contenders = {**steps, "default": kernels.gemm, "cuBLAS": torch.matmul}
-        yield _label(shape), _race(contenders, shape, _operands(shape), rest=0.01, rounds=7)
+        yield crossed(shape), _race(contenders, shape, _operands(shape), rest=0.01, rounds=7)
 
 
 GROUPS = [

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from workbench.profiling.timings import Timings
 
@@ -9,6 +10,14 @@ OURS = "ours"
 """The name of our contender in a row. All that follow it are peers."""
 
 Rows = Iterator[tuple[str, Timings]]
+Shape = tuple[int, int, int]
+
+
+def normal(*shape: int) -> Any:
+    """Normal bf16 data on the GPU."""
+    import torch
+
+    return torch.randn(shape, device="cuda", dtype=torch.bfloat16)
 
 
 @dataclass(frozen=True)

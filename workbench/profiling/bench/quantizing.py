@@ -7,7 +7,7 @@ import numpy as np
 
 import workbench as wb
 from workbench import kernels
-from workbench.profiling.bench.groups import OURS, Goal, Group, Rows
+from workbench.profiling.bench.groups import OURS, Goal, Group, Rows, normal
 from workbench.profiling.timing import Contender, measure
 
 _CASES: list[tuple[str, str, dict[str, Any], tuple[int, int]]] = [
@@ -43,7 +43,7 @@ def _quantize() -> Rows:
     import torch
 
     for label, name, options, shape in _CASES:
-        x = torch.randn(shape, device="cuda", dtype=torch.bfloat16)
+        x = normal(*shape)
         ours: Any = partial(wb.quantize, format=name, **options)
         q = ours(x)
         contenders = {OURS: Contender(ours, expect=partial(_has_the_hosts_bytes, x))}
@@ -63,7 +63,7 @@ def _gemv() -> Rows:
     import torch
 
     for n, k in (8192, 8192), (28672, 8192), (4096, 4096), (5000, 2880):
-        x, w = (torch.randn(rows, k, device="cuda", dtype=torch.bfloat16) for rows in (1, n))
+        x, w = (normal(rows, k) for rows in (1, n))
         contenders: dict[str, Any] = {OURS: kernels.linear, "cuBLAS": torch.nn.functional.linear}
         yield f"1x{n}x{k}", measure(contenders, (x, w), flops=2 * n * k, nbytes=2 * (n * k + n + k), rounds=5)
 

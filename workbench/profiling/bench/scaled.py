@@ -7,10 +7,8 @@ from typing import Any
 
 from workbench import kernels
 from workbench.kernels import Quantized, quantize
-from workbench.profiling.bench.groups import OURS, Goal, Group, Rows
+from workbench.profiling.bench.groups import OURS, Goal, Group, Rows, Shape, normal
 from workbench.profiling.timing import Contender, measure
-
-Shape = tuple[int, int, int]
 
 SCALED_MM, CUBLAS, INT4 = "torch._scaled_mm", "cuBLAS bf16", "torch int4"
 LAYERS = (8192, 8192), (28672, 8192)
@@ -20,10 +18,9 @@ FOUR_BITS = "mxfp4", "nvfp4"
 
 def operands(shape: Shape) -> tuple[Any, Any]:
     """Normal bf16 activations, and weights of the size that training starts from."""
-    import torch
 
     m, n, k = shape
-    x, w = (torch.randn(rows, k, device="cuda", dtype=torch.bfloat16) for rows in (m, n))
+    x, w = (normal(rows, k) for rows in (m, n))
     return x, w * k**-0.5
 
 

@@ -6,11 +6,10 @@ A sparse kernel's rate counts only the products that it makes, so that the dense
 from typing import Any
 
 from workbench import kernels
-from workbench.profiling.bench.groups import OURS, Goal, Group, Rows
+from workbench.kernels.configs import crossed
+from workbench.profiling.bench.groups import OURS, Goal, Group, Rows, Shape, normal
 from workbench.profiling.timing import Contender, measure
 from workbench.profiling.timings import Timings
-
-Shape = tuple[int, int, int]
 
 OTHER_SHAPES: list[Shape] = [(16, 12288, 6144), (208, 5120, 13824), (1536, 6144, 3072), (6000, 3072, 5120)]
 """The cost model was fitted to none of them."""
@@ -31,7 +30,7 @@ def race(shape: Shape, **options: Any) -> Timings:
     import torch
 
     m, n, k = shape
-    x, w = (torch.randn((rows, k), device="cuda", dtype=torch.bfloat16) for rows in (m, n))
+    x, w = (normal(rows, k) for rows in (m, n))
     w = kernels.prune(w)
     sparse = kernels.compress(w)
     contenders = {
@@ -49,7 +48,7 @@ def _cube() -> Rows:
 
 
 def _others() -> Rows:
-    return (("x".join(map(str, shape)), race(shape)) for shape in OTHER_SHAPES)
+    return ((crossed(shape), race(shape)) for shape in OTHER_SHAPES)
 
 
 GROUPS = [
