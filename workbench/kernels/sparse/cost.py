@@ -26,21 +26,25 @@ _WORTH_A_LAUNCH = 1.02
 class Rates(NamedTuple):
     """What each thing costs, in nanoseconds. They are fitted together, so none is a measurement by itself."""
 
-    launch: float = 2310
-    cluster: float = 1800
+    launch: float = 2270
+    cluster: float = 658
     # One step of K, in one SM.
-    wavefront: float = 0.178
-    landed_byte: float = 0.0101
-    lone_step: float = 2.91
-    step: float = 62.4
-    latency: float = 272
+    wavefront: float = 0.123
+    landed_byte: float = 0.0075
+    lone_step: float = 0.377
+    step: float = 58.7
+    latency: float = 159
+    fetched_byte: float = 0.00671
+    missing_row: float = 2.24
+    missing_w_row: float = 1.3
     # What all SMs share.
-    l2_byte: float = 0.000124
-    memory_byte: float = 0.000261
+    l2_byte: float = 8.16e-05
+    memory_byte: float = 0.000289
+    reread_byte: float = 0.000506
     # The end of a tile.
-    result: float = 0.0512
-    split: float = 283
-    split_result: float = 0.448
+    result: float = 0.165
+    split: float = 1780
+    split_result: float = 0.288
 
 
 RATES = Rates()
@@ -63,10 +67,15 @@ def estimate(m: Any, n: int, k: int, table: np.ndarray, sm_count: int, r: Rates 
     shared = wavefronts * r.wavefront + stage_bytes * r.landed_byte + np.where(rows == 64, r.lone_step, r.step)
     fetched_bytes = depth * (rows / across + rows / 8 + 2 * np.minimum(columns, m) / down)
     from_l2 = fetched_bytes * clusters * size / waves * r.l2_byte
-    step = slowest(shared, from_l2, r.latency / (stages - 1))
+    # TMA is slow to fill the rows past an edge with zeros. The busiest block meets those of w in one of its tiles.
+    missing_x = np.minimum(-m % (columns * across), columns) / down
+    missing_w = np.minimum(-n % (rows * down), rows) / across / waves
+    loading = fetched_bytes * r.fetched_byte + (missing_x * r.missing_row + missing_w * r.missing_w_row) * depth / 64
+    step = slowest(shared, from_l2, loading, r.latency / (stages - 1))
 
     ending = np.where(split > 1, r.split + rows * columns * r.split_result, rows * columns * r.result)
     memory = (n * k * 9 / 8 + 2.0 * m * k + 2.0 * m * n) * r.memory_byte
+    memory += n * k * 9 / 8 * (m > columns * across) * r.reread_byte  # several clusters wait for the same part of w
     return r.launch + (size > 1) * r.cluster + slowest(waves * (steps * step + ending), memory)
 
 
