@@ -151,6 +151,7 @@ def test_the_cost_model_follows_the_shape():
     assert choice(256, 256, 65536).split_k > 1
     large = choice(6144, 6144, 6144)
     assert (large.split_k, large.transposed, large.accumulators >= 128) == (1, False, True)
+    assert choice(8192, 8192, 256, out_itemsize=1, has_bias=True, epilogue_instructions=3).keep_b  # as lesson 11 says
     assert choice(6144, 6144, 6152, alignments=(16, 16)).cluster_size > 1
 
 
@@ -161,6 +162,17 @@ def test_the_cost_model_gives_a_launchable_choice_for_any_shape():
         ((config, seconds),) = cost.ranked(cost.Task(*shape, majors=tuple(rng.choices(["K", "MN"], k=2))), 1)
         assert 0 < seconds < np.inf
         assert config.schedule(*shape).argument()["count"] > 0
+
+
+def test_the_cost_model_keeps_b_only_where_the_stages_hold_it():
+    rng, kept = random.Random(0), 0
+    for _ in range(40):
+        shape = rng.randint(1, 40000), rng.randint(1, 40000), rng.randint(1, 900)
+        for config, _ in cost.ranked(cost.Task(*shape), 5):
+            schedule = config.schedule(*shape)
+            kept += config.keep_b
+            assert not config.keep_b or (config.stages % schedule.steps == 0 and schedule.columns <= 132), config
+    assert kept > 20
 
 
 @pytest.mark.parametrize("capability", [80, 86, 89, 100, 120])
