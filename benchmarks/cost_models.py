@@ -115,7 +115,8 @@ class Sparse(Linear):
         return kernels.plan_linear(empty(m, k), w, config=config)
 
     def ranked(self, shape, count):
-        return sparse_cost.ranked(*shape, count, H100.sm_count)
+        configs, table = sparse_cost.candidates()
+        return [configs[i] for i in sparse_cost.estimate(*shape, table, H100.sm_count).argsort()[:count]]
 
     def contender(self, product):
         x, w = scaled.operands(product[0])

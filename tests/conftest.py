@@ -1,10 +1,24 @@
-"""Skips what needs a GPU where there is none. In CI, that is the only excuse for a skip."""
+"""Shared fixtures, and the skips of what needs a GPU. In CI, a missing one is the only excuse for a skip."""
 
 import os
 
 import pytest
 
 NO_GPU = "needs an NVIDIA GPU"
+
+
+@pytest.fixture(scope="module")
+def shell():
+    """IPython with the workbench's magics."""
+    from IPython.core.interactiveshell import InteractiveShell
+    from traitlets.config import Config
+
+    import workbench as wb
+
+    shell = InteractiveShell(config=Config(HistoryManager={"enabled": False}))
+    wb.load_ipython_extension(shell)
+    yield shell
+    shell.restore_sys_module_state()
 
 
 def pytest_runtest_setup(item):

@@ -1,20 +1,8 @@
 import numpy as np
 import pytest
 from IPython.core.error import UsageError
-from IPython.core.interactiveshell import InteractiveShell
-from traitlets.config import Config
-
-import workbench as wb
 
 FILL = "template <int A, int B = 0> __global__ void fill(int* x) { *x = A + B; }"
-
-
-@pytest.fixture(scope="module")
-def shell():
-    shell = InteractiveShell(config=Config(HistoryManager={"enabled": False}))
-    wb.load_ipython_extension(shell)
-    yield shell
-    shell.restore_sys_module_state()
 
 
 def value_of(shell, name):

@@ -1,18 +1,8 @@
 import numpy as np
 import pytest
 from IPython.core.error import UsageError
-from IPython.core.interactiveshell import InteractiveShell
-from traitlets.config import Config
 
 import workbench as wb
-
-
-@pytest.fixture(scope="module")
-def shell():
-    shell = InteractiveShell(config=Config(HistoryManager={"enabled": False}))
-    wb.load_ipython_extension(shell)
-    yield shell
-    shell.restore_sys_module_state()
 
 
 def test_each_function_becomes_a_variable(shell, capsys):

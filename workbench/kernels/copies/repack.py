@@ -4,7 +4,7 @@ import math
 from pathlib import Path
 
 from workbench.kernels.build import Constants, bits_type, build, ceil_div, round_up
-from workbench.kernels.plans import MAX_SIDE, Plan
+from workbench.kernels.plans import MAX_SIDE, Plan, is_tma_ready
 from workbench.runtime import ArrayInfo
 
 THREADS = 256
@@ -43,3 +43,8 @@ def repack(plan: Plan, matrix: ArrayInfo, keep_order: bool = True) -> ArrayInfo:
     args = matrix, copy, *matrix.strides[-2:], rows, columns, pieces, *stack
     plan.add(kernel, ceil_div(rows * pieces, THREADS), THREADS, args)
     return copy.view(matrix.shape, copy.strides)
+
+
+def readable(plan: Plan, matrix: ArrayInfo) -> ArrayInfo:
+    """The matrix, or a row-major copy of it if TMA cannot read its rows."""
+    return matrix if is_tma_ready(matrix) else repack(plan, matrix, keep_order=False)

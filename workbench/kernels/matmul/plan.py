@@ -114,7 +114,10 @@ class GemmPlan(Plan):
         }
         constants = {**config.constants(C_TYPES[a.dtype.name], _major(a), _major(b)), **flags}
         self.kernel = self._build(config.source, "gemm", f"gemm[{config}]", constants, given, epilogue)
-        clusters = min(schedule.count, self._resident_clusters(self.kernel))
+        clusters = schedule.count
+        if config.persistent:
+            launch = config.threads, config.shared_bytes, config.cluster_size, config.max_blocks
+            clusters = min(clusters, self.resident_clusters(self.kernel, *launch))
         blocks = (_in_columns(clusters, config, schedule) if config.keep_b else clusters) * config.cluster_size
 
         args: list[Any] = [a, b]
@@ -144,17 +147,6 @@ class GemmPlan(Plan):
             config.cluster_size,
             2 * math.prod(self.shape),
         )
-
-    def _resident_clusters(self, kernel: Kernel) -> int:
-        """The most clusters to launch."""
-        config = self.config
-        if not config.persistent:
-            return 1 << 30
-        if self.chip.simulated:
-            blocks = self.chip.sm_count
-        else:
-            blocks = kernel.resident_blocks(self.chip, config.threads, config.shared_bytes, config.cluster_size)
-        return min(blocks, config.max_blocks or blocks) // config.cluster_size
 
     def _add_reduction(self, partials: ArrayInfo, splits: int, given: Operands, epilogue: Epilogue) -> None:
         constants = {"THREADS": _REDUCE_THREADS, "TRANSPOSED": self.config.transposed}

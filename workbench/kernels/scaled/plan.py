@@ -4,9 +4,8 @@ import numpy as np
 
 from workbench.kernels.build import C_TYPES, Constants, build, ceil_div
 from workbench.kernels.configs import ConfigError
-from workbench.kernels.copies.repack import repack
+from workbench.kernels.copies.repack import readable
 from workbench.kernels.linears.plan import Family, LinearPlan, Operand
-from workbench.kernels.plans import is_tma_ready
 from workbench.kernels.scaled import cost
 from workbench.kernels.scaled.config import Fp4Config, Fp8Config
 from workbench.kernels.stores import NO_MAP, store_map, tma_can_store
@@ -48,16 +47,15 @@ def _add_fp8(plan: LinearPlan, config: Fp8Config | None) -> None:
     shared = sum(config.shared_parts(w_block == 1).values())
     blocks, cluster = schedule.count * config.cluster_size, max(config.cluster_size, schedule.splits)
     if schedule.splits == 1:
-        chip = plan.chip
-        room = chip.sm_count if chip.simulated else kernel.resident_blocks(chip, config.threads, shared, cluster)
+        room = plan.resident_clusters(kernel, config.threads, shared, cluster, config.max_blocks)
         # As few clusters as need no more waves. They then move in step, and find more of their operands in L2.
-        waves = ceil_div(schedule.count, min(room, config.max_blocks or room) // cluster)
+        waves = ceil_div(schedule.count, room)
         blocks = ceil_div(schedule.count, waves) * cluster
     x_map, w_map = (
-        tile.tensor_map(_readable(plan, q.data), 256 if once else 128)
+        tile.tensor_map(readable(plan, q.data), 256 if once else 128)
         for tile, q, once in zip(config.shared_tiles, (x, w), (schedule.columns == 1, schedule.rows == 1), strict=True)
     )
-    scales_map = TensorMap(_readable(plan, w_scales.T), (1, config.tile[1])) if w_scales and w_block == 1 else NO_MAP
+    scales_map = TensorMap(readable(plan, w_scales.T), (1, config.tile[1])) if w_scales and w_block == 1 else NO_MAP
     layers = out.view((1, m, n), (0, n, 1))
     out_map = store_map(layers, min(config.tile[1], 128 // out.itemsize)) if tma_store else NO_MAP
     problem = np.array(((*x_strides, *w_strides), (m, n)), _FP8_PROBLEM)[()]
@@ -90,9 +88,9 @@ def _add_fp4(plan: LinearPlan, config: Fp4Config | None) -> None:
     plan.kernel = kernel = build(config.source, "linear_fp4", constants, plan.chip.target, f"linear_fp4[{config}]")
     w_tile, x_tile, scales_tile = config.shared_tiles
     maps = (
-        TensorMap(_readable(plan, plan.x.data), (min(m, x_tile.rows), x_tile.box[1]), x_tile.swizzle),
-        w_tile.tensor_map(_readable(plan, w.data), 256),
-        scales_tile.tensor_map(_readable(plan, w.scales)),
+        TensorMap(readable(plan, plan.x.data), (min(m, x_tile.rows), x_tile.box[1]), x_tile.swizzle),
+        w_tile.tensor_map(readable(plan, w.data), 256),
+        scales_tile.tensor_map(readable(plan, w.scales)),
     )
     args = *maps, w.tensor_scale, plan.out, m, n, schedule.argument()
     plan.add(kernel, schedule.count, config.threads, args, config.claimed_bytes, schedule.splits, flops=2 * m * n * k)
@@ -100,11 +98,6 @@ def _add_fp4(plan: LinearPlan, config: Fp4Config | None) -> None:
 
 def _result_constants(out: ArrayInfo, splits: int) -> Constants:
     return {"Out": C_TYPES[out.dtype.name], "PAIRS": out.shape[1] % 2 == 0, "SPLIT_K": splits}
-
-
-def _readable(plan: LinearPlan, matrix: ArrayInfo) -> ArrayInfo:
-    """The matrix, or a copy whose rows TMA can read. Only 16-bit operands of wgmma could be column-major."""
-    return matrix if is_tma_ready(matrix) else repack(plan, matrix, keep_order=False)
 
 
 FP8 = Family("FP8 by FP8 (fp8_block, fp8 or e4m3)", "sm_90a", _accepts_fp8, _add_fp8, Fp8Config)

@@ -93,12 +93,6 @@ def candidates() -> tuple[list[SparseConfig], np.ndarray]:
     return found, table_of(found)
 
 
-def ranked(m: int, n: int, k: int, count: int, sm_count: int) -> list[SparseConfig]:
-    """The `count` candidates with the least estimates."""
-    configs, table = candidates()
-    return [configs[index] for index in estimate(m, n, k, table, sm_count).argsort()[:count]]
-
-
 def choose(m: int, n: int, k: int, chip: Chip, scaled: bool = False) -> list[Part]:
     """One launch, or two: a last wave that would leave many SMs idle goes to a launch of smaller tiles."""
     if scaled or not chip.can_run("sm_90a"):
@@ -107,7 +101,7 @@ def choose(m: int, n: int, k: int, chip: Chip, scaled: bool = False) -> list[Par
     configs, table = candidates()
     times = estimate(m, n, k, table, chip.sm_count)
     best, parts = times.min(), [(m, configs[times.argmin()])]
-    for config in ranked(m, n, k, _HEADS, chip.sm_count):
+    for config in (configs[index] for index in times.argsort()[:_HEADS]):
         schedule, resident = config.schedule(m, n, k), int(resident_clusters(config.cluster_size, chip.sm_count))
         head = schedule.count // resident * resident // schedule.rows * config.tile[1] * config.cluster[1]
         if config.split_k == 1 and 0 < head < m:

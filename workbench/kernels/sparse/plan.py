@@ -7,9 +7,8 @@ import numpy as np
 
 from workbench.kernels.build import C_TYPES, Constants, build, ceil_div
 from workbench.kernels.configs import ConfigError
-from workbench.kernels.copies.repack import repack
+from workbench.kernels.copies.repack import readable
 from workbench.kernels.linears.plan import Family, LinearPlan, Operand
-from workbench.kernels.plans import is_tma_ready
 from workbench.kernels.sparse import cost
 from workbench.kernels.sparse.config import SparseConfig
 from workbench.kernels.sparse.tensor import SCALED_KINDS, sparse_format
@@ -47,7 +46,7 @@ def add(plan: LinearPlan, config: SparseConfig | None) -> None:
     if metadata.strides[2] != 1 or (across > 1 and metadata.strides[1] != 32):
         raise ValueError("The last two axes of a sparse matrix's `metadata` must be contiguous.")
     arrays = plan.w.data, metadata.view((down, 32 * across), (metadata.strides[0], 1)), plan.x.data
-    values, metadata, x = (info if is_tma_ready(info) else repack(plan, info, keep_order=False) for info in arrays)
+    values, metadata, x = (readable(plan, info) for info in arrays)
     if config.form == "mma":
         _add_mma(plan, config, values, metadata, x)
         return
@@ -86,10 +85,8 @@ def _add_wgmma(
     )
     blocks = schedule.count * math.prod(config.cluster)
     if schedule.splits == 1:  # Persistent blocks.
-        resident = plan.chip.sm_count
-        if not plan.chip.simulated:
-            resident = kernel.resident_blocks(plan.chip, config.threads, config.shared_bytes, cluster)
-        blocks = min(blocks, resident, config.max_blocks or blocks) // cluster * cluster
+        room = plan.resident_clusters(kernel, config.threads, config.shared_bytes, cluster, config.max_blocks)
+        blocks = min(blocks, room * cluster)
     args = *maps, out, m, n, rows.start, schedule.argument()
     plan.add(kernel, blocks, config.threads, args, config.shared_bytes, cluster, 2 * len(rows) * n * k)
 
