@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Literal
 
 from workbench.kernels.build import Constants, ceil_div, round_up
-from workbench.kernels.configs import POSITIVE, STAGE_COUNTS, Config, ConfigError, check_shared, crossed
+from workbench.kernels.configs import STAGE_COUNTS, Config, ConfigError, check_shared, crossed
 from workbench.kernels.schedule import Schedule
 from workbench.kernels.stores import STAGING_CHUNK_BYTES
 from workbench.kernels.tiles import SharedTile
@@ -41,7 +41,8 @@ class SparseConfig(Config):
     """A limit on wgmma's persistent grid, so that a small problem has several tiles for each block."""
 
     def __post_init__(self) -> None:
-        self._settle(form=tuple(_SIDES), stages=STAGE_COUNTS, split_k=range(1, 9), band=POSITIVE, max_blocks=POSITIVE)
+        self._settle(form=tuple(_SIDES), stages=STAGE_COUNTS, split_k=range(1, 9))
+        self._settle(band=range(1, 1025), max_blocks=range(1, 1025))
         self._settle_sides("tile", _AXES, _SIDES[self.form])
         self._settle_sides("cluster", _AXES[:2], [(1, 2)] * 2)
         self._check_options()
