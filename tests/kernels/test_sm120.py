@@ -1,5 +1,6 @@
 """SM120's GEMM: in the simulator with its own instructions, and on an H100 with software in their place."""
 
+import dataclasses
 import itertools
 import re
 
@@ -9,6 +10,7 @@ import pytest
 
 import workbench as wb
 from tests.kernels.support import assert_close
+from tests.runtime.support import allocated_at
 from workbench import formats, kernels
 from workbench.kernels import ConfigError, Sm120Config
 from workbench.kernels.sm120 import probes
@@ -194,6 +196,21 @@ def test_the_rules_of_a_packed_tensor_map():
         (rows, 96, "whole boxes"),
         (rows[:, :192], 48, "128 elements"),
         (rows[:, :192], 96, "32 bytes"),
+        (allocated_at(0, 4 * 224).reshape(4, 224)[:, 16:208], 96, "32 bytes"),
+        (allocated_at(16, 4 * 224).reshape(4, 224)[:, 16:208], 96, "32 bytes"),
     ]:
         with pytest.raises(ValueError, match=message):
             wb.TensorMap(array, (4, box), 128, packed=6)
+    assert wb.TensorMap(allocated_at(16, 4 * 192).reshape(4, 192), (4, 96), 128, packed=6).pitches == (192,)
+
+
+@pytest.mark.parametrize("start", [0, 16])
+def test_packed_rows_off_32_bytes_are_copied(start):
+    x, w = operand("mxfp6", 8, 128, 1), operand("mxfp6", 8, 128, 2)
+    wide, launches = allocated_at(start, 8 * 128).reshape(8, 128), []
+    for offset in (32, 16):
+        wide[:, offset : offset + 96] = w.data
+        moved = dataclasses.replace(w, data=wide[:, offset : offset + 96])
+        check(x, moved, Sm120Config())
+        launches.append(len(kernels.plan_linear(x, moved, np.float32, Sm120Config()).steps))
+    assert launches[1] == launches[0] + 1

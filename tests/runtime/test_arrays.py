@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 import workbench as wb
-from tests.runtime.exported import Exported
+from tests.runtime.support import Exported, allocated_at
 from workbench import runtime
 
 
@@ -59,10 +59,24 @@ def test_results_are_dense_and_of_the_inputs_kind(torch, shape):
 
 
 def test_geometry_tells_apart_what_a_prepared_launch_depends_on():
-    a = np.zeros((8, 8), np.float32)
-    assert runtime.geometry(a) == runtime.geometry(a.copy())
-    variants = [a, a.T, a[:4], a.view(np.int32), a[:, :4], a[:, 1:5]]
+    a = np.zeros((8, 16), np.float32)
+    variants = [a, a.T, a[:4], a.view(np.int32), a[:, :4], a[:, 1:5], a[:, 4:8]]
     assert len(set(map(runtime.geometry, variants))) == len(variants)
+    assert runtime.geometry(a[:, :4]) == runtime.geometry(a[:, 8:12])
+
+
+def test_where_the_host_allocated_an_array_does_not_count(torch):
+    """A kernel finds each allocation on a multiple of 256 bytes, as on a GPU."""
+    first_byte = wb.Kernel(
+        'extern "C" __global__ void where(char* x, int* skew) { *skew = (unsigned long long)x % 256; }', "where"
+    )
+    arrays = [allocated_at(start, 300) for start in range(0, 256, 16)]
+    assert len(set(map(runtime.geometry, arrays))) == 1
+    for array in [*arrays, *map(torch.from_numpy, arrays)]:
+        for offset in (0, 3, 16, 48, 260):
+            seen = np.zeros(1, np.int32)
+            first_byte(1, 1, (array[offset:], seen))
+            assert runtime.describe(array[offset:]).skew == seen[0] == offset % 256
 
 
 def test_arrays_whose_memory_a_kernel_would_misread_are_refused(torch):

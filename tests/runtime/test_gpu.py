@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import workbench as wb
-from tests.runtime.exported import Exported
+from tests.runtime.support import Exported
 from workbench import runtime
 
 pytestmark = pytest.mark.gpu

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import workbench as wb
-from tests.runtime.exported import Exported
+from tests.runtime.support import Exported
 
 SOURCE = """
 __device__ int launches;

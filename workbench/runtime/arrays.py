@@ -40,6 +40,8 @@ class ArrayInfo:
     """The array itself."""
     capsule: object = None
     """Keeps a DLPack export alive."""
+    allocation: int = 0
+    """The address of the host array that this one is a slice of, and 0 on a GPU."""
 
     @property
     def ndim(self) -> int:
@@ -58,6 +60,11 @@ class ArrayInfo:
         """The handle of the caller's current stream on the array's GPU; 0 is the default stream."""
         return 0 if self.device is None else stream_getter(self.kind, self.device)()
 
+    @property
+    def skew(self) -> int:
+        """How many bytes past a multiple of 256 a kernel finds the first element, on a GPU or in the simulator."""
+        return memory.skew(self.address, self.allocation)
+
     def view(self, shape: Sequence[int], strides: Sequence[int], dtype: Any = None) -> "ArrayInfo":
         """The same address under another shape, strides (in elements) or type. Launches and tensor maps take it."""
         dtype = self.dtype if dtype is None else as_dtype(dtype)
@@ -73,11 +80,7 @@ class ArrayInfo:
             raise LaunchError("This array is on a GPU: `wb.to_host(array)` copies it to the host.")
         if self.size == 0:
             return np.empty(self.shape, self.dtype)
-        read_only, allocation = False, self.address
-        if self.kind == "numpy":
-            read_only, allocation = not self.source.flags.writeable, memory.allocation(self.source)
-        elif self.kind == "torch":
-            allocation = self.source.data_ptr() - self.source.storage_offset() * self.source.element_size()
+        read_only = self.kind == "numpy" and not self.source.flags.writeable
         interface = {
             "version": 3,
             "data": (self.address, read_only),
@@ -86,7 +89,7 @@ class ArrayInfo:
             "typestr": f"|V{self.itemsize}",
         }
         # The simulator keeps a slice's distance from its allocation, on which the sectors that it touches depend.
-        owner = SimpleNamespace(__array_interface__=interface, allocation=allocation, info=self)
+        owner = SimpleNamespace(__array_interface__=interface, allocation=self.allocation, info=self)
         return np.asarray(owner).view(self.dtype)
 
     def empty(self, shape: Sequence[int], dtype: Any = None) -> Any:
@@ -181,7 +184,8 @@ def describe(array: Any) -> ArrayInfo:
         raise TypeError(f"The strides {array.strides} are not whole elements of {dtype}: copy the array.")
     strides = tuple(stride // dtype.itemsize for stride in array.strides)
     if kind == "numpy":
-        return ArrayInfo(array.ctypes.data, array.shape, strides, dtype, None, kind, array)
+        allocation = memory.allocation(array)
+        return ArrayInfo(array.ctypes.data, array.shape, strides, dtype, None, kind, array, allocation=allocation)
     return ArrayInfo(array.data.ptr, array.shape, strides, dtype, array.device.id, kind, array)
 
 
@@ -192,9 +196,11 @@ def _describe_torch(tensor: Any) -> ArrayInfo:
         raise TypeError(f"A kernel cannot read a tensor of layout {tensor.layout}: call `to_dense()`.")
     if tensor.is_neg() or tensor.is_conj():
         raise TypeError("This tensor's memory does not hold its values: call `resolve_conj().resolve_neg()`.")
-    device = tensor.get_device() if tensor.is_cuda else None
-    shape, dtype = tuple(tensor.shape), as_dtype(tensor.dtype)
-    return ArrayInfo(tensor.data_ptr(), shape, tensor.stride(), dtype, device, "torch", tensor)
+    address, shape, dtype = tensor.data_ptr(), tuple(tensor.shape), as_dtype(tensor.dtype)
+    if tensor.is_cuda:
+        return ArrayInfo(address, shape, tensor.stride(), dtype, tensor.get_device(), "torch", tensor)
+    allocation = address - tensor.storage_offset() * tensor.element_size()
+    return ArrayInfo(address, shape, tensor.stride(), dtype, None, "torch", tensor, allocation=allocation)
 
 
 def _describe_dlpack(array: Any) -> ArrayInfo:
@@ -208,14 +214,15 @@ def _describe_dlpack(array: Any) -> ArrayInfo:
     shape = tuple(tensor.shape[: tensor.ndim]) if tensor.ndim else ()
     dense = tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
     strides = tuple(tensor.strides[: tensor.ndim]) if tensor.strides else dense
-    device = tensor.device_id if on_gpu else None
-    return ArrayInfo(tensor.data + tensor.byte_offset, shape, strides, tensor.dtype, device, "dlpack", array, capsule)
+    address = tensor.data + tensor.byte_offset
+    device, allocation = (tensor.device_id, 0) if on_gpu else (None, address)
+    return ArrayInfo(address, shape, strides, tensor.dtype, device, "dlpack", array, capsule, allocation)
 
 
 def geometry(array: Any) -> Hashable:
     """A cheap key that two arrays share if one can stand for the other in a prepared launch.
 
-    It holds their kind, device, shape, strides and type, and their address modulo 32, the most that TMA asks.
+    It holds their kind, device, shape, strides and type, and their skew modulo 32, the most that TMA asks.
     """
     kind = _kind_of_type(type(array))
     if kind == "torch" and array.is_cuda and not (array.is_neg() or array.is_conj()):
@@ -223,7 +230,7 @@ def geometry(array: Any) -> Hashable:
     if kind == "cupy":
         return kind, array.device.id, array.shape, array.strides, array.dtype, array.data.ptr & 31
     info = describe(array)
-    return kind, info.device, info.shape, info.strides, info.dtype, info.address & 31
+    return kind, info.device, info.shape, info.strides, info.dtype, info.skew & 31
 
 
 def address_getter(kind: str) -> Callable[[Any], int]:

@@ -106,8 +106,7 @@ class TensorMap:
             )
         sides = zip(info.shape, self.pitches, strict=False)
         self.pitches = tuple(pitch if side > 1 else 32 for side, pitch in sides)
-        # NumPy aligns to 16 bytes only, so the start of a host array is not held to this.
-        if any(pitch % 32 for pitch in self.pitches) or (info.device is not None and info.address % 32):
+        if any(pitch % 32 for pitch in self.pitches) or info.skew % 32:
             raise TensorMapError("A packed array's start and strides must be multiples of 32 bytes.")
 
     def _pitches(self) -> tuple[int, ...]:

@@ -36,6 +36,14 @@ def allocation(array: Array) -> int:
     return getattr(array.base, "allocation", array.ctypes.data)
 
 
+def skew(address: int, allocation: int) -> int:
+    """How many bytes past a multiple of 256 a kernel finds a host address.
+
+    A GPU's allocations start on a multiple of 256 bytes and NumPy's on one of 16. A slice keeps its offset.
+    """
+    return (address - allocation // 16 * 16) % 256
+
+
 def overlapping(arrays: Mapping[int, Array]) -> list[list[int]]:
     """The keys in groups whose arrays' bytes overlap, each in the order of their addresses."""
     bounds = {key: _bounds(array) for key, array in arrays.items()}
@@ -82,9 +90,7 @@ class GlobalMemory:
         """Give arrays that overlap in the host's memory one window, and return their addresses there."""
         bounds = [_bounds(array) for array in arrays]
         low, high = min(b[0] for b in bounds), max(b[1] for b in bounds)
-
-        # A GPU's allocations start on a multiple of 256 bytes and NumPy's on one of 16. Keep a slice's offset.
-        start = addresses.start(window) + (low - allocation(arrays[0]) // 16 * 16) % 256
+        start = addresses.start(window) + skew(low, allocation(arrays[0]))
         length = -(-(high - low + start % WIDEST) // WIDEST) * WIDEST
         interface = {"data": (low - start % WIDEST, False), "shape": (length,), "typestr": "|u1", "version": 3}
         data = np.asarray(SimpleNamespace(__array_interface__=interface)) if length else np.empty(0, np.uint8)

@@ -55,7 +55,7 @@ def _data_map(plan: Plan, design: Sm120Design, index: int, operand: Operand) -> 
         return tile.tensor_map(data if readable else _add_pad_rows(plan, operand, bits))
     if design.config.emulated:  # An H100's TMA cannot pad, so a copy does.
         return tile.tensor_map(_add_pad_rows(plan, operand, 8))
-    aligned = is_tma_ready(data) and data.strides[0] % 32 == 0 and (data.address % 32 == 0 or plan.chip.simulated)
+    aligned = is_tma_ready(data) and data.strides[0] % 32 == data.skew % 32 == 0
     data = data if aligned and operand.k % 128 == 0 else _add_pad_rows(plan, operand, bits)
     return TensorMap(data, (tile.rows, 16 * bits), tile.swizzle, packed=bits)
 
