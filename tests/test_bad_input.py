@@ -22,7 +22,7 @@ from tests.profiling.test_traces import export
 from tests.sim.test_ptx import HEADER, module
 from workbench import cli, layout, profiling, sim
 from workbench.profiling import recordings
-from workbench.runtime import sources
+from workbench.runtime import declarations, sources, whole_files
 from workbench.viz import display
 
 pytestmark = pytest.mark.filterwarnings("ignore")
@@ -186,10 +186,15 @@ def test_an_odd_table_of_ncu_is_read_within_the_caps(tmp_path, text):
         assert profiling.load(tmp_path / "a.csv").total("Duration") == 1_234_560
 
 
-@pytest.mark.parametrize("tail", ["\n", "x ", "/* "])
-def test_a_cells_kernels_are_found_within_the_caps(tail):
+@pytest.mark.parametrize(
+    "tail", [*"\n(}\"'_", "x ", "/* ", "x() ", "{} ", 'R"(', "struct x ", "namespace x {", "a::", "#define "]
+)
+def test_cuda_source_is_split_within_the_caps(tail):
+    source = f"__global__ {'a' * LENGTH} k() {{}}" + tail * LENGTH
     with capped():
-        assert sources.declared_kernels(f"__global__ {'a' * LENGTH} k() {{}}" + tail * LENGTH) == [("k", False)]
+        assert declarations.declared_kernels(source) == [("k", False)]
+        part, _ = whole_files.device_part(sources.gather(source, "k.cu", ()), "k", {})
+    assert " k() {}" in part.linked["k.cu"]
 
 
 @pytest.mark.parametrize(

@@ -12,6 +12,7 @@ def value_of(shell, name):
 
 
 def test_each_kernel_becomes_a_variable(shell, capsys):
+    shell.reset()
     cell = f"{FILL}\n__global__ void one(int* x) {{ *x = 1; }}\n"
     cell += "namespace n { __global__ void two(int* x) { *x = 2; } }"
     shell.run_cell_magic("cuda", "", cell)

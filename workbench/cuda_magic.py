@@ -8,7 +8,7 @@ from typing import Any
 from IPython.core.error import UsageError
 
 from workbench import kernels, magics, runtime
-from workbench.runtime.sources import declared_kernels
+from workbench.runtime.declarations import declared_kernels
 
 
 def _parse(line: str) -> argparse.Namespace:

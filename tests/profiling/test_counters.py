@@ -6,6 +6,7 @@ import math
 import subprocess
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 from workbench import profiling
@@ -48,6 +49,8 @@ def details(duration=("ns", "1,234,560"), share="61.84", **dialect):
         details(("ns", "1.234.560"), "61,84"),
         details(("us", "1\u202f234,56"), "61,84", delimiter=";", quoting=csv.QUOTE_MINIMAL),
         details(lineterminator="\r\n"),
+        pd.read_csv(io.StringIO(details())).to_csv(),
+        pd.read_csv(io.StringIO(details())).to_csv(index=False),
         f'==PROF== Connected\nloss: "0.3\n1,2,3\n{details()}==PROF== Disconnected\n\n{details()}',
     ],
 )

@@ -9,7 +9,7 @@ import pytest
 import workbench as wb
 from workbench import runtime, sim
 from workbench.runtime import listings, standard_headers, toolkit
-from workbench.runtime.sources import declared_kernels
+from workbench.runtime.declarations import declared_kernels
 
 HELPER = "#pragma once\n__device__ inline float twice(float x) {\n  return x * 2.5f;\n}\n"
 SOURCE = """#include "math/helper.cuh"
@@ -145,6 +145,37 @@ def test_the_toolkits_headers_compile_from_the_wheels_alone():
     assert all(piece in ptx for piece in ("mbarrier.init", "fence.proxy.async", "e4m3x2", "+36]", "__assertfail"))
 
 
+@pytest.mark.parametrize("header", standard_headers.HEADERS)
+def test_each_standard_header_compiles_alone(header):
+    kernel = wb.Kernel(f"#include <{header}>\n__global__ void k(int* x) {{ *x = 77; }}", "k")
+    assert "77" in kernel.ptx
+
+
+def test_min_and_max_of_std_are_those_of_the_standard():
+    source = """#include <algorithm>
+    __global__ void k(float* x) {
+      constexpr int n = std::min(3, 4);
+      x[2] = std::max(x[0], x[1]), x[3] = std::max(x[1], x[0]), x[4] = std::clamp(9, 0, n);
+    }"""
+    x = np.float32([np.nan, 1, 0, 0, 0])
+    wb.Kernel(source, "k")(1, 1, (x,))
+    np.testing.assert_array_equal(x[2:], [np.nan, 1, 3])
+
+
+@pytest.mark.parametrize(
+    ("head", "settings"),
+    [
+        ("", {"defines": {"NDEBUG": 1}}),
+        ("", {"options": ["-DNDEBUG"]}),
+        ("#define NDEBUG\n#include <cassert>", {}),
+        ("#define NDEBUG\n#include <assert.h>", {}),
+    ],
+)
+def test_ndebug_removes_asserts(head, settings):
+    """An assert is a call, and a call makes ptxas serialise a kernel's wgmmas."""
+    assert "__assertfail" not in wb.Kernel(f"{head}\n__global__ void k(int* x) {{ assert(*x); }}", "k", **settings).ptx
+
+
 def test_defines_may_have_the_short_names_that_the_built_in_header_uses():
     kernel = wb.Kernel(
         "__global__ void k(T* p) { *p = ON ? N : 0; }", "k", defines={"T": "long long", "N": 77, "ON": True}
@@ -201,7 +232,7 @@ BLOCK_SCALED = r"""__global__ void k(float* p, int a) {
         ("__global__ void add() {}\n__global__ void mul() {}", "ad", None, "It has: add, mul."),
         ("template <int N> __global__ void k() {}", "k", None, "'k<64>'"),
         ("namespace n { __global__ void k() {} }", "k", None, "It has: n::k."),
-        ("__global__ void k() {}\nint main() { cudaMalloc(); }", "k", None, "leave out main()"),
+        ("__global__ void k() { k<<<1, 1>>>(); }", "k", None, "launch from Python"),
         ("gemm.cu", "k", None, "Path('gemm.cu')"),
         ("__global__ void k() { printf(\u201cx\u201d); }", "k", None, "curly quotes"),
         ("_\0_\0g\0", "k", None, "UTF-8"),
@@ -226,8 +257,9 @@ def test_a_bad_target_is_refused(arch):
 )
 def test_what_ptxas_gave_up_is_a_warning_even_from_the_cache(source, words):
     for _ in range(2):
-        with pytest.warns(runtime.PerformanceWarning, match=words):
+        with pytest.warns(runtime.PerformanceWarning, match=words) as caught:
             assert words in wb.Kernel(source, "k", "sm_90a").notes[0]
+        assert caught[0].filename == __file__
 
 
 def test_ptx_text_is_assembled_on_demand(monkeypatch):

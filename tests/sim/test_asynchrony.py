@@ -1,5 +1,7 @@
 """cp.async, TMA and wgmma in flight, the proxy fence, and clusters."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -297,7 +299,8 @@ def test_what_is_only_suspect_is_a_warning():
     start = "u32 full = new_barrier(barriers, 1); if (t == 0) { mbarrier_arrive_expect(full, 2048);"
     with pytest.warns(sim.KernelWarning, match="middle of the pattern"):
         launch(start + TENSOR_LOAD.replace("at(tile)", "at(tile + 32)") + "} mbarrier_wait(full, 0);")
-    with pytest.warns(sim.KernelWarning, match="parity must be 0 or 1"):
+    with pytest.warns(sim.KernelWarning, match="parity must be 0 or 1") as caught:
         launch(start + TENSOR_LOAD + "} mbarrier_wait(full, (u32)in[2]);")
+    assert "tests" in Path(caught[0].filename).parts  # The launch's caller is blamed, and not the simulator.
     with pytest.warns(sim.KernelWarning, match="may still be in flight"):
         launch(start + TENSOR_LOAD + "}")

@@ -70,6 +70,7 @@ def test_forms(body, expected, saved):
         ("add.u32.fancy x, x, 1;", "qualifier .fancy"),
         ("add.u32 x, x, 1, 2;", "too many operands"),
         ("add.u32 x, %r4, 1;", "name %r4"),
+        ("mov.u32 x, %envreg2;", "needs a cooperative launch"),
         ("bra nowhere;", "no label nowhere"),
         ("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32.fancy x, x, x, x;", "fancy"),
     ],
@@ -201,6 +202,12 @@ def test_a_loop_ranks_before_its_exit_wherever_the_text_puts_them():
         ("_ZZ6kernelPfE4tile", "tile"),
         ("_ZZ1kILi128EEvPfE6tile_2", "tile_2"),
         ("_ZN2ns5tableE", "table"),
+        ("_ZN3M104smemE", "smem"),
+        ("_ZN2v1L3lutE", "lut"),
+        ("_ZN2ns5tableILi3EEE", "table"),
+        ("_ZZ1kILi9EEvPfE2sA", "sA"),
+        ("_ZZ1kvE6E4M3_x", "E4M3_x"),
+        ("_ZZ1kvE4tile_0", "tile"),
     ],
 )
 def test_names_are_shown_as_written(symbol, name):

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from workbench import sim
-from workbench.runtime import cache, diagnostics, standard_headers, toolkit
+from workbench.runtime import cache, diagnostics, standard_headers, toolkit, whole_files
 from workbench.runtime.diagnostics import Resources
 from workbench.runtime.errors import CompileError
 from workbench.runtime.sources import Sources, Unit
@@ -56,9 +56,20 @@ def compile_unit(unit: Unit, name: str, arch: str, defines: Mapping[str, str]) -
         options.append("-std=c++17")
     # Not -D: that would reach NVRTC's own built-in header, which a macro such as T or N breaks.
     prelude = "".join(f"#define {macro} {value}\n" for macro, value in defines.items())
+    prelude += standard_headers.HONOUR_NDEBUG
     headers = [toolkit.headers_identity(), standard_headers.HEADERS] if unit.uses_toolkit else None
     inputs = ["nvrtc", toolkit.nvrtc_identity(), headers, options, prelude, unit.main, unit.linked, name]
-    files = cache.cached(inputs, lambda: _run_nvrtc(unit, prelude, name, arch, options), unit.complete)
+
+    def build() -> cache.Entry:
+        try:
+            return _run_nvrtc(unit, prelude, name, arch, options)
+        except CompileError:
+            part, implied = whole_files.device_part(unit, name, defines)
+            if part == unit and not implied:
+                raise
+        return _run_nvrtc(part, prelude + implied, name, arch, options)
+
+    files = cache.cached(inputs, build, unit.complete)
     ptx = files["ptx"].decode()
     sources = Sources(unit.written, list(files_named(ptx).values()))
     return Binary(files["entry"].decode(), arch, ptx, files["cubin"], files["log"].decode(), sources)

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 
 from workbench.runtime import listings, toolkit
 from workbench.runtime.chips import parse_arch
+from workbench.runtime.declarations import declared_kernels
 from workbench.runtime.errors import CompileError
-from workbench.runtime.sources import Unit, declared_kernels
+from workbench.runtime.sources import Unit
 
 
 @dataclass(frozen=True)
@@ -103,8 +104,8 @@ def _advice(log: str, unit: Unit, arch: str) -> str:
         return f"Instructions that belong to one chip need its own target: this may need {arch}a, not {arch}."
     if re.fullmatch(r"\S+\.(cu|cuh)\s*", text):
         return f"The source is taken as CUDA text. To compile a file, pass Path({text.strip()!r})."
-    if re.search(r"\bint\s+main\s*\(|<<<", text) or re.search(r'"(iostream|vector|string|chrono|random)"', log):
-        return "Only device code compiles here: leave out main() and other host code, and launch from Python."
+    if re.search(r"<<<|__host__ function|cannot open source file \"thrust/", log):
+        return "Host code is left out only where device code does not name it. Remove the rest, and launch from Python."
     if "unrecognized token" in log and not text.isascii():
         return "The source has characters outside ASCII, such as curly quotes or long dashes from a web page."
     return ""

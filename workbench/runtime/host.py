@@ -112,7 +112,8 @@ class HostFunction:
         values = parameters.values(self.name, self._parameters, args)
         function = getattr(load_library(self._library, self.name), self.name, None)
         if function is None:
-            raise CompileError(f"{self.name} is not visible outside its file: take `static` off it.")
+            cure = 'take `static` off it, or in a C++ file declare it `extern "C"`'
+            raise CompileError(f"{self.name} is not visible outside its file: {cure}.")
         function(*values)
 
 

@@ -2,7 +2,6 @@
 
 import math
 import re
-import warnings
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -18,6 +17,7 @@ from workbench.runtime.gpu_launch import GpuLaunch, launch_config
 from workbench.runtime.run import Run
 from workbench.runtime.sim_launch import SimLaunch
 from workbench.runtime.sources import Sources, gather, name_of
+from workbench.sim.faults import warn
 
 Launch = Callable[..., Run]
 Dims = int | Sequence[int]
@@ -74,7 +74,7 @@ class Kernel:
             binary = compiler.compile_unit(self._unit, self.name, target, self._defines)
             self._binaries[target] = binary
             for note in diagnostics.notes(binary.log, binary.entry):
-                warnings.warn(f"{self.label}: {note}", PerformanceWarning, stacklevel=3)
+                warn(f"{self.label}: {note}", PerformanceWarning)
         return self._binaries[target]
 
     def binary_for(self, chip: Chip) -> Binary:

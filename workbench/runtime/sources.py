@@ -4,12 +4,11 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
 
 from workbench.runtime import toolkit
 from workbench.runtime.errors import CompileError
 
-_INCLUDE = re.compile(r'^([ \t]*#[ \t]*include[ \t]*)(["<])([^">\n]+)[">]', re.MULTILINE)
+INCLUDE = re.compile(r'^([ \t]*#[ \t]*include[ \t]*)(["<])([^">\n]+)[">]', re.MULTILINE)
 _INCLUDE_BY_MACRO = re.compile(r"^[ \t]*#[ \t]*include[ \t]+\w", re.MULTILINE)
 _FOLDER_OPTION = re.compile(r"(?:-I|--include-path=?)\s*(.*)")
 _OTHER_FILE_OPTIONS = ("-include", "--include", "--pre-include", "-imacros", "-isystem", "-iquote", "-idirafter")
@@ -93,7 +92,7 @@ def gather(
     while pending:
         name, folder = pending.pop()
         written[name] = _cleaned(written[name])
-        linked[name] = _INCLUDE.sub(link, written[name])
+        linked[name] = INCLUDE.sub(link, written[name])
     by_option = any(option.startswith(_OTHER_FILE_OPTIONS) for option in options)
     by_macro = any(map(_INCLUDE_BY_MACRO.search, written.values()))
     return Unit(main, written, linked, options, uses_toolkit, complete=not (by_option or by_macro))
@@ -121,47 +120,6 @@ def _short_name(path: Path, roots: Sequence[Path], taken: set[str], flat: bool) 
     least = next((len(path.relative_to(root).parts) for root in roots if path.is_relative_to(root)), 1)
     tails = ("/".join(path.parts[-kept:]) for kept in range(least, len(path.parts) + 1))
     return next(name for name in (map(_flattened, tails) if flat else tails) if name not in taken)
-
-
-class Declared(NamedTuple):
-    name: str
-    """With its namespaces."""
-    is_template: bool
-
-
-def declared_kernels(source: str) -> list[Declared]:
-    """The `__global__` functions that the text spells out. Those made by macros are not found."""
-    code = re.sub(
-        r'//[^\n]*|/\*.*?(?:\*/|\Z)|"(?:\\.|[^"\\\n])*"|^[ \t]*#(?:\\\n|[^\n])*',
-        " ",
-        source,
-        flags=re.DOTALL | re.MULTILINE,
-    )
-    kernels: list[Declared] = []
-    scopes: list[str] = []
-    for head, end in re.findall(r"([^{};]*)([{};]|\Z)", code):
-        if "__global__" in head and end == "{":
-            names = re.findall(r"\b(\w+)\s*(?:<[^()]*>\s*)?\(", _outside_parentheses(head.partition("__global__")[2]))
-            names = [name for name in names if not re.fullmatch(r"__\w+__", name)]
-            if names:
-                is_template = bool(re.search(r"\btemplate\b", head))
-                kernels.append(Declared("::".join([*filter(None, scopes), names[-1]]), is_template))
-        if end == "{":
-            namespace = re.search(r"\bnamespace\s+([\w:]+)\s*$", head)
-            scopes.append(namespace[1] if namespace else "")
-        elif end == "}" and scopes:
-            scopes.pop()
-    return list(dict.fromkeys(kernels))
-
-
-def _outside_parentheses(text: str) -> str:
-    depth, kept = 0, []
-    for character in text:
-        depth -= character == ")"
-        if depth == 0:
-            kept.append(character)
-        depth += character == "("
-    return "".join(kept)
 
 
 class Sources(Mapping[str, str]):

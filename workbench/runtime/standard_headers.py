@@ -19,7 +19,7 @@ _FLOAT = """
 """
 
 # Not libcu++'s <cmath>: CUTLASS does not compile after that one's FP_NAN.
-_FUNCTIONS = "abs ceil cos erf exp exp2 fabs floor fma fmax fmin isinf isnan log log2 max min pow round sin sqrt tanh"
+_FUNCTIONS = "abs ceil cos erf exp exp2 fabs floor fma fmax fmin isinf isnan log log2 pow round sin sqrt tanh"
 _MATH = """
 #ifndef INFINITY
 #define INFINITY __int_as_float(0x7f800000)
@@ -36,12 +36,28 @@ _MATH = """
 #endif
 """
 
-_AS_STD = "namespace std { using namespace ::cuda::std; }\n"
+# Unlike the built-in `min` and `max`, these are constexpr, and return their first argument beside a NaN.
+_ALGORITHM = """#pragma once
+#include <utility>
+namespace std {
+template <class T> constexpr const T& min(const T& a, const T& b) { return b < a ? b : a; }
+template <class T> constexpr const T& max(const T& a, const T& b) { return a < b ? b : a; }
+template <class T> constexpr const T& clamp(const T& x, const T& low, const T& high) {
+  return x < low ? low : high < x ? high : x;
+}
+}
+"""
+
+#: NVRTC defines `assert` before it reads any of the source, so a later NDEBUG alone would leave it on.
+HONOUR_NDEBUG = "#ifdef NDEBUG\n#undef assert\n#define assert(...) ((void)0)\n#endif\n"
+
+_AS_STD = "namespace cuda { namespace std {} }\nnamespace std { using namespace ::cuda::std; }\n"
 
 HEADERS = {
     **{name: f"#include <cuda/std/{name}>\n{_AS_STD}" for name in _FORWARDED},
     **dict.fromkeys(_BUILT_IN, "\n"),
-    "cassert": "#include <cuda/std/cassert>\n",
+    "algorithm": _ALGORITHM,
+    "cassert": f"#include <cuda/std/cassert>\n{HONOUR_NDEBUG}",
     "cfloat": f"#include <cuda/std/cfloat>\n{_FLOAT}",
     "cmath": _MATH + "".join(f"namespace std {{ using ::{name}; }}\n" for name in _FUNCTIONS.split()),
 }

@@ -2,6 +2,10 @@
 
 from __future__ import annotations
 
+import itertools
+import sys
+import traceback
+import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -95,6 +99,13 @@ class KernelFault(RuntimeError):
 
 class KernelWarning(UserWarning):
     """Something in a kernel that is suspect, though it may be meant."""
+
+
+def warn(message: str, category: type[Warning]) -> None:
+    """Blames the first caller outside this package, however deep in it the launch was."""
+    modules = (frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_stack(sys._getframe()))
+    inside = itertools.takewhile(lambda name: name.startswith("workbench."), modules)
+    warnings.warn(message, category, stacklevel=1 + sum(1 for _ in inside))
 
 
 class PTXError(ValueError):

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 import time
-import warnings
 from collections.abc import Callable, Mapping, MutableMapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -12,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from workbench.sim import arguments, isa, limits
-from workbench.sim.faults import KernelFault, KernelWarning
+from workbench.sim.faults import KernelFault, KernelWarning, warn
 from workbench.sim.machine import Machine
 from workbench.sim.memory import GlobalMemory
 from workbench.sim.profile import Profile
@@ -159,7 +158,7 @@ def run(
             f"The kernel ran to its end and never met {launch.stopper.stop}: that warp made {visits} visits."
         )
     for message in launch.warnings.values():
-        warnings.warn(message, KernelWarning, stacklevel=2)
+        warn(message, KernelWarning)
     return Report(
         name,
         program.module.target,

@@ -2,12 +2,19 @@
 
 import re
 
+_LENGTH = re.compile(r"(?:_ZN?)?L?([1-9]\d{0,3})")
+
 
 def readable(symbol: str) -> str:
     """The last identifier of a mangled C++ name: `_ZZ6kernelPfE4tile` gives `tile`."""
-    # An identifier follows its length. After the last comes only a closing E, or a number that tells twins apart.
-    for length in re.finditer(r"[1-9]\d{0,3}", symbol if symbol.startswith("_Z") else ""):
-        end = length.end() + int(length[0])
-        if end <= len(symbol) and re.fullmatch(r"E?|_\d|__\d+_", symbol[end:]):
-            return symbol[length.end() : end]
-    return symbol
+    # Each identifier follows its length. A function's own variable comes last, after an E, and may be numbered.
+    if symbol.startswith("_ZZ"):
+        for length in re.finditer(r"(?<=E)[1-9]\d{0,3}", symbol):
+            end = length.end() + int(length[0])
+            if end <= len(symbol) and re.fullmatch(r"|_\d|__\d+_", symbol[end:]):
+                return symbol[length.end() : end]
+    name, end = symbol, 0
+    while part := _LENGTH.match(symbol, end) if symbol.startswith("_Z") else None:
+        end = part.end() + int(part[1])
+        name = symbol[part.end() : end]
+    return name

@@ -13,7 +13,8 @@ from workbench.profiling.errors import ProfileError
 from workbench.profiling.kernel_report import FIGURES, KernelReport
 from workbench.profiling.report import recorded_with
 
-_HEADER = re.compile(r'^[ \t]*"?ID"?[ ]*([,;\t])[ ]*"?Process ID.*Kernel Name', re.MULTILINE | re.IGNORECASE)
+# pandas saves its index as a first column with no name.
+_HEADER = re.compile(r'^(,?)[ \t]*"?ID"?[ ]*([,;\t])[ ]*"?Process ID.*Kernel Name', re.MULTILINE | re.IGNORECASE)
 _DETAILS = ("id", "kernel name", "cc", "metric name", "metric unit", "metric value")
 _PREFIXES = {"": 1, "K": 1e3, "M": 1e6, "G": 1e9, "T": 1e12}
 _TIMES = {"ns": 1, "nsecond": 1, "us": 1e3, "usecond": 1e3, "ms": 1e6, "msecond": 1e6, "s": 1e9, "second": 1e9}
@@ -42,7 +43,7 @@ def read(text: str) -> KernelReport | None:
         if "==PROF==" in text or "==ERROR==" in text:
             raise ProfileError("It is ncu's output, but has no table of metrics. Run ncu with `--csv`.")
         return None
-    table = _table(text[start.start() :], start[1])
+    table = _table(text[start.start() :], start[2], indexed=bool(start[1]))
     if "metric name" not in table:
         table = _from_raw_page(table)
     table["id"] = table["id"].str.removesuffix(".0")
@@ -73,11 +74,10 @@ def read(text: str) -> KernelReport | None:
     return KernelReport(frame.drop_duplicates(["run", "metric"]), recorded_with("Nsight Compute", cards[:1]))
 
 
-def _table(text: str, delimiter: str) -> pd.DataFrame:
+def _table(text: str, delimiter: str, indexed: bool) -> pd.DataFrame:
     """The rows under the header, in the columns that are read. Other lines are the program's, or ncu's remarks."""
-    lines = [
-        line for line in io.StringIO(text) if re.match(rf'[ ]*+("?([\d.]*|ID)"?)[ ]*{delimiter}', line, re.IGNORECASE)
-    ]
+    is_row = re.compile(r"\d*+," * indexed + rf'[ ]*+("?([\d.]*|ID)"?)[ ]*{delimiter}', re.IGNORECASE).match
+    lines = list(filter(is_row, io.StringIO(text)))
     try:
         header, *rows = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
     except csv.Error as error:
