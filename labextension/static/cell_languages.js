@@ -1,0 +1,34 @@
+// A JupyterLab extension: a %%cuda or %%sme cell gets the colours, indentation and comments of its own language.
+// It imports nothing, so it needs no bundler.
+(() => {
+  const LANGUAGES = { cuda: "text/x-c++src", sme: "text/x-csrc" };
+
+  function follow(cell, notebook) {
+    const update = () => {
+      const magic = /^\s*%%(cuda|sme)(?!\S)/.exec(cell.sharedModel.getSource());
+      cell.mimeType = magic ? LANGUAGES[magic[1]] : notebook.codeMimetype;
+    };
+    cell.contentChanged.connect(update, notebook);
+    // A notebook sets every cell's language again when its kernel starts.
+    cell.mimeTypeChanged.connect(update, notebook);
+    update();
+  }
+
+  function createNew({ content: notebook }, { model }) {
+    const followAll = (cells) => [...cells].forEach((cell) => cell.type === "code" && follow(cell, notebook));
+    followAll(model.cells);
+    model.cells.changed.connect((_, change) => followAll(change.newValues), notebook);
+  }
+
+  const plugin = {
+    id: "matrix-unit-workbench:cell-languages",
+    autoStart: true,
+    activate: (app) => void app.docRegistry.addWidgetExtension("Notebook", { createNew }),
+  };
+
+  // JupyterLab loads an extension as a container of webpack's module federation, which has these two methods.
+  (window._JUPYTERLAB ??= {})["matrix-unit-workbench"] = {
+    init() {},
+    get: async () => () => ({ __esModule: true, default: plugin }),
+  };
+})();
