@@ -1,6 +1,8 @@
 import os
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
@@ -50,6 +52,15 @@ def test_a_failed_download_says_what_to_install(bare, tmp_path, monkeypatch):
     with pytest.raises(runtime.ToolMissing, match=r"offline.*QEMU 7\.2\.13, which is too old.*qemu-user"):
         qemu.install()
     assert not list((tmp_path / "my cache").glob("qemu-10-*"))
+
+
+def test_the_downloader_ends_with_its_own_status_on_a_busy_machine(tmp_path):
+    """A crash on the way out would turn a finished download into a failed one."""
+    script = Path(qemu.__file__).with_name("fetch_qemu.py")
+    command = [sys.executable, "-P", script, (tmp_path / "no-channel").as_uri(), tmp_path, tmp_path / "prefix"]
+    with ThreadPoolExecutor(4) as pool:
+        statuses = pool.map(lambda _: subprocess.run(command, capture_output=True).returncode, range(24))
+    assert set(statuses) == {1}
 
 
 def test_a_channel_without_a_build_says_so(bare, tmp_path, monkeypatch):

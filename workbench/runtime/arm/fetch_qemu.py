@@ -1,6 +1,7 @@
 """Downloads QEMU from a conda channel, and prints a line at each step. qemu.py runs this as a script."""
 
 import asyncio
+import os
 import sys
 from pathlib import Path
 from typing import Any
@@ -50,4 +51,5 @@ def main(channel: str, draft: str, prefix: str) -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(main(*sys.argv[1:]))
+    # Not sys.exit: rattler's threads may still touch Python objects, and crash an interpreter that is shutting down.
+    os._exit(main(*sys.argv[1:]))
