@@ -42,7 +42,7 @@ def test_hover_shows_every_owner_and_lights_their_elements(notebook):
 
 
 def test_sliders_repaint_and_hover_links_the_panels(notebook):
-    cell = notebook.cell("explore_swizzle")
+    cell = notebook.cell("explore_swizzle").run()
     assert "byte address 128" in cell.hover(1, 0)
     assert "takes 32 wavefronts" in cell.text
     tip = cell.set("B", 3).hover(1, 0)
@@ -54,7 +54,7 @@ def test_sliders_repaint_and_hover_links_the_panels(notebook):
 
 
 def test_a_pinned_cell_stays_while_a_control_moves(notebook):
-    cell = notebook.cell("explore_swizzle").set("B", 3).click(1, 0)
+    cell = notebook.cell("explore_swizzle").run().set("B", 3).click(1, 0)
     notebook.page.mouse.move(0, 0)
     assert [cell.set("B", 2).panel(i)["linked"] for i in range(2)] == [1, 1]
     cell.click(1, 0)
@@ -63,7 +63,7 @@ def test_a_pinned_cell_stays_while_a_control_moves(notebook):
 
 
 def test_an_impossible_setting_is_a_sentence(notebook):
-    cell = notebook.cell("explore_swizzle").set("B", 3).set("S", 2)
+    cell = notebook.cell("explore_swizzle").run().set("B", 3).set("S", 2)
     assert "|S| must be at least B" in cell.text
     assert "must be" not in cell.set("S", 3).set("element", "f32").set("access", "ld.b32 down columns").text
 
