@@ -158,8 +158,10 @@ def test_min_and_max_of_std_are_those_of_the_standard():
       x[2] = std::max(x[0], x[1]), x[3] = std::max(x[1], x[0]), x[4] = std::clamp(9, 0, n);
     }"""
     x = np.float32([np.nan, 1, 0, 0, 0])
-    wb.Kernel(source, "k")(1, 1, (x,))
+    kernel = wb.Kernel(source, "k")
+    kernel(1, 1, (x,))
     np.testing.assert_array_equal(x[2:], [np.nan, 1, 3])
+    assert list(kernel.binary.sources) == ["kernel.cu", "algorithm"] and "clamp" in kernel.binary.sources["algorithm"]
 
 
 @pytest.mark.parametrize(
@@ -174,6 +176,17 @@ def test_min_and_max_of_std_are_those_of_the_standard():
 def test_ndebug_removes_asserts(head, settings):
     """An assert is a call, and a call makes ptxas serialise a kernel's wgmmas."""
     assert "__assertfail" not in wb.Kernel(f"{head}\n__global__ void k(int* x) {{ assert(*x); }}", "k", **settings).ptx
+
+
+@pytest.mark.parametrize("filename", ["kernel.cu", "my kernels/é.cu"])
+def test_the_program_is_never_named_as_a_file_of_the_root(monkeypatch, tmp_path, filename):
+    """NVRTC 13.5 then reads freed memory, as valgrind shows, and crashes in about one compile in a thousand."""
+    nvrtc, names = toolkit.nvrtc(), []
+    create = nvrtc.nvrtcCreateProgram
+    monkeypatch.setattr(nvrtc, "nvrtcCreateProgram", lambda *args: names.append(args[1]) or create(*args))
+    monkeypatch.setenv("WORKBENCH_CACHE", str(tmp_path))
+    kernel = wb.Kernel("__global__ void k(int* x) { *x = 1; }", "k", filename=filename)
+    assert Path(names[0].decode()).parent != Path("/") and list(kernel.binary.sources) == [filename]
 
 
 def test_defines_may_have_the_short_names_that_the_built_in_header_uses():

@@ -1,5 +1,6 @@
 """CUDA C++ to PTX and machine code with NVRTC, which needs no driver."""
 
+import json
 import re
 import subprocess
 import tempfile
@@ -82,8 +83,11 @@ def _run_nvrtc(unit: Unit, prelude: str, name: str, arch: str, options: list[str
         options.append("--no-cache")  # NVRTC's own cache starts the driver, and drops the assembler's report.
     # NVRTC puts the working directory before a relative name, so every file gets an absolute one.
     files = {f"/{file}".encode(): text.encode() for file, text in unit.linked.items()}
-    main = f"/{unit.main}".encode()
-    source = f"{prelude}#line 1\n".encode() + files.pop(main)
+    # It reads freed memory if the program's own name lies directly in "/", and now and then crashes for that. So the
+    # program gets a folder, and `#line` gives its text the name that the headers' names go with.
+    first_line = f"#line 1 {json.dumps(f'/{unit.main}', ensure_ascii=False)}\n"
+    source = f"{first_line}{prelude}{first_line}".encode() + files.pop(f"/{unit.main}".encode())
+    main = f"/source/{unit.main}".encode()
     files |= {file.encode(): text.encode() for file, text in standard_headers.HEADERS.items()}
     _, program = nvrtc.nvrtcCreateProgram(source, main, len(files), list(files.values()), list(files))
 

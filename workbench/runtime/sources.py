@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from workbench.runtime import toolkit
+from workbench.runtime import standard_headers, toolkit
 from workbench.runtime.errors import CompileError
 
 INCLUDE = re.compile(r'^([ \t]*#[ \t]*include[ \t]*)(["<])([^">\n]+)[">]', re.MULTILINE)
@@ -132,7 +132,8 @@ class Sources(Mapping[str, str]):
         text = self._texts[name]
         if text is None:
             paths = (folder / name for folder in toolkit.header_dirs())
-            text = self._texts[name] = next((read_text(path) for path in paths if path.is_file()), "")
+            stand_in = standard_headers.HEADERS.get(name, "")
+            text = self._texts[name] = next((read_text(path) for path in paths if path.is_file()), stand_in)
         return text
 
     def __iter__(self) -> Iterator[str]:

@@ -37,7 +37,9 @@ _MATH = """
 """
 
 # Unlike the built-in `min` and `max`, these are constexpr, and return their first argument beside a NaN.
-_ALGORITHM = """#pragma once
+# Without the `#line`, the PTX would name this header by the working directory.
+_ALGORITHM = """#line 2 "/algorithm"
+#pragma once
 #include <utility>
 namespace std {
 template <class T> constexpr const T& min(const T& a, const T& b) { return b < a ? b : a; }
