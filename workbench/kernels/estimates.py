@@ -4,10 +4,17 @@ from typing import Any
 
 import numpy as np
 
+from workbench.kernels.build import ceil_div
+
 
 def slowest(*times: Any) -> np.ndarray:
     """The time of things that overlap. They never do so perfectly, so it is a little more than the largest."""
     return np.asarray(sum(np.square(np.square(np.square(time))) for time in times)) ** (1 / 8)
+
+
+def even_band(rows: int, wanted: float) -> int:
+    """The height of the equal bands, of about `wanted` rows of tiles each, that cover `rows`."""
+    return ceil_div(rows, max(round(rows / wanted), 1))
 
 
 def resident_clusters(size: Any, sm_count: int) -> Any:

@@ -2,6 +2,8 @@
 
 import re
 from collections.abc import Container, Iterator
+from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 _UNREAD = re.compile(
@@ -20,18 +22,19 @@ _ATTRIBUTE = re.compile(r"(?<!\w)(?:__\w+__|alignas|decltype|noexcept)\s*+\(\)")
 _FUNCTION = re.compile(r"(?<![\w:~])([\w:~]++)\s*+\(\)(?:\s|const\b|noexcept\b)*+(?:$|;|:|->|requires\b)")
 
 
-class Declaration(NamedTuple):
+@dataclass(frozen=True)
+class Declaration:
     start: int
     code: str
     """Without comments, literals and directives."""
     namespaces: tuple[str, ...]
 
-    @property
+    @cached_property
     def head(self) -> str:
         """What comes before the body, with nothing inside its round brackets."""
         return emptied(self.code, "(", ")").partition("{")[0]
 
-    @property
+    @cached_property
     def function(self) -> str | None:
         """The name before the parameters, with its qualifiers. None unless this looks like a function."""
         head = _ATTRIBUTE.sub(" ", emptied(self.head, "<", ">").replace("<>", ""))

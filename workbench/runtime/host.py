@@ -17,6 +17,7 @@ from pathlib import Path
 from typing import Any
 
 from workbench.runtime import cache, parameters, sources
+from workbench.runtime.declarations import without_comments
 from workbench.runtime.errors import CompileError, ToolMissing
 
 # Frame pointers and symbols let perf name each frame. Without libc to build, a first link takes 0.1 s, not 3.
@@ -118,8 +119,7 @@ class HostFunction:
 
 
 def _parameters(source: str, name: str) -> list[parameters.Parameter]:
-    code = re.sub(r"//.*|/\*[\s\S]*?\*/", " ", source)
-    prototype = re.search(rf"\bvoid\s+{re.escape(name)}\s*\(([^()]*)\)", code)
+    prototype = re.search(rf"\bvoid\s+{re.escape(name)}\s*\(([^()]*)\)", without_comments(source))
     if not prototype:
         raise CompileError(f"The source has no function `void {name}(...)`.")
     return parameters.parse(prototype[1])

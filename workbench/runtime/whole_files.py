@@ -147,14 +147,15 @@ def _names(declaration: Declaration, own_types: set[str]) -> set[str]:
 def _without(text: str, declarations: list[Declaration]) -> str:
     """The text without these declarations or host headers. Directives within them stay, but for a loop's pragmas."""
     pieces, end = [], 0
-    for start, code, _ in declarations:
-        start, code = start + len(code) - len(code.lstrip()), code.lstrip()
-        removed = without_comments(text[start : start + len(code)])
+    for declaration in declarations:
+        stop = declaration.start + len(declaration.code)
+        start = stop - len(declaration.code.lstrip())
+        removed = without_comments(text[start:stop])
         remains = list(blank(removed))
         for match in DIRECTIVE.finditer(removed):
             if not re.match(r"\s*#\s*pragma\s+(unroll|omp)", match[0]):
                 remains[match.start() : match.end()] = text[start + match.start() : start + match.end()]
         pieces += [text[end:start], *remains]
-        end = start + len(code)
+        end = stop
     text = "".join([*pieces, text[end:]])
     return INCLUDE.sub(lambda match: "" if _HOST_HEADER.fullmatch(match[3]) else match[0], text)

@@ -16,7 +16,7 @@ import numpy as np
 
 from workbench.kernels.build import ceil_div
 from workbench.kernels.configs import ConfigError
-from workbench.kernels.estimates import resident_clusters, slowest
+from workbench.kernels.estimates import even_band, resident_clusters, slowest
 from workbench.kernels.matmul.config import GemmConfig
 from workbench.kernels.tiles import Major
 from workbench.runtime import H100, Chip
@@ -272,11 +272,10 @@ def _with_band(config: GemmConfig, task: Task, sm_count: int) -> GemmConfig:
     height, width = config.tile[0] * config.cluster[0], config.tile[1] * config.cluster[1]
     schedule = config.schedule(task.m, task.n, task.k)
     square = math.sqrt(sm_count / config.cluster_size * width / height)
-    bands = max(round(schedule.rows / square), 1)
     # A band's rows of A stay in L2 while all of B passes. Where all of A fits with room to spare, B passes once.
-    if 2 * schedule.rows * height * task.k <= H100.l2_bytes // 4:
-        bands = 1
-    return config.but(band=ceil_div(schedule.rows, bands) if schedule.columns > 1 else 1)
+    all_fits = 2 * schedule.rows * height * task.k <= H100.l2_bytes // 4
+    band = schedule.rows if all_fits else even_band(schedule.rows, square)
+    return config.but(band=band if schedule.columns > 1 else 1)
 
 
 def ranked(

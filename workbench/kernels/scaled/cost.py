@@ -12,9 +12,8 @@ from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 
-from workbench.kernels.build import ceil_div
 from workbench.kernels.configs import ConfigError
-from workbench.kernels.estimates import slowest
+from workbench.kernels.estimates import even_band, slowest
 from workbench.kernels.scaled.config import Fp4Config, Fp8Config
 from workbench.runtime import H100
 
@@ -183,7 +182,7 @@ def ranked(kind: type[Config], shape: Shape, count: int, sm_count: int = H100.sm
         config = configs[index]
         rows = config.schedule(*shape).rows
         square = math.sqrt(sm_count * config.tile[1] / config.tile[0]) / config.cluster[0]
-        chosen.append(config.but(band=ceil_div(rows, max(round(rows / square), 1))))
+        chosen.append(config.but(band=even_band(rows, square)))
     return chosen
 
 
