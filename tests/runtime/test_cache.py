@@ -121,3 +121,15 @@ def test_the_key_holds_everything_that_shapes_the_code(tmp_path, compiles, monke
     assert "2002" in build()[0].ptx
     monkeypatch.setattr(compiler.toolkit, "nvrtc_identity", lambda: [99])
     assert build()[1]
+
+
+def test_new_headers_of_the_toolkit_are_seen_by_a_source_that_includes_none(compiles, monkeypatch):
+    """`half` brings in cuda_fp16.h."""
+    source = "__global__ void k(half* x) { *x = 1; }"
+    wb.Kernel(source, "k")
+    compiles.clear()
+    wb.Kernel(source, "k")
+    assert not compiles
+    monkeypatch.setattr(compiler.toolkit, "headers_identity", lambda: ["upgraded"])
+    wb.Kernel(source, "k")
+    assert compiles

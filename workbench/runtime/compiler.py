@@ -58,7 +58,7 @@ def compile_unit(unit: Unit, name: str, arch: str, defines: Mapping[str, str]) -
     # Not -D: that would reach NVRTC's own built-in header, which a macro such as T or N breaks.
     prelude = "".join(f"#define {macro} {value}\n" for macro, value in defines.items())
     prelude += standard_headers.HONOUR_NDEBUG
-    headers = [toolkit.headers_identity(), standard_headers.HEADERS] if unit.uses_toolkit else None
+    headers = [toolkit.headers_identity(), standard_headers.HEADERS]
     inputs = ["nvrtc", toolkit.nvrtc_identity(), headers, options, prelude, unit.main, unit.linked, name]
 
     def build() -> cache.Entry:

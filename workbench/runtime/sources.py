@@ -40,7 +40,6 @@ class Unit:
     """The same, with each `#include` of another of these files turned into its name here."""
     options: list[str]
     """Without the `-I` folders, whose headers are among the files."""
-    uses_toolkit: bool
     complete: bool
     """False if a macro or an option may bring in further files. A cache would miss a change to them."""
 
@@ -68,10 +67,8 @@ def gather(
     linked: dict[str, str] = {}
     names: dict[Path, str] = {}
     pending = [(main, folder)]
-    uses_toolkit = False
 
     def link(match: re.Match[str]) -> str:
-        nonlocal uses_toolkit
         directive, quote, name = match.groups()
         if name in headers:
             if name not in written:
@@ -81,7 +78,6 @@ def gather(
         places = [Path("/")] if name.startswith("/") else [folder, *roots] if folder and quote == '"' else roots
         path = next(((place / name).resolve() for place in places if (place / name).is_file()), None)
         if path is None:
-            uses_toolkit = True
             return match[0]
         if path not in names:
             names[path] = _short_name(path, roots, {*written, *headers}, flat)
@@ -95,7 +91,7 @@ def gather(
         linked[name] = INCLUDE.sub(link, written[name])
     by_option = any(option.startswith(_OTHER_FILE_OPTIONS) for option in options)
     by_macro = any(map(_INCLUDE_BY_MACRO.search, written.values()))
-    return Unit(main, written, linked, options, uses_toolkit, complete=not (by_option or by_macro))
+    return Unit(main, written, linked, options, complete=not (by_option or by_macro))
 
 
 def _split_folders(options: Sequence[str]) -> tuple[list[str], list[str]]:
