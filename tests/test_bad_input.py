@@ -150,7 +150,7 @@ def from_ptx(text):
     ("read", "text", "reason"),
     [
         (layout.parse, "9" * LENGTH + "x", "too large"),
-        (layout.parse, "8" * (layout.tokens.MAX_TEXT + 1), "at most 100,000"),
+        (layout.parse, "8" * (100_000 + 1), "at most 100,000"),
         (from_ptx, "\n" * LENGTH, "not PTX"),
         (from_ptx, HEADER + ".global .b8 a" + "[999999999999]" * 60_000 + ";", "more than 64 dimensions"),
         (from_ptx, module(".local .b8 a[300000], b[300000];"), "600,000 bytes of local memory"),

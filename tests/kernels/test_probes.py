@@ -7,7 +7,7 @@ from workbench import layout
 from workbench.kernels import probes
 from workbench.kernels.probes import launching
 from workbench.layout import LayoutError, Tensor
-from workbench.layout.instructions import instructions
+from workbench.layout.atoms.instructions import instructions
 
 F16 = "SM80_16x8x16_F32F16F16F32_TN"
 

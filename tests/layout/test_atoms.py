@@ -5,8 +5,8 @@ import workbench as wb
 from tests.layout.support import records
 from workbench import layout
 from workbench.layout import LayoutError
-from workbench.layout.atoms import mma_atom
-from workbench.layout.instructions import instructions
+from workbench.layout.atoms.instructions import instructions
+from workbench.layout.atoms.mma import mma_atom
 
 F16 = "SM80_16x8x16_F32F16F16F32_TN"
 

@@ -1,26 +1,12 @@
 """CuTe layouts and their algebra, swizzles, MMA fragment maps, wgmma descriptors and bank costs."""
 
-from .accesses import Access
-from .atoms import Mma, MmaAtom, ThreadValues
-from .banks import BankCosts, bank, bank_costs, phases, request, wavefronts
-from .casts import downcast, upcast
-from .complements import complement
-from .compose import composition
-from .conflicts import Fix, find_padding, find_swizzles
-from .copies import CopyAtom
-from .core import Layout
-from .elements import element_bits
-from .explanations import Explanation, Step, explain
-from .gmma import DESCRIPTOR_FIELDS, Descriptor, smem_atom
-from .instructions import Instruction
-from .inverses import left_inverse, right_inverse
-from .lookup import atom, atom_names
-from .operand_tiles import descriptor
-from .operands import as_layout
-from .operations import OPERATIONS
-from .parsing import parse
-from .printing import to_cpp, to_dsl
-from .reshape import (
+from .algebra import OPERATIONS
+from .algebra.casts import downcast, upcast
+from .algebra.complements import complement
+from .algebra.compose import composition
+from .algebra.inverses import left_inverse, right_inverse
+from .algebra.operands import as_layout
+from .algebra.reshape import (
     coalesce,
     column_major,
     cosize,
@@ -36,10 +22,8 @@ from .reshape import (
     select,
     size,
 )
-from .swizzle import SWIZZLE_WIDTHS, AnyLayout, ComposedLayout, Pointer, Swizzle, swizzle_address, tma_swizzle
-from .tensor import Tensor, local_partition, local_tile
-from .tiled import TiledCopy, TiledMma, tiled_copy, tiled_copy_for, tiled_mma
-from .tiling import (
+from .algebra.tensor import Tensor, local_partition, local_tile
+from .algebra.tiling import (
     blocked_product,
     flat_divide,
     flat_product,
@@ -52,13 +36,38 @@ from .tiling import (
     zipped_divide,
     zipped_product,
 )
-from .tokens import ParseError
-from .tuples import Basis, LayoutError, Shape, Tiler, crd2idx, idx2crd
+from .atoms.copies import CopyAtom
+from .atoms.instructions import Instruction
+from .atoms.lookup import atom, atom_names
+from .atoms.mma import Mma, MmaAtom, ThreadValues
+from .atoms.tiled import TiledCopy, TiledMma, numbering, tiled_copy, tiled_copy_for, tiled_mma
+from .core.elements import TYPE_BITS, element_bits
+from .core.layout import Displayed, Layout
+from .core.swizzle import (
+    SWIZZLE_WIDTHS,
+    AnyLayout,
+    ComposedLayout,
+    Pointer,
+    Swizzle,
+    smem_atom,
+    swizzle_address,
+    tma_swizzle,
+)
+from .core.tuples import Basis, LayoutError, Shape, Tiler, crd2idx, idx2crd
+from .explanations import Explanation, Step, explain
+from .parsing.parser import parse
+from .parsing.tokens import ParseError
+from .printing import to_cpp, to_dsl
+from .smem.accesses import Access
+from .smem.banks import BankCosts, bank, bank_costs, phases, request, wavefronts
+from .smem.conflicts import Fix, find_padding, find_swizzles
+from .smem.descriptors import DESCRIPTOR_FIELDS, Descriptor, descriptor
 
 __all__ = [
     "DESCRIPTOR_FIELDS",
     "OPERATIONS",
     "SWIZZLE_WIDTHS",
+    "TYPE_BITS",
     "Access",
     "AnyLayout",
     "BankCosts",
@@ -66,6 +75,7 @@ __all__ = [
     "ComposedLayout",
     "CopyAtom",
     "Descriptor",
+    "Displayed",
     "Explanation",
     "Fix",
     "Instruction",
@@ -116,6 +126,7 @@ __all__ = [
     "logical_product",
     "make_layout",
     "make_ordered_layout",
+    "numbering",
     "parse",
     "phases",
     "raked_product",

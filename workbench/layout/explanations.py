@@ -9,17 +9,16 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any, NamedTuple
 
-from .complements import stepped_modes, weighted_modes
-from .compose import composition, radix
-from .core import Layout, from_modes
-from .display import Displayed
-from .operands import as_layout, as_tiler, plain
-from .operations import OPERATIONS
-from .parsing import parse
-from .reshape import coalesce, filter, filter_zeros, flatten, make_layout
-from .swizzle import Swizzle
-from .tiling import copies_to_fill, copy_starts, logical_divide, logical_product, tile_starts, zipped_divide
-from .tuples import LayoutError, text
+from .algebra import OPERATIONS
+from .algebra.complements import stepped_modes, weighted_modes
+from .algebra.compose import composition, radix
+from .algebra.operands import as_layout, as_tiler, plain
+from .algebra.reshape import coalesce, filter, filter_zeros, flatten, make_layout
+from .algebra.tiling import copies_to_fill, copy_starts, logical_divide, logical_product, tile_starts, zipped_divide
+from .core.layout import Displayed, Layout, from_modes
+from .core.swizzle import Swizzle
+from .core.tuples import LayoutError, text
+from .parsing.parser import parse
 
 
 class Step(NamedTuple):

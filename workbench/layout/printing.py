@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from typing import Any
 
-from .core import Layout
-from .parsing import parse
-from .swizzle import ComposedLayout, Swizzle
-from .tensor import Tensor
-from .tuples import Basis, LayoutError, Tiler, clean, leaves
+from .algebra.tensor import Tensor
+from .core.layout import Layout
+from .core.swizzle import ComposedLayout, Swizzle
+from .core.tuples import Basis, LayoutError, Tiler, clean, leaves
+from .parsing.parser import parse
 
 
 def to_cpp(value: Any) -> str:

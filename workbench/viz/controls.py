@@ -3,25 +3,25 @@
 import inspect
 import time
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any
 
 import ipywidgets
 from IPython.display import display
 
 import workbench as wb
-from workbench.layout.display import Displayed
+from workbench.layout import Displayed
+from workbench.viz import bundles
 from workbench.viz.display import show
 from workbench.viz.faults import fault
 from workbench.viz.notes import aside, note
-from workbench.viz.scripted import asset, view_of
-from workbench.viz.slots import Slot, static
+from workbench.viz.scripted import view_of
+from workbench.viz.slots import Slot, fill
 
 SLOW_SECONDS = 0.15  # a slower function waits for the slider's release, and dims its result while it works
 BUTTON_CHARACTERS = 64  # longer lists of choices become a menu
-_STYLE = f"<style>{asset('controls.css')}</style>"
+_STYLE = f"<style>{bundles.asset('controls.css')}</style>"
 
 
-def slider(values: Iterable[Any] | Mapping[str, Any]) -> ipywidgets.SelectionSlider:
+def slider(values: Iterable[object] | Mapping[str, object]) -> ipywidgets.SelectionSlider:
     """A slider over given values, such as powers of two, for `live`."""
     return ipywidgets.SelectionSlider(options=_options(values))
 
@@ -53,23 +53,24 @@ class LiveView:
         signature.bind(**controls)
         defaults = {name: p.default for name, p in signature.parameters.items() if p.default is not p.empty}
         self.controls = {name: _control(name, spec, defaults) for name, spec in controls.items()}
-        self.result: Any = None
+        self.result: object = None
         self.error: str | None = None
         self._parts: list[object] = []
         self._slots: list[Slot] = []
         self._slow = self._held = False
         self._status = ipywidgets.HTML().add_class("wb-status")
         bar = ipywidgets.Box(list(self.controls.values())).add_class("wb-controls")
-        self._head = ipywidgets.VBox([ipywidgets.HTML(_STYLE).add_class("wb-status"), bar, self._status])
+        style = ipywidgets.HTML(_STYLE).add_class("wb-status").add_class("wb-style")
+        self._head = ipywidgets.VBox([style, bar, self._status])
         self._run()
         for control in self.controls.values():
             control.observe(lambda _: None if self._held else self._run(), "value")
 
     @property
-    def values(self) -> dict[str, Any]:
+    def values(self) -> dict[str, object]:
         return {name: control.value for name, control in self.controls.items()}
 
-    def set(self, **values: object) -> Any:
+    def set(self, **values: object) -> object:
         """Move controls as a reader would, run the function once, and return its result."""
         for name, value in values.items():
             if name not in self.controls:
@@ -90,7 +91,7 @@ class LiveView:
         try:
             self.result, self.error = self.function(**self.values), None
             self._parts = _parts(self.result)
-            self._fill()
+            fill(self._slots, self._parts)
         except Exception as error:
             expected = isinstance(error, (ValueError, wb.CompileError, wb.KernelFault))
             self.result, self.error = None, str(error) if expected else f"{type(error).__name__}: {error}"
@@ -111,25 +112,31 @@ class LiveView:
         for slot in self._slots:
             slot.add_class(name) if on else slot.remove_class(name)
 
-    def _fill(self) -> None:
-        """A part to each slot; the last slot takes any that are left."""
-        for i, slot in enumerate(self._slots):
-            slot.show(self._parts[i : None if slot is self._slots[-1] else i + 1])
-
     def _ipython_display_(self) -> None:
         """Each part is an output of its own, so that each keeps a static form of its own kind."""
         if not self._slots:
             self._slots = [Slot().add_class("wb-slot") for _ in self._parts or [None]]
-            self._fill()
-        settings = aside(repr(self))
-        display({"text/plain": repr(self), "text/html": settings + self._status.value} | view_of(self._head), raw=True)
-        parts = self._parts if self.error is None else []
-        for i, slot in enumerate(self._slots):
-            display((static(parts[i]) if i < len(parts) else {"text/plain": ""}) | view_of(slot), raw=True)
+            fill(self._slots, self._parts)
+            self._flag("wb-stale", self.error is not None)
+        status = self._status.value
+        head = bundles.controls(self._settings(), *[{"text/html": status}] * bool(status))
+        head |= {"text/plain": repr(self), "text/html": aside(repr(self)) + status}
+        display(head | view_of(self._head), raw=True)
+        for slot in self._slots:
+            display(slot.bundle() if self.error is None else {"text/plain": ""} | view_of(slot), raw=True)
+
+    def _settings(self) -> list[tuple[str, str]]:
+        return [(control.description, _reading(control)) for control in self.controls.values()]
 
     def __repr__(self) -> str:
-        settings = " · ".join(f"{c.description}: {getattr(c, 'label', c.value)}" for c in self.controls.values())
-        return f"Live view (run the cell to move its controls) · {settings}"
+        return " · ".join(["Live view", *(f"{name}: {reading}" for name, reading in self._settings())])
+
+
+def _reading(control: ipywidgets.ValueWidget) -> str:
+    if isinstance(control, ipywidgets.Password):
+        return "(hidden)"
+    shown = getattr(control, "label", control.value)
+    return ("on" if shown else "off") if isinstance(shown, bool) else str(shown)
 
 
 def _parts(result: object) -> list[object]:
@@ -140,14 +147,13 @@ def _parts(result: object) -> list[object]:
     return [] if result is None else [note(result) if isinstance(result, str) else result]
 
 
-def _options(values: Iterable[Any] | Mapping[str, Any]) -> list[tuple[str, Any]]:
+def _options(values: Iterable[object] | Mapping[str, object]) -> list[tuple[str, object]]:
     if isinstance(values, Mapping):
         return list(values.items())
     return [(" \N{MULTIPLICATION SIGN} ".join(map(str, v)) if type(v) is tuple else str(v), v) for v in values]
 
 
-def _control(name: str, spec: object, defaults: Mapping[str, object]) -> Any:
-    control: Any
+def _control(name: str, spec: object, defaults: Mapping[str, object]) -> ipywidgets.ValueWidget:
     if isinstance(spec, bool):
         control = ipywidgets.Checkbox(spec, indent=False)
     elif isinstance(spec, str):
@@ -169,7 +175,7 @@ def _control(name: str, spec: object, defaults: Mapping[str, object]) -> Any:
     return control.add_class("wb-control")
 
 
-def _check_choice(name: str, control: Any, value: object) -> None:
+def _check_choice(name: str, control: ipywidgets.ValueWidget, value: object) -> None:
     choices = [option[1] if type(option) is tuple else option for option in getattr(control, "options", ())]
     if choices and value not in choices:
         raise ValueError(f"Control {name!r} has no setting {value!r}, only {', '.join(map(repr, choices))}.")

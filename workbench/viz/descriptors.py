@@ -7,8 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from workbench.layout import Descriptor
-from workbench.layout.gmma import DESCRIPTOR_FIELDS
+from workbench.layout import DESCRIPTOR_FIELDS, Descriptor
 from workbench.viz.controls import LiveView, live, slider
 from workbench.viz.grid import Grid
 from workbench.viz.notes import facts

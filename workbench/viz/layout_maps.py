@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from workbench.layout import AnyLayout, ComposedLayout, Layout, Swizzle, idx2crd
-from workbench.layout.tuples import text
+from workbench.layout import AnyLayout, ComposedLayout, Layout, Shape, Swizzle, idx2crd
 from workbench.viz.panel import Field, Panel, check_size
 
 SHOWN_CELLS = 1 << 17  # a larger layout shows its first rows and columns
@@ -67,7 +66,7 @@ def layout_panel(layout: AnyLayout, title: str = "", fields: dict[str, Any] | No
         shapes = whole.shape[0], whole.shape[1] if whole.rank == 2 else whole.shape[1:]
         for axis, (name, shape) in enumerate(zip(("row is", "column is"), shapes, strict=True)):
             if type(shape) is tuple and index.shape[axis] <= 1024:
-                names = [text(idx2crd(i, shape)) for i in range(index.shape[axis])]
+                names = [str(Shape(idx2crd(i, shape))) for i in range(index.shape[axis])]
                 own[name] = Field(np.expand_dims(np.arange(len(names)), 1 - axis), names=names)
         later = "mode 1" if whole.rank == 2 else f"modes 1 to {whole.rank - 1}"
         defaults |= {"rows": "mode 0", "cols": later, "blocks": tuple(map(_first_block, shapes))}

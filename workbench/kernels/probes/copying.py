@@ -8,8 +8,7 @@ import numpy as np
 from workbench import layout
 from workbench.kernels.build import bits_type, build, ceil_div
 from workbench.kernels.probes.launching import FOLDER, PORTABLE, launch
-from workbench.layout import AnyLayout, ComposedLayout, Layout, LayoutError, Tensor
-from workbench.layout.tiled import numbering
+from workbench.layout import AnyLayout, ComposedLayout, Layout, LayoutError, Tensor, numbering
 
 THREADS = 256
 MAX_ELEMENTS = 1 << 22

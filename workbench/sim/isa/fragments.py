@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from workbench import layout
-from workbench.layout.elements import TYPE_BITS
+from workbench.layout import TYPE_BITS
 from workbench.sim import dot, ptx
 from workbench.sim.decode import Decoder, Unsupported
 from workbench.sim.rounding import fma64

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from workbench import layout
-from workbench.layout.elements import TYPE_BITS
+from workbench.layout import TYPE_BITS
 from workbench.sim.decode import Decoder, instruction
 from workbench.sim.isa.convergence import together
 from workbench.sim.isa.fragments import Fragment, Metadata, decode_atom, stored_coordinates

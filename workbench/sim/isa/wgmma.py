@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from workbench import layout
-from workbench.layout.elements import TYPE_BITS
+from workbench.layout import TYPE_BITS
 from workbench.sim import access, ptx
 from workbench.sim.checks.history import IN_FLIGHT, Access
 from workbench.sim.checks.undefined import as_holes

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from workbench import layout
-from workbench.layout.elements import TYPE_BITS
+from workbench.layout import TYPE_BITS
 from workbench.sim import access
 from workbench.sim.decode import Decoder, Unsupported, instruction
 from workbench.sim.isa.convergence import together

@@ -13,8 +13,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .elements import TYPE_BITS
-from .tuples import LayoutError
+from ..core.elements import TYPE_BITS
+from ..core.tuples import LayoutError
 
 BANKS = 32
 LANES = 32

@@ -4,9 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from .core import Layout, Mode, from_modes, unchecked
-from .operands import as_layout, as_tiler, by_mode, inside
-from .tuples import (
+from ..core.layout import Layout, Mode, from_modes, unchecked
+from ..core.tuples import (
     IntTuple,
     LayoutError,
     clean,
@@ -18,6 +17,7 @@ from .tuples import (
     text,
     wrap,
 )
+from .operands import as_layout, as_tiler, by_mode, inside
 
 
 def size(layout: Any) -> int:

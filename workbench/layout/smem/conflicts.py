@@ -8,14 +8,14 @@ from typing import Any
 
 import numpy as np
 
+from ..algebra.operands import as_layout, plain
+from ..algebra.reshape import make_ordered_layout, row_major
+from ..core.layout import Layout
+from ..core.swizzle import SWIZZLE_WIDTHS, AnyLayout, ComposedLayout, Swizzle, tma_swizzle
+from ..core.tuples import LayoutError, nest
+from ..parsing.parser import parse
 from .accesses import Access, bits_of, whole_vectors
 from .banks import bank_costs
-from .core import Layout
-from .operands import as_layout, plain
-from .parsing import parse
-from .reshape import make_ordered_layout, row_major
-from .swizzle import SWIZZLE_WIDTHS, AnyLayout, ComposedLayout, Swizzle, tma_swizzle
-from .tuples import LayoutError, nest
 
 
 @dataclass(frozen=True, slots=True)

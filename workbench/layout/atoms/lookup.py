@@ -8,10 +8,10 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
-from .atoms import mma_atom
+from ..core.tuples import LayoutError
 from .copies import CopyAtom, copy_atoms, read_copy_ptx
 from .instructions import WGMMA_INTEGER_N, WGMMA_N, Instruction, instructions, read_ptx
-from .tuples import LayoutError
+from .mma import mma_atom
 
 MAX_NAME = 10_000
 

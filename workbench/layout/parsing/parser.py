@@ -8,13 +8,13 @@ import re
 from collections.abc import Callable
 from typing import Any
 
+from ..core.elements import element_bits
+from ..core.layout import Layout
+from ..core.swizzle import ComposedLayout, Pointer, Swizzle
+from ..core.tuples import MAX_DEPTH, MAX_INTEGER, LayoutError, Shape, Tiler, leaves
 from .constructors import CONSTANTS, POINTER_NAME, SwizzledPointer, chain, constructors, pointer_bits
-from .core import Layout
-from .elements import element_bits
 from .labels import label_length
-from .swizzle import ComposedLayout, Pointer, Swizzle
 from .tokens import ParseError, Token, tokenize
-from .tuples import MAX_DEPTH, MAX_INTEGER, LayoutError, Shape, Tiler, leaves
 
 _CLOSING = {"(": ")", "[": "]", "<": ">", "{": "}"}
 # What print_tensor and print_layout put after the layout: the values, or a table of them.

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from ..algebra.operands import as_layout
+from ..atoms.tiled import TiledCopy
+from ..core.elements import element_bits
+from ..core.swizzle import ComposedLayout
+from ..core.tuples import LayoutError, idx2crd, text
 from .banks import LANES, bank_costs, request
-from .elements import element_bits
-from .operands import as_layout
-from .swizzle import ComposedLayout
-from .tiled import TiledCopy
-from .tuples import LayoutError, idx2crd, text
 
 #: Four times the largest shared memory, in one-byte elements.
 MAX_TILE = 1 << 20

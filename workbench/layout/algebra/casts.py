@@ -5,10 +5,10 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Any
 
-from .core import Layout, place, unchecked
+from ..core.layout import Layout, coord_text, unchecked
+from ..core.swizzle import ComposedLayout
+from ..core.tuples import LayoutError, integer, nest
 from .operands import as_layout, plain
-from .swizzle import ComposedLayout
-from .tuples import LayoutError, integer, nest
 
 
 def upcast(layout: Any, factor: int) -> Any:
@@ -72,7 +72,7 @@ def _factor(factor: Any) -> int:
 
 def _split(layout: Layout, factor: int, index: int) -> LayoutError:
     return LayoutError(
-        f"{layout} cannot be counted in groups of {factor}: coordinate {place(layout, index)} has offset "
+        f"{layout} cannot be counted in groups of {factor}: coordinate {coord_text(layout, index)} has offset "
         f"{layout(index)}, which leaves its group without starting another in step"
     )
 

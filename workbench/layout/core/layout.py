@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from .display import Displayed
 from .tuples import (
     MAX_DEPTH,
     MAX_ELEMENTS,
@@ -32,6 +31,17 @@ from .tuples import (
 
 #: One flat mode: (extent, stride).
 Mode = tuple[int, Any]
+
+
+class Displayed:
+    """Hands the object to `viz`, which is imported only when a notebook asks for a picture."""
+
+    __slots__ = ()
+
+    def _repr_mimebundle_(self, include: Any = None, exclude: Any = None) -> Any:
+        from workbench import viz
+
+        return viz.mimebundle(self)
 
 
 class Layout(Displayed):
@@ -224,7 +234,7 @@ def no_offsets(layout: Any) -> LayoutError:
     return LayoutError(f"{layout} gives coordinates, not offsets; see its coordinates()")
 
 
-def place(layout: Layout, index: int) -> str:
+def coord_text(layout: Layout, index: int) -> str:
     """An index as messages name it: a coordinate with one integer for each top-level mode."""
     return text(idx2crd(index, layout.extents)) if layout.rank > 1 else str(index)
 

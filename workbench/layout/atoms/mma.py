@@ -11,11 +11,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .core import Layout, Mode, from_modes, unchecked
-from .display import Displayed
-from .elements import TYPE_BITS
+from ..core.elements import TYPE_BITS
+from ..core.layout import Displayed, Layout, Mode, from_modes, unchecked
+from ..core.tuples import LayoutError, idx2crd, integer, leaves
 from .instructions import Instruction
-from .tuples import LayoutError, idx2crd, integer, leaves
 
 
 class ThreadValues(Displayed):

@@ -8,11 +8,10 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from .core import Layout
-from .elements import TYPE_BITS
-from .gmma import smem_atom
-from .swizzle import ComposedLayout, Pointer, Swizzle
-from .tuples import Basis, LayoutError, Tiler, clean, compact_strides, integer, leaves, text
+from ..core.elements import TYPE_BITS
+from ..core.layout import Layout
+from ..core.swizzle import ComposedLayout, Pointer, Swizzle, smem_atom
+from ..core.tuples import Basis, LayoutError, Tiler, clean, compact_strides, integer, leaves, text
 
 POINTER_NAME = re.compile(r"_?(?:[a-z]+_)?ptr")
 SPACES = ("smem", "gmem", "rmem", "tmem", "generic")
@@ -33,6 +32,8 @@ class SwizzledPointer(NamedTuple):
     pointer: Pointer
 
 
+#: The functions of the algebra that text may call. The algebra reads text, so it stands above, and enters them here.
+FUNCTIONS: dict[str, Callable[..., Any]] = {}
 #: Names that stand alone.
 CONSTANTS: dict[str, Any] = {
     **dict.fromkeys(("Underscore", "X", "None")),
@@ -46,9 +47,7 @@ CONSTANTS: dict[str, Any] = {
 
 def _layout(shape: Any, stride: Any = None, *more: Any) -> Layout:
     if isinstance(shape, Layout):
-        from .reshape import make_layout
-
-        return make_layout(*(part for part in (shape, stride, *more) if part is not None))
+        return FUNCTIONS["make_layout"](*(part for part in (shape, stride, *more) if part is not None))
     if more:
         raise LayoutError("a layout has one shape and one stride; group several extents as in (4,8)")
     if stride == _RIGHT:
@@ -97,9 +96,7 @@ def chain(*parts: Any) -> Any:
 
 def _in_front(part: Any, inner: Layout | ComposedLayout) -> Any:
     if isinstance(part, Layout | ComposedLayout):
-        from .compose import composition
-
-        return composition(part, inner)
+        return FUNCTIONS["composition"](part, inner)
     old = inner if isinstance(inner, ComposedLayout) else ComposedLayout(inner)
     if old.pointer:
         raise LayoutError("only a swizzle of its own may stand in front of a pointer")
@@ -124,17 +121,13 @@ def _in_front(part: Any, inner: Layout | ComposedLayout) -> Any:
 
 @functools.cache
 def constructors() -> dict[str, Callable[..., Any]]:
-    """Names that take arguments. The algebra is imported here because it reads text through the parser."""
-    from .operations import OPERATIONS
-    from .reshape import make_ordered_layout
-
+    """Names that take arguments."""
     tuples = "Shape Stride Step Coord tuple Tuple make_shape make_stride make_coord make_tuple ArithTuple"
     return {
         **dict.fromkeys(tuples.split(), lambda *items: items),
         **dict.fromkeys(["Int", "C", "decltype", "counting_iter", "tensor", "align"], lambda value: value),
         **dict.fromkeys(["layout", "composed_layout"], lambda value: value),
         **dict.fromkeys(["Tile", "make_tile"], lambda *items: Tiler(items)),
-        **dict.fromkeys(["Layout", "make_layout"], _layout),
         **dict.fromkeys(["Sw", "S", "Swizzle", "make_swizzle"], _swizzle),
         **dict.fromkeys(["ComposedLayout", "make_composed_layout"], _composed),
         **{
@@ -142,9 +135,9 @@ def constructors() -> dict[str, Callable[..., Any]]:
             for major in ("K", "MN")
             for name, width in (("INTER", 0), ("SW32", 32), ("SW64", 64), ("SW128", 128))
         },
-        **OPERATIONS,
-        "composition": lambda a, b, c=None: OPERATIONS["composition"](a, b) if c is None else chain(a, b, c),
-        "make_ordered_layout": make_ordered_layout,
+        **FUNCTIONS,
+        "composition": lambda a, b, c=None: FUNCTIONS["composition"](a, b) if c is None else chain(a, b, c),
+        **dict.fromkeys(["Layout", "make_layout"], _layout),
         "ScaledBasis": _basis,
         "E": lambda *path: _basis(1, *path),
         "ptr": _pointer,

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from .core import Layout
-from .parsing import parse
-from .swizzle import ComposedLayout
-from .tuples import MAX_DEPTH, LayoutError, integer, text
+from ..core.layout import Layout
+from ..core.swizzle import ComposedLayout
+from ..core.tuples import MAX_DEPTH, LayoutError, integer, text
+from ..parsing.parser import parse
 
 
 def as_layout(value: Any) -> Any:

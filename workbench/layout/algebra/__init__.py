@@ -1,10 +1,11 @@
-"""The algebra by name, for the parser, `explain` and the explorers."""
+"""CuTe's layout algebra. `OPERATIONS` has it by name, for the parser, `explain` and the explorers."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
 from typing import Any
 
+from ..parsing.constructors import FUNCTIONS
 from . import casts, complements, compose, inverses, reshape, tensor, tiling
 
 _ALL: tuple[Callable[..., Any], ...] = (
@@ -32,3 +33,4 @@ _ALL: tuple[Callable[..., Any], ...] = (
     casts.downcast,
 )
 OPERATIONS = {operation.__name__: operation for operation in _ALL}
+FUNCTIONS.update(OPERATIONS, make_layout=reshape.make_layout, make_ordered_layout=reshape.make_ordered_layout)

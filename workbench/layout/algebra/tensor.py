@@ -6,12 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from .core import Layout, reach_below
-from .display import Displayed
+from ..core.layout import Displayed, Layout, reach_below
+from ..core.swizzle import AnyLayout, ComposedLayout, slice_of
+from ..core.tuples import LayoutError, integer, text
 from .operands import as_layout, as_tiler, plain
-from .swizzle import AnyLayout, ComposedLayout, slice_of
 from .tiling import zipped_divide
-from .tuples import LayoutError, integer, text
 
 
 class Tensor(Displayed):

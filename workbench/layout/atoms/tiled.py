@@ -5,18 +5,18 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
-from .atoms import Mma, MmaAtom, ThreadValues
-from .casts import upcast
-from .compose import composition
+from ..algebra.casts import upcast
+from ..algebra.compose import composition
+from ..algebra.inverses import right_inverse
+from ..algebra.operands import as_tiler, plain
+from ..algebra.reshape import coalesce, make_layout
+from ..algebra.tiling import logical_divide, raked_product, tiled_product, zipped_divide
+from ..core.elements import TYPE_BITS, element_bits
+from ..core.layout import Layout
+from ..core.tuples import LayoutError, Tiler
 from .copies import CopyAtom, vector_copy
-from .core import Layout
-from .elements import TYPE_BITS, element_bits
-from .inverses import right_inverse
 from .lookup import atom as find_atom
-from .operands import as_tiler, plain
-from .reshape import coalesce, make_layout
-from .tiling import logical_divide, raked_product, tiled_product, zipped_divide
-from .tuples import LayoutError, Tiler
+from .mma import Mma, MmaAtom, ThreadValues
 
 
 @dataclass(frozen=True, slots=True, repr=False)

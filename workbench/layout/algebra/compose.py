@@ -12,12 +12,12 @@ from typing import Any
 
 import numpy as np
 
-from .core import Layout, Mode, from_modes, place, unchecked
+from ..core.layout import Layout, Mode, coord_text, from_modes, unchecked
+from ..core.swizzle import ComposedLayout, Swizzle
+from ..core.tuples import MAX_INTEGER, IntTuple, LayoutError, nest
+from ..parsing.parser import parse
 from .operands import as_layout, as_tiler, by_mode, inside, plain
-from .parsing import parse
 from .reshape import merged
-from .swizzle import ComposedLayout, Swizzle
-from .tuples import MAX_INTEGER, IntTuple, LayoutError, nest
 
 #: A composition with carries is decided by listing its offsets, up to this many.
 MAX_LISTED = 1 << 20
@@ -177,8 +177,8 @@ def _from_offsets(a: Layout, b: Layout) -> tuple[IntTuple, IntTuple]:
             run = int(np.argmax(offsets != counts * stride)) or extent
             if extent % run:
                 raise LayoutError(
-                    f"{refusal}: the offsets step by {stride} until coordinate {place(b, run * weight)}, which has "
-                    f"{offsets[run]} and not {run * stride}; a run of {run} does not divide {extent}"
+                    f"{refusal}: the offsets step by {stride} until coordinate {coord_text(b, run * weight)}, which "
+                    f"has {offsets[run]} and not {run * stride}; a run of {run} does not divide {extent}"
                 )
             modes.append((run, stride))
             extent, step, weight = extent // run, step * run, weight * run
@@ -194,7 +194,7 @@ def _from_offsets(a: Layout, b: Layout) -> tuple[IntTuple, IntTuple]:
     if (wrong := np.flatnonzero(wanted != given)).size:
         first = wrong[0]
         raise LayoutError(
-            f"{refusal}: coordinate {place(b, int(index[first]))} must have offset {wanted[first]}, "
+            f"{refusal}: coordinate {coord_text(b, int(index[first]))} must have offset {wanted[first]}, "
             f"but the strides that the other coordinates force, {result}, give {given[first]}"
         )
     if b.size > MAX_LISTED:

@@ -8,8 +8,8 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from .elements import TYPE_BITS
-from .tuples import LayoutError
+from ..core.elements import TYPE_BITS
+from ..core.tuples import LayoutError
 
 FP8 = ("e4m3", "e5m2")
 NARROW = (*FP8, "e3m2", "e2m3", "e2m1")

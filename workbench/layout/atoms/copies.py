@@ -6,9 +6,9 @@ import functools
 import itertools
 from dataclasses import dataclass
 
-from .atoms import ThreadValues
-from .core import Layout
-from .tuples import LayoutError
+from ..core.layout import Layout
+from ..core.tuples import LayoutError
+from .mma import ThreadValues
 
 
 @dataclass(frozen=True, slots=True, repr=False)

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from ..core.layout import Layout, from_modes
 from .complements import collision, offsets_and_indices, stepped_modes, tangled, weighted_modes
-from .core import Layout, from_modes
 from .operands import plain
 from .reshape import merged
 

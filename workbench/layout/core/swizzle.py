@@ -7,9 +7,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from .core import Layout, no_offsets, reach_below
-from .display import Displayed
 from .elements import element_bits
+from .layout import Displayed, Layout, no_offsets, reach_below
 from .tuples import MAX_ELEMENTS, MAX_INTEGER, IntTuple, LayoutError, integer, leaves, text
 
 Offsets = TypeVar("Offsets", int, np.ndarray)
@@ -224,6 +223,25 @@ class ComposedLayout(Displayed):
 
 
 AnyLayout = Layout | ComposedLayout
+
+
+def smem_atom(major: str, swizzle: int, element: Any) -> ComposedLayout:
+    """CuTe's `GMMA::Layout_K_SW128_Atom` and its kin: eight lines as wide as the swizzle, over (M or N, K).
+
+    >>> smem_atom("K", 128, "bf16")
+    Sw<3,4,3> o smem_ptr[16b](unset) o (8,64):(64,1)
+    """
+    check_major(major)
+    bits = element_bits(element)
+    pattern = tma_swizzle(swizzle, bits)
+    run = max(swizzle, 16) * 8 // bits
+    layout = Layout((8, run), (run, 1)) if major == "K" else Layout((run, 8), (1, run))
+    return ComposedLayout(layout, pattern, pointer=Pointer(bits, swizzled=True))
+
+
+def check_major(major: str) -> None:
+    if major not in ("K", "MN"):
+        raise LayoutError(f"an operand's major order is 'K' or 'MN', not {major!r}")
 
 
 def slice_of(layout: AnyLayout, coord: Any) -> Any:

@@ -6,7 +6,7 @@ import re
 import unicodedata
 from typing import NamedTuple
 
-from .tuples import LayoutError
+from ..core.tuples import LayoutError
 
 MAX_TEXT = 100_000
 

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+from ..core.layout import Layout, Mode, coord_text, from_modes, unchecked
+from ..core.tuples import IntTuple, LayoutError, compact_strides, text, wrap
 from .complements import gaps
 from .compose import compose
-from .core import Layout, Mode, from_modes, place, unchecked
 from .operands import as_layout, as_tiler, by_mode, inside, plain
 from .reshape import make_ordered_layout
-from .tuples import IntTuple, LayoutError, compact_strides, text, wrap
 
 
 def logical_divide(layout: Any, tiler: Any) -> Any:
@@ -117,7 +117,7 @@ def tile_starts(layout: Layout, tile: Layout) -> list[Mode]:
     size = layout.size
     if missed is not None and missed < size:
         raise LayoutError(
-            f"tiles of {tile} cannot cover {layout}: none can hold coordinate {place(layout, missed)} "
+            f"tiles of {tile} cannot cover {layout}: none can hold coordinate {coord_text(layout, missed)} "
             "without overlapping another"
         )
     if size > period:

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from .core import Layout, Mode, from_modes, place
+from ..core.layout import Layout, Mode, coord_text, from_modes
+from ..core.tuples import LayoutError
 from .operands import as_layout, plain
 from .reshape import merged
-from .tuples import LayoutError
 
 _BY_STRIDE = itemgetter(1)
 _MAX_SEARCHED = 1 << 20
@@ -76,12 +76,12 @@ def tangled(layout: Layout, refusal: str) -> LayoutError:
     if any(step < 0 and extent > 1 for extent, step in layout.flat_modes):
         return LayoutError(f"{layout} {refusal}: it has a negative stride")
     if clash := collision(layout):
-        first, second = (place(layout, index) for index in clash)
+        first, second = (coord_text(layout, index) for index in clash)
         return LayoutError(f"{layout} {refusal}: coordinates {first} and {second} both have offset {layout(clash[0])}")
     weighted = sorted(weighted_modes(layout.flat_modes))
     below, above = next((low, high) for low, high in pairwise(weighted) if low[0] and high[0] % (low[0] * low[2]))
     return LayoutError(
-        f"{layout} {refusal}: coordinate {place(layout, above[1])} has offset {above[0]}, "
+        f"{layout} {refusal}: coordinate {coord_text(layout, above[1])} has offset {above[0]}, "
         f"which does not line up with the mode {below[2]}:{below[0]}"
     )
 

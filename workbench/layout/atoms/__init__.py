@@ -1,0 +1,1 @@
+"""MMA and copy instructions as thread-value layouts, alone and tiled."""

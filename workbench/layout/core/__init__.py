@@ -1,0 +1,1 @@
+"""What a layout is: nested tuples, shape and stride, swizzles and pointers."""

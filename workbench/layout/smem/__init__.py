@@ -1,0 +1,1 @@
+"""Shared memory: banks, the cost of an access, cures for conflicts, and wgmma descriptors."""
