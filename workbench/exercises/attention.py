@@ -44,7 +44,7 @@ def _(answer: Callable[..., int]) -> str:
             f"For {queries} queries and {keys} keys, in tiles of {tile} and steps of 128, you predict {said} steps, "
             f"but the kernel took {taken} in the simulator.",
         )
-    return "The kernel took exactly those steps. The diagonal makes it more than half, the more so the larger the tile."
+    return "The kernel took exactly those steps. With equal lengths the diagonal makes it more than half of them all."
 
 
 def most_keys(dim: int, registers: int) -> int:

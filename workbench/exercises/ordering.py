@@ -65,7 +65,7 @@ def _keeps_the_patterns(ptx: str) -> None:
         expect(after_barrier, "Lanes need not run in step. The first to raise the flag speaks for its own number only.")
         expect(
             re.search(fence, after_barrier[-1]),
-            "A release is a fence and then a store, in one thread. Lane 0 has no fence after it has met the others.",
+            "A release is one thread's fence and then its strong store. Lane 0 has no fence after it meets the others.",
         )
     if reader := re.search(r".*\bld\.volatile(.*?)\bld\.shared", ptx, re.DOTALL):
         expect(re.search(fence, reader[1]), "Warp 0 needs its fence too, between seeing the flag and reading.")
