@@ -2,8 +2,17 @@
 
 import ml_dtypes
 import numpy as np
+import pytest
 
 from tests.kernels.support import assert_close, sum_error, wide
+
+
+def by_torch(q, k, v, causal=False):
+    """torch's own definition, in float64."""
+    torch = pytest.importorskip("torch")
+    with torch.nn.attention.sdpa_kernel(torch.nn.attention.SDPBackend.MATH):
+        arrays = (torch.from_numpy(wide(x)) for x in (q, k, v))
+        return torch.nn.functional.scaled_dot_product_attention(*arrays, is_causal=causal).numpy()
 
 
 def assert_attention(result, q, k, v, causal=False, scale=None, exact_logits=False):

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 import workbench as wb
-from tests.kernels.softmax import assert_attention
-from tests.kernels.support import BF16, bits, normal
+from tests.kernels.softmax import assert_attention, by_torch
+from tests.kernels.support import BF16, bits, normal, wide
 from workbench import kernels
 from workbench.kernels import AttentionConfig, ConfigError
 from workbench.kernels.attend import choice
@@ -88,6 +88,27 @@ def test_logits_that_climb_or_fall_from_step_to_step(place, slope):
     q[:], k[:] = 0, 0
     q[..., 0], k[..., 0] = 2.0 ** (np.arange(16) % 4), slope * (np.arange(400) // 3 - 70)
     assert_attention(place.host(kernels.attention(*place(q, k, v))), q, k, v, exact_logits=True)
+
+
+@pytest.mark.parametrize("hidden", [slice(128), slice(299), slice(100, 260), slice(None)], ids=str)
+@pytest.mark.parametrize("causal", [False, True])
+def test_scores_of_minus_infinity_get_no_weight_as_in_torch(place, hidden, causal):
+    """A row that has no other score gives zeros."""
+    q, k, v = inputs(300, 300, 64)
+    q[..., 0], k[..., hidden, 0] = 1, -np.inf
+    exact = by_torch(q, k, v, causal)
+    assert np.isfinite(exact).all()
+    result = place.host(kernels.attention(*place(q, k, v), causal))
+    np.testing.assert_allclose(wide(result), exact, rtol=2**-7, atol=0.01)
+
+
+@pytest.mark.parametrize("value", [np.nan, np.inf])
+def test_a_hidden_value_that_is_not_finite_spoils_no_row_that_torch_keeps(place, value):
+    q, k, v = inputs(300, 300, 64)
+    v[0, 0, 290, 5] = value
+    spoilt = ~np.isfinite(wide(place.host(kernels.attention(*place(q, k, v), True, config=AttentionConfig(64)))))
+    assert not np.isfinite(by_torch(q, k, v, True)[spoilt]).any()
+    assert np.argwhere(spoilt[0, 0]).tolist() == [[row, 5] for row in range(256, 300)]
 
 
 def test_a_scale(place):

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 import workbench as wb
-from tests.kernels.softmax import assert_attention
-from tests.kernels.support import BF16, bits, normal
+from tests.kernels.softmax import assert_attention, by_torch
+from tests.kernels.support import BF16, bits, normal, wide
 from workbench import kernels
 from workbench.kernels.attend import mla
 
@@ -34,6 +34,18 @@ def check(place, q, cache, lengths, **options):
 @pytest.mark.parametrize("shares", [None, 1, 3])
 def test_ragged_lengths_however_they_are_split(place, shares):
     check(place, *inputs([0, 130, 0, 64, 270, 1, 0]), shares=shares)
+
+
+@pytest.mark.parametrize("shares", [1, 5])
+def test_scores_of_minus_infinity_get_no_weight_as_in_torch(place, shares):
+    """Whole steps, whole shares, and in the last sequence every key."""
+    q, cache, lengths = inputs([300, 300, 130], heads=2)
+    q[..., -1] = 1
+    cache[0, :200, -1] = cache[1, 100:, -1] = cache[2, :, -1] = -np.inf
+    result = wide(place.host(kernels.mla_decode(*place(q, cache, lengths), shares=shares)))
+    for row, heads, keys, length in zip(result, q, cache, lengths, strict=True):
+        exact = by_torch(heads[None], keys[None, :length], keys[None, :length, :512])[0]
+        np.testing.assert_allclose(row, exact, rtol=2**-7, atol=0.01, equal_nan=False)
 
 
 @pytest.mark.parametrize(("heads", "dtype"), [(1, BF16), (70, np.float16)])

@@ -6,7 +6,7 @@
 // region: merge
 // Online softmax over some of the keys: a base, the total of the weights, and the weighted sum of the values.
 struct Part {
-    float base = -3.4e38f, total = 0;  // no keys. The base is finite, so that two of them can be subtracted
+    float base = NO_BASE, total = 0;  // no keys
     float sums[4] = {};
 
     // Bring both to the larger base, and add.
@@ -60,5 +60,5 @@ mla_merge(const Length* given_lengths, In* out, const float4* parts, const float
         for (int i = 0; i < 4; ++i) all.merge(first + i * LANES < count ? loaded[i] : Part{}, problem.scale);
     }
     for (int reach = 1; reach < LANES; reach *= 2) all.merge(from_lane_xor(all, reach), problem.scale);
-    store(all.sums, 1 / all.total);
+    store(all.sums, inverse(all.total));
 }

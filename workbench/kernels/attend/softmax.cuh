@@ -9,6 +9,12 @@ namespace wb {
 
 __device__ inline float minus_infinity() { return __uint_as_float(0xff800000); }
 
+// The base of a row that has seen no score yet. It is finite, so that a score of -inf less it is -inf, and not NaN.
+constexpr float NO_BASE = -3.402823466e38f;
+
+// What to multiply a row by. If all its scores were -inf it has no weights, and gives zeros, as in torch.
+__device__ inline float inverse(float total) { return total == 0 ? 0 : __fdividef(1, total); }
+
 // Which of a lane's two rows its value i belongs to.
 __device__ constexpr int half_of(int i) { return i / 2 % 2; }
 
@@ -31,7 +37,7 @@ template <class Combine> __device__ inline float across_quad(float x, Combine co
 // So a row's base is a maximum that it has seen, and stays until a weight would pass 2^HEADROOM.
 template <int HEADROOM> struct OnlineSoftmax {
     float scale;                                            // of the logits, times log2(e)
-    float base[2] = {minus_infinity(), minus_infinity()};   // the same in all lanes of a quad
+    float base[2] = {NO_BASE, NO_BASE};                     // the same in all lanes of a quad
     float limit[2] = {minus_infinity(), minus_infinity()};  // a score above this moves the base
     float total[2] = {0, 0};                                // of this lane's weights so far
     float shrink[2];                                        // what the last move did to all earlier weights
@@ -122,7 +128,7 @@ __device__ inline void to_operand(u32 (&operand)[COUNT / 8][4], const float (&we
 // The sums, each divided by its row's total, as the stores of store.cuh ask for them.
 template <int COUNT>
 __device__ inline auto normalized(const float (&sums)[COUNT], float upper_total, float lower_total) {
-    return [&sums, upper = __fdividef(1, upper_total), lower = __fdividef(1, lower_total)](int column) {
+    return [&sums, upper = inverse(upper_total), lower = inverse(lower_total)](int column) {
         const float* four = sums + column / 2;
         return Quad{{four[0] * upper, four[1] * upper}, {four[2] * lower, four[3] * lower}};
     };
