@@ -27,7 +27,7 @@ for room in ("layout", "sim", "runtime", "kernels", "profiling"):
     package = importlib.import_module(f"workbench.{room}")
     for module in pkgutil.walk_packages(package.__path__, f"{package.__name__}."):
         # Lesson 20's samples in torch and Triton are imported only to be timed.
-        if not module.name.endswith((".__main__", ".in_torch", ".in_triton")):
+        if not module.name.endswith((".__main__", ".in_torch", ".in_triton")) and ".torch_ops." not in module.name:
             importlib.import_module(module.name)
 """
     assert not loaded_by(code) & HEAVY

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from workbench.kernels import quantize as quantize
     from workbench.runtime import CompileError as CompileError
     from workbench.runtime import GpuError as GpuError
+    from workbench.runtime import GradientError as GradientError
     from workbench.runtime import Kernel as Kernel
     from workbench.runtime import LaunchError as LaunchError
     from workbench.runtime import TensorMap as TensorMap
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
 _ROOM_OF = {
     "CompileError": "runtime",
     "GpuError": "runtime",
+    "GradientError": "runtime",
     "Kernel": "runtime",
     "KernelFault": "sim",
     "LaunchError": "runtime",

@@ -116,3 +116,36 @@ def test_which_cards_run_which_targets(capability, runs):
     card = runtime.Chip("card", capability, 1, 1, 1, 1, device=0)
     targets = [None, "sm_80", "sm_90", "sm_90a", "sm_100f", "sm_120a"]
     assert [str(target) for target in targets if card.can_run(target)] == runs.split()
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda x: wb.kernels.gemm(x.data, x),
+        lambda x: wb.kernels.gemm(x.data, x.data, out=x),
+        lambda x: wb.kernels.linear(x[None], x.data),
+        lambda x: wb.kernels.transpose(x),
+        lambda x: wb.kernels.attention(*[x[None, None]] * 3),
+        lambda x: wb.kernels.sme_gemm(x, x),
+        lambda x: wb.quantize(x, "mxfp4"),
+        lambda x: wb.Quantized("e4m3", x.astype(np.uint8)),
+        lambda x: wb.TensorMap(x, (8, 8)),
+        lambda x: wb.Kernel("__global__ void k(short* x) {}", "k")(1, 1, (x,)),
+        wb.prune,
+        wb.compress,
+        wb.to_device,
+        wb.to_host,
+    ],
+)
+def test_a_mask_is_never_ignored(call):
+    with pytest.raises((TypeError, wb.LaunchError), match="mask"):
+        call(np.ma.array(np.zeros((16, 16), np.float16), mask=np.eye(16)))
+
+
+@pytest.mark.filterwarnings("ignore:.*MaskedTensor")
+def test_a_tensor_whose_memory_does_not_hold_its_values_is_refused(torch):
+    masked = torch.masked.masked_tensor(torch.ones(16, 16, dtype=torch.float16), torch.eye(16, dtype=torch.bool))
+    with pytest.raises(TypeError, match="MaskedTensor"):
+        wb.to_host(masked)
+    with pytest.raises(TypeError, match="MaskedTensor"):
+        wb.kernels.transpose(masked)

@@ -17,6 +17,7 @@ import pytest
         "sm120.md",
         "sme.md",
         "sparsity.md",
+        "torch.md",
     ],
 )
 def test_the_examples_run(page, tmp_path, monkeypatch):

@@ -5,24 +5,24 @@ from typing import TYPE_CHECKING
 
 from workbench.kernels.attend.choice import ATTENTION_STEPS
 from workbench.kernels.attend.config import AttentionConfig
-from workbench.kernels.attend.forward import attention, plan_attention
-from workbench.kernels.attend.mla import mla_decode, plan_mla_decode
+from workbench.kernels.attend.forward import plan_attention
+from workbench.kernels.attend.mla import plan_mla_decode
 from workbench.kernels.build import INCLUDE
+from workbench.kernels.calls import attention, compress, gemm, linear, mla_decode, prune, quantize, transpose
 from workbench.kernels.configs import ConfigError
-from workbench.kernels.copies.transposition import plan_transpose, transpose
+from workbench.kernels.copies.transposition import plan_transpose
 from workbench.kernels.gemv.plan import GemvConfig
-from workbench.kernels.linears.call import linear, plan_linear
-from workbench.kernels.matmul.call import gemm, plan_gemm
+from workbench.kernels.linears.call import plan_linear
+from workbench.kernels.matmul.call import plan_gemm
 from workbench.kernels.matmul.config import GemmConfig
 from workbench.kernels.matmul.ladder import LADDER
 from workbench.kernels.matmul.stamps import stamp_gemm
-from workbench.kernels.quantized.call import quantize
 from workbench.kernels.quantized.checkpoints import open_checkpoint
 from workbench.kernels.quantized.tensor import Quantized
 from workbench.kernels.scaled.config import Fp4Config, Fp8Config
 from workbench.kernels.schedule import Schedule
 from workbench.kernels.sm120.config import Sm120Config
-from workbench.kernels.sparse.call import SparsityError, compress, prune
+from workbench.kernels.sparse.call import SparsityError
 from workbench.kernels.sparse.config import SparseConfig
 from workbench.kernels.sparse.tensor import Sparse
 from workbench.kernels.tiles import SharedTile

@@ -8,6 +8,7 @@ from workbench.runtime.driver import gpus
 from workbench.runtime.errors import (
     CompileError,
     GpuError,
+    GradientError,
     LaunchError,
     PerformanceWarning,
     TensorMapError,
@@ -23,6 +24,7 @@ __all__ = [
     "Chip",
     "CompileError",
     "GpuError",
+    "GradientError",
     "Kernel",
     "Launch",
     "LaunchError",

@@ -17,7 +17,8 @@ import ml_dtypes
 import numpy as np
 
 from workbench.runtime import dlpack
-from workbench.runtime.errors import LaunchError, ToolMissing
+from workbench.runtime.autograd import refuse_gradients
+from workbench.runtime.errors import LaunchError, OpaqueTensorError, ToolMissing
 from workbench.sim import memory
 
 DType = np.dtype[Any]
@@ -164,6 +165,8 @@ def _find_kind(cls: type) -> str | None:
 
 
 _kind_of_type: Callable[[type], str | None] = functools.lru_cache(maxsize=256)(_find_kind)
+_plain_tensors: set[type] = set()
+"""The classes of tensor that `describe` has accepted."""
 
 
 def describe(array: Any) -> ArrayInfo:
@@ -177,6 +180,8 @@ def describe(array: Any) -> ArrayInfo:
         if isinstance(array, ArrayInfo):
             return array
         raise TypeError(f"Expected an array (NumPy, torch, CuPy or DLPack), not {type(array).__name__}.")
+    if type(array) is not np.ndarray and isinstance(array, np.ma.MaskedArray):
+        raise TypeError("A kernel cannot see a masked array's mask: pass `array.filled(value)`.")
     dtype = array.dtype
     if dtype.hasobject or not dtype.isnative or not dtype.itemsize:
         raise TypeError(f"A kernel cannot read elements of type {dtype}: convert the array with `astype`.")
@@ -190,6 +195,8 @@ def describe(array: Any) -> ArrayInfo:
 
 
 def _describe_torch(tensor: Any) -> ArrayInfo:
+    if type(tensor).__torch_dispatch__ is not sys.modules["torch"].Tensor.__torch_dispatch__:
+        raise OpaqueTensorError(f"A kernel cannot read a {type(tensor).__name__}: make a plain tensor of it.")
     if not (tensor.is_cuda or tensor.is_cpu):
         raise TypeError(f"A kernel cannot read a tensor on the device '{tensor.device}': move it to 'cpu' or 'cuda'.")
     if tensor.layout is not sys.modules["torch"].strided:
@@ -223,13 +230,21 @@ def geometry(array: Any) -> Hashable:
     """A cheap key that two arrays share if one can stand for the other in a prepared launch.
 
     It holds their kind, device, shape, strides and type, and their skew modulo 32, the most that TMA asks.
+    A tensor that needs a gradient is refused, since no launch would record one.
     """
-    kind = _kind_of_type(type(array))
-    if kind == "torch" and array.is_cuda and not (array.is_neg() or array.is_conj()):
-        return array.get_device(), array.shape, array.stride(), array.dtype, array.data_ptr() & 31
+    if (cls := type(array)) in _plain_tensors:
+        if array.requires_grad:
+            refuse_gradients("A kernel's launch", array)
+        dtype = array.dtype
+        if array.is_cuda and not (array.is_neg() or (dtype.is_complex and array.is_conj())):
+            return array.get_device(), array.shape, array.stride(), dtype, array.data_ptr() & 31
+    kind = _kind_of_type(cls)
     if kind == "cupy":
         return kind, array.device.id, array.shape, array.strides, array.dtype, array.data.ptr & 31
     info = describe(array)
+    if kind == "torch" and cls not in _plain_tensors:
+        _plain_tensors.add(cls)
+        return geometry(array)
     return kind, info.device, info.shape, info.strides, info.dtype, info.skew & 31
 
 

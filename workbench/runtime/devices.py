@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from workbench.runtime import arrays, driver
+from workbench.runtime.autograd import needs_gradient, refuse_gradients
 from workbench.runtime.chips import H100, Chip
 from workbench.runtime.errors import ToolMissing
 
@@ -39,7 +40,8 @@ def to_device(*host_arrays: Any, arch: str | None = None, kind: str | None = Non
     """Copy arrays to a GPU if there is one that can run kernels for `arch`; otherwise return them as they are.
 
     `arch` is None for portable kernels. `kind` is `"torch"` or `"cupy"`; by default, whichever is installed. The copies
-    keep their arrays' memory order. One array gives one result, and several give a tuple.
+    keep their arrays' memory order. One array gives one result, and several give a tuple. A tensor's copy stays in its
+    autograd graph.
     """
     if kind not in (None, "torch", "cupy"):
         raise ValueError(f"The kind of a GPU array is 'torch' or 'cupy', not {kind!r}.")
@@ -52,7 +54,12 @@ def to_device(*host_arrays: Any, arch: str | None = None, kind: str | None = Non
 
     def move(array: Any) -> Any:
         info = arrays.describe(array)
-        return _upload(info, gpu, kind) if gpu and kind and info.device is None else info.source
+        if not (gpu and kind) or info.device is not None:
+            return info.source
+        if kind == "torch" and needs_gradient(array):
+            return array.cuda(gpu.device)
+        refuse_gradients("A copy to CuPy", array)
+        return _upload(info, gpu, kind)
 
     return _move_each(host_arrays, move)
 

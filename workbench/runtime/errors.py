@@ -41,6 +41,14 @@ class TensorMapError(LimitError):
     kind = "tensor-map"
 
 
+class GradientError(RuntimeError):
+    """A tensor needs a gradient that the call cannot give."""
+
+
+class OpaqueTensorError(TypeError):
+    """A tensor's memory does not hold its values: it is of a class, such as `FakeTensor`, that computes its own way."""
+
+
 class GpuError(RuntimeError):
     """The CUDA driver reported a failure."""
 

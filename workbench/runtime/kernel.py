@@ -1,5 +1,6 @@
 """`Kernel`: CUDA source in, and launches out, on a GPU or in the simulator."""
 
+import functools
 import math
 import re
 from collections.abc import Callable, Hashable, Mapping, Sequence
@@ -9,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from workbench.runtime import arguments, arrays, chips, compiler, devices, diagnostics, driver, limits, listings
+from workbench.runtime.autograd import TrackedLaunch
 from workbench.runtime.chips import H100, Chip
 from workbench.runtime.compiler import Binary
 from workbench.runtime.diagnostics import Resources
@@ -17,6 +19,7 @@ from workbench.runtime.gpu_launch import GpuLaunch, launch_config
 from workbench.runtime.run import Run
 from workbench.runtime.sim_launch import SimLaunch
 from workbench.runtime.sources import Sources, gather, name_of
+from workbench.runtime.stores import written_parameters
 from workbench.sim.faults import warn
 
 Launch = Callable[..., Run]
@@ -55,7 +58,7 @@ class Kernel:
         }
         self._unit = gather(source, filename or name_of(source, "kernel.cu"), options, include_dirs, headers)
         self._binaries: dict[str, Binary] = {}
-        self._launches: dict[Hashable, GpuLaunch] = {}
+        self._launches: dict[Hashable, Launch] = {}
         self._variables: dict[str, np.ndarray] = {}  # The simulator's `__device__` variables outlive a launch.
         settings = ", ".join(f"{macro}={value}" for macro, value in self._defines.items())
         self.name, self.arch, self.label = name, arch, label or (f"{name}[{settings}]" if settings else name)
@@ -137,9 +140,10 @@ class Kernel:
             key = launch = None
         if launch is None:
             bound = arguments.bind(self.name, self.binary.signature.parameters, args)
-            given = [info.source for info in map(arguments.array_of, bound) if info]
+            infos = [info for info in map(arguments.array_of, bound) if info]
+            given = [info.source for info in infos]
             launch = self.prepare(grid, block, bound, shared_mem, **options)
-            if key and isinstance(launch, GpuLaunch):
+            if key and arrays.common_device(infos) is not None:
                 if len(self._launches) >= _REMEMBERED_LAUNCHES:
                     self._launches.clear()
                 self._launches[key] = launch
@@ -170,20 +174,29 @@ class Kernel:
         """
         shape = arguments.shape(grid, block, shared_mem, cluster)
         bound = arguments.bind(self.name, self.binary.signature.parameters, args)
-        device = arrays.common_device([info for info in map(arguments.array_of, bound) if info])
+        infos = [info for info in map(arguments.array_of, bound) if info]
+        device = arrays.common_device(infos)
         chip = H100 if device is None else driver.gpus()[device]
         binary = self.binary_for(chip)
         if binary is not self.binary:  # `__CUDA_ARCH__` can change a parameter's type.
             bound = arguments.bind(self.name, binary.signature.parameters, bound)
         shape = limits.fitted(self.name, binary, chip, shape)
+        launch: Launch
         if device is None:
-            return SimLaunch(binary, self.label, shape, bound, {"variables": self._variables, **simulator_options})
-        if any(isinstance(argument, arguments.Multicast) for argument in bound):
+            launch = SimLaunch(binary, self.label, shape, bound, {"variables": self._variables, **simulator_options})
+        elif any(isinstance(argument, arguments.Multicast) for argument in bound):
             raise LaunchError("A multicast address exists only in the simulator. Pass host arrays with it.")
-        if refused := sorted(simulator_options.keys() - {"progress", "flops"}):
+        elif refused := sorted(simulator_options.keys() - {"progress", "flops"}):
             raise LaunchError(f"A GPU launch has no option {', '.join(refused)}. The simulator's need host arrays.")
-        function = driver.function(binary.image, binary.entry, device)
-        return GpuLaunch(function, chip, self.label, shape, bound, overlap, stream)
+        else:
+            function = driver.function(binary.image, binary.entry, device)
+            launch = GpuLaunch(function, chip, self.label, shape, bound, overlap, stream)
+        # A plan's arguments are descriptions with no array behind them: its function answers to autograd itself.
+        kinds = {arrays.kind_of(info.source) for info in infos} - {None}
+        if "torch" in kinds or (kinds and device is None):
+            positions = [position for position, argument in enumerate(bound) if arguments.array_of(argument)]
+            return TrackedLaunch(launch, self.label, functools.partial(_written, binary, positions))
+        return launch
 
     def resident_blocks(self, chip: Chip, block: Dims, shared_mem: int = 0, cluster: Dims = 1) -> int:
         """How many blocks a GPU holds at once: the grid of a persistent kernel. Clusters can leave SMs unused."""
@@ -198,6 +211,11 @@ class Kernel:
                 return clusters * math.prod(shape.grid)
             result = cuda.cuOccupancyMaxActiveBlocksPerMultiprocessor(function, math.prod(shape.block), shared_mem)
             return driver.check(result, doing) * chip.sm_count
+
+
+def _written(binary: Binary, positions: Sequence[int]) -> list[bool]:
+    written = written_parameters(binary.ptx, binary.entry)
+    return [written[position] for position in positions]
 
 
 class _PtxKernel(Kernel):

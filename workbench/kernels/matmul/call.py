@@ -8,6 +8,7 @@ from workbench.kernels.matmul.operands import Hazards
 from workbench.kernels.matmul.plan import GemmPlan
 from workbench.kernels.plans import PlanCache
 from workbench.runtime import geometry
+from workbench.runtime.autograd import mark_written
 
 _plans: PlanCache[GemmPlan] = PlanCache()
 _hazards: PlanCache[Hazards] = PlanCache()
@@ -42,6 +43,8 @@ def gemm(
     `__device__ float epilogue(float x, float c, int row, int column)`, and with it `beta` is 0 by default.
 
     Without a `config`, a cost model picks one for the shape and the card.
+
+    Gradients flow to `a`, `b`, `bias` and `c`. With `epilogue`, `out` or an 8-bit result, needing one is an error.
     """
     key: tuple[Any, ...] = geometry(a), geometry(b), activation, out_dtype, out_scale, config, alpha, beta, epilogue
     arrays = [a, b, c, bias, out]
@@ -57,6 +60,8 @@ def gemm(
     if plan is None:
         options = {"alpha": alpha, "beta": beta, "c": c, "epilogue": epilogue, "out": out}
         plan = _plans.keep(key, plan_gemm(a, b, bias, activation, out_dtype, out_scale, config, **options))
+    if out is not None:
+        mark_written(out)
     return plan.run(arrays)
 
 

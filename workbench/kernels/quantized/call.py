@@ -43,7 +43,7 @@ def quantize(
     if isinstance(x, Quantized):
         raise TypeError("`x` is already quantised: pass `x.dequantize()`.")
     if kind_of(x) in (None, "numpy"):
-        x = np.asarray(x)
+        x = np.asanyarray(x)
         x = x if x.dtype.isnative else x.astype(x.dtype.newbyteorder())
     options = format, tuple(block) if isinstance(block, list | np.ndarray) else block, rule, tensor_scale, simulate
     key: tuple[Any, ...] = runtime.geometry(x), options

@@ -1,17 +1,19 @@
 """The launches that quantise and dequantise. GPU arrays go through them; with host arrays they run in the simulator."""
 
 import math
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from workbench import runtime
+from workbench import formats, runtime
 from workbench.formats import Format
 from workbench.formats.packing import TILE_COLUMNS, TILE_ROWS
 from workbench.formats.scaling import SMALLEST_TENSOR_SCALE, tensor_range
 from workbench.kernels.build import C_TYPES, Constants, build, ceil_div
-from workbench.kernels.plans import Plan, check_sides
+from workbench.kernels.plans import Plan, PlanCache, check_sides
+from workbench.kernels.quantized.places import like
 from workbench.kernels.schedule import divisor
 from workbench.runtime import ArrayInfo, Kernel
 
@@ -24,6 +26,8 @@ _LINES = [(1, RUN << shift) for shift in range(6)]
 _INPUT = np.dtype([("strides", np.int64, 3), ("divisors", np.uint32, (3, 3)), ("sides", np.int32, 2)], align=True)
 _STACK = np.dtype([("strides", np.int64, 6), ("rows", np.uint32, 3), ("sides", np.int32, 2)], align=True)
 _DIVISOR = np.dtype([("divisor", np.uint32, 3)])
+
+_dequantizers: PlanCache[Plan] = PlanCache()
 
 
 def as_stack(array: Any, format: Format) -> Any:
@@ -115,6 +119,20 @@ class QuantizePlan(Plan):
     def run(self, arrays: list[Any]) -> list[Any]:
         super().run(arrays)
         return [place and arrays[place] for place in self._places]
+
+
+def dequantize(arrays: Sequence[Any], format: Format, shape: tuple[int, ...], dtype: object) -> Any:
+    """The values of a quantised tensor's `arrays`: by NumPy on the host, and by a kernel on a GPU."""
+    dtype = runtime.as_dtype(dtype)
+    if dtype.name not in ("bfloat16", "float16", "float32", "float64"):
+        raise TypeError(f"The values can be bfloat16, float16, float32 or float64, not {dtype}.")
+    if runtime.describe(arrays[0]).device is None:
+        data, scales, whole = (None if array is None else runtime.to_host(array) for array in arrays)
+        return like(formats.dequantize((data, scales, whole), format, shape, dtype), arrays[0])
+    stacks = [None if array is None else as_stack(array, format) for array in arrays]
+    key = format.name, format.block, shape, dtype, *(stack is None or runtime.geometry(stack) for stack in stacks[:2])
+    plan = _dequantizers.get(key) or _dequantizers.keep(key, plan_dequantize(stacks, shape, format, dtype))
+    return plan.run(stacks)
 
 
 def plan_dequantize(arrays: list[Any], shape: tuple[int, ...], format: Format, dtype: np.dtype) -> Plan:

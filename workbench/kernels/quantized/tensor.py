@@ -10,13 +10,12 @@ import numpy as np
 
 from workbench import formats, runtime
 from workbench.formats import Format
-from workbench.kernels.plans import Plan, PlanCache
+from workbench.formats.catalog import Block
 from workbench.kernels.quantized import torch_types
 from workbench.kernels.quantized.places import like
-from workbench.kernels.quantized.plans import as_stack, plan_dequantize
+from workbench.kernels.quantized.plans import dequantize
 from workbench.runtime import describe
-
-_plans: PlanCache[Plan] = PlanCache()
+from workbench.runtime.autograd import is_tensor, refuse_gradients, torch_is_tracing
 
 
 @dataclass(init=False, eq=False, repr=False)
@@ -24,7 +23,8 @@ class Quantized:
     """A tensor in a narrow format, on the host or on a GPU. `wb.quantize` makes one from floats.
 
     `data` has the packed codes of each row, as uint8. `scales` has one scale a block, row-major: uint8 codes, or
-    float32 for "fp8_block". `tensor_scale` is a float32 array of no dimensions. A format may have neither.
+    float32 for "fp8_block". `tensor_scale` is a float32 array of no dimensions, or has a scale for each matrix of a
+    stack. A format may have neither.
 
     The constructor takes such arrays, also in ml_dtypes' or torch's narrow types, and shares their memory. It needs
     `shape` only if the last byte of a row has room to spare, and `block` only if that is not the format's usual one.
@@ -44,7 +44,7 @@ class Quantized:
         tensor_scale: Any = None,
         *,
         shape: Sequence[int] | None = None,
-        block: Any = None,
+        block: Block | None = None,
     ) -> None:
         self.format = format = formats.as_format(format, block)
         info = describe(data)
@@ -64,8 +64,9 @@ class Quantized:
             tensor_scale = like(np.array(tensor_scale, np.float32), self.data)
         elif tensor_scale is not None and describe(tensor_scale).size == 1:
             tensor_scale = tensor_scale.reshape(())
+        stack = self.shape[:-2] if tensor_scale is not None and describe(tensor_scale).ndim else ()
         self.tensor_scale = self._checked(
-            "tensor_scale", tensor_scale, () if format.tensor_scaled else None, np.float32
+            "tensor_scale", tensor_scale, stack if format.tensor_scaled else None, np.float32
         )
         runtime.common_device([describe(array) for array in self.arrays if array is not None])
 
@@ -81,6 +82,7 @@ class Quantized:
         if info.shape != shape:
             raise ValueError(f"{self.format} of shape {self.shape} has `{name}` of shape {shape}, not {info.shape}.")
         if info.kind == "torch":
+            refuse_gradients("`Quantized`", array)
             return array.detach().view(runtime.arrays.torch_dtype(dtype))
         return array if info.dtype == dtype else array.view(dtype)
 
@@ -124,7 +126,8 @@ class Quantized:
     def geometry(self) -> Hashable:
         """As `runtime.geometry`: tensors that share it can share a plan."""
         format, scales = self.format, None if self.scales is None else runtime.geometry(self.scales)
-        return format.name, format.block, self.shape, runtime.geometry(self.data), scales
+        stacked = getattr(self.tensor_scale, "ndim", 0)
+        return format.name, format.block, self.shape, runtime.geometry(self.data), scales, stacked
 
     def map(self, function: Callable[[Any], Any]) -> "Quantized":
         """The tensor whose arrays are `function` of these, such as copies."""
@@ -143,15 +146,11 @@ class Quantized:
 
     def dequantize(self, dtype: Any = np.float32) -> Any:
         """The values, as an array of the same kind and in the same place. float64 keeps every bit."""
-        dtype = runtime.as_dtype(dtype)
-        if dtype.name not in ("bfloat16", "float16", "float32", "float64"):
-            raise TypeError(f"The values can be bfloat16, float16, float32 or float64, not {dtype}.")
-        if describe(self.data).device is None:
-            return like(formats.dequantize(self.to_host().arrays, self.format, self.shape, dtype), self.data)
-        stacks = [None if array is None else as_stack(array, self.format) for array in self.arrays]
-        key = self.geometry, dtype
-        plan = _plans.get(key) or _plans.keep(key, plan_dequantize(stacks, self.shape, self.format, dtype))
-        return plan.run(stacks)
+        if torch_is_tracing() and is_tensor(self.data):
+            from workbench.kernels.torch_ops import dequantize as traced
+
+            return traced.dequantize(self.arrays, self.format, self.shape, dtype)
+        return dequantize(self.arrays, self.format, self.shape, dtype)
 
     def codes(self) -> np.ndarray:
         """The elements' bits in a NumPy array, one element a byte."""
@@ -164,12 +163,18 @@ class Quantized:
         if len(indices) > free or not all(isinstance(part, int | np.integer | slice) for part in indices):
             raise IndexError(f"{self.format} of shape {self.shape} takes at most {free} integers or slices.")
         data, scales = self.data[index], None if self.scales is None else self.scales[index]
-        return self.unchecked(self.format, (*data.shape[:-1], self.shape[-1]), data, scales, self.tensor_scale)
+        whole = self.tensor_scale
+        if whole is not None and whole.ndim:
+            whole = whole[(*indices[: whole.ndim], ...)]
+            if whole.ndim and whole.ndim != data.ndim - 2:
+                raise IndexError("Each matrix has its own `tensor_scale`, so pick one matrix before one of its rows.")
+        return self.unchecked(self.format, (*data.shape[:-1], self.shape[-1]), data, scales, whole)
 
     __iter__ = None  # Otherwise a refused index would look like the end of an empty sequence.
 
     def as_matrix(self) -> "Quantized":
         """All rows, one after another."""
+        self._check_one_tensor_scale()
         rows, height = math.prod(self.shape[:-1]), self.format.block[0]
         if self.ndim > 2 and self.shape[-2] % height and rows > self.shape[-2]:
             raise ValueError(f"The blocks of {self.format} do not line up when shape {self.shape} becomes a matrix.")
@@ -177,6 +182,10 @@ class Quantized:
         scales = None if self.scales is None else self.scales.reshape(self.format.scales_shape(shape))
         data = self.data.reshape(self.format.data_shape(shape))
         return self.unchecked(self.format, shape, data, scales, self.tensor_scale)
+
+    def _check_one_tensor_scale(self) -> None:
+        if self.tensor_scale is not None and describe(self.tensor_scale).ndim:
+            raise ValueError("Each matrix of this stack has its own `tensor_scale`. Take one at a time: `q[i]`.")
 
     def __repr__(self) -> str:
         device = describe(self.data).device

@@ -3,14 +3,23 @@
 import functools
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Protocol
 
 import numpy as np
 
 from workbench import runtime
 from workbench.runtime import arm
+from workbench.runtime.autograd import refuse_gradients
+from workbench.runtime.parameters import Argument
+from workbench.runtime.autograd import refuse_gradients
 
 SOURCES = Path(__file__).parent
+
+
+class HostArray(Protocol):
+    """A NumPy array, or a tensor on the CPU."""
+
+    def __dlpack_device__(self) -> tuple[int, int]: ...
 
 
 @functools.cache
@@ -19,17 +28,28 @@ def library() -> arm.Library:
     return arm.Library(SOURCES / "kernels.c", ["-mcpu=generic+sme"])
 
 
-def call(name: str, args: Sequence[Any], flops: float = 0, **where: Any) -> arm.Run:
+def call(
+    name: str,
+    args: Sequence[Argument],
+    flops: float = 0,
+    *,
+    svl: int | None = None,
+    cpu: str | None = None,
+    vl: int | None = None,
+) -> arm.Run:
     """On this processor the kernels are trusted, and called with no process or copy in between."""
     function = library()[name]
-    return function(*args, flops=flops, **where) if arm.machine(**where).emulator else function.in_process(*args)
+    if arm.machine(svl, cpu, vl).emulator:
+        return function(*args, flops=flops, svl=svl, cpu=cpu, vl=vl)
+    return function.in_process(*args)
 
 
-def host_array(array: Any, name: str, ndim: int) -> np.ndarray:
+def host_array(array: HostArray, name: str, ndim: int) -> np.ndarray:
     """A NumPy array or a tensor on the CPU, dense and in this machine's byte order."""
-    if not isinstance(array, np.ndarray):
+    if type(array) is not np.ndarray:
         if not hasattr(array, "__dlpack__"):
             raise runtime.LaunchError(f"`{name}` must be a NumPy array or a tensor, not a {type(array).__name__}.")
+        refuse_gradients("An SME kernel", array)
         info = runtime.describe(array)
         if info.device is not None:
             raise runtime.LaunchError(f"`{name}` is on a GPU, and SME is part of a CPU. Pass `wb.to_host({name})`.")

@@ -15,6 +15,7 @@ from workbench.kernels.sparse import metadata
 from workbench.kernels.sparse.tensor import SCALED_KINDS, Sparse, sparse_format
 from workbench.runtime import ArrayInfo, describe
 from workbench.runtime.arrays import kind_of
+from workbench.runtime.autograd import refuse_gradients
 
 SOURCE = Path(__file__).with_name("compress.cu")
 _THREADS = 256
@@ -110,6 +111,7 @@ def _add(plan: Plan, name: str, threads: int, results: tuple[ArrayInfo, ...], pa
 
 
 def _matrix(w: Any) -> ArrayInfo:
+    refuse_gradients("Pruning or compressing", w)
     info = describe(w)
     if info.ndim != 2:
         raise ValueError(f"`w` must be a matrix, N x K, but it has {info.ndim} {'axis' if info.ndim == 1 else 'axes'}.")

@@ -49,6 +49,14 @@ class Sparse:
                     f"{' or '.join(want[1])}, not {info.shape} and {info.dtype}."
                 )
 
+    @classmethod
+    def unchecked(cls, *values: object) -> "Sparse":
+        """From the first fields in order, which are known to be right."""
+        self = cls.__new__(cls)
+        for name, value in zip(cls.__match_args__, values, strict=False):
+            object.__setattr__(self, name, value)
+        return self
+
     @property
     def _elements(self) -> int:
         """How many a row had before it was compressed."""

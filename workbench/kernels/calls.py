@@ -1,0 +1,45 @@
+"""The library's public calls. Each runs directly, unless torch must see it: then it goes through `torch_ops`."""
+
+import functools
+from collections.abc import Callable
+from typing import ParamSpec, TypeVar
+
+from workbench.kernels.attend import forward, mla
+from workbench.kernels.copies import transposition
+from workbench.kernels.linears import call as linears
+from workbench.kernels.matmul import call as matmul
+from workbench.kernels.quantized import call as quantized
+from workbench.kernels.sparse import call as sparse
+from workbench.runtime.autograd import torch_is_tracing
+from workbench.runtime.errors import GradientError, OpaqueTensorError
+
+Parameters = ParamSpec("Parameters")
+Result = TypeVar("Result")
+
+
+def _seen_by_torch(direct: Callable[Parameters, Result]) -> Callable[Parameters, Result]:
+    """The dispatcher takes longer than a whole direct call, so only a trace or a gradient goes through it."""
+
+    @functools.wraps(direct)
+    def call(*args: Parameters.args, **options: Parameters.kwargs) -> Result:
+        if not torch_is_tracing():
+            try:
+                return direct(*args, **options)
+            except (GradientError, OpaqueTensorError):
+                pass
+        from workbench.kernels.torch_ops import routes
+
+        return routes.route(direct, *args, **options)
+
+    call.__module__ = __name__  # where pickle looks for it
+    return call
+
+
+gemm = _seen_by_torch(matmul.gemm)
+linear = _seen_by_torch(linears.linear)
+transpose = _seen_by_torch(transposition.transpose)
+attention = _seen_by_torch(forward.attention)
+mla_decode = _seen_by_torch(mla.mla_decode)
+quantize = _seen_by_torch(quantized.quantize)
+prune = _seen_by_torch(sparse.prune)
+compress = _seen_by_torch(sparse.compress)

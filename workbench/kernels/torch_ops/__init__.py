@@ -1,0 +1,1 @@
+"""The library's calls as the operators `torch.ops.workbench.*`. Every module here imports torch."""
