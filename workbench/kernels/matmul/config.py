@@ -190,6 +190,12 @@ class GemmConfig(Config):
         """What `setmaxnreg` leaves to a producer thread and to a consumer thread; None if the kernel has none."""
         return _REGISTERS[self.consumers][:2] if self.form == "wgmma" and self.consumers > 1 else None
 
+    @property
+    def other_registers(self) -> int:
+        """What a thread that runs wgmma must have left beside its accumulators."""
+        _, consumer, accumulators = _REGISTERS[self.consumers]
+        return consumer - accumulators
+
     # Shared memory: the stages, each an A tile and a B tile, then the epilogue's buffers, then the mbarriers.
 
     def shared_tile(self, operand: Literal["A", "B"] = "A", major: Major = "K") -> SharedTile:
