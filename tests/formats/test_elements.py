@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from workbench import formats
-from workbench.formats import ELEMENTS
+from workbench.formats import ELEMENTS, sparsity
 
 # bits, bias, largest, smallest normal, smallest
 TABLE = {
@@ -36,7 +36,7 @@ def test_rounding_at_every_value_and_every_midpoint(name):
 
 
 def test_ties_saturation_and_nan():
-    assert ELEMENTS["e2m1"].round([0.25, 0.75, 2.5, 5, 1e300, -np.inf, np.nan]).tolist() == [0, 1, 2, 4, 6, -6, 6]
+    assert ELEMENTS["e2m1"].round([0.25, 0.75, 2.5, 5, 1e300, -np.inf]).tolist() == [0, 1, 2, 4, 6, -6]
     assert ELEMENTS["e4m3"].encode([480, -np.inf, -np.nan, -0.0]).tolist() == [0x7E, 0xFE, 0x7F, 0x80]
     assert ELEMENTS["e5m2"].encode(np.inf) == 0x7B
     assert ELEMENTS["ue8m0"].encode([0, np.inf, np.nan]).tolist() == [0, 254, 255]
@@ -66,3 +66,38 @@ def test_the_tiled_layout():
     np.testing.assert_array_equal(formats.untile_scales(tiled, 130, 5), scales)
     with pytest.raises(ValueError, match="take 1,024 in tiles"):
         formats.untile_scales(tiled, 128, 5)
+
+
+@pytest.mark.parametrize("name", ["e2m1", "e2m3", "e3m2"])
+def test_nan_is_an_error_in_a_type_without_it(name):
+    for call in (ELEMENTS[name].encode, ELEMENTS[name].round, lambda x: formats.quantize(x, formats.FORMATS[name])):
+        with pytest.raises(ValueError, match=f"{name} has no NaN"):
+            call(np.array([1, -np.nan]))
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        ELEMENTS["e2m1"].encode,
+        ELEMENTS["e2m1"].decode,
+        lambda x: ELEMENTS["e2m1"].round(list(x)),
+        lambda x: formats.pack(x, 4),
+        lambda x: formats.unpack(x, 4),
+        formats.tile_scales,
+        lambda x: formats.untile_scales(x, 128, 4),
+        lambda x: formats.quantize(x, formats.FORMATS["mxfp4"]),
+        lambda x: formats.dequantize((x, None, None), formats.FORMATS["e4m3"], x.shape),
+        lambda x: formats.loss(x, "mxfp4"),
+        sparsity.prune,
+    ],
+)
+def test_a_mask_is_never_ignored(call):
+    x = np.arange(512).astype(np.uint8).reshape(128, 4)
+    call(x)
+    with pytest.raises(TypeError, match="masked"):
+        call(np.ma.masked_equal(x, 3))
+
+
+def test_narrow_floats_are_not_taken_for_codes():
+    with pytest.raises(TypeError, match=r"view\(np.uint8\)"):
+        formats.pack(np.array([0.5, 6], ELEMENTS["e2m1"].dtype), 4)

@@ -52,7 +52,7 @@ def test_one_scale_for_the_tensor():
 
 @pytest.mark.parametrize(("name", "block"), [*((name, None) for name in formats.FORMATS), ("fp8_block", (128, 128))])
 def test_ragged_blocks_count_as_filled_with_zeros(name, block):
-    x = awkward((2, 130, 301), np.float32)
+    x = awkward((2, 130, 301), np.float32, format=name)
     q = wb.quantize(x, name, block=block)
     filled = wb.quantize(np.pad(x, [(0, 0), (0, 126), (0, 83)]), name, block=block)
     np.testing.assert_array_equal(q.dequantize(), filled.dequantize()[:, :130, :301])
@@ -76,7 +76,7 @@ def test_any_kind_of_input_gives_the_same_bytes():
 
     x = np.arange(-40, 40).reshape(2, 40)
     expected = wb.quantize(x.astype(np.float32), "nvfp4")
-    tensor = torch.tensor(x, dtype=torch.bfloat16, requires_grad=True)
+    tensor = torch.tensor(x, dtype=torch.bfloat16)
     for same in (
         x,
         x.tolist(),
@@ -115,3 +115,20 @@ def test_any_kind_of_input_gives_the_same_bytes():
 def test_refusals(call, message):
     with pytest.raises((ValueError, TypeError, IndexError), match=message):
         call()
+
+
+@pytest.mark.parametrize("name", formats.FORMATS)
+@pytest.mark.filterwarnings("error")
+def test_a_loss_is_that_of_quantising_and_dequantising(name):
+    rng, format = np.random.default_rng(0), formats.FORMATS[name]
+    for case in range(24):
+        shape = [(700,), (2, 9, 77), (300, 260)][case % 3]
+        x = np.nan_to_num(awkward(shape, np.float32, case), posinf=1, neginf=-1) * np.float32(
+            [1, 1e-30, 1e25, 1][case % 4]
+        )
+        block = [None, 1, 24, (4, 7), 4096][case % 5] if format.scale else None
+        rule = rng.choice(formats.RULES) if format.scale == "ue8m0" else "floor"
+        kept, exact = wb.quantize(x, name, block=block, rule=rule).dequantize(np.float64), x.astype(np.float64)
+        loss = formats.loss(x, name, block, rule)
+        assert loss.error == pytest.approx(np.linalg.norm(kept - exact) / np.linalg.norm(exact), 1e-4, 1e-6)
+        assert loss.zeroed == np.mean(kept[x != 0] == 0)

@@ -43,7 +43,7 @@ def assert_same_bytes(got, expected):
 @cases
 @pytest.mark.filterwarnings("error::workbench.sim.KernelWarning")
 def test_in_the_simulator(name, options, dtype, shape, view):
-    x = VIEWS[view](awkward(shape, dtype))
+    x = VIEWS[view](awkward(shape, dtype, format=name))
     q = wb.quantize(x, name, **options)
     with wb.watch() as runs:
         for _ in range(1 + (x.ndim > 2)):  # The second call finds a plan.
@@ -61,7 +61,7 @@ def test_in_the_simulator(name, options, dtype, shape, view):
 @cases
 @pytest.mark.gpu
 def test_on_a_gpu(name, options, dtype, shape, view):
-    x = awkward((*shape[:-2], 40 * shape[-2], shape[-1]) if len(shape) > 1 else shape, dtype)
+    x = awkward((*shape[:-2], 40 * shape[-2], shape[-1]) if len(shape) > 1 else shape, dtype, format=name)
     expected = wb.quantize(VIEWS[view](x), name, **options)
     on_gpu = VIEWS[view](wb.to_device(x))
     for _ in range(2):  # The second call finds a plan.
@@ -75,6 +75,10 @@ def test_on_a_gpu(name, options, dtype, shape, view):
 @pytest.mark.parametrize("name", ["e2m1", "e2m3", "e3m2", "e4m3", "e5m2"])
 def test_every_bf16_on_a_gpu(name):
     x = np.arange(1 << 16, dtype=np.uint16).view(BF16).reshape(256, 256)
+    if not formats.ELEMENTS[name].has_nan:
+        with pytest.raises(ValueError, match="has no NaN"):
+            wb.quantize(wb.to_device(x), name)
+        x[np.isnan(x.astype(np.float32))] = 0
     assert_same_bytes(wb.quantize(wb.to_device(x), name).to_host().arrays, wb.quantize(x, name).arrays)
 
 
@@ -86,6 +90,15 @@ def test_cupy_and_empty_arrays_on_a_gpu():
     assert type(q.dequantize()).__module__.startswith("cupy")
     for kind in ("cupy", "torch"):
         assert wb.quantize(wb.to_device(x[:0], kind=kind), "nvfp4").dequantize().shape == (0, 96)
+
+
+@pytest.mark.parametrize("name", ["e2m1", "e2m3", "e3m2"])
+def test_nan_without_a_code_or_a_scale_for_it(name):
+    x = np.ones((4, 48), np.float32)
+    wb.quantize(x, name, simulate=True)  # The next call finds a plan.
+    x[3, 47] = np.nan
+    with pytest.raises(ValueError, match=f"{name} has no NaN"):
+        wb.quantize(x, name, simulate=True)
 
 
 def test_what_the_kernel_refuses():

@@ -1,6 +1,6 @@
 """Narrow floats and block scales, as mathematics on NumPy. `wb.quantize` is the way in for arrays of any kind."""
 
-from workbench.formats.accuracy import Loss, loss, with_outliers
+from workbench.formats.accuracy import Loss, loss, losses, with_outliers
 from workbench.formats.catalog import FORMATS, RULES, Format, as_format
 from workbench.formats.elements import ELEMENTS, Element, as_element
 from workbench.formats.packing import pack, packed_bytes, tile_scales, tiled_offsets, unpack, untile_scales
@@ -17,6 +17,7 @@ __all__ = [
     "as_format",
     "dequantize",
     "loss",
+    "losses",
     "pack",
     "packed_bytes",
     "quantize",

@@ -2,8 +2,9 @@
 
 import operator
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 
@@ -14,6 +15,9 @@ RULES = ("floor", "rceil", "ceil", "even")
 """The ways to choose a block's power of two."""
 
 MAX_BLOCK_SIDE = 1 << 16
+
+Block = int | Sequence[int]
+"""A length along the last axis, or rows and columns."""
 
 
 @dataclass(frozen=True)
@@ -82,6 +86,7 @@ FORMATS = {
         Format("nvfp4", ELEMENTS["e2m1"], "ue4m3", (1, 16), tensor_scaled=True),
         Format("fp8_block", ELEMENTS["e4m3"], "float32", (1, 128)),
         Format("fp8", ELEMENTS["e4m3"], tensor_scaled=True),
+        Format("fp8_e5m2", ELEMENTS["e5m2"], tensor_scaled=True),
         *(Format(name, element) for name, element in ELEMENTS.items() if element.signed),
     )
 }
@@ -90,7 +95,7 @@ FORMATS = {
 _SPELLINGS = {name.replace("_", ""): name for name in FORMATS} | {name[:5] + part: name for name, part in _MX.items()}
 
 
-def as_format(name: str | Format, block: Any = None) -> Format:
+def as_format(name: str | Format, block: Block | None = None) -> Format:
     """The format of this name, with blocks of another size if `block` is a length or (rows, columns)."""
     if isinstance(name, Format):
         found = name
@@ -103,7 +108,7 @@ def as_format(name: str | Format, block: Any = None) -> Format:
     if not found.scale:
         raise ValueError(f"{found} has no blocks, so it takes no `block`.")
     try:
-        rows, columns = map(operator.index, block if np.ndim(block) else (1, block))
+        rows, columns = map(operator.index, np.ravel(block) if np.ndim(block) else np.array([1, block]))
     except (TypeError, ValueError):
         raise ValueError(f"A block is a length or (rows, columns), such as (128, 128), not {block!r}.") from None
     if not (1 <= rows <= MAX_BLOCK_SIDE and 1 <= columns <= MAX_BLOCK_SIDE):

@@ -2,10 +2,12 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
 
 import ml_dtypes
 import numpy as np
+from numpy.typing import ArrayLike
+
+from workbench.formats.inputs import as_codes, unmasked
 
 
 @dataclass(frozen=True)
@@ -38,12 +40,12 @@ class Element:
     def largest(self) -> float:
         return float(self.values[np.isfinite(self.values)].max())
 
-    @property
+    @cached_property
     def smallest(self) -> float:
         """The smallest value above zero."""
         return float(self.values[self.values > 0].min())
 
-    @property
+    @cached_property
     def smallest_normal(self) -> float:
         return float(ml_dtypes.finfo(self.dtype).smallest_normal)
 
@@ -52,26 +54,40 @@ class Element:
         return int(np.log2(self.largest))
 
     @cached_property
+    def has_nan(self) -> bool:
+        return bool(np.isnan(self.values).any())
+
+    @cached_property
     def nan_code(self) -> int:
-        """What NaN becomes: all ones but the sign. In a type without NaN that is the largest value."""
+        """What NaN becomes, in a type that has it: all ones but the sign."""
         return 2 ** (self.bits - self.signed) - 1
 
-    def decode(self, codes: Any) -> np.ndarray:
+    def decode(self, codes: ArrayLike) -> np.ndarray:
         """The float32 values of `codes`. Bits above the type's own are ignored."""
-        return self.values.take(np.asarray(codes) & (2**self.bits - 1))
+        return self.values.take(as_codes(codes) & (2**self.bits - 1))
 
-    def encode(self, values: Any) -> np.ndarray:
+    def encode(self, values: ArrayLike) -> np.ndarray:
         """The nearest codes, ties to even, as `cvt.rn.satfinite` gives them.
 
         What is too large, infinity too, becomes the largest finite value. An unsigned type drops the sign. ue8m0 has
-        no mantissa to make even, and its ties go up.
+        no mantissa to make even, and its ties go up. NaN is an error in a type without it, where `cvt` would give the
+        largest value.
         """
         with np.errstate(over="ignore"):
-            bits = np.asarray(values, np.float32).view(np.uint32)
+            floats = unmasked(values, np.float32)
+        if not self.has_nan and np.isnan(floats).any():
+            raise self.no_nan()
+        bits = floats.view(np.uint32)
         # The top 16 bits decide, if their last one also tells whether any bit below is set.
         return self._codes.take((bits | ((bits & 0xFFFF) + 0xFFFF)) >> 16)
 
-    def round(self, values: Any) -> np.ndarray:
+    def no_nan(self) -> ValueError:
+        """The error for a NaN that this type cannot hold."""
+        return ValueError(
+            f"{self} has no NaN. Replace it, or use a format with block scales, since a scale can be NaN."
+        )
+
+    def round(self, values: ArrayLike) -> np.ndarray:
         """The nearest values that the type has."""
         return self.decode(self.encode(values))
 

@@ -1,9 +1,11 @@
 """Where codes and scales lie in memory."""
 
 import math
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
+
+from workbench.formats.inputs import as_codes, unmasked
 
 TILE_ROWS, TILE_COLUMNS = 128, 4
 """The scales in one 512-byte tile."""
@@ -36,15 +38,15 @@ def _recut(array: np.ndarray, bits: int, new_bits: int, count: int) -> np.ndarra
     return result.reshape(*array.shape[:-1], math.prod(result.shape[-2:]))[..., :count]
 
 
-def pack(codes: Any, bits: int) -> np.ndarray:
+def pack(codes: ArrayLike, bits: int) -> np.ndarray:
     """Codes of 4, 6 or 8 bits side by side along the last axis, the first in the lowest bits. Spare bits are zero."""
-    codes = np.asarray(codes, np.uint8) & (2**bits - 1)
+    codes = as_codes(codes) & (2**bits - 1)
     return np.ascontiguousarray(_recut(codes, bits, 8, packed_bytes(codes.shape[-1], bits)))
 
 
-def unpack(data: Any, bits: int, count: int | None = None) -> np.ndarray:
+def unpack(data: ArrayLike, bits: int, count: int | None = None) -> np.ndarray:
     """The first `count` codes of each row, one a byte."""
-    data = np.asarray(data, np.uint8)
+    data = as_codes(data)
     held = data.shape[-1] * 8 // bits
     if count is not None and not 0 <= count <= held:
         raise ValueError(f"A row of {data.shape[-1]:,} bytes holds {held:,} codes of {bits} bits, not {count:,}.")
@@ -61,23 +63,23 @@ def tiled_offsets(rows: int, columns: int) -> np.ndarray:
     return 512 * tile + 16 * (row % 32) + 4 * (row % TILE_ROWS // 32) + column % TILE_COLUMNS
 
 
-def _tiled_size(rows: int, columns: int) -> int:
+def tiled_size(rows: int, columns: int) -> int:
     return -(-rows // TILE_ROWS) * -(-columns // TILE_COLUMNS) * TILE_ROWS * TILE_COLUMNS
 
 
-def tile_scales(scales: Any) -> np.ndarray:
+def tile_scales(scales: ArrayLike) -> np.ndarray:
     """A matrix of scales in the tiled layout, flat, with zeros where the tiles overhang."""
-    scales = np.asarray(scales)
+    scales = unmasked(scales)
     if scales.ndim != 2:
         raise ValueError(f"The tiled layout is that of one matrix of scales, but the shape is {scales.shape}.")
-    tiled = np.zeros(_tiled_size(*scales.shape) * scales.itemsize, np.uint8).view(scales.dtype)
+    tiled = np.zeros(tiled_size(*scales.shape) * scales.itemsize, np.uint8).view(scales.dtype)
     tiled[tiled_offsets(*scales.shape)] = scales
     return tiled
 
 
-def untile_scales(tiled: Any, rows: int, columns: int) -> np.ndarray:
+def untile_scales(tiled: ArrayLike, rows: int, columns: int) -> np.ndarray:
     """The reverse of `tile_scales`."""
-    tiled = np.asarray(tiled).reshape(-1)
-    if tiled.size != _tiled_size(rows, columns):
-        raise ValueError(f"{rows} x {columns} scales take {_tiled_size(rows, columns):,} in tiles, not {tiled.size:,}.")
+    tiled = unmasked(tiled).reshape(-1)
+    if tiled.size != tiled_size(rows, columns):
+        raise ValueError(f"{rows} x {columns} scales take {tiled_size(rows, columns):,} in tiles, not {tiled.size:,}.")
     return tiled[tiled_offsets(rows, columns)]

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from workbench.formats.elements import magnitudes
+from workbench.formats.inputs import unmasked
 from workbench.formats.packing import groups
 
 CODES = (0b0100, 0b1000, 0b1001, 0b1100, 0b1101, 0b1110)
@@ -21,7 +22,7 @@ _PIECE = 1 << 18  # elements worked on at a time, so that every step runs in the
 
 def _pieces(matrix: np.ndarray) -> Iterator[slice]:
     """A few rows at a time."""
-    rows, k = matrix.shape
+    rows, k = unmasked(matrix).shape
     step = max(_PIECE // max(k, 1), 1)
     return (slice(first, first + step) for first in range(0, rows if k else 0, step))
 

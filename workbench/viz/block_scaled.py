@@ -1,6 +1,6 @@
 """SM120's block-scaled mma: containers, who supplies each scale, the scales in memory, and the GEMM's tiles."""
 
-from typing import Any
+from collections.abc import Callable
 
 import numpy as np
 
@@ -16,6 +16,9 @@ from workbench.viz.notes import facts
 from workbench.viz.panel import Field, Panel, check_size
 from workbench.viz.theme import Fill
 
+Fields = dict[str, Field | np.ndarray]
+Arrangement = Callable[[np.ndarray], np.ndarray]
+
 
 def containers() -> Grid:
     """One byte of an operand's register, for each type."""
@@ -25,9 +28,17 @@ def containers() -> Grid:
         rows[f"k32, {name}"] = parts if len(parts) == 8 else (padding + parts + padding)[:8]
     rows["k64, two e2m1"] = 2 * parts_of(formats.ELEMENTS["e2m1"])
     letters = [["0" if part == "padding" else part[0] for part in row] for row in rows.values()]
-    fields: dict[str, Any] = {"part": part_field(list(rows.values())), "_letter": letters}
-    names: dict[str, Any] = {"row_names": list(rows), "col_names": range(7, -1, -1)}
-    panel = Panel("", fields, label="{_letter}", rows="", cols="bit", cell=(36, 28), **names)
+    fields: Fields = {"part": part_field(list(rows.values())), "_letter": np.array(letters)}
+    panel = Panel(
+        "",
+        fields,
+        label="{_letter}",
+        rows="",
+        cols="bit",
+        cell=(36, 28),
+        row_names=list(rows),
+        col_names=range(7, -1, -1),
+    )
     return Grid(panel, caption="With k64, the low four bits are the element with the lower k.")
 
 
@@ -43,7 +54,7 @@ def scale_sources(kind: str = "mxf4", operand: str = "A", byte: int = 0, thread:
         held[places, lanes] = values
         return held
 
-    def fields(spread: Any) -> dict[str, Any]:
+    def fields(spread: Arrangement) -> Fields:
         return {
             "lane": Field(spread(lanes), "lanes"),
             "byte": spread(places),
@@ -90,7 +101,7 @@ def scale_tiles(rows: int = 128, columns: int = 4) -> Grid:
     offsets, (row, column) = formats.tiled_offsets(rows, columns), np.indices((rows, columns))
     size = len(formats.tile_scales(row))
 
-    def fields(arrange: Any) -> dict[str, Any]:
+    def fields(arrange: Arrangement) -> Fields:
         bands = Field(arrange(row % 128 // 32), names=["0-31", "32-63", "64-95", "96-127"])
         return {"row mod 128": bands, "row": arrange(row), "column": arrange(column), "offset": arrange(offsets)}
 
@@ -142,9 +153,17 @@ def sm120_tile(design: Sm120Design) -> list[object]:
     m, n = np.mgrid[0:tile_m:16, 0:tile_n:8]
     warp = 4 + m // warp_m * (tile_n // warp_n) + n // warp_n
     teams = [("Even tiles", warp), ("Odd tiles", warp + 4)] if design.config.pingpong else [("Every tile", warp)]
-    names: dict[str, Any] = {"row_names": m[:, 0].tolist(), "col_names": n[0].tolist(), "rows": "m", "cols": "n"}
     tiles = [
-        Panel(name, {"warp": Field(warps, "categories")}, blocks=(warp_m // 16, warp_n // 8), cell=(18, 18), **names)
+        Panel(
+            name,
+            {"warp": Field(warps, "categories")},
+            blocks=(warp_m // 16, warp_n // 8),
+            cell=(18, 18),
+            rows="m",
+            cols="n",
+            row_names=m[:, 0].tolist(),
+            col_names=n[0].tolist(),
+        )
         for name, warps in teams
     ]
     row_bytes = tile_k * design.container_bits // 8
@@ -165,7 +184,9 @@ def explore_sm120() -> LiveView:
     pairs = {name: (name, name) for name in ("e4m3", "mxfp8", "mxfp6", "mxfp4", "nvfp4")}
     pairs["mxfp8 by mxfp4"] = "mxfp8", "mxfp4"
 
-    def show(formats: tuple[str, str] = pairs["mxfp8"], *, tile: Any, ping_pong: bool, stages: int) -> list[object]:
+    def show(
+        formats: tuple[str, str] = pairs["mxfp8"], *, tile: tuple[int, int, int], ping_pong: bool, stages: int
+    ) -> list[object]:
         return sm120_tile(Sm120Config(tile, ping_pong, stages or None).design(*formats))
 
     stages = {"default": 0, **{str(count): count for count in range(1, 6)}}

@@ -1,11 +1,12 @@
 """Narrow floats bit by bit, and on the number line."""
 
+import re
 from collections.abc import Callable
-from typing import Any
 
 import ipywidgets
 import numpy as np
 import plotly.graph_objects as go
+from numpy.typing import ArrayLike
 
 from workbench import formats
 from workbench.formats import Element
@@ -24,7 +25,7 @@ def parts_of(element: Element) -> list[str]:
     return ["sign"] * element.signed + ["exponent"] * element.exponent_bits + ["mantissa"] * element.mantissa_bits
 
 
-def part_field(parts: Any) -> Field:
+def part_field(parts: ArrayLike) -> Field:
     return Field(np.vectorize(list(PARTS).index)(parts), names=list(PARTS), colors=list(PARTS.values()))
 
 
@@ -46,19 +47,23 @@ def reading(element: Element, code: int) -> str:
     return f"{'-' * bool(np.signbit(value))}{size} = {_number(value)}{note}"
 
 
-def float_bits(element: str | Element, code: int, flip: Callable[[int], object] | None = None) -> Grid:
-    """One code of a narrow float, field by field. `flip` hears which bit is clicked."""
+def float_bits(
+    element: str | Element, code: int, flip: Callable[[int], object] | None = None, remark: str = ""
+) -> Grid:
+    """One code of a narrow float, field by field. `flip` hears which bit is clicked, and `remark` is a caption."""
     element = formats.as_element(element)
     if code not in range(2**element.bits):
         raise ValueError(f"{element} has the codes 0 to {2**element.bits - 1}, not {code}.")
     places = np.arange(element.bits)[::-1]
-    fields: dict[str, Any] = {"part": part_field(parts_of(element)), "bit": code >> places & 1}
+    fields: dict[str, Field | np.ndarray] = {"part": part_field(parts_of(element)), "bit": code >> places & 1}
     title = f"{element}, code {code:#04x}: {reading(element, code)}"
     panel = Panel(
         "", fields, label="{bit}", rows="", cols="bit", row_names=[""], col_names=places.tolist(), cell=(44, 40)
     )
     on_click = (lambda _, row, col: flip(int(places[col]))) if flip else None
-    return Grid(panel, title=title, caption="Click a bit to flip it." * bool(flip), on_click=on_click)
+    return Grid(
+        panel, title=title, caption=f"{remark} {'Click a bit to flip it.' * bool(flip)}".strip(), on_click=on_click
+    )
 
 
 def number_line(element: str | Element, code: int | None = None, log: bool = False) -> go.Figure:
@@ -90,12 +95,30 @@ def number_line(element: str | Element, code: int | None = None, log: bool = Fal
     return fig.update_yaxes(visible=False, range=[-0.7, 1.7])
 
 
-def _nearest_code(element: Element, text: str) -> int:
-    text = text.strip().lower().replace("\N{MINUS SIGN}", "-")
+def _nearest_code(element: Element, text: str) -> tuple[int, str]:
+    """The code for what was typed, and a sentence if more than rounding lies between the two."""
+    text = text.strip().lower().replace("\N{MINUS SIGN}", "-").replace("\N{INFINITY}", "inf")
+    if clicked := re.fullmatch(r"(\S+) \((\w+) (0x\w+)\)", text):
+        text = clicked[3] if clicked[2] == element.name else clicked[1]
     try:
-        return int(text, 0) if text.startswith(("0x", "0b")) else int(element.encode(float(text)))
+        if text.startswith(("0x", "0b")):
+            return int(text, 0), ""
+        value = float(text)
     except ValueError:
         raise ValueError(f"Type a number, such as -2.5 or 1e-3, or a code, such as 0x7, not {text!r}.") from None
+    # Rounding to float32 could land on a tie, so stay on the side of it that was typed.
+    with np.errstate(over="ignore"):
+        single = np.float32(value)
+    if float(single) != value and not single.view(np.uint32) & 1:
+        single = np.nextafter(single, np.float32(np.copysign(np.inf, value - float(single))))
+    code, remark = int(element.encode(single)), ""
+    if value < 0 and not element.signed:
+        remark = f"{element} has no sign, so this is the value nearest to {_number(-value)}."
+    elif abs(value) > element.largest:
+        remark = f"{_number(value)} is beyond {element}'s finite values, so it saturates."
+    elif value == 0 != element.values[code]:
+        remark = f"{element} has no zero, so this is its smallest value."
+    return code, remark
 
 
 def explore_float(element: str = "e2m1") -> LiveView:
@@ -104,12 +127,13 @@ def explore_float(element: str = "e2m1") -> LiveView:
 
     def show(type: str = first, *, nearest_to: str, logarithmic: bool) -> list[object]:
         chosen = formats.ELEMENTS[type]
-        code = _nearest_code(chosen, nearest_to)
+        code, remark = _nearest_code(chosen, nearest_to)
 
         def flip(bit: int) -> None:
+            # No number rounds to infinity or to each of the NaNs. Their codes are kept, for this type only.
             value = float(chosen.values[code ^ 1 << bit])
-            box.value = _number(value) if np.isfinite(value) else hex(code ^ 1 << bit)
+            box.value = _number(value) + ("" if np.isfinite(value) else f" ({chosen} {code ^ 1 << bit:#x})")
 
-        return [float_bits(chosen, code, flip), number_line(chosen, code, logarithmic)]
+        return [float_bits(chosen, code, flip, remark), number_line(chosen, code, logarithmic)]
 
     return live(show, type=list(formats.ELEMENTS), nearest_to=box, logarithmic=False)

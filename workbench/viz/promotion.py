@@ -1,10 +1,11 @@
 """Pictures of FP8 sums and of 4-bit weights on Hopper."""
 
-from collections.abc import Mapping
-from typing import Any
+import itertools
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import plotly.graph_objects as go
+from numpy.typing import ArrayLike
 
 import workbench as wb
 from workbench import formats
@@ -20,17 +21,25 @@ from workbench.viz.plotting import captioned, figure, text
 INTERVALS = {"128": 128, "512": 512, "2048": 2048, "never": sums.NEVER}
 
 
-def sum_bits(results: Mapping[str, Any], where: str = "") -> Grid:
+def sum_bits(results: Mapping[str, ArrayLike], where: str = "") -> Grid:
     """The 23 fraction bits of float32 numbers, a panel for each entry of `results`."""
     panels = []
     for title, values in results.items():
         values = np.asarray(values, np.float32).ravel()
         bits = values.view(np.uint32)[:, None] >> np.arange(23)[::-1] & 1
         field = Field(bits, names=["0", "1"], colors=["#eeeeee", theme.SERIES[0]])
-        names = [f"{value:.7g}" for value in values]
-        places = range(1, 24)
-        options: dict[str, Any] = {"rows": "sum", "cols": "fraction bit", "blocks": (len(values), 13), "cell": (24, 20)}
-        panels.append(Panel(title, {"bit": field}, row_names=names, col_names=places, **options))
+        names = [str(value) for value in values]  # the fewest digits that tell it from its neighbours
+        panel = Panel(
+            title,
+            {"bit": field},
+            rows="sum",
+            cols="fraction bit",
+            row_names=names,
+            col_names=range(1, 24),
+            blocks=(len(values), 13),
+            cell=(24, 20),
+        )
+        panels.append(panel)
     return Grid(*panels, columns=1, caption=where)
 
 
@@ -65,12 +74,21 @@ def e2m1_in_bf16() -> Grid:
     narrow = parts_of(formats.ELEMENTS["e2m1"])
     wide = ["sign", *["exponent"] * 8, *["mantissa"] * 7]
 
-    def panel(title: str, bits: np.ndarray, parts: list[str], used: Any) -> Panel:
+    def panel(title: str, bits: np.ndarray, parts: list[str], used: Sequence[int]) -> Panel:
         places = np.arange(len(parts))[::-1]
-        fields: dict[str, Any] = {"part": part_field([parts]), "bit": bits >> places & 1}
+        fields: dict[str, Field | np.ndarray] = {"part": part_field([parts]), "bit": bits >> places & 1}
         faded = np.broadcast_to(~np.isin(places, used), (8, len(parts)))
-        options: dict[str, Any] = {"row_names": names, "col_names": places.tolist(), "cell": (26, 24)}
-        return Panel(title, fields, label="{bit}", rows="value", cols="bit", faded=faded, **options)
+        return Panel(
+            title,
+            fields,
+            label="{bit}",
+            rows="value",
+            cols="bit",
+            faded=faded,
+            row_names=names,
+            col_names=places.tolist(),
+            cell=(26, 24),
+        )
 
     return Grid(
         panel("e2m1", codes, narrow, range(4)),
@@ -83,10 +101,11 @@ def by_batch(result: Result) -> go.Figure:
     batches = [int(label.split("x")[0]) for label in result.rows]
     layer = " x ".join(next(iter(result.rows)).split("x")[1:])
     fig = figure(title=text(f"One layer of {layer} weights"), x="tokens in the batch", y="microseconds")
-    for timings, color in zip(zip(*result.rows.values(), strict=True), theme.SERIES, strict=False):
+    for timings, color in zip(zip(*result.rows.values(), strict=True), itertools.cycle(theme.SERIES), strict=False):
         floors = [1e6 * (timing.nbytes or 0) / result.roofline.bandwidth for timing in timings]
         times = [1e6 * timing.seconds for timing in timings]
         fig.add_scatter(x=batches, y=times, name=text(timings[0].name), mode="lines+markers", line_color=color)
-        fig.add_scatter(x=batches, y=floors, mode="lines", line={"color": color, "dash": "dot"}, showlegend=False)
+        floor, line = text(f"{timings[0].name}: its bytes alone"), {"color": color, "dash": "dot"}
+        fig.add_scatter(x=batches, y=floors, name=floor, mode="lines", line=line, showlegend=False)
     fig.update_xaxes(type="log", tickvals=batches).update_yaxes(type="log", tickvals=[10, 20, 50, 100, 200])
     return captioned(fig, f"Dotted: the bytes alone, at the speed of a copy. {result.where}", legend=True)

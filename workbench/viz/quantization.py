@@ -1,14 +1,18 @@
 """What quantising does to one block at its scale, and what each format loses of a tensor."""
 
+import itertools
+import math
 from collections.abc import Sequence
-from typing import Any
+from typing import cast
 
 import numpy as np
 import plotly.graph_objects as go
+from numpy.typing import ArrayLike
 from plotly.subplots import make_subplots
 
 import workbench as wb
 from workbench import formats
+from workbench.formats.inputs import unmasked
 from workbench.viz import theme
 from workbench.viz.controls import LiveView, live, slider
 from workbench.viz.notes import facts
@@ -16,13 +20,11 @@ from workbench.viz.plotting import captioned, figure, styled
 
 BLOCKS = (8, 16, 32, 64, 128, 512)
 COMPARED = ("mxfp4", "nvfp4", "mxfp6", "mxfp6_e2m3", "mxfp8", "fp8_block")
-MOST_VALUES = 1 << 17
-"""Of a larger tensor, evenly spaced rows are compared."""
 
 
-def one_block(values: Any, format: str = "mxfp4", rule: str = "floor") -> list[object]:
+def one_block(values: ArrayLike, format: str = "mxfp4", rule: str = "floor") -> list[object]:
     """One block's values, what becomes of each, and the levels that its scale allows."""
-    values = np.asarray(values, np.float32)
+    values = unmasked(values, np.float32)
     q = wb.quantize(values, format, rule=rule)
     if q.scales is None or q.scales.shape != (1,) or not np.isfinite(values).all():
         raise ValueError(f"One block of {q.format} is a row of 1 to {q.format.block[1]} finite values.")
@@ -58,30 +60,19 @@ def explore_block() -> LiveView:
     return live(show, format=names, rule=["floor", "rceil"], outlier=slider([1, 3, 4, 6, 7, 7.9, 8, 12, 16, 31, 64]))
 
 
-def _sampled(tensor: Any) -> tuple[np.ndarray, str]:
-    """At most `MOST_VALUES` of a tensor, in whole rows where they fit, and words that say so."""
+def format_errors(
+    tensor: object, names: Sequence[str] = COMPARED, blocks: Sequence[int] = BLOCKS, rule: str = "floor"
+) -> go.Figure:
+    """What each format loses of a whole tensor, by the size of its blocks. `rule` is for the MX formats."""
     if isinstance(tensor, wb.Quantized):
         raise ValueError("This tensor is already quantised: pass its `dequantize()`.")
-    x = wb.to_host(tensor if hasattr(tensor, "__dlpack__") else np.asarray(tensor))
-    if not x.ndim or not x.size or x.dtype.kind not in "fiuV":
-        raise ValueError(
-            f"A tensor to compare has an axis or more, and real numbers: not {x.dtype} of shape {x.shape}."
-        )
-    matrix = x.reshape(-1, x.shape[-1])[:, :MOST_VALUES]
-    sample = matrix[:: -(-matrix.size // MOST_VALUES)]
-    part = "" if sample.size == x.size else f", judged by {sample.size:,} of its values"
-    return sample, f"A {' x '.join(map(str, x.shape))} tensor{part}."
-
-
-def format_errors(
-    tensor: Any, names: Sequence[str] = COMPARED, blocks: Sequence[int] = BLOCKS, rule: str = "floor"
-) -> go.Figure:
-    """What each format loses of a tensor, by the size of its blocks. `rule` is for the MX formats."""
-    x, described = _sampled(tensor)
+    x = wb.to_host(tensor if hasattr(tensor, "__dlpack__") else unmasked(cast(ArrayLike, tensor)))
+    lines = [[formats.as_format(name, block) for block in blocks] for name in names]
+    settings = [(format, rule if format.scale == "ue8m0" else "floor") for line in lines for format in line]
+    found = iter(formats.losses(x, settings))
     fig = styled(make_subplots(1, 2, horizontal_spacing=0.1), 400)
-    for index, name in enumerate(names):
-        format, color = formats.as_format(name), theme.SERIES[index % len(theme.SERIES)]
-        losses = [formats.loss(x, format, block, rule if format.scale == "ue8m0" else "floor") for block in blocks]
+    for name, line, color in zip(names, lines, itertools.cycle(theme.SERIES), strict=False):
+        format, losses = formats.as_format(name), [next(found) for _ in line]
         for column, shares in enumerate(([loss.error for loss in losses], [loss.zeroed for loss in losses]), 1):
             fig.add_scatter(
                 x=list(blocks),
@@ -96,8 +87,8 @@ def format_errors(
                     "opacity": 1,
                     "line": {"width": 0},
                 },
-                customdata=[formats.as_format(format, block).bits_per_value for block in blocks],
-                hovertemplate="%{y:.2%} in blocks of %{x}, at %{customdata:.3~f} bits a value",
+                customdata=[_bits_per_value(format, x.shape) for format in line],
+                hovertemplate="%{y:.3~p} in blocks of %{x}, at %{customdata:.3~f} bits a value",
                 row=1,
                 col=column,
             )
@@ -108,10 +99,17 @@ def format_errors(
         yaxis_title_text="relative RMS error",
         yaxis2_title_text="values that became zero",
     )
-    return captioned(fig, f"{described} Large dots are each format's standard block.", legend=True)
+    described = f"All {x.size:,} values of a {' x '.join(map(str, x.shape))} tensor"
+    return captioned(fig, f"{described}. Large dots are each format's standard block.", legend=True)
 
 
-def explore_errors(tensor: Any = None) -> LiveView:
+def _bits_per_value(format: formats.Format, shape: tuple[int, ...]) -> float:
+    """A block that the end of a row cuts short has a whole scale too."""
+    scale_bits = 8 * format.scale_dtype.itemsize * math.prod(format.scales_shape(shape))
+    return format.element.bits + scale_bits / math.prod(shape)
+
+
+def explore_errors(tensor: object = None) -> LiveView:
     """`format_errors` of your own tensor, or of normal values with a few columns of outliers."""
     if tensor is not None:
         return live(lambda rule: format_errors(tensor, rule=rule), rule=list(formats.RULES))

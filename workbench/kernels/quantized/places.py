@@ -1,10 +1,11 @@
-"""Gives a NumPy result the kind and the place of the array that it came from."""
+"""Steps that are the same for NumPy, torch and CuPy arrays, wherever they are."""
 
 from typing import Any
 
 import numpy as np
 
 from workbench import runtime
+from workbench.formats import Format
 from workbench.runtime import arrays
 
 
@@ -23,3 +24,11 @@ def like(values: np.ndarray, other: Any) -> Any:
         return like(values, result)
     result.set(values)
     return result
+
+
+def refuse_nan(x: Any, format: Format) -> None:
+    """A kernel cannot raise an error, so look first if `format` has no way to store a NaN. On a GPU that waits."""
+    if not (format.scale or format.element.has_nan):
+        values = runtime.to_host(x) if arrays.kind_of(x) == "dlpack" else x
+        if (values != values).any():
+            raise format.element.no_nan()

@@ -1,6 +1,6 @@
 """Between a quantised tensor's arrays and tensors of torch's FP4 and FP8 types. The bytes are the same."""
 
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -8,6 +8,9 @@ from workbench import formats, runtime
 from workbench.formats import Format
 from workbench.kernels.plans import Plan
 from workbench.kernels.quantized.plans import add_tile_scales
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 _TORCH_NAMES = {
     "e2m1": "float4_e2m1fn_x2",
@@ -19,7 +22,9 @@ _TORCH_NAMES = {
 }
 
 
-def to_torch(arrays: tuple[Any, Any, Any], format: Format, tiled: bool) -> tuple[Any, Any, Any]:
+def to_torch(
+    arrays: tuple[object, object, object], format: Format, tiled: bool
+) -> "tuple[Tensor, Tensor | None, Tensor | None]":
     import torch
 
     if format.element.name not in _TORCH_NAMES:
@@ -34,7 +39,7 @@ def to_torch(arrays: tuple[Any, Any, Any], format: Format, tiled: bool) -> tuple
     return data, None if scales is None else scales.view(getattr(torch, _TORCH_NAMES[str(format.scale)])), whole
 
 
-def _as_tensor(array: Any) -> Any:
+def _as_tensor(array: object) -> "Tensor":
     import torch
 
     if isinstance(array, np.ndarray):  # torch has no read-only tensors, and no negative strides.
@@ -42,7 +47,7 @@ def _as_tensor(array: Any) -> Any:
     return torch.from_dlpack(array)
 
 
-def _tiled(scales: Any) -> Any:
+def _tiled(scales: "Tensor") -> "Tensor":
     import torch
 
     info = runtime.describe(scales)
@@ -53,13 +58,13 @@ def _tiled(scales: Any) -> Any:
     return plan.run([scales]).view(torch.uint8).reshape(-1)
 
 
-def format_of(data: Any, scales: Any, has_tensor_scale: bool) -> Format:
+def format_of(data: "Tensor", scales: "Tensor | None", has_tensor_scale: bool) -> Format:
     """The format that tensors of these types and shapes are in."""
     names = tuple(None if part is None else str(part.dtype).removeprefix("torch.") for part in (data, scales))
     for format in formats.FORMATS.values():
         wanted = _TORCH_NAMES.get(format.element.name), _TORCH_NAMES.get(str(format.scale))
         if names == wanted and (format.scale or format.tensor_scaled == has_tensor_scale):
-            square = format.scale == "float32" and scales.shape[:-1] != data.shape[:-1]
+            square = format.scale == "float32" and scales is not None and scales.shape[:-1] != data.shape[:-1]
             return formats.as_format(format, (128, 128) if square else None)
     raise TypeError(
         f"No format has {names[0]} elements with {names[1] or 'no'} scales. `wb.Quantized` takes a format's name."
