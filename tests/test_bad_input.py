@@ -192,7 +192,7 @@ def test_an_odd_table_of_ncu_is_read_within_the_caps(tmp_path, text):
 def test_cuda_source_is_split_within_the_caps(tail):
     source = f"__global__ {'a' * LENGTH} k() {{}}" + tail * LENGTH
     with capped():
-        assert declarations.declared_kernels(source) == [("k", False)]
+        assert [kernel.name for kernel in declarations.declared_kernels(source)] == ["k"]
         part, _ = whole_files.device_part(sources.gather(source, "k.cu", ()), "k", {})
     assert " k() {}" in part.linked["k.cu"]
 

@@ -1,16 +1,16 @@
 """`%%sme`: Arm functions from a notebook's cell."""
 
 import keyword
-from typing import Any
 
 from IPython.core.error import UsageError
+from IPython.core.interactiveshell import InteractiveShell
 
 from workbench import magics
-from workbench.runtime import arm
+from workbench.runtime import arm, declarations
 from workbench.runtime.arm import prototypes
 
 
-def sme(shell: Any, line: str, cell: str) -> None:
+def sme(shell: InteractiveShell, line: str, cell: str) -> None:
     """Compile the cell as C for Arm, with SME's intrinsics. Each function that is not static becomes a variable.
 
     %%sme [CLANG_OPTION ...]
@@ -24,7 +24,7 @@ def sme(shell: Any, line: str, cell: str) -> None:
     if options and not options[0].startswith("-"):
         raise UsageError(f"%%sme takes clang's options, such as -O3, and `{options[0]}` is none.")
     source = magics.as_in_editor(cell)
-    magics.forget(shell, map(_variable, prototypes.find(source)), arm.Function)
+    magics.forget(shell, map(_variable, prototypes.find(declarations.functions(source))), arm.Function)
 
     library = arm.Library(source, [*options, "-I."], "cell.c")
     skipped = [f"Python cannot call {name}. {reason}" for name, reason in library.refused.items()]

@@ -299,4 +299,5 @@ def test_kernels_are_found_in_source_text():
     __cluster_dims__(2, 1, 1) __global__ void
     last(Pair<int, int> p) {}
     """
-    assert declared_kernels(source) == [("bounded", False), ("a::b::generic", True), ("last", False)]
+    found = [(kernel.name, kernel.is_template) for kernel in declared_kernels(source)]
+    assert found == [("bounded", False), ("a::b::generic", True), ("last", False)]

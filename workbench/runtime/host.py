@@ -6,6 +6,7 @@ import functools
 import hashlib
 import importlib.metadata
 import importlib.util
+import itertools
 import os
 import platform
 import re
@@ -13,17 +14,24 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
-from workbench.runtime import cache, parameters, sources
-from workbench.runtime.declarations import without_comments
+import numpy as np
+
+from workbench.runtime import cache, declarations, sources
 from workbench.runtime.errors import CompileError, ToolMissing
+from workbench.runtime.parameters import Argument, Prototype, c_type
+from workbench.sim import KernelFault, Location, Site
+from workbench.sim.source import Sources
 
 # Frame pointers and symbols let perf name each frame. Without libc to build, a first link takes 0.1 s, not 3.
 _SHARED = ("-shared", "-fPIC", "-nostdlib", "-g", "-fno-omit-frame-pointer")
-NO_RUNTIME = ("-fno-stack-protector", "-fno-sanitize=undefined")
-"""Without -O, zig adds checks that call its runtime, which is not linked."""
+PLAIN_C = ("-fno-stack-protector", "-fno-sanitize=undefined", "-UNDEBUG", "-fsigned-char")
+"""Without -O, zig adds checks that call its runtime, which is not linked. With -O, it would remove `assert`.
+A `char` takes int8, so it is signed on Arm's Linux too."""
+_ENDS_THE_PROCESS = re.compile(rb"(?:__assert_fail|__assert_rtn|abort|exit)\0")
+_LINE_MARKER = re.compile(r'^# \d+ ".*"(.*)$', re.MULTILINE)
 
 
 def compile_c(source: str, flags: Sequence[str]) -> bytes:
@@ -36,6 +44,19 @@ def compile_unit(unit: sources.Unit, flags: Sequence[str], beside: Mapping[str, 
     headers = {name: text.encode() for name, text in unit.linked.items() if name != unit.main}
     main = unit.linked[unit.main]
     return run_zig(main, [*flags, *unit.options], unit.main, {**(beside or {}), **headers}, unit.complete)
+
+
+def functions_of(
+    unit: sources.Unit, flags: Sequence[str], beside: Mapping[str, bytes] | None = None
+) -> list[declarations.Function]:
+    """The functions of a user's files, as the compiler sees them after macros and `#if`."""
+    pairs = itertools.pairwise(["", *unit.options])
+    options = [option for before, option in pairs if before == "-include" or not sources.OTHER_INPUT.fullmatch(option)]
+    text = compile_unit(replace(unit, options=options), [*flags, "-E"], beside)["output"].decode(errors="replace")
+    _, *parts = _LINE_MARKER.split(text)
+    # A marker's flag 3 says that a system header follows.
+    own = (text for marks, text in zip(parts[::2], parts[1::2], strict=True) if "3" not in marks)
+    return declarations.functions("".join(own))
 
 
 def run_zig(
@@ -90,36 +111,92 @@ def load_library(library: bytes, name: str) -> ctypes.CDLL:
             raise CompileError(f"{name} compiled, but cannot be loaded: {str(error).rpartition('.so: ')[2]}.") from None
 
 
-class HostFunction:
-    """A C function that returns void, compiled for this processor. It takes NumPy arrays for pointers, and numbers.
+def failed_assertion(
+    function: str, condition: str, file: str, line: int, texts: Mapping[str, str], aftermath: str
+) -> KernelFault:
+    summary = f"{function} fails the assertion `{condition}`.\n{aftermath}"
+    site = Site(Location(file.removeprefix("./"), line), f"assert({condition})")
+    return KernelFault("trap", summary, site).quoting(Sources("", texts))
 
-    Types are checked against its prototype. Bounds are not: as in C, a wild index can crash the process.
+
+class _Stop(ctypes.Structure):
+    """As in host_guard.c."""
+
+    _fields_ = (("condition", ctypes.c_char_p), ("file", ctypes.c_char_p), ("line", ctypes.c_long))
+
+
+class HostFunction:
+    """A C function, compiled for this processor. It takes NumPy arrays for pointers, and numbers, and may return one.
+
+    Types are checked against its prototype. A failed `assert`, `abort` or `exit` raises `KernelFault`.
+    Bounds are not checked: as in C, a wild index can crash the process.
     """
 
     def __init__(
-        self, source: str | Path, name: str, defines: Mapping[str, Any] | None = None, options: Sequence[str] = ("-O2",)
+        self,
+        source: str | Path,
+        name: str,
+        defines: Mapping[str, object] | None = None,
+        options: Sequence[str] = ("-O2",),
     ) -> None:
         self._unit = sources.gather(source, sources.name_of(source, "host.c"), options, flat=True)
         self.name, self.source = name, self._unit.written[self._unit.main]
-        self._flags = [*NO_RUNTIME, *(f"-D{key}={value}" for key, value in (defines or {}).items())]
+        self._flags = [*PLAIN_C, *(f"-D{key}={value}" for key, value in (defines or {}).items())]
         self._library = compile_unit(self._unit, [*self._flags, *_SHARED])["output"]
-        self._parameters = _parameters(self.source, name)
+        self._prototype = _prototype(functions_of(self._unit, self._flags), name)
+        self._is_guarded = bool(_ENDS_THE_PROCESS.search(self._library))
+        if self._is_guarded:
+            guard = {"wb_guard.o": _guard(self._prototype)}
+            self._library = compile_unit(self._unit, [*guard, *self._flags, *_SHARED], guard)["output"]
 
     @property
     def assembly(self) -> str:
         return compile_unit(self._unit, [*self._flags, "-S", "-g0"])["output"].decode()
 
-    def __call__(self, *args: Any) -> None:
-        values = parameters.values(self.name, self._parameters, args)
-        function = getattr(load_library(self._library, self.name), self.name, None)
+    def __call__(self, *args: Argument) -> float | None:
+        values, library = self._prototype.values(args), load_library(self._library, self.name)
+        function = getattr(library, self.name, None)
         if function is None:
             cure = 'take `static` off it, or in a C++ file declare it `extern "C"`'
             raise CompileError(f"{self.name} is not visible outside its file: {cure}.")
-        function(*values)
+        called, dtype = library.wb_guard if self._is_guarded else function, self._prototype.result
+        called.restype = None if dtype is None else np.ctypeslib.as_ctypes_type(dtype)
+        if not self._is_guarded:
+            return called(*values)
+        stop = _Stop()
+        result = called(ctypes.byref(stop), function, *values)
+        if stop.condition is None:
+            return result
+        condition, aftermath = stop.condition.decode(errors="replace"), "The arrays keep what it had written by then."
+        if stop.file is None:
+            status = str(stop.line) * (condition == "exit")
+            raise KernelFault("trap", f"{self.name} called `{condition}({status})`.\n{aftermath}")
+        raise failed_assertion(self.name, condition, os.fsdecode(stop.file), stop.line, self._unit.written, aftermath)
 
 
-def _parameters(source: str, name: str) -> list[parameters.Parameter]:
-    prototype = re.search(rf"\bvoid\s+{re.escape(name)}\s*\(([^()]*)\)", without_comments(source))
-    if not prototype:
-        raise CompileError(f"The source has no function `void {name}(...)`.")
-    return parameters.parse(prototype[1])
+def _prototype(functions: list[declarations.Function], name: str) -> Prototype:
+    named = [each for each in functions if each.name.rpartition("::")[2] == name]
+    named = [each for each in named if each.is_defined] or named[-1:]
+    if not named:
+        others = ", ".join(each.name for each in functions if each.is_defined) or "none"
+        raise CompileError(f"The source has no function called `{name}`. It has: {others}.")
+    named = [each for each in named if 'extern "C"' in each.qualifiers] or named
+    if len(named) > 1:
+        raise CompileError(f'Several functions are called {name}: write `extern "C"` before the one to call.')
+    prototype = Prototype.of(named[0])
+    if prototype.result is not None and prototype.result.name in ("float16", "bfloat16"):
+        raise CompileError(f"Cannot return `{named[0].result.name}`. Return a float, or write to an array.")
+    return prototype
+
+
+def _guard(prototype: Prototype) -> bytes:
+    """host_guard.c, compiled to call a function of this prototype."""
+    typed = [f"{parameter.c_type} a{i}" for i, parameter in enumerate(prototype.parameters)]
+    macros = {
+        "RESULT": c_type(prototype.result),
+        "PARAMETERS": ", ".join(["struct stop* stopped", f"RESULT (*function)({', '.join(typed) or 'void'})", *typed]),
+        "ARGUMENTS": ", ".join(f"a{i}" for i in range(len(typed))),
+    }
+    flags = [*PLAIN_C, *(f"-D{key}={value}" for key, value in macros.items()), "-O2", "-fPIC", "-c"]
+    source = Path(__file__).with_name("host_guard.c")
+    return run_zig(source.read_text(encoding="utf-8"), flags, source.name, {})["output"]

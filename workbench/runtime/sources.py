@@ -9,6 +9,8 @@ from workbench.runtime import standard_headers, toolkit
 from workbench.runtime.errors import CompileError
 
 INCLUDE = re.compile(r'^([ \t]*#[ \t]*include[ \t]*)(["<])([^">\n]+)[">]', re.MULTILINE)
+OTHER_INPUT = re.compile(r"[^-].*\.(?:[acosS]|cc|cpp|cxx)")
+"""An option that is a further file to compile or link."""
 _INCLUDE_BY_MACRO = re.compile(r"^[ \t]*#[ \t]*include[ \t]+\w", re.MULTILINE)
 _FOLDER_OPTION = re.compile(r"(?:-I|--include-path=?)\s*(.*)")
 _OTHER_FILE_OPTIONS = ("-include", "--include", "--pre-include", "-imacros", "-isystem", "-iquote", "-idirafter")
@@ -89,7 +91,7 @@ def gather(
         name, folder = pending.pop()
         written[name] = _cleaned(written[name])
         linked[name] = INCLUDE.sub(link, written[name])
-    by_option = any(option.startswith(_OTHER_FILE_OPTIONS) for option in options)
+    by_option = any(option.startswith(_OTHER_FILE_OPTIONS) or OTHER_INPUT.fullmatch(option) for option in options)
     by_macro = any(map(_INCLUDE_BY_MACRO.search, written.values()))
     return Unit(main, written, linked, options, complete=not (by_option or by_macro))
 

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
 from workbench.runtime import standard_headers
-from workbench.runtime.declarations import DIRECTIVE, Declaration, blank, emptied, split, without_comments
+from workbench.runtime.declarations import DIRECTIVE, Declaration, blank, split, without_comments
 from workbench.runtime.sources import INCLUDE, Unit
 
 # Any other header that is missing stays an error: it may be the user's own, and set macros.
@@ -45,7 +45,7 @@ _IMPLIED = {
     "ulong": "typedef unsigned long ulong;",
 }
 
-_WORD = re.compile(r"(?<!\w)[^\W\d]\w*")
+_WORD = re.compile(r'(?<![\w"])[^\W\d]\w*')
 _DEFINE = re.compile(r"\s*#\s*define\s+(\w+)(.*)", re.DOTALL)
 _ON_DEVICE = re.compile(r"__(global|device|constant|shared|managed)__|\w+_(DEVICE|GLOBAL)")
 # A launch, a call of CUDA's runtime, printing, a host namespace, or an explicit instantiation.
@@ -53,7 +53,6 @@ _ON_HOST = re.compile(
     r"<<<|\bcuda[A-Z]\w*+\s*+\(|\bostream\b|\busing\s+namespace\s+(std::|at|c10|torch)\b|\A\s*+template\s++\w"
 )
 _DECLARES = ("class", "constexpr", "enum", "operator", "struct", "template", "typedef", "using")
-_TYPE = re.compile(r"\b(?:struct|class|union)\s++(?:\w++\(\)\s*+)*+([\w:]++)\s*+(<?)")
 
 
 def device_part(unit: Unit, kernel: str, defines: Mapping[str, str]) -> tuple[Unit, str]:
@@ -65,7 +64,7 @@ def device_part(unit: Unit, kernel: str, defines: Mapping[str, str]) -> tuple[Un
     on_device = macros.leading_to(filter(_ON_DEVICE.fullmatch, {*macros.users, *_words(everything)}))
     # A macro's call shows no names, so it stays if it may declare something that a kernel could use.
     may_declare = (macros.leading_to(_DECLARES) & statements) - macros.leading_to({"<<<"})
-    own_types = {name for each in everything for name, arguments in _types(each) if not arguments}
+    own_types = {each.class_name for each in everything}
 
     named: dict[str, list[Declaration]] = defaultdict(list)
     kept = set()
@@ -73,7 +72,7 @@ def device_part(unit: Unit, kernel: str, defines: Mapping[str, str]) -> tuple[Un
         is_marked = not on_device.isdisjoint(_WORD.findall(declaration.head))
         # Branches of an #if can leave a brace open. The rest of the file then looks like one declaration.
         is_marked |= declaration.code.count("{") != declaration.code.count("}")
-        if not is_marked and not _types(declaration) and _ON_HOST.search(declaration.code):
+        if not is_marked and not declaration.class_name and _ON_HOST.search(declaration.code):
             continue
         names = _names(declaration, own_types)
         for name in names:
@@ -123,33 +122,23 @@ def _words(declarations: Iterable[Declaration]) -> list[str]:
     return [word for declaration in declarations for word in _WORD.findall(declaration.code)]
 
 
-def _types(declaration: Declaration) -> list[tuple[str, str]]:
-    """The class that it declares, if any, with "<" if this specialises a template."""
-    return [] if declaration.function else _TYPE.findall(emptied(declaration.head, "<", ">"))
-
-
 def _names(declaration: Declaration, own_types: set[str]) -> set[str]:
     """The words by which other code uses a declaration. Empty if it may have an effect though nothing names it."""
-    types = _types(declaration)
     if re.search(r"\b(operator|static_assert|using\s+namespace)\b", declaration.head):
         return set()
-    if any(arguments and name not in own_types for name, arguments in types):
+    template, specialises, _ = declaration.class_name.partition("<")
+    if specialises and template.strip() not in own_types:
         return set()
-    if function := declaration.function:
-        return {function.strip(":").partition(":")[0]}
     if re.search(r"\benum\b", declaration.head):
         return set(_WORD.findall(declaration.code)) - {"enum", "class", "typedef", "int"}
-    flat = emptied(emptied(declaration.code, "(", ")"), "{", "}")
-    flat = emptied(flat, "<", ">").replace("<>", "") if flat.count("<") == flat.count(">") else flat
-    return {name.partition(":")[0] for name, _ in types} | set(re.findall(r"(?<!\w)(\w++)\s*+[=,;\[{]", flat))
+    return declaration.names
 
 
 def _without(text: str, declarations: list[Declaration]) -> str:
     """The text without these declarations or host headers. Directives within them stay, but for a loop's pragmas."""
     pieces, end = [], 0
     for declaration in declarations:
-        stop = declaration.start + len(declaration.code)
-        start = stop - len(declaration.code.lstrip())
+        start, stop = declaration.start, declaration.start + len(declaration.code)
         removed = without_comments(text[start:stop])
         remains = list(blank(removed))
         for match in DIRECTIVE.finditer(removed):

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import workbench as wb
-from workbench.runtime import arm, host
+from workbench.runtime import arm, declarations, host
 from workbench.runtime.arm import machines, prototypes
 
 SOURCE = r"""
@@ -163,7 +163,7 @@ def test_a_call_in_this_process_packs_its_arguments_alike(monkeypatch):
     """The same caller, compiled for the processor at hand, stands in for the Arm library."""
     source = "double scale(float* x, int n, float by, short more) { while (n--) x[n] *= by; return by + more; }\n"
     function = arm.Library(source)["scale"]
-    text = source + prototypes.callers(list(prototypes.find(source).values()))
+    text = source + prototypes.callers(prototypes.find(declarations.functions(source)).values())
     stand_in = host.compile_c(text, ["-O2", "-shared", "-fPIC", "-nostdlib"])
     monkeypatch.setattr(function.library, "binary", lambda system, kind: stand_in)
     monkeypatch.setattr(machines, "host", lambda: arm.Machine("here", frozenset({"sme"}), 512))

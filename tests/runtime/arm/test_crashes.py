@@ -88,5 +88,40 @@ def test_probes_do_not_take_the_blame(method):
         getattr(library()["no_za"], method)(np.zeros(1, np.float32))
 
 
+ASSERTS = """#include <arm_sme.h>
+#include <assert.h>
+#include <sys/wait.h>
+#include <unistd.h>
+void plain(float* x, int n) { x[0] = 1; assert(n % 4 == 0); }
+__arm_locally_streaming __arm_new("za") void with_za(float* x, int n) { svstr_za(0, x); assert(n % 4 == 0); }
+void shares_za(float* x, int n) __arm_streaming __arm_inout("za") { assert(n % 4 == 0); x[0] = svcntw(); }
+void either_mode(float* x, int n) __arm_streaming_compatible { assert(n > 0); assert(n % 4 == 0); assert(n < 9); }
+void in_a_child(float* x, int n) { int child = fork(); if (child) waitpid(child, 0, 0); else assert(n % 4 == 0); }
+"""
+
+
+@pytest.mark.parametrize("options", [[], ["-O0"], ["-O3"]])
+def test_assert_fires(options):
+    checked, x = arm.Library(ASSERTS, options), np.full(64, 5, np.float32)
+    for line, name in enumerate(checked.names, 5):
+        with pytest.raises(wb.KernelFault, match=f"{name} fails the assertion `n % 4 == 0`") as caught:
+            checked[name](x, 3)
+        assert (caught.value.kind, caught.value.line) == ("trap", line) and (x == 5).all()
+        assert f"void {name}(" in caught.value.listing
+        checked[name](x.copy(), 4)
+    assert len(checked.names) == 5
+    assert not arm.sve_outside_streaming(checked.listing(), "shares_za")
+
+
+def test_assert_with_probes_for_macos_and_under_ndebug():
+    checked, x = arm.Library(ASSERTS), np.zeros(64, np.float32)
+    for probed in (checked["with_za"].count, checked["with_za"].steps):
+        with pytest.raises(wb.KernelFault, match="line 6: with_za fails the assertion"):
+            probed(x, 3)
+    assert b"n % 4 == 0" in checked.binary("macos")
+    arm.Library(ASSERTS, ["-DNDEBUG"])["plain"](x, 3)
+    assert x[0] == 1
+
+
 def test_fa64_makes_neon_legal():
     assert "FA64" in library()["neon"](np.zeros(1, np.float32), cpu="sme+fa64").where

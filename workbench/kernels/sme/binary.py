@@ -11,7 +11,6 @@ from workbench import runtime
 from workbench.runtime import arm
 from workbench.runtime.autograd import refuse_gradients
 from workbench.runtime.parameters import Argument
-from workbench.runtime.autograd import refuse_gradients
 
 SOURCES = Path(__file__).parent
 
@@ -46,7 +45,7 @@ def call(
 
 def host_array(array: HostArray, name: str, ndim: int) -> np.ndarray:
     """A NumPy array or a tensor on the CPU, dense and in this machine's byte order."""
-    if type(array) is not np.ndarray:
+    if not isinstance(array, np.ndarray) or np.ma.isMaskedArray(array):  # `describe` refuses a mask.
         if not hasattr(array, "__dlpack__"):
             raise runtime.LaunchError(f"`{name}` must be a NumPy array or a tensor, not a {type(array).__name__}.")
         refuse_gradients("An SME kernel", array)

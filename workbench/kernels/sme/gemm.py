@@ -1,12 +1,12 @@
 """`sme_gemm`: checks the operands, picks the function, and makes room for the packed panels."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
-from workbench.kernels.sme.binary import call, host_array, library
+from workbench.kernels.sme.binary import HostArray, call, host_array, library
 from workbench.runtime import LaunchError, arm
+from workbench.runtime.parameters import Argument
 
 KERNELS = {"neon": "", "sve": "sve", "one-tile": "sme", "2x2": "sme", "sme2": "sme2"}
 """Each float32 kernel, and the feature that it needs. The narrower types have "2x2" alone."""
@@ -18,31 +18,42 @@ class GemmPlan:
     """One product, ready to run, count or step. Each of them leaves the result in `c`."""
 
     name: str
-    args: tuple[Any, ...]
-    options: dict[str, Any]
+    args: tuple[Argument, ...]
+    svl: int | None
+    cpu: str | None
+    vl: int | None
     flops: int
 
     @property
     def c(self) -> np.ndarray:
-        return self.args[2]
+        return np.asarray(self.args[2])
 
     @property
     def function(self) -> arm.Function:
         return library()[self.name]
 
+    @property
+    def options(self) -> arm.Options:
+        return {"flops": self.flops, "svl": self.svl, "cpu": self.cpu, "vl": self.vl}
+
     def run(self) -> np.ndarray:
-        call(self.name, self.args, self.flops, **self.options)
+        call(self.name, self.args, self.flops, svl=self.svl, cpu=self.cpu, vl=self.vl)
         return self.c
 
     def count(self) -> arm.Counts:
-        return self.function.count(*self.args, flops=self.flops, **self.options)
+        return self.function.count(*self.args, **self.options)
 
     def steps(self, first: int = 0, limit: int = 256) -> arm.Steps:
-        return self.function.steps(*self.args, first=first, limit=limit, flops=self.flops, **self.options)
+        return self.function.steps(*self.args, first=first, limit=limit, **self.options)
 
 
 def sme_gemm(
-    a: Any, b: Any, svl: int | None = None, kernel: str | None = None, cpu: str | None = None, vl: int | None = None
+    a: HostArray,
+    b: HostArray,
+    svl: int | None = None,
+    kernel: str | None = None,
+    cpu: str | None = None,
+    vl: int | None = None,
 ) -> np.ndarray:
     """`a @ b` on Arm's matrix unit: float32 from float32, bfloat16 or float16, and int32 from int8. Any strides.
 
@@ -54,7 +65,12 @@ def sme_gemm(
 
 
 def plan_gemm(
-    a: Any, b: Any, svl: int | None = None, kernel: str | None = None, cpu: str | None = None, vl: int | None = None
+    a: HostArray,
+    b: HostArray,
+    svl: int | None = None,
+    kernel: str | None = None,
+    cpu: str | None = None,
+    vl: int | None = None,
 ) -> GemmPlan:
     """What `sme_gemm` would run."""
     a, b = host_array(a, "a", 2), host_array(b, "b", 2)
@@ -74,10 +90,10 @@ def plan_gemm(
         raise LaunchError(f"The {kernel} kernel needs {KERNELS[kernel].upper()}, and would run on {machine.where}.")
 
     (m, k), n = a.shape, b.shape[1]
-    args: tuple[Any, ...] = (a, b, np.empty((m, n), np.int32 if a.dtype == np.int8 else np.float32), m, n, k)
+    args: tuple[Argument, ...] = (a, b, np.empty((m, n), np.int32 if a.dtype == np.int8 else np.float32), m, n, k)
     if kernel not in ("neon", "sve"):
         # A panel is at most two vectors of words wide. Without SME, the room holds 16-bit operands once widened.
         width, words = (machine.svl // 16, -(-k * a.itemsize // 4)) if machine.svl else (1, k * (a.itemsize == 2))
         args += tuple(np.empty(-(-size // width) * width * words, np.float32) for size in (m, n))
     name = "gemm" + (f"_{kernel.replace('-', '_')}" if kernel else "") + suffix
-    return GemmPlan(name, args, {"svl": svl, "cpu": cpu, "vl": vl}, 2 * m * n * k)
+    return GemmPlan(name, args, svl, cpu, vl, 2 * m * n * k)

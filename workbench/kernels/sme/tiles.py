@@ -1,10 +1,8 @@
 """The small kernels: one outer product, a transpose, and ZA read as tiles."""
 
-from typing import Any
-
 import numpy as np
 
-from workbench.kernels.sme.binary import call, host_array
+from workbench.kernels.sme.binary import HostArray, call, host_array
 from workbench.runtime import LaunchError, arm
 from workbench.runtime.arm.steps import ELEMENT_BYTES
 
@@ -16,7 +14,7 @@ def _side_bytes(svl: int | None, cpu: str | None) -> int:
     return machine.svl // 8
 
 
-def outer_product(a: Any, b: Any, svl: int | None = None, cpu: str | None = None) -> np.ndarray:
+def outer_product(a: HostArray, b: HostArray, svl: int | None = None, cpu: str | None = None) -> np.ndarray:
     """`np.outer(a, b)` by one FMOPA, for float32 vectors that each fit a register."""
     a, b = host_array(a, "a", 1), host_array(b, "b", 1)
     side = _side_bytes(svl, cpu) // 4
@@ -27,7 +25,7 @@ def outer_product(a: Any, b: Any, svl: int | None = None, cpu: str | None = None
     return c
 
 
-def transpose(a: Any, svl: int | None = None, cpu: str | None = None) -> np.ndarray:
+def transpose(a: HostArray, svl: int | None = None, cpu: str | None = None) -> np.ndarray:
     """The transpose of a matrix of 4-byte elements, through a tile's horizontal and vertical slices."""
     a = host_array(a, "a", 2)
     if a.itemsize != 4:
@@ -38,7 +36,7 @@ def transpose(a: Any, svl: int | None = None, cpu: str | None = None) -> np.ndar
     return out
 
 
-def read_tiles(za: Any, element: str, cpu: str | None = None) -> np.ndarray:
+def read_tiles(za: HostArray, element: str, cpu: str | None = None) -> np.ndarray:
     """Loads a square of bytes into ZA, and reads it back as the tiles of `element`: "B", "H", "S", "D" or "Q".
 
     The square's side gives the vector length. The result is bytes, of shape (tile, row, byte of the row).

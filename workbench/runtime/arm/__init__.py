@@ -1,7 +1,7 @@
 """Compile C for Arm's Scalable Matrix Extension, and run, count and step it: on a processor with SME, or in QEMU."""
 
 from workbench.runtime.arm.counts import Counts
-from workbench.runtime.arm.functions import Function, Library, Run
+from workbench.runtime.arm.functions import Function, Library, Options, Run
 from workbench.runtime.arm.listing import Instruction, Listing
 from workbench.runtime.arm.machines import LENGTHS, Machine, host, machine
 from workbench.runtime.arm.modes import sve_outside_streaming
@@ -17,6 +17,7 @@ __all__ = [
     "Library",
     "Listing",
     "Machine",
+    "Options",
     "Run",
     "Step",
     "Steps",

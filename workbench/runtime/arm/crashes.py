@@ -8,6 +8,7 @@ from workbench.runtime.arm.listing import Instruction, Listing
 from workbench.runtime.arm.machines import Machine
 from workbench.runtime.arm.modes import modes
 from workbench.runtime.arm.process import GUARD, PAGE, Process
+from workbench.runtime.host import failed_assertion
 from workbench.sim import KernelFault, Site
 from workbench.sim.source import Sources
 
@@ -23,6 +24,10 @@ def explain(
 ) -> KernelFault | None:
     """What went wrong in a process that has ended; None if nothing did."""
     reply = process.reply
+    if reply["line"]:
+        condition, file = (reply[name].decode(errors="replace") for name in ("condition", "file"))
+        aftermath = f"It ran on {machine.where}. The arrays are unchanged."
+        return failed_assertion(function, condition, file, int(reply["line"]), sources, aftermath)
     if reply["finished"]:
         if not (underrun := process.written_before()):
             return None

@@ -4,7 +4,6 @@ import asyncio
 import os
 import sys
 from pathlib import Path
-from typing import Any
 
 PACKAGE = "qemu-execve-aarch64 >=10.1,<11"
 UNUSED = ("sysroot_", "kernel-headers_", "tzdata")  # Our programs are static. These are most of the download.
@@ -22,7 +21,7 @@ async def fetch(channel: str, draft: Path, prefix: Path) -> None:
     class Reporter(rattler.InstallerReporter):
         done = 0
 
-        def on_transaction_operation_complete(self, *_: Any) -> None:
+        def on_transaction_operation_complete(self, *_: object) -> None:
             self.done += 1
             print(f"{self.done} of {len(records)} packages, {megabytes:.0f} MB in all", flush=True)
 

@@ -7,21 +7,33 @@ import sys
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TypedDict, Unpack
 
 import numpy as np
 
-from workbench.runtime import emulation, host, parameters, sources
+from workbench.runtime import emulation, host, sources
 from workbench.runtime.arm import counts, crashes, debugger, machines, process, prototypes, steps, toolchain
 from workbench.runtime.arm.listing import CALLER, Listing
 from workbench.runtime.errors import CompileError
+from workbench.runtime.parameters import Argument, Prototype
 from workbench.runtime.progress import FLOPS_A_SECOND, Progress
 from workbench.runtime.run import watchers
+from workbench.sim.memory import overlapping
 
 QEMU_FLOPS_A_SECOND = 1e8
 """Roughly, for saying beforehand that a call will be long."""
 
-_PROBES = {"none": lambda listing: listing.rewritten(lambda _: ("", "")), "count": counts.probed, "step": steps.probed}
+_PROBES = {"count": counts.probed, "step": steps.probed}
+
+
+class Options(TypedDict, total=False):
+    """Where and for how long a call runs. `flops` lets it say beforehand that it will be long."""
+
+    svl: int | None
+    cpu: str | None
+    vl: int | None
+    timeout: float | None
+    flops: float
 
 
 @dataclass(frozen=True, repr=False)
@@ -30,7 +42,7 @@ class Run:
 
     name: str
     machine: machines.Machine
-    value: Any = None
+    value: float | None = None
 
     @property
     def where(self) -> str:
@@ -53,11 +65,11 @@ class Library:
     def __init__(self, source: str | Path, options: Sequence[str] = (), filename: str = "source.c") -> None:
         self._unit = sources.gather(source, sources.name_of(source, filename), options, flat=True)
         self.sources: Mapping[str, str] = self._unit.written
-        self._found = {name: found for text in self.sources.values() for name, found in prototypes.find(text).items()}
         self._listings: dict[str, Listing] = {}
         self._binaries: dict[tuple[str, str], bytes] = {}
         self.warnings: list[str] = []
         self.system = "macos" if sys.platform == "darwin" else "linux"
+        self._found = prototypes.find(toolchain.functions(self._unit, self.system))
         self.binary(self.system)
 
     @property
@@ -80,28 +92,24 @@ class Library:
         """The assembly, for "linux" or "macos"."""
         system = system or self.system
         if system not in self._listings:
-            assembly = None
-            with contextlib.suppress(CompileError):
-                assembly = self._assemble(system, with_callers=True)
-            if assembly is None:
-                # Alone, the source gives errors in its own terms. Or the preprocessor removes some of its functions.
-                defined = {i.function for i in Listing(self._assemble(system, with_callers=False), system).instructions}
-                self._found = {name: found for name, found in self._found.items() if name in defined}
-                assembly = self._assemble(system, with_callers=True)
+            callers = prototypes.callers(found for found in self._found.values() if not isinstance(found, str))
+            try:
+                assembly, self.warnings = toolchain.assemble(self._unit, callers, system)
+            except CompileError:
+                toolchain.assemble(self._unit, "", system)  # Alone, the source gives errors in its own terms.
+                raise
             self._listings[system] = Listing(assembly, system)
         return self._listings[system]
-
-    def _assemble(self, system: str, with_callers: bool) -> str:
-        callable_ = [found for found in self._found.values() if not isinstance(found, str)]
-        callers = prototypes.callers(callable_) * with_callers
-        assembly, self.warnings = toolchain.assemble(self._unit, callers, system)
-        return assembly
 
     def binary(self, system: str, kind: str = "none") -> bytes:
         """The program with no probes ("none"), with those to "count" or to "step"; or the shared "library"."""
         if (system, kind) not in self._binaries:
-            assembly = _PROBES.get(kind, _PROBES["none"])(self.listing(system))
-            self._binaries[system, kind] = toolchain.link(assembly, system, library=kind == "library")
+            listing, is_library = self.listing(system), kind == "library"
+            if kind in _PROBES:
+                assembly = _PROBES[kind](listing)
+            else:
+                assembly = listing.rewritten(lambda _: ("", ""), for_qemu=not is_library)
+            self._binaries[system, kind] = toolchain.link(assembly, system, library=is_library)
         return self._binaries[system, kind]
 
 
@@ -112,11 +120,11 @@ class Function:
     a process of their own: a crash raises `KernelFault`, and leaves the arrays as they were.
     """
 
-    def __init__(self, library: Library, prototype: prototypes.Prototype) -> None:
+    def __init__(self, library: Library, prototype: Prototype) -> None:
         self.library, self.name, self._prototype = library, prototype.name, prototype
 
     def __repr__(self) -> str:
-        return f"<Arm function {parameters.heading(self.name, self._prototype.parameters)}>"
+        return f"<Arm function {self._prototype}>"
 
     @property
     def assembly(self) -> str:
@@ -124,43 +132,55 @@ class Function:
         listing = self.library.listing()
         return listing.text(listing.reached_from(self.name))
 
-    def __call__(self, *args: Any, **options: Any) -> Run:
+    def __call__(self, *args: Argument, **options: Unpack[Options]) -> Run:
         with self._finished("none", args, **options) as (run, _):
             return run
 
-    def count(self, *args: Any, **options: Any) -> counts.Counts:
+    def count(self, *args: Argument, **options: Unpack[Options]) -> counts.Counts:
         """Calls it, and counts every instruction that it executes."""
         with self._finished("count", args, **options) as (run, area):
             listing = self.library.listing(run.machine.system)
             return counts.Counts(listing, area.view("<i8"), self.name, run.machine, self.library.sources)
 
-    def steps(self, *args: Any, first: int = 0, limit: int = 256, **options: Any) -> steps.Steps:
+    def steps(self, *args: Argument, first: int = 0, limit: int = 256, **options: Unpack[Options]) -> steps.Steps:
         """Calls it, and keeps the machine's state around `limit` of its outer products, from number `first` on."""
         with self._finished("step", args, window=(first, limit), **options) as (run, area):
             return steps.Steps(self.library.listing(run.machine.system), area, run.where)
 
-    def in_process(self, *args: Any) -> Run:
+    def copies(self, *args: Argument) -> tuple[Argument, ...]:
+        """The checked arguments of a call, with each array copied. Copies overlap as their originals do."""
+        self._prototype.values(args)
+        arrays, copies = {i: arg for i, arg in enumerate(args) if isinstance(arg, np.ndarray)}, list(args)
+        for group in overlapping(arrays):
+            starts = {i: arrays[i].ctypes.data - arrays[group[0]].ctypes.data for i in group}
+            memory = np.empty(max(start + arrays[i].nbytes for i, start in starts.items()), np.uint8)
+            for i, start in starts.items():
+                copies[i] = copy = np.ndarray(arrays[i].shape, arrays[i].dtype, memory, start)
+                copy[...] = arrays[i]
+        return tuple(copies)
+
+    def in_process(self, *args: Argument) -> Run:
         """Calls it directly on this processor, with no copies. This is the call to time; a crash would end Python."""
         machine = machines.machine(cpu="native")
         slots = (ctypes.c_char * 8 * (1 + len(args)))()
-        for slot, value in zip(slots[1:], self._values(args), strict=True):
+        for slot, value in zip(slots[1:], self._prototype.values(args), strict=True):
             slot.raw = bytes(value)
         getattr(host.load_library(self.library.binary(machine.system, "library"), "sme"), CALLER + self.name)(slots)
         return self._announced(machine, slots[0].raw)
 
-    def gdb(self, *args: Any, commands: Sequence[str], svl: int | None = None) -> str:
+    def gdb(self, *args: Argument, commands: Sequence[str], svl: int | None = None) -> str:
         """Runs to the function's start in QEMU, gives GDB the `commands`, and returns what it printed."""
         with self._paused(args, svl) as command:
             return debugger.transcript(command, commands)
 
     @contextlib.contextmanager
-    def debug(self, *args: Any, svl: int | None = None) -> Iterator[str]:
+    def debug(self, *args: Argument, svl: int | None = None) -> Iterator[str]:
         """Inside the block QEMU waits, on copies of the arrays. Yields the GDB command to paste into a terminal."""
         with self._paused(args, svl) as command:
             yield shlex.join(command)
 
     @contextlib.contextmanager
-    def _paused(self, args: Sequence[Any], svl: int | None) -> Iterator[list[str]]:
+    def _paused(self, args: Sequence[Argument], svl: int | None) -> Iterator[list[str]]:
         machine, program = machines.machine(svl, "sme"), self.library.binary("linux")
         with (
             process.prepared(self.library.names.index(self.name), self._arguments(args)) as call,
@@ -168,20 +188,18 @@ class Function:
         ):
             yield command
 
-    def _values(self, args: Sequence[Any]) -> list[Any]:
-        return parameters.values(self.name, self._prototype.parameters, args)
-
-    def _arguments(self, args: Sequence[Any]) -> list[process.Placed | bytes]:
+    def _arguments(self, args: Sequence[Argument]) -> list[process.Placed | bytes]:
+        values = zip(self._prototype.values(args), args, self._prototype.parameters, strict=True)
         return [
-            process.Placed(parameter.name, arg, not parameter.is_const) if parameter.is_pointer else bytes(value)
-            for value, arg, parameter in zip(self._values(args), args, self._prototype.parameters, strict=True)
+            process.Placed(each.name, np.asarray(arg), not each.is_const) if each.is_pointer else bytes(value)
+            for value, arg, each in values
         ]
 
     @contextlib.contextmanager
     def _finished(
         self,
         probes: str,
-        args: Sequence[Any],
+        args: Sequence[Argument],
         *,
         svl: int | None = None,
         cpu: str | None = None,

@@ -13,6 +13,7 @@ CALLER = "wb_call_"
 _LABEL = re.compile(r"([\w.$]+):")
 _PLACE = re.compile(r"([^\s\[]+?):(\d+)(?::\d+)?(?=\s|$)")
 _BRANCH = re.compile(r"b|bl|br|blr|ret|b\.\w+|[ct]bn?z")
+_VERTICAL_LOAD = re.compile(r"ld1\w \{ ?za\d+v\.[^}]*\}, (p\d+)/z.*")
 _SME = re.compile(r"\b(?:za(?:\d+[hv]?)?|zt0|SVCR\w*|TPIDR2_EL0)\b|^(?:smstart|smstop|rdsvl|adds[vp]l)\b")
 _SVE = re.compile(r"\b(?:z|p|pn)\d+\b|^(?:(?:cnt|(?:[su]q)?(?:inc|dec))[bhwd]|add[vp]l|rdvl|setffr|cterm\w+)\b")
 
@@ -61,7 +62,7 @@ class Listing:
     """The instructions of one assembly file, in order. `system` is "linux" or "macos"."""
 
     def __init__(self, assembly: str, system: str) -> None:
-        self._lines = assembly.split("\n")
+        self.system, self._lines = system, assembly.split("\n")
         self._local, self._global, comment = ("L", "_", ";") if system == "macos" else (".L", "", "//")
         self._data = ".section __DATA,__const" if system == "macos" else '.section .data.rel.ro,"aw"'
         self._rows: list[int] = []
@@ -116,16 +117,28 @@ class Listing:
         number = f"movz x0, #{instruction.number & 0xFFFF}\nmovk x0, #{instruction.number >> 16}, lsl #16"
         return f"stp x0, x30, [sp, #-144]!\n{number}\nbl {self._global}{routine}\nldp x0, x30, [sp], #144"
 
-    def rewritten(self, around: Callable[[Instruction], tuple[str, str]]) -> str:
+    def rewritten(self, around: Callable[[Instruction], tuple[str, str]], *, for_qemu: bool = True) -> str:
         """The file with text before and after each instruction, and a table `wb_places` of their addresses."""
         lines, places = list(self._lines), []
         for row, instruction in zip(self._rows, self.instructions, strict=True):
             before, after = around(instruction)
+            mend = _mended_for_qemu(instruction) if for_qemu and self.system == "linux" else ""
             places.append(f"{self._local}place{instruction.number}")
-            lines[row] = "\n".join(filter(None, [before, f"{places[-1]}:", lines[row], after]))
+            lines[row] = "\n".join(filter(None, [before, f"{places[-1]}:", lines[row], mend, after]))
         name = f"{self._global}wb_places"
         table = [self._data, ".p2align 3", f".globl {name}", f"{name}:", *(f".quad {p}" for p in [*places, "0"])]
         return "\n".join([*lines, *table, ""])
+
+
+def _mended_for_qemu(instruction: Instruction) -> str:
+    """A load zeroes its inactive lanes. In a vertical slice, QEMU 10.2 leaves those past the last active one alone.
+
+    With no lane active it clears them all. So the load runs again that way, and then once more as it was.
+    """
+    if not (load := _VERTICAL_LOAD.fullmatch(instruction.text)):
+        return ""
+    p = load[1]
+    return f"sub sp, sp, #32\nstr {p}, [sp]\npfalse {p}.b\n{load[0]}\nldr {p}, [sp]\nadd sp, sp, #32\n{load[0]}"
 
 
 def _location(remark: str) -> Location | None:

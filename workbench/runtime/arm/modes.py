@@ -4,6 +4,8 @@ import re
 
 from workbench.runtime.arm.listing import CALLER, Instruction, Listing
 
+_NEVER_RETURNS = re.compile(r"bl _*(?:assert_fail|assert_rtn|abort|exit)")
+
 
 def modes(listing: Listing, function: str) -> dict[int, set[bool]]:
     """For each instruction that a call of `function` can reach: the values that PSTATE.SM can have before it.
@@ -22,7 +24,7 @@ def modes(listing: Listing, function: str) -> dict[int, set[bool]]:
         instruction = code[number]
         if instruction.switches_streaming:
             streaming = instruction.opcode == "smstart"
-        goes_on = instruction.opcode not in ("b", "br", "ret", "brk")
+        goes_on = instruction.opcode not in ("b", "br", "ret", "brk") and not _NEVER_RETURNS.fullmatch(instruction.text)
         target = listing.labels.get(instruction.target) if instruction.is_branch else None
         if target is not None and instruction.function in compatible and _guards_switch(code, number, target):
             goes_on = on_entry == (instruction.opcode == "tbz")

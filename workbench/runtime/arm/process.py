@@ -10,7 +10,6 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -29,6 +28,7 @@ _CALL = np.dtype(
         ("regions", "<i8", (MAX_ARGUMENTS + 1, 3)),
         ("values", "<i8", (MAX_ARGUMENTS + 1,)),
         *((name, "<i8") for name in ("base", "finished", "signal", "place", "in_callee", "address", "sp", "svcr")),
+        *(("line", "<i8"), ("file", "S256"), ("condition", "S1024")),
     ]
 )
 
@@ -72,7 +72,7 @@ class Process:
                 file.writelines(itertools.repeat(bytes(PAGE), size // PAGE))
         self._memory = np.memmap(folder / "call", np.uint8, "r+")
         self.probe_area = self._memory[area : area + probe_bytes]
-        self.reply: Any = self._memory[: _CALL.itemsize].view(_CALL)[0]
+        self.reply: np.void = self._memory[: _CALL.itemsize].view(_CALL)[0]
         self.reply["function"], self.reply["probe_area"], self.reply["n_regions"] = function, area, len(regions)
         self.reply["regions"][: len(regions)] = regions
         for i, argument in enumerate(arguments):
@@ -101,8 +101,9 @@ class Process:
         environment = {name: value for name, value in os.environ.items() if not name.startswith("QEMU_")}
         with (self.folder / "output").open("wb") as output:
             command = [*machine.emulator, *options, str(path), "call"]
-            streams: dict[str, Any] = {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": output}
-            running = subprocess.Popen(command, cwd=self.folder, env=environment, **streams)
+            running = subprocess.Popen(
+                command, stdin=subprocess.DEVNULL, stdout=output, stderr=output, cwd=self.folder, env=environment
+            )
         try:
             yield running
         finally:

@@ -2,10 +2,11 @@
 
 import functools
 import re
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from workbench.runtime import host
+from workbench.runtime import declarations, host
 from workbench.runtime.errors import CompileError
 from workbench.runtime.sources import Unit
 
@@ -13,7 +14,7 @@ SUPPORT = Path(__file__).with_name("support")
 
 _TARGETS = {"linux": ("-target", "aarch64-linux-musl"), "macos": ("-target", "aarch64-macos")}
 # Every branch must name its target, for the probes and for following the mode. No libc means no errno.
-_PLAIN: tuple[str, ...] = ("-O2", "-fPIC", "-fno-jump-tables", "-fno-math-errno", *host.NO_RUNTIME)
+_PLAIN: tuple[str, ...] = ("-O2", "-fPIC", "-fno-jump-tables", "-fno-math-errno", *host.PLAIN_C)
 # Clang 22 calls __arm_tpidr2_save from a function that has no other call without keeping its return address.
 # A frame in every function keeps it.
 _PLAIN += ("-fno-omit-frame-pointer", "-mno-omit-leaf-frame-pointer")
@@ -30,7 +31,15 @@ _SUPPORT_FLAGS = {
 }
 # Notes that point into the compiler's own headers, of which an overloaded intrinsic has dozens.
 _NOISE = re.compile(r"^/.*: note: .*\n(?: .*\n)*|^zig: warning: argument unused.*\n", re.MULTILINE)
-LIBC = "memcpy, memmove, memset, getauxval, prctl, getpid, fork, waitpid, raise, sigaction, mmap, write and _exit"
+# Given a small constant slice, clang 22 can write `#0` where the register that indexes it belongs (LLVM issue 203295).
+# Groups of ZA's vectors, as in `za.d[`, take w8 to w11. Tiles, ZA's rows and PSEL's predicates take w12 to w15.
+_LOST_INDEX = re.compile(r"^(\t\w+\t.*\b(?:(za\.\w)|za\d+[hv]\.\w|za|pn?\d+\.\w)\[)#(\d+),", re.MULTILINE)
+# The cure is to keep one of each kind free, and put the number there. zig overrides clang's own -ffixed-x11.
+_SPARE_INDICES = [word for x in (11, 15) for word in ("-Xclang", "-target-feature", "-Xclang", f"+reserve-x{x}")]
+LIBC = (
+    "assert, abort, memcpy, memmove, memset, getauxval, prctl, getpid, fork, waitpid, raise, sigaction, mmap, write "
+    "and _exit"
+)
 
 
 @functools.cache
@@ -38,16 +47,32 @@ def _headers() -> dict[str, bytes]:
     return {path.name: path.read_bytes() for path in SUPPORT.glob("*.h")}
 
 
-def assemble(unit: Unit, appended: str, system: str) -> tuple[str, list[str]]:
+def _flags(system: str) -> list[str]:
+    return [*_TARGETS[system], *_PLAIN, _DEFAULT_CPU, "-ferror-limit=5", "-x", "c"]
+
+
+def functions(unit: Unit, system: str) -> list[declarations.Function]:
+    return host.functions_of(unit, _flags(system), _headers())
+
+
+def assemble(unit: Unit, appended: str, system: str, options: Sequence[str] = ()) -> tuple[str, list[str]]:
     """The assembly of a source with some text after it, and the compiler's warnings."""
-    flags = [*_TARGETS[system], *_PLAIN, _DEFAULT_CPU, "-S", "-g", "-fverbose-asm", "-ferror-limit=5", "-x", "c"]
+    flags = [*_flags(system), "-S", "-g", "-fverbose-asm", *options]
     linked = unit.linked | {unit.main: f"{unit.linked[unit.main]}\n{appended}"}
     try:
         made = host.compile_unit(replace(unit, linked=linked), flags, _headers())
     except CompileError as error:
         raise CompileError(_NOISE.sub("", f"{error}\n").strip(), error.file, error.line, error.log) from None
+    assembly = made["output"].decode(errors="replace")
+    if options != _SPARE_INDICES and _LOST_INDEX.search(assembly):
+        return assemble(unit, appended, system, _SPARE_INDICES)
     warnings = re.findall(r"^\S+:\d+: warning: .*", made["log"].decode(), re.MULTILINE)
-    return made["output"].decode(errors="replace"), warnings
+    return _LOST_INDEX.sub(_with_index, assembly), warnings
+
+
+def _with_index(lost: re.Match[str]) -> str:
+    register = "w11" if lost[2] else "w15"
+    return f"\tmov\t{register}, #{lost[3]}\n{lost[1]}{register},"
 
 
 @functools.cache

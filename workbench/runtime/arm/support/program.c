@@ -18,6 +18,8 @@ static struct {
   struct { int64_t offset, size, protection; } regions[MAX_ARGUMENTS + 1];
   int64_t values[MAX_ARGUMENTS + 1];  // The result, then the arguments.
   int64_t base, finished, signal, place, in_callee, address, sp, svcr;
+  int64_t line;  // Of a failed assertion, as the next two are.
+  char file[256], condition[1024];
 }* call;
 
 // These come with the compiled source: a caller for each function, and the address of each instruction.
@@ -52,6 +54,22 @@ static void report(int signal, siginfo_t* info, void* context) {
   call->in_callee = place_of(pc) < 0;
   call->place = place_of(call->in_callee ? link - 4 : pc);
   _exit(1);
+}
+
+#define KEEP(text, room) for (unsigned i = 0; i < sizeof room && text[i]; i++) room[i] = text[i]
+
+// What `assert` calls on Linux, and on macOS.
+__attribute__((weak)) void __assert_fail(const char* condition, const char* file, int line, const char* function) {
+  if (!call->line) {  // A forked child's may have come first.
+    call->line = line;
+    KEEP(file, call->file);
+    KEEP(condition, call->condition);
+  }
+  _exit(134);
+}
+
+__attribute__((weak)) void __assert_rtn(const char* function, const char* file, int line, const char* condition) {
+  __assert_fail(condition, file, line, function);
 }
 
 static void catch_crashes(void) {
