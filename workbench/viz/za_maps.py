@@ -1,7 +1,5 @@
 """ZA, and the tiles of each element size that lie over its bytes."""
 
-from typing import Any
-
 import ipywidgets
 import numpy as np
 
@@ -15,16 +13,21 @@ ELEMENTS = [name.upper() for name in ELEMENT_BYTES]
 SIDE = 320  # pixels, of ZA and of a tile
 
 
-def za(svl: int = 256, element: str = "S", tile: int = 0) -> Grid:
-    """ZA's bytes, coloured by the tile of `element` ("B", "H", "S", "D" or "Q") that each is in, beside one tile."""
+def _checked_element(svl: int, element: str, tile: int) -> str:
     if svl not in arm.LENGTHS:
         raise ValueError(f"SVL is one of {', '.join(map(str, arm.LENGTHS))} bits, not {svl!r}.")
     if (element := str(element).upper()) not in ELEMENTS:
         raise ValueError(f"An element is one of {', '.join(ELEMENTS)}, not {element!r}.")
-    size, side = ELEMENT_BYTES[element.lower()], svl // 8
-    if tile not in range(size):
+    if tile not in range(size := ELEMENT_BYTES[element.lower()]):
         have = f"{size} tiles, 0 to {size - 1}" if size > 1 else "one tile, 0"
         raise ValueError(f"{element} elements have {have}, so there is no ZA{tile}.{element}.")
+    return element
+
+
+def za(svl: int = 256, element: str = "S", tile: int = 0) -> Grid:
+    """ZA's bytes, coloured by the tile of `element` ("B", "H", "S", "D" or "Q") that each is in, beside one tile."""
+    element = _checked_element(svl, element, tile)
+    size, side = ELEMENT_BYTES[element.lower()], svl // 8
 
     def tiles(numbers: np.ndarray) -> Field:
         return Field(numbers, "categories")
@@ -65,7 +68,7 @@ def za(svl: int = 256, element: str = "S", tile: int = 0) -> Grid:
     return Grid(owners, whole, one, link="_element", related="ZA row", caption=caption)
 
 
-def length_slider(svl: int) -> Any:
+def length_slider(svl: int) -> ipywidgets.SelectionSlider:
     control = slider(arm.LENGTHS)
     control.description, control.value = "SVL", svl
     return control
@@ -81,7 +84,7 @@ def check_length(svl: int) -> None:
 
 def explore_za(svl: int = 256, element: str = "S", tile: int = 0) -> LiveView:
     """`za`, with the vector length on a slider. The tiles' slider ends at the element size's last tile."""
-    tiles = ipywidgets.IntSlider(tile, max=15)
+    element, tiles = _checked_element(svl, element, tile), ipywidgets.IntSlider(tile, max=15)
 
     def draw(svl: int = svl, element: str = element, tile: int = tile) -> Grid:
         tiles.max = ELEMENT_BYTES[element.lower()] - 1

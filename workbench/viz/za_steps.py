@@ -2,13 +2,14 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any
 
 import ipywidgets
 import numpy as np
 
 from workbench.kernels import sme
+from workbench.kernels.sme.binary import HostArray
 from workbench.runtime import arm
+from workbench.runtime.parameters import Argument
 from workbench.viz.controls import LiveView, live
 from workbench.viz.grid import Grid
 from workbench.viz.notes import facts
@@ -18,7 +19,6 @@ from workbench.viz.theme import Fill
 from workbench.viz.za_maps import check_length, length_slider
 
 WINDOW = 128  # outer products that one run of the kernel keeps
-Source = Callable[[int], arm.Steps]  # from the number of the first
 
 
 def _values(numbers: np.ndarray, *scaled_with: np.ndarray) -> Field:
@@ -38,19 +38,27 @@ def outer_product(step: arm.Step) -> Grid:
     touched = step.pn.astype(int) @ step.pm.astype(int) > 0
 
     def edge(title: str, values: np.ndarray, active: np.ndarray, **index: np.ndarray) -> Panel:
-        fields: dict[str, Any] = {"operand": _values(values, step.zn, step.zm), "active": active, **index}
+        fields: dict[str, Field | np.ndarray] = {
+            "operand": _values(values, step.zn, step.zm),
+            "active": active,
+            **index,
+        }
         return Panel(title, fields, rows="", cols="", faded=~active)
 
     def predicate(title: str, active: np.ndarray, **index: np.ndarray) -> Panel:
         bits = Field(active, names=["0", "1"], colors=[Fill.GREY, Fill.GREEN])
         return Panel(title, {"predicate": bits, **index}, rows="", cols="")
 
-    with np.errstate(invalid="ignore"):
-        added = step.after.astype(np.float64) - step.before.astype(np.float64)
+    if step.dtype.kind in "iu":  # Integers wrap round, and float64 would round those of 64 bits.
+        added = (step.after - step.before).view(f"i{step.dtype.itemsize}")
+    else:
+        with np.errstate(invalid="ignore"):  # An infinity that stays has gained nothing, not NaN.
+            kept = (step.after == step.before) | ~touched
+            added = np.where(kept, 0, step.after.astype(np.float64) - step.before.astype(np.float64))
     sums = {"before": step.before, "added": added, "after": step.after, "_row": row, "_column": column}
 
     def tile(title: str, shown: str, values: np.ndarray) -> Panel:
-        fields: dict[str, Any] = {"value": _values(values, added, step.after), **sums}
+        fields: dict[str, Field | np.ndarray] = {"value": _values(values, added, step.after), **sums}
         return Panel(title, fields, label=f"{{{shown}}}", rows="", cols="", faded=~touched)
 
     return Grid(
@@ -78,51 +86,52 @@ def _all_tiles(step: arm.Step) -> Grid:
     return Grid(*panels, title="All of ZA after this step")
 
 
-def _stepper(source: Callable[..., Source], step: int, **controls: Any) -> LiveView:
-    """A view whose `step` slider is as long as the call that the other controls choose."""
-    position = Stepper(step)
+def _stepper(source: Callable[..., arm.Steps], step: int, **controls: ipywidgets.ValueWidget) -> LiveView:
+    """A view whose `step` slider is as long as the call that the other controls choose.
 
-    @functools.lru_cache(maxsize=8)
-    def window(first: int, **settings: Any) -> arm.Steps:
-        return source(**settings)(first)
+    `source` takes the number of the first step that is wanted, and the controls' values.
+    """
+    position, window = Stepper(step), functools.lru_cache(maxsize=8)(source)
 
-    def draw(step: int, **settings: Any) -> list[object]:
-        check_length(settings["svl"])
-        total = window(0, **settings).total
+    def draw(step: int, svl: int, **settings: str) -> list[object]:
+        check_length(svl)
+        total = window(0, svl, **settings).total
         if not total:
             raise ValueError("The call ran no outer product.")
         step = position.among(total)
-        steps = window(step - step % WINDOW, **settings)
+        steps = window(step - step % WINDOW, svl, **settings)
         now = steps[step % WINDOW]
         shown = {f"step {step:,}": now.instruction.text, "outer products in the call": total}
         return [facts(shown, steps.where), outer_product(now), _all_tiles(now)]
 
-    return live(draw, **controls, step=position)
+    view = live(draw, **controls, step=position)
+    if position.value != step:
+        raise ValueError(f"There is no step {step:,}. They run from 0{f' to {position.last:,}' * (step > 0)}.")
+    return view
 
 
-def step_through(function: arm.Function, *args: Any, svl: int | None = None, step: int = 0) -> LiveView:
+def step_through(function: arm.Function, *args: Argument, svl: int | None = None, step: int = 0) -> LiveView:
     """Steps a function of `%%sme`, one outer product at a time. It runs on copies of the arrays as they are now."""
+    kept = function.copies(*args)
 
-    def copied(values: tuple[Any, ...]) -> tuple[Any, ...]:
-        return tuple(value.copy() if isinstance(value, np.ndarray) else value for value in values)
-
-    kept = copied(args)
-
-    def source(svl: int) -> Source:
-        return lambda first: function.steps(*copied(kept), first=first, limit=WINDOW, svl=svl)
+    def source(first: int, svl: int) -> arm.Steps:
+        return function.steps(*function.copies(*kept), first=first, limit=WINDOW, svl=svl)
 
     return _stepper(source, step, svl=length_slider(arm.machine(svl).svl))
 
 
-def explore_outer_products(a: Any, b: Any, svl: int | None = None, kernel: str = "2x2", step: int = 0) -> LiveView:
+def explore_outer_products(
+    a: HostArray, b: HostArray, svl: int | None = None, kernel: str = "2x2", step: int = 0
+) -> LiveView:
     """Steps `kernels.sme_gemm(a, b)`, with the kernel and the vector length on controls. Neither recompiles."""
-    is_float32 = sme.plan_gemm(a, b, svl, kernel).args[0].dtype == np.float32
+    left, right = map(np.array, sme.plan_gemm(a, b, svl, kernel).args[:2])  # Copies, as they are now.
+    is_float32 = left.dtype == np.float32
     on_za = [name for name, needs in sme.KERNELS.items() if needs.startswith("sme")] if is_float32 else [kernel]
     if kernel not in on_za:
         raise ValueError(f"The {kernel} kernel has no outer products to step through. Choose from {', '.join(on_za)}.")
 
-    def source(kernel: str, svl: int) -> Source:
-        return lambda first: sme.plan_gemm(a, b, svl, kernel).steps(first, WINDOW)
+    def source(first: int, svl: int, kernel: str) -> arm.Steps:
+        return sme.plan_gemm(left, right, svl, kernel).steps(first, WINDOW)
 
     return _stepper(
         source,
