@@ -33,11 +33,11 @@ def test_a_page_holds_all_its_pictures_and_help_and_needs_nothing_else(site):
     for lesson in lessons.shipped():
         page, cells = site[f"{lesson.path.stem}.html"], nbformat.read(lesson.path, 4).cells
         outputs = [output.get("data", {}) for cell in cells for output in cell.get("outputs", ())]
-        pictures = sum(data.get("text/html", "").count("<img") or "image/png" in data for data in outputs)
+        pictures = sum(data.get("text/html", "").count("<img") or any("image/" in t for t in data) for data in outputs)
         assert len(page.select("main img[src^='data:']")) == len(page.select("[src]")) == pictures
         checks = sum(cell.source.count("exercises.check(") for cell in cells if cell.cell_type == "code")
         assert len(page.select("main > details")) == 2 * checks
-        assert not page.select("script, link[rel=stylesheet]") and "\x1b" not in page.text
+        assert not page.select("main script, link[rel=stylesheet]") and "\x1b" not in page.text
 
 
 def test_mentions_become_links_and_text_stays_text(tmp_path):
@@ -49,7 +49,7 @@ def test_mentions_become_links_and_text_stays_text(tmp_path):
         nbformat.write(new_notebook(cells=cells), path)
     page = BeautifulSoup(export.render(paths)["01_a.html"], "html.parser")
     assert [link["href"] for link in page.select("main a")] == ["01_a.html", "02_b.html", "01_a.html#Top"]
-    assert not page.select("script, i, nav b") and "<script>x</script>" in page.text and "$a and $b" in page.text
+    assert not page.select("main script, i, nav b") and "<script>x</script>" in page.text and "$a and $b" in page.text
 
 
 def test_it_writes_over_an_earlier_export_and_over_nothing_else(tmp_path, capsys):

@@ -1,7 +1,7 @@
 """Runs lessons and rewrites them in their committed form: `python tools/refresh_lessons.py [NOTEBOOK ...]`.
 
-That form has no widgets, timestamps or paths of this machine. JupyterLab hides SVG and plotly outputs until a notebook
-is trusted, so each becomes an image: a grid keeps its SVG inside an HTML image, and Chromium draws a chart as PNG.
+That form has no widgets, timestamps or paths of this machine. A grid keeps the data that our JupyterLab extension draws
+and, for GitHub, its SVG. Chromium draws each chart as PNG, for GitHub does not run plotly.
 """
 
 import base64
@@ -11,7 +11,7 @@ import re
 import shutil
 import sys
 import tempfile
-from html import escape
+import zlib
 from importlib.resources import files
 from pathlib import Path
 
@@ -20,10 +20,12 @@ import nbformat
 from PIL import Image
 from playwright.sync_api import Page, sync_playwright
 
+from workbench.viz.bundles import GRID, PANES, PLOTLY
+from workbench.viz.scripted import WIDGET_VIEW
+
 ROOT = Path(__file__).resolve().parents[1]
 MAX_BYTES = 500_000
 SCALE, COLORS, CHART_WIDTH = 1.5, 64, 860
-WIDGET, PLOTLY, SVG = "application/vnd.jupyter.widget-view+json", "application/vnd.plotly.v1+json", "image/svg+xml"
 METADATA = {
     "kernelspec": {"name": "python3", "display_name": "Python 3", "language": "python"},
     "language_info": {"name": "python", "pygments_lexer": "ipython3"},
@@ -45,11 +47,16 @@ def problems(path: Path) -> list[str]:
             found.append(f"cell {number} has not run")
         if any(output.output_type == "error" or output.get("name") == "stderr" for output in outputs):
             found.append(f"cell {number} shows a traceback or a warning")
-        if any({WIDGET, PLOTLY, SVG} & set(output.get("data", ())) for output in outputs):
-            found.append(f"cell {number} has an output that needs a kernel or trust")
-        if machine_path := MACHINE_PATH.search(str(outputs)):
+        if any({WIDGET_VIEW, PLOTLY} & set(output.get("data", ())) for output in outputs):
+            found.append(f"cell {number} has an output that needs a kernel or plotly")
+        if machine_path := MACHINE_PATH.search(str([*outputs, *_unpacked(outputs)])):
             found.append(f"cell {number} shows the path {machine_path[0]}")
     return found
+
+
+def _unpacked(outputs: list[nbformat.NotebookNode]) -> list[bytes]:
+    packed = [output.data[kind] for output in outputs for kind in {GRID, PANES} & set(output.get("data", ()))]
+    return [zlib.decompress(base64.b64decode(picture.json)) for picture in packed]
 
 
 def execute(path: Path) -> nbformat.NotebookNode:
@@ -67,18 +74,15 @@ def settle(notebook: nbformat.NotebookNode, page: Page) -> None:
         cell.metadata = {"tags": cell.metadata.tags} if cell.metadata.get("tags") else {}
         if cell.cell_type != "code":
             continue
-        # A widget with no static form, such as a progress bar, leaves nothing behind.
-        cell.outputs = [output for output in cell.outputs if set(output.get("data", ())) != {WIDGET, "text/plain"}]
+        # A widget with no static form, such as an empty slot, leaves nothing behind.
+        cell.outputs = [output for output in cell.outputs if set(output.get("data", ())) != {WIDGET_VIEW, "text/plain"}]
         for output in cell.outputs:
             data = output.get("data", {})
-            data.pop(WIDGET, None)
+            data.pop(WIDGET_VIEW, None)
             if PLOTLY in data:
                 title = data[PLOTLY]["layout"].get("title", {}).get("text") or "A chart"
                 output.data = {"image/png": base64.b64encode(_draw(page, data[PLOTLY])).decode(), "text/plain": title}
                 output.metadata = {"image/png": {"width": CHART_WIDTH}}
-            elif SVG in data:
-                address = f"data:{SVG};base64,{base64.b64encode(data.pop(SVG).encode()).decode()}"
-                data["text/html"] = f'<img alt="{escape(data.get("text/plain", ""))}" src="{address}">'
 
 
 def _draw(page: Page, figure: dict) -> bytes:

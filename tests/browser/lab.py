@@ -36,7 +36,8 @@ PANEL = "jupyterapp.shell.currentWidget"
 # Keeps the messages that the kernel has yet to finish with, and the size of the widget traffic that it sends back.
 WATCH_KERNEL = """() => {
     Object.assign(window, {unanswered: new Set(), widgetBytes: 0});
-    const {kernel} = jupyterapp.shell.currentWidget.sessionContext.session;
+    const kernel = jupyterapp.shell.currentWidget.sessionContext.session?.kernel;
+    if (!kernel) return;
     // `anyMessage` fires as a message arrives, and this only once the page has handled those before it.
     kernel.iopubMessage.connect((_, {content, parent_header}) => {
         if (content.execution_state === "idle") unanswered.delete(parent_header.msg_id);
@@ -48,7 +49,7 @@ WATCH_KERNEL = """() => {
     });
 }"""
 SETTLE = """async () => {
-    const deadline = Date.now() + 120000, waiting = ".wb-grid[aria-busy=true], .wb-busy, .jp-OutputArea .fa-spinner";
+    const deadline = Date.now() + 120000, waiting = ".wb-picture[aria-busy=true], .wb-busy, .jp-OutputArea .fa-spinner";
     for (let calm = 0; calm < 3; calm = unanswered.size || document.querySelector(waiting) ? 0 : calm + 1) {
         if (Date.now() > deadline) throw new Error("The notebook is still busy after two minutes.");
         await new Promise(done => setTimeout(() => requestAnimationFrame(done), 50));
@@ -76,6 +77,8 @@ class Lab:
                 path = home / "settings" / f"{plugin}.jupyterlab-settings"
                 path.parent.mkdir(parents=True, exist_ok=True)
                 path.write_text(json.dumps(values))
+            # As an installation would copy it, so that tests see this checkout's extension and never an older one.
+            shutil.copytree(ROOT / "labextension", home / "path/labextensions/matrix-unit-workbench")
             server = stack.enter_context(self._server(home))
             stack.callback(server.terminate)
             chromium = stack.enter_context(sync_playwright()).chromium
@@ -92,6 +95,7 @@ class Lab:
             "JUPYTER_TOKEN": self.token,
             "JUPYTER_CONFIG_DIR": str(home / "config"),
             "JUPYTER_DATA_DIR": str(home / "data"),
+            "JUPYTER_PATH": str(home / "path"),
             "JUPYTER_RUNTIME_DIR": str(home / "runtime"),
             "JUPYTERLAB_SETTINGS_DIR": str(home / "settings"),
             "JUPYTERLAB_WORKSPACES_DIR": str(home / "workspaces"),
@@ -113,18 +117,23 @@ class Lab:
 
     @contextmanager
     def open(self, notebook, *, width=1280, height=900, scale=1):
-        """Open a copy of a notebook file, or a new notebook made of a list of code cells."""
+        """Open a copy of a notebook file, or a new notebook made of a list of code cells.
+
+        The copy is `path` of what this yields. Opening that again is reopening it, with a new kernel.
+        """
         name = f"cells-{secrets.token_hex(4)}.ipynb" if isinstance(notebook, list) else Path(notebook).name
         if isinstance(notebook, list):
             cells = [nbformat.v4.new_code_cell(source) for source in notebook]
             kernel = {"kernelspec": {"name": "python3", "display_name": "Python 3"}}
             nbformat.write(nbformat.v4.new_notebook(cells=cells, metadata=kernel), self.folder / name)
-        else:
+        elif Path(notebook) != self.folder / name:
             shutil.copy(ROOT / notebook, self.folder / name)
         size = {"width": width, "height": height}
         with self.browser.new_context(viewport=size, device_scale_factor=scale) as context:
             context.set_default_timeout(60_000)
-            opened = Notebook(context.new_page(), f"{self.url}/lab/tree/{name}?reset&token={self.token}")
+            opened = Notebook(
+                context.new_page(), f"{self.url}/lab/tree/{name}?reset&token={self.token}", self.folder / name
+            )
             yield opened
             problems = opened.problems()
             opened.page.evaluate(f"{PANEL}.sessionContext.shutdown()")
@@ -132,15 +141,32 @@ class Lab:
 
 
 class Notebook:
-    def __init__(self, page, url):
-        self.page, self.errors = page, []
+    def __init__(self, page, url, path):
+        self.page, self.url, self.path, self.errors = page, url, path, []
         page.on("pageerror", lambda error: self.errors.append(f"JavaScript: {error.stack or error}"))
         page.on("console", lambda m: m.type == "error" and "widget" in m.text.lower() and self.errors.append(m.text))
-        page.goto(url)
+        self.load()
+
+    def load(self):
+        """Load the page afresh. A kernel that is running lives on."""
+        page = self.page
+        page.goto(self.url)
         page.wait_for_function(f"window.jupyterapp && {PANEL}?.sessionContext?.session?.kernel?.status === 'idle'")
         page.locator("#jupyterlab-splash").wait_for(state="detached")
         page.evaluate("jupyterapp.shell.collapseLeft()")
         page.evaluate(WATCH_KERNEL)
+        return self
+
+    def save(self):
+        self.page.evaluate(f"{PANEL}.context.save()")
+        return self
+
+    def kernel(self, action):
+        """Have the kernel "restart" or "shutdown"."""
+        self.page.evaluate(f"{PANEL}.sessionContext.{'restartKernel' if action == 'restart' else action}()")
+        self.page.evaluate("unanswered.clear()")
+        self.settle()
+        return self
 
     def run_all(self):
         self.page.evaluate("jupyterapp.commands.execute('notebook:run-all-cells').then(() => null)")

@@ -127,7 +127,8 @@ viz.live(lambda n: [viz.show((n, 4)), viz.figure({"type": "bar", "y": [n]})], n=
     nbformat.write(notebook, path)
     assert refresh_lessons.problems(path) == []
     with lab.open(path) as opened:
-        images = opened.cell(0).output.locator("img")
-        images.nth(1).wait_for()
-        assert [width > 100 for width in images.evaluate_all("all => all.map(x => x.naturalWidth)")] == [True, True]
-        assert "n: 2" in opened.cell(0).text
+        opened.settle()
+        cell = opened.cell(0)
+        assert "offset 3" in cell.hover(1, 1)
+        assert cell.output.locator("img").evaluate("chart => chart.naturalWidth") > 100
+        assert "n 2 These controls are off" in " ".join(cell.text.split())

@@ -4,7 +4,7 @@ import pytest
 
 import workbench as wb
 from workbench import layout, viz
-from workbench.viz import controls, slots
+from workbench.viz import bundles, controls
 from workbench.viz.canvas import Canvas
 from workbench.viz.scripted import WIDGET_VIEW
 
@@ -47,7 +47,7 @@ def test_the_starting_state_has_a_static_form(outputs):
     assert all(WIDGET_VIEW in output for output in outputs)
     assert "rows: 4 · kind: B" in outputs[0]["text/html"]
     assert outputs[1]["image/svg+xml"].startswith("<svg")
-    assert outputs[2][slots.PLOTLY]["data"][0]["y"] == [4]
+    assert outputs[2][bundles.PLOTLY]["data"][0]["y"] == [4]
     assert "<table" in outputs[3]["text/html"]
 
 
@@ -56,7 +56,7 @@ def test_a_repaint_reuses_widgets_and_closes_those_left_over(view):
     (canvas,) = view._slots[0].children
     view.set(rows=6, flag=True)
     assert isinstance(canvas, Canvas) and view._slots[0].children == (canvas,)
-    assert canvas.state.scene["panels"][0]["shape"] == (6, 2)
+    assert canvas.still() == view.result[0].static()
     _, one, two = view._slots[-1].children
     view.set(flag=False)
     assert one.comm is None and two.comm is None

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from workbench import viz
-from workbench.viz import canvas, theme
+from workbench import tables, viz
+from workbench.viz import bundles, scene, theme
 from workbench.viz.scripted import WIDGET_VIEW
 from workbench.viz.terminal import as_text
 
@@ -19,14 +19,16 @@ def words(grid, **options):
 
 
 def decoded(grid, name):
-    scene = canvas.encode(grid)
-    (field,) = (field for field in scene["panels"][0]["fields"] if field["name"] == name)
+    sent = scene.encode(grid)
+    (field,) = (field for field in sent["panels"][0]["fields"] if field["name"] == name)
     dtype, start, count = field["values"]
-    sent = np.frombuffer(zlib.decompress(scene["buffer"]), dtype, count, start)
+    sent = np.frombuffer(zlib.decompress(sent["buffer"]), dtype, count, start)
     return (sent if sent.dtype.kind == "f" else sent.cumsum(dtype=dtype)).reshape(field["shape"])[..., 0]
 
 
-@pytest.mark.parametrize("values", [NUMBERS, NUMBERS - 5, NUMBERS * 1000, NUMBERS << 20, NUMBERS << 40, NUMBERS / 4])
+@pytest.mark.parametrize(
+    "values", [NUMBERS, NUMBERS - 5, NUMBERS * 1000, NUMBERS << 20, NUMBERS << 59, NUMBERS / 4, NUMBERS / 3]
+)
 def test_values_reach_the_browser_unchanged(values):
     grid = viz.Grid(viz.Panel("", {"odd": np.ones((3, 1), np.uint8), "x": values}))
     np.testing.assert_array_equal(decoded(grid, "x"), values)
@@ -80,7 +82,7 @@ def test_a_text_has_one_colour_and_one_number_in_every_panel(seed):
 def test_a_nan_stands_out_and_leaves_the_scale_alone():
     grid = viz.Grid(viz.Panel("", {"x": [[1.0, np.nan, 2.0, np.inf]]}))
     assert (grid.frames[0].pixels[0, 1::2, 0, :3] == theme.rgb([theme.NOT_FINITE])).all()
-    assert [text for _, text in grid.legends[0].entries] == ["1", "2"]
+    assert [text for _, text in grid.legends[0].entries] == ["1", "2", "NaN or infinite"]
 
 
 @pytest.mark.parametrize(
@@ -104,6 +106,44 @@ def test_exports_show_each_cell_on_their_page(tmp_path, page):
     assert theme.PAGES[page][0] in (tmp_path / "a.svg").read_text("utf-8")
 
 
+def test_a_legend_says_when_a_colour_stands_for_more_than_it_seems_to():
+    def legend(values, **options):
+        return viz.Grid(viz.Panel("", {"x": viz.Field(values, **options)})).legends[0]
+
+    assert [text for _, text in legend(NUMBERS, limits=(2, 9)).entries] == ["2 or less", "9 or more"]
+    assert [text for _, text in legend(NUMBERS, limits=(0, 11)).entries] == ["0", "11"]
+    assert legend([[[1, 2, 3, 4, 5]]]).title == "x (a cell's first 4)"
+    assert legend([[[1, 2, 3, 4, 4]]]).title == "x"
+
+
+def test_a_cell_whose_first_value_is_absent_shows_its_others():
+    (frame,) = viz.Grid(viz.Panel("", {"x": np.ma.masked_less([[[-1, 7], [7, -1], [0, 0]]], 0)})).frames
+    assert (frame.pixels[0, 0] == frame.pixels[0, 1]).all()
+
+
+def test_cells_that_share_a_pixel_are_blended_and_the_picture_says_so():
+    plain = np.zeros((1024, 1024))
+    plain[0, 0] = 1
+
+    def picture(values):
+        return viz.Grid(viz.Panel("", {"x": values}))
+
+    assert "A pixel blends several cells." in words(picture(plain))
+    pages = {picture(plain + (np.arange(1024) == 500 + i)).png(scale=1) for i in range(3)}
+    assert picture(plain).png(scale=1) not in pages
+
+
+def test_a_timeline_counts_what_it_merges_widens_and_leaves_out():
+    def caption(events):
+        rows = [{"name": "e", "kind": "op", "track": track, "start": at, "duration": n} for track, at, n in events]
+        return viz.timeline(tables.Timeline(rows, "Here.")).layout.title.subtitle.text.replace("<br>", " ")
+
+    assert caption([("a", 0, 10), ("a", 10, 10)]) == "Here."
+    assert "1 of the bars are drawn wider" in caption([("a", 0, 1), ("a", 1, 10**6)])
+    assert "3 events are left out" in caption([("a", 0, 10)] * 11)
+    assert "6,000 short events are merged into 300 bars" in caption([("a", 10 * i, 10) for i in range(6000)])
+
+
 def test_rules_and_outlines_lie_over_the_gaps_whichever_panel_draws_first():
     tiny = viz.Panel("", {"x": NUMBERS}, cell=(4, 4), blocks=(2, 2), marked=NUMBERS == 5)  # too small for gaps
     page = ElementTree.fromstring(viz.Grid(tiny, viz.Panel("", {"x": NUMBERS}, blocks=(2, 2))).svg())
@@ -111,9 +151,10 @@ def test_rules_and_outlines_lie_over_the_gaps_whichever_panel_draws_first():
     assert [part.get("fill") for part in page if part.tag.endswith("path") and part.get("fill") in order] == order
 
 
-def test_one_output_holds_the_widget_and_the_still_picture():
-    bundle = viz.Grid(viz.Panel("A", {"x": NUMBERS}))._repr_mimebundle_()
-    assert set(bundle) == {WIDGET_VIEW, "image/svg+xml", "text/plain"}
+def test_a_grid_is_a_widget_only_if_it_hears_clicks():
+    panel, still = viz.Panel("A", {"x": NUMBERS}), {bundles.GRID, "image/svg+xml", "text/plain"}
+    assert set(viz.Grid(panel)._repr_mimebundle_()) == still
+    assert set(viz.Grid(panel, on_click=print)._repr_mimebundle_()) == still | {WIDGET_VIEW}
 
 
 def test_terminal_text_says_what_it_leaves_out():
@@ -143,6 +184,7 @@ def test_a_comparison_frames_what_differs():
         (lambda: viz.Panel("A", {"x": NUMBERS}, row_names="ab"), "3 rows but 2 row names"),
         (lambda: viz.Panel("A", {"x": NUMBERS}, label="{x:.2f}"), "plain field names"),
         (lambda: viz.Field(NUMBERS, names=["a", "b"]), "values are 0 to 1"),
+        (lambda: viz.Field(NUMBERS * 1j), "real numbers"),
         (lambda: viz.Field(NUMBERS, "rainbow"), "no colour scale 'rainbow'"),
         (lambda: viz.Grid(viz.Panel("A", {"x": NUMBERS}), link="y"), "No panel has a field 'y'"),
         (lambda: viz.Grid(viz.Panel("A", {"x": NUMBERS})).save("a.pdf"), "neither"),

@@ -6,8 +6,8 @@ import pytest
 
 from workbench import layout, viz
 from workbench.layout import Access
-from workbench.viz.canvas import encode
-from workbench.viz.scripted import WIDGET_VIEW
+from workbench.viz.bundles import GRID
+from workbench.viz.scene import encode
 from workbench.viz.sizes import label_font
 
 MMA = "SM80_16x8x16_F32F16F16F32_TN"
@@ -75,7 +75,7 @@ def test_a_ragged_tensor_has_no_values_past_its_buffer():
 )
 def test_everything_displays_itself(thing):
     bundle = thing._repr_mimebundle_()
-    assert set(bundle) == {WIDGET_VIEW, "image/svg+xml", "text/plain"}
+    assert set(bundle) == {GRID, "image/svg+xml", "text/plain"}
     assert bundle["text/plain"] == repr(thing)
 
 

@@ -1,4 +1,4 @@
-"""`workbench export`: the course as static pages, which need no server, script or network."""
+"""`workbench export`: the course as static pages, which need no server or network."""
 
 import argparse
 from pathlib import Path

@@ -1,19 +1,21 @@
 """A committed notebook as one HTML page. Its outputs are static already, so nothing is run."""
 
+import base64
 import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from html import escape
 from pathlib import Path
-from typing import Any
 
 import jinja2
 import mistune
+import nbformat
 import pygments
 from pygments.formatters import HtmlFormatter
 from pygments.lexers import get_lexer_by_name
 
 from workbench import exercises
+from workbench.viz.bundles import GRID, PANES, SVG, VIEW, asset
 
 GENERATOR = '<meta name="generator" content="matrix-unit-workbench">'
 
@@ -38,7 +40,7 @@ class _Prose(mistune.HTMLRenderer):
 
         return _MENTION.sub(lambda mention: re.sub(r"\d\d", linked, mention[0]), super().text(text))
 
-    def heading(self, text: str, level: int, **attrs: Any) -> str:
+    def heading(self, text: str, level: int, **attrs: object) -> str:
         anchor = re.sub(r"<[^>]*>", "", text).replace(" ", "-")  # As JupyterLab names it.
         return super().heading(text, level, id=anchor)
 
@@ -48,16 +50,20 @@ class _Prose(mistune.HTMLRenderer):
 
 def render(paths: Sequence[Path]) -> dict[str, str]:
     """The page of each notebook, by file name. Each leads to the one before it and the one after."""
-    notebooks = {f"{path.stem}.html": json.loads(path.read_bytes())["cells"] for path in paths}
-    titles = [(name, "".join(cells[0]["source"]).partition("\n")[0].lstrip("# ")) for name, cells in notebooks.items()]
+    notebooks = {f"{path.stem}.html": nbformat.read(path, 4).cells for path in paths}
+    titles = [(name, cells[0].source.partition("\n")[0].lstrip("# ")) for name, cells in notebooks.items()]
     markdown = mistune.create_markdown(renderer=_Prose({name[:2]: name for name in notebooks}), plugins=["table"])
     template = jinja2.Template(Path(__file__).with_name("page.html").read_text("utf-8"), autoescape=True)
     colors = HtmlFormatter(style="friendly").get_token_style_defs(".highlight")
+    styles = "\n".join([*colors, asset("canvas.css", "linked.css", "settings.css")])
+    scripts = asset("packed.js", "fields.js", "canvas.js", "linked.js", "settings.js")
+    script = scripts + Path(__file__).with_name("page.js").read_text("utf-8")
     return {
         name: template.render(
             generator=GENERATOR,
             title=title,
-            colors="\n".join(colors),
+            styles=styles,
+            script=script,
             before=titles[place - 1] if place else None,
             after=titles[place + 1] if place + 1 < len(titles) else None,
             body="\n".join(part for cell in notebooks[name] for part in _cell(cell, markdown)),
@@ -66,8 +72,8 @@ def render(paths: Sequence[Path]) -> dict[str, str]:
     }
 
 
-def _cell(cell: Mapping[str, Any], markdown: mistune.Markdown) -> Iterator[str]:
-    source = "".join(cell["source"])
+def _cell(cell: nbformat.NotebookNode, markdown: mistune.Markdown) -> Iterator[str]:
+    source = cell.source
     if cell["cell_type"] == "markdown":
         yield str(markdown(_MENTION.sub(lambda mention: " ".join(mention[0].split()), source)))
         return
@@ -81,11 +87,30 @@ def _cell(cell: Mapping[str, Any], markdown: mistune.Markdown) -> Iterator[str]:
         yield f"<details><summary>The solution</summary>{exercises.solution(name).html}</details>"
 
 
-def _output(output: Mapping[str, Any]) -> str:
-    data = {kind: "".join(value) for kind, value in output.get("data", {}).items()}
-    text = data.get("text/plain") or "".join(output.get("text", ""))
+def _output(output: nbformat.NotebookNode) -> str:
+    """The plain form of an output, and beside it the data of a picture that page.js draws in its place."""
+    data = output.get("data", {})
+    if VIEW in data:
+        controls, *rest = data[VIEW].parts
+        settings = _drawn("settings", controls["settings"], f"<p>{escape(data['text/plain'])}</p>")
+        off = '<p class="off">The settings of the picture below. They move only in JupyterLab.</p>'
+        return settings + off + "".join(part["text/html"] for part in rest)
+    if GRID in data:
+        return _drawn("grid", data[GRID], _plain(output))
+    return _drawn("panes", data[PANES], _plain(output)) if PANES in data else _plain(output)
+
+
+def _drawn(kind: str, picture: object, plain: str) -> str:
+    return f'<div data-kind="{kind}" data-picture="{escape(json.dumps(picture))}">{plain}</div>'
+
+
+def _plain(output: nbformat.NotebookNode) -> str:
+    data = output.get("data", {})
+    text = data.get("text/plain") or output.get("text", "")
     if "text/html" in data:
         return data["text/html"]
+    if SVG in data:
+        return f'<img alt="{escape(text)}" src="data:{SVG};base64,{base64.b64encode(data[SVG].encode()).decode()}">'
     if "image/png" in data:
         width = output["metadata"].get("image/png", {}).get("width")
         size = f' width="{width}"' if width else ""

@@ -3,18 +3,17 @@
 import contextlib
 from dataclasses import dataclass
 from html import escape
-from typing import Any
 
 from IPython.display import display
 
 from workbench import runtime
 from workbench.viz import linked, theme
+from workbench.viz.bundles import Bundle
 from workbench.viz.excerpts import colored_lines
 from workbench.viz.grid import Grid
 from workbench.viz.notes import aside, note
 from workbench.viz.requests import request
-from workbench.viz.scripted import view_of
-from workbench.viz.slots import Slot, static
+from workbench.viz.slots import Slot, fill
 
 Counts = dict[int, dict[str, float]]
 
@@ -92,13 +91,12 @@ class Annotated:
 
     def requests(self, line: int, file: str | None = None) -> list[Grid]:
         """A picture of the line's worst request to shared memory, and of its worst to global memory."""
-        worst: dict[str, Any] = {}
-        for pattern in self.run.report.patterns(line, file or self.file):
-            worst.setdefault(pattern.space, pattern)
-        return [request(pattern) for pattern in worst.values()]
+        patterns = self.run.report.patterns(line, file or self.file)  # The worst come first.
+        spaces = dict.fromkeys(pattern.space for pattern in patterns)
+        return [request(next(pattern for pattern in patterns if pattern.space == space)) for space in spaces]
 
-    def _parts(self, line: int, file: str) -> list[Any]:
-        return self.requests(line, file) or [note(f"The threads make no request to memory at line {line}.")]
+    def _parts(self, line: int, file: str) -> list[object]:
+        return [*self.requests(line, file)] or [note(f"The threads make no request to memory at line {line}.")]
 
     def _columns(self, file: str) -> list[_Column]:
         return [column for column in _COLUMNS if any(map(column.text, self._counts[file].values()))]
@@ -127,44 +125,47 @@ class Annotated:
         sticky = f'<div class="wb-sticky">{"".join(figure(column, column.heading) for column in widths)}</div>'
         heading = f"{linked.file_menu(list(self._counts), file)}<small>{escape(self.run.name)}</small>"
         pane = linked.pane(heading, rows, is_source=True, sticky=sticky)
-        return linked.page([pane], f"Click a line to see its worst request. {self._caption()}")
+        return linked.page([pane], self._caption(), "Click a line to see its worst request.")
 
-    def _table(self) -> str:
+    def _table(self, file: str | None = None) -> str:
         """The lines that ran."""
-        source, columns = self._source(self.file), self._columns(self.file)
+        file = file or self.file
+        source, columns = self._source(file), self._columns(file)
         rows = (
             [
                 *(f'<span style="{column.style(counts)}">{column.text(counts)}</span>' for column in columns),
                 f'<span style="color:{theme.GREY}">{line}</span>',
                 source[line - 1],
             ]
-            for line, counts in self._counts[self.file].items()
+            for line, counts in self._counts[file].items()
         )
-        headings = [*(column.heading for column in columns), "", self.file]
+        headings = [*(column.heading for column in columns), "", file]
         return linked.table(headings, rows, right=len(columns) + 1) + aside(self._caption())
 
-    def __repr__(self) -> str:
-        source, columns = self._texts[self.file].split("\n"), self._columns(self.file)
+    def _text(self, file: str) -> str:
+        source, columns = self._texts[file].split("\n"), self._columns(file)
         rows = [[*(column.heading for column in columns), "line", ""]]
-        for line, counts in self._counts[self.file].items():
+        for line, counts in self._counts[file].items():
             rows.append([*(column.text(counts) for column in columns), str(line), "".join(source[line - 1 : line])])
         widths = [max(len(row[i]) for row in rows) for i in range(len(columns) + 1)]
         return "\n".join("  ".join(map(str.rjust, row, [*widths, 0])).rstrip() for row in rows)
 
+    def __repr__(self) -> str:
+        return self._text(self.file)
+
     def _repr_html_(self) -> str:
         return self._table()
 
+    def _draw(self, file: str) -> tuple[str, Bundle]:
+        return self._page(file), {"text/plain": self._text(file), "text/html": self._table(file)}
+
     def _ipython_display_(self) -> None:
-        widget, slot = linked.Panes(html=self._page(self.file), file=self.file, line=self.line), Slot()
-        parts = self._parts(self.line, self.file)
-        slot.show(parts)
+        slots = [Slot() for _ in range(2)]  # for shared memory and for global memory
 
-        def follow(change: Any) -> None:
-            if change.name == "file":
-                with widget.hold_sync():
-                    widget.html, widget.line = self._page(widget.file), self.worst_line(widget.file)
-            slot.show(self._parts(widget.line, widget.file))
+        def follow(line: int, file: str) -> None:
+            fill(slots, self._parts(line, file))
 
-        widget.observe(follow, ["file", "line"])
-        display({"text/plain": repr(self), "text/html": self._table()} | widget.view(), raw=True)
-        display(static(parts[0]) | view_of(slot), raw=True)
+        follow(self.line, self.file)
+        display(linked.Panes(self.file, self.line, self._draw, self.worst_line, follow).bundle(), raw=True)
+        for slot in slots:
+            display(slot.bundle(), raw=True)

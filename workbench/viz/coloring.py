@@ -2,13 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from workbench.viz import theme
-from workbench.viz.panel import Field, Panel
+from workbench.viz.panel import Field, Numbers, Panel
 
 RAMP_STEPS = 64
 MAX_STRIPES = 4
@@ -31,6 +30,8 @@ class Coloring:
         self.name, self.field = name, fields[0]
         values = np.concatenate([field.present for field in fields])
         self.values = values[np.isfinite(values)]
+        self.has_not_finite = len(self.values) < len(values)
+        self.overflows = any(map(_overflows, fields))
         self.is_ramp = self.field.scale in theme.RAMPS
         if self.is_ramp:
             self.palette = theme.ramp(self.field.scale, RAMP_STEPS)
@@ -47,7 +48,7 @@ class Coloring:
             self.high = max(abs(self.low), abs(self.high))
             self.low = -self.high
 
-    def _colors(self, values: NDArray[Any]) -> NDArray[np.uint8]:
+    def _colors(self, values: Numbers) -> NDArray[np.uint8]:
         finite = np.isfinite(values)
         values = np.where(finite, values, self.low)
         if not self.is_ramp:
@@ -63,7 +64,7 @@ class Coloring:
     def pixels(self, panel: Panel) -> NDArray[np.uint8]:
         """RGBA, as (rows, cols, stripes, 4): a cell with several values has a stripe for each."""
         field = panel.fields[self.name]
-        values, absent = field.values[..., :MAX_STRIPES], field.absent[..., :MAX_STRIPES]
+        values, absent = (array[..., :MAX_STRIPES] for array in _present_first(field))
         pixels = np.empty((*panel.shape, values.shape[2], 4), np.uint8)
         pixels[..., :3] = self._colors(np.where(absent, values[..., :1], values))
         pixels[..., 3] = 255 if panel.faded is None else np.where(panel.faded, FADED_ALPHA, 255)[..., None]
@@ -71,11 +72,19 @@ class Coloring:
         return pixels
 
     def legend(self) -> Legend:
+        """It also says where a colour stands for more than it seems to."""
+        scale = self._scale()
+        entries = scale.entries + [([theme.NOT_FINITE], "NaN or infinite")] * self.has_not_finite
+        return Legend(scale.title + f" (a cell's first {MAX_STRIPES})" * self.overflows, entries)
+
+    def _scale(self) -> Legend:
         text, title = self.field.text, self.name.lstrip("_")
         if not self.values.size or len(self.palette) == 1:
             return Legend(title, [])
         if self.is_ramp and self.low != self.high:
-            return Legend(title, [([], text(self.low)), (_hex(self.palette[::4]), text(self.high))])
+            low = text(self.low) + " or less" * bool(self.values.min() < self.low)
+            high = text(self.high) + " or more" * bool(self.values.max() > self.high)
+            return Legend(title, [([], low), (_hex(self.palette[::4]), high)])
         distinct = np.unique(self.values)
         period = len(self.palette)
         if len(distinct) > (MAX_SWATCHES if self.field.names else min(period, MAX_SWATCHES)):
@@ -89,6 +98,22 @@ class Coloring:
             groups = list(distinct[:, None])
         spans = ["-".join(dict.fromkeys([text(group[0]), text(group[-1])])) for group in groups]
         return Legend(title, [(_hex(self._colors(group)), span) for group, span in zip(groups, spans, strict=True)])
+
+
+def _present_first(field: Field) -> tuple[Numbers, NDArray[np.bool_]]:
+    """A field's values and where they are absent, with each cell's absent ones last."""
+    if not (field.absent[..., :-1] & ~field.absent[..., 1:]).any():
+        return field.values, field.absent
+    order = np.argsort(field.absent, axis=2, kind="stable")
+    return np.take_along_axis(field.values, order, 2), np.take_along_axis(field.absent, order, 2)
+
+
+def _overflows(field: Field) -> bool:
+    """Whether some cell has a value that none of its stripes shows."""
+    values, absent = _present_first(field)
+    shown = values[..., :MAX_STRIPES]
+    rest = range(MAX_STRIPES, values.shape[2])
+    return any((~absent[..., i] & (values[..., i, None] != shown).all(axis=2)).any() for i in rest)
 
 
 def _hex(colors: NDArray[np.uint8]) -> list[str]:

@@ -3,11 +3,11 @@
 import re
 from collections.abc import Sequence
 from html import escape
-from typing import Any
 
 from workbench import runtime
 from workbench.runtime import listings
 from workbench.viz import linked, theme
+from workbench.viz.bundles import Bundle
 from workbench.viz.excerpts import colored_lines
 from workbench.viz.notes import aside
 
@@ -63,31 +63,30 @@ class Assembly:
             panes.append(linked.pane(f"{language}<small>{count:,} instructions</small>", code))
         return linked.page(panes, f"Point at a row to light its relatives; click to scroll to them. {self._facts}")
 
-    def _table(self) -> str:
+    def _table(self, file: str | None = None) -> str:
         """A row for each source line, beside the first of its instructions."""
-        source = self._source(self.file)
+        file = file or self.file
+        source = self._source(file)
         by_line: dict[int, dict[str, list[str]]] = {}
         for language, rows in self.code.items():
             for row in rows:
-                if (lines := _lines_in(row, self.file)) and lines[0] <= len(source):
+                if (lines := _lines_in(row, file)) and lines[0] <= len(source):
                     by_line.setdefault(lines[0], {name: [] for name in self.code})[language].append(row.text)
         shown = sorted(sorted(by_line, key=lambda line: abs(line - (self.line or 0)))[:STATIC_LINES])
         table = ([str(line), source[line - 1].strip(), *map(_first_few, by_line[line].values())] for line in shown)
-        hint = f"{self._facts} Run the cell for all of the code, in its real order."
-        return linked.table(["", self.file, *self.code], table, right=1) + aside(hint)
+        hint = (
+            f"{self._facts} These are {len(shown)} of the {len(by_line)} lines that became code, in the source's order."
+        )
+        return linked.table(["", file, *self.code], table, right=1) + aside(hint)
 
     def __repr__(self) -> str:
         return f"Source, {' and '.join(self.code)} of {self._facts}"
 
-    def _repr_mimebundle_(self, **_: object) -> dict[str, Any]:
-        widget = linked.Panes(html=self._page(self.file), file=self.file, line=self.line or self._start(self.file))
+    def _draw(self, file: str) -> tuple[str, Bundle]:
+        return self._page(file), {"text/plain": repr(self), "text/html": self._table(file)}
 
-        def show_file(change: Any) -> None:
-            with widget.hold_sync():
-                widget.html, widget.line = self._page(change.new), self._start(change.new)
-
-        widget.observe(show_file, "file")
-        return {"text/plain": repr(self), "text/html": self._table()} | widget.view()
+    def _repr_mimebundle_(self, **_: object) -> Bundle:
+        return linked.Panes(self.file, self.line or self._start(self.file), self._draw, self._start).bundle()
 
     def _start(self, file: str) -> int:
         """The file's first line to appear in the PTX."""

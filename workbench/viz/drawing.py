@@ -30,9 +30,13 @@ class Style(NamedTuple):
 
 @dataclass
 class Drawing:
-    """Pixel blocks lie at the bottom, then rectangles by layer, then text."""
+    """Pixel blocks lie at the bottom, then rectangles by layer, then text.
 
-    background: str
+    A colour is `#rrggbb`, or one of `theme.ROLES`, which `page` looks up. The SVG names each role as a class, by which
+    the browser moves it to the other theme.
+    """
+
+    page: dict[str, str]
     width: float = 0
     height: float = 0
     blocks: list[tuple[NDArray[np.uint8], float, float, float, float]] = field(default_factory=list)
@@ -48,14 +52,20 @@ class Drawing:
         """Text whose middle is at height `y`."""
         self.texts[style].append((x, y, text))
 
+    def _color(self, color: str) -> str:
+        return self.page.get(color, color)
+
+    def _fill(self, color: str) -> str:
+        return f'class="{color}" ' * (color in self.page) + f'fill="{self._color(color)}"'
+
     def svg(self) -> str:
         width, height = round(self.width), round(self.height)
         parts = [
             f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" viewBox="0 0 {width} {height}">'
-            f'<rect width="{width}" height="{height}" rx="6" fill="{self.background}"/>'
+            f'<rect width="{width}" height="{height}" rx="6" {self._fill(theme.PAPER)}/>'
         ]
         for pixels, x, y, w, h in self.blocks:
-            data = base64.b64encode(_png(Image.fromarray(pixels))).decode()
+            data = base64.b64encode(_png(_blended(pixels, w, h))).decode()
             parts.append(
                 f'<image x="{x:.7g}" y="{y:.7g}" width="{w:.7g}" height="{h:.7g}" preserveAspectRatio="none" '
                 'image-rendering="optimizeSpeed" style="image-rendering:pixelated" '
@@ -63,11 +73,11 @@ class Drawing:
             )
         for (_, color), rects in sorted(self.rects.items()):
             path = "".join(f"M{x:.7g} {y:.7g}h{w:.7g}v{h:.7g}h{-w:.7g}z" for x, y, w, h in rects)
-            parts.append(f'<path fill="{color}" shape-rendering="crispEdges" d="{path}"/>')
+            parts.append(f'<path {self._fill(color)} shape-rendering="crispEdges" d="{path}"/>')
         for style, texts in self.texts.items():
             parts.append(
                 f'<g font-family="{theme.MONO if style.mono else theme.SANS}" font-size="{style.size:.3g}" '
-                f'font-weight="{600 if style.bold else 400}" fill="{style.color}" text-anchor="{style.anchor}"'
+                f'font-weight="{600 if style.bold else 400}" {self._fill(style.color)} text-anchor="{style.anchor}"'
                 + (">" if style.upright else ' transform="rotate(-90)">')
             )
             lines = defaultdict(list)
@@ -85,21 +95,29 @@ class Drawing:
 
         if self.width * self.height * scale**2 > MAX_PIXELS:
             raise ValueError(f"A PNG has at most {MAX_PIXELS:,} pixels, and this needs more. Save it as SVG.")
-        page = Image.new("RGB", box(0, 0, self.width, self.height)[2:], self.background)
+        page = Image.new("RGB", box(0, 0, self.width, self.height)[2:], self.page[theme.PAPER])
         for pixels, *place in self.blocks:
             left, top, right, bottom = box(*place)
-            block = Image.fromarray(pixels).resize((right - left, bottom - top), Image.Resampling.NEAREST)
+            size = right - left, bottom - top
+            block = _blended(pixels, *size).resize(size, Image.Resampling.NEAREST)
             page.paste(block, (left, top), block)
         for (_, color), rects in sorted(self.rects.items()):
             for rect in rects:
-                page.paste(color, box(*rect))
+                page.paste(self._color(color), box(*rect))
         for style, texts in self.texts.items():
             for x, y, text in texts:
                 mask = _lettering(text.translate(_PLAIN), style.size * scale, style.upright)
                 share = {"start": 0, "middle": 0.5, "end": 1}[style.anchor]
                 corner = round(x * scale - share * mask.width), round(y * scale - mask.height / 2)
-                page.paste(style.color, corner, mask)
+                page.paste(self._color(style.color), corner, mask)
         return _png(page)
+
+
+def _blended(pixels: NDArray[np.uint8], width: float, height: float) -> Image.Image:
+    """No larger than its place on the page: where cells share a pixel it is their mean, and none is dropped."""
+    image = Image.fromarray(pixels)
+    size = min(image.width, max(1, round(width))), min(image.height, max(1, round(height)))
+    return image.resize(size, Image.Resampling.BOX)
 
 
 @lru_cache(maxsize=1024)

@@ -4,11 +4,13 @@ import os
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 from workbench import files
+from workbench.viz.bundles import GRID, SVG, Bundle, pack
 from workbench.viz.coloring import Coloring, Legend
 from workbench.viz.panel import Panel, numbered_alike
+from workbench.viz.picture import draw
+from workbench.viz.scene import encode
 from workbench.viz.sizes import Frame, natural_cell, own_cell, table_cell
 
 
@@ -66,14 +68,10 @@ class Grid:
 
     def svg(self, theme: str = "light", *, full: bool = False) -> str:
         """The picture as an SVG document, on a "light" or a "dark" page. `full` makes room for every label."""
-        from workbench.viz.picture import draw
-
         return draw(self, theme, full).svg()
 
     def png(self, theme: str = "light", *, full: bool = False, scale: float = 2) -> bytes:
         """The picture as a PNG file, with `scale` pixels for each of the screen's."""
-        from workbench.viz.picture import draw
-
         return draw(self, theme, full).png(scale)
 
     def save(self, path: str | os.PathLike[str], theme: str = "light", *, full: bool = False) -> None:
@@ -87,12 +85,21 @@ class Grid:
         panels = ", ".join(f"{panel.title} [{panel.shape[0]} x {panel.shape[1]}]".strip() for panel in self.panels)
         return f"{self.title}: {panels}" if self.title else panels
 
-    def static(self) -> dict[str, Any]:
-        """What a page without a running kernel shows, by MIME type."""
-        return {"text/plain": repr(self), "image/svg+xml": self.svg()}
+    def packed(self) -> dict[str, object]:
+        """What the browser's canvas draws from."""
+        return pack(encode(self))
 
-    def _repr_mimebundle_(self, **_: object) -> dict[str, Any]:
-        from workbench.viz.canvas import Canvas
-        from workbench.viz.scripted import view_of
+    def fallback(self) -> Bundle:
+        """What a front end without the workbench's extension shows."""
+        return {"text/plain": repr(self), SVG: self.svg()}
 
-        return self.static() | view_of(Canvas(self))
+    def static(self) -> Bundle:
+        """What a page without a kernel shows."""
+        return self.fallback() | {GRID: self.packed()}
+
+    def _repr_mimebundle_(self, **_: object) -> Bundle:
+        if self.on_click is None:
+            return self.static()
+        from workbench.viz.canvas import Canvas  # Only a click needs a kernel, and so a widget.
+
+        return Canvas(self).bundle()

@@ -1,41 +1,64 @@
 """Panes of code whose rows are linked by source line: the page and the widget under two views."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from html import escape
-from typing import Any
-
-import ipywidgets
-import traitlets
+from typing import TypedDict
 
 from workbench.viz import theme
+from workbench.viz.bundles import PANES, Bundle, asset, pack
 from workbench.viz.notes import LITERAL, aside
-from workbench.viz.scripted import Scripted, asset, view_of
+from workbench.viz.scripted import Scripted, script
 
 MONO = f"font-family:{theme.MONO};font-size:12px;line-height:1.45"
 """For static tables. A page that is not trusted keeps inline styles, and drops style sheets."""
 
 
-class Panes(ipywidgets.Widget):
-    """A `page`. Pointing at a row lights those that share its line; a click sets `line`, and the menu `file`."""
-
-    html = traitlets.Unicode().tag(sync=True)
-    file = traitlets.Unicode().tag(sync=True)
-    line = traitlets.Int().tag(sync=True)
-
-    def view(self) -> dict[str, Any]:
-        """The entry of an output that shows the panes."""
-        return view_of(_Linked(state=self))
+class _Choice(TypedDict, total=False):
+    file: str
+    line: int
 
 
-class _Linked(Scripted):
-    _esm = asset("linked.js", "scripted.js")
+class Panes(Scripted):
+    """The `page` of one file at a time. Pointing at a row lights those that share its line, and a click pins them.
+
+    `draw(file)` gives a file's page, and what front ends without a script show in its place. `start(file)` is the line
+    to pin when the menu turns to it. `follow(line, file)` hears each move of the pin. Without it, a click needs
+    no kernel.
+    """
+
+    _esm = script("PanesView", "linked.js")
     _css = asset("linked.css")
+
+    def __init__(
+        self,
+        file: str,
+        line: int,
+        draw: Callable[[str], tuple[str, Bundle]],
+        start: Callable[[str], int],
+        follow: Callable[[int, str], object] | None = None,
+    ) -> None:
+        self._file, self._draw, self._start, self._follow = file, draw, start, follow
+        self._html, fallback = draw(file)
+        super().__init__(PANES, self._packed(line), fallback, self._choose)
+
+    def _packed(self, line: int) -> dict[str, object]:
+        return pack({"html": self._html, "line": line, "clickable": self._follow is not None})
+
+    def _choose(self, choice: _Choice) -> None:
+        if "file" in choice:
+            self._file = choice["file"]
+            self._html, self.state.fallback = self._draw(self._file)
+        line = choice.get("line") or self._start(self._file)
+        self.state.picture = self._packed(line)
+        if self._follow:
+            self._follow(line, self._file)
 
 
 def row(html: str, lines: Sequence[int] = (), band: int | None = None) -> str:
     """`lines` are the source lines that the row belongs to, its own first. `band` picks one of six tints."""
     tint = "" if band is None else f" wb-band{band % 6}"
-    return f'<div class="wb-row{tint}" data-lines="{" ".join(map(str, lines))}">{html}</div>'
+    at = "-".join([" wb-at", *map(str, lines)]) if lines else ""
+    return f'<div class="wb-row{tint}{at}">{html}</div>'
 
 
 def numbered(number: int, html: str) -> str:
@@ -57,8 +80,10 @@ def file_menu(names: Sequence[str], chosen: str) -> str:
     return f'<select aria-label="Source file">{"".join(options)}</select>'
 
 
-def page(panes: Iterable[str], caption: str) -> str:
-    return f'<div class="wb-panes">{"".join(panes)}</div>{aside(caption)}'
+def page(panes: Iterable[str], caption: str, invitation: str = "") -> str:
+    """`invitation` says what a click does, and shows only while a kernel hears clicks."""
+    inviting = f'<div class="wb-needs-kernel">{aside(invitation)}</div>' if invitation else ""
+    return f'<div class="wb-panes">{"".join(panes)}</div>{inviting}{aside(caption)}'
 
 
 def table(headings: Sequence[str], rows: Iterable[Sequence[str]], right: int = 0) -> str:

@@ -4,12 +4,13 @@ import copy
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from string import Formatter
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from workbench.viz import theme
+
+Numbers = NDArray[np.integer | np.floating]
 
 MAX_CELLS = 1 << 20
 SCALES = ("categories", "lanes", *theme.RAMPS)
@@ -52,12 +53,14 @@ class Field:
             array[~absent] = codes
         elif array.dtype.kind == "b":
             names, array = names or ("no", "yes"), array.astype(np.int64)
+        elif array.dtype.kind == "c":
+            raise ValueError("A field holds real numbers or text. Give the two parts of complex numbers a field each.")
         elif array.dtype.kind not in "iu":
             array = array.astype(np.float64)
         if array.ndim > 3:
             raise ValueError(f"A field has at most three axes (rows, columns, values of a cell), not {array.ndim}.")
         shape = (*np.atleast_2d(array).shape, 1)[:3]
-        self.values: NDArray[Any] = array.reshape(shape)
+        self.values: Numbers = array.reshape(shape)
         self.absent: NDArray[np.bool_] = absent.reshape(shape)
         self.scale = scale or ("categories" if names is not None or colors else "sequential")
         if self.scale not in SCALES:
@@ -72,7 +75,7 @@ class Field:
         return self.values.dtype.kind == "f"
 
     @cached_property
-    def present(self) -> NDArray[Any]:
+    def present(self) -> Numbers:
         """The values that are not absent, flattened."""
         return self.values[~self.absent]
 

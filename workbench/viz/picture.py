@@ -3,13 +3,13 @@
 import textwrap
 from functools import partial
 from itertools import accumulate
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from workbench.viz import theme
 from workbench.viz.coloring import Legend
 from workbench.viz.drawing import Drawing, Style
-from workbench.viz.grid import Grid
 from workbench.viz.sizes import (
     CHAR_WIDTH,
     LINE_HEIGHT,
@@ -21,31 +21,36 @@ from workbench.viz.sizes import (
     label_font,
     tick_chars,
 )
+from workbench.viz.theme import INK, PAPER, SOFT_INK
+
+if TYPE_CHECKING:
+    from workbench.viz.grid import Grid
 
 PADDING, TITLE_HEIGHT, ROW_WIDTH = 12, 22, 1040
 SANS_WIDTH, BOLD_WIDTH = 0.54, 0.64  # generous mean widths of a character, in ems
 
 
-def draw(grid: Grid, page: str, full: bool) -> Drawing:
+def draw(grid: "Grid", page: str, full: bool) -> Drawing:
     if page not in theme.PAGES:
         raise ValueError(f"The themes are {' and '.join(map(repr, theme.PAGES))}, not {page!r}.")
-    return _Picture(grid, grid.full_frames() if full else grid.frames, *theme.PAGES[page]).drawing
+    return _Picture(grid, grid.full_frames() if full else grid.frames, page).drawing
 
 
 class _Picture:
-    def __init__(self, grid: Grid, frames: list[Frame | None], background: str, ink: str, soft: str) -> None:
-        self.drawing, self.ink, self.soft = Drawing(background), ink, soft
+    def __init__(self, grid: "Grid", frames: list[Frame | None], page: str) -> None:
+        self.drawing = Drawing(dict(zip(theme.ROLES, theme.PAGES[page], strict=True)))
         y: float = PADDING
         if grid.title:
-            y = self._paragraph(grid.title, Style(14, ink, "start", mono=False, bold=True), y, PAGE_WIDTH) + 6
+            y = self._paragraph(grid.title, Style(14, INK, "start", mono=False, bold=True), y, PAGE_WIDTH) + 6
         for row in _rows(frames, grid.columns):
             for x, frame in row:
                 self._panel(frame, PADDING + x, y)
             y += max((_extent(frame)[1] for _, frame in row), default=0) + 12
         for legend in grid.legends:
             y = self._legend(legend, y)
-        if grid.caption:
-            y = self._paragraph(grid.caption, Style(12, soft, "start", mono=False), y + 2, max(self.drawing.width, 620))
+        blends = any(frame and min(frame.cell) < 1 for frame in frames)
+        if caption := (grid.caption + "\nA pixel blends several cells." * blends).strip():
+            y = self._paragraph(caption, Style(12, SOFT_INK, "start", mono=False), y + 2, max(self.drawing.width, 620))
         self.drawing.width += PADDING
         self.drawing.height = y + PADDING - 4
 
@@ -65,7 +70,7 @@ class _Picture:
         return y
 
     def _legend(self, legend: Legend, y: float) -> float:
-        start = x = self._words(Style(11, self.ink, "start", mono=False), PADDING, y + 8, legend.title) + 8
+        start = x = self._words(Style(11, INK, "start", mono=False), PADDING, y + 8, legend.title) + 8
         for colors, text in legend.entries:
             swatch = 11 if len(colors) == 1 else 7
             if x + swatch * len(colors) + 7 * len(text) > PAGE_WIDTH:
@@ -73,13 +78,13 @@ class _Picture:
             for color in colors:
                 self.drawing.rect(color, x, y + 2.5, swatch, 11)
                 x += swatch
-            x = self._words(Style(TICK_FONT, self.soft, "start"), x + 4, y + 8, text) + (10 if colors else 4)
+            x = self._words(Style(TICK_FONT, SOFT_INK, "start"), x + 4, y + 8, text) + (10 if colors else 4)
         return y + 20
 
     def _panel(self, frame: Frame, x: float, y: float) -> None:
         panel, (width, height) = frame.panel, frame.size
         left, top = round(x + frame.left), round(y + TITLE_HEIGHT + TOP_MARGIN)
-        self._words(Style(12.5, self.ink, "start", mono=False, bold=True), left, y + 9, panel.title)
+        self._words(Style(12.5, INK, "start", mono=False, bold=True), left, y + 9, panel.title)
         self._reach(left + width)
         self.drawing.blocks.append((frame.pixels.reshape(panel.shape[0], -1, 4), left, top, width, height))
         self._axes(frame, left, top)
@@ -90,21 +95,21 @@ class _Picture:
     def _axes(self, frame: Frame, left: float, top: float) -> None:
         panel, (cell_width, cell_height) = frame.panel, frame.cell
         rows, cols = panel.shape
-        name = Style(11, self.soft, mono=False)
+        name = Style(11, SOFT_INK, mono=False)
         self.drawing.text(name, left + frame.size[0] / 2, top - 23, panel.cols)
         self.drawing.text(name._replace(upright=False), left - frame.left + 6, top + frame.depth / 2, panel.rows)
         tick_width = tick_chars(panel.col_names, cols) * TICK_FONT * CHAR_WIDTH + 9
         for col in range(0, cols, _step(cell_width, tick_width)):
             text = panel.col_names[col] if panel.col_names else str(col)
-            self.drawing.text(Style(TICK_FONT, self.soft), left + (col + 0.5) * cell_width, top - 8, text)
+            self.drawing.text(Style(TICK_FONT, SOFT_INK), left + (col + 0.5) * cell_width, top - 8, text)
         for row in range(0, rows, _step(cell_height, TICK_FONT + 4)):
             text = panel.row_names[row] if panel.row_names else str(row)
-            self.drawing.text(Style(TICK_FONT, self.soft, "end"), left - 5, top + (row + 0.5) * cell_height, text)
+            self.drawing.text(Style(TICK_FONT, SOFT_INK, "end"), left - 5, top + (row + 0.5) * cell_height, text)
 
     def _rules(self, frame: Frame, left: float, top: float) -> None:
         panel, (cell_width, cell_height), (width, height) = frame.panel, frame.cell, frame.size
         rows, cols = panel.shape
-        for layer, (color, every) in enumerate([(self.drawing.background, (1, 1)), (self.ink, panel.blocks or (0, 0))]):
+        for layer, (color, every) in enumerate([(PAPER, (1, 1)), (INK, panel.blocks or (0, 0))]):
             if every[0] * cell_height >= 8:
                 for row in range(every[0], rows, every[0]):
                     self.drawing.rect(color, left, top + row * cell_height - 0.5, width, 1, layer)
@@ -121,7 +126,7 @@ class _Picture:
     def _labels(self, frame: Frame, left: float, top: float, font: float) -> None:
         fills = frame.pixels[:, :, 0]
         inks = np.where(fills[..., 3] < 255, 2, theme.is_dark(fills))
-        styles = [Style(font, color) for color in ("#16191d", "#ffffff", self.soft)]
+        styles = [Style(font, color) for color in ("#16191d", "#ffffff", SOFT_INK)]
         for (row, col), ink in np.ndenumerate(inks):
             lines = frame.panel.label_at(row, col)
             x, y = left + (col + 0.5) * frame.cell[0], top + (row + 0.5) * frame.cell[1]

@@ -1,45 +1,26 @@
 """What every plotly chart shares: its look, names that stay text, and a caption that says where figures are from.
 
 A figure displays itself through plotly's JupyterLab renderer, which sends only its data. The background is
-transparent and the text mid-grey, so that one figure reads on a light page and on a dark one. In JupyterLab, a style
-sheet gives that grey the theme's own colour.
+transparent and the text mid-grey, so that one figure reads on a light page and on a dark one. In JupyterLab, our
+extension's style sheet gives that grey the theme's own colour.
 """
 
 import html
-import sys
 import textwrap
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import cache
-from typing import Any
 
 import plotly.graph_objects as go
+from plotly.basedatatypes import BaseTraceType
 
 from workbench.viz import theme
 
 _CAPTION_WIDTH, _CAPTION_LINE = 110, 15  # characters; pixels
 
 
-def _follow_the_theme() -> None:
-    """Plotly takes no CSS variable for a colour. A widget's style sheet reaches the page even if it is never shown."""
-    import anywidget
-
-    grey = ", ".join(map(str, theme.rgb([theme.GREY])[0]))
-
-    class ChartText(anywidget.AnyWidget):
-        _esm = "export default {};"
-        _css = f"""body[data-jp-theme-name] .js-plotly-plot text[style*="fill: rgb({grey})"] {{
-            fill: var(--jp-content-font-color1) !important;
-            fill-opacity: 0.85 !important;
-        }}"""
-
-    ChartText()
-
-
 @cache
 def _template() -> go.layout.Template:
-    if "ipykernel" in sys.modules:
-        _follow_the_theme()
     axis = {
         "gridcolor": theme.RULE,
         "linecolor": theme.RULE,
@@ -73,7 +54,14 @@ def styled(fig: go.Figure, height: int = 360) -> go.Figure:
     return fig.update_layout(height=fig.layout.height or height)
 
 
-def figure(*traces: Any, title: str = "", x: str = "", y: str = "", height: int = 360, **layout: Any) -> go.Figure:
+def figure(
+    *traces: BaseTraceType | Mapping[str, object],
+    title: str = "",
+    x: str = "",
+    y: str = "",
+    height: int = 360,
+    **layout: object,
+) -> go.Figure:
     """A figure in the workbench's look. `x` and `y` title the axes; other keywords go to `update_layout`."""
     fig = go.Figure(traces, {"template": _template(), "height": height})
     return fig.update_layout(title_text=title, xaxis_title_text=x, yaxis_title_text=y).update_layout(**layout)

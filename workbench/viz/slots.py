@@ -1,26 +1,29 @@
 """The places in a live view where results appear. A place keeps its widget from one result to the next."""
 
 import json
+import zlib
 from functools import cache
-from typing import Any
 
 import ipywidgets
 from IPython.core.formatters import DisplayFormatter
 from plotly.basedatatypes import BaseFigure
 
+from workbench.viz.bundles import PLOTLY, Bundle
 from workbench.viz.canvas import Canvas
 from workbench.viz.grid import Grid
 from workbench.viz.notes import Html
+from workbench.viz.scripted import view_of
 
-PLOTLY = "application/vnd.plotly.v1+json"
 
-
-def static(part: object) -> dict[str, Any]:
+def static(part: object) -> Bundle:
     """How a result shows without widgets, by MIME type."""
     if isinstance(part, Grid):
         return part.static()
     if isinstance(part, BaseFigure):
-        return {PLOTLY: json.loads(part.to_json()), "text/plain": part.layout.title.text or "A chart"}
+        chart = part.to_json()
+        # By `key`, the JupyterLab extension finds the image that plotly made of this chart, and saves it too.
+        data = json.loads(chart) | {"key": f"{zlib.crc32(chart.encode()):08x}"}
+        return {PLOTLY: data, "text/plain": part.layout.title.text or "A chart"}
     return _formatter().format(part)[0]
 
 
@@ -32,18 +35,24 @@ def _formatter() -> DisplayFormatter:
 
 
 class Slot(ipywidgets.VBox):
-    children: Any
+    children: tuple[ipywidgets.Widget, ...]
 
     def show(self, parts: list[object]) -> None:
-        spare = list(self.children)
-        self.children = [self._widget(part, spare) for part in parts]
+        self._parts, spare = parts, list(self.children)
+        self.children = tuple(self._widget(part, spare) for part in parts)
         for widget in spare:
             widget.close()
+
+    def bundle(self) -> Bundle:
+        """The output that shows this slot. Where widgets do not show, it has the first part as it is now."""
+        first = self.children[0] if self.children else None
+        still = first.still() if isinstance(first, Canvas) else static(self._parts[0]) if first else {"text/plain": ""}
+        return still | view_of(self)
 
     @staticmethod
     def _widget(part: object, spare: list[ipywidgets.Widget]) -> ipywidgets.Widget:
         kind = Canvas if isinstance(part, Grid) else ipywidgets.HTML if isinstance(part, Html) else ipywidgets.Output
-        widget: Any = next((widget for widget in spare if isinstance(widget, kind)), None)
+        widget = next((widget for widget in spare if isinstance(widget, kind)), None)
         if widget:
             spare.remove(widget)
         if isinstance(part, Grid):
@@ -54,8 +63,14 @@ class Slot(ipywidgets.VBox):
             widget = widget or ipywidgets.HTML()
             widget.value = part.html
         else:
-            widget, data = widget or ipywidgets.Output(), static(part)
+            widget = widget or ipywidgets.Output()
             # A chart is drawn anew each time. Holding its height keeps the page still meanwhile.
-            widget.layout.min_height = f"{data.get(PLOTLY, {}).get('layout', {}).get('height', 0)}px"
-            widget.outputs = [{"output_type": "display_data", "data": data, "metadata": {}}]
+            widget.layout.min_height = f"{(isinstance(part, BaseFigure) and part.layout.height) or 0}px"
+            widget.outputs = [{"output_type": "display_data", "data": static(part), "metadata": {}}]
         return widget
+
+
+def fill(slots: list[Slot], parts: list[object]) -> None:
+    """A part to each slot; the last slot takes any that are left."""
+    for i, slot in enumerate(slots):
+        slot.show(parts[i : None if slot is slots[-1] else i + 1])

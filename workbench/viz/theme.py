@@ -20,7 +20,8 @@ SOFT = "opacity:0.72"  # the style of secondary text in HTML, which takes its co
 RULE = "rgba(128, 134, 144, 0.25)"
 WASH = "rgba(128, 134, 144, 0.09)"
 
-# Exported pictures have a page of their own: (background, text, secondary text).
+# Exported pictures have a page of their own, with a colour for each role: background, text and secondary text.
+ROLES = PAPER, INK, SOFT_INK = "paper", "ink", "soft"
 PAGES = {"light": ("#ffffff", "#1f2328", "#656d76"), "dark": ("#111111", "#e6e8eb", "#9aa1ab")}
 
 

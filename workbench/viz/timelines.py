@@ -1,5 +1,7 @@
 """A timeline as bars on tracks. However many events it has, the browser gets a bounded number of bars."""
 
+from collections.abc import Iterator
+
 import numpy as np
 import pandas as pd
 import plotly.graph_objects as go
@@ -12,6 +14,7 @@ from workbench.viz.plotting import captioned, figure, text
 
 MAX_BARS, MAX_LANES, MAX_DEPTH = 3000, 40, 8
 _COLUMNS = 300  # events narrower than one of these are merged, if there are too many
+_NARROWEST = 1 / 2000  # of the plot's width
 _CHARACTERS = 105  # of label that fit across the plot
 _AXES = {"steps": "steps of the simulation (order, not time)", "cycles": "clock cycles"}
 _KINDS = ["kernel", "api", "range", "copy", "memset", "op", "mark"]  # in the order of their colours
@@ -38,7 +41,6 @@ def timeline(
         raise ValueError("There are no events in that window, on those tracks.")
     span, total = max(high - low, 1), len(events)
     events, labels = _in_lanes(events.sort_values(["start", "duration"], ascending=[True, False], kind="stable"))
-    hidden = f" {total - len(events):,} events on further tracks or deeper levels are left out." * (len(events) < total)
     bars = _merged(events, span)
 
     step, unit = units.time_unit(span / 1e9) if timed else (1, _AXES[source.unit])
@@ -51,7 +53,7 @@ def timeline(
         edge = tuple(int(0.72 * channel) for channel in theme.rgb([color])[0])
         fig.add_bar(
             base=own["start"].clip(lower=low) / step,
-            x=(own["end"].clip(upper=high) - own["start"].clip(lower=low)).clip(lower=span / 2000) / step,
+            x=(own["end"].clip(upper=high) - own["start"].clip(lower=low)).clip(lower=span * _NARROWEST) / step,
             y=own["lane"],
             width=0.86,
             orientation="h",
@@ -75,8 +77,20 @@ def timeline(
     fig.update_yaxes(showgrid=False, zeroline=False, fixedrange=True, ticksuffix=" ")
     for lane in (lane for lane, label in enumerate(labels) if label and lane):
         fig.add_hline(lane - 0.5, line={"color": theme.RULE, "width": 1})
-    merged = " Short events are merged, paler where sparse; start and stop zoom in." * bool((bars["count"] > 1).any())
-    return captioned(fig, source.where + merged + hidden, legend=True)
+    return captioned(fig, " ".join([source.where, *_departures(total, bars, span)]), legend=True)
+
+
+def _departures(total: int, bars: pd.DataFrame, span: float) -> Iterator[str]:
+    """A sentence for each way in which the bars are not the `total` events, one for one and to scale."""
+    if len(merged := bars["count"][bars["count"] > 1]):
+        yield (
+            f"{merged.sum():,} short events are merged into {len(merged):,} bars, coloured as their longest and paler "
+            "where sparse; start and stop zoom in."
+        )
+    if hidden := total - bars["count"].sum():
+        yield f"{hidden:,} events are left out: past {MAX_LANES} lanes, or over {MAX_DEPTH} deep."
+    if widened := (bars["end"] - bars["start"] < span * _NARROWEST).sum():
+        yield f"{widened:,} of the bars are drawn wider than they last, to be seen."
 
 
 def _in_lanes(events: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
@@ -119,7 +133,9 @@ def _merged(events: pd.DataFrame, span: float) -> pd.DataFrame:
 def _tip(bar: dict, unit: str) -> str:
     lengths = {"steps": f"from step {bar['start']:,}", "cycles": f"{bar['duration']:,} cycles"}
     lines = [short(bar["name"], 110), lengths.get(unit) or units.seconds(bar["duration"] / 1e9)]
-    if bar["count"] == 1:
+    if bar["count"] > 1:
+        lines[1] += " in all" * (unit != "steps")
+    else:
         lines += [bar["detail"], f"{bar['file']}:{bar['line']}" if bar["line"] else ""]
         lines.append("launched in " + " > ".join(bar["ranges"]) if bar.get("ranges") else "")
     return "<br>".join(text(line) for line in lines if line)

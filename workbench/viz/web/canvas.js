@@ -1,7 +1,8 @@
-// Draws the scene that canvas.py sends. Hover, linking and zoom never leave the browser.
+// Draws the scene that scene.py describes. Hover, linking, zoom and export never leave the browser.
 
-const ARRAYS = { bool: Uint8Array, uint8: Uint8Array, uint16: Uint16Array, int32: Int32Array,
-                 float32: Float32Array, float64: Float64Array };
+import { Field } from "./fields.js";
+import { add, svgAddress, unpack } from "./packed.js";
+
 const LARGEST_CELL = 96;
 const MOVES = { ArrowUp: [-1, 0], ArrowDown: [1, 0], ArrowLeft: [0, -1], ArrowRight: [0, 1] };
 
@@ -10,46 +11,21 @@ const isDark = ([r, g, b]) => 0.299 * r + 0.587 * g + 0.114 * b < 125;
 const tickStep = (cell, needed) => 2 ** Math.max(0, Math.ceil(Math.log2(needed / cell)));
 const arrangement = scene => `${scene?.columns} ${scene?.panels.map(Boolean)}`;
 
-function add(parent, tag, className = "", textContent = "") {
-  return parent.appendChild(Object.assign(document.createElement(tag), { className, textContent }));
-}
-
 function bitmap(pixels, width, height) {
   const canvas = new OffscreenCanvas(width, height);
   canvas.getContext("2d").putImageData(new ImageData(new Uint8ClampedArray(pixels), width, height), 0, 0);
   return canvas;
 }
 
-class Field {
-  constructor(spec, read) {
-    Object.assign(this, spec, { values: read(spec.values), absent: read(spec.absent) });
-    if (!spec.values[0].startsWith("float"))  // integers come as differences
-      for (let i = 1; i < this.values.length; i++) this.values[i] += this.values[i - 1];
-    const [rows, cols, depth] = spec.shape;
-    // An axis of length 1 broadcasts.
-    Object.assign(this, { depth, rowStride: rows > 1 ? cols * depth : 0, colStride: cols > 1 ? depth : 0 });
-  }
+// Takes the SVG of picture.py from the light page to another.
+const onPage = (svg, page) => svg.replace(/class="(paper|ink|soft)" fill="[^"]*"/g, (_, role) => `fill="${page[role]}"`);
 
-  at(row, col) {
-    const first = row * this.rowStride + col * this.colStride;
-    return [...this.values.subarray(first, first + this.depth)].filter((_, i) => !this.absent?.[first + i]);
-  }
-
-  holds(row, col, wanted) {
-    const first = row * this.rowStride + col * this.colStride;
-    for (let i = first; i < first + this.depth; i++) if (wanted.has(this.values[i]) && !this.absent?.[i]) return true;
-    return false;
-  }
-
-  texts(row, col) {
-    return this.at(row, col).map(value => {
-      if (this.names) return this.names[value];
-      if (this.format === "hex") return "0x" + value.toString(16);
-      if (this.format === "int") return String(value);
-      const short = Number(value.toPrecision(4)), size = Math.abs(short);
-      return size && (size < 1e-4 || size >= 1e4) ? short.toExponential() : String(short);
-    });
-  }
+async function rasterized(svg) {
+  const image = Object.assign(new Image(), { src: svgAddress(svg) });
+  await image.decode();
+  const canvas = new OffscreenCanvas(2 * image.width, 2 * image.height);
+  canvas.getContext("2d").drawImage(image, 0, 0, canvas.width, canvas.height);
+  return canvas.convertToBlob();
 }
 
 class Panel {
@@ -91,7 +67,6 @@ class Panel {
     const [w, h] = this.cell, largest = Math.min(LARGEST_CELL, this.width, this.height);
     this.zoom = clamp(this.zoom * factor, 1, largest / (Math.min(...this.spec.cell) * this.shrink));
     this.pan(this.first + x / w - x / this.cell[0], this.top + y / h - y / this.cell[1]);
-    this.el.classList.toggle("wb-zoomed", this.zoom > 1);
     this.grid.schedule();
   }
 
@@ -180,6 +155,8 @@ class Panel {
     Object.assign(canvas, { width: outerWidth * ratio, height: outerHeight * ratio });
     Object.assign(canvas.style, { width: `${outerWidth}px`, height: `${outerHeight}px` });
     this.heading.style.paddingLeft = `${left}px`;
+    this.el.classList.toggle("wb-zoomed", this.zoom > 1);
+    this.pan(this.first, this.top);  // the page's width may have changed
     const g = canvas.getContext("2d"), [w, h] = this.cell;
     const view = {
       w, h, ink,
@@ -189,7 +166,10 @@ class Panel {
       cols: [Math.floor(this.first), Math.min(this.cols, Math.ceil(this.first + width / w))],
     };
     g.setTransform(ratio, 0, 0, ratio, left * ratio, top * ratio);
-    Object.assign(g, { textAlign: "center", textBaseline: "middle", imageSmoothingEnabled: false });
+    // Where cells are smaller than pixels, each pixel blends its cells. Otherwise it would pick one and drop the rest.
+    this.blends = Math.min(w, h) * ratio < 1;
+    Object.assign(g, { textAlign: "center", textBaseline: "middle" });
+    Object.assign(g, { imageSmoothingEnabled: this.blends, imageSmoothingQuality: "high" });
     this.drawAxes(g, view);
     g.beginPath();
     g.rect(0, 0, width, height);
@@ -249,10 +229,7 @@ class Panel {
   }
 
   label(row, col) {
-    const value = name => {
-      const texts = [...new Set(this.fields.get(name).texts(row, col))];
-      return texts.length > 2 ? `${texts[0]},…` : texts.length ? texts.join(",") : null;
-    };
+    const value = name => this.fields.get(name).label(row, col);
     const lines = this.spec.label.map(line => line.flatMap(([text, name]) => [text, name ? value(name) : ""]));
     return lines.filter(parts => !parts.includes(null)).map(parts => parts.join(""));
   }
@@ -284,20 +261,20 @@ class Panel {
     const section = add(tip, "section");
     add(section, "b", "", [title, place.join(", ")].filter(Boolean).join(": ") + (more ? ` and ${more} more` : ""));
     for (const [name, field] of this.fields) {
-      const texts = field.texts(row, col);
-      if (name.startsWith("_") || !texts.length || seen.has(`${name}=${texts}`)) continue;
-      seen.add(`${name}=${texts}`);
+      const text = field.tip(row, col);
+      if (name.startsWith("_") || text === null || seen.has(`${name}=${text}`)) continue;
+      seen.add(`${name}=${text}`);
       add(section, "span", "", name);
-      add(section, "samp", "", texts.slice(0, 32).join(", ") + (texts.length > 32 ? ", …" : ""));
+      add(section, "samp", "", text);
     }
   }
 }
 
-class Grid {
-  constructor(model, parent) {
-    this.model = model;
-    this.panels = [];
-    this.el = add(parent, "div", "wb-grid");
+export class GridView {
+  // `send` reaches Python, if there is a kernel. `svg()` is the still picture, which is saved as SVG only if `trusted`.
+  constructor(parent, { send, svg, trusted = true }) {
+    Object.assign(this, { send, svg, panels: [] });
+    this.el = Object.assign(add(parent, "div", "wb-grid wb-picture"), { view: this });
     this.title = add(this.el, "div", "wb-title");
     this.body = add(this.el, "div", "wb-panels");
     const foot = add(this.el, "div", "wb-foot");
@@ -305,47 +282,72 @@ class Grid {
     this.caption = add(this.el, "div", "wb-caption");
     this.tip = Object.assign(add(this.el, "div", "wb-tip"), { popover: "manual", role: "status" });
     const tools = add(foot, "div", "wb-tools");
-    this.hint = add(tools, "span", "wb-hint", "Zoom in for labels");
+    this.hint = add(tools, "span", "wb-hint");
     const zoom = factor => () => this.panels.forEach(panel => panel.zoomBy(factor));
     for (const [text, title, onclick] of [
       ["+", "Zoom in (or double-click, pinch, or Ctrl and the wheel; drag to move)", zoom(2)],
       ["−", "Zoom out", zoom(0.5)],
       ["Fit", "Show everything", zoom(0)],
-      ["SVG", "Save as SVG", () => this.request("svg")],
-      ["PNG", "Save as PNG", () => this.request("png")],
+      ...(svg && trusted ? [["SVG", "Save as SVG", () => this.download("svg")]] : []),
+      ...(svg ? [["PNG", "Save as PNG", () => this.download("png")]] : []),
     ]) Object.assign(add(tools, "button", "", text), { title, onclick });
+    this.resized = new ResizeObserver(() => this.el.clientWidth !== this.room && this.schedule());
+    this.rethemed = new MutationObserver(() => this.schedule());
+    this.resized.observe(this.el);
+    this.rethemed.observe(document.body, { attributeFilter: ["data-jp-theme-name", "data-vscode-theme-kind"] });
   }
 
-  async load() {
-    const scene = (this.latest = this.model.get("scene"));
+  dispose() { for (const observer of [this.resized, this.rethemed]) observer.disconnect(); }
+
+  get needsKernel() { return this.scene?.clickable; }
+
+  // How the reader has zoomed each panel, and which cell is pinned. Undefined if they have done neither.
+  get look() {
+    const { panels, pinned } = this;
+    if (!pinned && panels.every(panel => panel.zoom === 1)) return undefined;
+    const pin = pinned && [panels.indexOf(pinned.panel), pinned.row, pinned.col];
+    return { windows: panels.map(({ zoom, first, top }) => [zoom, first, top]), pin };
+  }
+
+  set look({ windows, pin }) {
+    this.panels.forEach((panel, i) => {
+      const [zoom, first, top] = windows[i].map(Number);
+      Object.assign(panel, { zoom: Math.max(zoom, 1), first, top });
+    });
+    this.pinned = pin && { panel: this.panels[pin[0]], row: pin[1], col: pin[2] };
+  }
+
+  async show(packed) {
+    this.packed = packed;
     this.el.ariaBusy = "true";
-    const inflated = new Blob([scene.buffer]).stream().pipeThrough(new DecompressionStream("deflate"));
-    const buffer = await new Response(inflated).arrayBuffer();
-    if (scene !== this.latest) return;  // a newer scene overtook this one
-    const read = place => place && new ARRAYS[place[0]](buffer, place[1], place[2]);
+    const [scene, read] = await unpack(packed);
+    if (packed !== this.packed) return;  // a newer scene overtook this one
     const before = this.scene;
     Object.assign(this, { scene, style: scene.style });
-    this.el.style.cssText = `--sans: ${scene.style.sans}; --mono: ${scene.style.mono}; --gap: ${scene.style.gap}px`;
+    const { sans, mono } = scene.style;
+    for (const [name, value] of Object.entries({ sans, mono, gap: `${scene.style.gap}px` }))
+      this.el.style.setProperty(`--${name}`, value);
     this.title.textContent = scene.title;
-    this.caption.textContent = scene.caption;
+    this.caption.textContent = this.send ? scene.caption : scene.stillCaption ?? scene.caption;
     this.panels = scene.panels.filter(Boolean).map((spec, i) => {
       const panel = this.panels[i] ?? new Panel(this);
       panel.load(spec, read);
       return panel;
     });
+    if (packed.look) this.look = packed.look;
     for (const name of ["hovered", "pinned"]) if (!this.has(this[name])) this[name] = null;
     const queue = [...this.panels];
     this.slots = scene.panels.map(spec => spec && queue.shift());
     const gap = () => Object.assign(document.createElement("div"), { className: scene.columns ? "" : "wb-break" });
     // A canvas that is put back into the page loses the keyboard, so leave it there if it can stay.
     if (arrangement(scene) !== arrangement(before)) this.body.replaceChildren(...this.slots.map(panel => panel?.el ?? gap()));
-    this.body.style.cssText = scene.columns ? `display: grid; grid-template-columns: repeat(${scene.columns}, auto)` : "";
+    this.body.style.cssText = scene.columns ? `display: grid; grid-template-columns: repeat(${Number(scene.columns)}, auto)` : "";
     this.legends.replaceChildren();
     for (const { title, entries } of scene.legends) {
       const legend = add(this.legends, "div", "wb-legend", title);
       for (const [colors, text] of entries) {
         const key = add(legend, "span", "wb-key");
-        for (const color of colors) add(key, "i").style.background = color;
+        for (const color of colors) add(key, "i").style.backgroundColor = color;
         add(key, "span", "", text);
       }
     }
@@ -357,7 +359,7 @@ class Grid {
   has(cell) { return this.panels.includes(cell?.panel) && cell.row < cell.panel.rows && cell.col < cell.panel.cols; }
 
   fit() {
-    const room = (this.room = this.el.clientWidth) || Infinity, count = this.scene.columns;
+    const room = (this.room = this.el.clientWidth) || Infinity, count = Math.min(this.scene.columns, this.slots.length);
     const width = panel => panel.spec.cell[0] * panel.cols;
     const shrink = (margins, cells) => clamp((room - margins) / cells, 0.2, 1);
     for (const panel of this.panels)
@@ -386,7 +388,8 @@ class Grid {
       panel.highlight(cell, wanted(this.scene.link), wanted(this.scene.related));
       panel.draw(ink);
     }
-    this.hint.hidden = !this.panels.some(panel => panel.hidesLabels);
+    const any = name => this.panels.some(panel => panel[name]);
+    this.hint.textContent = any("blends") ? "A pixel blends several cells: zoom in" : any("hidesLabels") ? "Zoom in for labels" : "";
     this.drawTip();
   }
 
@@ -415,35 +418,17 @@ class Grid {
 
   // A click goes to Python if it listens. Otherwise it pins the highlight, until the same cell is clicked again.
   click(cell) {
-    if (cell && this.scene.clickable)
-      return this.model.send({ type: "click", panel: this.panels.indexOf(cell.panel), row: cell.row, col: cell.col });
+    if (cell && this.scene.clickable && this.send)
+      return this.send({ panel: this.panels.indexOf(cell.panel), row: cell.row, col: cell.col });
     const same = cell && ["panel", "row", "col"].every(key => cell[key] === this.pinned?.[key]);
     this.pinned = same ? null : cell;
     this.schedule();
   }
 
-  request(format) {
-    this.awaited = format;
-    this.model.send({ type: "export", format, theme: isDark(this.ink.match(/[\d.]+/g)) ? "light" : "dark" });
-  }
-
-  download({ format }, [data]) {
-    if (this.awaited !== format) return;  // another view of this widget asked
-    this.awaited = null;
-    const href = URL.createObjectURL(new Blob([data], { type: format === "svg" ? "image/svg+xml" : "image/png" }));
+  async download(format) {
+    const svg = onPage(this.svg(), this.style.pages[isDark(this.ink.match(/[\d.]+/g)) ? "light" : "dark"]);
+    const href = URL.createObjectURL(format === "svg" ? new Blob([svg], { type: "image/svg+xml" }) : await rasterized(svg));
     Object.assign(document.createElement("a"), { href, download: `grid.${format}` }).click();
     setTimeout(() => URL.revokeObjectURL(href), 10000);
   }
-}
-
-function render({ model, el, on }) {
-  const grid = new Grid(model, el);
-  on("change:scene", () => grid.load());
-  on("msg:custom", (message, buffers) => grid.download(message, buffers));
-  const resized = new ResizeObserver(() => grid.el.clientWidth !== grid.room && grid.schedule());
-  const rethemed = new MutationObserver(() => grid.schedule());
-  resized.observe(grid.el);
-  rethemed.observe(document.body, { attributeFilter: ["data-jp-theme-name", "data-vscode-theme-kind"] });
-  grid.load();
-  return () => [resized, rethemed].forEach(observer => observer.disconnect());
 }
