@@ -12,6 +12,8 @@ def test_narrow_floats(lab):
         assert "e4m3, code 0xcc" in bits.set("type", "e4m3").text
         assert "e2m3, code 0x3c" in bits.set("type", "e2m3").text
         assert "= 2.5" in bits.set("nearest to", "2.6").text
+        assert "e2m3 has no NaN" in bits.set("nearest to", "nan").text
+        assert "set aside for NaN" in bits.set("type", "e5m2").text
         notebook.theme("dark")
         assert "2^1" in notebook.cell("viz.explore_block").set("rule", "rceil").text
 

@@ -47,7 +47,7 @@ def scale_sources(kind: str = "mxf4", operand: str = "A", byte: int = 0, thread:
     lanes, places, where = probes.find_scale_sources(kind, operand, byte, thread)
     (k, count, _), axis = probes.SCALED_KINDS[kind], "m" if operand == "A" else "n"
     runs = [f"{start}-{start + k // count - 1}" for start in range(0, k, k // count)]
-    row, run = np.indices(lanes.shape)
+    row, run = np.meshgrid(*map(np.arange, lanes.shape), indexing="ij")
 
     def by_register(values: np.ndarray) -> np.ma.MaskedArray:
         held = np.ma.masked_all((4, 32), np.int64)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from workbench import formats, runtime
 from workbench.formats import Format
@@ -70,7 +71,9 @@ class Quantized:
         )
         runtime.common_device([describe(array) for array in self.arrays if array is not None])
 
-    def _checked(self, name: str, array: Any, shape: tuple[int, ...] | None, dtype: Any, narrow: Any = None) -> Any:
+    def _checked(
+        self, name: str, array: Any, shape: tuple[int, ...] | None, dtype: DTypeLike, narrow: np.dtype | None = None
+    ) -> Any:
         if (array is None) != (shape is None):
             raise ValueError(f"{self.format} {'needs' if array is None else 'has no'} `{name}`.")
         if array is None:
@@ -144,19 +147,22 @@ class Quantized:
         """As `wb.to_host`."""
         return self.map(runtime.to_host)
 
-    def dequantize(self, dtype: Any = np.float32) -> Any:
+    def dequantize(self, dtype: object = np.float32) -> Any:
         """The values, as an array of the same kind and in the same place. float64 keeps every bit."""
         if torch_is_tracing() and is_tensor(self.data):
             from workbench.kernels.torch_ops import dequantize as traced
 
+            self._check_one_tensor_scale()
             return traced.dequantize(self.arrays, self.format, self.shape, dtype)
+        if getattr(self.tensor_scale, "ndim", 0) and describe(self.data).device is not None:
+            self._check_one_tensor_scale()  # The kernel reads one.
         return dequantize(self.arrays, self.format, self.shape, dtype)
 
     def codes(self) -> np.ndarray:
         """The elements' bits in a NumPy array, one element a byte."""
         return formats.unpack(runtime.to_host(self.data), self.format.element.bits, self.shape[-1])
 
-    def __getitem__(self, index: Any) -> "Quantized":
+    def __getitem__(self, index: int | slice | tuple[int | slice, ...]) -> "Quantized":
         """Some of the rows or matrices, such as one expert's weights. Integers and slices give views."""
         indices = index if isinstance(index, tuple) else (index,)
         free = self.ndim - (2 if self.format.block[0] > 1 else 1)
@@ -184,7 +190,7 @@ class Quantized:
         return self.unchecked(self.format, shape, data, scales, self.tensor_scale)
 
     def _check_one_tensor_scale(self) -> None:
-        if self.tensor_scale is not None and describe(self.tensor_scale).ndim:
+        if getattr(self.tensor_scale, "ndim", 0):
             raise ValueError("Each matrix of this stack has its own `tensor_scale`. Take one at a time: `q[i]`.")
 
     def __repr__(self) -> str:

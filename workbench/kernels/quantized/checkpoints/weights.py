@@ -169,8 +169,8 @@ def _fp8(data: np.ndarray, scale: np.ndarray, whole: np.ndarray | None, layout: 
     # A scale that is repeated over smaller blocks means the same, and the kernels take 1x128 and 128x128.
     new_width = _FP8_BLOCK if width % _FP8_BLOCK == 0 or width >= columns else width
     new_height = _FP8_BLOCK if height % _FP8_BLOCK == 0 or height >= rows > 1 else 1 if width > 1 else height
-    at = np.ix_(np.arange(0, rows, new_height) // height, np.arange(0, columns, new_width) // width)
-    scale = np.broadcast_to(scale, (*data.shape[:-2], *scale.shape[-2:]))[..., *at]
+    down, across = np.ix_(np.arange(0, rows, new_height) // height, np.arange(0, columns, new_width) // width)
+    scale = np.broadcast_to(scale, (*data.shape[:-2], *scale.shape[-2:]))[..., down, across]
     return Quantized("fp8_block", data, np.ascontiguousarray(scale), block=(new_height, new_width))
 
 
