@@ -8,7 +8,6 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 from workbench import sim
 from workbench.runtime import cache, diagnostics, standard_headers, toolkit, whole_files
@@ -91,12 +90,12 @@ def _run_nvrtc(unit: Unit, prelude: str, name: str, arch: str, options: list[str
     files |= {file.encode(): text.encode() for file, text in standard_headers.HEADERS.items()}
     _, program = nvrtc.nvrtcCreateProgram(source, main, len(files), list(files.values()), list(files))
 
-    def fetch(size: Callable[..., Any], get: Callable[..., Any]) -> bytes:
+    def fetch(size: Callable[..., tuple[int, int]], get: Callable[..., object]) -> bytes:
         data = bytearray(size(program)[1])  # NVRTC writes into it, which an immutable `bytes` must not suffer.
         get(program, data)
         return bytes(data)
 
-    def fetch_text(size: Callable[..., Any], get: Callable[..., Any]) -> str:
+    def fetch_text(size: Callable[..., tuple[int, int]], get: Callable[..., object]) -> str:
         return _without_paths(fetch(size, get).rstrip(b"\0").decode(errors="replace"), unit)
 
     try:

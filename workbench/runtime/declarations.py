@@ -189,7 +189,7 @@ def functions(source: str, marked: str = "") -> list[Function]:
         if _ALIAS.match(each.code) and (node := each.node):
             is_using = node.type == "alias_declaration"
             owner = node.named_children[-1] if is_using else node
-            for declarator in owner.children_by_field_name("declarator") or [None]:
+            for declarator in tuple(owner.children_by_field_name("declarator")) or (None,):
                 name = _text(node.child_by_field_name("name") if is_using else _unwrapped(declarator)[0])
                 meaning = _type(owner, _unwrapped(declarator)[1], types)
                 types[name] = meaning if types.get(name, meaning) == meaning else Type("")  # As under #if and #else.

@@ -31,7 +31,6 @@ PLAIN_C = ("-fno-stack-protector", "-fno-sanitize=undefined", "-UNDEBUG", "-fsig
 """Without -O, zig adds checks that call its runtime, which is not linked. With -O, it would remove `assert`.
 A `char` takes int8, so it is signed on Arm's Linux too."""
 _ENDS_THE_PROCESS = re.compile(rb"(?:__assert_fail|__assert_rtn|abort|exit)\0")
-_LINE_MARKER = re.compile(r'^# \d+ ".*"(.*)$', re.MULTILINE)
 
 
 def compile_c(source: str, flags: Sequence[str]) -> bytes:
@@ -39,11 +38,13 @@ def compile_c(source: str, flags: Sequence[str]) -> bytes:
     return compile_unit(sources.gather(source, "host.c", flags, flat=True), ())["output"]
 
 
-def compile_unit(unit: sources.Unit, flags: Sequence[str], beside: Mapping[str, bytes] | None = None) -> cache.Entry:
+def compile_unit(
+    unit: sources.Unit, flags: Sequence[str], beside: Mapping[str, bytes] | None = None, own_text: bool = False
+) -> cache.Entry:
     """As `run_zig`, for a user's files. The user's options come after `flags`."""
     headers = {name: text.encode() for name, text in unit.linked.items() if name != unit.main}
     main = unit.linked[unit.main]
-    return run_zig(main, [*flags, *unit.options], unit.main, {**(beside or {}), **headers}, unit.complete)
+    return run_zig(main, [*flags, *unit.options], unit.main, {**(beside or {}), **headers}, unit.complete, own_text)
 
 
 def functions_of(
@@ -52,17 +53,28 @@ def functions_of(
     """The functions of a user's files, as the compiler sees them after macros and `#if`."""
     pairs = itertools.pairwise(["", *unit.options])
     options = [option for before, option in pairs if before == "-include" or not sources.OTHER_INPUT.fullmatch(option)]
-    text = compile_unit(replace(unit, options=options), [*flags, "-E"], beside)["output"].decode(errors="replace")
-    _, *parts = _LINE_MARKER.split(text)
-    # A marker's flag 3 says that a system header follows.
-    own = (text for marks, text in zip(parts[::2], parts[1::2], strict=True) if "3" not in marks)
-    return declarations.functions("".join(own))
+    made = compile_unit(replace(unit, options=options), [*flags, "-E"], beside, own_text=True)
+    return declarations.functions(made["output"].decode(errors="replace"))
+
+
+def _without_system_headers(preprocessed: bytes) -> bytes:
+    """A line marker's flag 3 says that one follows. SME's are megabytes, which the cache need not keep."""
+    _, *parts = re.split(rb'(?m)^# \d+ ".*"(.*)$', preprocessed)
+    return b"".join(text for marks, text in zip(parts[::2], parts[1::2], strict=True) if b"3" not in marks)
 
 
 def run_zig(
-    source: str, flags: Sequence[str], filename: str, beside: Mapping[str, bytes], complete: bool = True
+    source: str,
+    flags: Sequence[str],
+    filename: str,
+    beside: Mapping[str, bytes],
+    complete: bool = True,
+    own_text: bool = False,
 ) -> cache.Entry:
-    """Compile `source` in a folder with the files `beside` it. Gives the "output" and the "log"."""
+    """Compile `source` in a folder with the files `beside` it. Gives the "output" and the "log".
+
+    With `own_text`, the output is the preprocessor's, and loses the system's headers.
+    """
     package = importlib.util.find_spec("ziglang")
     if not package or not package.origin:
         raise ToolMissing("Compiling C needs the package ziglang: `pip install ziglang`.")
@@ -81,12 +93,17 @@ def run_zig(
                 place = re.search(r"^(.+?):(\d+):\d+: (?:fatal )?error", done.stderr, re.MULTILINE)
                 file, line = (place[1], int(place[2])) if place else (None, None)
                 raise CompileError(done.stderr.strip(), file, line, done.stderr)
-            return {"output": Path(folder, "output").read_bytes(), "log": done.stderr.encode()}
+            output = Path(folder, "output").read_bytes()
+            return {"output": _without_system_headers(output) if own_text else output, "log": done.stderr.encode()}
 
     processor = None if "-target" in flags else _processor()
     others = {name: hashlib.sha256(data).hexdigest() for name, data in beside.items()}
-    version = importlib.metadata.version("ziglang")
-    return cache.cached(["zig", version, processor, flags, filename, source, others], build, complete)
+    return cache.cached(["zig", _version(), processor, flags, filename, source, others, own_text], build, complete)
+
+
+@functools.cache
+def _version() -> str:
+    return importlib.metadata.version("ziglang")
 
 
 @functools.cache

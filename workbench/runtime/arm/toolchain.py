@@ -64,10 +64,12 @@ def assemble(unit: Unit, appended: str, system: str, options: Sequence[str] = ()
     except CompileError as error:
         raise CompileError(_NOISE.sub("", f"{error}\n").strip(), error.file, error.line, error.log) from None
     assembly = made["output"].decode(errors="replace")
-    if options != _SPARE_INDICES and _LOST_INDEX.search(assembly):
-        return assemble(unit, appended, system, _SPARE_INDICES)
+    if "[#" in assembly:
+        if options != _SPARE_INDICES:
+            return assemble(unit, appended, system, _SPARE_INDICES)
+        assembly = _LOST_INDEX.sub(_with_index, assembly)
     warnings = re.findall(r"^\S+:\d+: warning: .*", made["log"].decode(), re.MULTILINE)
-    return _LOST_INDEX.sub(_with_index, assembly), warnings
+    return assembly, warnings
 
 
 def _with_index(lost: re.Match[str]) -> str:
