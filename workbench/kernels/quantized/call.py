@@ -29,14 +29,16 @@ def quantize(
     """`x` in a narrow format, with blocks along its last axis, in arrays of its kind and in its place.
 
     The formats are "mxfp8" (e4m3), "mxfp8_e5m2", "mxfp6" (e3m2), "mxfp6_e2m3", "mxfp4", "nvfp4", "fp8_block", "fp8"
-    (one scale in all), and an element's name, such as "e2m1", for no scale. `block` is a length or (rows, columns):
-    "fp8_block" has (1, 128) by default, and (128, 128) is its other standard.
+    and "fp8_e5m2" (one scale in all), and an element's name, such as "e2m1", for no scale. `block` is a length or
+    (rows, columns): "fp8_block" has (1, 128) by default, and (128, 128) is its other standard.
 
     `rule` chooses an MX block's power of two: "floor" may clip the block's largest value, and "rceil" rounds the scale
     up so that nothing is clipped. `tensor_scale` is for "nvfp4" and "fp8", which otherwise take it from the data.
 
-    A block that holds a NaN or an infinity becomes NaN throughout. A GPU gives the same bytes as the host.
-    Host arrays are quantised by NumPy, or with `simulate` by the GPU's kernel in the simulator.
+    A block that holds a NaN or an infinity becomes NaN throughout. Without scales, a NaN in FP4 or FP6 is an error.
+
+    A GPU gives the same bytes as the host. Host arrays are quantised by NumPy, or with `simulate` by the GPU's kernel
+    in the simulator.
     """
     if tensor_scale is not None:
         tensor_scale = _checked_scale(tensor_scale, formats.as_format(format))

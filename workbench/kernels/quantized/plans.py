@@ -13,7 +13,7 @@ from workbench.formats.packing import TILE_COLUMNS, TILE_ROWS
 from workbench.formats.scaling import SMALLEST_TENSOR_SCALE, tensor_range
 from workbench.kernels.build import C_TYPES, Constants, build, ceil_div
 from workbench.kernels.plans import Plan, PlanCache, check_sides
-from workbench.kernels.quantized.places import like
+from workbench.kernels.quantized.places import like, refuse_nan
 from workbench.kernels.schedule import divisor
 from workbench.runtime import ArrayInfo, Kernel
 
@@ -117,6 +117,7 @@ class QuantizePlan(Plan):
         self.add(choose, 1, THREADS, (found, blocks, tensor_range(self.format), SMALLEST_TENSOR_SCALE, whole))
 
     def run(self, arrays: list[Any]) -> list[Any]:
+        refuse_nan(arrays[0], self.format)
         super().run(arrays)
         return [place and arrays[place] for place in self._places]
 
@@ -127,8 +128,8 @@ def dequantize(arrays: Sequence[Any], format: Format, shape: tuple[int, ...], dt
     if dtype.name not in ("bfloat16", "float16", "float32", "float64"):
         raise TypeError(f"The values can be bfloat16, float16, float32 or float64, not {dtype}.")
     if runtime.describe(arrays[0]).device is None:
-        data, scales, whole = (None if array is None else runtime.to_host(array) for array in arrays)
-        return like(formats.dequantize((data, scales, whole), format, shape, dtype), arrays[0])
+        scales, whole = (None if array is None else runtime.to_host(array) for array in arrays[1:])
+        return like(formats.dequantize((runtime.to_host(arrays[0]), scales, whole), format, shape, dtype), arrays[0])
     stacks = [None if array is None else as_stack(array, format) for array in arrays]
     key = format.name, format.block, shape, dtype, *(stack is None or runtime.geometry(stack) for stack in stacks[:2])
     plan = _dequantizers.get(key) or _dequantizers.keep(key, plan_dequantize(stacks, shape, format, dtype))
