@@ -1,0 +1,43 @@
+"""Every launch by name, and which of them are set aside."""
+
+import random
+from dataclasses import dataclass
+
+from . import in_cuda, in_library, in_triton
+from .families import Launch, Parameters
+
+KINDS = in_cuda.FAMILIES, in_library.FAMILIES, in_triton.FAMILIES
+FAMILIES = {name: family for kind in KINDS for name, family in kind.items()}
+
+SEED = 90
+HELD_OUT = frozenset(name for kind in KINDS for name in random.Random(SEED).sample(sorted(kind), round(len(kind) / 3)))
+"""A third of the families of each kind. A model is not shown their times until it is finished."""
+
+
+def rebuild(family: str, problem: Parameters, config: Parameters) -> Launch:
+    """The launch of a record's entry. It needs no GPU."""
+    return FAMILIES[family].build(**problem, **config)
+
+
+@dataclass(frozen=True)
+class Case:
+    family: str
+    problem: Parameters
+    config: Parameters
+
+    def __str__(self) -> str:
+        settings = (f"{name}={value}".replace(" ", "") for name, value in {**self.problem, **self.config}.items())
+        return " ".join([self.family, *settings])
+
+    def launch(self) -> Launch:
+        return rebuild(self.family, self.problem, self.config)
+
+    def facts(self) -> dict[str, object]:
+        """The part of its entry that follows from the code alone."""
+        launch = self.launch()
+        work = {"flops": launch.flops, "unit": launch.unit, "bytes": launch.nbytes}
+        return {**vars(self), "arrays": list(map(str, launch.arrays)), **work}
+
+
+_CASES = (Case(name, *parameters) for name, family in FAMILIES.items() for parameters in family.cases())
+CASES = {str(case): case for case in _CASES}

@@ -1,0 +1,41 @@
+// Branches, barriers and fences that every card has.
+#include "timer.cuh"
+
+// Nothing but the loop: an addition, a comparison and a taken branch, beside one multiply-add.
+__global__ void branch(Stamp* stamps, int rounds, const float* data) {
+    float x = data[threadIdx.x];
+    Timer timer;
+    EACH_ROUND x = x * x - 1.9f;
+    timer.stop(stamps, __float_as_uint(x));
+}
+
+// The first `lanes` of a warp take one path and the rest another. Each is 32 dependent instructions long.
+__global__ void diverge(Stamp* stamps, int rounds, const float* data, int lanes) {
+    float x = data[threadIdx.x];
+    Timer timer;
+    EACH_ROUND {
+        if ((threadIdx.x + round) % 32 < lanes) {
+            UNROLLED(i, 32) x = x * x - 1.9f;
+        } else {
+            UNROLLED(i, 32) x = x * x;
+        }
+        __syncwarp();
+    }
+    timer.stop(stamps, __float_as_uint(x));
+}
+
+__global__ void syncthreads(Stamp* stamps, int rounds, const u32*) {
+    Timer timer;
+    EACH_ROUND UNROLLED(i, 16) __syncthreads();
+    timer.stop(stamps);
+}
+
+// A fence waits for the store before it.
+__global__ void threadfence(Stamp* stamps, int rounds, volatile u32* data) {
+    Timer timer;
+    EACH_ROUND {
+        data[threadIdx.x] = round;
+        __threadfence();
+    }
+    timer.stop(stamps);
+}

@@ -1,0 +1,22 @@
+// The arithmetic pipes. In one chain each instruction waits for the one before, which shows the latency.
+// Many chains in many warps leave nothing to wait for but the pipe, which shows its rate.
+#include "timer.cuh"
+
+// An instruction writes %0, and reads the chain's last result as %1 and a constant as %2. Two registers take turns,
+// because the assembler would merge x + a + a into one addition. Odd chains run OTHER, to see who shares a pipe.
+#define STEP(TEXT, to, from) asm volatile(TEXT : "+" REGISTER(to) : REGISTER(from), REGISTER(constant))
+
+__global__ void pipe(Stamp* stamps, int rounds, const Value* data, Value constant) {
+    Value x[CHAINS], y[CHAINS];
+    UNROLLED(c, CHAINS) x[c] = data[2 * c * blockDim.x + threadIdx.x], y[c] = data[(2 * c + 1) * blockDim.x + threadIdx.x];
+    Timer timer;
+    EACH_ROUND {
+        UNROLLED(step, LENGTH / CHAINS / 2) {
+            UNROLLED(c, CHAINS) if (c % 2) STEP(OTHER, x[c], y[c]); else STEP(INSTRUCTION, x[c], y[c]);
+            UNROLLED(c, CHAINS) if (c % 2) STEP(OTHER, y[c], x[c]); else STEP(INSTRUCTION, y[c], x[c]);
+        }
+    }
+    Value result = 0;
+    UNROLLED(c, CHAINS) result ^= x[c] ^ y[c];
+    timer.stop(stamps, result);
+}
