@@ -1,7 +1,6 @@
 """The exercises of lesson 10."""
 
 from collections.abc import Callable
-from typing import Any
 
 from workbench.exercises.checker import exercise, expect
 from workbench.kernels import GemmConfig, hopper
@@ -23,10 +22,10 @@ def position(tile: int, step: int, steps: int, stages: int) -> tuple[int, int]:
 def _ring_position(answer: Callable[[int, int, int, int], tuple[int, int]]) -> str:
     for stages, steps in ((2, 3), (3, 1), (3, 4)):
         history = hopper.trace_gemm(GemmConfig(tile=(64, 64, 64), stages=stages, persistent=True), steps, tiles=4)
-        for count, moment in enumerate(moment for moment in history.moments if moment.action == "filled"):
+        for count, state in enumerate(state for state in history.moments if state.action == "filled"):
             tile, step = divmod(count, steps)
             said = tuple(answer(tile, step, steps, stages))
-            found = moment.stage, (moment.stages[moment.stage].full_phase - 1) % 2
+            found = state.stage, (state.stages[state.stage].full_phase - 1) % 2
             case = f"With {stages} stages and {steps} steps a tile, step {step} of tile {tile}"
             expect(said == found, f"{case} has the (stage, parity) {found} in the kernel's trace, not {said}.")
     return "A cursor that restarts at each tile works only if a tile has a whole, even number of laps."
@@ -61,7 +60,7 @@ def _cluster_masks(answer: Callable[[int, int, int], tuple[int, int]]) -> str:
     stub=(128, 256, 64),
     solution=(128, 192, 64),
 )
-def _fill_the_waves(answer: Any) -> str:
+def _fill_the_waves(answer: tuple[int, int, int]) -> str:
     found = hopper.budget(answer, AWKWARD, stages=4, persistent=True)
     expect(not found.refusal, found.refusal)
     tile_m, tile_n, _ = found.config.tile

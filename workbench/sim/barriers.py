@@ -57,9 +57,14 @@ class Barriers:
             self._site[ids], self._votes[ids] = m.step.index if aligned else -1, votes[fresh]
             self._expected[barriers] = counts
             m.effects += 1
+            if m.trace and not waits:
+                m.trace.named_barriers(m, ids, "arrive", names)
         self._count_warps()
         self._complete()
         released = self._state[group.index] == _RELEASED
+        if m.trace and waits:
+            blocked = group.ids[fresh & ~released]
+            m.trace.named_barriers(m, blocked, "block", self._barrier[blocked] % PER_BLOCK)
         self._state[group.ids[released]] = _RUNNING
         return released
 
@@ -127,6 +132,9 @@ class Barriers:
         ids = np.flatnonzero((self._state == _COUNTED) & full[self._barrier])
         names = np.flatnonzero(full)
         self._counted[full] = 0
+        if m.trace:
+            for block, name in (divmod(barrier, PER_BLOCK) for barrier in names.tolist()):
+                m.trace.add(m, "barrier", "complete", None, block, barrier=name)
         self._release(ids, self._barrier[ids], names.tolist())
 
     def _release(self, ids: Array, teams: Array, barriers: list[int]) -> None:

@@ -89,6 +89,8 @@ class Machine:
         threads = self.threads
         threads.live[group.index] = False
         threads.live_count -= group.size
+        if self.trace:
+            self.trace.exits(self, group)
         leaving = np.bincount(threads.block[group.index], minlength=threads.blocks)
         self.live_in_block -= leaving
         self.effects += 1

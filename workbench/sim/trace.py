@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from workbench.sim.threads import WARP, Array, Group, run_starts
 
@@ -14,7 +14,7 @@ MAX_EVENTS = 1_000_000
 
 class Trace:
     def __init__(self) -> None:
-        self.rows: list[dict[str, Any]] = []
+        self.rows: list[dict[str, str | int]] = []
         self.truncated = False
 
     def leaders(self, m: Machine, ids: Array) -> list[int]:
@@ -25,6 +25,17 @@ class Trace:
     def warps(self, m: Machine, group: Group, kind: str, name: str, **columns: int) -> None:
         for thread in self.leaders(m, group.ids):
             self.add(m, kind, name, thread, **columns)
+
+    def named_barriers(self, m: Machine, ids: Array, name: str, barriers: Array) -> None:
+        """An event of each warp among the threads `ids`, at the barrier that its first thread names in `barriers`."""
+        for thread in self.leaders(m, ids):
+            self.add(m, "barrier", name, thread, barrier=int(barriers[ids.searchsorted(thread)]))
+
+    def exits(self, m: Machine, group: Group) -> None:
+        """An event for each warp whose last threads these were."""
+        for thread in self.leaders(m, group.ids):
+            if not m.threads.live[thread - thread % WARP :][:WARP].any():
+                self.add(m, "warp", "exit", thread)
 
     def add(
         self, m: Machine, kind: str, name: str, thread: int | None, target: int | None = None, **columns: int
@@ -42,7 +53,7 @@ class Trace:
             {
                 "name": name,
                 "kind": kind,
-                "track": f"block {block} " + ("mbarriers" if thread is None else f"warp {warp}"),
+                "track": f"block {block} " + (f"{kind}s" if thread is None else f"warp {warp}"),
                 "start": m.now,
                 "detail": ", ".join(f"{key} {value}" for key, value in columns.items()),
                 "file": line.file,

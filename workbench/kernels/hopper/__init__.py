@@ -8,8 +8,8 @@ from workbench.kernels.hopper.boxes import UNTOUCHED, Box, load_box, store_box
 from workbench.kernels.hopper.budgets import Budget, budget
 from workbench.kernels.hopper.clusters import Cluster, multicast
 from workbench.kernels.hopper.launching import FOLDER
-from workbench.kernels.hopper.moments import History
 from workbench.kernels.hopper.operands import one_tile, read_operand, walk
+from workbench.kernels.hopper.states import History
 from workbench.kernels.hopper.traces import history, trace_gemm
 
 __all__ = [

@@ -1,7 +1,6 @@
 """What a GEMM configuration takes of an H100: an SM's registers and shared memory, and waves of blocks."""
 
 from dataclasses import dataclass, fields
-from typing import Any
 
 import numpy as np
 
@@ -13,7 +12,7 @@ from workbench.runtime import H100
 
 SM_REGISTERS, SM_THREADS, SM_BLOCKS = 65_536, 2048, 32
 SYSTEM_BYTES = 1024  # of shared memory, which every block takes beside its own
-_OTHER_REGISTERS = 32  # a thread's need beside its sums, where no kernel can be compiled to ask
+_OTHER_REGISTERS = 32  # an mma.sync thread's need beside its accumulators, where no kernel can be compiled to ask
 
 
 class _Draft(GemmConfig):
@@ -28,7 +27,7 @@ class Budget:
     config: GemmConfig
     problem: tuple[int, int, int]
     registers: dict[str, int]
-    """One block's registers, by use."""
+    """One block's registers, by use. "sums" are the accumulators."""
     shared: dict[str, int]
     """One block's bytes of shared memory, by use."""
     blocks_per_sm: int
@@ -44,8 +43,8 @@ class Budget:
     @property
     def slots(self) -> int:
         """The blocks that run at once. A GPU may hold fewer in clusters of more than two, which must share a GPC."""
-        size = self.config.cluster_size
-        return H100.sm_count * max(self.blocks_per_sm, 1) // size * size
+        size, blocks = self.config.cluster_size, H100.sm_count * max(self.blocks_per_sm, 1)
+        return min(blocks, self.config.max_blocks or blocks) // size * size
 
     @property
     def waves(self) -> int:
@@ -60,7 +59,7 @@ class Budget:
 
 
 def budget(
-    config: GemmConfig | tuple[int, int, int], problem: tuple[int, int, int] = (4096,) * 3, **options: Any
+    config: GemmConfig | tuple[int, int, int], problem: tuple[int, int, int] = (4096,) * 3, **options: object
 ) -> Budget:
     """The budget of a configuration, or of a tile with `GemmConfig`'s `options`, for an M x N x K `problem`.
 
@@ -74,7 +73,7 @@ def budget(
         if isinstance(config, GemmConfig)
         else {"tile": config}
     )
-    settings: dict[str, Any] = given | options
+    settings = given | options
     try:
         chosen, refusal = GemmConfig(**settings), ""
     except ConfigError as error:
@@ -82,7 +81,8 @@ def budget(
 
     workers = 128 * chosen.consumers if chosen.uses_wgmma else chosen.threads
     held = chosen.accumulators // 2 * (chosen.store == "deferred")
-    least = round_up(chosen.accumulators + held + _OTHER_REGISTERS, 8)
+    rest = chosen.other_registers if chosen.uses_wgmma else _OTHER_REGISTERS
+    least = round_up(chosen.accumulators + held + rest, 8)
     if chosen.role_registers:
         producer, worker = chosen.role_registers[0], max(chosen.role_registers[1], least * bool(refusal))
     else:

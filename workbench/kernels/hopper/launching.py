@@ -1,7 +1,6 @@
 """Builds a Hopper probe, and puts its arrays where it will run."""
 
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -20,11 +19,11 @@ def kernel(file: str, name: str, constants: Constants | None = None, source: str
         ARCH,
         include_dirs=[INCLUDE],
         headers={"config.cuh": config_header(constants or {})},
-        options=["--diag-suppress=549"],  # sums that wgmma overwrites unread
+        options=["--diag-suppress=549"],  # accumulators that wgmma overwrites unread
         filename=file,
     )
 
 
-def placed(*arrays: np.ndarray, simulate: bool) -> tuple[Any, ...]:
+def placed(*arrays: np.ndarray, simulate: bool) -> tuple[object, ...]:
     """Two or more arrays, on a Hopper GPU if there is one, unless `simulate`."""
     return arrays if simulate else runtime.to_device(*arrays, arch=ARCH)

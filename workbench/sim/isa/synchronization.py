@@ -34,8 +34,8 @@ def barrier(d: Decoder) -> Step:
         return m.barriers.arrive(g, g.spread(names), counts, action != "arrive", aligned, votes)
 
     def run(m: Machine, g: Group) -> None:
-        if m.trace:
-            m.trace.warps(m, g, "barrier", "arrive" if action == "arrive" else "pass", barrier=int(name(m, g)[0]))
+        if m.trace and action != "arrive":
+            m.trace.named_barriers(m, g.ids, "pass", g.spread(name(m, g)))
         if write:
             ayes, voters = m.barriers.ayes[g.index], m.barriers.voters[g.index]
             write(m, g, ayes == voters if reduction == "and" else ayes)
