@@ -11,8 +11,8 @@ def test_attention(lab):
         assert "384 of 512 elements must change lanes" in handover.set("element", "e4m3").text
 
         softmax = notebook.cell("viz.explore_softmax")
-        assert "the base of 2 of 3 rows moved" in softmax.text
-        assert "the base of 1 of 3 rows moved" in softmax.set("headroom", 8).text
+        assert "the row max of 2 of 3 rows moved" in softmax.text
+        assert "the row max of 1 of 3 rows moved" in softmax.set("headroom", 8).text
 
         budget = notebook.cell("viz.explore_attention_budget")
         assert "but there is room for 128" in budget.set("queries", "192").text

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import torch
 
 from workbench import viz
 from workbench.kernels import AttentionConfig
@@ -41,6 +42,10 @@ def test_shares_run_on_through_the_sequences():
     [
         lambda: viz.handover("f64"),
         lambda: viz.softmax_step([[1, 2]], 1),
+        lambda: viz.softmax_step([[1, np.nan]], 0),
+        lambda: viz.softmax_step([[1, np.inf]], 0),
+        lambda: viz.softmax_step([[1, 2]], 0, headroom=-1),
+        lambda: viz.softmax_step(np.ma.masked_equal([[1, 2]], 2), 0),
         lambda: viz.mla_shares([5], 0),
         lambda: viz.mla_shares([], 2),
         lambda: viz.attention_tiles(AttentionConfig(), 1 << 30, 1 << 30),
@@ -49,3 +54,40 @@ def test_shares_run_on_through_the_sequences():
 def test_impossible_pictures_are_refused(draw):
     with pytest.raises(ValueError):
         draw()
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_every_step_of_masked_scores_is_torchs_softmax_of_the_keys_so_far(seed):
+    rng = np.random.default_rng(seed)
+    keys, headroom = int(rng.integers(1, 19)), [0, 3, 8][seed % 3]
+    seen = [np.tri(6, keys), np.tri(6, keys, -1), 1 - np.tri(6, keys, 3), rng.random((6, keys)) < 0.5][seed % 4]
+    scores = np.where(seen, rng.normal(0, 6, (6, keys)), -np.inf)
+    old = np.full(6, -np.inf)
+    for step in range(-(-keys // 4)):
+        grid, so_far = viz.softmax_step(scores, step, headroom), scores[:, : 4 * step + 4]
+        (_, weights, kept), width = grid.panels, so_far.shape[1]
+        # With V the identity, attention hands back its weights.
+        zeros, mask = torch.zeros(1, 6 + width, 1, dtype=torch.float64), torch.tensor(so_far * np.log(2))
+        right = torch.nn.functional.scaled_dot_product_attention(
+            zeros[:, :6], zeros[:, 6:], torch.eye(width, dtype=torch.float64)[None], mask
+        )[0]
+        np.testing.assert_allclose(weights["weight / row sum"][:, :width], right, atol=1e-12)
+        row_max, rescale, row_sum = kept["value"].data.T
+        np.testing.assert_allclose(weights["weight"].sum(axis=1), row_sum)
+        np.testing.assert_allclose((2**so_far).sum(axis=1), row_sum * 2**row_max)
+        np.testing.assert_allclose(rescale * 2**row_max, 2**old)
+        assert ((row_max <= so_far.max(axis=1)) & (so_far.max(axis=1) <= row_max + headroom)).all()
+        assert (kept.marked[:, 0] == (row_max != old)).all() and "nan" not in grid.svg()
+        old = row_max
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_a_step_is_whole_masked_or_skipped_as_its_scores_are(seed):
+    rng = np.random.default_rng(seed)
+    config = AttentionConfig(64, int(rng.choice([64, 128, 192])), int(rng.choice([64, 96, 128])))
+    (queries, keys), causal = rng.integers(1, 600, 2).tolist(), seed % 4 > 0
+    seen = np.zeros((queries, keys + config.keys), bool)
+    seen[:, :keys] = np.tri(queries, keys) if causal else True
+    for (tile, step), kind in np.ndenumerate(viz.attention_tiles(config, queries, keys, causal).panels[0]["step is"]):
+        part = seen[tile * config.queries :, step * config.keys :][: config.queries, : config.keys]
+        assert kind == (0 if part.all() else 1 if part.any() else 2)

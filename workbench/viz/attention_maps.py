@@ -1,7 +1,7 @@
 """Pictures of the attention kernels: their tiles, the way from accumulator to operand, registers, and MLA's shares."""
 
 from collections.abc import Sequence
-from typing import Any
+from functools import partial
 
 import numpy as np
 
@@ -29,10 +29,10 @@ def attention_tiles(config: AttentionConfig, queries: int, keys: int, causal: bo
     tile, step = np.indices((len(steps), ceil_div(keys, config.keys)))
     last_seen = np.minimum(tile * config.queries, keys - 1) if causal else keys - 1
     kind = np.where(step >= steps, 2, (step + 1) * config.keys - 1 > last_seen)
-    fields: dict[str, Any] = {
+    fields = {
         "step is": Field(kind, names=("whole", "masked", "skipped"), colors=(Fill.BLUE, Fill.ORANGE, Fill.GREY)),
-        "tile": tile,
-        "step": step,
+        "tile": Field(tile),
+        "step": Field(step),
     }
     scale = min(0.5, 400 / max(queries, keys))
     panel = Panel(
@@ -56,31 +56,30 @@ def handover(element: str = "bf16") -> Grid:
         raise ValueError(f"The operand's type is one of {', '.join(_DEPTHS)}, not {element!r}.")
     depth = _DEPTHS[element]
     atom = layout.atom(f"wgmma.mma_async.sync.aligned.m64n32k{depth}.f32.{element}.{element}")
+    assert isinstance(atom, layout.MmaAtom)
     lane, value = _holders(atom, "C", 32)
     wanted_lane, wanted_value = (np.tile(part, 32 // depth) for part in _holders(atom, "A", depth))
     which = np.arange(32) // depth
     register = which * 4 + wanted_value // atom.values_per_register("A")
     moves = lane != wanted_lane
 
-    def panel(title: str, lanes: np.ndarray, registers: np.ndarray, **options: Any) -> Panel:
-        fields: dict[str, Any] = {
-            "lane": Field(lanes, "lanes"),
-            "register": registers,
-            "_element": np.arange(16 * 32).reshape(16, 32),
-        }
-        return Panel(title, fields, label="T{lane}\nR{register}", rows="query", cols="key", cell=(26, 23), **options)
+    def fields(lanes: np.ndarray, registers: np.ndarray) -> dict[str, Field]:
+        element = np.arange(16 * 32).reshape(16, 32)
+        return {"lane": Field(lanes, "lanes"), "register": Field(registers), "_element": Field(element)}
+
+    panel = partial(Panel, label="T{lane}\nR{register}", rows="query", cols="key", cell=(26, 23))
 
     return Grid(
-        panel("S, as the first product leaves it: float32", lane, value),
+        panel("S, as the first product leaves it: float32", fields(lane, value)),
         None,
-        panel(f"P, as the second wants it: {element}", wanted_lane, register, marked=moves, blocks=(16, depth)),
+        panel(f"P, as the second wants it: {element}", fields(wanted_lane, register), marked=moves, blocks=(16, depth)),
         link="_element",
         related="lane",
         caption=f"T is a lane, and R its register. {moves.sum()} of {moves.size} elements must change lanes.",
     )
 
 
-def _holders(atom: Any, operand: str, width: int) -> tuple[np.ndarray, np.ndarray]:
+def _holders(atom: layout.MmaAtom, operand: str, width: int) -> tuple[np.ndarray, np.ndarray]:
     """The lane and the value's number of each element in the first warp's 16 rows."""
     rows, columns = (axis[:32] for axis in atom.coords(operand))
     lane, value = np.empty((2, 16, width), int)
@@ -104,11 +103,10 @@ def explore_attention_budget() -> LiveView:
         limit = config.register_limit
         title = f"A thread's {limit} registers: {sizes}"
         thread = capacity.bar(title, "registers", registers, _REGISTER_COLORS, limit, 1)
-        thread.col_names = [str(register) for register in range(limit)]
         memory = capacity.shared_memory(shared, _SHARED_COLORS, H100.shared_per_block)
         return Grid(thread, None, memory, title=str(config))
 
-    choices: dict[str, Any] = {"dim": [64, 128], "queries": [64, 128, 192], "keys": slider(range(64, 257, 16))}
+    choices = {"dim": [64, 128], "queries": [64, 128, 192], "keys": slider(range(64, 257, 16))}
     return live(draw, **choices, stages=range(2, 9), q_in_registers=True)
 
 

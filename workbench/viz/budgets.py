@@ -1,7 +1,5 @@
 """What a tile costs: an SM's registers and shared memory, the waves of a whole product, and the order of its tiles."""
 
-from typing import Any
-
 import numpy as np
 
 from workbench.kernels import GemmConfig, hopper
@@ -11,13 +9,13 @@ from workbench.runtime import H100
 from workbench.viz import capacity
 from workbench.viz.controls import LiveView, live, slider
 from workbench.viz.grid import Grid
-from workbench.viz.notes import facts, note
+from workbench.viz.notes import Html, facts, note
 from workbench.viz.panel import Field, Panel, check_size
 from workbench.viz.theme import Fill
 
 MOST_WAVES = 24
 REGISTER_COLORS = {
-    "sums": Fill.GREEN,
+    "accumulators": Fill.GREEN,
     "the last tile's results": Fill.PURPLE,
     "addresses and the rest": Fill.YELLOW,
     "producer": Fill.BLUE,
@@ -25,7 +23,7 @@ REGISTER_COLORS = {
 
 
 def budget(
-    config: GemmConfig | tuple[int, int, int], problem: tuple[int, int, int] = (4096,) * 3, **options: Any
+    config: GemmConfig | tuple[int, int, int], problem: tuple[int, int, int] = (4096,) * 3, **options: object
 ) -> Grid:
     """One block's share of an H100's SM, and the waves of an M x N x K `problem`. What does not fit is outlined.
 
@@ -40,8 +38,13 @@ def _picture(found: hopper.Budget) -> Grid:
     shared = [*stage * config.stages, *((name, size) for name, size in found.shared.items() if name != "stages")]
     title = f"Registers: {sum(found.registers.values()):,} of {SM_REGISTERS:,}"
     fits = found.refusal or f"An SM holds {found.blocks_per_sm} block{'s' * (found.blocks_per_sm > 1)}."
+    if config.cluster_size > 2 and not found.refusal:
+        fits += (
+            " The slots are an upper bound: a cluster must fit in one GPC, and the SMs that are left over stay idle."
+        )
+    registers = [("accumulators" if name == "sums" else name, count) for name, count in found.registers.items()]
     return Grid(
-        capacity.bar(title, "registers", list(found.registers.items()), REGISTER_COLORS, SM_REGISTERS, 256),
+        capacity.bar(title, "registers", registers, REGISTER_COLORS, SM_REGISTERS, 256),
         None,
         capacity.shared_memory(shared, capacity.SHARED_COLORS, H100.shared_per_block),
         *([] if found.refusal else [None, _waves(found)]),
@@ -54,9 +57,9 @@ def _waves(found: hopper.Budget) -> Panel:
     waves = np.array([*range(min(found.waves, MOST_WAVES) - 1), found.waves - 1])
     piece = waves[:, None] * found.slots + np.arange(found.slots)
     busy = piece < found.pieces
-    fields: dict[str, Any] = {
+    fields = {
         "slot is": Field(busy, names=("idle", "busy"), colors=(Fill.GREY, Fill.GREEN)),
-        "piece of work": np.ma.array(piece, mask=~busy),
+        "piece of work": Field(np.ma.array(piece, mask=~busy)),
     }
     skipped = f" (the first {MOST_WAVES - 1}, and the last)" * (found.waves > MOST_WAVES)
     return Panel(
@@ -81,11 +84,11 @@ def explore_budget(problem: tuple[int, int, int] = (4096,) * 3) -> LiveView:
         stages: int = 4,
         store: str = "tma",
         pingpong: bool = False,
-    ) -> list:
+    ) -> list[Html | Grid]:
         options = {"stages": stages, "store": store, "pingpong": pingpong, "persistent": True}
         found = hopper.budget((tile_m, tile_n, tile_k), _sizes(problem), **options)
         figures = {
-            "sums a thread": found.config.accumulators,
+            "accumulators a thread": found.config.accumulators,
             "FLOP for each byte loaded": tile_m * tile_n / (tile_m + tile_n),
             "waves": found.pieces / found.slots,
             "share of the waves' room used": f"{found.useful:.0%}",
@@ -104,22 +107,29 @@ def explore_budget(problem: tuple[int, int, int] = (4096,) * 3) -> LiveView:
     )
 
 
-def _sizes(text: str) -> Any:
+def _sizes(text: str) -> tuple[int, int, int]:
     sizes = text.strip("()[] ").lower().translate(str.maketrans("x*,\N{MULTIPLICATION SIGN}", "    ")).split()
     if len(sizes) != 3 or not all(size.isdecimal() and len(size) <= 10 for size in sizes):
         raise ValueError(f"The problem is M x N x K, such as 4096 x 4096 x 4096, not {text!r:.60}.")
-    return tuple(map(int, sizes))
+    m, n, k = map(int, sizes)
+    return m, n, k
 
 
 def tile_order(config: GemmConfig, m: int, n: int) -> Grid:
     """The tiles of an M x N result, coloured by the wave that makes them on an H100, with one block on each SM."""
-    schedule = config.but(split_k=1).schedule(m, n, 1)
+    schedule, size = config.schedule(m, n, 1), config.cluster_size
     check_size(schedule.rows, schedule.columns)
     order = schedule.order()
-    wave = order // (H100.sm_count // config.cluster_size)
+    wave = order // (min(H100.sm_count, config.max_blocks or H100.sm_count) // size)
     height, width = (side * blocks for side, blocks in zip(config.tile, config.cluster, strict=False))
-    rows, columns = (int((wave == 0).any(axis=axis).sum()) * side for axis, side in ((1, height), (0, width)))
-    scale = 300 / max(schedule.rows * height, schedule.columns * width)
+    if config.transposed:  # The kernel's rows are the result's columns.
+        order, wave, height, width = order.T, wave.T, width, height
+    rows, columns = (
+        int(np.repeat((wave == 0).any(axis=axis), side)[:length].sum())
+        for axis, side, length in ((1, height, m), (0, width, n))
+    )
+    scale = 300 / max(len(order) * height, order.shape[1] * width)
+    notes = " A cell is a cluster's tile." * (size > 1) + " This is the first part of K." * (config.split_k > 1)
     return Grid(
         Panel(
             f"Bands of {config.band}",
@@ -131,5 +141,5 @@ def tile_order(config: GemmConfig, m: int, n: int) -> Grid:
         ),
         related="wave",
         caption=f"The first wave reads {rows:,} rows of A and {columns:,} columns of B: "
-        f"{ceil_div(2 * (rows + columns) * config.tile[2], 1024):,} KiB for each step of K.",
+        f"{ceil_div(2 * (rows + columns) * config.tile[2], 1024):,} KiB for each step of K.{notes}",
     )

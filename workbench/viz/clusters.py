@@ -1,13 +1,13 @@
 """A cluster: its blocks, the shares of A and B that each one fetches, and the masks that say who gets them."""
 
-from typing import Any
+from functools import partial
 
 import numpy as np
 
 from workbench.kernels import hopper
 from workbench.viz.controls import LiveView, live
 from workbench.viz.grid import Grid
-from workbench.viz.notes import probed
+from workbench.viz.notes import Html, probed
 from workbench.viz.panel import Field, Panel
 
 
@@ -16,13 +16,9 @@ def cluster(m: int, n: int, order: str = "row-major") -> Grid:
     shape = hopper.Cluster(m, n, order)
     ranks, (row, column) = shape.ranks, np.indices((m, n))
     masks = np.array([[f"0b{mask:0{shape.size}b}" for mask in shape.masks(rank)] for rank in range(shape.size)])[ranks]
-    block: dict[str, Any] = {"block": Field(ranks, "categories")}
+    block: dict[str, Field | np.ndarray] = {"block": Field(ranks, "categories")}
     cell = max(88, 7 * shape.size + 40), 52
-
-    def shares(title: str, mask: np.ndarray, **axes: Any) -> Panel:
-        fields = block | {"mask": mask} | {name: axes.pop(name) for name in ("_m", "_n") if name in axes}
-        return Panel(title, fields, label="from {block}", **axes)
-
+    shares = partial(Panel, label="from {block}", cell=(56, 52))
     return Grid(
         Panel(
             "The blocks",
@@ -32,9 +28,15 @@ def cluster(m: int, n: int, order: str = "row-major") -> Grid:
             cols="n",
             cell=cell,
         ),
-        shares("A: a tile in each row", masks[..., 0], _m=row, rows="m", cols="share", blocks=(1, 0), cell=(56, 52)),
         shares(
-            "B: a tile in each column", masks[..., 1], _n=column, rows="share", cols="n", blocks=(0, 1), cell=(56, 52)
+            "A: a tile in each row", block | {"mask": masks[..., 0], "_m": row}, rows="m", cols="share", blocks=(1, 0)
+        ),
+        shares(
+            "B: a tile in each column",
+            block | {"mask": masks[..., 1], "_n": column},
+            rows="share",
+            cols="n",
+            blocks=(0, 1),
         ),
         link="block",
         related=["_m", "_n"],
@@ -46,7 +48,7 @@ def cluster(m: int, n: int, order: str = "row-major") -> Grid:
 def explore_cluster(tile: tuple[int, int, int] = (128, 256, 64)) -> LiveView:
     """A cluster in either order, with the bytes of one stage of a 16-bit `tile`. Each setting runs the probe."""
 
-    def draw(m: int = 2, n: int = 2, order: str = "row-major") -> list:
+    def draw(m: int = 2, n: int = 2, order: str = "row-major") -> list[Html | Grid]:
         shape = hopper.Cluster(m, n, order)
         found, ranks = hopper.multicast(shape), range(shape.size)
         agrees = found.masks == list(map(shape.masks, ranks)) and found.senders == list(map(shape.sharers, ranks))

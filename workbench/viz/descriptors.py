@@ -3,14 +3,14 @@
 import numbers
 import re
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
 
 from workbench.layout import DESCRIPTOR_FIELDS, Descriptor
 from workbench.viz.controls import LiveView, live, slider
 from workbench.viz.grid import Grid
-from workbench.viz.notes import facts
+from workbench.viz.notes import Html, facts
 from workbench.viz.panel import Field, Panel
 from workbench.viz.theme import Fill
 
@@ -23,21 +23,25 @@ _NUMBER = re.compile(r"(?:0x([0-9a-f]+)|([0-9a-f]{16})|(-?\d+))(?:u?l{0,2})", re
 
 def read(value: Descriptor | int | str) -> Descriptor:
     """A descriptor from its 64 bits, as a number or as text that a debugger, `printf` or C++ source has."""
+    return Descriptor.decode(_number(value))
+
+
+def _number(value: Descriptor | int | str) -> int:
     if isinstance(value, Descriptor):
-        return value
+        return value.encode()
     if isinstance(value, numbers.Integral):
-        return Descriptor.decode(int(value))
+        return int(value)
     if not (match := _NUMBER.fullmatch(re.sub(r"[\s_',;]", "", str(value)))):
         raise ValueError(f"A descriptor is a 64-bit number such as 0x4000004000010040, not {value!r:.60}.")
-    return Descriptor.decode(int(match[3]) if match[3] else int(match[1] or match[2], 16))
+    return int(match[3]) if match[3] else int(match[1] or match[2], 16)
 
 
-def descriptor(value: Descriptor | int | str, rows: int = 64, element: Any = "bf16", major: str = "K") -> Grid:
+def descriptor(value: Descriptor | int | str, rows: int = 64, element: DTypeLike = "bf16", major: str = "K") -> Grid:
     """What one wgmma reads through a descriptor: `rows` (64 for A, N for B) by 32 bytes of K.
 
     Pointing at a field of bits lights the bytes whose address it decides. Pointing at an element frames its 16 bytes.
     """
-    found = read(value)
+    found, bits = read(value), _number(value) % (1 << 64)
     if rows % 8 or not 8 <= rows <= 256:
         raise ValueError(f"An operand has 8 to 256 rows, in whole groups of 8, not {rows}.")
     address = found.addresses(rows, element, major)
@@ -60,16 +64,20 @@ def descriptor(value: Descriptor | int | str, rows: int = 64, element: Any = "bf
     links = {"_chunk": address // 16, "_field": Field(used, passive=True)}
     cell = 256 / address.shape[1], min(18, HEIGHT / rows)
     operand = Panel("The operand", fields | links, label="", rows="row", cols="k", blocks=(8, 0), cell=cell)
+    memory = _memory(address, row, k, core, used)
     unused = "" if decides["leading offset"].any() else " The leading offset is not used here."
+    stray = " The outlined bits are set, but belong to no field." * (bits != found.encode())
+    overlap = " The outlined chunks are read more than once." * bool(memory["also read as"].count())
     return Grid(
-        _bits(found),
+        _bits(found, bits),
         None,
         operand,
-        _memory(address, row, k, core, used),
+        memory,
         link="_chunk",
         related="_field",
         caption="Point at a field to light the bytes that it places: start the first 16, each offset those that it is "
-        f"added to, and the swizzle those that it moves.{unused} Memory is labelled with each chunk's first row and k.",
+        f"added to, and the swizzle those that it moves.{unused} Memory is labelled with each chunk's first row and k."
+        f"{stray}{overlap}",
     )
 
 
@@ -78,26 +86,28 @@ def _meanings(found: Descriptor) -> list[str]:
     return [*offsets, str(found.base_offset), f"{found.swizzle} bytes" if found.swizzle else "none"]
 
 
-def _bits(found: Descriptor) -> Panel:
+def _bits(found: Descriptor, bits: int) -> Panel:
     bit = np.arange(63, -1, -1).reshape(2, 32)
     field = np.full(bit.shape, FIELDS.index("unused"))
     for number, (low, width) in enumerate(DESCRIPTOR_FIELDS.values()):
         field[(bit >= low) & (bit < low + width)] = number
-    fields: dict[str, Any] = {
+    digits = np.array([[bits >> int(i) & 1 for i in word] for word in bit])
+    fields: dict[str, Field | ArrayLike] = {
         "field": Field(field, names=FIELDS, colors=FIELD_COLORS),
         "value": np.ma.array(np.array([*_meanings(found), ""])[field], mask=field == FIELDS.index("unused")),
         "bit": bit,
-        "_digit": [[found.encode() >> int(i) & 1 for i in word] for word in bit],
+        "_digit": digits,
         "_field": field,
     }
     return Panel(
-        f"{found.encode():#018x}",
+        f"{bits:#018x}",
         fields,
         label="{_digit}",
         rows="",
         cols="",
         row_names=["bits 63-32", "bits 31-0"],
         col_names=[""] * 32,
+        marked=(field == FIELDS.index("unused")) & (digits == 1),
         cell=(22, 22),
     )
 
@@ -105,17 +115,22 @@ def _bits(found: Descriptor) -> Panel:
 def _memory(address: np.ndarray, row: np.ndarray, k: np.ndarray, core: np.ndarray, used: np.ma.MaskedArray) -> Panel:
     """A row for each line of 128 bytes that is read, and a cell for each 16 bytes."""
     first = address % 16 == 0
-    lines, line = np.unique(address[first] // 128, return_inverse=True)
+    chunks, earliest, chunk = np.unique(address[first] // 16, return_index=True, return_inverse=True)
+    lines, line = np.unique(chunks // 8, return_inverse=True)
+    again = np.full((len(lines), 8), "", object)
+    for later in np.setdiff1d(np.arange(len(chunk)), earliest):
+        again[line[chunk[later]], chunks[chunk[later]] % 8] += f"({row[first][later]},{k[first][later]}) "
 
     def placed(values: np.ndarray) -> np.ma.MaskedArray:
         cells = np.ma.masked_all((len(lines), 8, *values.shape[2:]), np.int64)
-        cells[line, address[first] % 128 // 16] = values[first]
+        cells[line, chunks % 8] = values[first][earliest]
         return cells
 
-    fields: dict[str, Any] = {
+    fields: dict[str, Field | ArrayLike] = {
         "core matrix": Field(placed(core), colors=CORE_COLORS),
         "first row": placed(row),
         "first k": placed(k),
+        "also read as": np.ma.array(np.char.strip(again.astype(str)), mask=again == ""),
         "_chunk": placed(address // 16),
         "_field": Field(placed(used), passive=True),
     }
@@ -127,6 +142,7 @@ def _memory(address: np.ndarray, row: np.ndarray, k: np.ndarray, core: np.ndarra
         cols="byte",
         row_names=128 * lines,
         col_names=range(0, 128, 16),
+        marked=again != "",
         cell=(52, min(18, HEIGHT / len(lines))),
     )
 
@@ -136,12 +152,11 @@ def summary(found: Descriptor) -> dict[str, str]:
     return dict(zip(FIELDS, _meanings(found), strict=False))
 
 
-def explore_descriptor(text: str = "0x4000004000010040") -> LiveView:
+def explore_descriptor(text: Descriptor | int | str = "0x4000004000010040") -> LiveView:
     """Decode any descriptor, typed or pasted, for an operand of any width, type and order."""
 
-    def draw(bits: str, rows: int = 32, element: str = "bf16", major: str = "K") -> list:
+    def draw(bits: str, rows: int = 32, element: str = "bf16", major: str = "K") -> list[Html | Grid]:
         return [facts(summary(read(bits))), descriptor(bits, rows, element, major)]
 
-    return live(
-        draw, bits=str(text), rows=slider(range(8, 257, 8)), element=["e4m3", "bf16", "tf32"], major=["K", "MN"]
-    )
+    typed = text if isinstance(text, str) else f"{_number(text):#018x}" if _number(text) >= 0 else str(text)
+    return live(draw, bits=typed, rows=slider(range(8, 257, 8)), element=["e4m3", "bf16", "tf32"], major=["K", "MN"])

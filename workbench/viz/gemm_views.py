@@ -1,13 +1,15 @@
 """Pictures of a GEMM's tiles and result, and a live view that recompiles the kernel."""
 
 from collections.abc import Sequence
-from functools import cache
-from typing import Any
+from functools import cache, partial
 
 import numpy as np
 
 from workbench import kernels, layout, runtime
 from workbench.kernels import GemmConfig
+from workbench.kernels.build import ceil_div
+from workbench.kernels.matmul.config import OPERANDS
+from workbench.kernels.tiles import Major
 from workbench.profiling import Timings, races
 from workbench.viz.bank_maps import SWIZZLE_CHOICES
 from workbench.viz.bars import counts, timings
@@ -15,7 +17,7 @@ from workbench.viz.controls import LiveView, live
 from workbench.viz.grid import Grid
 from workbench.viz.layout_maps import layout_panel
 from workbench.viz.notes import facts
-from workbench.viz.panel import Field, Panel
+from workbench.viz.panel import Field, Panel, check_size
 
 TILES = ((32, 32, 64), (64, 64, 64), (128, 64, 64), (128, 128, 64), (128, 256, 64), (128, 128, 32))
 FORMS = {"mma.sync": "mma", "wgmma": "wgmma"}
@@ -25,42 +27,65 @@ SHOWN = 64  # rows and columns of each matrix
 
 def tiling(config: GemmConfig, m: int, n: int, k: int) -> Grid:
     """A, B and C with a cell for each tile. Pointing at a block's tile of C picks out all that the block reads."""
-    rows, cols, steps = (-(-size // side) for size, side in zip((m, n, k), config.tile, strict=True))
-    block = np.arange(rows * cols).reshape(rows, cols)
+    tile_m, tile_n, tile_k = config.tile
+    if config.transposed:
+        tile_m, tile_n = tile_n, tile_m
+    rows, cols, steps = ceil_div(m, tile_m), ceil_div(n, tile_n), ceil_div(k, tile_k)
+    check_size(rows, cols)
+    (cluster_m, cluster_n), size = config.cluster, config.cluster_size
+    schedule = config.schedule(m, n, k)
+    ranks = np.tile(np.arange(size).reshape(cluster_m, cluster_n), (schedule.rows, schedule.columns))
+    block = size * schedule.order().repeat(cluster_m, axis=0).repeat(cluster_n, axis=1) + ranks
+    block = (block.T if config.transposed else block)[:rows, :cols]
+    # Only where each block makes one whole tile is a tile's number that of a block.
+    maker = "tile" if config.persistent or schedule.splits > 1 else "block"
     step = np.arange(steps)
     cell = (min(56, 240 / max(rows, cols, steps)),) * 2
 
-    def operand(title: str, blocks: np.ndarray, step: np.ndarray, **axes: Any) -> Panel:
-        fields: dict[str, Any] = {"step of K": Field(step, "categories"), "block": blocks}
-        return Panel(title, fields, label="step\n{step of K}", cell=cell, **axes)
+    def operand(title: str, blocks: np.ndarray, step: np.ndarray, rows: str, cols: str) -> Panel:
+        fields = {"step of K": Field(step, "categories"), maker: Field(blocks)}
+        return Panel(title, fields, label="step\n{step of K}", cell=cell, rows=rows, cols=cols)
 
-    tile_m, tile_n, tile_k = config.tile
     makers = Field(block, colors=["#cfd6df"])
     return Grid(
         operand(f"A: {tile_m} x {tile_k} tiles", block[:, None, :], step[None, :], rows="M", cols="K"),
         operand(f"B: {tile_k} x {tile_n} tiles", block.T[None, :, :], step[:, None], rows="K", cols="N"),
         Panel(
-            f"C: {tile_m} x {tile_n} tiles", {"block": makers}, label="block\n{block}", rows="M", cols="N", cell=cell
+            f"C: {tile_m} x {tile_n} tiles",
+            {maker: makers},
+            label=f"{maker}\n{{{maker}}}",
+            rows="M",
+            cols="N",
+            cell=cell,
         ),
-        related="block",
+        related=maker,
         caption="Point at a tile of C to see what its block reads, or at a tile of A or B to see who reads it.",
     )
 
 
-def gemm_result(config: GemmConfig, c: np.ndarray, exact: np.ndarray) -> Grid:
+def gemm_result(config: GemmConfig, c: np.ndarray, exact: np.ndarray, major: Major = "K") -> Grid:
     """The first rows of A's tile in shared memory, and the first corner of the result and of its error."""
-    tile = config.shared_tile("A").layout
-    shown = layout.composition(tile, (min(config.tile[0], SHOWN), config.tile[2]))
+    tile = config.shared_tile("A", major).layout
+    shown = layout.composition(tile, (min(config.tile[0], SHOWN), min(config.tile[2], SHOWN)))
     address = 2 * shown.offsets()
     fields = {"byte address": address, "bank": Field(layout.bank(address), "lanes")}
     got, exact = c[:SHOWN, :SHOWN].astype(np.float64), exact[:SHOWN, :SHOWN]
-    size: dict[str, Any] = {"label": "", "cell": (4, 4)}
     cell = np.arange(got.size).reshape(got.shape)
-    axes: dict[str, Any] = {"rows": "m", "cols": "n"}
+    panel = partial(Panel, rows="m", cols="n", label="", cell=(4, 4))
     return Grid(
-        layout_panel(shown, "A's tile in shared memory", fields, color="bank", rows="m", cols="k", blocks=None, **size),
-        Panel("The result", {"C": Field(got, "diverging"), "_cell": cell}, **axes, **size),
-        Panel("Its error", {"C - float64": Field(got - exact, "diverging"), "_cell": cell}, **axes, **size),
+        layout_panel(
+            shown,
+            "A's tile in shared memory",
+            fields,
+            color="bank",
+            rows="m",
+            cols="k",
+            blocks=None,
+            label="",
+            cell=(4, 4),
+        ),
+        panel("The result", {"C": Field(got, "diverging"), "_cell": cell}),
+        panel("Its error", {"C - float64": Field(got - exact, "diverging"), "_cell": cell}),
         link="_cell",
         related="bank",
         columns=3,
@@ -68,7 +93,7 @@ def gemm_result(config: GemmConfig, c: np.ndarray, exact: np.ndarray) -> Grid:
     )
 
 
-def explore_gemm(a: Any, b: Any, tried: Sequence[tuple[int, int, int]] = ()) -> LiveView:
+def explore_gemm(a: object, b: object, tried: Sequence[tuple[int, int, int]] = ()) -> LiveView:
     """Compile and run `a @ b` with the tile, stages and swizzle that the reader picks, and chart the settings tried.
 
     On a GPU the chart has TFLOP/s beside cuBLAS, on a product large enough to fill the card. In the simulator it has
@@ -76,37 +101,42 @@ def explore_gemm(a: Any, b: Any, tried: Sequence[tuple[int, int, int]] = ()) -> 
     """
     on_host = runtime.to_host(a, b)
     exact = on_host[0].astype(np.float64) @ on_host[1].astype(np.float64)
-    history: dict[str, Any] = {}
+    counted: dict[str, dict[str, int]] = {}
+    timed: dict[str, Timings] = {}
 
     @cache
-    def trial(config: GemmConfig) -> tuple[np.ndarray, runtime.Run, dict[str, object]]:
+    def trial(config: GemmConfig) -> tuple[np.ndarray, runtime.Run, dict[str, object], Major]:
         # A card that cannot run this form leaves it to the simulator, and the figures say so.
         x, y = (a, b) if runtime.chip(a).can_run(config.arch) else on_host
         with runtime.watch() as runs:
             c = runtime.to_host(kernels.gemm(x, y, config=config))
-        run, kernel = runs[-1], kernels.plan_gemm(x, y, config=config).kernel
+        run, plan = runs[-1], kernels.plan_gemm(x, y, config=config)
         if run.simulated:
-            history[str(config)] = {name: run.report.counts[name] for name in COUNTS}
+            counted[str(config)] = {name: run.report.counts[name] for name in COUNTS}
         else:
-            history[str(config)] = races.against_cublas({"ours": config}, 0.1)
+            timed[str(config)] = races.against_cublas({"ours": config}, 0.1)
         figures: dict[str, object] = {
             "threads a block": config.threads,
-            "registers a thread": kernel.resources.registers if kernel else 0,
+            "registers a thread": plan.kernel.resources.registers if plan.kernel else 0,
             "bytes of shared memory": config.shared_bytes,
             "largest error": np.abs(c - exact).max(),
             "largest element": np.abs(exact).max(),
         }
-        return c, run, figures
+        for name, major in zip(OPERANDS, plan.task.majors, strict=True):
+            if (tile := config.shared_tile(name, major)).swizzle != config.swizzle:
+                figures[f"{name}'s swizzle, as its rows have only {2 * tile.inner} bytes"] = tile.swizzle
+        return c, run, figures, plan.task.majors[0]
 
-    def draw(kernel: str = "mma", tile: tuple[int, int, int] = TILES[1], stages: int = 2, swizzle: int = 128) -> list:
+    def draw(
+        kernel: str = "mma", tile: tuple[int, int, int] = TILES[1], stages: int = 2, swizzle: int = 128
+    ) -> list[object]:
         config = GemmConfig(kernel, tile, stages, swizzle)  # type: ignore[arg-type]
-        c, run, figures = trial(config)
-        alike = {name: result for name, result in history.items() if isinstance(result, Timings) != run.simulated}
+        c, run, figures, major = trial(config)
         if run.simulated:
-            chart = counts(alike, COUNTS, "The settings that you have tried", f"Counted in {run.where}.")
+            chart = counts(counted, COUNTS, "The settings that you have tried", f"Counted in {run.where}.")
         else:
-            chart = timings(alike, f"The settings that you have tried, at {races.SIZE} cubed")
-        return [facts(figures, run.where), gemm_result(config, c, exact), chart]
+            chart = timings(timed, f"The settings that you have tried, at {races.SIZE} cubed")
+        return [facts(figures, run.where), gemm_result(config, c, exact, major), chart]
 
     for tile in tried:
         trial(GemmConfig("mma", tile, 2))

@@ -1,8 +1,9 @@
 """Online softmax on a few rows, one step at a time. It follows `OnlineSoftmax` in softmax.cuh, in float64."""
 
-from typing import Any
+from functools import partial
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from workbench.viz.controls import LiveView, live
 from workbench.viz.grid import Grid
@@ -11,50 +12,74 @@ from workbench.viz.theme import Fill
 
 KEYS = 4
 """In one step."""
+MAX_HEADROOM = 127
+"""A float32 holds no larger power of two."""
 
 
-def softmax_step(scores: Any, step: int, headroom: int = 0) -> Grid:
-    """The weights 2^(score - base), each row's base and their total, after `step`. Rows that moved are outlined."""
-    scores = np.atleast_2d(np.asarray(scores, np.float64))
-    if scores.ndim != 2 or not np.isfinite(scores).all() or not 0 <= step * KEYS < scores.shape[1]:
-        raise ValueError(f"The scores are a matrix of finite numbers, with {KEYS} columns for each step up to {step}.")
-    base, total, weights = np.full((len(scores), 1), -np.inf), np.zeros((len(scores), 1)), np.zeros_like(scores)
+def softmax_step(scores: ArrayLike, step: int, headroom: int = 0) -> Grid:
+    """The weights 2^(score - row max), and each row's max and sum, after `step`. A row max that moved is outlined.
+
+    A row keeps its old max until a score passes that by more than `headroom`. A score of -inf is masked, and has no
+    weight.
+    """
+    scores = _matrix(scores)
+    if not 0 <= step * KEYS < scores.shape[1]:
+        raise ValueError(f"With {KEYS} keys a step, the steps are 0 to {(scores.shape[1] - 1) // KEYS}, not {step}.")
+    if not 0 <= headroom <= MAX_HEADROOM:
+        raise ValueError(f"The headroom is 0 to {MAX_HEADROOM}, not {headroom}.")
+    row_max, row_sum, weights = np.full((len(scores), 1), -np.inf), np.zeros((len(scores), 1)), np.zeros_like(scores)
     for first in range(0, (step + 1) * KEYS, KEYS):
         now = slice(first, first + KEYS)
         top = scores[:, now].max(axis=1, keepdims=True)
-        moved = top > base + headroom
-        shrink = np.where(moved, np.exp2(base - np.maximum(top, base)), 1)
-        base = np.where(moved, top, base)
-        weights *= shrink
-        weights[:, now] = np.exp2(scores[:, now] - base)
-        total = total * shrink + weights[:, now].sum(axis=1, keepdims=True)
+        moved = top > row_max + headroom
+        old, row_max = row_max, np.where(moved, top, row_max)
+        offset = np.where(np.isfinite(row_max), row_max, 0)  # A row that is all masked so far would give -inf + inf.
+        rescale = np.where(moved, np.exp2(old - offset), 1)
+        weights *= rescale
+        weights[:, now] = np.exp2(scores[:, now] - offset)
+        row_sum = row_sum * rescale + weights[:, now].sum(axis=1, keepdims=True)
 
     steps = np.broadcast_to(np.arange(scores.shape[1]) // KEYS, scores.shape)
-    places = {"_row": np.arange(len(scores))[:, None], "_element": np.arange(scores.size).reshape(scores.shape)}
-    shape: dict[str, Any] = {"rows": "query", "cols": "key", "blocks": (0, KEYS), "cell": (40, 26)}
-    weight = Field(np.ma.array(weights, mask=steps > step), limits=(0, 1))
-    texts = np.ma.array([[_short(x) for x in row] for row in weights], mask=steps > step)
-    state = np.hstack([base, shrink, total])
-    kept: dict[str, Any] = {"value": state, "_text": [[f"{b:.4g}", _short(s), f"{t:.4g}"] for b, s, t in state]}
+    row, element = Field(np.arange(len(scores))[:, None]), Field(np.arange(scores.size).reshape(scores.shape))
+    panel = partial(Panel, rows="query", cols="key", blocks=(0, KEYS), cell=(40, 26))
+    so_far = partial(np.ma.array, mask=steps > step)
+    weighed = {
+        "weight": Field(so_far(weights), limits=(0, max(1, weights.max()))),
+        "weight / row sum": Field(so_far(weights / np.where(row_sum > 0, row_sum, 1))),
+        "_text": Field(so_far([[_short(weight) for weight in row] for row in weights])),
+    }
+    state = np.hstack([row_max, rescale, row_sum])
+    kept = {"value": Field(state), "_text": Field([[f"{m:.4g}", _short(r), f"{s:.4g}"] for m, r, s in state])}
+    lags = f" With this headroom, it may lie up to {headroom} below the largest score so far." * (headroom > 0)
+    masked = " A row with only masked scores has no weights, and its output is 0." * bool((row_sum == 0).any())
     return Grid(
-        Panel("Scores", {"score": Field(scores, "heat"), **places}, faded=steps != step, **shape),
+        panel("Scores", {"score": Field(scores, "heat"), "_row": row, "_element": element}, faded=steps != step),
         None,
-        Panel("Weights so far", {"weight": weight, "_text": texts, **places}, label="{_text}", **shape),
+        panel("Weights so far", weighed | {"_row": row, "_element": element}, label="{_text}"),
         Panel(
             "Each row keeps",
-            {"_moved": Field(moved, colors=(Fill.GREY, Fill.YELLOW)), **kept, "_row": places["_row"]},
+            {"_moved": Field(moved, colors=(Fill.GREY, Fill.YELLOW)), **kept, "_row": row},
             label="{_text}",
             rows="",
             cols="",
-            col_names=["base", "shrink", "total"],
+            col_names=["row max", "rescale", "row sum"],
             marked=moved & (np.arange(3) < 2),
-            cell=(52, 26),
+            cell=(60, 26),
         ),
         link="_element",
         related="_row",
-        caption=f"In step {step}, the base of {moved.sum()} of {len(scores)} rows moved. "
-        "The kernel keeps no earlier weights: it shrinks their products with V.",
+        caption=f"In step {step}, the row max of {moved.sum()} of {len(scores)} rows moved.{lags}{masked} "
+        "The kernel keeps no earlier weights: it rescales their products with V.",
     )
+
+
+def _matrix(scores: ArrayLike) -> np.ndarray:
+    if np.ma.is_masked(scores):
+        raise ValueError("A masked score is -inf here, and not a masked element: pass `scores.filled(-np.inf)`.")
+    matrix = np.atleast_2d(np.asarray(scores, np.float64))
+    if matrix.ndim != 2 or not matrix.size or not (matrix < np.inf).all():
+        raise ValueError("The scores are a matrix of finite numbers, with -inf for those that are masked.")
+    return matrix
 
 
 def _short(weight: float) -> str:
@@ -64,11 +89,12 @@ def _short(weight: float) -> str:
     return f"1/{1 / weight:.0f}" if weight > 0.01 else f"2^{np.log2(weight):.0f}"
 
 
-def explore_softmax(scores: Any) -> LiveView:
+def explore_softmax(scores: ArrayLike) -> LiveView:
     """`softmax_step`, with sliders for the step and the headroom."""
-    steps = -(-np.shape(scores)[-1] // KEYS)
+    matrix = _matrix(scores)
+    steps = -(-matrix.shape[1] // KEYS)
 
     def draw(step: int = min(2, steps - 1), headroom: int = 0) -> Grid:
-        return softmax_step(scores, step, headroom)
+        return softmax_step(matrix, step, headroom)
 
     return live(draw, step=range(steps), headroom=range(11))

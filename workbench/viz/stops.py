@@ -2,15 +2,18 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from typing import Any
+from functools import partial
+from typing import TypeAlias
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from workbench import layout, runtime, sim
 from workbench.viz.bank_maps import LINE
 from workbench.viz.grid import Grid
 from workbench.viz.panel import Field, Panel
 
+Form: TypeAlias = DTypeLike | tuple[DTypeLike, int] | None
 RANK = "rank among the lanes"
 SHORT_VALUE = 4  # characters
 _C_TYPES = {
@@ -18,6 +21,12 @@ _C_TYPES = {
     "double": "float64",
     "int": "int32",
     "unsigned": "uint32",
+    "unsigned int": "uint32",
+    "short": "int16",
+    "unsigned short": "uint16",
+    "unsigned char": "uint8",
+    "long long": "int64",
+    "unsigned long long": "uint64",
     "half": "float16",
     "__half": "float16",
     "f16": "float16",
@@ -28,7 +37,7 @@ _C_TYPES = {
 }
 
 
-def stop(run: runtime.Run, registers: int | Sequence[str] = 8, shared: Mapping[str, Any] | None = None) -> Grid:
+def stop(run: runtime.Run, registers: int | Sequence[str] = 8, shared: Mapping[str, Form] | None = None) -> Grid:
     """What a launch with `stop=LINE` left: the warp's registers, and the block's shared memory.
 
     `registers` names PTX registers, or is the number of recent source lines to show the last result of. `shared` maps
@@ -56,6 +65,8 @@ def stop(run: runtime.Run, registers: int | Sequence[str] = 8, shared: Mapping[s
 
 def _chosen(snapshot: sim.Snapshot, wanted: int | Sequence[str]) -> list[sim.RegisterValue]:
     if isinstance(wanted, int):
+        if wanted < 0:
+            raise ValueError(f"`registers` is a number of lines, 0 or more, or a list of names: not {wanted}.")
         # Of all that a line wrote, a reader wants its last datum, rather than an address or a predicate.
         data = [r for r in snapshot.registers if r.values.dtype not in (bool, np.uint64, np.int64)]
         last = {register.location.outermost: register for register in data}
@@ -76,14 +87,14 @@ def _register_panel(snapshot: sim.Snapshot, wanted: int | Sequence[str]) -> Pane
     writers = np.array([[register.instruction] for register in chosen])
     idle = ~snapshot.active[None, :]
     names = [f"{register.location.outermost.line}: {register.name}" for register in chosen]
-    axes: dict[str, Any] = {"rows": "", "cols": "lane", "row_names": names, "cell": (26, 20)}
+    panel = partial(Panel, rows="", cols="lane", row_names=names, cell=(26, 20))
     if max(map(len, texts.flat)) > SHORT_VALUE:  # Too wide for 32 columns.
         texts, ranks, writers, idle = texts.T, ranks.T, writers.T, idle.T
         width = 7 * max(map(len, [*names, *texts.flat])) + 12
-        axes = {"rows": "lane", "cols": "", "col_names": names, "cell": (width, 14)}
-    fields: dict[str, Any] = {"value": texts, "written by": writers, RANK: Field(ranks, limits=(0, 31))}
+        panel = partial(Panel, rows="lane", cols="", col_names=names, cell=(width, 14))
+    fields = {"value": Field(texts), "written by": Field(writers), RANK: Field(ranks, limits=(0, 31))}
     title = "Registers, each with the line that wrote it"
-    return Panel(title, fields, color=RANK, label="{value}", faded=idle, **axes)
+    return panel(title, fields, color=RANK, label="{value}", faded=idle)
 
 
 def _text(value: np.generic) -> str:
@@ -91,24 +102,32 @@ def _text(value: np.generic) -> str:
         return str(value).lower()
     if value.dtype.kind in "iu":
         return f"{int(value):#x}" if abs(int(value)) >= 1 << 24 else str(value)
-    return f"{float(value):.5g}"
+    return str(value).removesuffix(".0")  # The fewest digits that tell it from its neighbours.
 
 
-def _declared(name: str, sources: Mapping[str, str]) -> Any:
-    """PTX keeps only a variable's size, so its type and last extent are read from a declaration that is plain."""
-    pattern = rf"__shared__\b[^;=]*?(\w+)\s+{re.escape(name.rpartition('::')[2])}\s*((?:\[[^\]]*\]\s*)*)[;,]"
-    match = re.search(pattern, next(iter(sources.values()), ""))
-    if not match or match[1] not in _C_TYPES:
-        return None
-    dtype = "uint32" if re.search(r"unsigned\s+int\b", match[0]) else _C_TYPES[match[1]]
-    columns = re.search(r"\]\s*\[\s*(\d+)\s*\]\s*$", match[2])
-    return (dtype, int(columns[1])) if columns else dtype
+def _declared(name: str, sources: Mapping[str, str]) -> Form:
+    """PTX keeps only a variable's size, so its type and last extent are read from its declaration.
+
+    That must be plain. If several functions declare the name, they must agree, for it could be that of any.
+    """
+    pattern = rf"__shared__\b([^;=]*?)\b{re.escape(name.rpartition('::')[2])}\s*((?:\[[^\]]*\]\s*)*)[;,]"
+    forms: set[Form] = set()
+    for kind, extents in re.findall(pattern, "\n".join(sources.values())):
+        words = re.sub(r"\b(?:__align__|alignas)\s*\([^)]*\)|\b(?:volatile|extern|static|\w+::)", " ", kind).split()
+        dtype, columns = _C_TYPES.get(" ".join(words)), re.search(r"\]\s*\[\s*(\d+)\s*\]\s*$", extents)
+        forms.add((dtype, int(columns[1])) if dtype and columns else dtype)
+    return forms.pop() if len(forms) == 1 else None
 
 
-def _shared_panel(snapshot: sim.Snapshot, name: str, form: Any) -> Panel | None:
+def _shared_panel(snapshot: sim.Snapshot, name: str, form: Form) -> Panel | None:
     kind, columns = form if isinstance(form, tuple) else (form, None)
-    dtype = runtime.as_dtype(kind or "uint32")
+    words = name not in snapshot.variables or snapshot.variables[name][1] % 4 == 0
+    dtype = runtime.as_dtype(kind or ("uint32" if words else "uint8"))
     values = snapshot.array(name, dtype)
+    if (size := snapshot.variables[name][1]) % dtype.itemsize:
+        raise ValueError(f"`{name}` has {size:,} bytes, which are not whole elements of {dtype}.")
+    if columns is not None and columns < 1:
+        raise ValueError(f"A row of `{name}` has 1 or more elements, not {columns}.")
     if not values.size:
         return None
     columns = columns or min(LINE // dtype.itemsize, values.size)
@@ -116,8 +135,8 @@ def _shared_panel(snapshot: sim.Snapshot, name: str, form: Any) -> Panel | None:
     outside, index = index >= values.size, np.minimum(index, values.size - 1)
     address = snapshot.variables[name][0] + index * dtype.itemsize
     defined = snapshot.written[address[..., None] + np.arange(dtype.itemsize)].all(axis=-1)
-    value = name if kind else f"{name}, as words"
-    fields: dict[str, Any] = {
+    value = name if kind else f"{name}, as {'words' if words else 'bytes'}"
+    fields: dict[str, Field | np.ndarray] = {
         value: Field(np.ma.array(values[index], mask=outside | ~defined), hex=kind is None),
         "element": np.ma.array(index, mask=outside),
         "address": np.ma.array(address, mask=outside),

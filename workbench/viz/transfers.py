@@ -1,6 +1,6 @@
 """TMA and mbarriers: where a box lands, and how a barrier goes through its phases."""
 
-from typing import Any
+from functools import partial
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from workbench.kernels.hopper.boxes import UNTOUCHED
 from workbench.viz.bank_maps import SWIZZLE_CHOICES
 from workbench.viz.controls import LiveView, live, slider
 from workbench.viz.grid import Grid
-from workbench.viz.notes import probed
+from workbench.viz.notes import Html, probed
 from workbench.viz.panel import Field, Panel
 from workbench.viz.theme import Fill
 
@@ -33,37 +33,36 @@ def tma_box(box: hopper.Box, store: bool = False) -> Grid:
     outside = np.where(np.isin(box.offsets(), box.stored()), SPILT, UNCOPIED) if store else ZERO
     in_box = np.where(inside, FIRST_CHUNK + (column - box.at[1]) // 8, outside)
     names = [*HOLDS, *(f"chunk {chunk}" for chunk in range(box.shape[1] // 8))]
-    scale: dict[str, Any] = {"names": names, "colors": COLORS + CHUNK_COLORS * 4}
+    holds = partial(Field, names=names, colors=COLORS + CHUNK_COLORS * 4)
 
     on_matrix, offset = (np.ma.masked_all((len(all_rows), len(all_columns)), np.int64) for _ in range(2))
     on_matrix[-top : rows - top, -left : columns - left] = UNCOPIED
     on_matrix[row - top, column - left], offset[row - top, column - left] = in_box, box.offsets()
     on_matrix[row[in_box == UNCOPIED] - top, column[in_box == UNCOPIED] - left] = np.ma.masked
 
-    def in_shared(values: np.ndarray, rest: Any = np.ma.masked) -> np.ma.MaskedArray:
+    def in_shared(values: np.ndarray, rest: int | None = None) -> np.ma.MaskedArray:
         cells = np.ma.zeros(box.shape[0] * box.pitch, np.int64)
-        cells[:] = rest
+        cells[:] = np.ma.masked if rest is None else rest
         cells[box.offsets()] = values
         return cells.reshape(-1, box.pitch)
 
     side = min(14, ROOM / max(len(all_columns), box.pitch), ROOM / len(all_rows))
-    look: dict[str, Any] = {"label": "", "cell": (side, max(side, min(12, ROOM / len(all_rows))))}
-    shared: dict[str, Any] = {
-        "holds": Field(in_shared(in_box, UNCOPIED), **scale),
+    panel = partial(Panel, label="", cell=(side, max(side, min(12, ROOM / len(all_rows)))))
+    shared: dict[str, Field | np.ndarray] = {
+        "holds": holds(in_shared(in_box, UNCOPIED)),
         "matrix row": in_shared(row),
         "matrix column": in_shared(column),
         "offset": in_shared(box.offsets()),
     }
     return Grid(
-        Panel(
+        panel(
             "The matrix, and the box",
-            {"holds": Field(on_matrix, **scale), "offset": offset},
+            {"holds": holds(on_matrix), "offset": offset},
             row_names=all_rows,
             col_names=all_columns,
             marked=~np.ma.getmaskarray(offset),
-            **look,
         ),
-        Panel("Shared memory", shared, rows="row", cols="element", blocks=(8, 8), **look),
+        panel("Shared memory", shared, rows="row", cols="element", blocks=(8, 8)),
         link="offset",
         caption="Point at an element to find it on the other side. A chunk is 16 bytes of a row of the box.",
     )
@@ -73,8 +72,13 @@ def explore_box(matrix: tuple[int, int] = (20, 44)) -> LiveView:
     """Move and shape a box on a matrix of 16-bit elements. Each setting runs the probe kernel."""
 
     def draw(
-        copy: str = "load", rows: int = 16, columns: int = 32, row: int = 8, column: int = 24, swizzle: int = 64
-    ) -> list:
+        copy: str = "load",
+        rows: int = 16,
+        columns: int = 32,
+        row: int = min(8, matrix[0] // 2),
+        column: int = min(24, (matrix[1] - 1) // 8 * 8),
+        swizzle: int = 64,
+    ) -> list[Html | Grid]:
         box = hopper.Box(matrix, (rows, columns), (row, column), swizzle)
         copied = hopper.load_box(box) if copy == "load" else hopper.store_box(box)
         figures: dict[str, object] = {"bytes of shared memory": 2 * rows * box.pitch}
@@ -104,7 +108,7 @@ def mbarrier(steps: str, arrivals: int = 1) -> Grid:
     parity = np.array([state.phase % 2 for state in states])
     kinds = np.vstack([parity, parity, parity, 3 - np.equal(waits, "returns")])
     names, colors = ("even phase", "odd phase", "returns", "blocks"), (Fill.SKY, Fill.YELLOW, Fill.GREEN, Fill.GREY)
-    fields: dict[str, Any] = {
+    fields: dict[str, Field | np.ndarray] = {
         "_colour": Field(np.ma.vstack([np.ma.masked_all((1, len(states)), int), kinds]), names=names, colors=colors),
         "value": np.array([[state.step for state in states], *counts, *waits]),
     }
@@ -116,7 +120,7 @@ def mbarrier(steps: str, arrivals: int = 1) -> Grid:
 def explore_mbarrier(steps: str = "expect 512, copy, copy, expect 256, copy") -> LiveView:
     """Type steps for a barrier: `arrive`, `expect BYTES`, and `copy`, which delivers 256. The probe does them."""
 
-    def draw(steps: str, arrivals: int = 1) -> list:
+    def draw(steps: str, arrivals: int = 1) -> list[Html | Grid]:
         waits = hopper.run_barrier(steps, arrivals)
         return [probed({}, np.array_equal(waits.predicted, waits.found), waits.run.where), mbarrier(steps, arrivals)]
 
