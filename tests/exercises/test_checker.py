@@ -1,3 +1,4 @@
+import html
 import inspect
 import re
 from pathlib import Path
@@ -9,16 +10,28 @@ from workbench import exercises
 from workbench.exercises import Exercise, expect
 
 LESSONS = sorted((Path(__file__).parents[2] / "notebooks").glob("*.ipynb"))
+CODE = "\n".join(cell.source for path in LESSONS for cell in nbformat.read(path, 4).cells)
 
 
 @pytest.mark.parametrize("name", exercises.names())
-def test_the_solution_passes_and_the_stub_fails(name):
+def test_the_stub_fails_and_the_solution_passes_when_pasted(name, shell):
     exercise = exercises.get(name)
-    verdict = exercises.check(name, exercise.solution)
-    assert verdict, verdict.message
-    assert not exercises.check(name, exercise.stub)
-    assert exercise.hint in repr(exercises.hint(name))
-    assert repr(exercises.solution(name)).strip()
+    wrong = exercises.check(name, exercise.stub)
+    assert not wrong and exercise.hint in repr(exercises.hint(name))
+    (_, hint), (_, solution) = wrong.help
+    assert hint.text == exercise.hint and hint.html in wrong._repr_html_() and solution.html in wrong._repr_html_()
+
+    # What the reader selects in the page, pasted into a notebook that has imported nothing else.
+    pasted = html.unescape(re.sub(r"<[^>]*>", "", re.search(r"<pre.*</pre>", solution.html, re.DOTALL)[0]))
+    assert pasted == solution.text and repr(exercises.solution(name)).count("\n") == pasted.count("\n")
+    shell.reset()
+    shell.user_ns["exercises"] = exercises
+    result = shell.run_cell(pasted)
+    if pasted.startswith("%%"):
+        (line,) = re.findall(rf'exercises\.check\("{name}", \w+\)', CODE)
+        result = shell.run_cell(line)
+    result.raise_error()
+    assert result.result, result.result.message
 
 
 @pytest.mark.parametrize("path", LESSONS, ids=lambda path: path.stem)
@@ -27,6 +40,14 @@ def test_a_lesson_offers_known_exercises_and_leaves_them_unsolved(path):
         if cell.cell_type == "code" and (used := re.findall(r"""exercises\.check\(\s*["'](.+?)["']""", cell.source)):
             assert set(used) <= set(exercises.names())
             assert "Not yet." in str(cell.outputs)
+
+
+def test_a_solution_takes_the_name_of_the_readers_function():
+    def mine(columns, itemsize):
+        return columns
+
+    pasted = exercises.check("pitch", mine).help[-1][1].text
+    assert pasted.startswith("def mine(columns, itemsize):") and pasted.endswith('exercises.check("pitch", mine)')
 
 
 def doubling():

@@ -118,3 +118,52 @@ def test_source_text_stays_text():
     pages = [viz.fault(caught.value).html, annotated._table(), assembly._table()]
     for page in (*pages, annotated._page("kernel.cu"), assembly._page("kernel.cu")):
         assert "&lt;img" in page and "<img" not in page
+
+
+@pytest.mark.parametrize(
+    ("declared", "dtype"),
+    [
+        ("float", "float32"),
+        ("__align__(16) unsigned int", "uint32"),
+        ("volatile unsigned short", "uint16"),
+        ("long long", "int64"),
+        ("double", "float64"),
+        ("short int", None),
+        ("char", None),
+    ],
+)
+def test_a_stop_shows_every_element_and_register_as_it_is(declared, dtype):
+    source = f"""__global__ void other(int* x) {{ __shared__ int same[32]; same[*x] = 1; *x = same[1]; }}
+    __global__ void k(const float* x, float* y) {{
+        __shared__ {declared} held[3][11];
+        __shared__ float same[32];
+        int t = threadIdx.x;
+        float v = x[t];
+        held[t % 3][t / 3] = t + 1, same[t] = v;
+        __syncthreads();
+        y[t] = held[t / 11][t % 10] + same[31 - t];
+    }}"""
+    x = np.random.default_rng(len(declared)).normal(0, 1e6, 32).astype(np.float32)
+    run = wb.Kernel(source, "k")(1, 32, (x, np.zeros(32, np.float32)), stop=9)
+    registers, *shared = viz.stop(run).panels
+    held, same = (next(panel for panel in shared if name in panel.title) for name in ("held", "same"))
+    column = next(i for i, name in enumerate(registers.col_names) if name.startswith("6:"))
+    assert [np.float32(registers.fields["value"].cell_text(lane, column)) for lane in range(32)] == x.tolist()
+    assert same["same, as words"].ravel().tolist() == x.view(np.uint32).tolist()  # `other` declares it otherwise
+    if dtype:
+        assert held.title.endswith(f"({dtype})")
+        assert held["held"].T.ravel().tolist() == [*range(1, 33), None]
+    else:
+        assert held.color == "held, as bytes" and held["address"].count() == run.report.snapshot.variables["held"][1]
+
+
+def test_a_diagnosis_is_of_its_own_call():
+    assert repr(viz.diagnose(launch, build(sync=""))).startswith("race at line 8")
+    assert repr(viz.diagnose(launch)) == "✓ Clean. The simulator found no fault."
+    assert repr(viz.diagnose(launch, build(sync=""), checks=False)).startswith("race")
+    assert "stopped before its end" in repr(viz.diagnose(launch, stop=6))
+    assert "CompileError" in repr(viz.diagnose(build, "nothing()"))
+    skips = "__global__ void k() { __syncthreads(); if (threadIdx.x < 5) __syncthreads(); }"
+    assert "the simulator warns" in repr(viz.diagnose(wb.Kernel(skips, "k"), 1, 64, ()))
+    with pytest.raises(NameError):
+        viz.diagnose(lambda: undefined)  # noqa: F821

@@ -1,6 +1,6 @@
 """The lessons' exercises. In a notebook: `check(name, answer)`, `hint(name)` and `solution(name)`.
 
-Each module beside `checker` and `answers` registers the exercises of one lesson with `@exercise`.
+Each module beside `checker`, `answers` and `solutions` registers the exercises of one lesson with `@exercise`.
 """
 
 from workbench.exercises.checker import Exercise, Verdict, check, exercise, expect, get, hint, names, solution

@@ -4,19 +4,20 @@ import difflib
 import importlib
 import inspect
 import pkgutil
-import textwrap
 import traceback
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import TypeVar
 
 import workbench as wb
-from workbench.viz.excerpts import code
+from workbench.exercises.solutions import as_cell
 from workbench.viz.faults import fault
 from workbench.viz.notes import Html, note
 
-Judge = Callable[[Any], str | None]
+Judge = Callable[..., str | None]
+"""Takes an answer, of whatever type its exercise asks for."""
+_Result = TypeVar("_Result")
 
 
 class WrongAnswer(Exception):
@@ -36,6 +37,8 @@ class Verdict:
     passed: bool
     message: str
     fault: wb.KernelFault | None = None
+    help: tuple[tuple[str, Html], ...] = ()
+    """Titles, and what opens under each. They are plain HTML, so they need no kernel, script or trust."""
 
     def __bool__(self) -> bool:
         return self.passed
@@ -47,9 +50,13 @@ class Verdict:
         return self._note().text
 
     def _repr_html_(self) -> str:
-        if self.fault:
-            return note("Not yet. The kernel faulted.", "bad").html + fault(self.fault).html
-        return self._note().html
+        parts = [note("Not yet. The kernel faulted.", "bad"), fault(self.fault)] if self.fault else [self._note()]
+        folded = (
+            f'<details class="wb-help" style="margin:2px 0;max-width:900px"><summary style="cursor:pointer;'
+            f'font-size:13px">{title}</summary>{content.html}</details>'
+            for title, content in self.help
+        )
+        return "".join([*(part.html for part in parts), *folded])
 
 
 @dataclass(frozen=True)
@@ -57,11 +64,18 @@ class Exercise:
     name: str
     judge: Judge
     hint: str
-    stub: Any
-    solution: Any
+    stub: object
+    solution: object
     language: str
 
-    def check(self, answer: Any) -> Verdict:
+    def check(self, answer: object) -> Verdict:
+        verdict = self._judged(answer)
+        # Under the reader's own name for it, the solution also serves any other line that calls their function.
+        called = answer.__name__ if inspect.isfunction(answer) and answer.__name__.isidentifier() else ""
+        cell = "A solution", as_cell(self.name, self.solution, self.language, called)
+        return replace(verdict, help=(cell,) if verdict else (("A hint", note(self.hint)), cell))
+
+    def _judged(self, answer: object) -> Verdict:
         if answer is None or answer is ...:
             return Verdict(False, "Fill in your answer, then run the cell again.")
         try:
@@ -71,13 +85,16 @@ class Exercise:
         except (WrongAnswer, wb.CompileError) as error:
             return Verdict(False, str(error))
         except Exception as error:
-            return Verdict(False, f"Trying your answer raised {type(error).__name__}{_place(error, answer)}: {error}")
+            raised = type(error).__name__ + _last_line(error, answer)
+            return Verdict(False, f"Trying your answer raised {raised}: {error}")
 
 
 _EXERCISES: dict[str, Exercise] = {}
 
 
-def exercise(name: str, *, hint: str, stub: Any, solution: Any, language: str = "text") -> Callable[[Judge], Judge]:
+def exercise(
+    name: str, *, hint: str, stub: object, solution: object, language: str = "text"
+) -> Callable[[Judge], Judge]:
     """Register the decorated function as the judge of an exercise.
 
     A judge takes the reader's answer, tries it with `expect`, and may return a sentence for those who got it right.
@@ -108,7 +125,7 @@ def get(name: str) -> Exercise:
     return _EXERCISES[name]
 
 
-def check(name: str, answer: Any) -> Verdict:
+def check(name: str, answer: object) -> Verdict:
     """Try an answer to an exercise."""
     return get(name).check(answer)
 
@@ -119,19 +136,15 @@ def hint(name: str) -> Html:
 
 
 def solution(name: str) -> Html:
-    """One right answer."""
+    """One right answer, as a cell to paste."""
     found = get(name)
-    if inspect.isfunction(found.solution):
-        return code(textwrap.dedent(inspect.getsource(found.solution)), "python", title="A solution")
-    if isinstance(found.solution, str):
-        return code(found.solution, found.language, title="A solution")
-    return code(repr(found.solution), "python", title="A solution")
+    return as_cell(name, found.solution, found.language)
 
 
-def _returning(function: Callable[..., Any]) -> Callable[..., Any]:
+def _returning(function: Callable[..., _Result]) -> Callable[..., _Result]:
     """`function`, except that a missing `return` is named before a judge trips over the None."""
 
-    def checked(*args: Any) -> Any:
+    def checked(*args: object) -> _Result:
         result = function(*args)
         expect(result is not None, "Your function returned nothing. Is a `return` missing?")
         return result
@@ -139,7 +152,7 @@ def _returning(function: Callable[..., Any]) -> Callable[..., Any]:
     return checked
 
 
-def _place(error: Exception, answer: Any) -> str:
+def _last_line(error: Exception, answer: object) -> str:
     """The last line of the reader's own function that the error passed through."""
     file = answer.__code__.co_filename if inspect.isfunction(answer) else None
     lines = [frame.line for frame in traceback.extract_tb(error.__traceback__) if frame.filename == file]

@@ -5,9 +5,9 @@ import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 import workbench as wb
 from workbench import sim
@@ -15,7 +15,8 @@ from workbench.exercises.answers import cuda_kernel
 from workbench.exercises.checker import exercise, expect
 from workbench.viz.notes import Html, facts
 
-Trial = Callable[[wb.Kernel, int, Callable[..., Any]], tuple[Any, np.ndarray]]
+ToDevice = Callable[[np.ndarray], object]
+Trial = Callable[[wb.Kernel, int, ToDevice], tuple[object, np.ndarray]]
 """Launches a kernel at a size, on arrays that the last argument places, and returns its output and the right one."""
 
 
@@ -73,7 +74,7 @@ def _broken(
     return register
 
 
-def _numbers(*shape: int, dtype: Any = np.float32) -> np.ndarray:
+def _numbers(*shape: int, dtype: DTypeLike = np.float32) -> np.ndarray:
     """Small integers, so that every order of summing gives the same bits."""
     return np.random.default_rng(shape).integers(1, 5, shape).astype(dtype)
 
@@ -89,7 +90,7 @@ def _unset(*shape: int) -> np.ndarray:
     edits={"part[t] = x[i];": "part[t] = i < n ? x[i] : 0;  // Mended: pad the tile with zeros."},
     moral="The edge of a tile needs a guard on the load and a neutral value in its place.",
 )
-def block_sums(kernel: wb.Kernel, n: int, place: Callable[..., Any]) -> tuple[Any, np.ndarray]:
+def block_sums(kernel: wb.Kernel, n: int, place: ToDevice) -> tuple[object, np.ndarray]:
     x, blocks = _numbers(n), -(-n // 64)
     sums = place(_unset(blocks))
     kernel(blocks, 64, (sums, place(x), n))
@@ -103,7 +104,7 @@ def block_sums(kernel: wb.Kernel, n: int, place: Callable[..., Any]) -> tuple[An
     edits={"b_tile[i][col];\n": "b_tile[i][col];\n        __syncthreads();  // Mended: all have read the tiles.\n"},
     moral="A buffer that is reused needs two barriers a step: one when it is full, and one when it is free.",
 )
-def tiled_product(kernel: wb.Kernel, k: int, place: Callable[..., Any]) -> tuple[Any, np.ndarray]:
+def tiled_product(kernel: wb.Kernel, k: int, place: ToDevice) -> tuple[object, np.ndarray]:
     a, b, c = _numbers(16, k), _numbers(k, 16), place(_unset(16, 16))
     kernel(1, (16, 16), (c, place(a), place(b), k))
     return c, a @ b
@@ -119,7 +120,7 @@ def tiled_product(kernel: wb.Kernel, k: int, place: Callable[..., Any]) -> tuple
     },
     moral="A wait counts groups, so the last step must commit an empty one, or wait for all.",
 )
-def prefetched_sums(kernel: wb.Kernel, tiles: int, place: Callable[..., Any]) -> tuple[Any, np.ndarray]:
+def prefetched_sums(kernel: wb.Kernel, tiles: int, place: ToDevice) -> tuple[object, np.ndarray]:
     x, sums = _numbers(4 * tiles, 64), place(_unset(64))
     kernel(1, 64, (sums, place(x), tiles))
     return sums, x.sum(axis=0)
@@ -132,7 +133,7 @@ def prefetched_sums(kernel: wb.Kernel, tiles: int, place: Callable[..., Any]) ->
     edits={"mbarrier_wait(full, 0);": "mbarrier_wait(full, i % 2);  // Mended: the parity flips with each use."},
     moral="A stale parity passes at once or never, by the luck of timing. It flips each time the barrier is used.",
 )
-def tma_sums(kernel: wb.Kernel, tiles: int, place: Callable[..., Any]) -> tuple[Any, np.ndarray]:
+def tma_sums(kernel: wb.Kernel, tiles: int, place: ToDevice) -> tuple[object, np.ndarray]:
     x, sums = _numbers(4 * tiles, 64), place(_unset(64))
     kernel(1, 64, (sums, wb.TensorMap(place(x), (4, 64)), tiles))
     return sums, x.sum(axis=0)
@@ -148,7 +149,7 @@ def tma_sums(kernel: wb.Kernel, tiles: int, place: Callable[..., Any]) -> tuple[
     },
     moral="A TMA store needs a proxy fence from every writer before it, and a wait before the block ends.",
 )
-def times_table(kernel: wb.Kernel, blocks: int, place: Callable[..., Any]) -> tuple[Any, np.ndarray]:
+def times_table(kernel: wb.Kernel, blocks: int, place: ToDevice) -> tuple[object, np.ndarray]:
     out = place(_unset(16 * blocks, 64))
     kernel(blocks, 64, (wb.TensorMap(out, (16, 64)),))
     return out, np.outer(np.arange(16 * blocks), np.arange(64))
@@ -165,7 +166,7 @@ def times_table(kernel: wb.Kernel, blocks: int, place: Callable[..., Any]) -> tu
     },
     moral="A stage is free only after its wait. Fast kernels wait with `<1>`, then release the previous stage.",
 )
-def pipeline(kernel: wb.Kernel, steps: int, place: Callable[..., Any]) -> tuple[Any, np.ndarray]:
+def pipeline(kernel: wb.Kernel, steps: int, place: ToDevice) -> tuple[object, np.ndarray]:
     a, c = _numbers(64, 64 * steps, dtype=np.float16), place(_unset(64, 64))
     kernel(1, 160, (c, wb.TensorMap(place(a), (64, 64), swizzle=128), steps))
     return c, a.astype(np.float32) @ a.T.astype(np.float32)

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import astuple
-from typing import Any
 
 import numpy as np
 
@@ -57,7 +56,7 @@ def _encode_descriptor(answer: Callable[[int, int, int, int], int]) -> str:
     stub=Descriptor(start=1024, leading=16, stride=1024, swizzle=0),
     solution=Descriptor(start=1024, leading=128, stride=256, swizzle=0),
 )
-def _core_matrices(answer: Any) -> str:
+def _core_matrices(answer: Descriptor) -> str:
     expect(isinstance(answer, Descriptor), f"The answer is a `layout.Descriptor`, not {answer!r}.")
     row, k = np.indices((64, 16))
     stored = 1024 + 128 * (row // 8 * 2 + k // 8) + 16 * (row % 8) + 2 * (k % 8)

@@ -8,7 +8,7 @@ _MODULES = {
     "attention_maps": ["attention_tiles", "explore_attention_budget", "explore_handover", "handover", "mla_shares"],
     "softmax_steps": ["explore_softmax", "softmax_step"],
     "compiled": ["assembly"],
-    "faults": ["fault", "traceback_lines"],
+    "faults": ["diagnose", "fault", "traceback_lines"],
     "stops": ["stop"],
     "bars": ["counts", "timings"],
     "bench_chart": ["bench"],

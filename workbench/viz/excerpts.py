@@ -66,9 +66,14 @@ def source(file: str | os.PathLike[str], *names: str, mark: str | Iterable[str |
     return _listing(shown, language, " · ".join(filter(None, [title, ", ".join(names)])), mark)
 
 
-def code(text: str, language: str = "cuda", *, title: str = "", mark: str | Iterable[str | int] = ()) -> Html:
-    """Any text, highlighted as a language that Pygments knows: "cuda", "ptx", "python", "text" and so on."""
-    return _listing(list(enumerate(text.strip("\n").splitlines(), 1)), language, title, mark)
+def code(
+    text: str, language: str = "cuda", *, title: str = "", mark: str | Iterable[str | int] = (), numbered: bool = True
+) -> Html:
+    """Any text, highlighted as a language that Pygments knows: "cuda", "ptx", "python", "text" and so on.
+
+    Text that is meant to be copied is not `numbered`.
+    """
+    return _listing(list(enumerate(text.strip("\n").splitlines(), 1)), language, title, mark, numbered)
 
 
 def colored_lines(text: str, language: str) -> list[str]:
@@ -79,7 +84,13 @@ def colored_lines(text: str, language: str) -> list[str]:
     return re.sub(r'<span class="(?:w|n|p|err|cp)">([^<]*)</span>', r"\1", colored).split("\n")[:-1]
 
 
-def _listing(lines: list[tuple[int | None, str]], language: str, title: str, mark: str | Iterable[str | int]) -> Html:
+def _listing(
+    lines: list[tuple[int | None, str]],
+    language: str,
+    title: str,
+    mark: str | Iterable[str | int],
+    numbered: bool = True,
+) -> Html:
     """Numbered lines, where a line without a number stands for a gap."""
     marked: set[int | None] = set()
     for wanted in [mark] if isinstance(mark, str) else mark:
@@ -91,7 +102,7 @@ def _listing(lines: list[tuple[int | None, str]], language: str, title: str, mar
     digits = len(str(max((number or 0 for number, _ in lines), default=0)))
     rows = []
     for (number, _), line in zip(lines, colored_lines(plain, language), strict=False):
-        row = f'<span style="color:{theme.GREY}">{number or "⋮":>{digits}}  </span>{line}'
+        row = f'<span style="color:{theme.GREY}">{number or "⋮":>{digits}}  </span>' * numbered + line
         tint = '<span style="display:inline-block;width:100%;background-color:rgba(230, 159, 0, 0.2)">'
         rows.append(f"{tint}{row}</span>" if number in marked else row)
     heading = aside(title) if title else ""

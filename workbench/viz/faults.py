@@ -3,18 +3,43 @@
 import re
 import textwrap
 import traceback
+import warnings
+from collections.abc import Callable
 from html import escape
 from pathlib import Path
 
 import workbench
-from workbench import sim
+from workbench import runtime, sim
 from workbench.viz import theme
 from workbench.viz.excerpts import colored_lines
-from workbench.viz.notes import Html, aside, card, prose
+from workbench.viz.notes import Html, aside, card, note, prose
 
 CONTEXT = 2  # lines on each side of a faulty one
 WIDTH = 110  # characters
 _BOLD, _RED, _GREEN, _GREY, _PLAIN = (f"\x1b[{code}m" for code in (1, "1;31", 32, 90, 0))
+
+
+def diagnose(function: Callable[..., object], /, *args: object, **options: object) -> Html:
+    """Call `function`, and show what came of this call: its kernel's fault, the reason it was refused, or "Clean".
+
+    The simulator's checks are on for all of its launches.
+    """
+    try:
+        with runtime.watch(checks=True) as runs, warnings.catch_warnings(action="ignore", category=sim.KernelWarning):
+            function(*args, **options)
+    except sim.KernelFault as error:
+        return fault(error)
+    except (ValueError, runtime.CompileError) as error:
+        return note(f"{type(error).__name__}: {error}", "bad")
+    runs = [run for run in runs if isinstance(run, runtime.Run)]  # An Arm function's run has no report.
+    for run in runs:
+        if not run.simulated:
+            return note(f"Not checked: {run.wait()}. The checks are in the simulator, which takes host arrays.")
+    if suspect := dict.fromkeys(warning for run in runs for warning in run.report.warnings):
+        return note("\n".join(["No fault, but the simulator warns:", *suspect]))
+    if stopped := [run.name for run in runs if run.report.snapshot]:
+        return note(f"No fault so far: {stopped[0]} was stopped before its end.")
+    return note(f"Clean. {'The simulator found no fault' if runs else 'The call ended without an error'}.", "good")
 
 
 def fault(error: sim.KernelFault) -> Html:
