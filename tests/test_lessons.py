@@ -8,8 +8,10 @@ import sys
 import time
 import urllib.error
 import urllib.request
+from pathlib import Path
 
 import pytest
+from websocket import create_connection
 
 from workbench import cli, lessons
 
@@ -80,10 +82,34 @@ def wait_until_listening(address):
         time.sleep(0.1)
 
 
+COMMANDS = ["workbench", "python", "pip"]
+
+
+def found_in_a_terminal(root, token):
+    """Where a new terminal of the server finds each of `COMMANDS`."""
+    post = urllib.request.build_opener(urllib.request.ProxyHandler({})).open
+    name = json.load(post(f"{root}/api/terminals?token={token}", b"{}"))["name"]
+    address = f"{root.replace('http', 'ws')}/terminals/websocket/{name}?token={token}"
+    with contextlib.closing(create_connection(address, timeout=60, http_no_proxy=["127.0.0.1"])) as terminal:
+        line = f"for c in {' '.join(COMMANDS)}; do printf '<%s>' $(command -v $c); done; printf '%s\\n' the_ end\n"
+        terminal.send(json.dumps(["stdin", line]))
+        text = ""
+        while "the_\r\nend" not in text:
+            kind, content = json.loads(terminal.recv())[:2]
+            text += content if kind == "stdout" else ""
+    return re.findall(r"<(/[^>]*)>", text)
+
+
 def test_lab_opens_the_first_lesson_on_localhost_behind_a_token(tmp_path):
     homes = {f"JUPYTER_{kind}_DIR": str(tmp_path / kind) for kind in ("CONFIG", "DATA", "RUNTIME")}
     command = [sys.executable, "-m", "workbench", "lab", tmp_path / "my lessons", "--no-browser", "--port", "0"]
-    with subprocess.Popen(command, env=os.environ | homes, stderr=subprocess.PIPE, text=True) as server:
+    with subprocess.Popen(
+        command,
+        env=os.environ | homes | {"PATH": os.defpath, "HOME": str(tmp_path)},
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.PIPE,
+        text=True,
+    ) as server:
         try:
             found = (re.search(r"(http://127\.0\.0\.1:\d+)(\S+)\?token=(\w+)", line) for line in server.stderr)
             root, page, token = next(filter(None, found)).groups()
@@ -94,6 +120,7 @@ def test_lab_opens_the_first_lesson_on_localhost_behind_a_token(tmp_path):
             assert json.load(get(f"{root}/api/contents/{first}?token={token}"))["type"] == "notebook"
             with pytest.raises(urllib.error.HTTPError, match="403"):
                 get(f"{root}/api/contents")
+            assert found_in_a_terminal(root, token) == [str(Path(sys.executable).with_name(name)) for name in COMMANDS]
             (state,) = (tmp_path / "RUNTIME").glob("jpserver-*.json")
             assert json.loads(state.read_text())["hostname"] == "127.0.0.1"
         finally:

@@ -7,6 +7,8 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from IPython.core.interactiveshell import InteractiveShell
+
     from workbench.kernels import Quantized as Quantized
     from workbench.kernels import Sparse as Sparse
     from workbench.kernels import compress as compress
@@ -60,7 +62,7 @@ def __getattr__(name: str) -> Any:
     return value
 
 
-def load_ipython_extension(shell: Any) -> None:
+def load_ipython_extension(shell: "InteractiveShell") -> None:
     """`%load_ext workbench` adds `%%cuda` and the profilers' cell magics."""
     importlib.import_module("workbench.magics").register(shell)
 

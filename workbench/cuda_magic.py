@@ -3,9 +3,9 @@
 import argparse
 import keyword
 import re
-from typing import Any
 
 from IPython.core.error import UsageError
+from IPython.core.interactiveshell import InteractiveShell
 
 from workbench import kernels, magics, runtime
 from workbench.runtime.declarations import declared_kernels
@@ -40,7 +40,7 @@ def _variables(names: list[str], source: str) -> dict[str, str]:
     return variables
 
 
-def cuda(shell: Any, line: str, cell: str) -> None:
+def cuda(shell: InteractiveShell, line: str, cell: str) -> None:
     """Compile the cell as CUDA C++. Each __global__ function becomes a `wb.Kernel` in the variable of its name.
 
     %%cuda [[VARIABLE=]KERNEL ...] [--arch sm_90a] [-D MACRO=VALUE] [-I FOLDER] [--option=NVRTC_OPTION]

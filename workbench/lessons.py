@@ -5,6 +5,7 @@ import hashlib
 import json
 import os
 import sys
+import sysconfig
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import quote
@@ -83,7 +84,18 @@ def jupyter_command(folder: Path, options: list[str]) -> list[str]:
         settings["ServerApp.ip"] = "127.0.0.1"
     if hasattr(os, "geteuid") and os.geteuid() == 0:  # As in most containers.
         settings["ServerApp.allow_root"] = "True"
+    if not sys.stdout.isatty() and not any("terminado_settings" in option for option in options):
+        # Jupyter would then give terminals a login shell, whose profile may set PATH afresh, as Debian's does.
+        settings["ServerApp.terminado_settings"] = json.dumps({"shell_command": [os.environ.get("SHELL") or "sh"]})
     return [sys.executable, "-m", "jupyterlab", *(f"--{key}={value}" for key, value in settings.items()), *options]
+
+
+def jupyter_environment() -> dict[str, str]:
+    """As if this Python's environment were active, so that `workbench`, `python` and `pip` are its own everywhere."""
+    folders = dict.fromkeys([sysconfig.get_path("scripts"), str(Path(sys.executable).parent), *os.get_exec_path()])
+    virtual = {"VIRTUAL_ENV": sys.prefix} if sys.prefix != sys.base_prefix else {}
+    # It must run the notebooks too, even if the user has registered another Python as "python3".
+    return os.environ | virtual | {"PATH": os.pathsep.join(folders), "JUPYTER_PREFER_ENV_PATH": "1"}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -102,7 +114,5 @@ def run(arguments: argparse.Namespace) -> int:
     print(f"Your lessons are in {folder.resolve()}", flush=True)
     if not arguments.copy_only:
         address = [f"--{name}={value}" for name in ("ip", "port") if (value := getattr(arguments, name)) is not None]
-        # This environment's Python must run the notebooks, even if the user has registered another as "python3".
-        environment = os.environ | {"JUPYTER_PREFER_ENV_PATH": "1"}
-        os.execve(sys.executable, jupyter_command(folder, address + arguments.forwarded), environment)
+        os.execve(sys.executable, jupyter_command(folder, address + arguments.forwarded), jupyter_environment())
     return 0

@@ -3,10 +3,11 @@
 import argparse
 import importlib
 import shlex
-from collections.abc import Iterable
-from typing import Any, NoReturn
+from collections.abc import Callable, Iterable
+from typing import NoReturn
 
 from IPython.core.error import UsageError
+from IPython.core.interactiveshell import InteractiveShell
 
 # Each magic's function, as "module:name". It takes the shell, the rest of the first line, and the cell.
 CELL_MAGICS = {
@@ -18,14 +19,16 @@ CELL_MAGICS = {
 }
 
 
-def register(shell: Any) -> None:
+def register(shell: InteractiveShell) -> None:
     for name, place in CELL_MAGICS.items():
         module, _, function = place.partition(":")
         shell.register_magic_function(_bound(shell, getattr(importlib.import_module(module), function)), "cell", name)
 
 
-def _bound(shell: Any, function: Any) -> Any:
-    def magic(line: str, cell: str) -> Any:
+def _bound(
+    shell: InteractiveShell, function: Callable[[InteractiveShell, str, str], object]
+) -> Callable[[str, str], object]:
+    def magic(line: str, cell: str) -> object:
         return function(shell, line, cell)
 
     magic.__doc__ = function.__doc__
@@ -35,8 +38,8 @@ def _bound(shell: Any, function: Any) -> Any:
 class Parser(argparse.ArgumentParser):
     """Reads a magic's first line. A mistake there gets one sentence, and no traceback."""
 
-    def __init__(self, magic: str, **settings: Any) -> None:
-        super().__init__(f"%%{magic}", add_help=False, **settings)
+    def __init__(self, magic: str, description: str | None = None, allow_abbrev: bool = True) -> None:
+        super().__init__(f"%%{magic}", description=description, add_help=False, allow_abbrev=allow_abbrev)
 
     def words(self, line: str) -> list[str]:
         try:
@@ -53,7 +56,7 @@ def as_in_editor(cell: str) -> str:
     return f"\n{cell}"
 
 
-def forget(shell: Any, variables: Iterable[str], kind: type) -> None:
+def forget(shell: InteractiveShell, variables: Iterable[str], kind: type) -> None:
     """Remove what an earlier run of the cell made: if the compile fails, later cells must not run the old code."""
     for variable in variables:
         if isinstance(shell.user_ns.get(variable), kind):
