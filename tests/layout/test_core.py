@@ -107,7 +107,7 @@ def test_an_explanation_shows_the_parts_of_a_divide():
 
 
 def test_the_examples_in_docstrings_and_in_the_manual():
-    modules = [importlib.import_module(f"workbench.layout.{m.name}") for m in pkgutil.iter_modules(layout.__path__)]
+    modules = [importlib.import_module(m.name) for m in pkgutil.walk_packages(layout.__path__, "workbench.layout.")]
     assert not any(doctest.testmod(module).failed for module in modules)
     page = (Path(__file__).parents[2] / "docs/layouts.md").read_text()
     examples = doctest.DocTestParser().get_doctest(re.sub("```.*", "", page), {}, "layouts.md", None, 0)

@@ -119,6 +119,79 @@ def test_spellings_of_the_128_byte_swizzle(text):
     assert np.array_equal(parse(text).offsets(), SW128.offsets())
 
 
+PRINTS = [record["text"] for record in records("cute/tensor_prints")]
+
+
+def printed(start):
+    return parse(next(text for text in PRINTS if start in text))
+
+
+@pytest.mark.parametrize("text", PRINTS, ids=lambda text: text[:24])
+def test_a_print_gives_its_layout_whatever_became_of_its_line_breaks(text):
+    bare = re.sub(r"_(?=-?\d)", "", text)
+    spelled = re.search(r'(?:^| o |")([(),\d]+:[-(),\d@]*[\d)])', bare)[1]
+    found = parse(text)
+    assert str(getattr(found, "layout", found)) == spelled
+    for pasted in (text.replace("\n", " "), text.replace("\n", ""), text.replace("\n", "\r\n"), f"tCsA: {text}"):
+        assert parse(pasted) == found
+    assert parse(str(found)) == found
+
+
+def test_iterators_mean_what_cute_means():
+    """The offsets are those of `&tensor(row, column)` in the program that made the prints."""
+    for sparse in (printed("_smem_sparse<2>"), printed(" o smem_sparse<2>")):
+        assert (sparse(1, 0), sparse(3, 38), sparse.element_bits) == (144, 406, 8)
+    assert (printed("M_0|")(0, 0), printed("M_0|")(1, 9)) == (304, 369)
+    assert printed("tmem_[32b]").pointer == layout.Pointer(32, "tmem", 0x200040)
+    assert printed("counting_iter")(1, 1) == 10 and printed("gmem_subptr").element_bits == 4
+    assert printed("f4E2M1FN").element_bits == 4 and printed("ptr<i1").element_bits == 1
+    assert printed("[1b](unset)") == parse("ComposedLayout<Swizzle<3,4,3>, smem_ptr_flag, (8,1024):(1024,1)>")
+    assert parse("Sw<3,4,3> o smem_sparse<16>_ptr[8b](unset) o 4096:1").swizzle == Swizzle(3, 8, 3)
+    assert parse("tensor(raw_ptr(0x480: f16, smem, S<3,4,3>) o (8,64):(64,1), data=")(0, 0) == 8
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "tensor(raw_ptr(0x00007f5f81200400: f32, gmem, align<4>) o (4,8):(8,1), data=",
+        "tensor(raw_ptr(0x7f5f81200400: f32, gmem) o (4,8):(8,1))",
+        "# tensor(raw_ptr(0x400: bf16, smem) o (4,8):(8,1), data=\n#   [[ 0.0, ..., nan, ]])",
+        "// tCrA:   UMMA::DescriptorIterator o (_4,_8):(_8,_1)",
+        'tensor<Value(%4 = "cute.get_iter"(%3) : (!cute_nvgpu.smem_desc_view<!cute_nvgpu.smem_desc, "(4,8):(8,1)">) '
+        "-> !cute_nvgpu.smem_desc) o (4,8):(8,1)>",
+        '!cute_nvgpu.smem_desc_view<!cute_nvgpu.smem_desc, "(4,8):(8,1)">',
+        "smem_ptr[16b](SMEM_ADDR_A) o (_4,_8):(_8,_1)",
+        "gmem_ptr[16b](0x7f..) o (_4,_8):(_8,_1)",
+        "gmem_ptr[16b](000001F4A3C01000) o (_4,_8):(_8,_1)",
+        "gmem_sparse<16>_ptr[_1/_2b](0x7f00) o (_4,_8):(_8,_1)",
+        "trans_counting_iter(0) o (_4,_8):(_8,_1)",
+        "ptr[32b](0x7f00) o (_4,_8):(_8,_1):" + "1234567890" * 9,
+        "ptr[32b](0x7f00) o (_4,_8):(_8,_1):" + "  1.00e+00" * 50_000,
+    ],
+    ids=lambda text: text[:24],
+)
+def test_prints_that_were_shortened_kept_in_comments_or_are_long(text):
+    assert np.array_equal(parse(text).offsets(), TILE.offsets())
+
+
+@pytest.mark.parametrize(
+    "text", ["8:1:2", "8:1 2", "(4,8):(8,1) (2,2)", "ptr[8b](0x0) o 2:1:  0  1 ptr[8b](0x0) o 4:1"]
+)
+def test_a_slip_or_a_second_print_is_not_taken_for_values(text):
+    with pytest.raises(ParseError):
+        parse(text)
+
+
+def test_a_function_that_is_given_the_element_type_puts_the_dsls_swizzle_on_bytes():
+    text = "S<3,4,3> o 0 o (64,64):(64,1)"
+    assert layout.Access.matrices("ldmatrix.x4", (64, 64)).cost(text, "f16") == (64, 64)
+    assert layout.descriptor(text, element="f16").swizzle == 128
+    with pytest.raises(LayoutError, match="give the element type"):
+        layout.as_tile(text)
+    for unambiguous in ("S<3,3,3> o 0 o 512:1", "Sw<3,4,3> o _0 o 512:1", "S<0,4,3> o 0 o 512:1"):
+        assert layout.as_tile(unambiguous, "f16") == parse(unambiguous)
+
+
 def test_the_dsls_swizzle_acts_on_elements_until_it_is_put_on_a_pointer():
     text = "S<3,4,3> o 0 o (8,64):(64,1)"
     assert parse(text)(2, 0) == 144 and parse(text)(1, 0) == 64

@@ -17,7 +17,7 @@ from workbench.kernels import probes
     solution="(4,2):(2,16)",
 )
 def _fill_the_gaps(answer: Any) -> str:
-    starts, tile = layout.as_layout(answer), layout.parse("(2,2):(1,8)")
+    starts, tile = layout.as_layout(answer), layout.Layout((2, 2), (1, 8))
     expect(starts.size == 8, f"32 offsets take 8 copies of the tile, and {starts} starts {starts.size}.")
     taken: dict[int, int] = {}
     for start in starts.offsets().ravel(order="F").tolist():

@@ -1,7 +1,7 @@
 """The exercises of lesson 03."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -35,7 +35,7 @@ def _tma_by_hand(answer: Callable[[int, int], int]) -> str:
 def _swizzle(answer: Any) -> Swizzle:
     found = layout.parse(answer) if isinstance(answer, str) else answer
     expect(isinstance(found, Swizzle), f"The answer is a `layout.Swizzle(B, M, S)`, not {answer!r}.")
-    return found
+    return cast(Swizzle, found)
 
 
 @exercise(

@@ -1,23 +1,22 @@
 """An operation of the algebra, step by step."""
 
-from __future__ import annotations
-
 import difflib
 import inspect
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import NamedTuple, cast
 
 from .algebra import OPERATIONS
-from .algebra.complements import stepped_modes, weighted_modes
 from .algebra.compose import composition, radix
+from .algebra.inverses import stepped_modes, weighted_modes
 from .algebra.operands import as_layout, as_tiler, plain
 from .algebra.reshape import coalesce, filter, filter_zeros, flatten, make_layout
+from .algebra.signatures import LayoutLike, LayoutOrTensor, PlainTiler, TilerLike
 from .algebra.tiling import copies_to_fill, copy_starts, logical_divide, logical_product, tile_starts, zipped_divide
 from .core.layout import Displayed, Layout, from_modes
-from .core.swizzle import Swizzle
-from .core.tuples import LayoutError, text
+from .core.swizzle import AnyLayout, Swizzle
+from .core.tuples import Coord, IntTupleLike, LayoutError, text
 from .parsing.parser import parse
 
 
@@ -25,7 +24,7 @@ class Step(NamedTuple):
     """One sentence, and the layout that it arrives at, if any."""
 
     text: str
-    layout: Any = None
+    layout: AnyLayout | None = None
 
 
 @dataclass(frozen=True, slots=True, repr=False)
@@ -34,7 +33,7 @@ class Explanation(Displayed):
 
     title: str
     steps: list[Step]
-    result: Any
+    result: LayoutOrTensor | None
     error: str | None
 
     def __repr__(self) -> str:
@@ -47,7 +46,7 @@ class Explanation(Displayed):
 Steps = Iterator[Step]
 
 
-def explain(operation: str | Callable[..., Any], *arguments: Any) -> Explanation:
+def explain(operation: str | Callable[..., object], *arguments: object) -> Explanation:
     """The steps by which an operation, given as a function or by name, reaches its result or finds that it has none.
 
     >>> explain("logical_divide", "24:1", "4:2").steps[0].layout
@@ -78,13 +77,13 @@ def explain(operation: str | Callable[..., Any], *arguments: Any) -> Explanation
     return Explanation(f"{name}({', '.join(map(text, arguments))})", steps, result, error)
 
 
-def _steps(name: str, first: Any, *rest: Any) -> Steps:
+def _steps(name: str, first: object, *rest: object) -> Steps:
     if isinstance(first, Swizzle) and name == "composition":
         low, high = first.base, first.base + abs(first.shift)
         source, target = (high, low) if first.shift > 0 else (low, high)
         yield Step(f"In each offset, XOR the {first.bits} bits from bit {source} up into those from bit {target} up.")
         return
-    layout = as_layout(first)
+    layout = as_layout(cast(LayoutLike, first))
     if not isinstance(layout, Layout):
         while not isinstance(layout, Layout):
             layout = layout.layout
@@ -92,7 +91,7 @@ def _steps(name: str, first: Any, *rest: Any) -> Steps:
     yield from _EXPLAINERS[name](layout, *rest)
 
 
-def _each_mode(steps: Callable[[Layout, Any], Steps], layout: Layout, tiler: tuple[Any, ...]) -> Steps:
+def _each_mode(steps: Callable[[Layout, PlainTiler], Steps], layout: Layout, tiler: tuple[PlainTiler, ...]) -> Steps:
     for position, (mode, entry) in enumerate(zip(layout, tiler, strict=False)):
         if entry is None:
             yield Step(f"Mode {position} stays as it is.", mode)
@@ -100,9 +99,9 @@ def _each_mode(steps: Callable[[Layout, Any], Steps], layout: Layout, tiler: tup
             yield from (Step(f"Mode {position}, {mode}. {step.text}", step.layout) for step in steps(mode, entry))
 
 
-def _coalesce(layout: Layout, profile: Any = None) -> Steps:
-    if profile is not None and type(profile := as_tiler(profile)) is tuple:
-        yield from _each_mode(_coalesce, layout, profile)
+def _coalesce(layout: Layout, profile: TilerLike = None) -> Steps:
+    if profile is not None and isinstance(entries := as_tiler(profile), tuple):
+        yield from _each_mode(_coalesce, layout, entries)
         return
     yield Step("Remove the nesting.", flatten(layout))
     modes = [mode for mode in layout.flat_modes if mode[0] != 1]
@@ -119,14 +118,13 @@ def _coalesce(layout: Layout, profile: Any = None) -> Steps:
             position += 1
 
 
-def _filter(layout: Layout, profile: Any = None) -> Steps:
+def _filter(layout: Layout, profile: TilerLike = None) -> Steps:
     yield Step("A mode of stride 0 only repeats offsets: cut it to extent 1.", filter_zeros(layout))
     yield from _coalesce(filter_zeros(layout), profile)
 
 
-def _composition(a: Layout, b: Any) -> Steps:
-    b = as_tiler(b)
-    if type(b) is tuple:
+def _composition(a: Layout, given: TilerLike) -> Steps:
+    if isinstance(b := as_tiler(given), tuple):
         yield from _each_mode(_composition, a, b)
         if len(b) < a.rank:
             yield Step("The modes past the tiler's end are dropped.")
@@ -147,7 +145,7 @@ def _composition(a: Layout, b: Any) -> Steps:
         yield Step(f"Indices reach {b.cosize - 1}, past the size {a.size}: the last mode is taken to go on.")
 
 
-def _complement(layout: Layout, target: Any = None) -> Steps:
+def _complement(layout: Layout, target: LayoutLike | None = None) -> Steps:
     layout = plain(layout, "the layout to complement")
     modes = sorted(filter(layout).flat_modes, key=lambda mode: mode[1])
     yield Step("Sort the modes by stride, less those that are never stepped.", from_modes(modes))
@@ -189,9 +187,8 @@ def _left_inverse(layout: Layout) -> Steps:
         yield Step(f"The digit of an offset that counts {step}s is the coordinate of {extent}:{step}, worth {weight}.")
 
 
-def _divide(layout: Layout, tiler: Any) -> Steps:
-    tiler = as_tiler(tiler)
-    if type(tiler) is tuple:
+def _divide(layout: Layout, given: TilerLike) -> Steps:
+    if isinstance(tiler := as_tiler(given), tuple):
         yield from _each_mode(_divide, layout, tiler)
     elif tiler is not None:
         tile = as_layout(tiler)
@@ -204,9 +201,8 @@ def _divide(layout: Layout, tiler: Any) -> Steps:
         yield Step("Compose, to turn those indices into offsets.", composition(layout, both))
 
 
-def _product(block: Layout, tiler: Any) -> Steps:
-    tiler = as_tiler(tiler)
-    if type(tiler) is tuple:
+def _product(block: Layout, given: TilerLike) -> Steps:
+    if isinstance(tiler := as_tiler(given), tuple):
         yield from _each_mode(_product, block, tiler)
     elif tiler is not None:
         order = as_layout(tiler)
@@ -216,10 +212,12 @@ def _product(block: Layout, tiler: Any) -> Steps:
         yield Step("Side by side: (position in the block, which copy).", logical_product(block, order))
 
 
-def _then(first: Callable[..., Steps], sentence: str, whole: Callable[..., Any]) -> Callable[..., Steps]:
+def _then(
+    first: Callable[..., Steps], sentence: str, whole: Callable[[Layout, TilerLike], Layout]
+) -> Callable[..., Steps]:
     """The steps of a logical divide or product, and then a regrouping of its modes."""
 
-    def steps(layout: Layout, tiler: Any) -> Steps:
+    def steps(layout: Layout, tiler: TilerLike) -> Steps:
         yield from first(layout, tiler)
         if type(as_tiler(tiler)) is tuple:
             yield Step("Together, mode by mode:", whole(layout, tiler))
@@ -229,20 +227,20 @@ def _then(first: Callable[..., Steps], sentence: str, whole: Callable[..., Any])
 
 
 def _ranked(order: str) -> Callable[..., Steps]:
-    def steps(block: Layout, tiler: Any) -> Steps:
+    def steps(block: Layout, tiler: LayoutLike) -> Steps:
         yield from _product(block, plain(tiler, "the arrangement of the copies"))
         yield Step(f"Pair each mode of the block with the same mode of the copies, as {order}.")
 
     return steps
 
 
-def _tile_to_shape(block: Layout, shape: Any, order: Any = None) -> Steps:
+def _tile_to_shape(block: Layout, shape: LayoutLike, order: IntTupleLike | None = None) -> Steps:
     copies = copies_to_fill(block, shape, order)
     yield Step(f"Divide {text(shape)} by the block's shape, mode by mode, to arrange the copies.", copies)
     yield from _EXPLAINERS["blocked_product"](block, copies)
 
 
-def _local_tile(layout: Layout, tiler: Any, coord: Any, proj: Any = None) -> Steps:
+def _local_tile(layout: Layout, tiler: TilerLike, coord: Coord, proj: Coord = None) -> Steps:
     if proj is None:
         yield Step("Divide into ((position in a tile), (which tile)).", zipped_divide(layout, tiler))
     else:
@@ -250,13 +248,13 @@ def _local_tile(layout: Layout, tiler: Any, coord: Any, proj: Any = None) -> Ste
     yield Step(f"Fix the second mode at {text(coord)}, which gives the starting offset, and keep the first.")
 
 
-def _local_partition(layout: Layout, threads: Any, index: int, proj: Any = None) -> Steps:
+def _local_partition(layout: Layout, threads: LayoutLike, index: int, proj: Coord = None) -> Steps:
     threads = plain(threads, "the thread layout")
     for coord in threads[:].coords_of(index)[:1]:
         yield Step(f"Thread {index} stands at {text(coord)} of {threads}.")
     if proj is None:
         yield Step("Divide into ((which thread), (which repeat)).", zipped_divide(layout, threads.extents))
-    yield Step("Fix the first mode at the thread's place, which gives the starting offset, and keep the second.")
+    yield Step("Fix the first mode at the thread's coordinate, which gives the starting offset, and keep the second.")
 
 
 def _saying(sentence: str) -> Callable[..., Steps]:

@@ -1,17 +1,16 @@
 """A layout as source code. `str` gives CuTe's printed form, and `parse` reads all three back."""
 
-from __future__ import annotations
+from collections.abc import Callable
 
-from typing import Any
-
+from .algebra.signatures import LayoutLike, TilerLike
 from .algebra.tensor import Tensor
 from .core.layout import Layout
 from .core.swizzle import ComposedLayout, Swizzle
-from .core.tuples import Basis, LayoutError, Tiler, clean, leaves
+from .core.tuples import Basis, IntTuple, LayoutError, Tiler, clean, leaves
 from .parsing.parser import parse
 
 
-def to_cpp(value: Any) -> str:
+def to_cpp(value: LayoutLike | TilerLike | Swizzle) -> str:
     """The C++ type, with every integer static. A pointer's address is left out.
 
     >>> to_cpp("(4,48):(48,1)")
@@ -35,7 +34,7 @@ def to_cpp(value: Any) -> str:
     return _composed(value, to_cpp, "ComposedLayout<{}, {}, {}>")
 
 
-def to_dsl(value: Any) -> str:
+def to_dsl(value: LayoutLike | TilerLike | Swizzle) -> str:
     """The CuTe DSL expression. A swizzle is written as it acts on elements.
 
     >>> to_dsl("(4,8):(8,1)")
@@ -55,7 +54,7 @@ def to_dsl(value: Any) -> str:
     return str(value)
 
 
-def _read(value: Any) -> Any:
+def _read(value: object) -> Layout | ComposedLayout | Swizzle | Tiler | IntTuple | None:
     """Text as what it spells, a tensor as its layout, and a tuple that holds layouts as a tiler."""
     value = parse(value) if isinstance(value, str) else value.layout if isinstance(value, Tensor) else value
     if value is None or isinstance(value, Layout | ComposedLayout | Swizzle | Tiler):
@@ -65,9 +64,9 @@ def _read(value: Any) -> Any:
     return clean(value, "a shape")
 
 
-def _composed(value: ComposedLayout, write: Any, form: str) -> str:
+def _composed(value: ComposedLayout, write: Callable[[Layout | Swizzle | IntTuple], str], form: str) -> str:
     if not (value.swizzle or value.offset):
-        return str(write(value.layout))
+        return write(value.layout)
     if value.gives_coordinates:
         raise LayoutError(f"{value} is a tensor of coordinates; only its .layout can be written as a layout")
     if value.phase:
@@ -75,7 +74,7 @@ def _composed(value: ComposedLayout, write: Any, form: str) -> str:
     return form.format(write(value.swizzle or Swizzle(0, 0, 0)), write(value.offset), write(value.layout))
 
 
-def _cpp_tuple(value: Any, kind: str) -> str:
+def _cpp_tuple(value: IntTuple | Basis, kind: str) -> str:
     if isinstance(value, tuple):
         return f"{kind}<{','.join(_cpp_tuple(item, kind) for item in value)}>"
     if isinstance(value, Basis):

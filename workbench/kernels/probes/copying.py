@@ -19,7 +19,7 @@ def layout_type(source: AnyLayout) -> str:
     if not isinstance(source, ComposedLayout):
         modes = [mode for mode in source.flat_modes if mode[0] > 1] or [(1, 0)]
         return f"Layout<{', '.join(f'{extent}, {stride}' for extent, stride in modes)}>"
-    shifted = f"Shifted<{source.offset + source.phase}, {layout_type(source.layout)}>"
+    shifted = f"Shifted<{source.start + source.phase}, {layout_type(source.layout)}>"
     if (swizzle := source.swizzle) is None:
         return shifted
     return f"Shifted<{-source.phase}, Swizzled<{swizzle.bits}, {swizzle.base}, {swizzle.shift}, {shifted}>>"
@@ -39,7 +39,7 @@ def copy(source: Tensor, target: Tensor) -> str:
         raise LayoutError(f"Coordinates {first} and {second} of the target share offset {clash[0]}: they would race.")
 
     types = {"Source": layout_type(source.layout), "Target": layout_type(target.layout)}
-    constants = {"Element": bits_type(source.buffer.dtype), "SIZE": source.size, **types}
+    constants: dict[str, int | str] = {"Element": bits_type(source.buffer.dtype), "SIZE": source.size, **types}
     kernel = build(FOLDER / "copy.cu", "layout_copy", constants, PORTABLE, "layout_copy")
     # The kernel writes to a buffer of its own, so the two tensors may share theirs.
     bits = f"u{source.buffer.itemsize}"
@@ -66,7 +66,7 @@ def read_through(view: Any) -> Gathered:
         composed = view if isinstance(view, ComposedLayout) else ComposedLayout(view)
         if composed.swizzle:
             raise LayoutError(f"{view} reaches offset {lowest}, in front of its buffer.")
-        view = replace(composed, offset=composed.offset - lowest)
+        view = replace(composed, offset=composed.start - lowest)
     result = np.zeros(view.size, np.int32)
     where = copy(Tensor(np.arange(lowest, lowest + view.cosize, dtype=np.int32), view), Tensor(result))
     return Gathered(result.reshape(view.extents, order="F"), where)

@@ -62,5 +62,6 @@ def stmatrix(matrices: int = 4, trans: bool = False) -> Stored:
 
 def _kernel(family: str, matrices: int, trans: bool, arch: str) -> wb.Kernel:
     atom = layout.atom(f"{family}.x{matrices}{'.trans' if trans else ''}")
+    assert isinstance(atom, layout.CopyAtom)
     constants = {"MATRICES": atom.matrices, "TRANSPOSE": atom.trans, "ELEMENTS": ELEMENTS}
     return build(FOLDER / "matrix_copy.cu", f"{family}_probe", constants, arch, atom.ptx)

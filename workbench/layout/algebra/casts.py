@@ -1,17 +1,16 @@
 """The same memory, counted in wider or narrower elements."""
 
-from __future__ import annotations
-
 from dataclasses import replace
-from typing import Any
 
 from ..core.layout import Layout, coord_text, unchecked
 from ..core.swizzle import ComposedLayout
 from ..core.tuples import LayoutError, integer, nest
 from .operands import as_layout, plain
+from .signatures import LayoutLike, LayoutOrTensor, same_kind
 
 
-def upcast(layout: Any, factor: int) -> Any:
+@same_kind
+def upcast(layout: LayoutLike, factor: int) -> LayoutOrTensor:
     """The layout of the groups of `factor` neighbouring elements: its offsets are the old ones, floor-divided.
 
     >>> upcast("(4,16):(16,1)", 8)
@@ -42,7 +41,8 @@ def upcast(layout: Any, factor: int) -> Any:
     return unchecked(nest(iter(extents), layout.shape), nest(iter(steps), layout.shape))
 
 
-def downcast(layout: Any, factor: int) -> Any:
+@same_kind
+def downcast(layout: LayoutLike, factor: int) -> LayoutOrTensor:
     """The layout of the `factor` parts of each element. The contiguous mode grows, and the other strides.
 
     >>> downcast("(4,2):(2,1)", 8)
@@ -64,7 +64,7 @@ def downcast(layout: Any, factor: int) -> Any:
     return unchecked(nest(iter(extents), layout.shape), nest(iter(steps), layout.shape))
 
 
-def _factor(factor: Any) -> int:
+def _factor(factor: int) -> int:
     if integer(factor, "the factor") < 1:
         raise LayoutError(f"the factor must be at least 1, not {factor}")
     return int(factor)
@@ -79,7 +79,7 @@ def _split(layout: Layout, factor: int, index: int) -> LayoutError:
 
 def _recast_outside(old: ComposedLayout, layout: Layout, old_units: int, new_units: int) -> ComposedLayout:
     """The offset, swizzle and pointer of `old`, for elements that are `new_units / old_units` as wide."""
-    if old.gives_coordinates or old.offset * old_units % new_units:
+    if old.gives_coordinates or old.start * old_units % new_units:
         raise LayoutError(f"{old} starts in the middle of a group of {new_units}")
     pointer = old.pointer
     if pointer:
@@ -87,4 +87,4 @@ def _recast_outside(old: ComposedLayout, layout: Layout, old_units: int, new_uni
             raise LayoutError(f"an element of {pointer.bits} bits has no {old_units} equal parts")
         pointer = replace(pointer, bits=pointer.bits * new_units // old_units)
     swizzle = old.swizzle and old.swizzle.recast(old_units, new_units)
-    return ComposedLayout(layout, swizzle, old.offset * old_units // new_units, pointer)
+    return ComposedLayout(layout, swizzle, old.start * old_units // new_units, pointer)

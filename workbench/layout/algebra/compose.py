@@ -1,4 +1,4 @@
-"""Composition, exactly: the layout R with R(c) = A(B(c)) at every coordinate of B, or the place where none can be.
+"""Composition, exactly: the layout R with R(c) = A(B(c)) at every coordinate of B, or a c at which none can be.
 
 Write an index of A in the mixed radix of A's extents. A is linear in those digits, so it is additive as long as
 adding indices never carries from one digit into the next. Each mode of B is cut where its own steps would carry, and
@@ -6,18 +6,17 @@ the modes together must not carry either. CuTe does not check the second conditi
 When a carry does occur, the offsets themselves decide, since carries can cancel.
 """
 
-from __future__ import annotations
-
-from typing import Any
+from typing import cast, overload
 
 import numpy as np
 
 from ..core.layout import Layout, Mode, coord_text, from_modes, unchecked
-from ..core.swizzle import ComposedLayout, Swizzle
-from ..core.tuples import MAX_INTEGER, IntTuple, LayoutError, nest
+from ..core.swizzle import AnyLayout, ComposedLayout, Swizzle
+from ..core.tuples import MAX_INTEGER, IntTuple, IntTupleLike, LayoutError, nest
 from ..parsing.parser import parse
 from .operands import as_layout, as_tiler, by_mode, inside, plain
 from .reshape import merged
+from .signatures import LayoutLike, LayoutOrTensor, PlainTiler, Same, TilerLike
 
 #: A composition with carries is decided by listing its offsets, up to this many.
 MAX_LISTED = 1 << 20
@@ -27,7 +26,13 @@ class _Carry(Exception):
     """The digit rule does not settle this composition."""
 
 
-def composition(a: Any, b: Any) -> Any:
+@overload
+def composition(a: Swizzle, b: TilerLike) -> ComposedLayout: ...
+@overload
+def composition(a: Same, b: TilerLike) -> Same: ...
+@overload
+def composition(a: str | IntTupleLike, b: TilerLike) -> AnyLayout: ...
+def composition(a: LayoutLike | Swizzle, b: TilerLike) -> LayoutOrTensor:
     """`a` read through `b`: the layout that maps each coordinate c of `b` to `a(b(c))`.
 
     `b` may be a layout, an integer n (meaning `n:1`), or a tiler with one of these for each mode of `a`; modes past
@@ -38,23 +43,20 @@ def composition(a: Any, b: Any) -> Any:
     ((2,2),3):((24,2),8)
     """
     if type(a) is not Layout:
-        a = parse(a) if isinstance(a, str) else a
-        return _swizzled(a, as_layout(b)) if isinstance(a, Swizzle) else inside(composition, a, b)
+        read = parse(a) if isinstance(a, str) else a
+        return _swizzled(read, b) if isinstance(read, Swizzle) else inside(composition, read, b)
     return _composition(a, b if type(b) is Layout else as_tiler(b))
 
 
-def _composition(a: Layout, b: Any) -> Layout:
+def _composition(a: Layout, b: PlainTiler) -> Layout:
     if type(b) is Layout:
         try:
             return unchecked(*compose(a.flat_modes, b.shape, b.stride, a))
         except LayoutError as error:
             raise LayoutError(f"{error}{_other_shape(a, b)}") from None
-    if type(b) is int:
+    if isinstance(b, int):
         return unchecked(*compose(a.flat_modes, b, 1, a))
-    if b is None:
-        return a
-    shapes, strides = by_mode(_composition, a, b)
-    return unchecked(tuple(shapes[: len(b)]), tuple(strides[: len(b)]))
+    return by_mode(_composition, a, b)[: len(b)] if isinstance(b, tuple) else a
 
 
 def _other_shape(a: Layout, b: Layout) -> str:
@@ -67,7 +69,8 @@ def _other_shape(a: Layout, b: Layout) -> str:
     return f". Index by index it equals {result}, the composition with coalesce({b})"
 
 
-def _swizzled(swizzle: Swizzle, layout: Any) -> ComposedLayout:
+def _swizzled(swizzle: Swizzle, inner: TilerLike) -> ComposedLayout:
+    layout = as_layout(cast(LayoutLike, inner))
     if isinstance(layout, ComposedLayout) and not (layout.swizzle or layout.gives_coordinates):
         return ComposedLayout(layout.layout, swizzle, layout.offset, layout.pointer)
     return ComposedLayout(plain(layout, "what a swizzle is composed with"), swizzle)
@@ -79,13 +82,13 @@ def compose(modes: list[Mode], shape: IntTuple, stride: IntTuple, a: Layout | No
     try:
         if not bounded:
             return shape, _scaled(stride, last)
-        return _through(bounded, last, [0] * len(bounded), shape, stride)
+        return _through(bounded, last, [0] * len(bounded), shape, stride)  # type: ignore[arg-type]
     except (_Carry, TypeError):  # a TypeError means that B's strides are not integers, which `plain` reports
         b = plain(unchecked(shape, stride), "the second layout of a composition")
         return _from_offsets(from_modes(modes) if a is None else a, b)
 
 
-def radix(modes: list[Mode]) -> tuple[list[Mode], Any]:
+def radix(modes: list[Mode]) -> tuple[list[Mode], int]:
     """A's coalesced modes but the last, and the stride of the last, which has no end even if its extent is 1."""
     extent, step = modes[-1]
     if len(modes) == 1:
@@ -94,17 +97,17 @@ def radix(modes: list[Mode]) -> tuple[list[Mode], Any]:
     return bounded, bounded.pop()[1]
 
 
-def _scaled(stride: IntTuple, factor: Any) -> IntTuple:
-    if type(stride) is int:
+def _scaled(stride: IntTuple, factor: int) -> IntTuple:
+    if isinstance(stride, int):
         return stride * factor if stride else 0
     return tuple([_scaled(item, factor) for item in stride])
 
 
-def _through(bounded: list[Mode], last: Any, used: list[int], shape: IntTuple, step: Any) -> tuple[IntTuple, IntTuple]:
+def _through(bounded: list[Mode], last: int, used: list[int], shape: IntTuple, step: int) -> tuple[IntTuple, IntTuple]:
     """One part of B through A. `used` sums the largest value that B's modes give each digit."""
-    if type(shape) is tuple:
+    if isinstance(shape, tuple):
         shapes, strides = [], []
-        for part, part_step in zip(shape, step, strict=False):
+        for part, part_step in zip(shape, step, strict=False):  # type: ignore[call-overload]
             part, part_step = _through(bounded, last, used, part, part_step)
             shapes.append(part)
             strides.append(part_step)

@@ -2,18 +2,23 @@
 
 from __future__ import annotations
 
-from typing import Any
+from types import EllipsisType
+from typing import TypeVar, cast, overload
 
 import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
 
-from ..core.layout import Displayed, Layout, reach_below
-from ..core.swizzle import AnyLayout, ComposedLayout, slice_of
-from ..core.tuples import LayoutError, integer, text
+from ..core.layout import Layout, reach_below
+from ..core.swizzle import AnyLayout, ComposedLayout, OverLayout, slice_of
+from ..core.tuples import Coord, IntTupleLike, LayoutError, integer, text, wrap
 from .operands import as_layout, as_tiler, plain
+from .signatures import Bare, LayoutLike, LayoutOrTensor, TilerLike
 from .tiling import zipped_divide
 
+_T = TypeVar("_T")
 
-class Tensor(Displayed):
+
+class Tensor(OverLayout):
     """A buffer and a layout. Nothing is copied: writes through any view reach the array.
 
     With a layout, `array` is the buffer, taken in memory order. Without one, the layout is the array's own.
@@ -26,7 +31,7 @@ class Tensor(Displayed):
 
     __slots__ = ("buffer", "layout")
 
-    def __init__(self, array: Any, layout: Any = None) -> None:
+    def __init__(self, array: ArrayLike, layout: LayoutLike | None = None) -> None:
         array = np.asarray(array)
         if layout is None:
             array, layout = _own_layout(array)
@@ -37,18 +42,15 @@ class Tensor(Displayed):
                 )
             array = array.ravel(order="K")
         self.buffer: np.ndarray = array
-        self.layout: AnyLayout = as_layout(layout)
-        if isinstance(self.layout, Tensor) or self.layout.gives_coordinates:
-            raise LayoutError(f"a tensor needs a layout that gives offsets, not {self.layout}")
+        if isinstance(layout := as_layout(layout), Tensor) or layout.gives_coordinates:
+            raise LayoutError(f"a tensor needs a layout that gives offsets, not {layout}")
+        self.layout = layout
 
-    shape = property(lambda self: self.layout.shape)
-    size = property(lambda self: self.layout.size)
-    cosize = property(lambda self: self.layout.cosize)
-    rank = property(lambda self: self.layout.rank)
-    depth = property(lambda self: self.layout.depth)
-    extents = property(lambda self: self.layout.extents)
+    @property
+    def cosize(self) -> int:
+        return self.layout.cosize
 
-    def with_layout(self, layout: Any) -> Tensor:
+    def with_layout(self, layout: LayoutLike) -> Tensor:
         """The same buffer through another layout."""
         return Tensor(self.buffer, layout)
 
@@ -61,18 +63,22 @@ class Tensor(Displayed):
         """A copy of the elements, with one axis for each top-level mode."""
         return self.buffer[self.offsets()]
 
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> np.ndarray:
         if copy is False:
             raise ValueError("a tensor's elements are gathered, so they cannot be had without a copy")
         return np.asarray(self.numpy(), dtype)
 
-    def __getitem__(self, coord: Any) -> Any:
+    @overload
+    def __getitem__(self, coord: IntTupleLike) -> np.generic: ...  # type: ignore[overload-overlap]
+    @overload
+    def __getitem__(self, coord: Coord | EllipsisType) -> Tensor: ...
+    def __getitem__(self, coord: Coord | EllipsisType) -> np.generic | Tensor:
         """An element; with `:` or `None` in the coordinate, a tensor over the free modes."""
-        found = slice_of(self.layout, None if coord is ... else coord)
+        found = slice_of(self.layout, None if isinstance(coord, EllipsisType) else coord)
         return self.buffer[self._inside(found, coord)] if isinstance(found, int) else self.with_layout(found)
 
-    def __setitem__(self, coord: Any, value: Any) -> None:
-        found = slice_of(self.layout, None if coord is ... else coord)
+    def __setitem__(self, coord: Coord | EllipsisType, value: ArrayLike) -> None:
+        found = slice_of(self.layout, None if isinstance(coord, EllipsisType) else coord)
         where = self._inside(found, coord) if isinstance(found, int) else self.with_layout(found).offsets()
         self.buffer[where] = value
 
@@ -84,7 +90,7 @@ class Tensor(Displayed):
             self._inside(int(offsets[coord]), coord)
         return offsets
 
-    def _inside(self, offset: int, coord: Any) -> int:
+    def _inside(self, offset: int, coord: object) -> int:
         if not 0 <= offset < len(self.buffer):
             raise LayoutError(f"coordinate {text(coord)} has offset {offset}, outside a buffer of {len(self.buffer)}")
         return offset
@@ -105,7 +111,11 @@ def _own_layout(array: np.ndarray) -> tuple[np.ndarray, AnyLayout]:
     return buffer, ComposedLayout(layout, offset=start) if start else layout
 
 
-def local_tile(tensor: Any, tiler: Any, coord: Any, proj: Any = None) -> Any:
+@overload
+def local_tile(tensor: Tensor, tiler: TilerLike, coord: Coord, proj: Coord = None) -> Tensor: ...
+@overload
+def local_tile(tensor: Bare, tiler: TilerLike, coord: Coord, proj: Coord = None) -> AnyLayout: ...
+def local_tile(tensor: LayoutLike, tiler: TilerLike, coord: Coord, proj: Coord = None) -> LayoutOrTensor:
     """The tile at `coord`, as a block takes it. A `None` in `coord` keeps all the tiles along that mode.
 
     `proj` has a 1 for each mode of the tiler and of `coord` that applies, and `None` for the others. A layout comes
@@ -114,17 +124,19 @@ def local_tile(tensor: Any, tiler: Any, coord: Any, proj: Any = None) -> Any:
     >>> local_tile("(8,8):(8,1)", (4, 4), (1, 0))
     32 o (4,4):(8,1)
     """
-    tiler = as_tiler(tiler)
-    if proj is not None:
-        tiler, coord = _project(tiler, proj), _project(coord, proj)
-    tiles = zipped_divide(tensor, tiler)
-    tile, rest = (Layout(shape).rank for shape in tiles.shape)
+    tiles = zipped_divide(tensor, _project(as_tiler(tiler), proj))
+    coord = _project(coord, proj)
+    tile, rest = (len(wrap(shape)) for shape in wrap(tiles.shape))
     if isinstance(coord, tuple | list):
         coord = (*coord, *[None] * (rest - len(coord)))
     return _take(tiles, (_free(tile), coord))
 
 
-def local_partition(tensor: Any, threads: Any, index: int, proj: Any = None) -> Any:
+@overload
+def local_partition(tensor: Tensor, threads: LayoutLike, index: int, proj: Coord = None) -> Tensor: ...
+@overload
+def local_partition(tensor: Bare, threads: LayoutLike, index: int, proj: Coord = None) -> AnyLayout: ...
+def local_partition(tensor: LayoutLike, threads: LayoutLike, index: int, proj: Coord = None) -> LayoutOrTensor:
     """What thread `index` takes when the layout `threads`, from a coordinate to a thread, is repeated over a tensor.
 
     >>> local_partition("(8,8):(8,1)", "(2,4):(4,1)", 5)
@@ -134,22 +146,21 @@ def local_partition(tensor: Any, threads: Any, index: int, proj: Any = None) -> 
     found = threads[:].coords_of(integer(index, "a thread"))
     if not found:
         raise LayoutError(f"the thread layout {threads} has no thread {index}")
-    shape, coord = threads.extents, found[0]
-    if proj is not None:
-        shape, coord = _project(shape, proj), _project(coord, proj)
-    tiles = zipped_divide(tensor, shape)
-    return _take(tiles, (coord, _free(len(tiles.shape[1]))))
+    tiles = zipped_divide(tensor, _project(threads.extents, proj))
+    return _take(tiles, (_project(found[0], proj), _free(len(wrap(wrap(tiles.shape)[1])))))
 
 
-def _free(rank: int) -> Any:
+def _free(rank: int) -> Coord:
     return (None,) * rank if rank > 1 else None
 
 
-def _take(tensor: Any, coord: Any) -> Any:
-    return tensor[coord] if isinstance(tensor, Tensor) else slice_of(tensor, coord)
+def _take(tensor: LayoutOrTensor, coord: Coord) -> LayoutOrTensor:
+    return cast(LayoutOrTensor, tensor[coord] if isinstance(tensor, Tensor) else slice_of(tensor, coord))
 
 
-def _project(modes: Any, proj: Any) -> tuple[Any, ...]:
+def _project(modes: _T, proj: Coord) -> _T:
+    if proj is None:
+        return modes
     if not isinstance(modes, tuple | list) or not isinstance(proj, tuple | list) or len(modes) != len(proj):
         raise LayoutError(f"the projection {text(proj)} does not fit {text(modes)}")
-    return tuple(mode for mode, keep in zip(modes, proj, strict=True) if keep is not None)
+    return cast(_T, tuple(mode for mode, keep in zip(modes, proj, strict=True) if keep is not None))

@@ -1,19 +1,19 @@
 """Divides, which cut a layout into tiles, and products, which repeat a tile."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
-from typing import Any
 
-from ..core.layout import Layout, Mode, coord_text, from_modes, unchecked
-from ..core.tuples import IntTuple, LayoutError, compact_strides, text, wrap
-from .complements import gaps
+from ..core.layout import Layout, Mode, coord_text, from_modes, make_ordered_layout, unchecked
+from ..core.tuples import IntTuple, IntTupleLike, LayoutError, compact_strides, text, wrap
 from .compose import compose
+from .inverses import gaps
 from .operands import as_layout, as_tiler, by_mode, inside, plain
-from .reshape import make_ordered_layout
+from .signatures import LayoutLike, LayoutOrTensor, PlainTiler, TilerLike, same_kind
+
+_Modes = tuple[tuple[IntTuple, ...], tuple[IntTuple, ...]]  # the shapes and the strides of top-level modes
 
 
-def logical_divide(layout: Any, tiler: Any) -> Any:
+@same_kind
+def logical_divide(layout: LayoutLike, tiler: TilerLike) -> LayoutOrTensor:
     """`layout` as (position in a tile, which tile): its composition with the tiler and the tiler's complement.
 
     With a tuple of tilers, each mode is divided by its own. A ragged last tile reaches past the layout's end.
@@ -26,22 +26,26 @@ def logical_divide(layout: Any, tiler: Any) -> Any:
     return _divide(layout, as_tiler(tiler))
 
 
-def zipped_divide(layout: Any, tiler: Any) -> Any:
+@same_kind
+def zipped_divide(layout: LayoutLike, tiler: TilerLike) -> LayoutOrTensor:
     """`logical_divide`, regrouped as ((tile modes), (rest modes))."""
     return _regrouped(layout, tiler, _divide, 0)
 
 
-def tiled_divide(layout: Any, tiler: Any) -> Any:
+@same_kind
+def tiled_divide(layout: LayoutLike, tiler: TilerLike) -> LayoutOrTensor:
     """`logical_divide`, regrouped as ((tile modes), rest modes...)."""
     return _regrouped(layout, tiler, _divide, 1)
 
 
-def flat_divide(layout: Any, tiler: Any) -> Any:
+@same_kind
+def flat_divide(layout: LayoutLike, tiler: TilerLike) -> LayoutOrTensor:
     """`logical_divide`, regrouped as (tile modes..., rest modes...)."""
     return _regrouped(layout, tiler, _divide, 2)
 
 
-def logical_product(block: Any, tiler: Any) -> Any:
+@same_kind
+def logical_product(block: LayoutLike, tiler: TilerLike) -> LayoutOrTensor:
     """(position in the block, which copy): one copy of `block` for each element of `tiler`, in the tiler's order.
 
     >>> logical_product("(2,5):(5,1)", 4)
@@ -52,22 +56,26 @@ def logical_product(block: Any, tiler: Any) -> Any:
     return _product(block, as_tiler(tiler))
 
 
-def zipped_product(block: Any, tiler: Any) -> Any:
+@same_kind
+def zipped_product(block: LayoutLike, tiler: TilerLike) -> LayoutOrTensor:
     """`logical_product`, regrouped as ((block modes), (copy modes))."""
     return _regrouped(block, tiler, _product, 0)
 
 
-def tiled_product(block: Any, tiler: Any) -> Any:
+@same_kind
+def tiled_product(block: LayoutLike, tiler: TilerLike) -> LayoutOrTensor:
     """`logical_product`, regrouped as ((block modes), copy modes...)."""
     return _regrouped(block, tiler, _product, 1)
 
 
-def flat_product(block: Any, tiler: Any) -> Any:
+@same_kind
+def flat_product(block: LayoutLike, tiler: TilerLike) -> LayoutOrTensor:
     """`logical_product`, regrouped as (block modes..., copy modes...)."""
     return _regrouped(block, tiler, _product, 2)
 
 
-def blocked_product(block: Any, tiler: Any) -> Any:
+@same_kind
+def blocked_product(block: LayoutLike, tiler: LayoutLike) -> LayoutOrTensor:
     """Copies of `block` side by side, arranged as `tiler`: each mode is (position in the block, which copy).
 
     >>> blocked_product("(2,5):(5,1)", "(3,4):(1,3)")
@@ -75,19 +83,19 @@ def blocked_product(block: Any, tiler: Any) -> Any:
     """
     if type(block) is not Layout:
         return inside(blocked_product, block, tiler)
-    own, copies = _ranked_product(block, tiler)
-    return _interleave(own, copies)
+    return _interleave(*_ranked_product(block, tiler))
 
 
-def raked_product(block: Any, tiler: Any) -> Any:
+@same_kind
+def raked_product(block: LayoutLike, tiler: LayoutLike) -> LayoutOrTensor:
     """Copies of `block` interleaved element by element: each mode is (which copy, position in the block)."""
     if type(block) is not Layout:
         return inside(raked_product, block, tiler)
-    own, copies = _ranked_product(block, tiler)
-    return _interleave(copies, own)
+    return _interleave(*_ranked_product(block, tiler)[::-1])
 
 
-def tile_to_shape(block: Any, shape: Any, order: Any = None) -> Any:
+@same_kind
+def tile_to_shape(block: LayoutLike, shape: LayoutLike, order: IntTupleLike | None = None) -> LayoutOrTensor:
     """`blocked_product` with as many copies as fill `shape`. They go along the modes in `order`, by default the first.
 
     >>> tile_to_shape("(8,64):(64,1)", (128, 64))
@@ -98,7 +106,7 @@ def tile_to_shape(block: Any, shape: Any, order: Any = None) -> Any:
     return blocked_product(block, copies_to_fill(block, shape, order))
 
 
-def copies_to_fill(block: Layout, shape: Any, order: Any = None) -> Layout:
+def copies_to_fill(block: Layout, shape: LayoutLike, order: IntTupleLike | None = None) -> Layout:
     """The arrangement of copies that `tile_to_shape` uses."""
     target, own = as_layout(shape).extents, block.extents
     if len(own) > len(target):
@@ -137,20 +145,20 @@ def copy_starts(block: Layout, tiler: Layout) -> list[Mode]:
     return filler or [(1, 0)]
 
 
-def _divide(layout: Layout, tiler: Any) -> Layout:
+def _divide(layout: Layout, tiler: PlainTiler) -> Layout:
     if type(tiler) is int:
         tiler = unchecked(tiler, 1 if tiler > 1 else 0)
     elif type(tiler) is not Layout:
-        return layout if tiler is None else unchecked(*map(tuple, by_mode(_divide, layout, tiler)))
+        return by_mode(_divide, layout, tiler) if isinstance(tiler, tuple) else layout
     rest = from_modes(tile_starts(layout, tiler))
     return unchecked(*compose(layout.flat_modes, (tiler.shape, rest.shape), (tiler.stride, rest.stride), layout))
 
 
-def _product(block: Layout, tiler: Any) -> Layout:
+def _product(block: Layout, tiler: PlainTiler) -> Layout:
     if type(tiler) is int:
         tiler = unchecked(tiler, 1 if tiler > 1 else 0)
     elif type(tiler) is not Layout:
-        return block if tiler is None else unchecked(*map(tuple, by_mode(_product, block, tiler)))
+        return by_mode(_product, block, tiler) if isinstance(tiler, tuple) else block
     shape, stride = _copies(block, tiler)
     return unchecked((block.shape, shape), (block.stride, stride))
 
@@ -163,42 +171,43 @@ def _copies(block: Layout, tiler: Layout) -> tuple[IntTuple, IntTuple]:
         raise LayoutError(f"copies of {block} start at its complement, and {error}") from None
 
 
-def _ranked_product(block: Layout, tiler: Any) -> tuple[tuple[Any, Any], tuple[Any, Any]]:
+def _ranked_product(block: Layout, tiler: LayoutLike) -> tuple[_Modes, _Modes]:
     """The shapes and strides of the block and of its copies, padded with `1:0` to one rank."""
     if type(tiler) is not Layout:
         tiler = plain(tiler, "the arrangement of the copies")
     shape, stride = wrap(block.shape), wrap(block.stride)
-    copies, steps = _copies(block, tiler)
-    if type(tiler.shape) is not tuple:
-        copies, steps = (copies,), (steps,)
+    found = _copies(block, tiler)
+    copies, steps = (wrap(found[0]), wrap(found[1])) if type(tiler.shape) is tuple else (found[:1], found[1:])
     extra = len(shape) - len(copies)
     return (shape + (1,) * -extra, stride + (0,) * -extra), (copies + (1,) * extra, steps + (0,) * extra)
 
 
-def _interleave(first: tuple[Any, Any], second: tuple[Any, Any]) -> Layout:
+def _interleave(first: _Modes, second: _Modes) -> Layout:
     return unchecked(tuple(zip(first[0], second[0], strict=True)), tuple(zip(first[1], second[1], strict=True)))
 
 
-def _regrouped(layout: Any, tiler: Any, operation: Callable[[Layout, Any], Layout], unpacked: int) -> Any:
+def _regrouped(
+    layout: LayoutLike, tiler: TilerLike, operation: Callable[[Layout, PlainTiler], Layout], unpacked: int
+) -> LayoutOrTensor:
     """Gathers the tile modes and the rest modes of a divide or a product, then unpacks none, the second, or both."""
     if type(layout) is not Layout:
         return inside(_regrouped, layout, tiler, operation, unpacked)
-    tiler = as_tiler(tiler)
-    result = operation(layout, tiler)
+    checked = as_tiler(tiler)
+    result = operation(layout, checked)
     parts = []
-    for tile, rest in (_unzip(result.shape, tiler), _unzip(result.stride, tiler)):
+    for tile, rest in (_unzip(result.shape, checked), _unzip(result.stride, checked)):
         parts.append((*(_unpack(tile) if unpacked == 2 else (tile,)), *(_unpack(rest) if unpacked else (rest,))))
     return unchecked(*parts)
 
 
-def _unpack(modes: IntTuple) -> tuple[Any, ...]:
+def _unpack(modes: IntTuple) -> tuple[IntTuple, ...]:
     """CuTe unpacks by slicing, which leaves a tuple of one mode as it is."""
     return modes if type(modes) is tuple and len(modes) > 1 else (modes,)
 
 
-def _unzip(modes: IntTuple, tiler: Any) -> tuple[IntTuple, IntTuple]:
-    if type(tiler) is not tuple:
-        if tiler is None and len(wrap(modes)) != 2:
+def _unzip(modes: IntTuple, tiler: PlainTiler) -> tuple[IntTuple, IntTuple]:
+    if not isinstance(modes, tuple) or not isinstance(tiler, tuple):
+        if not isinstance(modes, tuple) or len(modes) != 2:
             raise LayoutError("`_` in the tiler of a zipped, tiled or flat operation needs a mode that is (tile, rest)")
         return modes[0], modes[1]
     tiles, rests = zip(*map(_unzip, modes, tiler), strict=True)

@@ -1,7 +1,5 @@
 """Copy atoms: which thread names each source element of a copy instruction, and which receives it."""
 
-from __future__ import annotations
-
 import functools
 import itertools
 from dataclasses import dataclass

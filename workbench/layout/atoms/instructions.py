@@ -1,7 +1,5 @@
 """Which matrix instructions exist, and what PTX and CuTe call them."""
 
-from __future__ import annotations
-
 import functools
 import itertools
 import re

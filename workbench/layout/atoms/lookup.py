@@ -1,22 +1,20 @@
 """Finds an atom by its CuTe name or its PTX text."""
 
-from __future__ import annotations
-
 import difflib
 import functools
 import re
 from collections.abc import Iterable
-from typing import Any
 
 from ..core.tuples import LayoutError
 from .copies import CopyAtom, copy_atoms, read_copy_ptx
 from .instructions import WGMMA_INTEGER_N, WGMMA_N, Instruction, instructions, read_ptx
-from .mma import mma_atom
+from .mma import MmaAtom, mma_atom
 
+Atom = MmaAtom | CopyAtom
 MAX_NAME = 10_000
 
 
-def atom(name: str, *, a_in_registers: bool | None = None) -> Any:
+def atom(name: str, *, a_in_registers: bool | None = None) -> Atom:
     """The `MmaAtom` or `CopyAtom` with this CuTe name or PTX text.
 
     A wgmma opcode does not say where A is. It is taken to be in registers, unless the text goes on to operands that

@@ -5,8 +5,6 @@ hold eight rows. Each lane holds one register's worth of neighbouring columns. F
 rows, then along K. The four warps of a warpgroup stand 16 rows apart.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np
@@ -56,7 +54,7 @@ class ThreadValues(Displayed):
         layout, (rows, columns) = self._operand(operand)
         if not (0 <= integer(row, "a row") < rows and 0 <= integer(column, "a column") < columns):
             raise LayoutError(f"({row},{column}) is outside operand {operand}, which is {rows}x{columns}")
-        return layout.coords_of(row + rows * column)
+        return layout.coords_of(row + rows * column)  # type: ignore[return-value]
 
 
 @dataclass(frozen=True, slots=True, repr=False)

@@ -1,20 +1,20 @@
 """Atoms repeated over more threads and more values: CuTe's TiledMMA and TiledCopy."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
-from typing import Any
+from typing import cast
 
 from ..algebra.casts import upcast
 from ..algebra.compose import composition
 from ..algebra.inverses import right_inverse
 from ..algebra.operands import as_tiler, plain
 from ..algebra.reshape import coalesce, make_layout
+from ..algebra.signatures import LayoutLike, TilerLike
 from ..algebra.tiling import logical_divide, raked_product, tiled_product, zipped_divide
-from ..core.elements import TYPE_BITS, element_bits
+from ..core.elements import TYPE_BITS, Element, element_bits
 from ..core.layout import Layout
 from ..core.tuples import LayoutError, Tiler
 from .copies import CopyAtom, vector_copy
+from .lookup import Atom
 from .lookup import atom as find_atom
 from .mma import Mma, MmaAtom, ThreadValues
 
@@ -23,7 +23,7 @@ from .mma import Mma, MmaAtom, ThreadValues
 class TiledMma(Mma):
     """Several warps or warpgroups running one atom. `shape_mnk` is the tile that they cover together.
 
-    `thr_layout_vmnk` maps (thread of the atom, atom's place in M, in N, in K) to a thread of the block.
+    `thr_layout_vmnk` maps (thread of the atom, atom's position in M, in N, in K) to a thread of the block.
     """
 
     atom: MmaAtom
@@ -36,11 +36,11 @@ class TiledMma(Mma):
         return f"{'x'.join(map(str, self.atom_layout.extents))} of {self.atom.name}"
 
 
-def tiled_mma(atom: MmaAtom | str, atom_layout: Any = (1, 1, 1), permutation: Any = None) -> TiledMma:
+def tiled_mma(atom: Atom | str, atom_layout: LayoutLike = (1, 1, 1), permutation: TilerLike = None) -> TiledMma:
     """Copies of an atom, as `make_tiled_mma` arranges them.
 
-    `atom_layout` maps a place in (M, N, K) to the warp (or warpgroup) that works there. `permutation` has, for each of
-    M, N and K, the size of the tile, a layout that also reorders it, or `None` for just what the atoms cover.
+    `atom_layout` maps a position in (M, N, K) to the warp (or warpgroup) that works there. `permutation` has, for each
+    of M, N and K, the size of the tile, a layout that also reorders it, or `None` for just what the atoms cover.
 
     >>> tiled_mma("SM80_16x8x16_F32F16F16F32_TN", (2, 2, 1)).owners("A", 9, 5)
     [(6, 3), (70, 3)]
@@ -58,7 +58,7 @@ def tiled_mma(atom: MmaAtom | str, atom_layout: Any = (1, 1, 1), permutation: An
 
     orders = []
     for axis, entry, extent, count in zip("MNK", (*given, None, None, None), atom.shape_mnk, counts, strict=False):
-        order = numbering(extent * count if entry is None else entry, f"the permutation of {axis}")
+        order = numbering(extent * count if entry is None else cast(LayoutLike, entry), f"the permutation of {axis}")
         if order.size % (extent * count):
             raise LayoutError(f"the tile's {axis}, {order.size}, is not a multiple of {count} atoms of {extent}")
         orders.append(order)
@@ -121,7 +121,7 @@ class TiledCopy(ThreadValues):
         return f"{self.name}, {self.threads} threads\n  SRC {self.src}\n  DST {self.dst}"
 
 
-def tiled_copy(atom: CopyAtom | str | int, threads: Any, values: Any = 1, element: Any = 16) -> TiledCopy:
+def tiled_copy(atom: Atom | str | int, threads: LayoutLike, values: LayoutLike = 1, element: Element = 16) -> TiledCopy:
     """As `make_tiled_copy`: `threads` arranges the threads over the tile, and `values` is the patch that each takes.
 
     `atom` is a copy atom, its name, or the bits that a thread moves at once.
@@ -138,7 +138,7 @@ def tiled_copy(atom: CopyAtom | str | int, threads: Any, values: Any = 1, elemen
     return _tile_copy(atom, tv, (rows, columns), element_bits(element))
 
 
-def tiled_copy_for(atom: CopyAtom | str | int, mma: Mma, operand: str, element: Any = None) -> TiledCopy:
+def tiled_copy_for(atom: Atom | str | int, mma: Mma, operand: str, element: Element | None = None) -> TiledCopy:
     """As `make_tiled_copy_A`, `_B` and `_C`: the copy whose registers are that operand's fragments."""
     if element is None:
         op = mma.instruction
@@ -146,7 +146,7 @@ def tiled_copy_for(atom: CopyAtom | str | int, mma: Mma, operand: str, element: 
     return _tile_copy(atom, mma.tv(operand), mma.tile(operand), element_bits(element))
 
 
-def _tile_copy(atom: CopyAtom | str | int, tv: Layout, shape: tuple[int, int], bits: int) -> TiledCopy:
+def _tile_copy(atom: Atom | str | int, tv: Layout, shape: tuple[int, int], bits: int) -> TiledCopy:
     atom = find_atom(atom) if isinstance(atom, str) else vector_copy(atom) if isinstance(atom, int) else atom
     if not isinstance(atom, CopyAtom):
         raise LayoutError(f"a tiled copy repeats a copy atom, not a {type(atom).__name__}")
@@ -169,7 +169,7 @@ def _tile_copy(atom: CopyAtom | str | int, tv: Layout, shape: tuple[int, int], b
     return TiledCopy(atom, bits, shape, side(src), side(dst), tv)
 
 
-def numbering(value: Any, role: str) -> Layout:
+def numbering(value: LayoutLike, role: str) -> Layout:
     """A layout that numbers its coordinates 0, 1, 2, ... with none twice and none left out."""
     layout = plain(value, role)
     reached = right_inverse(layout).size

@@ -1,12 +1,13 @@
 """The widths of element types, by their PTX names."""
 
-from __future__ import annotations
-
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
 
 from .tuples import LayoutError
+
+#: An element type: its bits, a PTX name such as "bf16", or a NumPy type.
+Element: TypeAlias = int | np.integer | str | type | np.dtype
 
 TYPE_BITS = {
     **{f"{kind}{bits}": bits for kind in "bsu" for bits in (4, 8, 16, 32, 64)},
@@ -18,8 +19,8 @@ TYPE_BITS = {
 }
 
 
-def element_bits(element: Any) -> int:
-    """The bits of an element, given as a number of bits, a PTX name such as "bf16", or a NumPy type."""
+def element_bits(element: Element) -> int:
+    """The bits of an element, given as a number of bits, a PTX name or a NumPy type."""
     if isinstance(element, int | np.integer):
         if element < 1:
             raise LayoutError(f"an element has at least one bit, not {element}")

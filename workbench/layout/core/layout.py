@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any
+from typing import overload
 
 import numpy as np
 
@@ -11,26 +11,29 @@ from .tuples import (
     MAX_DEPTH,
     MAX_ELEMENTS,
     MAX_INTEGER,
-    MAX_MATCHES,
-    MAX_MODES,
     Basis,
+    Coord,
     IntTuple,
+    IntTupleLike,
     LayoutError,
-    add_at,
+    add,
     clean,
     compact_strides,
     idx2crd,
     integer,
     leaves,
     nest,
-    nesting,
     product,
     text,
     wrap,
 )
 
+MAX_MODES = 1024
+MAX_MATCHES = 1 << 18
+
 #: One flat mode: (extent, stride).
-Mode = tuple[int, Any]
+Mode = tuple[int, int]
+_Part = tuple[IntTuple, IntTuple]  # the shape and the stride of a mode that may be nested
 
 
 class Displayed:
@@ -38,7 +41,7 @@ class Displayed:
 
     __slots__ = ()
 
-    def _repr_mimebundle_(self, include: Any = None, exclude: Any = None) -> Any:
+    def _repr_mimebundle_(self, include: object = None, exclude: object = None) -> dict[str, object]:
         from workbench import viz
 
         return viz.mimebundle(self)
@@ -61,11 +64,11 @@ class Layout(Displayed):
     stride: IntTuple
     _flat: list[Mode] | None
 
-    def __init__(self, shape: IntTuple, stride: IntTuple = None) -> None:
+    def __init__(self, shape: IntTupleLike, stride: IntTupleLike | None = None) -> None:
         flat: list[Mode] = []
         if not _pair_up(shape, stride, flat) or len(flat) > MAX_MODES:
             shape, stride, flat = _tidied(shape, stride)
-        self.shape, self.stride, self._flat = shape, stride, flat
+        self.shape, self.stride, self._flat = shape, stride, flat  # type: ignore[assignment]
 
     @property
     def flat_modes(self) -> list[Mode]:
@@ -104,7 +107,7 @@ class Layout(Displayed):
 
     @property
     def depth(self) -> int:
-        return nesting(self.shape)
+        return 1 + max(mode.depth for mode in self) if type(self.shape) is tuple else 0
 
     @property
     def extents(self) -> tuple[int, ...]:
@@ -119,21 +122,28 @@ class Layout(Displayed):
                 return True
         return False
 
-    def __call__(self, *coord: Any) -> Any:
+    @overload
+    def __call__(self, *coord: IntTupleLike) -> int: ...  # type: ignore[overload-overlap]
+    @overload
+    def __call__(self, *coord: Coord) -> Layout: ...
+    def __call__(self, *coord: Coord) -> IntTuple | Layout:
         """The offset at an index or a coordinate; with `None` in the coordinate, the layout of the free modes."""
         kept, offset = self.slice_and_offset(coord[0] if len(coord) == 1 else coord)
         return offset if kept is None else kept
 
-    def slice_and_offset(self, coord: Any) -> tuple[Layout | None, Any]:
+    def slice_and_offset(self, coord: Coord) -> tuple[Layout | None, IntTuple]:
         """The layout of the modes where `coord` has `None` (if any), and the offset of the others."""
-        kept: list[Mode] = []
-        offset: Any = 0
+        kept: list[_Part] = []
+        offset: IntTuple = 0
         if not self.gives_coordinates:
             offset = _locate(coord, self.shape, self.stride, kept)
         else:
             _locate(coord, self.shape, self.stride, kept, measure=False)
             for path in dict.fromkeys(getattr(step, "path", ()) for _, step in self.flat_modes if step):
-                offset = add_at(offset, path, _locate(coord, self.shape, self._component(path).stride, []))
+                entry: IntTuple = _locate(coord, self.shape, self._component(path).stride, [])
+                for position in reversed(path):
+                    entry = (*[0] * position, entry)
+                offset = add(offset, entry)
         if not kept:
             return None, offset
         return (self if is_free(coord) else unchecked(*zip(*kept, strict=True))), offset
@@ -153,7 +163,7 @@ class Layout(Displayed):
             result = np.add.outer(result, line)
         return result
 
-    def coordinates(self, like: IntTuple = None) -> np.ndarray:
+    def coordinates(self, like: IntTuple | None = None) -> np.ndarray:
         """For strides like `1@0`: as `offsets()`, with one more axis for the entries of the (flattened) coordinate.
 
         `like` is a coordinate whose nesting the result follows, where that has entries which no stride steps.
@@ -211,6 +221,52 @@ class Layout(Displayed):
         return f"{text(self.shape)}:{text(self.stride)}"
 
 
+def row_major(shape: IntTupleLike) -> Layout:
+    """No gaps, with the rightmost mode contiguous: CuTe's `LayoutRight`, and C's order."""
+    shape = Layout(shape).shape
+    return unchecked(shape, compact_strides(shape, right=True))
+
+
+def column_major(shape: IntTupleLike) -> Layout:
+    """No gaps, with the leftmost mode contiguous: CuTe's `LayoutLeft`, and its default."""
+    return Layout(shape)
+
+
+def make_ordered_layout(shape: IntTupleLike, order: IntTupleLike) -> Layout:
+    """No gaps, with the modes laid out from the lowest `order` to the highest.
+
+    >>> make_ordered_layout((2, 3, 4), (1, 0, 2))
+    (2,3,4):(3,1,6)
+    """
+    shape, order = Layout(shape).shape, clean(order, "the order")
+    parts = _parts(shape, order)
+    keys = [integer(key, "each entry of the order") for key in leaves(order)]
+    strides: list[list[int]] = [[]] * len(parts)
+    step = 1
+    for position in sorted(range(len(parts)), key=keys.__getitem__):
+        strides[position] = [step * unit for unit in leaves(compact_strides(parts[position]))]
+        step *= product(parts[position])
+    return unchecked(shape, nest((stride for part in strides for stride in part), shape))
+
+
+def _parts(shape: IntTuple, order: IntTuple) -> list[IntTuple]:
+    """The part of `shape` under each integer of `order`."""
+    if type(order) is not tuple:
+        return [shape]
+    if len(order) != len(wrap(shape)):
+        raise LayoutError(f"the order {text(order)} does not fit shape {text(shape)}")
+    return [part for pair in zip(wrap(shape), order, strict=True) for part in _parts(*pair)]
+
+
+def crd2idx(coord: IntTupleLike, shape: IntTupleLike, stride: IntTupleLike | None = None) -> int:
+    """The index of a coordinate in `shape`; with `stride`, its offset.
+
+    >>> crd2idx(((1, 0), 1), ((2, 2), 3))
+    5
+    """
+    return Layout(shape, stride)(coord)
+
+
 def unchecked(shape: IntTuple, stride: IntTuple) -> Layout:
     """A layout from parts that are known to be well formed, as the algebra's own are."""
     result = object.__new__(Layout)
@@ -230,7 +286,7 @@ def reach_below(layout: Layout) -> int:
     return sum((extent - 1) * -step for extent, step in layout.flat_modes if step < 0)
 
 
-def no_offsets(layout: Any) -> LayoutError:
+def no_offsets(layout: object) -> LayoutError:
     return LayoutError(f"{layout} gives coordinates, not offsets; see its coordinates()")
 
 
@@ -239,15 +295,15 @@ def coord_text(layout: Layout, index: int) -> str:
     return text(idx2crd(index, layout.extents)) if layout.rank > 1 else str(index)
 
 
-def is_free(coord: Any) -> bool:
+def is_free(coord: Coord) -> bool:
     """Whether a coordinate says "keep this mode": `None`, or the `:` of an index expression."""
     return coord is None or (type(coord) is slice and coord == slice(None))
 
 
-def _pair_up(shape: IntTuple, stride: IntTuple, flat: list[Mode], room: int = MAX_DEPTH) -> bool:
+def _pair_up(shape: object, stride: object, flat: list[Mode], room: int = MAX_DEPTH) -> bool:
     """Appends the flat modes. False unless both are plain integers, nested alike and at most `room` deep."""
     if type(shape) is int:
-        flat.append((shape, stride))
+        flat.append((shape, stride))  # type: ignore[arg-type]
         return shape > 0 and (type(stride) is int or type(stride) is Basis)
     if type(shape) is not tuple or type(stride) is not tuple or len(shape) != len(stride) or not (shape and room):
         return False
@@ -260,7 +316,7 @@ def _pair_up(shape: IntTuple, stride: IntTuple, flat: list[Mode], room: int = MA
     return True
 
 
-def _tidied(shape: Any, stride: Any) -> tuple[IntTuple, IntTuple, list[Mode]]:
+def _tidied(shape: object, stride: object) -> tuple[IntTuple, IntTuple, list[Mode]]:
     """Shape, stride and flat modes from lists, NumPy integers or a shape alone; or an error that says what is wrong."""
     shape = clean(shape, "the shape")
     extents = leaves(shape)
@@ -278,11 +334,11 @@ def _tidied(shape: Any, stride: Any) -> tuple[IntTuple, IntTuple, list[Mode]]:
     return shape, stride, flat
 
 
-def _locate(coord: Any, shape: IntTuple, stride: IntTuple, kept: list[Mode], measure: bool = True) -> int:
+def _locate(coord: Coord, shape: IntTuple, stride: IntTuple, kept: list[_Part], measure: bool = True) -> int:
     """The offset of a coordinate's fixed entries (if asked to `measure` it). The free modes go into `kept`."""
     if type(coord) is not int:
         if isinstance(coord, (tuple, list)):
-            shapes, strides = (shape, stride) if type(shape) is tuple else ((shape,), (stride,))
+            shapes, strides = wrap(shape), wrap(stride)
             if len(coord) != len(shapes):
                 raise LayoutError(f"coordinate {text(tuple(coord))} does not fit shape {text(shape)}")
             offset = 0
@@ -303,15 +359,16 @@ def _locate(coord: Any, shape: IntTuple, stride: IntTuple, kept: list[Mode], mea
 
 def _spend(index: int, shape: IntTuple, stride: IntTuple) -> tuple[int, int]:
     """Spreads an index over a mode, leftmost first. Gives what is left of it, and the offset."""
-    if type(shape) is int:
-        return index // shape, index % shape * stride
+    if isinstance(shape, int):
+        return index // shape, index % shape * stride  # type: ignore[return-value]
     offset = 0
     for position, extent in enumerate(shape):
+        step: int = stride[position]  # type: ignore[index, assignment]
         if type(extent) is int:
-            offset += index % extent * stride[position]
+            offset += index % extent * step
             index //= extent
         else:
-            index, part = _spend(index, extent, stride[position])
+            index, part = _spend(index, extent, step)
             offset += part
     return index, offset
 

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import Any, TypeVar
+from typing import TypeVar, overload
 
 import numpy as np
 
-from .elements import element_bits
+from .elements import Element, element_bits
 from .layout import Displayed, Layout, no_offsets, reach_below
-from .tuples import MAX_ELEMENTS, MAX_INTEGER, IntTuple, LayoutError, integer, leaves, text
+from .tuples import MAX_ELEMENTS, MAX_INTEGER, Coord, IntTuple, IntTupleLike, LayoutError, add, integer, leaves, text
 
 Offsets = TypeVar("Offsets", int, np.ndarray)
 
@@ -63,7 +63,7 @@ class Swizzle(Displayed):
             raise LayoutError(f"{self} on {old_bits}-bit units would split a {new_bits}-bit element")
         return Swizzle(self.bits, max(base, 0), self.shift)
 
-    def tma_mode(self, element: Any) -> int | None:
+    def tma_mode(self, element: Element) -> int | None:
         """The width in bytes (0, 32, 64 or 128) of the TMA mode that equals this swizzle of `element`s, or None."""
         bits = element_bits(element)
         for width in SWIZZLE_WIDTHS:
@@ -79,7 +79,7 @@ class Swizzle(Displayed):
 _TMA_SWIZZLES = {width: Swizzle(bits, 4, 3) for bits, width in enumerate(SWIZZLE_WIDTHS)}
 
 
-def tma_swizzle(width: int, element: Any = 8) -> Swizzle:
+def tma_swizzle(width: int, element: Element = 8) -> Swizzle:
     """The swizzle of a TMA or wgmma mode, on offsets counted in `element`s (bytes by default)."""
     if width not in _TMA_SWIZZLES:
         raise LayoutError(f"a swizzle is 32, 64 or 128 bytes wide, or 0 for none, not {width!r}")
@@ -101,26 +101,21 @@ class Pointer:
     address: int | None = None
     swizzled: bool = False
 
+    @property
+    def past_boundary(self) -> int:
+        """How many elements it stands past a multiple of 1,024 bytes, where banks and TMA's swizzles all start anew."""
+        return (self.address or 0) % 1024 * 8 // self.bits
+
     def __str__(self) -> str:
         address = "unset" if self.address is None else hex(self.address)
         return f"{self.space}{'_' if self.space else ''}ptr[{self.bits}b]({address})"
 
 
-@dataclass(frozen=True, slots=True, repr=False)
-class ComposedLayout(Displayed):
-    """`swizzle(offset + layout(coordinate))`, counted in elements.
+class OverLayout(Displayed):
+    """Something in front of a layout, which has that layout's coordinates."""
 
-    `swizzle` always acts on element offsets here. One that CuTe prints on a pointer acts on bytes: it is converted
-    when read, and printed in bytes again. Offsets are counted from the pointer.
-
-    >>> ComposedLayout(Layout((8, 64), (64, 1)), Swizzle(3, 3, 3))(1, 0)
-    72
-    """
-
-    layout: Layout
-    swizzle: Swizzle | None = None
-    offset: IntTuple = 0
-    pointer: Pointer | None = None
+    __slots__ = ()
+    layout: AnyLayout
 
     @property
     def shape(self) -> IntTuple:
@@ -142,9 +137,33 @@ class ComposedLayout(Displayed):
     def extents(self) -> tuple[int, ...]:
         return self.layout.extents
 
+
+@dataclass(frozen=True, slots=True, repr=False)
+class ComposedLayout(OverLayout):
+    """`swizzle(offset + layout(coordinate))`, counted in elements.
+
+    `swizzle` always acts on element offsets here. One that CuTe prints on a pointer acts on bytes: it is converted
+    when read, and printed in bytes again. Offsets are counted from the pointer.
+
+    >>> ComposedLayout(Layout((8, 64), (64, 1)), Swizzle(3, 3, 3))(1, 0)
+    72
+    """
+
+    layout: Layout
+    swizzle: Swizzle | None = None
+    offset: IntTuple = 0
+    pointer: Pointer | None = None
+
     @property
     def gives_coordinates(self) -> bool:
         return type(self.offset) is tuple or self.layout.gives_coordinates
+
+    @property
+    def start(self) -> int:
+        """`offset`, of a layout that gives offsets."""
+        if isinstance(self.offset, tuple) or self.layout.gives_coordinates:
+            raise no_offsets(self)
+        return self.offset
 
     @property
     def element_bits(self) -> int | None:
@@ -158,9 +177,9 @@ class ComposedLayout(Displayed):
         For a swizzled layout too large to list, the end of the last pattern that it touches.
         """
         span, below = self.layout.cosize, reach_below(self.layout)
-        end = span - below + self.offset
+        end = span - below + self.start
         if self.swizzle is None:
-            return max(end, 1) - min(self.offset - below, 0)
+            return max(end, 1) - min(self.start - below, 0)
         if self.size > MAX_ELEMENTS:
             return end + -(end + self.phase) % self.swizzle.period
         offsets = self.offsets()
@@ -174,22 +193,26 @@ class ComposedLayout(Displayed):
             return 0
         return pointer.address * 8 // pointer.bits % self.swizzle.period
 
-    def _swizzled(self, offset: Any) -> Any:
+    def _swizzled(self, offset: Offsets) -> Offsets:
         return self.swizzle(offset + self.phase) - self.phase if self.swizzle else offset
 
-    def __call__(self, *coord: Any) -> Any:
+    @overload
+    def __call__(self, *coord: IntTupleLike) -> int: ...  # type: ignore[overload-overlap]
+    @overload
+    def __call__(self, *coord: Coord) -> ComposedLayout: ...
+    def __call__(self, *coord: Coord) -> IntTuple | ComposedLayout:
         """The offset at an index or a coordinate; with `None` in the coordinate, the layout of the free modes."""
         kept, offset = self.layout.slice_and_offset(coord[0] if len(coord) == 1 else coord)
-        offset = _add(self.offset, offset)
-        return self._swizzled(offset) if kept is None else replace(self, layout=kept, offset=offset)
+        offset = add(self.offset, offset)
+        if kept is not None:
+            return replace(self, layout=kept, offset=offset)
+        return offset if isinstance(offset, tuple) else self._swizzled(offset)
 
     def offsets(self) -> np.ndarray:
         """Every offset, as an int64 array with one axis for each top-level mode."""
-        if self.gives_coordinates:
-            raise no_offsets(self)
-        if abs(self.offset) + self.layout.cosize > MAX_INTEGER:
+        if abs(self.start) + self.layout.cosize > MAX_INTEGER:
             raise LayoutError(f"the offsets of {self} do not fit in 64 bits")
-        return np.asarray(self._swizzled(self.offset + self.layout.offsets()))
+        return np.asarray(self._swizzled(self.start + self.layout.offsets()))
 
     def coordinates(self) -> np.ndarray:
         """For strides like `1@0`: as `offsets()`, with one more axis for the entries of the (flattened) coordinate."""
@@ -198,9 +221,7 @@ class ComposedLayout(Displayed):
 
     def coords_of(self, offset: int) -> list[IntTuple]:
         """Every coordinate that has this offset, with one integer for each top-level mode."""
-        if self.gives_coordinates:
-            raise no_offsets(self)
-        return self.layout.coords_of(self._swizzled(offset) - self.offset)  # a swizzle is its own inverse
+        return self.layout.coords_of(self._swizzled(offset) - self.start)  # a swizzle is its own inverse
 
     def with_layout(self, layout: Layout) -> ComposedLayout:
         """The same offset, swizzle and pointer in front of another layout."""
@@ -225,7 +246,7 @@ class ComposedLayout(Displayed):
 AnyLayout = Layout | ComposedLayout
 
 
-def smem_atom(major: str, swizzle: int, element: Any) -> ComposedLayout:
+def smem_atom(major: str, swizzle: int, element: Element) -> ComposedLayout:
     """CuTe's `GMMA::Layout_K_SW128_Atom` and its kin: eight lines as wide as the swizzle, over (M or N, K).
 
     >>> smem_atom("K", 128, "bf16")
@@ -244,19 +265,9 @@ def check_major(major: str) -> None:
         raise LayoutError(f"an operand's major order is 'K' or 'MN', not {major!r}")
 
 
-def slice_of(layout: AnyLayout, coord: Any) -> Any:
+def slice_of(layout: AnyLayout, coord: Coord) -> IntTuple | AnyLayout:
     """`layout(coord)`, except that a slice keeps the offset at which it starts."""
     if isinstance(layout, ComposedLayout):
         return layout(coord)
     kept, offset = layout.slice_and_offset(coord)
     return offset if kept is None else ComposedLayout(kept, offset=offset) if offset else kept
-
-
-def _add(a: Any, b: Any) -> Any:
-    """The sum of two offsets, or of two coordinates whose missing entries count as zero."""
-    if type(a) is not tuple and type(b) is not tuple:
-        return a + b
-    if any(type(x) is not tuple and x != 0 for x in (a, b)):
-        raise LayoutError(f"{text(a)} and {text(b)} cannot be added: one is a coordinate and one an offset")
-    a, b = a or (), b or ()
-    return tuple(_add(a[i] if i < len(a) else 0, b[i] if i < len(b) else 0) for i in range(max(len(a), len(b))))

@@ -4,17 +4,13 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
-
-#: An integer, or a tuple of these. Spelled `Any` because the code branches on the nesting at run time.
-IntTuple: TypeAlias = Any
+from itertools import starmap, zip_longest
+from typing import SupportsIndex, TypeAlias
 
 MAX_DEPTH = 32
-MAX_MODES = 1024
 MAX_ELEMENTS = 1 << 26
-MAX_MATCHES = 1 << 18
 MAX_INTEGER = (1 << 63) - 1
 
 
@@ -51,7 +47,15 @@ class Basis:
         return "@".join(map(str, (self.scale, *reversed(self.path))))
 
 
-class Shape(tuple):
+#: A shape, a stride or a coordinate. In a stride, a `Basis` may stand for an integer: it adds and multiplies like one.
+IntTuple: TypeAlias = int | tuple["IntTuple", ...]
+#: What `clean` makes an `IntTuple` of: lists and NumPy's integers too.
+IntTupleLike: TypeAlias = SupportsIndex | Basis | Sequence["IntTupleLike"]
+#: A coordinate in which `None` or `:` keeps a mode.
+Coord: TypeAlias = IntTupleLike | slice | Sequence["Coord"] | None
+
+
+class Shape(tuple[IntTuple, ...]):
     """A tuple that prints as CuTe prints one."""
 
     def __repr__(self) -> str:
@@ -65,18 +69,18 @@ class Tiler(tuple):
         return "<" + ",".join(map(text, self)) + ">"
 
 
-def integer(value: Any, what: str) -> int:
+def integer(value: object, what: str) -> int:
     """`value` as a Python integer, or an error that says what it was meant to be."""
     try:
-        return operator.index(value)
+        return operator.index(value)  # type: ignore[arg-type]
     except TypeError:
         raise LayoutError(f"{what} must be an integer, not {value!r}") from None
 
 
-def clean(value: Any, what: str, depth: int = 0) -> IntTuple:
+def clean(value: object, what: str, depth: int = 0) -> IntTuple:
     """Nested lists or tuples of any kind of integer, as nested tuples of Python integers."""
     if type(value) is int or type(value) is Basis:
-        return value
+        return value  # type: ignore[return-value]
     if not isinstance(value, tuple | list):
         if isinstance(value, str):
             raise LayoutError(f"{what} must hold integers, not the text {value!r}; layout.parse reads text")
@@ -86,40 +90,36 @@ def clean(value: Any, what: str, depth: int = 0) -> IntTuple:
     return tuple([item if type(item) is int else clean(item, what, depth + 1) for item in value])
 
 
-def leaves(value: IntTuple) -> list[Any]:
+def leaves(value: IntTuple) -> list[int]:
     """The integers of a nested tuple, left to right."""
-    if type(value) is not tuple:
+    if not isinstance(value, tuple):
         return [value]
     found = []
     for item in value:
-        if type(item) is tuple:
+        if isinstance(item, tuple):
             found += leaves(item)
         else:
             found.append(item)
     return found
 
 
-def nest(values: Iterator[Any], like: IntTuple) -> IntTuple:
+def nest(values: Iterator[IntTuple], like: IntTuple) -> IntTuple:
     """The inverse of `leaves`: takes values in turn and nests them as `like` is nested."""
     if type(like) is not tuple:
         return next(values)
     return tuple([nest(values, item) if type(item) is tuple else next(values) for item in like])
 
 
-def wrap(value: IntTuple) -> tuple[Any, ...]:
+def wrap(value: IntTuple) -> tuple[IntTuple, ...]:
     """The top-level entries: an integer counts as one."""
-    return value if type(value) is tuple else (value,)
+    return value if isinstance(value, tuple) else (value,)
 
 
 def product(value: IntTuple) -> int:
-    return math.prod(leaves(value)) if type(value) is tuple else value
+    return math.prod(leaves(value)) if isinstance(value, tuple) else value
 
 
-def nesting(value: IntTuple) -> int:
-    return 1 + max(map(nesting, value), default=0) if type(value) is tuple else 0
-
-
-def text(value: IntTuple) -> str:
+def text(value: object) -> str:
     """CuTe's notation: no spaces, no comma after a single entry, and `_` for a free coordinate."""
     if isinstance(value, tuple) and not isinstance(value, Tiler):
         return "(" + ",".join(map(text, value)) + ")"
@@ -136,7 +136,7 @@ def compact_strides(shape: IntTuple, *, right: bool = False) -> IntTuple:
     return nest(reversed(strides) if right else iter(strides), shape)
 
 
-def idx2crd(index: IntTuple, shape: IntTuple) -> IntTuple:
+def idx2crd(index: IntTupleLike, shape: IntTupleLike) -> IntTuple:
     """An index, or a coarser coordinate, as the coordinate nested like `shape`. The leftmost entry runs fastest.
 
     >>> idx2crd(5, ((2, 2), 3))
@@ -159,29 +159,10 @@ def idx2crd(index: IntTuple, shape: IntTuple) -> IntTuple:
     return nest(iter(digits), shape)
 
 
-def crd2idx(coord: IntTuple, shape: IntTuple, stride: IntTuple = None) -> int:
-    """The index of a coordinate in `shape`; with `stride`, its offset.
-
-    >>> crd2idx(((1, 0), 1), ((2, 2), 3))
-    5
-    """
-    shape = clean(shape, "the shape")
-    digits = leaves(idx2crd(coord, shape))
-    strides = leaves(compact_strides(shape) if stride is None else clean(stride, "the stride"))
-    if len(strides) != len(digits):
-        raise LayoutError(f"shape {text(shape)} and stride {text(stride)} are not nested alike")
-    return sum(digit * step for digit, step in zip(digits, strides, strict=True))
-
-
-def add_at(coord: IntTuple, path: tuple[int, ...], amount: Any) -> IntTuple:
-    """`coord` with `amount` added at `path`; missing entries count as zero."""
-    if not path:
-        if type(coord) is tuple:
-            raise LayoutError("a stride steps a whole tuple of coordinates, and another steps a part of it")
-        return coord + amount
-    if type(coord) is not tuple and not (type(coord) is int and coord == 0):
-        raise LayoutError("a stride steps a part of a coordinate that is a plain integer")
-    entries = list(coord) if type(coord) is tuple else []
-    entries += [0] * (path[0] + 1 - len(entries))
-    entries[path[0]] = add_at(entries[path[0]], path[1:], amount)
-    return tuple(entries)
+def add(a: IntTuple, b: IntTuple) -> IntTuple:
+    """The sum of two offsets, or of two coordinates whose missing entries count as zero."""
+    if not isinstance(a, tuple) and not isinstance(b, tuple):
+        return a + b
+    if any(type(x) is not tuple and x != 0 for x in (a, b)):
+        raise LayoutError(f"{text(a)} and {text(b)} cannot be added: one is a coordinate and one an offset")
+    return tuple(starmap(add, zip_longest(wrap(a or ()), wrap(b or ()), fillvalue=0)))

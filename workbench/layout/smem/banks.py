@@ -6,14 +6,15 @@ busiest bank. A load of 8 or 16 bytes takes twice as many lanes a phase if every
 every lane that of lane ^ 2. A phase whose lanes are all idle costs nothing.
 """
 
-from __future__ import annotations
-
 import functools
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple, overload
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ..core.elements import TYPE_BITS
+from ..core.swizzle import Offsets
 from ..core.tuples import LayoutError
 
 BANKS = 32
@@ -60,12 +61,16 @@ def request(op: str) -> Request:
     )
 
 
-def bank(address: Any) -> Any:
+def bank(address: Offsets) -> Offsets:
     """The bank of a byte address, or of an array of them."""
     return (address >> 2) % BANKS
 
 
-def wavefronts(op: str, addresses: Any, active: Any = None) -> Any:
+@overload
+def wavefronts(op: str, addresses: Sequence[int], active: ArrayLike | None = None) -> int: ...
+@overload
+def wavefronts(op: str, addresses: ArrayLike, active: ArrayLike | None = None) -> int | np.ndarray: ...
+def wavefronts(op: str, addresses: ArrayLike, active: ArrayLike | None = None) -> int | np.ndarray:
     """The wavefronts that a request takes, from its lanes' byte addresses. Rows of requests give an array.
 
     With fewer than 32 addresses, the remaining lanes are idle.
@@ -78,7 +83,7 @@ def wavefronts(op: str, addresses: Any, active: Any = None) -> Any:
     return int(actual[0]) if lanes.ndim == 1 else actual.reshape(lanes.shape[:-1])
 
 
-def phases(op: str, addresses: Any, active: Any = None) -> np.ndarray:
+def phases(op: str, addresses: ArrayLike, active: ArrayLike | None = None) -> np.ndarray:
     """The phase that serves each of the 32 lanes, or -1 for a lane that takes no part."""
     kind = request(op)
     lanes, mask = _checked(op, addresses, active)
@@ -123,7 +128,7 @@ def _paired(units: np.ndarray) -> np.ndarray:
     return np.asarray(first | second)
 
 
-def _checked(op: str, addresses: Any, active: Any) -> tuple[np.ndarray, np.ndarray]:
+def _checked(op: str, addresses: ArrayLike, active: ArrayLike | None) -> tuple[np.ndarray, np.ndarray]:
     """Addresses and a mask for all 32 lanes, from what a user gave."""
     kind = request(op)
     given = np.asarray(addresses)

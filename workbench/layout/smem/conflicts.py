@@ -1,18 +1,16 @@
 """Finds the swizzles and the paddings under which a tile's accesses have no bank conflicts."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from ..algebra.operands import as_layout, plain
-from ..algebra.reshape import make_ordered_layout, row_major
-from ..core.layout import Layout
+from ..algebra.signatures import LayoutLike
+from ..core.elements import Element
+from ..core.layout import Layout, make_ordered_layout, row_major
 from ..core.swizzle import SWIZZLE_WIDTHS, AnyLayout, ComposedLayout, Swizzle, tma_swizzle
-from ..core.tuples import LayoutError, nest
+from ..core.tuples import LayoutError, leaves, nest
 from ..parsing.parser import parse
 from .accesses import Access, bits_of, whole_vectors
 from .banks import bank_costs
@@ -46,7 +44,7 @@ class Fix:
         return f"{self.layout}: {mode}" + (f", as {self.boxes} boxes side by side" if self.boxes > 1 else "")
 
 
-def find_swizzles(tile: Any, element: Any, accesses: Access | Iterable[Access]) -> list[Fix]:
+def find_swizzles(tile: LayoutLike, element: Element | None, accesses: Access | Iterable[Access]) -> list[Fix]:
     """Every swizzle of `tile` (a layout, or the shape of a row-major one) that frees all the accesses of conflicts.
 
     The tile itself comes first if it has none. TMA's modes come next, then the swizzles with the fewest bits. Last
@@ -76,7 +74,7 @@ def find_swizzles(tile: Any, element: Any, accesses: Access | Iterable[Access]) 
     return found
 
 
-def find_padding(tile: Any, element: Any, accesses: Access | Iterable[Access]) -> list[Fix]:
+def find_padding(tile: LayoutLike, element: Element | None, accesses: Access | Iterable[Access]) -> list[Fix]:
     """Every padding of the rows, below the 128 bytes after which banks repeat, that frees the accesses of conflicts.
 
     >>> print(find_padding((32, 32), "f32", Access.columns("ld.b32", (32, 32), "f32"))[0].layout)
@@ -85,13 +83,14 @@ def find_padding(tile: Any, element: Any, accesses: Access | Iterable[Access]) -
     base, judge = _problem(tile, element, accesses)
     if base.rank != 2 or base.depth != 1:
         raise LayoutError(f"padding applies to a flat layout of rows and columns, not to {base}")
-    outer = int(base.stride[1] > base.stride[0])
+    strides = leaves(base.stride)
+    outer = int(strides[1] > strides[0])
     found = []
     for padding in range(max(1024 // judge.bits, 1)):
-        padded = Layout(base.shape, [step + padding * (mode == outer) for mode, step in enumerate(base.stride)])
+        padded = Layout(base.shape, [step + padding * (mode == outer) for mode, step in enumerate(strides)])
         if judge.accepts(judge.offsets(padded)):
             found.append(
-                Fix(padded, None, None if padding else 0, padding, padding * base.shape[outer] * judge.bits // 8)
+                Fix(padded, None, None if padding else 0, padding, padding * base.extents[outer] * judge.bits // 8)
             )
     return found
 
@@ -119,9 +118,9 @@ class _Judge:
         return True
 
 
-def _problem(tile: Any, element: Any, accesses: Access | Iterable[Access]) -> tuple[Layout, _Judge]:
-    tile = parse(tile) if isinstance(tile, str) else tile
-    layout = row_major(tile) if isinstance(tile, tuple | list) else as_layout(tile)
+def _problem(tile: LayoutLike, element: Element | None, accesses: Access | Iterable[Access]) -> tuple[Layout, _Judge]:
+    read = parse(tile) if isinstance(tile, str) else tile
+    layout = row_major(read) if isinstance(read, tuple | list) else as_layout(tile)
     bits = bits_of(layout, element)
     base = plain(layout.layout if isinstance(layout, ComposedLayout) else layout, "the tile")
     listed = [accesses] if isinstance(accesses, Access) else list(accesses)

@@ -1,14 +1,13 @@
 """The 64-bit descriptors through which wgmma reads a tile of shared memory."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Self
 
 import numpy as np
 
-from ..algebra.operands import as_layout
-from ..core.elements import element_bits
+from ..algebra.operands import as_tile
+from ..algebra.signatures import LayoutLike
+from ..core.elements import Element, element_bits
 from ..core.layout import Layout
 from ..core.swizzle import ComposedLayout, check_major, swizzle_address, tma_swizzle
 from ..core.tuples import LayoutError, integer
@@ -48,7 +47,7 @@ class Descriptor:
         return sum(int(value) << low for value, (low, _) in zip(values, DESCRIPTOR_FIELDS.values(), strict=True))
 
     @classmethod
-    def decode(cls, bits: int) -> Descriptor:
+    def decode(cls, bits: int) -> Self:
         """The fields of a 64-bit descriptor. Bits outside them are ignored."""
         bits = integer(bits, "a descriptor")
         if not -(1 << 63) <= bits < 1 << 64:
@@ -61,11 +60,11 @@ class Descriptor:
         """The two top bits: 0 for no swizzle, 1 for 128 bytes, 2 for 64, 3 for 32."""
         return _WIDTH_OF_MODE.index(self.swizzle)
 
-    def advance(self, by_bytes: int) -> Descriptor:
+    def advance(self, by_bytes: int) -> Self:
         """The descriptor of the operand that starts `by_bytes` further on, before the swizzle."""
         return replace(self, start=self.start + by_bytes)
 
-    def byte_layout(self, rows: int, element: Any, major: str = "K", k: int | None = None) -> Layout:
+    def byte_layout(self, rows: int, element: Element, major: str = "K", k: int | None = None) -> Layout:
         """(row, k) to bytes from `start`, before the swizzle. Rows are rounded up to whole groups."""
         size = _element_bytes(element, major)
         k = 32 // size if k is None else k
@@ -81,7 +80,7 @@ class Descriptor:
         across, along = (self.leading, self.stride) if self.swizzle else (self.stride, self.leading)
         return Layout(((run, -(-rows // run)), (8, -(-k // 8))), ((size, across), (width, along)))
 
-    def addresses(self, rows: int, element: Any, major: str = "K", k: int | None = None) -> np.ndarray:
+    def addresses(self, rows: int, element: Element, major: str = "K", k: int | None = None) -> np.ndarray:
         """The shared byte address of each element that wgmma reads, as a (rows, k) array.
 
         `element` is a type or its bits, `major` is "K" or "MN", and `k` is 32 bytes' worth unless given.
@@ -93,7 +92,9 @@ class Descriptor:
         return swizzle_address(self.start + offsets, self.swizzle)
 
 
-def descriptor(tile: Any, start: int = 0, step: int = 0, *, element: Any = None, k: int | None = None) -> Descriptor:
+def descriptor(
+    tile: LayoutLike, start: int = 0, step: int = 0, *, element: Element | None = None, k: int | None = None
+) -> Descriptor:
     """As `make_gmma_desc`: the descriptor of K step `step` of an (M or N, K) tile at the shared address `start`.
 
     A step is 32 bytes of K, or `k` elements. The result is checked against the tile element by element, so a layout
@@ -102,9 +103,9 @@ def descriptor(tile: Any, start: int = 0, step: int = 0, *, element: Any = None,
     >>> hex(descriptor("Sw<3,4,3> o smem_ptr[16b](unset) o (64,64):(64,1)", 1024, step=1).encode())
     '0x4000004000010042'
     """
-    tile = as_layout(tile)
+    tile = as_tile(tile, element)
     bits = bits_of(tile, element)
-    composed = tile if isinstance(tile, ComposedLayout) else ComposedLayout(tile)
+    composed = tile if isinstance(tile, ComposedLayout) else ComposedLayout(tile)  # type: ignore[arg-type]
     width = composed.swizzle.tma_mode(bits) if composed.swizzle else 0
     if width is None:
         raise LayoutError(f"on {bits}-bit elements, {composed.swizzle} is none of wgmma's swizzles")
@@ -119,7 +120,7 @@ def descriptor(tile: Any, start: int = 0, step: int = 0, *, element: Any = None,
     if width and start % 128:
         raise LayoutError(f"a swizzled tile starts on a multiple of 128 bytes at least, not at {start}")
 
-    offsets = composed.layout.offsets()[:, step * k : (step + 1) * k] + composed.offset
+    offsets = composed.layout.offsets()[:, step * k : (step + 1) * k] + composed.start
     wanted = start + offsets * bits // 8
     major = "K" if k > 1 and offsets[0, 1] - offsets[0, 0] == 1 else "MN"
 
@@ -144,7 +145,7 @@ def descriptor(tile: Any, start: int = 0, step: int = 0, *, element: Any = None,
     return result
 
 
-def _element_bytes(element: Any, major: str) -> int:
+def _element_bytes(element: Element, major: str) -> int:
     check_major(major)
     bits = element_bits(element)
     if bits not in (8, 16, 32):

@@ -28,7 +28,9 @@ _TYPES = ("f16", "bf16", "tf32", "f32", "f64", "s8", "u8", "s32")
 
 def _atom(shape: tuple[int, int, int], a: str, b: str, d: str) -> layout.MmaAtom:
     rows = 8 if a == "f64" else 16
-    return layout.atom(f"mma.sync.aligned.m{rows}n8k{shape[2]}.row.col.{d}.{a}.{b}.{d}")
+    atom = layout.atom(f"mma.sync.aligned.m{rows}n8k{shape[2]}.row.col.{d}.{a}.{b}.{d}")
+    assert isinstance(atom, layout.MmaAtom)
+    return atom
 
 
 def _coordinates(shape: tuple[int, int, int], operand: str, kind: str) -> tuple[Array, Array]:
