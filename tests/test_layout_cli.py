@@ -51,6 +51,11 @@ def test_atoms_expressions_banks_and_code(printed):
     assert "Shape<_2, _3>" in printed("(2,3)", "--code").replace(",_", ", _")
 
 
+def test_the_element_type_puts_the_dsls_swizzle_on_bytes(printed):
+    words = "--element", "f16", "--access", "ldmatrix.x4"
+    assert "takes 16 wavefronts; 16 is ideal" in printed("S<3,4,3> o 0 o (16,64):(64,1)", *words)
+
+
 def test_a_picture_is_saved(printed, tmp_path):
     printed("(4,4)", "--save", str(tmp_path / "a.png"))
     assert (tmp_path / "a.png").read_bytes().startswith(b"\x89PNG")
@@ -62,6 +67,7 @@ def test_a_picture_is_saved(printed, tmp_path):
         (["(4,8):(8"], "^"),
         (["SM80_16x8x16_F32F16F16F32_TM"], "Did you mean"),
         (["(4,8)", "--access", "ldmatrix.x4"], "give its type"),
+        (["S<3,4,3> o 0 o (8,64):(64,1)"], "--element bf16"),
         (["(4,8)", "--operand", "A"], "one atom"),
         (["--explain", "composition", "(6,2):(1,7)", "(3,2):(2,3)"], "(2,1)"),
     ],

@@ -7,7 +7,7 @@ import sys
 
 from workbench import layout
 from workbench.viz.bank_maps import banks, named_access
-from workbench.viz.display import read, show
+from workbench.viz.display import read, remark, show
 from workbench.viz.fragment_maps import fragments
 from workbench.viz.grid import Grid
 from workbench.viz.layout_maps import summary
@@ -19,12 +19,16 @@ EXAMPLES = """examples:
   workbench layout --explain composition "(6,2):(8,2)" "(4,3):(3,1)"
   workbench layout "Sw<3,3,3> o (16,64):(64,1)" --element bf16 --access ldmatrix.x4
   workbench layout SM80_16x8x16_F32F16F16F32_TN --operand A --save a.svg"""
+_NO_ELEMENT = (
+    "give the element type, such as --element bf16: CuTe DSL prints this layout without it, and a tensor swizzles its "
+    "bytes. To swizzle the offsets themselves, write Sw for S."
+)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("text", nargs="+", help="a layout, swizzle, expression or atom; - reads standard input")
     parser.add_argument("--explain", metavar="OPERATION", help="apply an operation to the layouts, step by step")
-    parser.add_argument("--element", metavar="TYPE", help="show the banks of a tile of this type, such as bf16")
+    parser.add_argument("--element", metavar="TYPE", help="the element type, such as bf16: show the tile's banks")
     parser.add_argument("--access", help="show what an access costs: ldmatrix.x4, 'ld.b32 down columns' and the like")
     parser.add_argument("--operand", help="show one operand of an atom, with its registers")
     parser.add_argument("--buffer", action="store_true", help="show the buffer under the layouts too")
@@ -37,8 +41,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     try:
-        things = [read(sys.stdin.read() if text == "-" else text) for text in arguments.text]
+        texts = [sys.stdin.read() if text == "-" else text for text in arguments.text]
+        if not arguments.element and any(map(layout.needs_element, texts)):
+            raise ValueError(_NO_ELEMENT)
+        things = [read(text, arguments.element) for text in texts]
         grid, lines = _picture(things, arguments)
+        lines += filter(None, dict.fromkeys(map(remark, texts)))
         if arguments.save:
             grid.save(arguments.save, full=arguments.all)
     except ValueError as error:
@@ -51,7 +59,7 @@ def run(arguments: argparse.Namespace) -> int:
     return 0
 
 
-def _picture(things: list, arguments: argparse.Namespace) -> tuple[Grid, list[str]]:
+def _picture(things: list[object], arguments: argparse.Namespace) -> tuple[Grid, list[str]]:
     """The grid that the arguments ask for, and the lines that follow it."""
     if arguments.explain:
         explained = layout.explain(arguments.explain, *things)
@@ -71,9 +79,10 @@ def _picture(things: list, arguments: argparse.Namespace) -> tuple[Grid, list[st
         return show(*things, buffer=arguments.buffer), lines
     if len(things) > 1 or not layouts:
         raise ValueError("--element and --access go with one layout.")
-    element = arguments.element or getattr(first, "element_bits", None)
+    tile = layouts[0]
+    element = arguments.element or getattr(tile, "element_bits", None)
     if not (arguments.access and element):
-        return banks(first, element), lines
-    access = named_access(arguments.access, first.extents, element)
-    actual, ideal = access.cost(first, element)
-    return banks(first, element, access), [*lines, f"The whole tile takes {actual:,} wavefronts; {ideal:,} is ideal."]
+        return banks(tile, element), lines
+    access = named_access(arguments.access, tile.extents, element)
+    actual, ideal = access.cost(tile, element)
+    return banks(tile, element, access), [*lines, f"The whole tile takes {actual:,} wavefronts; {ideal:,} is ideal."]

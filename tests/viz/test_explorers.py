@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from workbench import kernels, viz
+from workbench import kernels, layout, viz
 from workbench.viz.scene import encode
 
 EXPLORERS = ["explore_layout", "explore_algebra", "explore_swizzle", "explore_mma", "explore_ldmatrix"]
@@ -42,6 +42,44 @@ def test_an_explorer_starts_at_settings_outside_its_usual_ones():
     view = viz.explore_swizzle((24, 48), "f16", (1, 3, 9), "st.b8 along rows", padding=24)
     assert "whole number" in view.error
     assert view.set(access="ld.b32 along rows")[1].panels[0].shape == (24, 48)
+
+
+def test_each_operation_has_an_example_and_leaves_the_readers_own_operands():
+    view = viz.explore_algebra()
+    start, names = view.values, settings(view.controls["operation"])
+    assert set(names) == set(layout.OPERATIONS) - {"local_tile", "local_partition"}
+    for name in [*names, *reversed(names)]:
+        view.controls["operation"].value = name
+        operands = [text for text in (view.values["A"], view.values["B"]) if text]
+        assert view.result[0].panels[-1].title == f"result = {layout.OPERATIONS[name](*map(layout.parse, operands))}"
+    for name in names:
+        assert viz.explore_algebra(name).error is None and view.set(**start | {"operation": name})
+    view.set(operation="zipped_divide", A="(6,6):(1,6)", B="(3,3)")
+    assert view.set(operation="upcast") is None and "An example of upcast: A = " in view.error
+    assert (view.values["A"], view.values["B"]) == ("(6,6):(1,6)", "(3,3)")
+    assert view.set(operation="composition", A="Sw<3,3,3>", B="(8,64):(64,1)")[0].panels[1]["offset"][1, 0] == 72
+
+
+def test_the_dsls_print_of_a_swizzled_tile_is_asked_for_its_element_type():
+    text = "S<3,4,3> o 0 o (8,64):(64,1)"
+    view = viz.explore_layout(text)
+    assert view.result is None and "element type" in view.error
+    assert [view.set(element=name)[1].panels[0]["offset"][1, 0] for name in ("bf16", "fp8")] == [72, 64]
+    assert view.set(layout_text="Sw<3,3,3> o (8,64):(64,1)")[1].panels[0]["offset"][1, 0] == 72
+    assert "element type" in viz.explore_algebra("coalesce", text).error
+    assert [panel["offset"][1, 0] for panel in viz.show(text).panels] == [64, 72, 72]
+    assert viz.banks(text, "bf16").panels[0]["byte address"][1, 0] == 144
+    assert "std::cout" in viz.explore_layout("Sw<3,4,3> o _0 o (_8,_64):(_64,_1)").result[1].caption
+    assert "swizzle out" in viz.show("tensor(raw_ptr(0x400: f16, smem, align<1024>) o (8,64):(64,1), data=").caption
+
+
+@pytest.mark.parametrize("text", ["SM90::GMMA::Layout_K_SW128_Atom<half_t>", "tiled_mma.sA: Sw<3,3,3> o (8,64):(64,1)"])
+def test_a_layout_is_not_taken_for_an_atom_by_its_label(text):
+    assert viz.explore_layout(text).result[1].panels[0]["offset"][1, 0] == 72
+
+
+def test_a_buffer_that_is_left_out_is_said_to_be():
+    assert "buffer is left out" in viz.explore_layout("(2,2):(1,100000)").result[1].caption
 
 
 def test_a_divide_is_coloured_by_tile_and_a_product_by_copy():

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from workbench import layout
-from workbench.layout import AnyLayout
+from workbench.layout import AnyLayout, ComposedLayout, Element
 from workbench.viz.fragment_maps import register_panel
 from workbench.viz.grid import Grid
 from workbench.viz.layout_maps import as_matrix, corner, gather, layout_panel, owners
@@ -49,7 +49,7 @@ class _Request:
         """The words that a conflict pushed out of their phase's first wavefront."""
         return ~np.ma.getmaskarray(self.words) & (np.diff(self.phase, prepend=-1) == 0)[:, None]
 
-    def lanes_at(self, address: Any, size: int, phase: Any = None) -> np.ma.MaskedArray:
+    def lanes_at(self, address: np.ndarray, size: int, phase: np.ndarray | None = None) -> np.ma.MaskedArray:
         """The lanes that ask for the `size` bytes at each address, on a new last axis."""
         span = max(size, self.width)
         wanted = np.ma.filled(address // span, -1)
@@ -68,12 +68,12 @@ class _Request:
         return f"{count} where {needed} would do. The words outlined in red wait their turn at a bank."
 
 
-def _units(address: Any, size: int, unit: int) -> np.ma.MaskedArray:
+def _units(address: np.ndarray, size: int, unit: int) -> np.ma.MaskedArray:
     """What panels link by: the number of each `unit` of bytes within the `size` bytes at an address."""
     return np.ma.asarray(address)[..., None] // unit + np.arange(max(1, size // unit))
 
 
-def _word_fields(address: Any, unit: int) -> dict[str, Any]:
+def _word_fields(address: np.ndarray, unit: int) -> dict[str, Any]:
     return {
         "bank": Field(layout.bank(address), "lanes"),
         "byte address": address,
@@ -101,7 +101,7 @@ def _memory_panel(
         options["faded"] = np.ma.getmaskarray(lanes)[..., 0]
     cell = SMALL_CELL if len(lines) <= 32 and (not request or fields["lane"].shape[2] == 1) else None
     names = (lines * LINE).tolist()
-    return Panel(fields=fields, rows="byte address", cols="bank", row_names=names, cell=cell, **options)
+    return Panel(fields=fields, rows="line at byte", cols="bank", row_names=names, cell=cell, **options)
 
 
 def _wavefront_panel(request: _Request, unit: int) -> Panel:
@@ -134,7 +134,7 @@ def wavefronts(op: str, addresses: ArrayLike, active: ArrayLike | None = None, t
 
 def banks(
     tile: AnyLayout | str,
-    element: Any = None,
+    element: Element | None = None,
     access: layout.Access | str | None = None,
     request: int = 0,
     *,
@@ -147,15 +147,21 @@ def banks(
     as for `named_access`), the picture picks out the warp's request of that number and adds its wavefronts.
     `registers` adds where an `ldmatrix` or `stmatrix` keeps each element.
     """
-    tile = layout.parse(tile) if isinstance(tile, str) else tile
+    tile = layout.as_tile(tile, element) if isinstance(tile, str) else tile
     if not isinstance(tile, AnyLayout):
         raise ValueError(f"{tile} is not a layout.")
     if (element := element or getattr(tile, "element_bits", None)) is None:
         raise ValueError('Banks depend on the size of an element: give its type, such as "bf16".')
     bits = layout.element_bits(element)
+    pointer = tile.pointer if isinstance(tile, ComposedLayout) else None
+    if pointer and pointer.bits != bits:
+        raise ValueError(f"{tile} has {pointer.bits}-bit elements, not {bits}-bit ones.")
+    start = pointer.past_boundary if pointer else 0
+    notes = [f"Addresses count from the multiple of 1,024 bytes before {pointer}."] * bool(start)
+    notes += ["Memory has only the elements whose cells are shown."] * (corner(tile) is not tile)
     size = max(bits // 8, 1)
     unit = min(size, WORD)
-    address = as_matrix(corner(tile).offsets() * bits // 8)
+    address = as_matrix((start + corner(tile).offsets()) * bits // 8)
     fields = _word_fields(address, unit) | {"_unit": _units(address, size, unit)}
     axes: dict[str, Any] = {"rows": "row", "cols": "column"} if tile.rank == 2 else {}
     words = _units(address.compressed(), size, WORD).data
@@ -164,29 +170,38 @@ def banks(
     if access is None:
         # Chunks are counted along the tile's contiguous mode.
         down = len(address) > 1 and tile.rank > 1 and abs(tile(1) - tile(0)) == 1
-        along = np.indices(address.shape)[0 if down else 1][~np.ma.getmaskarray(address)]
+        rows, columns = np.indices(address.shape)
+        along = rows * address.shape[1] + columns if tile.rank == 1 else rows if down else columns
+        along = along[~np.ma.getmaskarray(address)]
         memory = _memory_panel(lines, unit, None, used, along[first_use // words.shape[1]] * bits // 128)
         panels = [layout_panel(tile, "The tile, by bank", fields, color="bank", **axes), memory]
-        return Grid(*panels, link="_unit", related="bank", title=title or str(tile))
+        return Grid(*panels, link="_unit", related="bank", title=title or str(tile), caption=" ".join(notes))
 
     access = named_access(access, tile.extents, element) if isinstance(access, str) else access
     requests = access.addresses(tile, element)
     if not 0 <= request < len(requests):
         raise ValueError(f"This access makes requests 0 to {len(requests) - 1}, and {request} is not one of them.")
     asked = _Request(access.op, requests[request], requests[request] >= 0)
+    if not np.isin(asked.addresses // WORD, used).all():
+        raise ValueError(
+            f"Request {request} lies outside the part of {tile} that a picture holds. Take one stage of it."
+        )
     fields["lane"] = lanes = asked.lanes_at(address, size)
     others = [_memory_panel(lines, unit, asked, used), _wavefront_panel(asked, unit)]
     if registers:
+        if tile.rank == 1:
+            raise ValueError(f"A register names its element by row and column, and {tile} has one mode.")
         holders, panel = _matrix_registers(asked, address, unit)
         fields |= holders
         others = [panel, others[1]]
     faded = np.ma.getmaskarray(lanes)[..., 0]
     first = layout_panel(tile, "The tile, by bank", fields, color="bank", faded=faded, **axes)
     related = "thread" if registers else "bank"
-    return Grid(first, *others, link="_unit", related=related, title=title or str(tile), caption=asked.sentence())
+    caption = " ".join([asked.sentence(), *notes])
+    return Grid(first, *others, link="_unit", related=related, title=title or str(tile), caption=caption)
 
 
-def _matrix_registers(request: _Request, address: Any, unit: int) -> tuple[dict[str, Any], Panel]:
+def _matrix_registers(request: _Request, address: np.ma.MaskedArray, unit: int) -> tuple[dict[str, Any], Panel]:
     """The thread and register of each element of the tile, and a panel of those registers."""
     if "matrix" not in request.op:
         raise ValueError(f"Only ldmatrix and stmatrix spread their rows over a warp's registers, not {request.op}.")
@@ -196,15 +211,15 @@ def _matrix_registers(request: _Request, address: Any, unit: int) -> tuple[dict[
     held = request.addresses[row] + 2 * col
     order = np.argsort(address.filled(-1), axis=None)
     cell = order[np.searchsorted(address.filled(-1).ravel()[order], held, side="right") - 1]
-    place = dict(zip(("row", "column"), np.divmod(cell, address.shape[1]), strict=True))
+    coords: dict[str, Any] = dict(zip(("row", "column"), np.divmod(cell, address.shape[1]), strict=True))
     panel = register_panel(
-        atom, side, "bank", **place, bank=Field(layout.bank(held), "lanes"), _unit=_units(held, 2, unit)
+        atom, side, "bank", **coords, bank=Field(layout.bank(held), "lanes"), _unit=_units(held, 2, unit)
     )
     thread, value = np.divmod(owners(cell, address.size).reshape(*address.shape, -1), held.shape[1])
     return {"thread": thread, "register": value // 2}, panel
 
 
-def named_access(name: str, tile: tuple[int, ...], element: Any) -> layout.Access:
+def named_access(name: str, tile: tuple[int, ...], element: Element) -> layout.Access:
     """The `layout.Access` for a name such as "ldmatrix.x4", "ld.b32 down columns" or "st.b128 along rows"."""
     op, _, way = name.strip().partition(" ")
     if "matrix" in op:

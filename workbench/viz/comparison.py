@@ -17,20 +17,21 @@ def compare(
     where: str = "",
     name: str = "value",
     scale: str | None = None,
-    derived: Mapping[str, Callable[[Any], Any]] | None = None,
+    derived: Mapping[str, Callable[[np.ma.MaskedArray], Field | ArrayLike]] | None = None,
+    marked: ArrayLike = False,
     **options: Any,
 ) -> Grid:
     """Two matrices side by side, with the cells that differ outlined, and a caption that counts them.
 
     `name` says what the cells hold, `where` what the kernel ran on. `derived` adds fields, each a function of the
-    matrix. Other keywords go to both `Panel`s.
+    matrix. `marked` adds cells that differ in what the matrices leave out. Other keywords go to both `Panel`s.
     """
     first, second = np.ma.atleast_2d(predicted, measured)
     if first.shape != second.shape or first.ndim != 2:
         raise ValueError(f"Two matrices of one shape are needed, not {first.shape} and {second.shape}.")
     absent = np.ma.getmaskarray(first), np.ma.getmaskarray(second)
     a, b = first.data, second.data
-    differs = (absent[0] != absent[1]) | (~absent[0] & (a != b) & ((a == a) | (b == b)))
+    differs = (absent[0] != absent[1]) | (~absent[0] & (a != b) & ((a == a) | (b == b))) | np.asarray(marked, bool)
     cell = np.arange(first.size).reshape(first.shape)
     panels = []
     for title, values in (("Predicted", first), ("From the kernel", second)):

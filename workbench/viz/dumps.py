@@ -1,9 +1,6 @@
 """The picture of what a probe of `kernels.banks` found in shared memory."""
 
-from typing import Any
-
 import numpy as np
-from numpy.typing import NDArray
 
 from workbench.kernels.banks import UNWRITTEN, Dump
 from workbench.viz.comparison import compare
@@ -15,19 +12,20 @@ def memory_dump(dump: Dump) -> Grid:
     """Shared memory as a probe of `kernels.banks` found it, beside the prediction, with a cell for each 16 bytes."""
     columns = dump.layout.extents[1]
 
-    def chunks(memory: NDArray[Any]) -> np.ma.MaskedArray:
-        first = np.pad(memory, (0, -len(memory) % 64), constant_values=UNWRITTEN)[::8].reshape(-1, 8)
-        return np.ma.masked_equal(first, UNWRITTEN)
+    def chunks(memory: np.ndarray) -> np.ndarray:
+        return np.pad(memory, (0, -len(memory) % 64), constant_values=UNWRITTEN).reshape(-1, 8, 8)
 
     predicted, found = chunks(dump.predicted), chunks(dump.shared)
-    return compare(
-        predicted,
-        found,
+    grid = compare(
+        *(np.ma.masked_equal(each[..., 0], UNWRITTEN) for each in (predicted, found)),
+        marked=(predicted != found).any(axis=2),
         where=dump.run.where,
         name="first element",
         derived={"row": lambda x: x // columns, "chunk": lambda x: Field(x % columns // 8, "categories")},
         color="chunk",
         label="{row}:{chunk}",
-        rows="line of 128 bytes",
-        cols="16 bytes, as row:chunk of the tile",
+        rows="line",
+        cols="chunk of the line",
     )
+    grid.caption += " A line has 128 bytes. A cell has 16, and shows row:chunk of the tile for its first element."
+    return grid

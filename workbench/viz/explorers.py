@@ -2,15 +2,15 @@
 
 import inspect
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from workbench import layout
-from workbench.layout import ComposedLayout, Layout, Swizzle
+from workbench.layout import AnyLayout, ComposedLayout, Element, Layout, Swizzle
 from workbench.viz.bank_maps import SWIZZLE_CHOICES, banks, named_access
 from workbench.viz.controls import LiveView, live, slider
-from workbench.viz.display import in_words, read, show
+from workbench.viz.display import in_words, read, remark, show
 from workbench.viz.excerpts import code
 from workbench.viz.fragment_maps import fragments
 from workbench.viz.grid import Grid
@@ -29,41 +29,87 @@ ACCESSES = (
         for bits in (16, 32, 64, 128)
     ),
 )
+MAX_BUFFER = 1 << 15
+_DIVIDE, _PRODUCT = ("(8,8):(8,1)", "<2:1,4:1>"), ("(2,2):(2,1)", "(2,3):(1,2)")
+#: A and B for each operation that `explore_algebra` offers.
+EXAMPLES = {
+    "coalesce": ("((2,4),(1,3)):((1,2),(5,16))", ""),
+    "filter": ("(4,(2,3)):(1,(0,4))", ""),
+    "flatten": ("((2,2),4):((1,8),2)", ""),
+    "composition": ("(8,8):(8,1)", "<4:2,4:1>"),
+    "complement": ("(2,2):(1,6)", "24"),
+    "right_inverse": ("(4,8):(8,1)", ""),
+    "left_inverse": ("(2,4):(1,4)", ""),
+    **{f"{grouping}_divide": _DIVIDE for grouping in ("logical", "zipped", "tiled", "flat")},
+    **{f"{kind}_product": _PRODUCT for kind in ("logical", "zipped", "tiled", "flat", "blocked", "raked")},
+    "tile_to_shape": ("(2,4):(4,1)", "(4,8)"),
+    "upcast": ("(4,16):(16,1)", "4"),
+    "downcast": ("(4,4):(4,1)", "4"),
+}
+_T = TypeVar("_T")
 
 
-def _including(choices: Sequence[Any], start: Any) -> list[Any]:
+def _including(choices: Sequence[_T], start: _T) -> list[_T]:
     """The usual choices, and the caller's own if it is not among them."""
     if start in choices:
         return list(choices)
-    return sorted([*choices, start]) if isinstance(start, int) and isinstance(choices[0], int) else [*choices, start]
+    both: list[Any] = [*choices, start]
+    return sorted(both) if isinstance(start, int) and isinstance(choices[0], int) else both
 
 
-def explore_layout(text: Any = "((2,2),(4,2)):((1,8),(2,16))", *, buffer: bool = True) -> LiveView:
-    """Type or paste a layout, a swizzle, an atom's name, or an expression such as `coalesce((2,4):(1,2))`."""
+def explore_layout(
+    text: object = "((2,2),(4,2)):((1,8),(2,16))", *, buffer: bool = True, element: Element | None = None
+) -> LiveView:
+    """Type or paste a layout, a swizzle, an atom's name, or an expression such as `coalesce((2,4):(1,2))`.
 
-    def draw(layout_text: str, show_the_buffer: bool, as_code: bool) -> list[object]:
-        thing = read(layout_text)
-        if not isinstance(thing, layout.AnyLayout):
+    `element` is the type for a print of CuTe DSL that leaves it out. The explorer asks when it needs one.
+    """
+
+    def draw(layout_text: str, show_the_buffer: bool, as_code: bool, element: Element | None = element) -> list[object]:
+        thing = read(layout_text, element)
+        if not isinstance(thing, AnyLayout):
             return [None, show(thing)]
-        in_view = show_the_buffer and not thing.gives_coordinates and thing.cosize <= 1 << 15
+        wanted = show_the_buffer and not thing.gives_coordinates
+        too_long = wanted and thing.cosize > MAX_BUFFER
+        caption = f"The buffer is left out: it is longer than {MAX_BUFFER:,}. " * too_long + remark(layout_text)
         source = f"// CuTe C++\n{layout.to_cpp(thing)}\n// CuTe DSL\n{layout.to_dsl(thing)}" if as_code else ""
-        return [facts(summary(thing)), show(thing, buffer=in_view), code(source) if source else None]
+        grid = show(thing, buffer=wanted and not too_long, caption=caption.strip())
+        return [facts(summary(thing)), grid, code(source) if source else None]
 
-    return live(draw, layout_text=str(text), show_the_buffer=buffer, as_code=False)
+    elements = {
+        "not given" if each is None else str(each): each for each in _including((None, "fp4", *ELEMENTS), element)
+    }
+    return live(draw, layout_text=str(text), element=elements, show_the_buffer=buffer, as_code=False)
 
 
-def explore_algebra(operation: str = "zipped_divide", a: Any = "(8,8):(8,1)", b: Any = "<2:1,4:1>") -> LiveView:
-    """An operation of the algebra on layouts A and B, with its steps. An operation of one layout leaves B aside."""
+def explore_algebra(operation: str = "zipped_divide", a: object = None, b: object = None) -> LiveView:
+    """An operation of the algebra on layouts A and B, with its steps. An operation of one layout leaves B aside.
 
-    def draw(operation: str = operation, A: str = "", B: str = "") -> list[object]:
+    Each operation brings its own example, until you type over one.
+    """
+    drawn = operation
+
+    def draw(operation: str = operation, A: str = "", B: str = "") -> object:
+        nonlocal drawn
+        example, changed, drawn = EXAMPLES[operation], operation != drawn, operation
+        if changed and example != (A, B) and (A, B) in EXAMPLES.values():
+            return view.set(A=example[0], B=example[1])
         binary = _required(operation) == 2 or (operation == "complement" and bool(B.strip()))
-        operands = [layout.parse(text) for text in (A, B)[: 1 + binary]]
-        explained = layout.explain(operation, *operands)
-        if explained.error:
-            raise ValueError(str(explained.error))
+        try:
+            texts = (A, B)[: 1 + binary]
+            operands = [layout.as_tile(text) if layout.needs_element(text) else layout.parse(text) for text in texts]
+            explained = layout.explain(operation, *operands)
+            if explained.result is None:
+                raise layout.LayoutError(explained.error)
+        except layout.LayoutError as error:
+            works = " and ".join(f"{name} = {text}" for name, text in zip("AB", example, strict=True) if text)
+            raise ValueError(f"{error}\nAn example of {operation}: {works}") from None
         return [_operation_grid(operation, operands, explained.result), note(in_words(explained))]
 
-    return live(draw, operation=[name for name in layout.OPERATIONS if _required(name) <= 2], A=str(a), B=str(b))
+    example = EXAMPLES.get(operation, _DIVIDE)
+    texts = {name: own if given is None else str(given) for name, given, own in zip("AB", (a, b), example, strict=True)}
+    view = live(draw, operation=list(EXAMPLES), **texts)
+    return view
 
 
 def _required(operation: str) -> int:
@@ -72,8 +118,9 @@ def _required(operation: str) -> int:
 
 def _operation_grid(operation: str, operands: list[Any], result: Any) -> Grid:
     """The operands and the result, linked by offset, and coloured by tile or by copy where the operation has those."""
-    a = layout.as_layout(operands[0])
-    named = {"A": a, "result": result}
+    swizzled = isinstance(operands[0], Swizzle)
+    a = layout.as_layout(operands[swizzled])
+    named = {"AB"[swizzled]: a, "result": result}
     groups: Any = None
     if corner(a) is a and corner(result) is result and not a.gives_coordinates:
         if operation.endswith("divide"):
@@ -96,16 +143,16 @@ def _operation_grid(operation: str, operands: list[Any], result: Any) -> Grid:
 
 def _group_of(offsets: np.ma.MaskedArray, groups: np.ndarray) -> np.ma.MaskedArray | None:
     """The column of `groups` that holds each offset. None if offsets repeat there, so that the answer is not one."""
-    distinct, place = np.unique(groups, return_index=True)
+    distinct, first = np.unique(groups, return_index=True)
     if len(distinct) < groups.size or not np.isin(offsets.compressed(), distinct).all():
         return None
-    columns = place[np.searchsorted(distinct, offsets.filled(distinct[0]))] % groups.shape[1]
+    columns = first[np.searchsorted(distinct, offsets.filled(distinct[0]))] % groups.shape[1]
     return np.ma.array(columns, mask=np.ma.getmaskarray(offsets))
 
 
 def explore_swizzle(
     tile: tuple[int, int] = (16, 64),
-    element: Any = "bf16",
+    element: Element = "bf16",
     swizzle: tuple[int, int, int] = (0, 3, 3),
     access: str = "ldmatrix.x4",
     padding: int = 0,
@@ -115,7 +162,7 @@ def explore_swizzle(
     def draw(
         rows: int = tile[0],
         columns: int = tile[1],
-        element: Any = element,
+        element: Element = element,
         access: str = access,
         B: int = swizzle[0],
         M: int = swizzle[1],

@@ -7,7 +7,7 @@ import numpy as np
 from workbench import layout
 from workbench.layout import CopyAtom, Mma, ThreadValues
 from workbench.viz.grid import Grid
-from workbench.viz.layout_maps import owners
+from workbench.viz.layout_maps import MAX_OWNERS, owners
 from workbench.viz.panel import Field, Panel, check_size
 from workbench.viz.sizes import label_font, own_cell
 
@@ -44,6 +44,8 @@ def fragments(atom: ThreadValues | str, *operands: str, color: str | None = None
             panels.append(_corner_panel(atom, held[0], color))
     if any(panel.fields["thread"].values.shape[2] > 1 for panel in panels):
         caption += " An element with several owners has a stripe for each."
+    if (most := max(np.bincount(atom.tv(name).offsets().ravel()).max() for name in held)) > MAX_OWNERS:
+        caption += f" It lists the first {MAX_OWNERS} of its {most}."
     table = len(panels) if isinstance(atom, Mma) and len(operands) != 1 else None
     title = getattr(atom, "name", "")
     return Grid(*panels, link="_element", related="thread", columns=table, title=title, caption=caption)
@@ -55,18 +57,24 @@ def _in_shared_memory(atom: ThreadValues, operand: str) -> bool:
     return operand == "B" or (operand == "A" and not atom.instruction.a_in_registers)
 
 
-def _holder(atom: ThreadValues, operand: str, thread: Any, value: Any, color: str) -> dict[str, Any]:
+def _names_addresses(atom: ThreadValues, operand: str) -> bool:
+    """Whether the operand is the side of an `ldmatrix` or `stmatrix` that lies in shared memory."""
+    copy = atom.atom if isinstance(atom, layout.TiledCopy) else atom
+    return isinstance(copy, CopyAtom) and bool(copy.matrices) and copy.ptx.startswith("ld") == (operand == "SRC")
+
+
+def _holder(atom: ThreadValues, operand: str, thread: np.ndarray, value: np.ndarray, color: str) -> dict[str, Any]:
     fields: dict[str, Any] = {"thread": Field(thread, "lanes"), "value": Field(value, "categories")}
     if color == "warp" or thread.max() >= WARP:
         fields["warp"] = Field(thread // WARP, "categories")
     if isinstance(atom, Mma):
         fields["register"] = value // atom.values_per_register(operand)
-    elif isinstance(atom, CopyAtom):
+    elif not _names_addresses(atom, operand) and isinstance(atom, CopyAtom):
         fields["register"] = value // 2
     return fields
 
 
-def _element_ids(atom: ThreadValues, operand: str, index: Any) -> Any:
+def _element_ids(atom: ThreadValues, operand: str, index: np.ndarray) -> np.ndarray:
     """Numbers for linking, distinct between the operands of an MMA. A copy's two sides are the same elements."""
     return index * 8 + (atom.operands.index(operand) if isinstance(atom, Mma) else 0)
 
@@ -84,7 +92,7 @@ def operand_panel(
     color: str = "thread",
     fields: dict[str, Any] | None = None,
     *,
-    held: Any = None,
+    held: np.ndarray | None = None,
     side: int | None = None,
     **options: Any,
 ) -> Panel:
@@ -115,16 +123,16 @@ def register_panel(atom: ThreadValues, operand: str, color: str = "thread", **ex
     """A row for each thread, with the coordinates of the elements that it holds. `extra` adds or replaces fields."""
     offsets = atom.tv(operand).offsets()
     thread, value = np.arange(len(offsets))[:, None], np.arange(offsets.shape[1])[None, :]
-    place = dict(zip(_AXES.get(operand, ("row", "column")), atom.coords(operand), strict=True))
-    place = dict(reversed(place.items())) if operand in _TURNED else place
-    fields = place | _holder(atom, operand, thread, value, color) | extra
+    coords = dict(zip(_AXES.get(operand, ("row", "column")), atom.coords(operand), strict=True))
+    coords = dict(reversed(coords.items())) if operand in _TURNED else coords
+    fields = coords | _holder(atom, operand, thread, value, color) | extra
     fields.setdefault("_element", _element_ids(atom, operand, offsets))
     per_register = int((fields["register"] == 0).sum()) if "register" in fields else 0
     return Panel(
-        f"Registers ({','.join(place)})",
+        f"{'Elements addressed' if _names_addresses(atom, operand) else 'Registers'} ({','.join(coords)})",
         fields,
         color=color,
-        label=",".join(f"{{{name}}}" for name in place),
+        label=",".join(f"{{{name}}}" for name in coords),
         rows="thread",
         cols="value",
         blocks=(WARP, per_register if per_register > 1 else 0),

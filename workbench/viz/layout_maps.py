@@ -1,13 +1,12 @@
 """Panels of a layout: its offsets by coordinate, and the buffer that they point into."""
 
-from dataclasses import replace
 from math import prod
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
-from workbench.layout import AnyLayout, ComposedLayout, Layout, Shape, Swizzle, idx2crd
+from workbench.layout import AnyLayout, ComposedLayout, IntTuple, Layout, Shape, Swizzle, idx2crd, make_layout
 from workbench.viz.panel import Field, Panel, check_size
 
 SHOWN_CELLS = 1 << 17  # a larger layout shows its first rows and columns
@@ -20,11 +19,14 @@ def corner(layout: AnyLayout) -> AnyLayout:
     if layout.size <= SHOWN_CELLS:
         return layout
     if isinstance(layout, ComposedLayout):
-        return replace(layout, layout=corner(layout.layout))  # type: ignore[arg-type]
+        return layout.with_layout(_corner(layout.layout))
+    return _corner(layout)
+
+
+def _corner(layout: Layout) -> Layout:
     if layout.rank == 1:
-        return _head(layout, 128 * LINE)
-    rows, cols = _head(layout[0], 128), _head(layout[1:], 256)
-    return Layout((rows.shape, cols.shape), (rows.stride, cols.stride))
+        return make_layout(_head(layout, 128 * LINE))
+    return make_layout(_head(layout[0], 128), _head(layout[1:], 256))
 
 
 def _head(mode: Layout, count: int) -> Layout:
@@ -37,7 +39,7 @@ def _head(mode: Layout, count: int) -> Layout:
     return Layout(*zip(*kept, strict=True)) if len(kept) > 1 else Layout(*kept[0])
 
 
-def as_matrix(values: NDArray[Any]) -> np.ma.MaskedArray:
+def as_matrix(values: np.ndarray) -> np.ma.MaskedArray:
     """Values with an axis for each mode, in rows and columns. Later modes join the columns; a single one wraps."""
     if values.ndim > 1:
         return np.ma.asarray(values.reshape(len(values), -1, order="F"))
@@ -56,59 +58,71 @@ def layout_panel(layout: AnyLayout, title: str = "", fields: dict[str, Any] | No
     else:
         own, defaults = {"offset": as_matrix(layout.offsets())}, {}
     title = title or str(whole)
-    if layout is whole:
+    if layout is whole or layout.rank == 1:
         own["index"] = index
-    else:
+    if layout is not whole:
         title += f", the first {index.shape[0]} x {index.shape[1]} cells"
-    if layout.rank == 1:
-        defaults |= {"rows": "", "cols": "index", "row_names": _line_starts(len(index))}
-    else:
-        shapes = whole.shape[0], whole.shape[1] if whole.rank == 2 else whole.shape[1:]
+    if whole.rank > 1 and isinstance(modes := whole.shape, tuple):
+        shapes = modes[0], modes[1] if whole.rank == 2 else modes[1:]
         for axis, (name, shape) in enumerate(zip(("row is", "column is"), shapes, strict=True)):
             if type(shape) is tuple and index.shape[axis] <= 1024:
-                names = [str(Shape(idx2crd(i, shape))) for i in range(index.shape[axis])]
+                names = [str(Shape(cast(tuple, idx2crd(i, shape)))) for i in range(index.shape[axis])]
                 own[name] = Field(np.expand_dims(np.arange(len(names)), 1 - axis), names=names)
-        later = "mode 1" if whole.rank == 2 else f"modes 1 to {whole.rank - 1}"
-        defaults |= {"rows": "mode 0", "cols": later, "blocks": tuple(map(_first_block, shapes))}
-    return Panel(title, own | (fields or {}), **defaults | options)
+        defaults["blocks"] = tuple(map(_first_block, shapes))
+    return Panel(title, own | (fields or {}), **defaults | axes_of(whole, len(index)) | options)
 
 
-def _first_block(shape: Any) -> int:
+def axes_of(layout: AnyLayout, rows: int) -> dict[str, Any]:
+    """The keywords of `Panel` that name the axes of `as_matrix` over a layout's coordinates."""
+    if layout.rank == 1:
+        return _wrapped("index", rows)
+    return {"rows": "mode 0", "cols": "mode 1" if layout.rank == 2 else f"modes 1 to {layout.rank - 1}"}
+
+
+def _wrapped(name: str, lines: int, first: int = 0) -> dict[str, Any]:
+    """Axes for numbers that wrap into lines. A tooltip reads an axis as "name number", so a column is only a `name`
+    where there is one line, from 0.
+    """
+    if lines == 1 and not first:
+        return {"rows": "", "cols": name, "row_names": [""]}
+    return {"rows": "line from", "cols": "plus", "row_names": range(first, first + LINE * lines, LINE)}
+
+
+def _first_block(shape: IntTuple) -> int:
     """The size of a nested mode's first part, which repeats along it; 0 for a mode that has no parts."""
     return Layout(shape[0]).size if type(shape) is tuple and len(shape) > 1 and shape[0] != 1 else 0
 
 
-def _line_starts(count: int, first: int = 0) -> list[str]:
-    return [f"{first + LINE * line}+" if count > 1 or first else "" for line in range(count)]
-
-
 def owners(targets: NDArray[np.int64], count: int) -> np.ma.MaskedArray:
-    """For each of `count` places, the indices of the flattened `targets` that name it: (count, up to MAX_OWNERS)."""
+    """For each number below `count`, where the flattened `targets` hold it: (count, up to MAX_OWNERS) indices."""
     order = np.argsort(targets, axis=None, kind="stable")
-    places = targets.ravel()[order]
-    turn = np.arange(len(places)) - np.searchsorted(places, places)
-    kept = turn < MAX_OWNERS
+    ordered = targets.ravel()[order]
+    turn = np.arange(len(ordered)) - np.searchsorted(ordered, ordered)
+    kept = (turn < MAX_OWNERS) & (ordered >= 0) & (ordered < count)
     table = np.full((count, turn[kept].max(initial=0) + 1), -1)
-    table[places[kept], turn[kept]] = order[kept]
+    table[ordered[kept], turn[kept]] = order[kept]
     return np.ma.masked_less(table, 0)
 
 
-def gather(values: NDArray[Any], indices: np.ma.MaskedArray) -> np.ma.MaskedArray:
+def gather(values: np.ndarray, indices: np.ma.MaskedArray) -> np.ma.MaskedArray:
     """The flattened `values` at `indices`, absent where those are."""
     return np.ma.array(np.reshape(values, -1)[indices.filled(0)], mask=np.ma.getmaskarray(indices))
 
 
 def buffer_panel(layouts: list[AnyLayout]) -> Panel:
-    """The memory under some layouts, in order of offset. Places that none of them reaches recede."""
+    """The memory under some layouts, in order of offset. Offsets that none of them reaches recede."""
     offsets = [corner(layout).offsets().ravel(order="F") for layout in layouts]
     first = min(0, *(int(each.min()) for each in offsets))
     count = max(int(each.max()) for each in offsets) + 1 - first
     check_size(-(-count // LINE), LINE)
-    places = as_matrix(np.arange(first, first + count))
-    users = [np.bincount(each - first, minlength=places.size).reshape(places.shape) for each in offsets]
-    fields = {"offset": places} | ({"coordinates here": users[0]} if len(users) == 1 else {})
-    names = _line_starts(len(places), first)
-    return Panel("The buffer", fields, rows="", cols="offset", row_names=names, faded=sum(users) == 0)
+    cells = as_matrix(np.arange(first, first + count))
+    users = [np.bincount(each - first, minlength=cells.size).reshape(cells.shape) for each in offsets]
+    whole = all(corner(layout) is layout for layout in layouts)
+    fields = {"offset": cells}
+    if len(users) == 1:
+        fields["coordinates here" if whole else "cells shown here"] = np.ma.array(users[0], mask=cells.mask)
+    title = "The buffer" if whole else "The buffer, under the cells that are shown"
+    return Panel(title, fields, faded=sum(users) == 0, **_wrapped("offset", len(cells), first))
 
 
 def swizzle_panel(swizzle: Swizzle) -> Panel:
@@ -123,8 +137,8 @@ def swizzle_panel(swizzle: Swizzle) -> Panel:
     else:
         moved = {"new run": Field((after >> swizzle.base) % shape[1], "categories")}
     fields = moved | {"offset before": before, "offset after": after}
-    title = f"{swizzle}: where each run of {1 << swizzle.base} goes"
-    return Panel(title, fields, rows=f"row of {shape[1] << swizzle.base}", cols="run")
+    title = f"{swizzle}: where each run of {1 << swizzle.base} goes, in rows of {shape[1] << swizzle.base}"
+    return Panel(title, fields, cols="run")
 
 
 def summary(layout: AnyLayout) -> dict[str, object]:

@@ -7,13 +7,14 @@ from workbench.layout import AnyLayout, Mma
 from workbench.viz.comparison import compare
 from workbench.viz.fragment_maps import WARP, drawn_indices, operand_panel
 from workbench.viz.grid import Grid
-from workbench.viz.layout_maps import as_matrix
+from workbench.viz.layout_maps import as_matrix, axes_of
 from workbench.viz.panel import Field, Panel
 
 
 def gathered(run: Gathered, view: AnyLayout) -> Grid:
     """The offsets that a layout gives, and those that the kernel read."""
-    return compare(as_matrix(view.offsets()), as_matrix(run.offsets), name="offset", where=run.where)
+    predicted = as_matrix(view.offsets())
+    return compare(predicted, as_matrix(run.offsets), name="offset", where=run.where, **axes_of(view, len(predicted)))
 
 
 def movers(run: Partition, color: str = "block") -> Grid:
@@ -32,7 +33,8 @@ def movers(run: Partition, color: str = "block") -> Grid:
     caption = f"{int(wrong.sum())} of {wrong.size} elements differ, or were moved more than once."
     caption = caption if wrong.any() else f"All {wrong.size} elements agree, and each was moved once."
     caption += f" {run.outside} accesses fell outside the matrix." if run.outside else ""
-    panels = panel("Predicted", *run.predicted), panel("From the kernel", run.block, run.thread, visits=run.visits)
+    block, thread = (np.ma.array(mover, mask=run.visits == 0) for mover in (run.block, run.thread))
+    panels = panel("Predicted", *run.predicted), panel("From the kernel", block, thread, visits=run.visits)
     return Grid(*panels, link="_element", related=color, caption=f"{caption} Ran on: {run.where}.")
 
 
@@ -45,13 +47,14 @@ def holders(run: Fragments, mma: Mma, operand: str, color: str = "thread") -> Gr
         )
     index, differs = drawn_indices(mma, operand), held != expected
     wrong = np.isin(index, [held[differs], expected[differs]])
-    seen = held.clip(0, index.size - 1)
     label = "T{thread}\nV{value}" if mma.threads == WARP else ""
     panels = (
         operand_panel(mma, operand, color, title=f"{operand}, predicted", marked=wrong, label=label),
-        operand_panel(mma, operand, color, held=seen, title=f"{operand}, from the kernel", marked=wrong, label=label),
+        operand_panel(mma, operand, color, held=held, title=f"{operand}, from the kernel", marked=wrong, label=label),
     )
     caption = (
         f"{int(differs.sum())} of {held.size} values differ." if differs.any() else f"All {held.size} values agree."
     )
+    if strays := int(((held < 0) | (held >= index.size)).sum()):
+        caption += f" {strays} of the kernel's are no element of {operand}, and have no cell."
     return Grid(*panels, link="_element", related="thread", caption=f"{caption} Ran on: {run.where}.")

@@ -43,7 +43,7 @@ def _sectors(pattern: sim.Pattern, title: str) -> Grid:
         "Global memory, in sectors of 32 bytes",
         fields,
         label="{lane}",
-        rows="byte offset",
+        rows="line at byte",
         cols="word" if unit == WORD else "element",
         row_names=lines * LINE,
         blocks=(0, SECTOR // unit),

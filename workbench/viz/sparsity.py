@@ -34,8 +34,8 @@ def sparse_metadata(
     lanes, bits = (places[:, half].repeat(2, axis=1) for places in metadata.places())
 
     # Each of the 16 x 16 stored elements has two bits of one lane, and they pick one column.
-    row, place = np.indices((16, 16))
-    column, low_bit = sparsity.columns(codes), bits + 2 * (place % 2)
+    row, kept = np.indices((16, 16))
+    column, low_bit = sparsity.columns(codes), bits + 2 * (kept % 2)
     own = {
         "picks": column % 4,
         "value": stored,
@@ -43,9 +43,9 @@ def sparse_metadata(
         "column": left + column,
         "lane": lanes,
         "bits": np.vectorize(lambda low: f"{low + 1}-{low}")(low_bit),
-        "_element": 16 * row + place,
+        "_element": 16 * row + kept,
     }
-    group = 8 * row + place // 2
+    group = 8 * row + kept // 2
     marked = -1 if mark is None or mark[1] // 8 != selector else 8 * mark[0] + mark[1] % 8
 
     def fields(owner: np.ndarray, *hidden: str) -> dict[str, Field]:
@@ -75,7 +75,8 @@ def sparse_metadata(
         "What is stored of it",
         {**fields(own["_element"], "row"), "_group": group},
         label="{value}",
-        cols="place",
+        cols="stored column",
+        col_names=range(left // 2, left // 2 + 16),
         row_names=rows,
         blocks=(8, 2),
         marked=group == marked,
