@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pytest
 from IPython.core.error import UsageError
@@ -22,6 +24,13 @@ def test_lines_are_the_editors_and_a_failed_compile_removes_the_old_function(she
     with pytest.raises(wb.CompileError) as error:
         shell.run_cell_magic("sme", "", "void f(int* x) {\n  y[1] = 1;\n}")
     assert fault.value.line == error.value.line == 3 and "f" not in shell.user_ns
+
+
+def test_assert_names_the_editors_line(shell):
+    shell.run_cell_magic("sme", "", "#include <assert.h>\nvoid f(int n) {\n  assert(n > 0);\n}")
+    with pytest.raises(wb.KernelFault, match="line 4: f fails the assertion `n > 0`") as fault:
+        shell.user_ns["f"](0)
+    assert "assert(n &gt; 0)" in re.sub("<.*?>", "", fault.value._repr_html_())
 
 
 def test_a_header_beside_the_notebook(shell, tmp_path, monkeypatch):

@@ -114,6 +114,13 @@ def test_the_other_outer_products(which, left, right):
     assert np.array_equal(step.after, (-gain if which == 0 else gain).astype(step.dtype))
 
 
+def test_counts_own_up_to_a_loop_that_became_a_call():
+    clear = arm.Library("void clear(int* x, long n) { for (long i = 0; i < n; i++) x[i] = 0; }")["clear"]
+    counts = clear.count(np.ones(1000, np.int32), 1000)
+    assert counts.uncounted == {"memset": 1} and "uncounted calls of memset" in repr(counts)
+    assert not sme.plan_gemm(*operands(8, 8, 9)).count().uncounted
+
+
 def test_a_window_of_steps():
     plan = sme.plan_gemm(*operands(8, 8, 9), svl=128)
     whole, part = plan.steps(), plan.steps(first=30, limit=4)

@@ -73,6 +73,16 @@ class Counts(Counters):
                 found[instruction.text.split()[1].rstrip(",")] += int(self.executed[instruction.number])
         return dict(sorted(found.items()))
 
+    @property
+    def uncounted(self) -> dict[str, int]:
+        """The calls of each routine of the C library, whose instructions are in no count. A loop can become one."""
+        found: Counter[str] = Counter()
+        for instruction in self._ran():
+            leaves = instruction.opcode in ("b", "bl") and instruction.target not in self.listing.labels
+            if leaves and not re.match(r"_+arm_(?!sc_)", instruction.target):
+                found[instruction.target] += int(self.executed[instruction.number])
+        return dict(found)
+
     def main_loop(self) -> list[Instruction]:
         """The innermost loop around the outer product, or else the vector multiply-add, that ran most often."""
         ran, code = self._ran(), self.listing.instructions
@@ -94,6 +104,7 @@ class Counts(Counters):
     def _summary(self) -> pd.DataFrame:
         figures = {metric.replace("_", " "): f"{count:,}" for metric, count in self.totals.items()}
         figures |= {f"into {tile}": f"{count:,}" for tile, count in self.tiles.items()}
+        figures |= {f"uncounted calls of {name}": f"{count:,}" for name, count in self.uncounted.items()}
         if self.main_loop():
             figures["loads a multiply, main loop"] = f"{self.loads_per_multiply:.3g}"
         return pd.DataFrame([figures])
