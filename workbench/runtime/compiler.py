@@ -10,7 +10,7 @@ from functools import cached_property
 from pathlib import Path
 
 from workbench import sim
-from workbench.runtime import cache, diagnostics, standard_headers, toolkit, whole_files
+from workbench.runtime import cache, diagnostics, pointees, standard_headers, toolkit, whole_files
 from workbench.runtime.diagnostics import Resources
 from workbench.runtime.errors import CompileError
 from workbench.runtime.sources import Sources, Unit
@@ -28,6 +28,8 @@ class Binary:
     cubin: bytes
     log: str
     sources: Sources
+    parameter_types: tuple[str, ...] = ()
+    """In C++'s words. A kernel that came as PTX has none."""
 
     @property
     def image(self) -> bytes:
@@ -55,7 +57,7 @@ def compile_unit(unit: Unit, name: str, arch: str, defines: Mapping[str, str]) -
     if not any(flag.startswith(("-std", "--std")) for flag in unit.options):
         options.append("-std=c++17")
     # Not -D: that would reach NVRTC's own built-in header, which a macro such as T or N breaks.
-    prelude = "".join(f"#define {macro} {value}\n" for macro, value in defines.items())
+    prelude = pointees.PROBE + "".join(f"#define {macro} {value}\n" for macro, value in defines.items())
     prelude += standard_headers.HONOUR_NDEBUG
     headers = [toolkit.headers_identity(), standard_headers.HEADERS]
     inputs = ["nvrtc", toolkit.nvrtc_identity(), headers, options, prelude, unit.main, unit.linked, name]
@@ -72,7 +74,8 @@ def compile_unit(unit: Unit, name: str, arch: str, defines: Mapping[str, str]) -
     files = cache.cached(inputs, build, unit.complete)
     ptx = files["ptx"].decode()
     sources = Sources(unit.written, list(files_named(ptx).values()))
-    return Binary(files["entry"].decode(), arch, ptx, files["cubin"], files["log"].decode(), sources)
+    types = tuple(files["types"].decode().splitlines())
+    return Binary(files["entry"].decode(), arch, ptx, files["cubin"], files["log"].decode(), sources, types)
 
 
 def _run_nvrtc(unit: Unit, prelude: str, name: str, arch: str, options: list[str]) -> cache.Entry:
@@ -99,14 +102,18 @@ def _run_nvrtc(unit: Unit, prelude: str, name: str, arch: str, options: list[str
         return _without_paths(fetch(size, get).rstrip(b"\0").decode(errors="replace"), unit)
 
     try:
-        nvrtc.nvrtcAddNameExpression(program, name.encode())
+        expressions = name.encode(), pointees.probe(name).encode()
+        for expression in expressions:
+            nvrtc.nvrtcAddNameExpression(program, expression)
         (status,) = nvrtc.nvrtcCompileProgram(program, len(options), [option.encode() for option in options])
         log = fetch_text(nvrtc.nvrtcGetProgramLogSize, nvrtc.nvrtcGetProgramLog)
         if status:
             ptx = fetch_text(nvrtc.nvrtcGetPTXSize, nvrtc.nvrtcGetPTX) if "ptxas" in log else ""
             raise diagnostics.compile_error(log, unit, name, arch, ptx)
+        entry, signature = (bytes(nvrtc.nvrtcGetLoweredName(program, expression)[1]) for expression in expressions)
         return {
-            "entry": bytes(nvrtc.nvrtcGetLoweredName(program, name.encode())[1]),
+            "entry": entry,
+            "types": "\n".join(pointees.parameter_types(signature)).encode(),
             "ptx": fetch_text(nvrtc.nvrtcGetPTXSize, nvrtc.nvrtcGetPTX).encode(),
             "cubin": fetch(nvrtc.nvrtcGetCUBINSize, nvrtc.nvrtcGetCUBIN),
             "log": log.encode(),

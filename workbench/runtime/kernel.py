@@ -16,6 +16,7 @@ from workbench.runtime.compiler import Binary
 from workbench.runtime.diagnostics import Resources
 from workbench.runtime.errors import CompileError, LaunchError, PerformanceWarning
 from workbench.runtime.gpu_launch import GpuLaunch, launch_config
+from workbench.runtime.pointees import check_elements
 from workbench.runtime.run import Run
 from workbench.runtime.sim_launch import SimLaunch
 from workbench.runtime.sources import Sources, gather, name_of
@@ -181,6 +182,10 @@ class Kernel:
         if binary is not self.binary:  # `__CUDA_ARCH__` can change a parameter's type.
             bound = arguments.bind(self.name, binary.signature.parameters, bound)
         shape = limits.fitted(self.name, binary, chip, shape)
+        # A plan's arguments are descriptions with no array behind them. Its function has checked the arrays itself.
+        kinds = {arrays.kind_of(info.source) for info in infos} - {None}
+        if kinds:
+            check_elements(self.name, binary.parameter_types, bound)
         launch: Launch
         if device is None:
             launch = SimLaunch(binary, self.label, shape, bound, {"variables": self._variables, **simulator_options})
@@ -191,8 +196,6 @@ class Kernel:
         else:
             function = driver.function(binary.image, binary.entry, device)
             launch = GpuLaunch(function, chip, self.label, shape, bound, overlap, stream)
-        # A plan's arguments are descriptions with no array behind them: its function answers to autograd itself.
-        kinds = {arrays.kind_of(info.source) for info in infos} - {None}
         if "torch" in kinds or (kinds and device is None):
             positions = [position for position, argument in enumerate(bound) if arguments.array_of(argument)]
             return TrackedLaunch(launch, self.label, functools.partial(_written, binary, positions))
