@@ -120,3 +120,20 @@ wb.Kernel(source, "off_pattern", include_dirs=[kernels.INCLUDE])(1, 1, (tensor_m
     status, output = check(body)
     assert status == 0 and "0 faults, 1 warning." in output
     assert check(body, "--strict", "SCRIPT")[0] == 1
+
+
+@pytest.mark.parametrize("start", ["fork", "spawn"])
+def test_a_fault_in_a_child_process_counts(tmp_path, start):
+    body = f"""
+import multiprocessing
+if __name__ == "__main__":
+    for barrier in ("", "__syncthreads()"):
+        child = multiprocessing.get_context("{start}").Process(None, launch, None, [barrier], {{"checks": False}})
+        child.start(), child.join()
+    {CLEAN}
+"""
+    (tmp_path / "parent.py").write_text(PRELUDE + body)
+    command = [sys.executable, "-m", "workbench", "check", tmp_path / "parent.py"]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 1 and "3 launches, 1 fault," in done.stderr
+    assert "In a child process, KernelFault: race at line 5" in done.stderr

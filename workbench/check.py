@@ -1,14 +1,16 @@
 """`workbench check`: a script's launches under the simulator's checks, for CI on machines without a GPU."""
 
 import argparse
+import json
 import os
 import runpy
 import sys
+import tempfile
 import traceback
 from pathlib import Path
 
 from workbench import sim
-from workbench.runtime.run import Watcher, process_watchers
+from workbench.runtime.run import CHILD_LOG, Watcher, log_children, process_watchers
 
 CLEAN, FAULT, NOT_CHECKED = 0, 1, 2
 
@@ -30,29 +32,41 @@ def run(arguments: argparse.Namespace) -> int:
     os.environ["CUDA_VISIBLE_DEVICES"] = ""  # So `wb.to_device` leaves the arrays where the checks are.
     budget = {} if arguments.budget is None else {"budget": arguments.budget}
     watcher = Watcher({"checks": True, **budget})
-    process_watchers.append(watcher)
-    try:
-        error = _run_script(script, arguments.rest, arguments.is_module)
-    finally:
-        process_watchers.remove(watcher)
+    with tempfile.NamedTemporaryFile(prefix="workbench-check-") as log:
+        # A forked child inherits the second watcher, and any other makes its own from the variable.
+        settings, before = (log.name, os.getpid(), watcher.simulator_options), list(process_watchers)
+        os.environ[CHILD_LOG] = json.dumps(settings)
+        process_watchers.extend([watcher, log_children(*settings)])
+        try:
+            error = _run_script(script, arguments.rest, arguments.is_module)
+        finally:
+            process_watchers[:] = before
+            del os.environ[CHILD_LOG]
+        children = [json.loads(line) for line in log]
 
     # A fault counts even if the script caught it. One found before its launch reaches us only as the script's error.
     faults = list(dict.fromkeys([*watcher.faults, *([error] if isinstance(error, sim.KernelFault) else [])]))
     for fault in faults:
         print(f"{_callers(fault)}KernelFault: {fault}\n", file=sys.stderr)
+    elsewhere = [launch["fault"] for launch in children if "fault" in launch]
+    for text in elsewhere:
+        print(f"In a child process, KernelFault: {text}\n", file=sys.stderr)
     if isinstance(error, SystemExit):
         print(f"{script} exited with {error.code!r}.", file=sys.stderr)
     elif error and error not in faults:
         print(_callers(error), *traceback.format_exception_only(error), sep="", file=sys.stderr)
-    warnings = len({warning for done in watcher.runs for warning in done.report.warnings})
-    counts = {"launch": len(watcher.runs) + len(faults), "fault": len(faults), "warning": warnings}
+    clean = [run.report.warnings for run in watcher.runs] + [
+        each["warnings"] for each in children if "warnings" in each
+    ]
+    warnings, faulty = len({warning for launch in clean for warning in launch}), len(faults) + len(elsewhere)
+    counts = {"launch": len(clean) + faulty, "fault": faulty, "warning": warnings}
     words = [f"{n} {noun if n == 1 else noun + 'e' * noun.endswith('h') + 's'}" for noun, n in counts.items()]
     print(f"Checked in the simulator: {', '.join(words)}.", file=sys.stderr)
-    if faults or (warnings and arguments.strict):
+    if faulty or (warnings and arguments.strict):
         return FAULT
-    if not error and not watcher.runs:
+    if not error and not clean:
         print("Nothing was checked: only launches of a wb.Kernel on host arrays are.", file=sys.stderr)
-    return NOT_CHECKED if error or not watcher.runs else CLEAN
+    return NOT_CHECKED if error or not clean else CLEAN
 
 
 def _run_script(script: str, rest: list[str], is_module: bool) -> BaseException | None:
