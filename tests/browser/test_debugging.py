@@ -1,12 +1,17 @@
 import pytest
 
-from workbench.exercises.debugging import BROKEN
+from tests.browser.lab import cells
 
 pytestmark = pytest.mark.browser
 
 
 def source_row(cell, line):
     return cell.output.locator(f'.wb-source-pane .wb-row[data-lines="{line}"]')
+
+
+def solution_in(verdict):
+    verdict.output.get_by_text("A solution").click()
+    return verdict.output.locator("details pre").last.inner_text()
 
 
 def test_lesson_05_answers_to_the_mouse(lab):
@@ -35,8 +40,24 @@ def test_lesson_05_answers_to_the_mouse(lab):
 
         verdict = notebook.cell('exercises.check("tiled_product"')
         assert "race at line 8" in verdict.text
-        notebook.cell("void tiled_product").run(f"%%cuda\n{BROKEN['tiled_product'].solution}")
+        assert "What keeps the next step" not in verdict.text
+        verdict.output.get_by_text("A hint").click()
+        assert "What keeps the next step" in verdict.text
+        notebook.cell("void tiled_product").run(solution_in(verdict))
         assert "Correct" in verdict.run().text
+
+        (racy,) = cells("05", "void reverse")
+        notebook.cell("void reverse").run(racy.replace("x[t];", "x[t]; __syncthreads();"))
+        assert "Clean" in notebook.cell("lambda: reverse").run().text
+
+
+def test_help_opens_in_a_saved_notebook_that_is_not_trusted(lab):
+    with lab.open("notebooks/08_tma_and_mbarriers.ipynb") as notebook:
+        exercise = notebook.cell("def pitch")
+        assert "jp-mod-trusted" not in exercise.output.locator(".jp-RenderedHTML").get_attribute("class")
+        pasted = solution_in(exercise)
+        notebook.cell(0).run()
+        assert "Correct" in exercise.run(pasted).text
 
 
 def test_a_long_kernel_scrolls_to_its_lines_and_switches_to_its_headers(lab):

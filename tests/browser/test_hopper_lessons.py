@@ -32,9 +32,9 @@ def test_wgmma_and_descriptors(lab):
 def test_pipelines_and_clusters(lab):
     with lab.open("notebooks/10_pipelines_and_clusters.ipynb") as notebook:
         ring = notebook.run_all().cell("viz.explore_pipeline")
-        assert "Moment 10:" in ring.press("Next").text
-        assert "Moment 8:" in ring.press("Back").press("Back").text
-        assert "Moment 1: Producer starts load 0" in ring.click(0, 1, panel=1).text
+        assert "State 2:" in ring.press("Next").press("Next").text
+        assert "State 0:" in ring.press("Back").press("Back").text
+        assert "State 1: Producer starts load 0" in ring.click(0, 1, panel=1).text
         assert "state loading owner TMA" in ring.hover(0, 0)
         assert "pingpong" in ring.set("consumers", "ping-pong").text
 

@@ -5,7 +5,7 @@ import re
 from dataclasses import replace
 
 import numpy as np
-from numpy.typing import ArrayLike, DTypeLike
+from numpy.typing import ArrayLike
 
 from workbench.layout import DESCRIPTOR_FIELDS, Descriptor
 from workbench.viz.controls import LiveView, live, slider
@@ -36,7 +36,7 @@ def _number(value: Descriptor | int | str) -> int:
     return int(match[3]) if match[3] else int(match[1] or match[2], 16)
 
 
-def descriptor(value: Descriptor | int | str, rows: int = 64, element: DTypeLike = "bf16", major: str = "K") -> Grid:
+def descriptor(value: Descriptor | int | str, rows: int = 64, element: Element = "bf16", major: str = "K") -> Grid:
     """What one wgmma reads through a descriptor: `rows` (64 for A, N for B) by 32 bytes of K.
 
     Pointing at a field of bits lights the bytes whose address it decides. Pointing at an element frames its 16 bytes.

@@ -6,14 +6,14 @@ from functools import partial
 from typing import TypeAlias
 
 import numpy as np
-from numpy.typing import DTypeLike
 
 from workbench import layout, runtime, sim
 from workbench.viz.bank_maps import LINE
 from workbench.viz.grid import Grid
 from workbench.viz.panel import Field, Panel
 
-Form: TypeAlias = DTypeLike | tuple[DTypeLike, int] | None
+Element: TypeAlias = str | type | np.dtype
+Form: TypeAlias = Element | tuple[Element, int] | None
 RANK = "rank among the lanes"
 SHORT_VALUE = 4  # characters
 _C_TYPES = {

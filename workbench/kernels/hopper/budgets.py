@@ -74,10 +74,10 @@ def budget(
         else {"tile": config}
     )
     settings = given | options
-    try:
-        chosen, refusal = GemmConfig(**settings), ""
+    try:  # A configuration checks its own fields.
+        chosen, refusal = GemmConfig(**settings), ""  # type: ignore[arg-type]
     except ConfigError as error:
-        chosen, refusal = _Draft(**settings), str(error)
+        chosen, refusal = _Draft(**settings), str(error)  # type: ignore[arg-type]
 
     workers = 128 * chosen.consumers if chosen.uses_wgmma else chosen.threads
     held = chosen.accumulators // 2 * (chosen.store == "deferred")

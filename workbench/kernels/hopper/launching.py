@@ -24,6 +24,6 @@ def kernel(file: str, name: str, constants: Constants | None = None, source: str
     )
 
 
-def placed(*arrays: np.ndarray, simulate: bool) -> tuple[object, ...]:
-    """Two or more arrays, on a Hopper GPU if there is one, unless `simulate`."""
+def placed(*arrays: np.ndarray, simulate: bool) -> tuple[np.ndarray, ...]:
+    """Two or more arrays, on a Hopper GPU if there is one, unless `simulate`. A GPU's are sliced as NumPy's are."""
     return arrays if simulate else runtime.to_device(*arrays, arch=ARCH)
