@@ -78,7 +78,7 @@ def tma(name: str, rows: int, width: int, boxes: int = 1, stages: int = 1, clust
         work=stage,
         args=("footprint", stages),
         dtype=torch.bfloat16,
-        box=(rows, width // 2, width if 32 <= width <= 128 else 0),
+        box=(rows, width // 2, width if 32 <= width <= 128 and rows >= 8 else 0),
         arch="sm_90a",
     )
 
