@@ -8,7 +8,7 @@ import pytest
 
 import workbench as wb
 from workbench import profiling
-from workbench.profiling import differences, operands
+from workbench.profiling import differences, operands, scales
 from workbench.runtime import emulation
 
 
@@ -75,7 +75,7 @@ def test_spread_is_between_the_quartiles():
 @pytest.mark.parametrize("bad", [np.nan, np.inf, 40.0])
 @pytest.mark.parametrize("dtype", [np.float32, np.float16, ml_dtypes.bfloat16])
 def test_one_bad_element_has_no_speed(bad, dtype, monkeypatch):
-    monkeypatch.setattr(differences, "_PIECE", 999)
+    monkeypatch.setattr(scales, "PIECE", 999)
     right = np.random.default_rng(0).normal(size=(300, 200))
     wrong = right.astype(dtype)
     assert differences.difference(wrong, right) is None

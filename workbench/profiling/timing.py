@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import math
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import Literal, TypedDict
 
 from workbench.profiling import clocks, machine, operands
 from workbench.profiling.differences import difference
@@ -20,22 +21,31 @@ MIN_ROUNDS, MAX_ROUNDS = 3, 21
 class Contender:
     """A function that needs its own arguments, answer or work count. What is None comes from `measure`."""
 
-    function: Callable[..., Any]
-    args: Sequence[Any] | None = None
-    expect: Any = None
+    function: Callable[..., object]
+    args: Sequence[object] | None = None
+    expect: object = None
     flops: float | None = None
     nbytes: float | None = None
     tolerance: float | None = None
 
 
-Contenders = Mapping[str, Callable[..., Any] | Contender] | Callable[..., Any]
+class Options(TypedDict, total=False):
+    """Keywords of `measure`, for a function that passes them on."""
+
+    expect: object
+    tolerance: float
+    rounds: int
+    rest: float
+
+
+Contenders = Mapping[str, Callable[..., object] | Contender] | Callable[..., object]
 
 
 def measure(
     contenders: Contenders,
-    args: Sequence[Any] = (),
+    args: Sequence[object] = (),
     *,
-    expect: Any = None,
+    expect: object = None,
     tolerance: float | None = None,
     check: bool = True,
     flops: float | None = None,
@@ -69,6 +79,8 @@ def measure(
         raise ValueError(f"method is one of {', '.join(map(repr, METHODS))}, not {method!r}.")
     if rounds is not None and rounds < 1:
         raise ValueError(f"rounds must be at least 1, not {rounds}.")
+    if tolerance is not None and not 0 <= tolerance < math.inf:
+        raise ValueError(f"tolerance is a share of an element's size, such as 0.01, not {tolerance}.")
     entries = _entries(contenders, args, expect=expect, flops=flops, nbytes=nbytes, tolerance=tolerance)
     device, simulated, checked = _first_calls(entries, check, method)
     if device is None and method in ("graph", "events"):
@@ -100,7 +112,7 @@ def measure(
     return Timings(timings, method, machine.describe(device), checked, note)
 
 
-def _entries(contenders: Contenders, args: Sequence[Any], **shared: Any) -> dict[str, Contender]:
+def _entries(contenders: Contenders, args: Sequence[object], **shared: object) -> dict[str, Contender]:
     """Every contender with all its settings filled in."""
     if not isinstance(contenders, Mapping):
         contenders = {getattr(contenders, "__name__", "function"): contenders}
@@ -111,17 +123,20 @@ def _entries(contenders: Contenders, args: Sequence[Any], **shared: Any) -> dict
         entry = given if isinstance(given, Contender) else Contender(given)
         if not callable(entry.function):
             raise TypeError(f"{name!r} is a {type(entry.function).__name__}. Pass the function, not its result.")
+        if str(name) in entries:
+            raise ValueError(f"Two contenders are named {str(name)!r}.")
         missing = {key: value for key, value in shared.items() if getattr(entry, key) is None}
-        entries[str(name)] = replace(entry, args=common if entry.args is None else _as_tuple(entry.args), **missing)
+        own = common if entry.args is None else _as_tuple(entry.args)
+        entries[str(name)] = replace(entry, args=own, **missing)  # type: ignore[arg-type]
     return entries
 
 
-def _as_tuple(args: Any) -> tuple[Any, ...]:
+def _as_tuple(args: object) -> tuple[object, ...]:
     return tuple(args) if isinstance(args, tuple | list) else (args,)
 
 
-def _copied_args(entry: Contender) -> tuple[Any, ...]:
-    return operands.map_arrays(operands.clone, entry.args)
+def _copied_args(entry: Contender) -> tuple[object, ...]:
+    return operands.map_arrays(operands.clone, tuple(entry.args or ()))
 
 
 def _first_calls(
@@ -147,7 +162,7 @@ def _first_calls(
     return next(iter(devices), None), simulated, _check(entries, results) if check else "Results not checked"
 
 
-def _check(entries: dict[str, Contender], results: dict[str, Any]) -> str:
+def _check(entries: dict[str, Contender], results: dict[str, object]) -> str:
     unanswered = [name for name, entry in entries.items() if entry.expect is None]
     if unanswered and (len(unanswered) == 1 or results[unanswered[-1]] is None):
         raise ProfileError(
@@ -156,8 +171,7 @@ def _check(entries: dict[str, Contender], results: dict[str, Any]) -> str:
         )
     for name, entry in entries.items():
         if callable(entry.expect):
-            verdict = entry.expect(results[name])
-            problem = None if verdict is None or verdict else "its check returned False"
+            problem = None if _approves(entry.expect(results[name])) else "its check returned False"
         elif entry.expect is not None:
             problem = difference(results[name], entry.expect, entry.tolerance)
         elif name != unanswered[-1]:
@@ -170,13 +184,23 @@ def _check(entries: dict[str, Contender], results: dict[str, Any]) -> str:
     return f"Results match those of {unanswered[-1]}" if unanswered else "Results checked"
 
 
+def _approves(verdict: object) -> bool:
+    """Reads what a user's check returned. An error's size is true, and so is a pair of Falses: neither may pass."""
+    if (inside := operands.members(verdict)) is not None:
+        return all(map(_approves, inside.values()))
+    kind = str(getattr(verdict, "dtype", type(verdict).__name__))
+    if any(word in kind for word in ("float", "complex", "int", "str")):
+        raise TypeError(f"`expect` returned {verdict!r:.80}. A check returns True or False, or raises.")
+    return verdict is None or bool(verdict.all() if hasattr(verdict, "all") else verdict)
+
+
 def _gpu_batches(
     clock: clocks.GpuClock, entries: dict[str, Contender], graph: bool, rotate: bool
 ) -> dict[str, clocks.Batch]:
     batches = {}
     for name, entry in entries.items():
         try:
-            batches[name] = clock.batch(entry.function, entry.args, graph, rotate)  # type: ignore[arg-type]
+            batches[name] = clock.batch(entry.function, entry.args or (), graph, rotate)
         except clocks.NotCapturable as error:
             raise clocks.NotCapturable(f"{name} cannot be captured in a CUDA graph ({error})") from error
         except ProfileError as error:
