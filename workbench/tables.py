@@ -7,14 +7,18 @@ A `Timeline` has a row for each thing that happened. `Counters` has a row for ea
 from __future__ import annotations
 
 import html
-from collections.abc import Mapping
+import textwrap
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Literal
 
 import pandas as pd
 
+Rows = pd.DataFrame | dict[str, object] | Sequence[Mapping[str, object]]
+Column = tuple[Literal["object", "int64", "float64"], str | int | None]
+
 # Column: (dtype, value when the producer leaves it out). None marks a column that must be given.
-EVENT_COLUMNS: dict[str, tuple[Any, Any]] = {
+EVENT_COLUMNS: dict[str, Column] = {
     "name": ("object", None),
     "kind": ("object", None),  # what colours the bar: "range", "api", "kernel", "copy", "barrier", "tma", "wgmma", ...
     "track": ("object", None),  # the row of the picture: "GPU 0 stream 7", "thread 1", "block 0 warp 4"
@@ -24,7 +28,7 @@ EVENT_COLUMNS: dict[str, tuple[Any, Any]] = {
     "file": ("object", ""),
     "line": ("int64", 0),  # 0 when unknown
 }
-COUNTER_COLUMNS: dict[str, tuple[Any, Any]] = {
+COUNTER_COLUMNS: dict[str, Column] = {
     "subject": ("object", None),  # the kernel, function or command
     "run": ("int64", 0),  # tells launches of one subject apart
     "file": ("object", ""),
@@ -36,7 +40,7 @@ COUNTER_COLUMNS: dict[str, tuple[Any, Any]] = {
 }
 
 
-def _conform(rows: Any, columns: Mapping[str, tuple[Any, Any]]) -> pd.DataFrame:
+def _conform(rows: Rows, columns: Mapping[str, Column]) -> pd.DataFrame:
     """`rows` as a DataFrame that starts with `columns`, in their order and types."""
     frame = pd.DataFrame(rows).reset_index(drop=True)
     for name, (dtype, default) in columns.items():
@@ -56,6 +60,25 @@ def captioned_html(frame: pd.DataFrame, *captions: str, index: bool = False) -> 
     table = table.replace("<td>", '<td style="text-align:left">').replace("<th>", '<th style="text-align:left">')
     table = f'<div class="tex2jax_ignore mathjax_ignore">{table}</div>'  # dollar signs are not TeX
     return table + "".join(f"<p><small>{html.escape(caption)}</small></p>" for caption in captions if caption)
+
+
+def marked(labels: Iterable[object], wheres: Iterable[str]) -> list[str]:
+    """The labels of figures that stand side by side. If only some are recorded, those say so."""
+    recorded = [where.startswith("Recorded") for where in wheres]
+    return [
+        f"{'(recorded) ' * (old and not all(recorded))}{label}" for label, old in zip(labels, recorded, strict=True)
+    ]
+
+
+def sources(labels: Iterable[object], wheres: Iterable[str]) -> str:
+    """A caption for figures that stand side by side. If they come from several places, it says which from where."""
+    by_place: dict[str, list[str]] = {}
+    for label, where in zip(labels, wheres, strict=True):
+        by_place.setdefault(where, []).append(str(label))
+    if len(by_place) == 1:
+        return next(iter(by_place))
+    named = {where: textwrap.shorten(", ".join(own), 120, placeholder=" …") for where, own in by_place.items()}
+    return " ".join(f"{own}: {where}" for where, own in named.items() if where)
 
 
 @dataclass(eq=False, repr=False)
@@ -97,7 +120,7 @@ class Counters:
         self.rows = _conform(self.rows, COUNTER_COLUMNS)
 
     @classmethod
-    def from_wide(cls, rows: Any, subject: str, where: str, sources: Mapping[str, str] | None = None) -> Counters:
+    def from_wide(cls, rows: Rows, subject: str, where: str, sources: Mapping[str, str] | None = None) -> Counters:
         """From a table with a column for each metric, beside `file` and `line` if it counts by source line."""
         frame = pd.DataFrame(rows)
         keys = [name for name in ("run", "file", "line") if name in frame]
@@ -110,7 +133,9 @@ class Counters:
         """
         index = list(keys or (("file", "line") if self.rows["line"].any() else ("subject", "run")))
         sums = self.rows.groupby([*index, "metric"], sort=False)["value"].sum(min_count=1)
-        return sums.unstack("metric").reindex(columns=self.rows["metric"].unique()).rename_axis(columns=None)
+        table = sums.unstack("metric").reindex(columns=self.rows["metric"].unique()).rename_axis(columns=None)
+        table.attrs["where"] = self.where  # pandas passes it on to rows and columns, and `viz.counts` shows it
+        return table
 
     def total(self, metric: str) -> float:
         """The sum of one metric over all rows; NaN if it could not be counted."""

@@ -3,6 +3,8 @@
 import csv
 import io
 import math
+import os
+import re
 import subprocess
 from pathlib import Path
 
@@ -51,7 +53,7 @@ def details(duration=("ns", "1,234,560"), share="61.84", **dialect):
         details(lineterminator="\r\n"),
         pd.read_csv(io.StringIO(details())).to_csv(),
         pd.read_csv(io.StringIO(details())).to_csv(index=False),
-        f'==PROF== Connected\nloss: "0.3\n1,2,3\n{details()}==PROF== Disconnected\n\n{details()}',
+        f'==PROF== Connected\nloss: "0.3\n1,2,3\n{details()}==PROF== Disconnected\n\n',
     ],
 )
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
@@ -204,3 +206,131 @@ def test_samples_without_call_graphs_and_folded_stacks(load):
     flat = "           dd 17  1743.4:  250000 cpu-clock:  ffffffff816d92ca read_zero+0x7a ([kernel.kallsyms])\n"
     assert load(flat * 3).rows[["stack", "samples"]].to_numpy().tolist() == [[("dd", "read_zero"), 3]]
     assert load("main;f(int, int) 30\nmain 10\n").functions().loc["f(int, int)", "own"] == 0.75
+
+
+def raw(duration, unit="us", metric="gpu__time_duration.sum"):
+    return f'"ID","Process ID","Kernel Name","CC","{metric}"\n"","","","","{unit}"\n"0","7","k","9.0","{duration}"\n'
+
+
+FIRST, SECOND = details(("ns", "1,000")), details(("ns", "2,000"))
+
+
+@pytest.mark.parametrize(
+    ("text", "durations"),
+    [
+        (FIRST + SECOND, [1000, 2000]),
+        (FIRST + FIRST + FIRST, [1000] * 3),
+        (FIRST + "==PROF== Connected\n\ufeff" + SECOND, [1000, 2000]),
+        (FIRST + SECOND.partition("\n")[2], [1000, 2000]),
+        (FIRST + SECOND.partition("\n")[2].replace('"7"', '"8"').replace("k<", "other<"), [1000, 2000]),
+        (FIRST + details(("us", "2,50"), "61,84", delimiter=";"), [1000, 2500]),
+        (raw(1) + raw(2, "ms"), [1000, 2_000_000]),
+        (raw(1) + raw(2, "ms").partition("\n")[2], [1000, 2_000_000]),
+        (raw(3) + FIRST + raw(4), [3000, 1000, 4000]),
+    ],
+    ids=range(9),
+)
+def test_appended_runs_of_ncu_are_all_kept(load, text, durations):
+    report = load(text)
+    assert report.kernels["duration_ns"].tolist() == durations and "several runs" in repr(report)
+    assert [report.figures(run)["duration"] for run in report.kernels.index] == durations
+
+
+def test_ncu_names_every_card_and_keeps_a_label_of_two_sections(load):
+    assert "capability 9.0, compute capability 8.6" in load(raw(1) + raw(1).replace("9.0", "8.6")).where
+    report = load(details() + '"0","7","k<1, 2>(float *)","Other","Memory Throughput","%","5.00"\n')
+    assert len(report.kernels) == 1 and report.total("Memory Throughput (Other)") == 5
+
+
+STYLES = {"plain": [], "csv": ["-x,"], "semicolons": ["-x;"], "json": ["-j"]}
+
+
+@pytest.fixture(params=STYLES)
+def stat(request):
+    """Runs the real perf, and gives what it prints."""
+
+    def run(*options, script="sleep 0.03; /bin/true"):
+        command = ["perf", "stat", *STYLES[request.param], *options, "--", "/bin/sh", "-c", script, "--token=hunter2"]
+        return subprocess.run(command, env={"PATH": os.environ["PATH"]}, capture_output=True, text=True).stderr
+
+    return run if profiling.find("perf") else pytest.skip("no perf")
+
+
+def printed_faults(text):
+    return [float(count) for count in re.findall(r"(\d+(?:\.0+)?)(?: +|,,|;;|\", \"unit.{0,20})page-faults", text)]
+
+
+@pytest.mark.parametrize("options", [[], ["--no-csv-summary"]], ids=str)
+def test_a_summary_is_not_added_to_its_intervals(stat, load, options, tmp_path):
+    text = stat("-e", "page-faults,task-clock", "-I", "10", "--summary", *options)
+    *parts, total = printed_faults(text)
+    load(text).save(tmp_path / "saved")
+    for counts in load(text), profiling.load(tmp_path / "saved"):
+        assert counts.total("page-faults") == total > 0
+        assert counts.intervals.query("metric == 'page-faults'")["value"].dropna().tolist() == parts
+    assert load(text + text).wide()["page-faults"].tolist() == [total, total]
+
+
+@pytest.mark.parametrize("options", [[], ["-r", "2"], ["-I", "10"]], ids=str)
+def test_appended_runs_of_perf_stay_apart(stat, load, options, tmp_path):
+    scripts, options = ["sleep 0.03", "ls /; ls /; sleep 0.03"], ["-e", "page-faults,task-clock", *options]
+    texts = [stat(*options, script=script) for script in scripts]
+    counts, totals = load("".join(texts)), [sum(printed_faults(text)) for text in texts]
+    assert counts.wide()["page-faults"].tolist() == totals and f"{totals[1]:,.0f}" in repr(counts).split("Run 1")[1]
+    for script in scripts:
+        stat(*options, "--append", "-o", tmp_path / "out", script=script)
+    assert len(profiling.load(tmp_path / "out").wide()) == 2
+
+
+def test_an_event_in_two_groups_is_not_doubled(stat, load):
+    text = stat("-e", "{page-faults,task-clock},{page-faults,cs}")
+    assert [load(text).total(name) for name in ("page-faults", "page-faults #2")] == printed_faults(text)
+
+
+def test_arguments_are_in_no_saved_form(stat, load, tmp_path):
+    counts = load(stat("-e", "page-faults", script="true '\n   5      hunter2\n' " + "x" * 2000))
+    counts.save(tmp_path / "saved")
+    forms = (tmp_path / "saved").read_text(), repr(counts), counts._repr_html_(), counts.rows.to_csv()
+    assert counts.total("page-faults") > 0 and not any("hunter2" in form for form in forms)
+
+
+TITLE, END = "\n Performance counter stats for 'system wide':\n\n", "\n   0.2 seconds time elapsed\n"
+
+
+@pytest.mark.parametrize("place", ["CPU{}", "S0-D0-C{},2", "N{},8", "Web Content-7{}", "kworker/0:1-1{}"])
+@pytest.mark.parametrize("style", ["csv", "plain"])
+def test_counts_by_place_add_up_once(load, place, style):
+    def lines(time, *counts):
+        cells = [[*filter(None, [time]), *place.format(n).split(","), count] for n, count in enumerate(counts)]
+        if style == "plain":
+            return "".join("     ".join(row) + "      cycles     #  1.0 GHz\n" for row in cells)
+        return "".join(",".join(row) + ",,cycles,500,100.00,,\n" for row in cells)
+
+    intervals = lines("0.100000000", "100", "20") + lines("0.200000000", "<not counted>", "3")
+    summary = TITLE + lines("", "100", "23") + END if style == "plain" else lines("summary", "100", "23")
+    heading = "#           time comm-pid   counts unit events\n"
+    for text in heading + intervals, heading + intervals + summary:
+        assert load(text).total("cycles") == 123 and load(text).rows["place"].nunique() == 2
+    assert "without 1 that were not counted" in repr(load(heading + intervals))
+
+
+def test_what_follows_intervals_is_another_run_unless_it_is_their_sum(load):
+    text = "0.100000000,100,,cycles,5,100.00,,\n0.200000000,20,,cycles,5,100.00,,\n{},,cycles,5,100.00,,\n"
+    assert [load(text.format(last)).wide()["cycles"].tolist() for last in (120, 777)] == [[120], [120, 777]]
+
+
+@pytest.mark.parametrize(
+    "count", ["4900123", "4,900,123", "4.900.123", "4\u202f900\u202f123", "49,00,123", "4'900'123"]
+)
+def test_plain_counts_among_the_programs_output(load, count):
+    entry = f"  {count}      instructions   #  1.1 insn per cycle\n          #  0.2 stalled cycles per insn  (62.50%)\n"
+    counts = load(f"1000 iterations\n{TITLE}{entry}{END}12 files\n")
+    assert counts.wide().to_dict("records") == [{"instructions": 4_900_123, "elapsed": 0.2}]
+    assert "estimated from 62.50%" in repr(counts)
+
+
+def test_samples_of_two_events_are_not_mixed(load):
+    samples = load(SCRIPT + SCRIPT.replace("cycles:u", "cycles"))
+    assert samples.total("cycles:u") == samples.total("cycles") == 400 and repr(samples).count("2 samples of") == 2
+    stacks = load('process 7:"python app.py --token=a;b";main (app.py:1) 3\n').rows["stack"]
+    assert list(stacks) == [("process 7", "main (app.py:1)")]

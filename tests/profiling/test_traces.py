@@ -199,3 +199,69 @@ def test_public_ranges():
     alexnet = profiling.load(Path(PUBLIC, "torch_alexnet_trace.json.gz"))
     assert (len(alexnet.kernels), len(alexnet.ranges)) == (79, 8)
     assert all(alexnet.kernels["ranges"])
+
+
+NAMES = ["a\x01b", 'say "hi"', "C:\\Users\\x.py(3): f", "two\nlines", 'x", "pid": 1', 'a"}', "end\\", "tab\t\x00"]
+
+
+@pytest.mark.parametrize("name", NAMES, ids=range(len(NAMES)))
+@pytest.mark.parametrize("gap", [" ", "\n    "], ids=["older", "newer"])
+def test_names_as_torchs_exporter_writes_them(tmp_path, name, gap):
+    def event(name, ts, args):
+        keys = ['"ph": "X"', '"cat": "python_function"', f'"name": "{name}"', '"pid": 1', '"tid": 1', f'"ts": {ts}']
+        return "{\n" + f",{gap}".join(keys) + f', "dur": 5, "args": {{{args}}}}}'
+
+    events = [event(name, 0, '"Call stack": "f("x");\\d", "blocks per SM": inf'), event(r"ok \"\u00e9\"", 9, "")]
+    (tmp_path / "t").write_text(f'{{"traceEvents": [{", ".join(events)}], "traceName": "C:\\out\\t.json"}}')
+    assert list(profiling.load(tmp_path / "t").events["name"]) == [name, 'ok "é"']
+
+
+def test_a_real_torch_trace_with_quotes_in_a_range_and_a_frame(tmp_path):
+    import torch
+
+    def frame():
+        with profiling.annotate('layer "one"'):
+            torch.ones(1)
+
+    frame.__code__ = frame.__code__.replace(co_name='a "frame"')
+    assert list(profiling.torch_trace(frame, output=tmp_path).ranges["name"]) == ['layer "one"']
+    with torch.profiler.profile(with_stack=True) as profiler:
+        frame()
+    profiler.export_chrome_trace(str(tmp_path / "t.json"))
+    assert any(name.endswith('a "frame"') for name in profiling.load(tmp_path / "t.json").events["name"])
+
+
+def loaded_events(folder, events):
+    (folder / "t").write_text(json.dumps(events))
+    return profiling.load(folder / "t")
+
+
+def test_merged_traces_do_not_swap_their_ranges(tmp_path):
+    def rank(pid, link):
+        on_host = {"ph": "X", "pid": pid, "tid": pid, "args": {"correlation": link}}
+        yield on_host | {"cat": "user_annotation", "name": f"rank {pid}", "ts": 0, "dur": 9}
+        yield on_host | {"cat": "cuda_runtime", "name": "launch", "ts": 1, "dur": 1}
+        yield on_host | {"cat": "kernel", "name": "k", "pid": pid % 2, "tid": 7, "ts": 20 + pid, "dur": 1}
+
+    assert list(loaded_events(tmp_path, [*rank(10, 1), *rank(11, 2)]).kernels["ranges"]) == [("rank 10",), ("rank 11",)]
+    unsure = loaded_events(tmp_path, [*rank(10, 1), *rank(11, 1)])
+    assert list(unsure.kernels["ranges"]) == [(), ()] and "cannot be told apart" in repr(unsure)
+
+
+def test_beginnings_and_ends_in_any_order_and_without_an_end(tmp_path):
+    edges = [("E", "", 7), ("B", "inner", 2), ("B", "outer", 0)]
+    events = loaded_events(tmp_path, [{"ph": ph, "name": name, "ts": ts} for ph, name, ts in edges]).events
+    assert events[["name", "duration"]].to_numpy().tolist() == [["outer", 7000], ["inner", 5000]]
+
+
+def test_time_in_a_recursive_range_counts_once(tmp_path):
+    ranges = [(1, 1, 0, 100, "f"), (1, 1, 10, 60, "f"), (1, 1, 70, 80, "f"), (1, 1, 200, 210, "f"), (1, 2, 0, 5, "f")]
+    assert profiling.load(export(tmp_path / "r", ranges)).by_range().loc["f"].tolist() == [5, 115]
+
+
+@pytest.mark.parametrize("unit", ["ns", "cycles", "steps"])
+@pytest.mark.parametrize("where", ["Measured on an H100.", "Predicted by a model."])
+def test_an_export_still_says_where_it_is_from(tmp_path, unit, where):
+    events = [{"name": "k", "kind": "kernel", "track": "a", "start": 0, "duration": 3}]
+    profiling.to_perfetto(tables.Timeline(events, where, unit), tmp_path / "t")
+    assert profiling.load(tmp_path / "t").where == where.replace("Measured", "Recorded")

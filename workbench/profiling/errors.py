@@ -7,6 +7,10 @@ class ProfileError(RuntimeError):
     """A measurement could not be made, or a report could not be read."""
 
 
+class Unavailable(ProfileError):
+    """This machine cannot make the measurement: a tool, a GPU or a permission is missing. The code is not at fault."""
+
+
 class WrongResult(ProfileError):
     """A contender's result is wrong, so it has no speed."""
 

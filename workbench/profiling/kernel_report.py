@@ -10,7 +10,7 @@ import pandas as pd
 
 from workbench.profiling import units
 from workbench.profiling.report import Report, Section, short
-from workbench.tables import Counters
+from workbench.tables import Counters, marked, sources
 
 # The figures that we explain. Each has the names that it goes by: raw metrics, then labels of the details page.
 FIGURES = {
@@ -168,7 +168,7 @@ class KernelReport(Report, Counters):
         launches = {"run": first.index, "kernel": first["name"].map(short)}
         launches["duration"] = (first["duration_ns"].astype(float) / 1e9).map(units.seconds)
         return [
-            (f"{len(kernels):,} launches", pd.DataFrame(launches)),
+            (f"{len(kernels):,} launches" + " (the first 20)" * (len(kernels) > 20), pd.DataFrame(launches)),
             (f"The longest, run {run}: {name}", self.explain()),
         ]
 
@@ -191,10 +191,12 @@ class Comparison(Report):
                 same = meanings.setdefault(figure, meaning) == meaning
                 meanings[figure] = meaning if same else meaning.split(";")[0].rstrip(".") + "."
         self.table = pd.DataFrame(values).fillna("not collected").assign(meaning=pd.Series(meanings))
-        self.where = " ".join(dict.fromkeys(report.where for report, _ in launches.values()))
+        wheres = [report.where for report, _ in launches.values()]
+        self._labels = dict(zip(launches, marked(launches, wheres), strict=True))
+        self.where = sources(launches, wheres)
 
     def sections(self) -> list[Section]:
-        return [("Side by side", self.table.reset_index(names="figure"))]
+        return [("Side by side", self.table.rename(columns=self._labels).reset_index(names="figure"))]
 
 
 def compare(reports: Mapping[str, KernelReport | tuple[KernelReport, int]]) -> Comparison:

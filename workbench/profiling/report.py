@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import html
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
 import pandas as pd
 
@@ -22,10 +22,19 @@ def short(name: str, width: int = NAME_WIDTH) -> str:
     return name if len(name) <= width else name[: width - 1] + "…"
 
 
+def as_recorded(where: str) -> str:
+    """The `where` of a measurement that comes back from a file."""
+    return where.replace("Measured", "Recorded", 1)
+
+
 def recorded_with(tool: str, cards: Iterable[str]) -> str:
     """The `where` of a report that was read from a tool's file."""
     named = ", ".join(dict.fromkeys(cards))
     return f"Recorded{f' on {named}' if named else ''} with {tool}."
+
+
+def columns_of(table: pd.DataFrame) -> dict[Hashable, list[object]]:
+    return table.astype(object).where(table.notna(), None).to_dict("list")
 
 
 class Report:
@@ -59,13 +68,14 @@ class Report:
 
     def save(self, path: stored.PathLike) -> None:
         """Writes the table and its caption, and nothing else of the machine, to a file that `profiling.load` opens."""
-        table = getattr(self, self.TABLE)
-        columns = table.astype(object).where(table.notna(), None).to_dict("list")
-        stored.save(path, self.FORMAT, {"where": self.where, "notes": list(self.notes), "table": columns})
+        stored.save(path, self.FORMAT, self.to_dict())
+
+    def to_dict(self) -> stored.Fields:
+        return {"where": self.where, "notes": list(self.notes), "table": columns_of(getattr(self, self.TABLE))}
 
     @classmethod
-    def from_dict(cls, data: dict[str, Any]) -> Self:
+    def from_dict(cls, data: stored.Fields) -> Self:
         columns = {name: [stored.frozen(value) for value in values] for name, values in data["table"].items()}
-        report = cls(columns, data["where"].replace("Measured", "Recorded", 1))  # type: ignore[call-arg]
+        report = cls(columns, as_recorded(data["where"]))  # type: ignore[call-arg]
         report.notes = data["notes"]
         return report

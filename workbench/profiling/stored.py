@@ -12,28 +12,29 @@ from workbench import files
 from workbench.profiling.errors import ProfileError
 
 PathLike = str | os.PathLike[str]
+Fields = dict[str, Any]  # a JSON object as it was parsed. `refusing_damage` catches a field of the wrong type
 VERSION = 1
 
 
-def is_scalar(value: Any) -> bool:
+def is_scalar(value: object) -> bool:
     """Whether it is a NumPy scalar, or an array or tensor without axes."""
     return getattr(value, "ndim", None) == 0
 
 
-def _plain(value: Any) -> Any:
-    return value.item() if is_scalar(value) else str(value)
+def _plain(value: object) -> object:
+    return value.item() if is_scalar(value) and hasattr(value, "item") else str(value)
 
 
-def encode(data: Any) -> str:
+def encode(data: object) -> str:
     return json.dumps(data, default=_plain)
 
 
-def save(path: PathLike, kind: str, data: dict[str, Any], then: str = "\n") -> None:
+def save(path: PathLike, kind: str, data: Fields, then: str = "\n") -> None:
     text = encode({"format": f"workbench {kind}", "version": VERSION, **data}) + then
     files.replace(os.path.expanduser(path), text.encode())
 
 
-def body(data: dict[str, Any]) -> dict[str, Any]:
+def body(data: Fields) -> Fields:
     """`data` without its header, if this release can read it."""
     if data.get("version") not in range(1, VERSION + 1):
         raise ProfileError(
@@ -52,6 +53,6 @@ def refusing_damage() -> Iterator[None]:
         raise ProfileError(f"It is damaged ({error!r:.200}): record it again.") from error
 
 
-def frozen(value: Any) -> Any:
+def frozen(value: object) -> object:
     """`value` as it was before JSON turned its tuples into lists."""
     return tuple(map(frozen, value)) if isinstance(value, list) else value

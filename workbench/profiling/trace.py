@@ -53,7 +53,10 @@ class Trace(Report, Timeline):
                 "and a profiler older than the driver records none."
             ]
         elif orphans := sum(link not in around for link in kernels.tolist()):
-            trace.notes = [f"The launches of {orphans:,} kernels are not in the capture, so those are in no range."]
+            trace.notes = [
+                f"The launches of {orphans:,} kernels are not in the capture, or cannot be told apart, "
+                "so those are in no range."
+            ]
         return trace
 
     def _of_kind(self, *kinds: str) -> pd.DataFrame:
@@ -84,9 +87,14 @@ class Trace(Report, Timeline):
         """For each range's name: calls and host_ns; kernels launched inside it and their kernel_ns; own_kernels and
         own_kernel_ns for those whose innermost range it is; and copy_ns.
 
-        A capture without kernels has no columns for them: their time is unknown, not zero.
+        Time in a range that recurs inside itself counts once. A capture without kernels has no columns for them:
+        their time is unknown, not zero.
         """
-        table = _totals(self.ranges, "name", calls="size", host_ns="sum")
+        ranges = self.ranges
+        end, places = ranges["start_ns"] + ranges["duration_ns"], [ranges["track"], ranges["name"]]
+        covered = end.groupby(places).cummax().groupby(places).shift(fill_value=np.iinfo(np.int64).min)
+        fresh = (end - np.maximum(covered, ranges["start_ns"])).clip(lower=0)
+        table = _totals(ranges.assign(duration_ns=fresh), "name", calls="size", host_ns="sum")
         if not self.kernels.empty:
             stacks = _totals(self.kernels, "ranges", kernels="size", kernel_ns="sum")
             inner = [stack[-1] if stack else None for stack in stacks.index]

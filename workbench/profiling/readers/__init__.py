@@ -5,11 +5,10 @@ from __future__ import annotations
 import codecs
 import gzip
 import io
-import json
 import re
 import zlib
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 from workbench.profiling import stored
 from workbench.profiling.bench.results import Result
@@ -21,20 +20,24 @@ from workbench.profiling.rooflines import Roofline
 from workbench.profiling.sweeps import Sweep
 from workbench.profiling.timings import Timings
 from workbench.profiling.trace import Trace
+from workbench.tables import Timeline
 
 MAX_TEXT_BYTES = 2 << 30  # after decompression
 
-_BINARY = {
+Loaded = Timeline | KernelReport | EventCounts | Samples | Timings | Sweep | Roofline | Result
+
+_BINARY: dict[bytes, Callable[[Path], Loaded]] = {
     b"SQLite format 3": nsys.read_sqlite,
     b"NVIDIA Tegra Profiler Report": nsys.read_rep,
     b"NVR\0": ncu_rep.read,
     b"PERFILE2": perf_samples.read_data,
 }
-_OURS: dict[str, Any] = {f"workbench {kind.FORMAT}": kind for kind in (Trace, KernelReport, EventCounts, Samples)}
+_OURS: dict[str, type[Trace | KernelReport | EventCounts | Samples | Timings | Roofline | Result]]
+_OURS = {f"workbench {kind.FORMAT}": kind for kind in (Trace, KernelReport, EventCounts, Samples)}
 _OURS |= {"workbench timings": Timings, "workbench roofline": Roofline, "workbench bench": Result}
 
 
-def load(path: stored.PathLike) -> Any:
+def load(path: stored.PathLike) -> Loaded:
     """Opens a profile.
 
     Nsight Systems (`.sqlite`, `.nsys-rep`) and torch traces (`.json`, `.json.gz`) give a `Trace`. Nsight Compute
@@ -68,12 +71,12 @@ def _text(file: Path, compressed: bool) -> str:
     return io.TextIOWrapper(io.BytesIO(raw), encoding, errors="replace").read()
 
 
-def _from_text(text: str) -> Any:
+def _from_text(text: str) -> Loaded:
     if not text or text.isspace():
         raise ProfileError("It is empty: the profiler wrote nothing, or the copy failed.")
     if re.match(r'\s*\{.{0,500}?"format": ?"workbench sweep"', text):
         return Sweep.from_text(text)
-    if re.match(r'\s*(\[\s*[{\]]|\{\s*("(?!counter-value|interval|cpu"|thread"|core"|socket")|\}))', text):
+    if re.match(r'\s*(\[\s*[{\]]|\{\s*("|\}))', text) and not re.match(r'\s*\{.*"counter-value" ?:', text[:999]):
         return _from_json(text)
     for reader in (ncu_csv.read, perf_stat.read, perf_samples.read):
         if (report := reader(text)) is not None:
@@ -84,13 +87,8 @@ def _from_text(text: str) -> Any:
     )
 
 
-def _from_json(text: str) -> Any:
-    try:
-        data = json.loads(text)
-    except json.JSONDecodeError as error:
-        raise ProfileError(
-            f"Its JSON is cut short or damaged at line {error.lineno} ({error.msg}): copy or record it again."
-        ) from None
+def _from_json(text: str) -> Loaded:
+    data = chrome.parse(text)
     if isinstance(data, dict) and data.get("format") in _OURS:
         return _OURS[data["format"]].from_dict(stored.body(data))
     return chrome.read(data)

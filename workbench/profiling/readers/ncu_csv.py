@@ -14,8 +14,9 @@ from workbench.profiling.kernel_report import FIGURES, KernelReport
 from workbench.profiling.report import recorded_with
 
 # pandas saves its index as a first column with no name.
-_HEADER = re.compile(r'^(,?)[ \t]*"?ID"?[ ]*([,;\t])[ ]*"?Process ID.*Kernel Name', re.MULTILINE | re.IGNORECASE)
-_DETAILS = ("id", "kernel name", "cc", "metric name", "metric unit", "metric value")
+_HEADER = re.compile(r'^\ufeff?(,?)[ \t]*"?ID"?[ ]*([,;\t])[ ]*"?Process ID.*Kernel Name', re.MULTILINE | re.IGNORECASE)
+_LAUNCH, _PART = ("id", "process id", "host name", "kernel name"), ("section name", "body item label")
+_DETAILS = (*_LAUNCH, *_PART, "cc", "metric name", "metric unit", "metric value")
 _PREFIXES = {"": 1, "K": 1e3, "M": 1e6, "G": 1e9, "T": 1e12}
 _TIMES = {"ns": 1, "nsecond": 1, "us": 1e3, "usecond": 1e3, "ms": 1e6, "msecond": 1e6, "s": 1e9, "second": 1e9}
 _NUMBER = r"[-+]?(?:\d{{1,3}}(?:[{0} '\u2019\u00a0\u202f]\d{{3}})+|\d+)(?:[{1}]\d+)?(?:[eE][-+]?\d+)?"
@@ -33,20 +34,39 @@ NO_KERNELS = (
 
 
 def read(text: str) -> KernelReport | None:
-    """None if `text` is not ncu's."""
-    start = _HEADER.search(text)
-    if not start:
+    """None if `text` is not ncu's. It may hold several runs of ncu, each with its own page, units and locale."""
+    headers = list(_HEADER.finditer(text))
+    if not headers:
         if "ERR_NVGPUCTRPERM" in text:
             raise ProfileError(NOT_PERMITTED)
         if "No kernels were profiled" in text:
             raise ProfileError(NO_KERNELS)
+        if '"Invocations"' in text:
+            raise ProfileError("It is ncu's summary, which has no launches. Run ncu without `--print-summary`.")
         if "==PROF==" in text or "==ERROR==" in text:
             raise ProfileError("It is ncu's output, but has no table of metrics. Run ncu with `--csv`.")
         return None
-    table = _table(text[start.start() :], start[2], indexed=bool(start[1]))
+    ends = [*(header.start() for header in headers[1:]), len(text)]
+    tables = (_table(text[h.start() : end], h[2], indexed=bool(h[1])) for h, end in zip(headers, ends, strict=True))
+    frame = pd.concat([_metrics(table).assign(table=n) for n, table in enumerate(tables)], ignore_index=True)
+
+    launch = frame.groupby(["table", "launch"], sort=False).ngroup()
+    renumbered = frame["run"].nunique() < launch.nunique()
+    frame["run"] = launch if renumbered else frame["run"]
+    cards = {run: f"compute capability {cc}" for run, cc in frame[["run", "cc"]].drop_duplicates().to_numpy() if cc}
+    cards |= dict(frame.loc[frame["metric"] == "device__attribute_display_name", ["run", "note"]].to_numpy())
+    where = recorded_with("Nsight Compute", cards.values())
+    report = KernelReport(frame.drop(columns=["table", "launch", "cc"]), where)
+    if renumbered:
+        report.notes = ["The file holds several runs of ncu. Their launches are numbered in the order of the file."]
+    return report
+
+
+def _metrics(table: pd.DataFrame) -> pd.DataFrame:
+    """A row for each metric of each launch under one header."""
+    table["id"] = table["id"].str.removesuffix(".0")
     if "metric name" not in table:
         table = _from_raw_page(table)
-    table["id"] = table["id"].str.removesuffix(".0")
     table = table[table["id"].str.fullmatch(r"\d+") & (table["metric name"] != "")]
     if table.empty:
         raise ProfileError("It has ncu's header, but no metrics: it is cut short, or no kernel was profiled.")
@@ -63,21 +83,26 @@ def read(text: str) -> KernelReport | None:
         "note": table["metric value"].where(values.isna(), ""),
         "ranges": stack.map(lambda cell: tuple(re.findall(r'"[^":]*:([^"]*?)(?::[^":]*){6}"', cell))),
     }
-    frame = pd.DataFrame(rows)
+    frame = pd.DataFrame(rows).assign(cc=table.get("cc", ""))
     for unit in set(frame.loc[frame["metric"].isin(FIGURES["duration"]), "unit"]) - {"ns"}:
         raise ProfileError(f"A duration is in {unit!r}, which is none of ncu's units. Use `--print-units base`.")
-    # The details page uses some labels twice, for a share and for a rate.
-    repeated = frame.duplicated(["run", "metric"]) & ~frame.duplicated(["run", "metric", "unit"])
-    frame.loc[repeated, "metric"] += " (" + frame.loc[repeated, "unit"] + ")"
-    cards = [*frame.loc[frame["metric"] == "device__attribute_display_name", "note"]]
-    cards += [f"compute capability {table['cc'].iloc[0]}"] if "cc" in table else []
-    return KernelReport(frame.drop_duplicates(["run", "metric"]), recorded_with("Nsight Compute", cards[:1]))
+
+    # Runs that were joined under one header share their IDs. The second time that a metric comes, it is the next run's.
+    whose, part = ([table[name] for name in names if name in table] for names in (_LAUNCH, _PART))
+    turn = frame.groupby([*whose, *part, "metric", "unit"]).cumcount()
+    frame["launch"] = frame.groupby([*whose, turn], sort=False).ngroup()
+    # The details page uses some labels twice: for a share and for a rate, or in two of its parts.
+    frame = frame.drop_duplicates(["launch", "metric", "unit", "value"])
+    for label in frame["unit"], *reversed(part):
+        again = frame.duplicated(["launch", "metric"]) & ~frame.assign(by=label).duplicated(["launch", "metric", "by"])
+        frame.loc[again, "metric"] += " (" + label[frame.index][again] + ")"
+    return frame
 
 
 def _table(text: str, delimiter: str, indexed: bool) -> pd.DataFrame:
     """The rows under the header, in the columns that are read. Other lines are the program's, or ncu's remarks."""
     is_row = re.compile(r"\d*+," * indexed + rf'[ ]*+("?([\d.]*|ID)"?)[ ]*{delimiter}', re.IGNORECASE).match
-    lines = list(filter(is_row, io.StringIO(text)))
+    lines = list(filter(is_row, io.StringIO(text.removeprefix("\ufeff"))))
     try:
         header, *rows = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
     except csv.Error as error:
@@ -97,12 +122,12 @@ def _table(text: str, delimiter: str, indexed: bool) -> pd.DataFrame:
 
 
 def _from_raw_page(table: pd.DataFrame) -> pd.DataFrame:
-    """The raw page has a column for each metric, and their units in the first row."""
+    """The raw page has a column for each metric, and their units in a row without an ID."""
     metrics = [name for name in table.columns if re.match(r"[\w.:]*[a-z0-9]_\w", name) and "range" not in name]
-    units = table.iloc[0] if len(table) and table["id"].iloc[0] == "" else pd.Series("", table.columns)
+    units = table[metrics].where(table["id"] == "", axis=0).ffill().fillna("")
     others = [name for name in table.columns if name not in metrics]
     rows = table.melt(others, metrics, var_name="metric name", value_name="metric value")
-    return rows.assign(**{"metric unit": rows["metric name"].map(units)})
+    return rows.assign(**{"metric unit": units.to_numpy().ravel("F")})
 
 
 def _numbers(cells: pd.Series) -> pd.Series:

@@ -4,18 +4,23 @@ NVIDIA's reader carries its own C++ runtime, and some releases crash beside the 
 native code that reads a stranger's file. Neither may take a notebook down.
 """
 
+from __future__ import annotations
+
 import json
 import sys
-from typing import Any
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from ncu_report import IAction, INvtxState
 
 
-def ranges(state: Any) -> list[str]:
+def ranges(state: INvtxState | None) -> list[str]:
     """ncu keeps a stack for each NVTX domain, and no order between them: the default domain comes first."""
     domains = [state.domain_by_id(number) for number in sorted(state.domains())] if state else []
     return [name for domain in domains for name in (*domain.start_end_ranges(), *domain.push_pop_ranges())]
 
 
-def describe(launch: Any) -> dict[str, Any]:
+def describe(launch: IAction) -> dict[str, object]:
     # What is left out describes the card, or is a series over time.
     keys = [
         key for key in launch.metric_names() if not key.startswith(("device__", "numa__", "nvlink__", "pmsampling:"))

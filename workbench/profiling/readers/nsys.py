@@ -86,10 +86,7 @@ class _Export:
 
     def calls(self) -> pd.DataFrame:
         rows = self.on_host("CUPTI_ACTIVITY_KIND_RUNTIME", "nameId", "correlationId")
-        names = {
-            key: self.strings.get(key, "").rpartition("_v")[0] or self.strings.get(key, "")
-            for key in set(rows["nameId"])
-        }
+        names = {key: re.sub(r"_v\d+$", "", self.strings.get(key, "")) for key in set(rows["nameId"])}
         return rows.assign(kind="api", name=rows["nameId"].map(names), correlation=rows["correlationId"])
 
     def kernels(self) -> pd.DataFrame:

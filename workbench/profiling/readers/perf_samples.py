@@ -18,6 +18,7 @@ _SAMPLE = re.compile(
     r"(?:(?P<period>\d+) +)?(?P<event>\S+):(?P<rest> .*)?$"
 )
 _FRAME = re.compile(r"\s+[0-9a-f]+ (?! *-?\d+[ /])(?P<symbol>.*) \((?P<object>(?:[^()]|\([^()]*\))*)\)$")
+_COMMAND_LINE = re.compile(r'(?<![^;])(process \d+):".*?"(?=;| \d+$)')  # py-spy's frame for a process
 _FOLDED = re.compile(r"(\S.*) (\d+)$")
 
 
@@ -70,15 +71,18 @@ def _script(lines: list[str]) -> Samples | None:
         return None
     seen: Counter[tuple[str, tuple[str, ...]]] = Counter()
     weight = seen.copy()
+    # perf adds modifiers such as ":u" by itself. They stay only where they tell two events apart.
+    bare = {event: re.sub(r":[ukpPhHG]+$", "", event) for _, event, _, _ in samples}
+    names = {event: name if [*bare.values()].count(name) == 1 else event for event, name in bare.items()}
     for command, event, period, frames in samples:
-        key = re.sub(r":[ukpPhHG]+$", "", event), (command, *reversed(frames))
+        key = names[event], (command, *reversed(frames))
         seen[key] += 1
         weight[key] += period
     return _samples([(*key, weight[key], count) for key, count in seen.items()])
 
 
 def _folded(lines: list[str]) -> Samples | None:
-    matches = [_FOLDED.match(line) for line in lines if line]
+    matches = [_FOLDED.match(_COMMAND_LINE.sub(r"\1", line)) for line in lines if line]
     if not all(matches) or not any(";" in line for line in lines):
         return None
     return _samples([("samples", tuple(m[1].split(";")), int(m[2]), int(m[2])) for m in matches if m])
