@@ -6,15 +6,16 @@ import itertools
 import json
 import math
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import TypeVar
 
 from workbench.profiling import stored
 from workbench.profiling.differences import difference
 
 MAX_POINTS = 1_000_000
 OWN_COLUMNS = ("status", "reason")  # of a sweep's table
-Point = dict[str, Any]
-Grid = Mapping[str, Iterable[Any]] | Iterable[Point]
+T = TypeVar("T")
+Point = dict[str, object]
+Grid = Mapping[str, object] | Iterable[Point]
 
 
 def points_of(grid: Grid) -> dict[str, Point]:
@@ -35,7 +36,7 @@ def points_of(grid: Grid) -> dict[str, Point]:
 
 
 def _listed(grid: Grid) -> Iterable[Point]:
-    def bounded(items: Iterable[Any]) -> list[Any]:
+    def bounded(items: Iterable[T]) -> list[T]:
         return list(itertools.islice(items, MAX_POINTS + 1))
 
     if isinstance(grid, Mapping):
@@ -49,7 +50,7 @@ def _listed(grid: Grid) -> Iterable[Point]:
     return points
 
 
-def plain(value: Any) -> Any:
+def plain(value: object) -> object:
     """`value` in JSON's types, the same in every process."""
     if isinstance(value, Mapping):
         return {str(name): plain(item) for name, item in value.items()}

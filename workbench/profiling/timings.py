@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -46,7 +45,7 @@ class Timing:
 
     @property
     def spread(self) -> float:
-        """The distance between the quartiles, as a fraction of the median. A smaller difference is noise."""
+        """The distance between the quartiles, as a fraction of the median. A smaller difference may be noise."""
         low, high = self.quartiles
         return (high - low) / self.seconds
 
@@ -133,11 +132,11 @@ class Timings:
     def _repr_html_(self) -> str:
         return captioned_html(self._readable(), f"{self.where} {self.how}", index=True)
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self) -> stored.Fields:
         return {key: value for key, value in asdict(self).items() if key != "recorded"}
 
     @classmethod
-    def from_dict(cls, data: dict[str, Any], recorded: bool = True) -> Timings:
+    def from_dict(cls, data: stored.Fields, recorded: bool = True) -> Timings:
         if not all(timing["samples"] and np.median(timing["samples"]) > 0 for timing in data["timings"]):
             raise ValueError("a time is missing, or is not above 0")
         if data["method"] not in METHODS:
