@@ -10,24 +10,33 @@ import json
 import sys
 import tempfile
 from pathlib import Path
+from unittest import mock
 
 from IPython.core.interactiveshell import InteractiveShell
 
-from workbench.profiling import recordings
+from workbench.profiling import fingerprints, recordings
 
 
-def record(notebook: Path, folder: Path) -> None:
+def record(notebook: Path, folder: Path, same_work: bool) -> None:
     sources = [
         "".join(cell["source"]) for cell in json.loads(notebook.read_bytes())["cells"] if cell["cell_type"] == "code"
     ]
     shell = InteractiveShell.instance(colors="nocolor", ast_node_interactivity="none")
-    with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
+    accepting = mock.patch.object(fingerprints, "changes", return_value=[]) if same_work else contextlib.nullcontext()
+    with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch), accepting:
         failed = sum(not shell.run_cell(source).success for source in sources)
-    folder.mkdir(parents=True, exist_ok=True)
-    for name, result in recordings.measured.items():
-        if result is not None:
-            result.save(folder / f"{name}.json")
-    missing = [name for name, result in recordings.measured.items() if result is None]
+    index = folder / recordings.CODE
+    index.parent.mkdir(parents=True, exist_ok=True)
+    known, missing = json.loads((recordings.FOLDER / recordings.CODE).read_bytes()), []
+    for name, attempt in recordings.attempts.items():
+        if attempt.result is None and not same_work:
+            missing.append(name)
+            continue
+        if all(fingerprints.changes(code, attempt.code) for code in known.get(name, [])):
+            known[name] = [*known.get(name, []) * same_work, attempt.code]  # readers keep their older copies
+        if not same_work:
+            attempt.result.save(folder / f"{name}.json")
+    index.write_text(json.dumps(known, sort_keys=True) + "\n")
     if failed or missing:
         sys.exit(f"{failed} cells failed. Could not be measured here: {', '.join(missing) or 'nothing'}.")
 
@@ -36,4 +45,5 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("notebook", type=Path)
     parser.add_argument("folder", type=Path, nargs="?", default=recordings.FOLDER)
+    parser.add_argument("--same-work", action="store_true", help="keep the recordings, for cells that were reworded")
     record(**vars(parser.parse_args()))

@@ -47,8 +47,8 @@ def run(arguments: argparse.Namespace) -> int:
             continue
         results.append(result)
         print(result, end="\n\n", flush=True)
-    if results:
-        print(f"The roofline is what a large copy and the vendor's largest products reach:\n{results[0].roofline}")
+    for ceilings in {result.where.partition("(")[0]: result.roofline for result in reversed(results)}.values():
+        print(f"The roofline is what a large copy and the vendor's largest products reach:\n{ceilings}")
     if results and arguments.plot:
         from workbench import viz
 

@@ -1,8 +1,8 @@
 """`workbench profile`: nsys, ncu or perf on a command, or a look at a report. The magics take the same options."""
 
 import argparse
+import functools
 import sys
-from typing import Any
 
 TOOLS = {
     "nsys": "a timeline of ranges, launches, kernels and copies, from Nsight Systems",
@@ -14,9 +14,7 @@ TOOLS = {
 def add_tool_options(parser: argparse.ArgumentParser, tool: str) -> None:
     """Options that become keywords of `profiling.<tool>`. One that is left out keeps the function's default."""
 
-    def option(*names: str, **settings: Any) -> None:
-        parser.add_argument(*names, default=argparse.SUPPRESS, **settings)
-
+    option = functools.partial(parser.add_argument, default=argparse.SUPPRESS)
     option("-o", "--output", metavar="STEM", help=f"where to keep the tool's own files (default: profiles/{tool})")
     if tool == "ncu":
         option("-k", "--kernel", metavar="REGEX", help="only kernels whose names match")

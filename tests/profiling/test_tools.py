@@ -10,9 +10,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from IPython.core.error import UsageError
 
 import workbench as wb
 from workbench import cli, profiling
+from workbench.profiling import recordings
 from workbench.profiling.tools import environment, programs
 from workbench.profiling.tools.cells import Cell
 from workbench.runtime.host import HostFunction
@@ -238,6 +240,7 @@ def test_unsupported_events_and_a_missing_importer(fake):
         ("def f(a, c=b):\n    return a\nf(1)", "b"),
         ("print(f'{a}', b.c)", "ab"),
         ("del a", "a"),
+        ("with b:\n    a = 1\nprint(a)", "b"),
     ],
 )
 def test_which_variables_a_cell_sees(source, seen):
@@ -245,8 +248,6 @@ def test_which_variables_a_cell_sees(source, seen):
 
 
 def test_cells_that_cannot_be_sent(shell):
-    from IPython.core.error import UsageError
-
     shell.user_ns["lock"] = threading.Lock()
     for line, source, message in [
         ("--torch", "lock.acquire()", "variable `lock`, a lock, cannot be copied"),
@@ -305,3 +306,104 @@ def test_torch_profiler_sees_kernels_of_any_library():
     exec(PROGRAM, names)
     kernels = profiling.torch_trace(names["work"], names["x"]).kernels
     assert list(kernels.loc[kernels["name"] == "strided", "ranges"]) == [("outer",)]
+
+
+CRASH = "import ctypes\nctypes.string_at(0)"
+TOOL_LINES = [
+    pytest.param(tool, line, marks=needs[tool], id=f"{tool} {line}")
+    for tool, line in [
+        ("perf", ""),
+        ("perf", "--warmup 0"),
+        ("perf", "--record --warmup 0"),
+        ("perf", "--or-recorded perf_plain"),
+        ("nsys", ""),
+    ]
+]
+
+
+@pytest.mark.parametrize(("tool", "line"), TOOL_LINES)
+@pytest.mark.parametrize(
+    ("source", "message"),
+    [
+        (CRASH, r"(?s)crashed: Segmentation fault.*profiled cell>\", line 2"),
+        ("trnaspose()", "NameError: name 'trnaspose'"),
+        ("import os\nos._exit(0)", "before it had finished"),
+    ],
+    ids=["crash", "typo", "exit"],
+)
+def test_a_cell_that_does_not_finish_has_no_result(shell, tool, line, source, message):
+    shell.user_ns["result"] = recordings.recorded("perf_plain")  # of the cell before it was edited
+    with pytest.raises(UsageError, match=message):
+        shell.run_cell_magic(tool, f"--to result {line}", source)
+    assert "result" not in shell.user_ns
+
+
+@needs["perf"]
+@pytest.mark.parametrize("options", [[], ["--record"]], ids=str)
+@pytest.mark.parametrize(("name", "message"), [("SEGV", "Segmentation fault"), ("KILL", "Killed")])
+def test_a_command_that_a_signal_ends(capsys, options, name, message):
+    assert cli.main(["profile", "perf", *options, "--", "sh", "-c", f"printf half; kill -{name} $$"]) == 1
+    assert f"crashed: {message}" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    "tool",
+    [
+        *(pytest.param(tool, marks=needs[tool.split()[0]]) for tool in ("perf", "perf --record", "nsys")),
+        pytest.param("ncu", marks=[needs["ncu"], pytest.mark.gpu]),
+    ],
+)
+def test_kept_files_hold_no_arguments(tool):
+    program = "import nvtx, sys; assert len(sys.argv[1]) == 15\nwith nvtx.annotate('a'): sum(range(10**6))"
+    Path("program.py").write_text(program + "\nimport cupy; cupy.ones(4).sum().get()" * (tool == "ncu"))
+    assert cli.main(["profile", *tool.split(), "--", sys.executable, "program.py", "--token=hunter2"]) == 0
+    for path in Path("profiles").iterdir():
+        profiling.load(path).save("saved")
+        assert b"hunter2" not in path.read_bytes() + Path("saved").read_bytes()
+    if tool == "ncu":
+        shown = programs.run("ncu", ["--import", "profiles/ncu.ncu-rep", "--page", "session"], keep_stdout=True).stdout
+        assert "Command Line" in shown and "hunter2" not in shown
+
+
+class TestRecordingsStandIn:
+    NCU = "--to result --or-recorded swizzled", "kernels.gemm(a, b, config=config)"
+    PERF = "--to result --or-recorded perf_plain", "for _ in range(10):\n    transpose(a, out)"
+
+    @pytest.fixture(autouse=True)
+    def _as_the_lessons_without_tools(self, shell, no_tools, monkeypatch):
+        monkeypatch.setattr(recordings, "can_measure", lambda: False)
+        config = wb.kernels.GemmConfig("mma", tile=(128, 128, 64), stages=3, swizzle=128)
+        shell.user_ns.update(kernels=wb.kernels, config=config, a=np.zeros((2048, 2048), np.float32))
+
+    @pytest.mark.parametrize(("tool", "cell"), [("ncu", NCU), ("perf", PERF)])
+    def test_for_the_cell_as_it_was_recorded(self, shell, tool, cell):
+        assert shell.run_cell_magic(tool, cell[0], f"# a comment\n{cell[1]}\n\n").where.startswith("Recorded on")
+
+    @pytest.mark.parametrize(
+        ("tool", "line", "source"),
+        [
+            ("ncu", NCU[0], "kernels.gemm(a, b, config=config.but(swizzle=0))"),
+            ("ncu", NCU[0], "kernels.gem(a, b, config=config)"),
+            ("ncu", f"{NCU[0]} -k other", NCU[1]),
+            ("nsys", *NCU),
+            ("perf", PERF[0], PERF[1].replace("10", "20")),
+            ("perf", f"{PERF[0]} --record", PERF[1]),
+            ("perf", PERF[0].replace("plain", "tiled"), PERF[1]),
+        ],
+    )
+    def test_not_for_an_edited_cell(self, shell, tool, line, source):
+        with pytest.raises(UsageError, match="cannot stand in: it was made before the cell changed"):
+            shell.run_cell_magic(tool, line, source)
+        assert "result" not in shell.user_ns
+
+    def test_not_after_a_change_in_an_earlier_cell(self, shell):
+        shell.user_ns["config"] = shell.user_ns["config"].but(swizzle=0)
+        with pytest.raises(UsageError, match=r"before config\.swizzle changed"):
+            shell.run_cell_magic("ncu", *self.NCU)
+
+    def test_not_for_another_function_nor_for_its_errors(self):
+        assert recordings.live_or("roofline", profiling.ceilings).timings.recorded
+        with pytest.raises(profiling.ProfileError, match="cannot stand in"):
+            recordings.live_or("roofline", lambda: profiling.ceilings("cpu"))
+        with pytest.raises(profiling.ProfileError, match="nothing to check"):
+            recordings.live_or("gemm", lambda: profiling.measure(lambda: 1), gpu=False)

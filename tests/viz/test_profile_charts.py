@@ -1,3 +1,4 @@
+import dataclasses
 import json
 
 import numpy as np
@@ -5,7 +6,7 @@ import pandas as pd
 import pytest
 
 from workbench import profiling, tables, viz
-from workbench.profiling import bench
+from workbench.profiling import bench, recordings
 from workbench.viz import timelines
 
 NASTY = '<a href="javascript:x">$y$</a>'
@@ -97,3 +98,44 @@ def test_names_stay_text_in_every_chart():
     ):
         page = json.dumps(json.loads(fig.to_json()))
         assert "&lt;a" in page and "<a" not in page and "$y" not in page
+
+
+def caption(fig):
+    return fig.layout.title.subtitle.text.replace("<br>", " ")
+
+
+def test_recorded_figures_beside_measured_ones_say_so():
+    now = timings(("ours", 1, 1e9, 1e6))
+    old = dataclasses.replace(now, recorded=True)
+    fig = viz.timings({"mine": now, "theirs": old})
+    assert list(fig.data[0].y) == ["mine", "(recorded) theirs"] and "theirs: Recorded on" in caption(fig)
+    assert list(viz.timings({"a": old, "b": old}).data[0].y) == ["a", "b"]
+
+    fig = viz.roofline(profiling.Roofline(timings(("memory", 1, None, 1e9), ("f32", 1, 1e12, None))), old)
+    assert fig.data[-1].name.startswith("(recorded) ours") and "ours: Recorded on" in caption(fig)
+
+    result = bench.recorded("transpose")
+    rows = {label: dataclasses.replace(row, recorded=False) for label, row in result.rows.items()}
+    labels = viz.bench(result, dataclasses.replace(result, rows=rows)).layout.yaxis.ticktext
+    assert [label.startswith("(recorded)") for label in labels] == [True, False]
+
+    report, fresh = (recordings.recorded("swizzled") for _ in range(2))
+    fresh.where = "Measured on a card."
+    assert "(recorded) old" in repr(profiling.compare({"new": fresh, "old": report}))
+    speeds, first = (recordings.recorded(name) for name in ("levels_fused", "levels_fused_first"))
+    assert "Recorded on NVIDIA H100" in viz.level_table(speeds, first, {t.name: 1 for t in speeds})._repr_html_()
+
+
+def test_counts_know_where_they_are_from_whatever_the_caption():
+    fresh, old = (recordings.recorded(name) for name in ("perf_plain", "perf_tiled"))
+    fresh.where = "Measured on mine."
+    totals = {name: counts.wide("subject").iloc[0].dropna() for name, counts in {"a": fresh, "b": old}.items()}
+    fig = viz.counts(totals, where=fresh.where)
+    assert list(fig.data[0].y) == ["a", "(recorded) b"] and "b: Recorded on" in caption(fig)
+    assert "first 4 of 5" in caption(viz.counts({"a": dict.fromkeys("vwxyz", 1)}))
+
+
+def test_a_heat_map_marks_recorded_cells_and_covers_none(tmp_path):
+    profiling.Sweep(lambda n: len(repr(n)), {"n": [1]}, path=tmp_path / "s").run()
+    sweep = profiling.Sweep(lambda n: len(repr(n)), {"n": [1, "1"]}, path=tmp_path / "s").run()
+    assert list(viz.heatmap(sweep).data[0].text[0]) == ["1.00*", "3.00"] and repr(sweep).count("done (recorded)") == 1

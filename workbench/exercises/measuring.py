@@ -2,14 +2,14 @@
 
 import math
 from collections.abc import Callable
-from typing import Any
 
 import pandas as pd
 
 from workbench.exercises.checker import exercise, expect
-from workbench.profiling import recordings
+from workbench.profiling import Trace, recordings
 
-Action = Callable[[], Any]
+Action = Callable[[], None]
+Clock = Callable[[], float]
 
 
 class _Queue:
@@ -30,14 +30,14 @@ class _Queue:
         return self.time
 
 
-def _hasty_timer(launch: Action, wait: Action, now: Action) -> float:
+def _hasty_timer(launch: Action, wait: Action, now: Clock) -> float:
     start = now()
     for _ in range(10):
         launch()
     return (now() - start) / 10
 
 
-def _timer(launch: Action, wait: Action, now: Action) -> float:
+def _timer(launch: Action, wait: Action, now: Clock) -> float:
     launch()  # the first call compiles
     wait()  # and earlier work must not be counted
     start = now()
@@ -53,7 +53,7 @@ def _timer(launch: Action, wait: Action, now: Action) -> float:
     stub=_hasty_timer,
     solution=_timer,
 )
-def _mend_the_timer(answer: Callable[[Action, Action, Action], float]) -> str:
+def _mend_the_timer(answer: Callable[[Action, Action, Clock], float]) -> str:
     for truth, backlog in ((2e-4, 0.0), (7e-3, 0.0), (7e-3, 5.0)):
         queue = _Queue(truth, backlog)
         seconds = answer(queue.launch, queue.wait, queue.now)
@@ -95,7 +95,8 @@ def _kernel_time(kernels: pd.DataFrame, name: str) -> int:
 )
 def _time_in_a_range(answer: Callable[[pd.DataFrame, str], int]) -> str:
     trace = recordings.recorded("trace")
+    assert isinstance(trace, Trace)
     for name, right in trace.by_range()["kernel_ns"].items():
-        got = answer(trace.kernels, name)
+        got = answer(trace.kernels, str(name))
         expect(got == right, f"In the recording, the kernels launched in {name!r} take {right:,} ns, not {got}.")
     return "That is the column `kernel_ns` of `trace.by_range()`."

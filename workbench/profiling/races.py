@@ -8,13 +8,14 @@ import sys
 from collections.abc import Mapping
 from functools import cache, partial
 from pathlib import Path
-from typing import Any
+from typing import cast
 
 import numpy as np
 
 from workbench import kernels, runtime
 from workbench.kernels import GemmConfig
 from workbench.profiling import recordings
+from workbench.profiling.operands import Array
 from workbench.profiling.timing import measure
 from workbench.profiling.timings import Timings
 
@@ -37,7 +38,7 @@ RACES: dict[str, dict[str, GemmConfig]] = {
 
 
 @cache
-def _operands() -> tuple[Any, Any]:
+def _operands() -> tuple[Array, Array]:
     a, b = np.random.default_rng(0).standard_normal((2, SIZE, SIZE), np.float32).astype(np.float16)
     return runtime.to_device(a, b.T)
 
@@ -58,7 +59,7 @@ def race(name: str) -> Timings:
     if name not in RACES:
         raise ValueError(f"The races are {' and '.join(map(repr, RACES))}, not {name!r}.")
     if not can_race():
-        return recordings.recorded(f"gemm_{name}")
+        return cast(Timings, recordings.recorded(f"gemm_{name}"))
     return against_cublas({label: config for label, config in RACES[name].items() if runtime.gpu_for(config.arch)})
 
 

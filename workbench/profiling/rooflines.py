@@ -5,20 +5,21 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import TypeVar
 
 import numpy as np
 import pandas as pd
 
 from workbench.profiling import operands, stored, units
 from workbench.profiling.differences import difference, widened
-from workbench.profiling.errors import ProfileError
+from workbench.profiling.errors import Unavailable
 from workbench.profiling.timing import Contender, measure
 from workbench.profiling.timings import Timing, Timings
 from workbench.runtime import driver
 from workbench.tables import captioned_html
 
 MEMORY = "memory"
+A = TypeVar("A", bound="operands.Array")
 
 
 @dataclass(frozen=True, repr=False)
@@ -87,7 +88,7 @@ class Roofline:
         stored.save(path, "roofline", self.timings.to_dict())
 
     @classmethod
-    def from_dict(cls, data: dict[str, Any]) -> Roofline:
+    def from_dict(cls, data: stored.Fields) -> Roofline:
         return cls(Timings.from_dict(data))
 
 
@@ -106,11 +107,11 @@ def ceilings(device: str = "cuda") -> Roofline:
         products = {name: _product(np.matmul, a.astype(name)) for name in ("float32", "float64")}
         return Roofline(measure({MEMORY: copy, **products}, rounds=5))
     if not driver.gpus():
-        raise ProfileError("There is no NVIDIA GPU here to measure. `ceilings('cpu')` measures the host.")
+        raise Unavailable("There is no NVIDIA GPU here to measure. `ceilings('cpu')` measures the host.")
     try:
         import torch
     except ImportError:
-        raise ProfileError("Measuring a GPU's ceilings needs torch: install the extra cuda12 or cuda13.") from None
+        raise Unavailable("Measuring a GPU's ceilings needs torch: install the extra cuda12 or cuda13.") from None
 
     t, square = torch.randn(1 << 26, device=device), torch.randn(8192, 8192, device=device)
     copy = Contender(lambda x, y: torch.add(x, 1, out=y), (t, torch.empty_like(t)), t + 1, nbytes=2 * t.nbytes)
@@ -126,7 +127,7 @@ def ceilings(device: str = "cuda") -> Roofline:
     return Roofline(measure({MEMORY: copy, **products}))
 
 
-def _product(function: Callable[[Any, Any], Any], a: Any) -> Contender:
+def _product(function: Callable[[A, A], object], a: A) -> Contender:
     """A square product, of which a corner is checked against float64: enough to show that it was computed."""
     b = operands.clone(a).T  # not a.T itself, for which a BLAS does half the work
     rows = widened(a[:32], a)

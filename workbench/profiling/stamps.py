@@ -8,12 +8,13 @@ import sys
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from workbench import kernels, runtime
 from workbench.profiling import races, recordings, stored
+from workbench.profiling.operands import Array
+from workbench.profiling.report import as_recorded
 from workbench.tables import Timeline
 
 PROBLEM = (4096, 4096, 1024)
@@ -27,7 +28,7 @@ def can_stamp() -> bool:
 
 
 @cache
-def _operands() -> tuple[Any, Any]:
+def _operands() -> tuple[Array, Array]:
     (m, n, k), rng = PROBLEM, np.random.default_rng(0)
     a, b = (rng.standard_normal((rows, k), np.float32).astype(np.float16) for rows in (m, n))
     return runtime.to_device(a, b.T, arch="sm_90a")
@@ -48,7 +49,7 @@ def recorded(rung: str) -> Timeline:
     found = stored.body(json.loads(FILE.read_bytes()))[rung]
     columns = found["events"]
     events = columns | {"kind": columns["name"], "track": [f"block 0 {role}" for role in columns["role"]], "block": 0}
-    return Timeline(events, found["where"].replace("Measured", "Recorded", 1), "cycles")
+    return Timeline(events, as_recorded(found["where"]), "cycles")
 
 
 def record(file: Path) -> None:

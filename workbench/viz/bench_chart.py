@@ -1,7 +1,6 @@
 """The speed table as a chart."""
 
 import math
-from typing import Any
 
 import pandas as pd
 import plotly.graph_objects as go
@@ -9,6 +8,7 @@ from plotly.subplots import make_subplots
 
 from workbench.profiling import units
 from workbench.profiling.bench import Result
+from workbench.tables import marked
 from workbench.viz import theme
 from workbench.viz.plotting import captioned, styled, text
 
@@ -19,16 +19,18 @@ def bench(*results: Result, title: str = "Speed beside the peers") -> go.Figure:
     """For each row, our speed against each peer, and our share of the roofline."""
     if not results:
         raise ValueError("There are no results to plot.")
-    table = pd.concat([result.table.assign(group=result.name) for result in results], ignore_index=True)
+    names = marked((result.name for result in results), (result.where for result in results))
+    tables = [result.table.assign(group=names[n], result=n) for n, result in enumerate(results)]
+    table = pd.concat(tables, ignore_index=True)
     # The lines of one row stand together, and share a label and a bar for the roofline.
-    number = table.groupby(["group", "work"], sort=False).ngroup()
+    number = table.groupby(["result", "work"], sort=False).ngroup()
     table["place"] = table.index + _GAP * number
     rows = table.groupby(number).agg({"group": "first", "work": "first", "share": "first", "place": "mean"})
     hover = [
         f"{text(row.work)}<br>{units.seconds(row.seconds)}<br>{text(row.peer)} {units.seconds(row.peer_seconds)}"  # type: ignore[arg-type]
         for row in table.itertuples()
     ]
-    shared: dict[str, Any] = {"orientation": "h", "width": 0.9, "textposition": "outside"}
+    shared: dict[str, object] = {"orientation": "h", "width": 0.9, "textposition": "outside"}
     shared |= {"constraintext": "none", "cliponaxis": False}
 
     fig = make_subplots(1, 2, shared_yaxes=True, column_widths=[0.6, 0.4], horizontal_spacing=0.04)

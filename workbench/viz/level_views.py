@@ -9,6 +9,7 @@ import pandas as pd
 from workbench.profiling import levels
 from workbench.profiling.timings import Timings
 from workbench.runtime import Run
+from workbench.tables import sources
 from workbench.viz.excerpts import regions
 
 
@@ -41,4 +42,5 @@ def level_table(speeds: Timings, first_calls: Timings, lines: Mapping[str, int])
         }
         for level in reversed(levels.LEVELS)
     }
-    return pd.DataFrame.from_dict(rows, orient="index")
+    places = (timings.where.partition(" (")[0] for timings in (speeds, first_calls))
+    return pd.DataFrame.from_dict(rows, orient="index").rename_axis(columns=sources(("calls", "first calls"), places))

@@ -5,6 +5,7 @@ import pandas as pd
 import plotly.graph_objects as go
 
 from workbench.profiling import Roofline, Timings, units
+from workbench.tables import marked, sources
 from workbench.viz import theme
 from workbench.viz.plotting import captioned, figure, text
 
@@ -15,6 +16,9 @@ def roofline(roof: Roofline, *timings: Timings, dtype: str | None = None, title:
     dots = pd.concat(placed) if placed else pd.DataFrame(columns=["intensity", "tflops"])
     if (dots["intensity"] == 0).any():
         raise ValueError(f"{dots['intensity'].idxmin()!r} has no `flops`, so it has no place on a roofline's axes.")
+    names = ["the ceilings", *dots.index]
+    wheres = [roof.timings.where, *(group.where for group in timings for _ in group)]
+    dots.index = pd.Index(marked(names, wheres)[1:])
     ridges = [roof.ridge(name) for name in roof.peaks]
     left, right = min([*ridges, *dots["intensity"]]) / 3, max([*ridges, *dots["intensity"]]) * 20
     scale, prefix = units.prefix(max(roof.peaks.values()))
@@ -38,7 +42,7 @@ def roofline(roof: Roofline, *timings: Timings, dtype: str | None = None, title:
             x=[dot["intensity"]],
             y=[dot["tflops"] * 1e12 / scale],
             mode="markers",
-            name=f"{text(contender, 32)}: {dot['share']:.0%}",
+            name=f"{text(contender, 43)}: {dot['share']:.0%}",
             marker={"size": 11, "color": theme.SERIES[number % 6], "symbol": ("circle", "diamond")[number // 6 % 2]},
             hovertext=tip,
             hoverinfo="text",
@@ -47,7 +51,7 @@ def roofline(roof: Roofline, *timings: Timings, dtype: str | None = None, title:
         type="log", dtick=1, exponentformat="none"
     )
     legend = {"orientation": "v", "x": 1.01, "xanchor": "left", "y": 1, "yanchor": "top"}
-    fig = captioned(fig.update_layout(legend=legend | {"title_text": "share of the roof"}), roof.timings.where)
+    fig = captioned(fig.update_layout(legend=legend | {"title_text": "share of the roof"}), sources(names, wheres))
     return fig.update_layout(showlegend=bool(timings))
 
 

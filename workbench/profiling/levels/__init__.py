@@ -1,5 +1,7 @@
 """One fused product and one transpose at four levels: torch, torch.compile, Triton, and our own kernels."""
 
+from __future__ import annotations
+
 import importlib
 import math
 import os
@@ -11,26 +13,29 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 from workbench import kernels
 from workbench.profiling import machine
-from workbench.profiling.errors import ProfileError
+from workbench.profiling.errors import ProfileError, Unavailable
 from workbench.profiling.timing import measure
 from workbench.profiling.timings import Timing, Timings
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 FOLDER = Path(__file__).parent
 LEVELS = ("ours", "Triton", "torch.compile", "torch")
 M, N, K = 4096, 4096, 1024
 #: The shapes of each operation's bf16 inputs, and its work.
-OPERATIONS: dict[str, tuple[list[tuple[int, ...]], dict[str, Any]]] = {
+OPERATIONS: dict[str, tuple[list[tuple[int, ...]], dict[str, int]]] = {
     "fused": ([(M, K), (K, N), (N,)], {"flops": 2 * M * N * K}),
     "transpose": ([(8192, 8192)], {"nbytes": 2 * 2 * 8192**2}),
 }
 _CACHES = ("WORKBENCH_CACHE", "TRITON_CACHE_DIR", "TORCHINDUCTOR_CACHE_DIR", "CUDA_CACHE_PATH")
 
 
-def function(operation: str, level: str) -> Callable[..., Any]:
+def function(operation: str, level: str) -> Callable[..., object]:
     if operation not in OPERATIONS or level not in LEVELS:
         raise ValueError(f"The operations are {', '.join(OPERATIONS)}, and the levels {', '.join(LEVELS)}.")
     if level == "ours":
@@ -40,11 +45,11 @@ def function(operation: str, level: str) -> Callable[..., Any]:
 
         module = importlib.import_module(f"{__name__}.in_{'triton' if level == 'Triton' else 'torch'}")
     except ImportError as error:
-        raise ProfileError(f"This comparison needs {error.name}, which is not installed.") from None
+        raise Unavailable(f"This comparison needs {error.name}, which is not installed.") from None
     return torch.compile(getattr(module, operation)) if level == "torch.compile" else getattr(module, operation)
 
 
-def inputs(operation: str) -> list[Any]:
+def inputs(operation: str) -> list[Tensor]:
     import torch
 
     return [torch.randn(shape, dtype=torch.bfloat16, device="cuda") for shape in OPERATIONS[operation][0]]
@@ -53,7 +58,8 @@ def inputs(operation: str) -> list[Any]:
 def speeds(operation: str) -> Timings:
     """Each level's speed once it is compiled."""
     contenders = {level: function(operation, level) for level in LEVELS}
-    return measure(contenders, inputs(operation), seconds=0.3, **OPERATIONS[operation][1])
+    work = OPERATIONS[operation][1]
+    return measure(contenders, inputs(operation), seconds=0.3, flops=work.get("flops"), nbytes=work.get("nbytes"))
 
 
 def first_calls(operation: str) -> Timings:

@@ -6,16 +6,29 @@
 from __future__ import annotations
 
 import importlib.util
-from collections.abc import Callable
+import json
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TypeVar, cast
 
-from workbench.profiling.errors import ProfileError, WrongResult
-from workbench.profiling.readers import load
+from workbench.profiling import fingerprints
+from workbench.profiling.errors import ProfileError, Unavailable
+from workbench.profiling.readers import Loaded, load
 from workbench.runtime import gpu_for
 
 FOLDER = Path(__file__).parent
-measured: dict[str, Any] = {}  # what `live_or` has measured in this process, by name; None where it could not
+CODE = Path("code", "fingerprints.json")  # in the folder: for each recording, each wording of the code that it is of
+T = TypeVar("T")
+
+
+@dataclass
+class Attempt:
+    code: fingerprints.Fingerprint
+    result: object = None  # None where it could not be measured
+
+
+attempts: dict[str, Attempt] = {}  # what `live_or` was asked for in this process, by name
 
 
 def can_measure() -> bool:
@@ -23,7 +36,7 @@ def can_measure() -> bool:
     return bool(gpu_for(None)) and all(importlib.util.find_spec(library) for library in ("torch", "cupy"))
 
 
-def recorded(name: str) -> Any:
+def recorded(name: str) -> Loaded:
     names = sorted(path.stem for path in FOLDER.glob("*.json"))
     if name not in names:
         raise ProfileError(
@@ -32,15 +45,27 @@ def recorded(name: str) -> Any:
     return load(FOLDER / f"{name}.json")
 
 
-def live_or(name: str, function: Callable[[], Any], gpu: bool = True) -> Any:
-    """The result of `function`; or where it cannot run, the recording `name`, which says that it is one."""
-    measured[name] = None
+def live_or(name: str, function: Callable[[], T], gpu: bool = True, reads: Mapping[str, object] | None = None) -> T:
+    """The result of `function`; or on a machine that cannot measure, the recording `name`, which says that it is one.
+
+    A recording stands in only for the code that it was made of: `function` with all that it reads, or else the
+    values in `reads`. An error of the function's own is raised.
+    """
+    attempt = attempts[name] = Attempt(fingerprints.of(reads or {"the cell": function}, portable=True))
+    cause = ""
     if not gpu or can_measure():
         try:
-            measured[name] = function()
-            return measured[name]
-        except WrongResult:
-            raise
-        except ProfileError as error:
-            print(f"{error}\nWhat follows is a recording instead.")
-    return recorded(name)
+            attempt.result = result = function()
+            return result
+        except Unavailable as error:
+            cause = str(error)
+    recording, known = recorded(name), json.loads((FOLDER / CODE).read_bytes()).get(name, [{"the cell": "unknown"}])
+    if changed := min((fingerprints.changes(code, attempt.code) for code in known), key=len):
+        raise Unavailable(
+            f"{cause or 'Measuring this needs a GPU, torch and CuPy.'}\nThe recording {name!r} cannot stand in: it was "
+            f"made before {', '.join(changed[:5])} changed. Undo the change, or run this where it can be measured. "
+            f"`profiling.recordings.recorded({name!r})` gives the recording as it is."
+        )
+    if cause:
+        print(f"{cause}\nWhat follows is a recording instead.")
+    return cast(T, recording)

@@ -6,9 +6,9 @@ import ast
 import linecache
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
 
 from workbench.profiling.errors import ProfileError
+from workbench.profiling.fingerprints import text_of
 
 _FILENAME = "<profiled cell>"
 
@@ -16,10 +16,10 @@ _FILENAME = "<profiled cell>"
 @dataclass(frozen=True)
 class Cell:
     source: str
-    variables: dict[str, Any]
+    variables: dict[str, object]
 
     @classmethod
-    def reading(cls, source: str, namespace: Mapping[str, Any]) -> Cell:
+    def reading(cls, source: str, namespace: Mapping[str, object]) -> Cell:
         """The cell with those variables of `namespace` that it may read before it has assigned them."""
         try:
             statements = ast.parse(source, _FILENAME).body
@@ -30,22 +30,34 @@ class Cell:
             ) from None
         if not statements:
             raise ProfileError("The cell is empty: put the code to profile under the magic's line.")
-        read: set[str] = set()
-        assigned: set[str] = set()
-        for statement in statements:
-            read |= _reads(statement) - assigned
-            assigned |= _assigns(statement)
+        read = _reads_in_turn(statements)
         return cls(source, {name: namespace[name] for name in sorted(read) if name in namespace})
+
+    @property
+    def text(self) -> str:
+        """The source without its comments and layout."""
+        return text_of(ast.parse(self.source))
 
     def __call__(self) -> None:
         linecache.cache[_FILENAME] = len(self.source), None, self.source.splitlines(keepends=True), _FILENAME
         exec(compile(self.source, _FILENAME, "exec"), {"__name__": "__main__", **self.variables})
 
 
+def _reads_in_turn(statements: list[ast.stmt]) -> set[str]:
+    read: set[str] = set()
+    assigned: set[str] = set()
+    for statement in statements:
+        read |= _reads(statement) - assigned
+        assigned |= _assigns(statement)
+    return read
+
+
 def _reads(node: ast.AST) -> set[str]:
     """The names that `node` may take from outside itself."""
     if isinstance(node, ast.Name):
         return set() if isinstance(node.ctx, ast.Store) else {node.id}
+    if isinstance(node, ast.With):
+        return _reads_in_turn(node.body).union(*map(_reads, node.items))
     if isinstance(node, ast.For):
         inside = {name for statement in node.body for name in _reads(statement)} - _stores(node.target)
         return inside.union(*map(_reads, [node.iter, *node.orelse]))
@@ -64,6 +76,8 @@ def _assigns(statement: ast.stmt) -> set[str]:
     """The names that `statement` is sure to have set."""
     if isinstance(statement, ast.Assign):
         return set[str]().union(*map(_stores, statement.targets))
+    if isinstance(statement, ast.With):
+        return set[str]().union(*map(_assigns, statement.body))
     if isinstance(statement, ast.Import | ast.ImportFrom):
         return {alias.asname or alias.name.split(".")[0] for alias in statement.names}
     return {statement.name} if isinstance(statement, ast.FunctionDef | ast.ClassDef) else set()

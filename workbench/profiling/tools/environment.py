@@ -1,4 +1,4 @@
-"""Keeps environment variables, and so tokens and passwords, out of a report of Nsight Systems.
+"""Keeps environment variables and a command's arguments, and so tokens and passwords, out of Nsight's reports.
 
 nsys stores its own, the profiled program's, and those of every other process that it may read, such as the Jupyter
 server. `--inherit-environment=false` leaves out the second alone, and the copy of nsys inside Nsight Compute has no
@@ -22,14 +22,14 @@ from workbench.profiling.tools import programs
 
 _BARE = "WORKBENCH_BARE_ENVIRONMENT"  # marks the environment that we made
 
-# Becomes the program, with the saved variables and those that nsys has added.
+# Becomes the program, with the saved variables and those that the tool has added.
 _RESTORE = f"""
 import json, os, signal, sys
-saved = json.load(open(sys.argv[1]))
-added = {{k: v for k, v in os.environ.items() if k not in ("{_BARE}", "PATH", "LC_ALL")}}
+command, saved = json.load(open(sys.argv[1]))
+added = {{k: v for k, v in os.environ.items() if not saved or k not in ("{_BARE}", "PATH", "LC_ALL")}}
 added["LD_PRELOAD"] = ":".join(filter(None, [added.get("LD_PRELOAD"), saved.get("LD_PRELOAD")]))
 signal.signal(signal.SIGPIPE, signal.SIG_DFL)
-os.execve(sys.argv[2], sys.argv[2:], saved | added)
+os.execve(command[0], command, saved | added)
 """
 
 # An export has nsys's own environment in one table, and those of processes among its strings. Strings that the program
@@ -38,18 +38,23 @@ _ASSIGNMENTS = re.compile(rb"(?!LD_PRELOAD=\{\}$)\w+=|[^\0]*\0[^=]*=")
 _PROGRAMS_OWN = {"NVTX_EVENTS": "textId", "ANALYSIS_FILE": "contentId", "ProcessStreams": "contentId"}
 
 
+def behind_launcher(command: list[str], folder: Path, variables: dict[str, str]) -> list[str]:
+    """A command that becomes `command`, whose arguments a tool then never sees. They wait in the private `folder`."""
+    saved = folder / "command.json"
+    saved.write_text(json.dumps([command, variables]))
+    return [sys.executable, "-I", "-S", "-c", _RESTORE, str(saved)]
+
+
 def run_nsys(arguments: list[str], command: list[str], folder: Path) -> programs.Finished:
     """Runs `nsys ARGUMENTS COMMAND`. `folder` must be private: the variables wait there."""
-    saved = folder / "environment.json"
-    saved.write_text(json.dumps(dict(os.environ)))
     bare = {name: os.environ[name] for name in ("LD_LIBRARY_PATH", "TMPDIR") if name in os.environ}
     bare |= {_BARE: "1", "PATH": os.defpath}
     if "--discard-environment" in programs.run("nsys", ["profile", "--help"], keep_stdout=True).stdout:
         arguments, wrapper = [*arguments, "--discard-environment=true"], []
     else:
         wrapper = _own_namespace()
-    restore = [sys.executable, "-I", "-S", "-c", _RESTORE, str(saved)]
-    return programs.run("nsys", [*arguments, *restore, *command], echo=True, environment=bare, wrapper=wrapper)
+    launcher = behind_launcher(command, folder, dict(os.environ))
+    return programs.run("nsys", [*arguments, *launcher], echo=True, environment=bare, wrapper=wrapper)
 
 
 def _own_namespace() -> list[str]:

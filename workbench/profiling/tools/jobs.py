@@ -4,6 +4,7 @@ so a function is pickled with all that it uses, and run in a fresh interpreter."
 from __future__ import annotations
 
 import contextlib
+import faulthandler
 import io
 import os
 import pickle
@@ -14,9 +15,10 @@ import traceback
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import cast
 
 import cloudpickle
+import numpy as np
 
 from workbench.profiling import clocks, operands
 from workbench.profiling.errors import ProfileError
@@ -24,19 +26,21 @@ from workbench.profiling.ranges import CAPTURE
 from workbench.profiling.tools.cells import Cell
 from workbench.runtime.arrays import kind_of
 
-Target = Callable[..., Any] | Sequence[str | os.PathLike[str]] | str
+Target = Callable[..., object] | Sequence[str | os.PathLike[str]] | str
 
 _BOOTSTRAP = "import pickle, sys; f = open(sys.argv.pop(), 'rb'); sys.path[:] = pickle.load(f); pickle.load(f)()"
+_JOB, _ENDED = "job.pickle", "job.ended"
 
 
 @dataclass(frozen=True)
 class Job:
     """Warms a function up, then calls it once inside the range `CAPTURE`, which marks the part that counts."""
 
-    function: Callable[..., Any]
-    args: tuple[Any, ...]
+    function: Callable[..., object]
+    args: tuple[object, ...]
     warmup: int
     perf_pipes: tuple[str, str] | None = None
+    ended: str | None = None  # a file to make once the function has returned
 
     def copy(self) -> Job:
         """The job as another process would get it, for a profiler that runs in this one."""
@@ -49,6 +53,7 @@ class Job:
         clocks.wait_for_gpu()
 
     def __call__(self) -> None:
+        faulthandler.enable(all_threads=False)  # a crash names its line
         try:
             self.warm_up()
             with _perf_counting(*self.perf_pipes) if self.perf_pipes else _capturing():
@@ -58,6 +63,8 @@ class Job:
             report = traceback.TracebackException.from_exception(error)
             report.stack[:] = [frame for frame in report.stack if Path(frame.filename).parent != Path(__file__).parent]
             sys.exit("".join(report.format()))  # the user's frames, without ours
+        if self.ended:
+            Path(self.ended).touch()
 
 
 @contextlib.contextmanager
@@ -84,18 +91,18 @@ def _perf_counting(control: str, answer: str) -> Iterator[None]:
 
 
 class _Pickler(cloudpickle.Pickler):
-    def reducer_override(self, value: Any) -> Any:
+    def reducer_override(self, value: object) -> object:
         # NumPy and CuPy would make a transposed array or a slice contiguous, and another kernel would be profiled.
         plain = kind_of(value) in ("numpy", "cupy") and type(value).__name__ == "ndarray"
-        if plain and not value.flags.c_contiguous and not value.dtype.hasobject:
-            return operands.from_span, operands.span_of(value)
+        if plain and not (array := cast(np.ndarray, value)).flags.c_contiguous and not array.dtype.hasobject:
+            return operands.from_span, operands.span_of(array)
         return super().reducer_override(value)
 
 
 def pickled(job: Job) -> bytes:
     """`job` with copies of all that it uses, or an error that names what cannot be copied."""
 
-    def dump(value: Any) -> bytes:
+    def dump(value: object) -> bytes:
         buffer = io.BytesIO()
         _Pickler(buffer).dump(value)
         return buffer.getvalue()
@@ -115,13 +122,20 @@ def pickled(job: Job) -> bytes:
         ) from None
 
 
+def ended_early(folder: Path) -> bool:
+    """Whether `command` put a function in `folder`, and the function has not returned."""
+    return (folder / _JOB).exists() and not (folder / _ENDED).exists()
+
+
 def command(
-    target: Target, args: Sequence[Any], warmup: int, folder: Path, perf_pipes: tuple[str, str] | None = None
+    target: Target, args: Sequence[object], warmup: int, folder: Path, perf_pipes: tuple[str, str] | None = None
 ) -> list[str]:
     """The words of the command that runs `target`. A function's pickle is put in `folder`."""
     if callable(target):
-        file = folder / "job.pickle"
-        file.write_bytes(pickle.dumps(sys.path) + pickled(Job(target, tuple(args), warmup, perf_pipes)))
+        file = folder / _JOB
+        file.write_bytes(
+            pickle.dumps(sys.path) + pickled(Job(target, tuple(args), warmup, perf_pipes, str(folder / _ENDED)))
+        )
         return [sys.executable, "-c", _BOOTSTRAP, str(file)]
     if not isinstance(target, str | os.PathLike | list | tuple):
         raise TypeError(f"Pass a function (not its result) or a command to profile, not a {type(target).__name__}.")

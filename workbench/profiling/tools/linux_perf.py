@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+import mmap
 import os
-from collections.abc import Sequence
+import re
+import signal
+import sys
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from workbench.profiling import machine, stored
 from workbench.profiling.cpu_reports import EventCounts, Samples
-from workbench.profiling.errors import ProfileError
+from workbench.profiling.errors import ProfileError, Unavailable
 from workbench.profiling.readers import perf_samples, perf_stat
 from workbench.profiling.tools import jobs, programs, runs
 
@@ -19,7 +23,7 @@ SAMPLED = ("cpu-clock",)  # a timer, which virtual machines have too
 
 def perf(
     target: jobs.Target,
-    *args: Any,
+    *args: object,
     record: bool = False,
     events: Sequence[str] | str = (),
     frequency: int = 999,
@@ -43,18 +47,52 @@ def perf(
             for pipe in pipes:
                 os.mkfifo(pipe)
             arguments += ["--delay=-1", "--control=fifo:{},{}".format(*pipes)]
-        done = programs.run("perf", [*arguments, "--", *jobs.command(target, args, warmup, folder, pipes)], echo=True)
+        command = jobs.command(target, args, warmup, folder, pipes)
+        done = _with_signal(programs.run("perf", [*arguments, "--", *command], echo=True), command[0])
 
         counts = perf_stat.read(report.read_text()) if report.exists() and not record else None
         if not (report.exists() and report.stat().st_size if record else counts):
-            raise ProfileError(f"{_cause(done.output)} perf said:\n{done.output}")
+            if done.status < 0:
+                runs.check_program(done, folder)
+            raise _refusal(done.output, f"perf said:\n{done.output}")
+        if record:
+            _blank_arguments(report, command[1:])
         kept = runs.keep([report], stem)
-        runs.check_program(done, kept)
+        runs.check_program(done, folder, kept)
         result = runs.measured(counts or perf_samples.read_data(report), kept)
     if result.rows["value"].isna().all():
-        raise ProfileError(f"{_cause('not supported')} Nothing was counted of: {names}.")
+        cause = "not supported" if result.rows["note"].str.startswith("not supported").all() else ""
+        raise _refusal(cause, f"Nothing was counted of: {names or ','.join(COUNTED)}.")
     result.where = result.where.replace(" with", f" on {machine.describe(None)['device']} with", 1)
     return result
+
+
+def _with_signal(done: programs.Finished, program: str) -> programs.Finished:
+    """When a signal ends the program, `perf stat` prints its name and exits with 0."""
+    for number in signal.valid_signals():
+        if re.search(rf"{re.escape(f'{program}: {signal.strsignal(number)}')}$", done.output, re.MULTILINE):
+            return replace(done, status=-number)
+    return done
+
+
+def _blank_arguments(data: Path, words: Sequence[str]) -> None:
+    """Overwrites the command's arguments in perf.data, where each is a length and a string padded to 64 bytes."""
+
+    def packed(strings: Iterable[bytes]) -> bytes:
+        padded = (string.ljust(len(string) // 64 * 64 + 64, b"\0") for string in strings)
+        return b"".join(len(string).to_bytes(4, sys.byteorder) + string for string in padded)
+
+    plain = [os.fsencode(word) for word in words]
+    with data.open("r+b") as file, mmap.mmap(file.fileno(), 0) as contents:
+        if plain and (at := contents.rfind(packed(plain))) >= 0:
+            contents.seek(at)
+            contents.write(packed(b"*" * len(word) for word in plain))
+
+
+def _refusal(output: str, detail: str) -> ProfileError:
+    if "event syntax error" in output or "Unable to find event" in output:
+        return ProfileError(f"perf does not know one of the events. `perf list` names those that it does. {detail}")
+    return Unavailable(f"{_cause(output)} {detail}")
 
 
 def _paranoia() -> int:
@@ -70,8 +108,6 @@ def _cause(output: str) -> str:
             f"Linux does not let this user count these events (kernel.perf_event_paranoid is {_paranoia()}). "
             f"An administrator allows it with {allow}; a container must also permit the call perf_event_open."
         )
-    if "event syntax error" in output or "Unable to find event" in output:
-        return "perf does not know one of the events. `perf list` names those that it does."
     if "not supported" in output or "doesn't support" in output:
         return "This machine cannot count that event; virtual machines often lack all hardware ones. cpu-clock works."
     if "not found for kernel" in output:

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
 
 from workbench.profiling import stored
-from workbench.profiling.errors import ProfileError
+from workbench.profiling.errors import ProfileError, Unavailable
 from workbench.profiling.kernel_report import FIGURES, KernelReport
 from workbench.profiling.ranges import CAPTURE
 from workbench.profiling.readers import ncu_csv, ncu_rep
@@ -20,7 +19,11 @@ _SECTIONS = ("SpeedOfLight", "LaunchStats", "Occupancy", "WarpStateStats", "Sour
 
 
 def nsys(
-    target: jobs.Target, *args: Any, output: stored.PathLike | None = None, warmup: int = 1, options: Sequence[str] = ()
+    target: jobs.Target,
+    *args: object,
+    output: stored.PathLike | None = None,
+    warmup: int = 1,
+    options: Sequence[str] = (),
 ) -> Trace:
     """A timeline of ranges, CUDA calls, kernels and copies, from Nsight Systems.
 
@@ -34,7 +37,7 @@ def nsys(
         arguments = ["profile", *_merged(settings, options), "--export=sqlite", f"--output={report}"]
         done = environment.run_nsys(arguments, jobs.command(target, args, warmup, folder), folder)
         if (folder / "report.qdstrm").exists() and not report.exists():
-            raise ProfileError(
+            raise Unavailable(
                 "nsys recorded the run but could not turn it into a report. Its importer usually lacks libdw.so.1: "
                 "install libdw1 (Debian, Ubuntu) or elfutils (conda, Fedora)."
             )
@@ -42,7 +45,7 @@ def nsys(
             raise ProfileError(f"nsys made no report, and ended with exit status {done.status}.\n{done.output}")
         clean = not environment.erase(database)
         kept = runs.keep([report, database] if clean else [database], stem)
-        runs.check_program(done, kept)
+        runs.check_program(done, folder, kept)
         trace = runs.measured(read_sqlite(database), kept)
     if not clean:
         trace.notes = [
@@ -55,7 +58,7 @@ def nsys(
 
 def ncu(
     target: jobs.Target,
-    *args: Any,
+    *args: object,
     kernel: str | None = None,
     skip: int = 0,
     launches: int = 10,
@@ -71,7 +74,7 @@ def ncu(
     """
     with runs.workspace("ncu", output) as (folder, stem):
         if not driver.gpus():
-            raise ProfileError(
+            raise Unavailable(
                 "Nsight Compute reads a GPU's counters, and there is no NVIDIA GPU here. On host arrays the simulator "
                 "counts instructions and bank conflicts, and `profiling.load` opens reports from other machines."
             )
@@ -84,17 +87,20 @@ def ncu(
             settings["--nvtx-include"] = f"workbench@{CAPTURE}"
         sections = ["--set=full"] if full else [f"--section={section}" for section in _SECTIONS]
         arguments = ["--nvtx", *sections, *_merged(settings, options), f"--export={report}"]
-        done = programs.run("ncu", [*arguments, *jobs.command(target, args, warmup, folder)], echo=True)
+        command = jobs.command(target, args, warmup, folder)
+        command = command if callable(target) else environment.behind_launcher(command, folder, {})
+        done = programs.run("ncu", [*arguments, *command], echo=True)
         if "ERR_NVGPUCTRPERM" in done.output:
-            raise ProfileError(
+            raise Unavailable(
                 ncu_csv.NOT_PERMITTED + (_timed_instead(target, args, warmup) if callable(target) else "")
             )
         if not report.exists() and done.status:
             raise ProfileError(f"ncu or the profiled code failed, with exit status {done.status}.\n{done.output}")
         if not report.exists():
+            runs.check_program(done, folder)
             raise ProfileError(f"{ncu_csv.NO_KERNELS}\n{done.output}")
         kept = runs.keep([report], stem)
-        runs.check_program(done, kept)
+        runs.check_program(done, folder, kept)
         result = runs.measured(ncu_rep.read(report), kept)
     if len(result.kernels) == launches > 1:
         result.notes = [f"Profiling stopped at the limit of {launches} launches. Raise it, or choose kernels by name."]
@@ -108,7 +114,7 @@ def _merged(settings: dict[str, str], options: Sequence[str]) -> list[str]:
     return [*(f"{name}={value}" for name, value in settings.items() if name not in given), *options]
 
 
-def _timed_instead(function: Any, args: Sequence[Any], warmup: int) -> str:
+def _timed_instead(function: Callable[..., object], args: Sequence[object], warmup: int) -> str:
     """Without counters there are still times. Like the profiled run, this one works on copies."""
     job = jobs.Job(function, tuple(args), warmup).copy()
     try:

@@ -14,7 +14,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from workbench.profiling.errors import ProfileError
+from workbench.profiling.errors import Unavailable
 
 CURES = {
     "nsys": "Install Nsight Systems, or Nsight Compute, which holds a copy (`conda install -c conda-forge "
@@ -55,7 +55,7 @@ def find(tool: str) -> str | None:
 def require(tool: str) -> str:
     if path := find(tool):
         return path
-    raise ProfileError(f"{tool} is not installed, or not on the PATH. {CURES[tool]}")
+    raise Unavailable(f"{tool} is not installed, or not on the PATH. {CURES[tool]}")
 
 
 def run(

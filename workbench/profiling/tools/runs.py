@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import itertools
 import shutil
+import signal
 import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -13,7 +14,7 @@ from typing import TypeVar
 from workbench.profiling import stored
 from workbench.profiling.errors import ProfileError
 from workbench.profiling.report import Report
-from workbench.profiling.tools import programs
+from workbench.profiling.tools import jobs, programs
 
 R = TypeVar("R", bound=Report)
 _SUFFIXES = (".nsys-rep", ".sqlite", ".ncu-rep", ".data", ".csv", ".json")  # which the kept files get anyway
@@ -51,10 +52,19 @@ def keep(files: Sequence[Path], stem: Path) -> list[Path]:
     return kept
 
 
-def check_program(done: programs.Finished, kept: Sequence[Path]) -> None:
-    if done.status:
-        saved = f" What was recorded until then is in {kept[0]}." if kept else ""
-        raise ProfileError(f"The profiled code failed, with exit status {done.status}.{saved}\n{done.output}")
+def check_program(done: programs.Finished, folder: Path, kept: Sequence[Path] = ()) -> None:
+    """Raises unless the profiled code ran to its end. The figures of half a run would pass for those of a whole one."""
+    number = -done.status if done.status < 0 else done.status - 128  # as Python and as a shell report a signal
+    if number in signal.valid_signals():
+        what = f"crashed: {signal.strsignal(number)}"
+    elif done.status:
+        what = f"failed, with exit status {done.status}"
+    elif jobs.ended_early(folder):
+        what = "ended its process before it had finished"
+    else:
+        return
+    saved = f" What was recorded until then is in {kept[0]}." if kept else ""
+    raise ProfileError(f"The profiled code {what}.{saved}\n{done.output}")
 
 
 def measured(report: R, kept: Sequence[Path]) -> R:

@@ -2,19 +2,17 @@
 
 from __future__ import annotations
 
-import json
 import warnings
 from collections.abc import Callable
-from typing import Any
 
 from workbench.profiling import clocks, stored
-from workbench.profiling.errors import ProfileError
+from workbench.profiling.errors import Unavailable
 from workbench.profiling.readers import chrome
 from workbench.profiling.tools import runs
 from workbench.profiling.trace import Trace
 
 
-def torch_trace(function: Callable[..., Any], *args: Any, output: stored.PathLike | None = None) -> Trace:
+def torch_trace(function: Callable[..., object], *args: object, output: stored.PathLike | None = None) -> Trace:
     """Calls `function(*args)` once, in this process, under torch's profiler.
 
     It sees the kernels of every library, and the ranges of `annotate`; other NVTX ranges it does not. torch's own
@@ -23,7 +21,7 @@ def torch_trace(function: Callable[..., Any], *args: Any, output: stored.PathLik
     try:
         import torch
     except ImportError:
-        raise ProfileError("torch is not installed: `pip install torch`. Or install Nsight Systems for nsys.") from None
+        raise Unavailable("torch is not installed: `pip install torch`. Or install Nsight Systems for nsys.") from None
     with runs.workspace("torch", output) as (folder, stem), warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".*Profiler clears events")
         with torch.profiler.profile() as profiler:
@@ -31,6 +29,6 @@ def torch_trace(function: Callable[..., Any], *args: Any, output: stored.PathLik
             clocks.wait_for_gpu()
         report = folder / "report.json"
         profiler.export_chrome_trace(str(report))
-        trace = chrome.read(json.loads(report.read_text(errors="replace")))
+        trace = chrome.read(chrome.parse(report.read_text("utf-8", errors="replace")))
         assert isinstance(trace, Trace)
         return runs.measured(trace, runs.keep([report], stem))
