@@ -7,14 +7,16 @@ import gc
 import math
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, SupportsInt, TypeVar
 
 from workbench.profiling import operands
 from workbench.profiling.errors import ProfileError
 from workbench.runtime import driver
+
+T = TypeVar("T")
 
 HOST_SAMPLE_SECONDS = 0.01
 GPU_SAMPLE_SECONDS = 0.002
@@ -35,7 +37,7 @@ class NotCapturable(ProfileError):
     """A function does something that a CUDA graph cannot hold."""
 
 
-def cuda(function: str, *args: Any) -> Any:
+def cuda(function: str, *args: object) -> Any:  # each call of the driver has its own type of result
     return driver.check(getattr(driver.api(), function)(*args), f"calling {function}")
 
 
@@ -48,7 +50,7 @@ def wait_for_gpu() -> None:
                 cuda("cuCtxSynchronize")
 
 
-def host_batch(function: Callable[..., Any], args: tuple[Any, ...], method: str) -> Batch:
+def host_batch(function: Callable[..., object], args: Sequence[object], method: str) -> Batch:
     """Enough calls to last `HOST_SAMPLE_SECONDS` on a clock of the host."""
     clock = time.process_time if method == "cpu" else time.perf_counter
 
@@ -75,7 +77,7 @@ def host_batch(function: Callable[..., Any], args: tuple[Any, ...], method: str)
 
 
 @functools.cache
-def _timing_stream(device: int) -> Any:
+def _timing_stream(device: int) -> SupportsInt:
     """One stream a device for good, because cuBLAS keeps a workspace for every stream that it has seen."""
     return cuda("cuStreamCreate", 1)  # non-blocking
 
@@ -101,18 +103,18 @@ class GpuClock:
         self.past_l2 = 2 * self.l2_bytes
         self.scratch = self._own(cuda("cuMemAlloc", self.past_l2), api.cuMemFree)
         self.start, self.stop = (self._own(cuda("cuEventCreate", 0), api.cuEventDestroy) for _ in range(2))
-        self._copies: dict[int, list[tuple[Any, ...]]] = {}
-        self._outputs: list[Any] = []  # of captured calls: a graph writes to them at every replay
+        self._copies: dict[int, list[Sequence[object]]] = {}
+        self._outputs: list[object] = []  # of captured calls: a graph writes to them at every replay
         cleanup.callback(api.cuCtxSynchronize)
 
     def __cuda_stream__(self) -> tuple[int, int]:
         return 0, int(self.stream)
 
-    def _own(self, resource: Any, release: Callable[[Any], Any]) -> Any:
+    def _own(self, resource: T, release: Callable[[T], object]) -> T:
         self.cleanup.callback(release, resource)
         return resource
 
-    def _seconds(self, work: Callable[[], Any], flush: bool) -> float:
+    def _seconds(self, work: Callable[[], object], flush: bool) -> float:
         if flush:
             cuda("cuMemsetD32Async", self.scratch, 0, self.past_l2 // 4, self.stream)
         cuda("cuEventRecord", self.start, self.stream)
@@ -121,7 +123,7 @@ class GpuClock:
         cuda("cuEventSynchronize", self.stop)
         return cuda("cuEventElapsedTime", self.start, self.stop) / 1e3
 
-    def _capture(self, work: Callable[[], Any]) -> Callable[[], Any]:
+    def _capture(self, work: Callable[[], object]) -> Callable[[], object]:
         """A function that replays what `work` launches."""
         cuda("cuStreamBeginCapture", self.stream, self.api.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED)
         try:
@@ -142,7 +144,7 @@ class GpuClock:
         executable = self._own(cuda("cuGraphInstantiate", graph, 0), self.api.cuGraphExecDestroy)
         return lambda: cuda("cuGraphLaunch", executable, self.stream)
 
-    def batch(self, function: Callable[..., Any], args: tuple[Any, ...], graph: bool, rotate: bool) -> Batch:
+    def batch(self, function: Callable[..., object], args: Sequence[object], graph: bool, rotate: bool) -> Batch:
         """Enough calls to last `GPU_SAMPLE_SECONDS`, on copies of `args` that together overflow L2 if `rotate`."""
         size = sum(array.nbytes for array in operands.arrays_in(args) if operands.cuda_device(array) is not None)
         cold = rotate and size > 0
@@ -151,8 +153,10 @@ class GpuClock:
             self._copies[id(args)] = [operands.map_arrays(operands.clone, args) for _ in range(min(needed, MAX_COPIES))]
         copies = self._copies[id(args)]
 
-        def work(calls: int) -> list[Any]:
-            outputs = [None] * len(copies)  # each lives until its turn comes again, so that outputs rotate too
+        def work(calls: int) -> list[object]:
+            outputs: list[object] = [None] * len(
+                copies
+            )  # each lives until its turn comes again, so that outputs rotate too
             for call in range(calls):
                 outputs[call % len(copies)] = function(*copies[call % len(copies)])
             return outputs

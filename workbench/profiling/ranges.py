@@ -6,9 +6,9 @@ import functools
 import sys
 from collections.abc import Callable
 from contextlib import ExitStack
-from typing import Any, TypeVar, cast
+from typing import Self, TypeVar, cast
 
-F = TypeVar("F", bound=Callable[..., Any])
+F = TypeVar("F", bound=Callable[..., object])
 
 # The range, in the domain "workbench", around the part of a process that a tool should record.
 CAPTURE = "profiled"
@@ -26,8 +26,8 @@ class annotate:
     notebook has no range in the process that `%%nsys` starts. This one decides at each call.
     """
 
-    def __new__(cls, name: Any = None, color: str | int | None = None, domain: str | None = None) -> Any:
-        return cls()(name) if callable(name) else super().__new__(cls)  # `@annotate`, without parentheses
+    def __new__(cls, name: object = None, color: str | int | None = None, domain: str | None = None) -> Self:
+        return cast(Self, cls()(name)) if callable(name) else super().__new__(cls)  # `@annotate`, without parentheses
 
     def __init__(self, name: str | None = None, color: str | int | None = None, domain: str | None = None) -> None:
         self.name, self.color, self.domain = name, color, domain
@@ -52,7 +52,7 @@ class annotate:
         settings = self.name or function.__name__, self.color, self.domain
 
         @functools.wraps(function)
-        def annotated(*args: Any, **keywords: Any) -> Any:
+        def annotated(*args: object, **keywords: object) -> object:
             with annotate(*settings):
                 return function(*args, **keywords)
 

@@ -53,4 +53,6 @@ def recorded(name: str) -> Result:
     """One group as an H100 ran it."""
     from workbench.profiling import recordings  # which opens files through the readers, and they import this package
 
-    return recordings.recorded(f"bench_{_group(name).name}")
+    result = recordings.recorded(f"bench_{_group(name).name}")
+    assert isinstance(result, Result)
+    return result

@@ -1,16 +1,22 @@
 """The rows of `kernels.attention` and `kernels.mla_decode`, in bf16."""
 
+from __future__ import annotations
+
 import itertools
+from collections.abc import Callable, Mapping
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Unpack
 
 import numpy as np
 
 from workbench import kernels
 from workbench.kernels.attend.mla import DIM, LATENT
 from workbench.profiling.bench.groups import OURS, Goal, Group, Rows, normal
-from workbench.profiling.timing import measure
+from workbench.profiling.timing import Options, measure
 from workbench.profiling.timings import Timings
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 HEADS, TOKENS = 16, 16384
 """Every row of "attention" has this many heads, and this many tokens in its batch."""
@@ -19,20 +25,23 @@ HEADS, TOKENS = 16, 16384
 _TOLERANCE = 0.06
 
 
-def _sdpa(backend: str, causal: bool, q: Any, k: Any, v: Any) -> Any:
+def _sdpa(backend: str, causal: bool, q: Tensor, k: Tensor, v: Tensor) -> Tensor:
     from torch.nn import attention, functional
 
     with attention.sdpa_kernel(getattr(attention.SDPBackend, backend)):
         return functional.scaled_dot_product_attention(q, k, v, is_causal=causal, enable_gqa=q.shape[1] > k.shape[1])
 
 
-def _race(ours: dict[str, Any], q: Any, k: Any, v: Any, causal: bool, **options: Any) -> Timings:
+def _race(
+    ours: Mapping[str, Callable[..., object]], q: Tensor, k: Tensor, v: Tensor, causal: bool, **options: Unpack[Options]
+) -> Timings:
     """Only the scores that a query sees count as work."""
     peers = {"flash": partial(_sdpa, "FLASH_ATTENTION", causal), "cuDNN": partial(_sdpa, "CUDNN_ATTENTION", causal)}
     (batch, heads, queries, dim), keys = q.shape, k.shape[2]
     seen = np.minimum(np.arange(queries) + 1, keys).sum() if causal else queries * keys
-    work = {"flops": 4 * batch * heads * dim * int(seen), "nbytes": 2 * (q.nbytes + k.nbytes)}
-    return measure({**ours, **peers}, (q, k, v), tolerance=_TOLERANCE, **work, **options)
+    flops, nbytes = 4 * batch * heads * dim * int(seen), 2 * (q.nbytes + k.nbytes)
+    options.setdefault("tolerance", _TOLERANCE)
+    return measure({**ours, **peers}, (q, k, v), flops=flops, nbytes=nbytes, **options)
 
 
 def _attention() -> Rows:
@@ -63,7 +72,7 @@ def _steps() -> Rows:
     yield "length 4096, dim 128", _race(steps, q, k, v, causal=False, rest=0.01, rounds=7)
 
 
-def _mla_in_torch(q: Any, cache: Any, lengths: Any) -> Any:
+def _mla_in_torch(q: Tensor, cache: Tensor, lengths: Tensor) -> Tensor:
     """Two batched products over the padded cache, with the scores in float32."""
     import torch
 
@@ -82,8 +91,8 @@ def _mla(shapes: list[tuple[int, int, int]]) -> Rows:
         keys, lengths = int(spread.sum()), torch.tensor(spread, dtype=torch.int32, device="cuda")
         contenders = {OURS: kernels.mla_decode, "torch": _mla_in_torch}
         nbytes = 2 * (keys * DIM + batch * heads * (DIM + LATENT))
-        work: dict[str, Any] = {"flops": 2 * keys * heads * (DIM + LATENT), "nbytes": nbytes}
-        timings = measure(contenders, (q, cache, lengths), tolerance=_TOLERANCE, rounds=9, **work)
+        flops = 2 * keys * heads * (DIM + LATENT)
+        timings = measure(contenders, (q, cache, lengths), tolerance=_TOLERANCE, rounds=9, flops=flops, nbytes=nbytes)
         yield f"batch {batch}, {heads} heads, mean length {mean}", timings
 
 

@@ -1,19 +1,25 @@
 """The rows of `kernels.gemm` and `kernels.transpose`. Shapes are M x N x K, and B is stored N x K unless a row says."""
 
+from __future__ import annotations
+
 import itertools
 import math
 import random
 import uuid
+from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Unpack
 
 import numpy as np
 
 from workbench import kernels
 from workbench.kernels.configs import crossed
 from workbench.profiling.bench.groups import OURS, Goal, Group, Rows, Shape, normal
-from workbench.profiling.timing import Contender, measure
+from workbench.profiling.timing import Contender, Contenders, Options, measure
 from workbench.profiling.timings import Timings
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 SHAPES: list[Shape] = [
     *((side, side, side) for side in (1024, 2048, 4096, 8192)),
@@ -26,7 +32,7 @@ SEED = 3
 """Of the random shapes. The cost model was fitted to none of them."""
 
 
-def _operands(shape: Shape, orders: str = "rc") -> tuple[Any, Any]:
+def _operands(shape: Shape, orders: str = "rc") -> tuple[Tensor, Tensor]:
     """A and B, each row-major ("r") or column-major ("c")."""
     m, n, k = shape
     a = normal(m, k) if orders[0] == "r" else normal(k, m).T
@@ -34,7 +40,7 @@ def _operands(shape: Shape, orders: str = "rc") -> tuple[Any, Any]:
 
 
 def _race(
-    contenders: dict[str, Any], shape: Shape, args: tuple[Any, ...], out_bytes: int = 2, **options: Any
+    contenders: Contenders, shape: Shape, args: tuple[Tensor, ...], out_bytes: int = 2, **options: Unpack[Options]
 ) -> Timings:
     m, n, k = shape
     return measure(contenders, args, flops=2 * m * n * k, nbytes=2 * (m + n) * k + out_bytes * m * n, **options)
@@ -45,7 +51,7 @@ def _against_matmul(shape: Shape, orders: str = "rc", peer: str = "cuBLAS") -> T
 
     a, b = _operands(shape, orders)
     # cuBLAS may add split sums in bf16, so both are checked against float32, and it a little more loosely.
-    contenders = {OURS: kernels.gemm, peer: Contender(torch.matmul, tolerance=0.05)}
+    contenders: Contenders = {OURS: kernels.gemm, peer: Contender(torch.matmul, tolerance=0.05)}
     return _race(contenders, shape, (a, b), expect=(a.float() @ b.float()).bfloat16())
 
 
@@ -86,13 +92,13 @@ def _unaligned() -> Rows:
 def _fusion() -> Rows:
     import torch
 
-    def eager(a: Any, b: Any, bias: Any) -> Any:
+    def eager(a: Tensor, b: Tensor, bias: Tensor) -> Tensor:
         return (((a @ b).float() + bias).relu() * 2).round().clamp(-128, 127).to(torch.int8)
 
     shape = 8192, 8192, 256
     a, b, bias = *_operands(shape), normal(shape[1])
     exact = eager(a.float(), b.float(), bias).short()
-    contenders = {
+    contenders: Contenders = {
         OURS: partial(kernels.gemm, activation="relu", out_dtype=np.int8, out_scale=2),
         "torch": eager,
         "torch.compile": torch.compile(eager, mode="max-autotune-no-cudagraphs", dynamic=False),
@@ -103,11 +109,11 @@ def _fusion() -> Rows:
 def _transpose() -> Rows:
     import torch
 
-    def eager(a: Any) -> Any:
+    def eager(a: Tensor) -> Tensor:
         return a.T.contiguous()
 
     a = normal(8192, 8192)
-    contenders: dict[str, Any] = {
+    contenders: Contenders = {
         OURS: kernels.transpose,
         "torch": eager,
         "torch.compile": torch.compile(eager, dynamic=False),
@@ -119,19 +125,19 @@ def _host() -> Rows:
     import torch
 
     shape = 128, 128, 128
-    contenders: dict[str, Any] = {OURS: kernels.gemm, "torch.matmul": torch.matmul}
+    contenders: Contenders = {OURS: kernels.gemm, "torch.matmul": torch.matmul}
     yield crossed(shape), measure(contenders, _operands(shape), method="launch")
 
 
 def _first_call() -> Rows:
     from workbench.profiling.bench import triton_gemm
 
-    def cold(multiply: Any) -> Any:
+    def cold(multiply: Callable[[Tensor, Tensor, Shape, int], object]) -> Callable[[Tensor, Tensor], object]:
         """Each call has the next tile, and a new number in its source, which no cache can have seen."""
         tiles = itertools.cycle([(128, 128, 64), (128, 256, 64), (64, 128, 64), (128, 64, 64), (256, 128, 64)])
         return lambda a, b: multiply(a, b, next(tiles), uuid.uuid4().int % 2**31)
 
-    def ours(a: Any, b: Any, tile: Shape, number: int) -> Any:
+    def ours(a: Tensor, b: Tensor, tile: Shape, number: int) -> object:
         config = kernels.GemmConfig(tile=tile, persistent=True, store="tma")
         same = f"__device__ float epilogue(float x, float, int, int) {{ return x; }}  // {number}"
         return kernels.gemm(a, b, config=config, epilogue=same)
@@ -147,7 +153,7 @@ def _ladder() -> Rows:
     steps = {name: partial(kernels.gemm, config=rung.config) for name, rung in kernels.LADDER.items()}
     for shape in (4096, 4096, 4096), (8192, 8192, 8192), (8192, 8192, 512):
         # Steps a hundredth apart show only if each sample starts from the same clock.
-        contenders = {**steps, "default": kernels.gemm, "cuBLAS": torch.matmul}
+        contenders: Contenders = {**steps, "default": kernels.gemm, "cuBLAS": torch.matmul}
         yield crossed(shape), _race(contenders, shape, _operands(shape), rest=0.01, rounds=7)
 
 

@@ -1,10 +1,15 @@
 """What a family of kernels says about its rows of the speed table."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING
 
 from workbench.profiling.timings import Timings
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 OURS = "ours"
 """The name of our contender in a row. All that follow it are peers."""
@@ -13,7 +18,7 @@ Rows = Iterator[tuple[str, Timings]]
 Shape = tuple[int, int, int]
 
 
-def normal(*shape: int) -> Any:
+def normal(*shape: int) -> Tensor:
     """Normal bf16 data on the GPU."""
     import torch
 

@@ -1,16 +1,22 @@
 """Quantising, and `linear`'s GEMV. Both are a matter of bytes alone."""
 
+from __future__ import annotations
+
+from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 import workbench as wb
 from workbench import kernels
 from workbench.profiling.bench.groups import OURS, Goal, Group, Rows, normal
-from workbench.profiling.timing import Contender, measure
+from workbench.profiling.timing import Contender, Contenders, measure
 
-_CASES: list[tuple[str, str, dict[str, Any], tuple[int, int]]] = [
+if TYPE_CHECKING:
+    from torch import Tensor
+
+_CASES: list[tuple[str, str, dict[str, object], tuple[int, int]]] = [
     *((name, name, {}, (8192, 8192)) for name in ("mxfp8", "mxfp6", "mxfp4")),
     ("nvfp4, tensor's scale given", "nvfp4", {"tensor_scale": 0.002}, (8192, 8192)),
     ("nvfp4, in two passes", "nvfp4", {}, (8192, 8192)),
@@ -21,7 +27,7 @@ _CASES: list[tuple[str, str, dict[str, Any], tuple[int, int]]] = [
 ]
 
 
-def _has_the_hosts_bytes(x: Any, q: wb.Quantized) -> bool:
+def _has_the_hosts_bytes(x: Tensor, q: wb.Quantized) -> bool:
     """Compares the first and the last rows, each as a whole number of blocks."""
     whole = None if q.tensor_scale is None else q.tensor_scale.item()
     return all(
@@ -30,7 +36,7 @@ def _has_the_hosts_bytes(x: Any, q: wb.Quantized) -> bool:
     )
 
 
-def _mxfp8_in_torch(x: Any) -> tuple[Any, Any]:
+def _mxfp8_in_torch(x: Tensor) -> tuple[Tensor, Tensor]:
     import torch
 
     blocks = x.unflatten(-1, (-1, 32)).float()
@@ -44,7 +50,7 @@ def _quantize() -> Rows:
 
     for label, name, options, shape in _CASES:
         x = normal(*shape)
-        ours: Any = partial(wb.quantize, format=name, **options)
+        ours: Callable[[Tensor], wb.Quantized] = partial(wb.quantize, format=name, **options)  # type: ignore[arg-type]
         q = ours(x)
         contenders = {OURS: Contender(ours, expect=partial(_has_the_hosts_bytes, x))}
         if name == "mxfp8":
@@ -64,7 +70,7 @@ def _gemv() -> Rows:
 
     for n, k in (8192, 8192), (28672, 8192), (4096, 4096), (5000, 2880):
         x, w = (normal(rows, k) for rows in (1, n))
-        contenders: dict[str, Any] = {OURS: kernels.linear, "cuBLAS": torch.nn.functional.linear}
+        contenders: Contenders = {OURS: kernels.linear, "cuBLAS": torch.nn.functional.linear}
         yield f"1x{n}x{k}", measure(contenders, (x, w), flops=2 * n * k, nbytes=2 * (n * k + n + k), rounds=5)
 
 

@@ -1,7 +1,6 @@
 """One group of the speed table, as it was measured."""
 
 from dataclasses import asdict, dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -54,7 +53,7 @@ class Result:
                 )
         return pd.DataFrame(lines)
 
-    def _against_roofline(self, timing: Timing) -> dict[str, Any]:
+    def _against_roofline(self, timing: Timing) -> dict[str, object]:
         if not timing.nbytes:
             return {"limit": "", "share": np.nan}
         return self.roofline.place([timing], self.dtype).iloc[0][["limit", "share"]].to_dict()  # type: ignore[return-value]
@@ -83,7 +82,7 @@ class Result:
         return next(iter(self.rows.values())).where
 
     def _readable(self) -> pd.DataFrame:
-        def line(row: Any) -> dict[str, str]:
+        def line(row: pd.Series) -> dict[str, str]:
             by_bytes = row.limit == "memory" or np.isnan(row.tflops)
             return {
                 "work": row.work,
@@ -97,7 +96,7 @@ class Result:
                 "speed": f"{row.speedup:.3f}x" if row.peer else "",
             }
 
-        return pd.DataFrame(map(line, self.table.itertuples()))
+        return pd.DataFrame([line(row) for _, row in self.table.iterrows()])
 
     def __repr__(self) -> str:
         return "\n".join(
@@ -117,7 +116,7 @@ class Result:
         stored.save(path, "bench", {"name": self.name, "title": self.title, "dtype": self.dtype, **parts})
 
     @classmethod
-    def from_dict(cls, data: dict[str, Any]) -> "Result":
+    def from_dict(cls, data: stored.Fields) -> "Result":
         rows = {label: Timings.from_dict(timings) for label, timings in data["rows"].items()}
         goals = [Goal(**goal) for goal in data["goals"]]
         return cls(data["name"], data["title"], goals, data["dtype"], rows, Roofline.from_dict(data["roofline"]))

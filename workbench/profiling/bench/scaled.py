@@ -1,14 +1,20 @@
 """The rows of `kernels.linear` on Hopper: FP8 with block scales, and 4-bit weights. Shapes are M x N x K."""
 
+from __future__ import annotations
+
 import itertools
 from collections.abc import Iterable
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING
 
 from workbench import kernels
 from workbench.kernels import Quantized, quantize
 from workbench.profiling.bench.groups import OURS, Goal, Group, Rows, Shape, normal
 from workbench.profiling.timing import Contender, measure
+from workbench.profiling.timings import Timings
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 SCALED_MM, CUBLAS, INT4 = "torch._scaled_mm", "cuBLAS bf16", "torch int4"
 LAYERS = (8192, 8192), (28672, 8192)
@@ -16,7 +22,7 @@ BATCHES = 1, 4, 16, 32, 64, 128, 256, 512, 1024
 FOUR_BITS = "mxfp4", "nvfp4"
 
 
-def operands(shape: Shape) -> tuple[Any, Any]:
+def operands(shape: Shape) -> tuple[Tensor, Tensor]:
     """Normal bf16 activations, and weights of the size that training starts from."""
 
     m, n, k = shape
@@ -24,19 +30,19 @@ def operands(shape: Shape) -> tuple[Any, Any]:
     return x, w * k**-0.5
 
 
-def _wide(operand: Any) -> Any:
+def _wide(operand: Tensor | Quantized) -> Tensor:
     return operand.dequantize() if isinstance(operand, Quantized) else operand.float()
 
 
-def _nbytes(x: Any, w: Any) -> int:
+def _nbytes(x: Tensor | Quantized, w: Tensor | Quantized) -> int:
     return int(x.nbytes + w.nbytes + 2 * x.shape[0] * w.shape[0])
 
 
-def contender(x: Any, w: Any) -> Contender:
+def contender(x: Tensor | Quantized, w: Tensor | Quantized) -> Contender:
     """`kernels.linear`. It is given the operands' arrays, because those are what `measure` rotates."""
     kinds = [(q.format, q.shape) if isinstance(q, Quantized) else None for q in (x, w)]
 
-    def linear(*parts: Any, config: Any = None) -> Any:
+    def linear(*parts: Tensor, config: None = None) -> object:
         x, w = (Quantized.unchecked(*kind, *part) if kind else part for kind, part in zip(kinds, parts, strict=True))
         return kernels.linear(x, w, config=config)
 
@@ -44,14 +50,14 @@ def contender(x: Any, w: Any) -> Contender:
     return Contender(linear, args, expect=_wide(x) @ _wide(w).T, nbytes=_nbytes(x, w))
 
 
-def _cublas(x: Any, w: Any) -> Contender:
+def _cublas(x: Tensor, w: Tensor) -> Contender:
     import torch
 
     # It may add split sums in bf16, so it is checked a little more loosely.
     return Contender(torch.nn.functional.linear, (x, w), x.float() @ w.float().T, nbytes=_nbytes(x, w), tolerance=0.05)
 
 
-def _torch_int4(x: Any, w: Any, group: int = 128) -> Contender:
+def _torch_int4(x: Tensor, w: Tensor, group: int = 128) -> Contender:
     """Integers with a bf16 scale and offset for each `group`. torch permutes them beforehand, which is not timed."""
     import torch
 
@@ -65,7 +71,7 @@ def _torch_int4(x: Any, w: Any, group: int = 128) -> Contender:
     return Contender(torch._weight_int4pack_mm, (x, packed, group, both), expect, nbytes=packed.nbytes, tolerance=0.05)
 
 
-def _scaled_mm(x: Quantized, w: Quantized, expect: Any) -> Contender:
+def _scaled_mm(x: Quantized, w: Quantized, expect: object) -> Contender:
     """The same bytes and scales. torch wants those of 1x128 blocks column-major, and that copy is not timed."""
     import torch
 
@@ -75,15 +81,15 @@ def _scaled_mm(x: Quantized, w: Quantized, expect: Any) -> Contender:
     return Contender(partial(torch._scaled_mm, out_dtype=torch.bfloat16), args, expect, nbytes=_nbytes(x, w))
 
 
-def _race(label: str, shape: Shape, contenders: dict[str, Contender]) -> Any:
+def _race(label: str, shape: Shape, contenders: dict[str, Contender]) -> tuple[str, Timings]:
     m, n, k = shape
     return f"{m}x{n}x{k}{label}", measure(contenders, flops=2 * m * n * k, rounds=11)
 
 
 def _fp8(cases: Iterable[tuple[Shape, int]]) -> Rows:
     for shape, w_rows in cases:
-        x, w = operands(shape)
-        x, w = quantize(x, "fp8_block"), quantize(w, "fp8_block", block=(w_rows, 128))
+        activations, weights = operands(shape)
+        x, w = quantize(activations, "fp8_block"), quantize(weights, "fp8_block", block=(w_rows, 128))
         ours = contender(x, w)
         yield _race(f", w in {w_rows}x128", shape, {OURS: ours, SCALED_MM: _scaled_mm(x, w, ours.expect)})
 

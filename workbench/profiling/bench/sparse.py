@@ -3,19 +3,24 @@
 A sparse kernel's rate counts only the products that it makes, so that the dense roofline is its ceiling too.
 """
 
-from typing import Any
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Unpack
 
 from workbench import kernels
 from workbench.kernels.configs import crossed
 from workbench.profiling.bench.groups import OURS, Goal, Group, Rows, Shape, normal
-from workbench.profiling.timing import Contender, measure
+from workbench.profiling.timing import Contender, Options, measure
 from workbench.profiling.timings import Timings
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 OTHER_SHAPES: list[Shape] = [(16, 12288, 6144), (208, 5120, 13824), (1536, 6144, 3072), (6000, 3072, 5120)]
 """The cost model was fitted to none of them."""
 
 
-def cusparselt(x: Any, w: Any) -> Contender:
+def cusparselt(x: Tensor, w: Tensor) -> Contender:
     """cuSPARSELt through torch, with the algorithm that its own search picks. Its result is left column-major."""
     import torch
 
@@ -25,7 +30,7 @@ def cusparselt(x: Any, w: Any) -> Contender:
     return Contender(lambda x, w: torch._cslt_sparse_mm(w, x.T, **options).T, (x, compressed), tolerance=0.05)
 
 
-def race(shape: Shape, **options: Any) -> Timings:
+def race(shape: Shape, **options: Unpack[Options]) -> Timings:
     """Our kernel and both peers, on the same pruned weights."""
     import torch
 
@@ -38,7 +43,8 @@ def race(shape: Shape, **options: Any) -> Timings:
         "cuSPARSELt": cusparselt(x, w),
         "dense cuBLAS": Contender(torch.nn.functional.linear, (x, w), flops=2 * m * n * k, tolerance=0.05),
     }
-    return measure(contenders, flops=m * n * k, expect=(x.float() @ w.float().T).bfloat16(), **options)
+    options.setdefault("expect", (x.float() @ w.float().T).bfloat16())
+    return measure(contenders, flops=m * n * k, **options)
 
 
 def _cube() -> Rows:

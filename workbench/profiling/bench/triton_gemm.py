@@ -1,7 +1,6 @@
 """A plain Triton GEMM, as the peer for the time of a first call. Its shapes must be multiples of the tile."""
 
-from typing import Any
-
+import torch
 import triton
 import triton.language as tl
 
@@ -19,7 +18,7 @@ def _kernel(a, b, c, n, k, TILE_M: tl.constexpr, TILE_N: tl.constexpr, TILE_K: t
     tl.store(c + rows[:, None] * n + columns[None, :], sums.to(tl.bfloat16))
 
 
-def multiply(a: Any, b: Any, tile: tuple[int, int, int], number: int) -> Any:
+def multiply(a: torch.Tensor, b: torch.Tensor, tile: tuple[int, int, int], number: int) -> torch.Tensor:
     """A row-major `a` times a column-major `b`. A new `number` makes Triton compile again."""
     (m, k), n = a.shape, b.shape[1]
     c = a.new_empty((m, n))
