@@ -170,9 +170,8 @@ def banks(
     if access is None:
         # Chunks are counted along the tile's contiguous mode.
         down = len(address) > 1 and tile.rank > 1 and abs(tile(1) - tile(0)) == 1
-        rows, columns = np.indices(address.shape)
-        along = rows * address.shape[1] + columns if tile.rank == 1 else rows if down else columns
-        along = along[~np.ma.getmaskarray(address)]
+        cells, width = np.flatnonzero(~np.ma.getmaskarray(address)), address.shape[1]
+        along = cells if tile.rank == 1 else cells // width if down else cells % width
         memory = _memory_panel(lines, unit, None, used, along[first_use // words.shape[1]] * bits // 128)
         panels = [layout_panel(tile, "The tile, by bank", fields, color="bank", **axes), memory]
         return Grid(*panels, link="_unit", related="bank", title=title or str(tile), caption=" ".join(notes))

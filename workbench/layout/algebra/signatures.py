@@ -21,14 +21,14 @@ _P = ParamSpec("_P")
 
 
 class _SameKind(Protocol[_P]):
-    __name__: str
-
     @overload
     def __call__(self, layout: Same, /, *args: _P.args, **kwargs: _P.kwargs) -> Same: ...
     @overload
     def __call__(self, layout: str, /, *args: _P.args, **kwargs: _P.kwargs) -> AnyLayout: ...  # type: ignore[overload-overlap]
     @overload
     def __call__(self, layout: IntTupleLike, /, *args: _P.args, **kwargs: _P.kwargs) -> Layout: ...
+    @overload
+    def __call__(self, layout: LayoutLike, /, *args: _P.args, **kwargs: _P.kwargs) -> LayoutOrTensor: ...
 
 
 def same_kind(function: Callable[Concatenate[LayoutLike, _P], LayoutOrTensor]) -> _SameKind[_P]:

@@ -176,8 +176,9 @@ def _ranked_product(block: Layout, tiler: LayoutLike) -> tuple[_Modes, _Modes]:
     if type(tiler) is not Layout:
         tiler = plain(tiler, "the arrangement of the copies")
     shape, stride = wrap(block.shape), wrap(block.stride)
-    found = _copies(block, tiler)
-    copies, steps = (wrap(found[0]), wrap(found[1])) if type(tiler.shape) is tuple else (found[:1], found[1:])
+    copies, steps = _copies(block, tiler)
+    if type(tiler.shape) is not tuple or type(copies) is not tuple or type(steps) is not tuple:
+        copies, steps = (copies,), (steps,)
     extra = len(shape) - len(copies)
     return (shape + (1,) * -extra, stride + (0,) * -extra), (copies + (1,) * extra, steps + (0,) * extra)
 

@@ -46,8 +46,7 @@ def atom(name: str, *, a_in_registers: bool | None = None) -> Atom:
 def atom_names(containing: str = "") -> list[str]:
     """The names of all atoms whose name or PTX text has each of the words in `containing`, in any case."""
     words = containing.lower().split()
-    ops: list[Instruction | CopyAtom] = [*instructions(), *copy_atoms()]
-    named = {op.name: op.ptx for op in ops}
+    named = {op.name: op.ptx for op in instructions()} | {op.name: op.ptx for op in copy_atoms()}
     return [name for name, ptx in named.items() if all(word in f"{name} {ptx}".lower() for word in words)]
 
 

@@ -1,13 +1,12 @@
 """The widths of element types, by their PTX names."""
 
-from typing import TypeAlias
-
 import numpy as np
+from numpy.typing import DTypeLike
 
 from .tuples import LayoutError
 
 #: An element type: its bits, a PTX name such as "bf16", or a NumPy type.
-Element: TypeAlias = int | np.integer | str | type | np.dtype
+Element = int | np.integer | DTypeLike
 
 TYPE_BITS = {
     **{f"{kind}{bits}": bits for kind in "bsu" for bits in (4, 8, 16, 32, 64)},
