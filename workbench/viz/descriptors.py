@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from workbench.layout import DESCRIPTOR_FIELDS, Descriptor
+from workbench.layout.core.elements import Element
 from workbench.viz.controls import LiveView, live, slider
 from workbench.viz.grid import Grid
 from workbench.viz.notes import Html, facts
