@@ -35,8 +35,8 @@ def test_a_page_holds_all_its_pictures_and_help_and_needs_nothing_else(site):
         outputs = [output.get("data", {}) for cell in cells for output in cell.get("outputs", ())]
         pictures = sum(data.get("text/html", "").count("<img") or any("image/" in t for t in data) for data in outputs)
         assert len(page.select("main img[src^='data:']")) == len(page.select("[src]")) == pictures
-        checks = sum(cell.source.count("exercises.check(") for cell in cells if cell.cell_type == "code")
-        assert len(page.select("main > details")) == 2 * checks
+        folded = sum(data.get("text/html", "").count("<details") for data in outputs)
+        assert len(page.select(".output details")) == folded
         assert not page.select("main script, link[rel=stylesheet]") and "\x1b" not in page.text
 
 

@@ -9,6 +9,7 @@ import { showSettings } from "./web/settings.js";
 import { Widgets } from "./widgets.js";
 
 const REVIVE = "Run this cell, and those that it depends on, to make it live again.";
+const RELOAD = "This notebook was opened with no kernel. Save it and reload the page, and this widget will show.";
 
 const rendererOn = Panel => class Renderer extends Panel {
   views = [];
@@ -46,7 +47,10 @@ const rendererOn = Panel => class Renderer extends Panel {
     if (this.hasKernel) {  // what it shows comes from the kernel, whether or not the notebook is trusted
       this.clear();
       this.isLive = true;
-      return this.delegate(WIDGET, { [WIDGET]: { version_major: 2, version_minor: 0, model_id: this.modelId } }, true);
+      // ipywidgets 8.1 never loads a widget in such a notebook. If it does, this line goes at once.
+      const advice = this.known.openedWithoutKernel && add(this.node, "div", "wb-revive", RELOAD);
+      await this.delegate(WIDGET, { [WIDGET]: { version_major: 2, version_minor: 0, model_id: this.modelId } }, true);
+      return void (advice && advice.remove());
     }
     const parts = this.known.still(this.modelId);
     this.isLive = false;
@@ -69,7 +73,7 @@ const rendererOn = Panel => class Renderer extends Panel {
         showSettings(place.node, part.settings);
         revive("These controls are off: no kernel is behind them.");
       } else if (part[GRID] || part[PANES]) {
-        if (await place.showPicture(part, trusted)) revive(part[GRID] ? "Clicks are off." : "Its controls are off.");
+        if (await place.showPicture(part, trusted)) revive("What needs a kernel here is off.");
       } else {
         await place.showPlain(part, trusted);
         const isBare = Object.keys(part).join() === "text/plain" && joined(part["text/plain"]);

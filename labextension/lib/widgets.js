@@ -27,6 +27,7 @@ export class Widgets {
     session.statusChanged.connect((_, status) => GONE.includes(status) && this.lose());
     // On connecting again, ipywidgets asks the kernel for every widget, and the answer revives them here.
     session.connectionStatusChanged.connect((_, status) => status !== "connected" && this.lose());
+    session.ready.then(() => (this.openedWithoutKernel = !session.session));
     follow();
   }
 

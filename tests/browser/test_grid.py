@@ -112,7 +112,7 @@ def test_the_canvas_and_its_exports_follow_the_theme(notebook):
     assert b'fill="#ffffff"' in export("SVG")
     assert margin()[0] < 140 and margin()[1] == 255
     notebook.theme("dark")
-    assert Image.open(io.BytesIO(export("PNG"))).getpixel((0, 0)) == (17, 17, 17)
+    assert Image.open(io.BytesIO(export("PNG"))).convert("RGB").getpixel((0, 0)) == (17, 17, 17)
     assert margin()[0] == 17 and margin()[1] > 120
 
 

@@ -39,20 +39,20 @@ def test_a_stepper_stops_at_both_ends(notebook):
     back, forward = (cell.output.get_by_role("button", name=name) for name in ("Back", "Next"))
 
     def slide(key):
-        cell.control("moment").locator(".noUi-handle").press(key)
+        cell.control("state").locator(".noUi-handle").press(key)
         notebook.settle()
         return moment()
 
     def moment():
-        shown = re.search(r"Moment (\d+):", cell.text)[1]
-        assert cell.control("moment").locator(".widget-readout").inner_text() == shown
+        shown = re.search(r"State (\d+):", cell.text)[1]
+        assert cell.control("state").locator(".widget-readout").inner_text() == shown
         return int(shown)
 
     assert slide("Home") == 0 and back.is_disabled() and forward.is_enabled()
     assert "state loading" in cell.press("Next").hover(0, 0)
     last = slide("End")
     assert forward.is_disabled() and "state empty" in cell.hover(0, 0)
-    assert f"moment {last}" in cell.hover(0, last, panel=1)
+    assert f"state {last}" in cell.hover(0, last, panel=1)
     cell.press("Back")
     assert moment() == last - 1
     cell.set("tiles", 1)

@@ -9,7 +9,7 @@ import nbformat
 import pytest
 from nbformat.v4 import new_code_cell, new_notebook, new_output
 
-from tests.browser.lab import PANEL, ROOT
+from tests.browser.lab import PANEL, ROOT, WATCH_KERNEL
 from tools.refresh_lessons import METADATA
 from workbench import viz
 from workbench.viz import bundles
@@ -91,6 +91,19 @@ def assert_as_left_and_off(notebook):
     notebook.page.mouse.move(0, 0)
 
 
+def edited(path, copy):
+    notebook = nbformat.read(path, 4)
+    notebook.cells[0].source += "  # An edit outside JupyterLab voids its signature."
+    nbformat.write(notebook, copy)
+    return copy
+
+
+def show(notebook, **how):
+    notebook.page.evaluate("async how => (await jupyterapp.commands.execute('docmanager:open', how)).revealed", how)
+    notebook.page.evaluate(f"{PANEL}.sessionContext.ready")
+    notebook.page.evaluate(WATCH_KERNEL)
+
+
 def is_trusted(notebook):
     return notebook.page.evaluate(f"[...{PANEL}.model.cells].every(cell => cell.trusted)")
 
@@ -105,10 +118,7 @@ def saved(lab):
 
 @pytest.mark.parametrize("trusted", [True, False])
 def test_reopened_pictures_are_as_the_reader_left_them(lab, saved, tmp_path, trusted):
-    copy = nbformat.read(saved, 4)
-    copy.cells[0].source += "  # An edit outside JupyterLab voids its signature."
-    nbformat.write(copy, tmp_path / "untrusted.ipynb")
-    with lab.open(saved if trusted else tmp_path / "untrusted.ipynb") as notebook:
+    with lab.open(saved if trusted else edited(saved, tmp_path / "untrusted.ipynb")) as notebook:
         assert is_trusted(notebook) == trusted
         assert_as_left_and_off(notebook)
         before = [cell.outputs for cell in nbformat.read(notebook.path, 4).cells]
@@ -116,6 +126,8 @@ def test_reopened_pictures_are_as_the_reader_left_them(lab, saved, tmp_path, tru
         for cell in (0, 2):
             notebook.cell(cell).run()
         assert "offset 68" in notebook.cell(2).set("stride", 2).hover(2, 1)
+        view = notebook.kernel("shutdown").cell(2)
+        assert "offset 68" in view.hover(2, 1) and "stride 2 order first more off These controls" in words(view)
 
 
 def test_the_file_is_small_and_shows_the_last_pictures_in_any_front_end(saved):
@@ -127,17 +139,15 @@ def test_the_file_is_small_and_shows_the_last_pictures_in_any_front_end(saved):
     assert all(piece in outputs[3]["text/html"] for piece in ("table of second", "<img", "note of 3"))
 
 
-@pytest.mark.parametrize("end", ["restart", "shutdown"])
-def test_controls_go_off_with_their_kernel_and_a_later_save_keeps_the_pictures(lab, end):
+def test_controls_go_off_with_their_kernel_and_a_later_save_keeps_the_pictures(lab):
     with lab.open(CELLS) as notebook:
         use(notebook.run_all())
-        assert_as_left_and_off(notebook.kernel(end))
+        assert_as_left_and_off(notebook.kernel("restart"))
         assert (
             viz.show("(4,2):(3,64)").svg()
             == nbformat.read(notebook.save().path, 4).cells[2].outputs[1].data[bundles.SVG]
         )
-        if end == "restart":
-            assert "offset 68" in notebook.run_all().cell(2).set("stride", 2).hover(2, 1)
+        assert "offset 68" in notebook.run_all().cell(2).set("stride", 2).hover(2, 1)
 
 
 def test_a_reloaded_page_is_live_again_even_if_the_notebook_is_not_trusted(lab, saved, tmp_path):
@@ -148,13 +158,17 @@ def test_a_reloaded_page_is_live_again_even_if_the_notebook_is_not_trusted(lab, 
         notebook.save().cell(2).set("order", "second")
         assert notebook.page.evaluate(f"{PANEL}.model.dirty")
         notebook.page.evaluate(f"{PANEL}.model.dirty = false")
-        notebook.page.evaluate(f"{PANEL}.model.cells.get(1).trusted = false")
-        notebook.save().load()
+        edited(notebook.path, notebook.path)
+        notebook.load()
         assert not is_trusted(notebook)
         view = notebook.cell(2)
         assert "offset 72" in view.set("stride", 4).hover(2, 1) and "table of second" in view.text
         assert "controls are off" not in view.text and "controls are off" in notebook.cell("Stepper").text
         assert "offset 40" in notebook.cell("VBox").set("n", 40).hover(1, 0, panel=1)
+
+        notebook.save().page.evaluate(f"{PANEL}.dispose()")  # Closing its tab leaves the kernel running too.
+        show(notebook, path=notebook.path.name)
+        assert "offset 68" in view.set("stride", 2).hover(2, 1)
 
 
 def test_a_notebook_that_ran_without_a_browser_shows_its_last_state(lab, tmp_path):
@@ -195,8 +209,18 @@ def test_what_an_untrusted_notebook_holds_stays_text(lab, tmp_path):
         notebook.settle()
         cell = notebook.cell(0)
         assert markup in cell.hover(0, 0) and cell.output.locator(".wb-setting samp").inner_text() == markup
-        assert cell.output.locator("script, svg, [onerror], [onload]").count() == 0
+        assert cell.output.locator(".wb-output").locator("script, svg, [onerror], [onload]").count() == 0
         assert cell.output.get_by_role("button", name="SVG").count() == 0  # The file could hold a script.
         assert notebook.page.evaluate("window.ran") is None
         assert cell.text.count("cannot be read") == 2 and "needs a later release" in cell.text
         assert cell.output.locator("img[src^='data:image/svg']").count() == 3
+
+
+def test_pictures_need_no_kernel_at_all(lab, saved):
+    with lab.open(["pass"]) as notebook:
+        notebook.kernel("shutdown").page.evaluate(f"{PANEL}.dispose()")
+        show(notebook, path=saved.name, kernelPreference={"shouldStart": False, "canStart": False})
+        assert notebook.page.evaluate(f"{PANEL}.sessionContext.hasNoKernel")
+        assert_as_left_and_off(notebook)
+        # ipywidgets itself throws this for a notebook that has no kernel.
+        notebook.errors[:] = [error for error in notebook.errors if "null (reading 'kernel')" not in error]

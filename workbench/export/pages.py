@@ -14,14 +14,12 @@ import pygments
 from pygments.formatters import HtmlFormatter
 from pygments.lexers import get_lexer_by_name
 
-from workbench import exercises
 from workbench.viz.bundles import GRID, PANES, SVG, VIEW, asset
 
 GENERATOR = '<meta name="generator" content="matrix-unit-workbench">'
 
 _MAGIC_LANGUAGES = {"%%cuda": "cuda", "%%sme": "c"}
 _MENTION = re.compile(r"\b[Ll]essons?\s+\d\d(?:(?:,\s+|,?\s+(?:and|or|to)\s+)\d\d)*\b")
-_CHECK = re.compile(r'exercises\.check\(\s*"([^"]+)"')
 
 
 class _Prose(mistune.HTMLRenderer):
@@ -77,14 +75,9 @@ def _cell(cell: nbformat.NotebookNode, markdown: mistune.Markdown) -> Iterator[s
     if cell["cell_type"] == "markdown":
         yield str(markdown(_MENTION.sub(lambda mention: " ".join(mention[0].split()), source)))
         return
-    if "exercises.hint" in source and all(line.startswith("#") for line in source.splitlines()):
-        return  # A page cannot run these calls for help. It folds their answers away under the exercise.
     yield _highlighted(source, _MAGIC_LANGUAGES.get("".join(source.split()[:1]), "python"))
     for output in cell["outputs"]:
         yield f'<div class="output">{_output(output)}</div>'
-    for name in _CHECK.findall(source):
-        yield f"<details><summary>A hint</summary>{exercises.hint(name).html}</details>"
-        yield f"<details><summary>The solution</summary>{exercises.solution(name).html}</details>"
 
 
 def _output(output: nbformat.NotebookNode) -> str:

@@ -110,12 +110,10 @@ class Annotated:
 
     def _page(self, file: str) -> str:
         counts = self._counts[file]
-        widths = {
-            c: 1 + max(len(c.heading), *(len(c.text(row)) for row in counts.values())) for c in self._columns(file)
-        }
+        widths = {c: max(len(c.heading), *(len(c.text(row)) for row in counts.values())) for c in self._columns(file)}
 
         def figure(column: _Column, text: str, style: str = "") -> str:
-            return f'<span class="wb-figure" style="width:{widths[column]}ch;{style}">{text}</span>'
+            return f'<span class="wb-figure" style="{style}">{text:>{widths[column]}}</span>'
 
         rows = []
         for number, html in enumerate(self._source(file), 1):

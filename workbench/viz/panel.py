@@ -114,7 +114,7 @@ class Field:
         if self.values.shape[2] == 1:
             return one
         ordered = np.sort(np.where(self.absent, self.values[..., :1], self.values), axis=2)
-        distinct = 1 + (np.diff(ordered, axis=2) != 0).sum(axis=2)
+        distinct = 1 + (ordered[..., 1:] != ordered[..., :-1]).sum(axis=2)
         return 2 * one + 1 if (distinct == 2).any() else one + 2 * bool((distinct > 2).any())
 
 

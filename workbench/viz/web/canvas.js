@@ -20,11 +20,13 @@ function bitmap(pixels, width, height) {
 // Takes the SVG of picture.py from the light page to another.
 const onPage = (svg, page) => svg.replace(/class="(paper|ink|soft)" fill="[^"]*"/g, (_, role) => `fill="${page[role]}"`);
 
-async function rasterized(svg) {
+async function rasterized(svg, paper) {
   const image = Object.assign(new Image(), { src: svgAddress(svg) });
   await image.decode();
   const canvas = new OffscreenCanvas(2 * image.width, 2 * image.height);
-  canvas.getContext("2d").drawImage(image, 0, 0, canvas.width, canvas.height);
+  const g = Object.assign(canvas.getContext("2d"), { fillStyle: paper });
+  g.fillRect(0, 0, canvas.width, canvas.height);
+  g.drawImage(image, 0, 0, canvas.width, canvas.height);
   return canvas.convertToBlob();
 }
 
@@ -426,8 +428,9 @@ export class GridView {
   }
 
   async download(format) {
-    const svg = onPage(this.svg(), this.style.pages[isDark(this.ink.match(/[\d.]+/g)) ? "light" : "dark"]);
-    const href = URL.createObjectURL(format === "svg" ? new Blob([svg], { type: "image/svg+xml" }) : await rasterized(svg));
+    const page = this.style.pages[isDark(this.ink.match(/[\d.]+/g)) ? "light" : "dark"], svg = onPage(this.svg(), page);
+    const file = format === "svg" ? new Blob([svg], { type: "image/svg+xml" }) : await rasterized(svg, page.paper);
+    const href = URL.createObjectURL(file);
     Object.assign(document.createElement("a"), { href, download: `grid.${format}` }).click();
     setTimeout(() => URL.revokeObjectURL(href), 10000);
   }
