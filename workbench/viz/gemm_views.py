@@ -8,7 +8,6 @@ import numpy as np
 from workbench import kernels, layout, runtime
 from workbench.kernels import GemmConfig
 from workbench.kernels.build import ceil_div
-from workbench.kernels.matmul.config import OPERANDS
 from workbench.kernels.tiles import Major
 from workbench.profiling import Timings, races
 from workbench.viz.bank_maps import SWIZZLE_CHOICES
@@ -122,9 +121,6 @@ def explore_gemm(a: object, b: object, tried: Sequence[tuple[int, int, int]] = (
             "largest error": np.abs(c - exact).max(),
             "largest element": np.abs(exact).max(),
         }
-        for name, major in zip(OPERANDS, plan.task.majors, strict=True):
-            if (tile := config.shared_tile(name, major)).swizzle != config.swizzle:
-                figures[f"{name}'s swizzle, as its rows have only {2 * tile.inner} bytes"] = tile.swizzle
         return c, run, figures, plan.task.majors[0]
 
     def draw(

@@ -153,7 +153,7 @@ def picture(history: History, index: int, go: Callable[[int], object] | None = N
         None,
         rows("Each stage", stages, _stage_fields(history, [*zip(*(state.stages for state in states), strict=True)])),
         None,
-        rows("Each role" + ", and what other blocks do to this ring" * bool(others), [*history.roles, *others], roles),
+        rows("Each role" + " and other block" * bool(others), [*history.roles, *others], roles),
     ]
     if history.tiles:
         tile = _tiles(history, [[state.loads.get(role) for state in states] for role in history.roles])["tile"]
@@ -230,6 +230,7 @@ def _role_fields(history: History, states: Sequence[PipelineState], others: Sequ
     names = [name for name in (*ACTIVITIES, "multicast", "release") if any(name in row for row in doing)] or ["other"]
     codes = _masked([[name and names.index(name) for name in row] for row in doing])
     fields = {"activity": Field(codes, names=names, colors=[ACTIVITY_COLORS[name] for name in names])}
+    fields["of"] = Field([[role] for role in (*history.roles, *others)])
     for name, over in (("waits on", False), ("may go on from", True)):
         texts = [[barriers(state, role, over) for state in states] for role in (*history.roles, *others)]
         fields[name] = Field(_masked(texts, ""))

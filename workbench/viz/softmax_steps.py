@@ -41,8 +41,12 @@ def softmax_step(scores: ArrayLike, step: int, headroom: int = 0) -> Grid:
 
     steps = np.broadcast_to(np.arange(scores.shape[1]) // KEYS, scores.shape)
     row, element = Field(np.arange(len(scores))[:, None]), Field(np.arange(scores.size).reshape(scores.shape))
-    panel = partial(Panel, rows="query", cols="key", blocks=(0, KEYS), cell=(40, 26))
+    panel = partial(Panel, rows="query", cols="key", label="{_text}", blocks=(0, KEYS), cell=(40, 26))
     so_far = partial(np.ma.array, mask=steps > step)
+    scored = {
+        "score": Field(np.ma.masked_invalid(scores), "heat"),
+        "_text": Field([[f"{score:.4g}" for score in row] for row in scores]),
+    }
     weighed = {
         "weight": Field(so_far(weights), limits=(0, max(1, weights.max()))),
         "weight / row sum": Field(so_far(weights / np.where(row_sum > 0, row_sum, 1))),
@@ -53,9 +57,9 @@ def softmax_step(scores: ArrayLike, step: int, headroom: int = 0) -> Grid:
     lags = f" With this headroom, it may lie up to {headroom} below the largest score so far." * (headroom > 0)
     masked = " A row with only masked scores has no weights, and its output is 0." * bool((row_sum == 0).any())
     return Grid(
-        panel("Scores", {"score": Field(scores, "heat"), "_row": row, "_element": element}, faded=steps != step),
+        panel("Scores", scored | {"_row": row, "_element": element}, faded=steps != step),
         None,
-        panel("Weights so far", weighed | {"_row": row, "_element": element}, label="{_text}"),
+        panel("Weights so far", weighed | {"_row": row, "_element": element}),
         Panel(
             "Each row keeps",
             {"_moved": Field(moved, colors=(Fill.GREY, Fill.YELLOW)), **kept, "_row": row},
