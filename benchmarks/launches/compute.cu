@@ -26,7 +26,8 @@ template <bool FAST, int UNROLL> __global__ void series(const float* x, float* o
     int i = blockIdx.x * blockDim.x + threadIdx.x;
     float value = x[i], sum = 0, k = 1;
 #pragma unroll UNROLL
-    for (int term = 0; term < terms; ++term, ++k) sum += FAST ? __expf(-k * value) * rsqrtf(k + value) : expf(-k * value) / sqrtf(k + value);
+    for (int term = 0; term < terms; ++term, ++k)
+        sum += FAST ? __expf(-k * value) * rsqrtf(k + value) : expf(-k * value) / sqrtf(k + value);
     out[i] = sum;
 }
 
@@ -63,17 +64,20 @@ __global__ void mandelbrot(int* out, int n, int limit) {
 }
 
 // A block of 32 x ROWS threads filters a tile of 32 x (ROWS * EACH) pixels. The input has a border already.
-template <int SIDE, int ROWS, int EACH> __global__ void convolve(const float* x, const float* filter, float* out, int n) {
+template <int SIDE, int ROWS, int EACH>
+__global__ void convolve(const float* x, const float* filter, float* out, int n) {
     constexpr int WIDE = 32 + SIDE - 1, HIGH = ROWS * EACH + SIDE - 1;
     __shared__ float tile[HIGH * WIDE], weights[SIDE * SIDE];
     int left = blockIdx.x * 32, top = blockIdx.y * ROWS * EACH, thread = threadIdx.y * 32 + threadIdx.x;
-    for (int i = thread; i < HIGH * WIDE; i += 32 * ROWS) tile[i] = x[(top + i / WIDE) * (n + SIDE - 1) + left + i % WIDE];
+    for (int i = thread; i < HIGH * WIDE; i += 32 * ROWS)
+        tile[i] = x[(top + i / WIDE) * (n + SIDE - 1) + left + i % WIDE];
     for (int i = thread; i < SIDE * SIDE; i += 32 * ROWS) weights[i] = filter[i];
     __syncthreads();
     float sums[EACH] = {};
 #pragma unroll
     for (int tap = 0; tap < SIDE * SIDE; ++tap)
-        for (int e = 0; e < EACH; ++e) sums[e] += weights[tap] * tile[(threadIdx.y * EACH + e + tap / SIDE) * WIDE + threadIdx.x + tap % SIDE];
+        for (int e = 0; e < EACH; ++e)
+            sums[e] += weights[tap] * tile[(threadIdx.y * EACH + e + tap / SIDE) * WIDE + threadIdx.x + tap % SIDE];
     for (int e = 0; e < EACH; ++e) out[(top + threadIdx.y * EACH + e) * n + left + threadIdx.x] = sums[e];
 }
 

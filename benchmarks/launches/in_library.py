@@ -1,6 +1,8 @@
 """The families of `workbench.kernels`. Shapes are M x N x K, with B stored N x K."""
 
+from collections.abc import Callable
 from functools import partial
+from typing import TypeVar
 
 import torch
 from torch import Tensor
@@ -10,6 +12,8 @@ import workbench as wb
 from workbench import kernels
 
 from .families import Array, Families, Launch, Parameters, product, table
+
+Config = TypeVar("Config")
 
 FAMILIES = Families("library")
 CUBE, TINY = (4096, 4096, 4096), (64, 64, 128)
@@ -23,14 +27,14 @@ def _shapes(*shapes: tuple[int, int, int]) -> list[Parameters]:
     return table("m n k", *shapes)
 
 
-def _config(options: Parameters) -> dict[str, object]:
+def _config(kind: Callable[..., Config], options: Parameters, **fixed: object) -> Config:
     """A record has lists where a configuration has tuples."""
-    return {name: tuple(value) if isinstance(value, list) else value for name, value in options.items()}
+    return kind(**fixed, **{name: tuple(it) if isinstance(it, list) else it for name, it in options.items()})
 
 
 def _gemm(m: int, n: int, k: int, form: str, options: Parameters) -> Launch:
     return Launch(
-        partial(kernels.gemm, config=kernels.GemmConfig(form, **_config(options))),
+        partial(kernels.gemm, config=_config(kernels.GemmConfig, options, form=form)),
         [_bf16(m, k), _bf16(n, k)],
         lambda a, b: a.float() @ b.float(),
         2 * m * n * k,
@@ -102,7 +106,7 @@ def gemm_wgmma(m: int, n: int, k: int, **options: object) -> Launch:
 def attention(batch: int, heads: int, length: int, causal: bool, **options: object) -> Launch:
     arrays = [_bf16(batch, heads, length, 128)] * 3
     return Launch(
-        partial(kernels.attention, causal=causal, config=kernels.AttentionConfig(**options)),
+        partial(kernels.attention, causal=causal, config=_config(kernels.AttentionConfig, options)),
         arrays,
         partial(functional.scaled_dot_product_attention, is_causal=causal),
         2 * batch * heads * 128 * length * (length + 1 if causal else 2 * length),
@@ -143,7 +147,7 @@ def _linear_reference(*operands: Tensor | wb.Quantized) -> Tensor:
 )
 def linear_fp8(m: int, n: int, k: int, **options: object) -> Launch:
     return Launch(
-        partial(kernels.linear, config=kernels.Fp8Config(**_config(options))),
+        partial(kernels.linear, config=_config(kernels.Fp8Config, options)),
         [_bf16(m, k), _bf16(n, k)],
         _linear_reference,
         2 * m * n * k,
@@ -159,7 +163,7 @@ def linear_fp8(m: int, n: int, k: int, **options: object) -> Launch:
 )
 def linear_fp4(m: int, n: int, k: int, **options: object) -> Launch:
     return Launch(
-        partial(kernels.linear, config=kernels.Fp4Config(**_config(options))),
+        partial(kernels.linear, config=_config(kernels.Fp4Config, options)),
         [_bf16(m, k), _bf16(n, k)],
         _linear_reference,
         2 * m * n * k,
@@ -171,7 +175,7 @@ def linear_fp4(m: int, n: int, k: int, **options: object) -> Launch:
 
 def _sparse(m: int, n: int, k: int, form: str, options: Parameters) -> Launch:
     return Launch(
-        partial(kernels.linear, config=kernels.SparseConfig(form, **_config(options))),
+        partial(kernels.linear, config=_config(kernels.SparseConfig, options, form=form)),
         [_bf16(m, k), _bf16(n, k)],
         lambda x, w: x.float() @ w.dense().float().T,
         2 * m * n * k,
@@ -202,7 +206,7 @@ def sparse_mma(m: int, n: int, k: int, **options: object) -> Launch:
     product(threads=(32, 128, 512), rows=(1, 4), depth=(1, 4)),
 )
 def gemv(n: int, k: int, **options: object) -> Launch:
-    function = partial(kernels.linear, config=kernels.GemvConfig(**options))
+    function = partial(kernels.linear, config=_config(kernels.GemvConfig, options))
     return Launch(function, [_bf16(1, k), _bf16(n, k)], _linear_reference, 2 * n * k, moved=2 * (n * k + n + k))
 
 

@@ -140,8 +140,8 @@ def triton_matmul_tma(m: int, n: int, k: int, tile: list[int], warps: int, stage
     ],
 )
 def triton_attention(heads: int, length: int, dim: int, queries: int, keys: int, warps: int, stages: int) -> Launch:
-    def reference(*arrays: Tensor) -> Tensor:
-        return functional.scaled_dot_product_attention(*(array[None] for array in arrays[:3]))[0]
+    def reference(q: Tensor, k: Tensor, v: Tensor, _: Tensor) -> Tensor:
+        return functional.scaled_dot_product_attention(q[None], k[None], v[None])[0]
 
     shape, grid = (heads, length, dim), (length // queries, heads)
     function = _call(kernels.attention, grid, length, dim, queries, keys, warps=warps, stages=stages)

@@ -35,7 +35,10 @@ TEXTBOOK = [
     "triton_matmul m=4096 n=4096 k=4096 tile=[128,256,64] warps=8 stages=3 band=8",
 ]
 SECTIONS = "SpeedOfLight", "ComputeWorkloadAnalysis", "MemoryWorkloadAnalysis", "WarpStateStats", "Occupancy"
-KEPT = r"breakdown|pct_of_peak|pct$|per_issue_active|gpu__time_duration|cycles_elapsed"
+KEPT = (
+    r"(throughput|^sm__pipe_.*|^sm__issue_active|pipe_xu|pipe_lsu_wavefronts)\.avg\.pct_of_peak_sustained_elapsed"
+    r"|sm__warps_active\.avg|hit_rate|per_issue_active|gpu__time_duration\.sum|gpc__cycles_elapsed\.avg\.per_second"
+)
 
 
 def launch_each() -> None:

@@ -10,7 +10,8 @@ template <int WIDTH> struct alignas(4 * WIDTH) Floats {
 };
 
 template <int WIDTH, int ITEMS>
-__global__ void axpy(const Floats<WIDTH>* __restrict__ x, const Floats<WIDTH>* __restrict__ y, Floats<WIDTH>* __restrict__ out) {
+__global__ void axpy(const Floats<WIDTH>* __restrict__ x, const Floats<WIDTH>* __restrict__ y,
+                     Floats<WIDTH>* __restrict__ out) {
     for (int item = 0; item < ITEMS; ++item) {
         int i = (blockIdx.x * ITEMS + item) * blockDim.x + threadIdx.x;
         Floats<WIDTH> a = x[i], b = y[i];
@@ -36,9 +37,11 @@ __global__ void transpose_naive(const float* x, float* out, int n) {
 template <int TILE, int PAD, int ROWS> __global__ void transpose_tiled(const float* x, float* out, int n) {
     __shared__ float tile[TILE][TILE + PAD];
     int left = blockIdx.x * TILE, top = blockIdx.y * TILE;
-    for (int i = 0; i < TILE; i += ROWS) tile[threadIdx.y + i][threadIdx.x] = x[(top + threadIdx.y + i) * n + left + threadIdx.x];
+    for (int i = 0; i < TILE; i += ROWS)
+        tile[threadIdx.y + i][threadIdx.x] = x[(top + threadIdx.y + i) * n + left + threadIdx.x];
     __syncthreads();
-    for (int i = 0; i < TILE; i += ROWS) out[(left + threadIdx.y + i) * n + top + threadIdx.x] = tile[threadIdx.x][threadIdx.y + i];
+    for (int i = 0; i < TILE; i += ROWS)
+        out[(left + threadIdx.y + i) * n + top + threadIdx.x] = tile[threadIdx.x][threadIdx.y + i];
 }
 
 // The first three steps of Mark Harris's reduction: divergent, then with bank conflicts, then with neither.
@@ -70,7 +73,8 @@ template <bool PRIVATE> __global__ void histogram(const int* x, int* out, int n,
         for (int bin = threadIdx.x; bin < bins; bin += blockDim.x) counts[bin] = 0;
         __syncthreads();
     }
-    for (int i = blockIdx.x * blockDim.x + threadIdx.x; i < n; i += gridDim.x * blockDim.x) atomicAdd((PRIVATE ? counts : out) + x[i], 1);
+    for (int i = blockIdx.x * blockDim.x + threadIdx.x; i < n; i += gridDim.x * blockDim.x)
+        atomicAdd((PRIVATE ? counts : out) + x[i], 1);
     if (PRIVATE) {
         __syncthreads();
         for (int bin = threadIdx.x; bin < bins; bin += blockDim.x) atomicAdd(out + bin, counts[bin]);
@@ -78,15 +82,18 @@ template <bool PRIVATE> __global__ void histogram(const int* x, int* out, int n,
 }
 
 // An embedding lookup. threadIdx.y picks the token, and threadIdx.x walks along its row.
-template <int WIDTH> __global__ void gather(const Floats<WIDTH>* table, const int* tokens, Floats<WIDTH>* out, int dim) {
+template <int WIDTH>
+__global__ void gather(const Floats<WIDTH>* table, const int* tokens, Floats<WIDTH>* out, int dim) {
     int token = blockIdx.x * blockDim.y + threadIdx.y, row = tokens[token], pieces = dim / WIDTH;
     for (int i = threadIdx.x; i < pieces; i += blockDim.x) out[token * pieces + i] = table[row * pieces + i];
 }
 
 // The sum of four neighbours, with zeros beyond the edge. The caches must catch the reuse.
 __global__ void stencil(const float* x, float* out, int n) {
-    int column = blockIdx.x * blockDim.x + threadIdx.x, row = blockIdx.y * blockDim.y + threadIdx.y, i = row * n + column;
-    out[i] = (row ? x[i - n] : 0) + (row < n - 1 ? x[i + n] : 0) + (column ? x[i - 1] : 0) + (column < n - 1 ? x[i + 1] : 0);
+    int column = blockIdx.x * blockDim.x + threadIdx.x, row = blockIdx.y * blockDim.y + threadIdx.y;
+    int i = row * n + column;
+    out[i] = (row ? x[i - n] : 0) + (row < n - 1 ? x[i + n] : 0)
+           + (column ? x[i - 1] : 0) + (column < n - 1 ? x[i + 1] : 0);
 }
 
 // A warp reads its row three times.

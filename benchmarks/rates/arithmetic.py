@@ -131,19 +131,20 @@ def rates() -> Iterator[Rate]:
         yield Rate(f"pipe.{name}.rate", ISSUE, {w: pipe(name, warps=w) for w in (1, 4, 8, 16)}, "warps")
     for name, other in MIXES:
         yield Rate.single(f"mix.{name}+{other}.rate", ISSUE, pipe(name, other, 16))
-    bodies = {16 * length: pipe("fp32_fma", warps=8, length=length) for length in (256, 1024, 4096, 16384)}
-    yield Rate("instruction_cache.rate", ISSUE, {**bodies}, "bytes of the loop")
+    bodies = {16 * length: pipe("fp32_fma", warps=8, length=length) for length in (256, 1024, 2048, 4096)}
+    yield Rate("instruction_cache.rate", ISSUE, bodies, "bytes of the loop")
 
     for name in MMAS:
         yield Rate.single(f"mma.{name}.latency", "cycles", mma(name))
         yield Rate(f"mma.{name}.rate", FLOPS, {w: mma(name, w) for w in (1, 4, 8, 16)}, "warps")
 
     forms = [(kind, a, False) for kind in ("bf16", "e4m3") for a in ("shared", "registers")]
-    forms += [(kind, "shared", False) for kind in ("f16", "tf32", "s8")] + [("bf16", "shared", True)]
+    forms += [(kind, "shared", False) for kind in ("f16", "tf32", "s8")]
+    forms += [("bf16", a, True) for a in ("shared", "registers")]
     for kind, a, sparse in forms:
         name, widths = f"wgmma.{'sparse_' * sparse}{kind}.a_in_{a}", WIDTHS if kind == "bf16" else (16, 64, 128, 256)
         yield Rate(f"{name}.latency", "cycles", {n: wgmma(kind, n, a, 0, sparse) for n in widths}, "N")
         for groups in 1, 2:
             yield Rate(f"{name}.rate_of_{groups}", FLOPS, {n: wgmma(kind, n, a, groups, sparse) for n in widths}, "N")
     swizzled = {width: wgmma("bf16", 64, groups=2, swizzle=width) for width in (0, 32, 64, 128)}
-    yield Rate("wgmma.bf16.n64_by_swizzle.rate_of_2", FLOPS, {**swizzled}, "bytes of swizzle")
+    yield Rate("wgmma.bf16.n64_by_swizzle.rate_of_2", FLOPS, swizzled, "bytes of swizzle")

@@ -20,11 +20,11 @@ def _waits() -> Iterator[Rate]:
     branch = Loop("control.cu", "branch")
     yield Rate.single("branch.loop.latency", "cycles", branch)
     points = {w: replace(branch, threads=32 * w, work=w, scale="per cycle") for w in WARPS}
-    yield Rate("branch.loop.rate", "warp rounds/cycle/SM", {**points}, "warps")
+    yield Rate("branch.loop.rate", "warp rounds/cycle/SM", points, "warps")
     points = {lanes: Loop("control.cu", "diverge", args=(lanes,)) for lanes in (0, 16, 32)}
-    yield Rate("branch.two_paths_of_32.latency", "cycles", {**points}, "lanes on the first path")
+    yield Rate("branch.two_paths_of_32.latency", "cycles", points, "lanes on the first path")
     points = {w: Loop("control.cu", "syncthreads", threads=32 * w, work=16) for w in WARPS}
-    yield Rate("barrier.syncthreads.latency", "cycles", {**points}, "warps", 8)
+    yield Rate("barrier.syncthreads.latency", "cycles", points, "warps", 8)
     yield Rate.single("fence.store_threadfence.latency", "cycles", Loop("control.cu", "threadfence"))
     yield Rate.single("fence.store_proxy_async.latency", "cycles", _barrier("proxy_fence"))
     yield Rate.single("mbarrier.arrive_wait.latency", "cycles", _barrier("mbarrier_alone"))
@@ -32,7 +32,7 @@ def _waits() -> Iterator[Rate]:
     yield Rate.single("mbarrier.remote_handover.latency", "cycles", _barrier("mbarrier_handover<true>", cluster=2))
     for name, relaxed in ("cluster", 0), ("cluster_relaxed", 1):
         points = {size: _barrier(f"cluster_barrier<{relaxed}>", 128, size) for size in (2, 4, 8)}
-        yield Rate(f"barrier.{name}.latency", "cycles", {**points}, "blocks", 2)
+        yield Rate(f"barrier.{name}.latency", "cycles", points, "blocks", 2)
 
 
 def _launches() -> Iterator[Rate]:
@@ -47,13 +47,13 @@ def _launches() -> Iterator[Rate]:
     many = BlockRate("launch.cu", "empty", threads=128, blocks=32768)
     yield Rate("launch.block_rate", "blocks/s", {32 * w: replace(many, threads=32 * w) for w in WARPS}, "threads")
     points = {size * KIB: replace(many, shared=size * KIB) for size in (8, 32, 64, 96)}
-    yield Rate("launch.block_rate_by_shared", "blocks/s", {**points}, "bytes of shared memory")
+    yield Rate("launch.block_rate_by_shared", "blocks/s", points, "bytes of shared memory")
     points = {n: replace(many, cluster=n, shared=WHOLE_SM, arch="sm_90a") for n in (1, 2, 4, 8)}
-    yield Rate("launch.block_rate_whole_sms", "blocks/s", {**points}, "blocks a cluster")
+    yield Rate("launch.block_rate_whole_sms", "blocks/s", points, "blocks a cluster")
     for per_sm, size in (1, WHOLE_SM), (2, 100 * KIB):
         held = Resident("launch.cu", "empty", threads=128, shared=size, arch="sm_90a")
         sizes = {n: replace(held, cluster=n) for n in range(1, 9)}
-        yield Rate(f"clusters.resident.{per_sm}_an_sm", "clusters", {**sizes}, "blocks a cluster", 2)
+        yield Rate(f"clusters.resident.{per_sm}_an_sm", "clusters", sizes, "blocks a cluster", 2)
 
 
 def _clocks() -> Iterator[Rate]:
@@ -69,9 +69,11 @@ def _clocks() -> Iterator[Rate]:
     yield Rate("clock.idle", "Hz", {"": Clock(Loop("control.cu", "branch"), 0.03)})
     for name, load in loads.items():
         points = {after: Clock(replace(load, per_sm=True, level=""), after) for after in (0.001, 0.01, 0.05, 1.0)}
-        yield Rate(f"clock.{name}", "Hz", {**points}, "seconds of load", 0.05)
+        yield Rate(f"clock.{name}", "Hz", points, "seconds of load", 0.05)
+    light = {w: Clock(replace(mma("bf16", w), per_sm=True), 0.05) for w in (1, 2, 4)}
+    yield Rate("clock.mma_by_warps", "Hz", light, "warps an SM", 4)
     points = {n: Clock(replace(wgmma("bf16", n, groups=2), per_sm=True), 0.05) for n in (8, 16, 32, 64, 128, 256)}
-    yield Rate("clock.wgmma_bf16_by_n", "Hz", {**points}, "N", 256)
+    yield Rate("clock.wgmma_bf16_by_n", "Hz", points, "N", 256)
 
 
 def rates() -> Iterator[Rate]:

@@ -8,6 +8,15 @@ __device__ inline u32 cluster_rank() {
     return rank;
 }
 
+// One thread of the warp with this number. Unlike a test of threadIdx.x, this tells the compiler that there is only
+// one, and it leaves out a loop over the lanes that would cost each TMA load some 50 cycles.
+__device__ inline bool elected_in(u32 warp) {
+    if (__shfl_sync(~0u, threadIdx.x / 32, 0) != warp) return false;
+    u32 elected;
+    asm volatile("{ .reg .pred p; elect.sync _|p, 0xffffffff; selp.b32 %0, 1, 0, p; }" : "=r"(elected));
+    return elected;
+}
+
 // The same place in the shared memory of another block of the cluster.
 __device__ inline u32 in_block(u32 rank, u32 address) {
     asm("mapa.shared::cluster.u32 %0, %0, %1;" : "+r"(address) : "r"(rank));

@@ -26,21 +26,21 @@ __device__ u32 fold(u32 x) { return x; }
 __device__ u32 fold(uint4 x) { return x.x ^ x.y ^ x.z ^ x.w; }
 
 // In a round a block takes one chunk: DEPTH accesses a thread, all in flight at once, `stride` elements apart.
-// Blocks take different chunks, or if `together` the same ones, as the blocks of a matrix product do.
 template <Action ACTION, class T, int DEPTH>
-__global__ void __launch_bounds__(1024, 1) stream(Stamp* stamps, int rounds, T* data, u32 bytes, u32 stride, int together) {
-    u32 span = blockDim.x * stride, chunks = bytes / (ACTION == COPY ? 2 : 1) / sizeof(T) / (DEPTH * span);
-    u32 chunk = together ? 0 : blockIdx.x % chunks, step = (together ? 1 : gridDim.x) % chunks, result = 0;
+__global__ void __launch_bounds__(1024, 1)
+stream(Stamp* stamps, int rounds, T* data, u32 bytes, u32 stride, u32 sharers) {
+    u32 span = blockDim.x * stride, result = 0;
+    Turns chunk(bytes / (ACTION == COPY ? 2 : 1) / sizeof(T) / (DEPTH * span), sharers);
     T x[DEPTH];
     UNROLLED(i, DEPTH) x[i] = T{(threadIdx.x + i) * 2654435761};
     Timer timer;
     EACH_ROUND {
-        T* at = data + (chunk * DEPTH * span + threadIdx.x * stride);
-        if (ACTION != WRITE) UNROLLED(i, DEPTH) x[i] = ACTION == READ_L1 ? __ldca(at + i * span) : __ldcg(at + i * span);
-        if (ACTION == COPY) at += chunks * DEPTH * span;
+        T* at = data + (chunk.at * DEPTH * span + threadIdx.x * stride);
+        if (ACTION == READ_L1) UNROLLED(i, DEPTH) x[i] = __ldca(at + i * span);
+        if (ACTION == READ || ACTION == COPY) UNROLLED(i, DEPTH) x[i] = __ldcg(at + i * span);
+        if (ACTION == COPY) at += chunk.count * DEPTH * span;
         UNROLLED(i, DEPTH) if (ACTION >= WRITE) at[i * span] = x[i]; else result ^= fold(x[i]);
-        chunk += step;
-        if (chunk >= chunks) chunk -= chunks;
+        chunk.advance();
     }
     timer.stop(stamps, result);
 }
@@ -85,18 +85,19 @@ __global__ void local_latency(Stamp* stamps, int rounds, const u32* data, u32 ze
 
 // cp.async of SIZE bytes a thread. A round starts one stage of DEPTH copies and waits for the oldest of STAGES.
 template <int SIZE, int DEPTH, int STAGES> __global__ void cp_async(Stamp* stamps, int rounds, char* data, u32 bytes) {
-    u32 span = blockDim.x * SIZE, chunks = bytes / (DEPTH * span), chunk = blockIdx.x % chunks, step = gridDim.x % chunks;
+    u32 span = blockDim.x * SIZE;
+    Turns chunk(bytes / (DEPTH * span));
     Timer timer;
     EACH_ROUND {
         u32 to = shared_address(shared) + u32(round) % STAGES * DEPTH * span + threadIdx.x * SIZE;
-        char* from = data + (chunk * DEPTH * span + threadIdx.x * SIZE);
+        char* from = data + (chunk.at * DEPTH * span + threadIdx.x * SIZE);
         UNROLLED(i, DEPTH) {
-            if (SIZE == 16) asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" :: "r"(to + i * span), "l"(from + i * span));
-            else asm volatile("cp.async.ca.shared.global [%0], [%1], %2;" :: "r"(to + i * span), "l"(from + i * span), "n"(SIZE));
+            if (SIZE == 16) asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" :: "r"(to), "l"(from));
+            else asm volatile("cp.async.ca.shared.global [%0], [%1], %2;" :: "r"(to), "l"(from), "n"(SIZE));
+            to += span, from += span;
         }
         asm volatile("cp.async.commit_group; cp.async.wait_group %0;" :: "n"(STAGES - 1) : "memory");
-        chunk += step;
-        if (chunk >= chunks) chunk -= chunks;
+        chunk.advance();
     }
     asm volatile("cp.async.wait_all;" ::: "memory");
     timer.stop(stamps);

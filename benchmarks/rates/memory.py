@@ -8,7 +8,7 @@ import torch
 from .probes import KIB, MIB, Loop, Rate
 
 PER_SM, PER_CHIP = "bytes/cycle/SM", "bytes/s"
-FOOTPRINTS = {"l1": 64 * KIB, "l2": 16 * MIB, "dram": 1024 * MIB}
+FOOTPRINTS = {"l1": 128 * KIB, "l2": 20 * MIB, "dram": 1024 * MIB}
 
 # The instruction, and the bytes between lanes that make it free of conflicts.
 SHARED = {
@@ -56,7 +56,7 @@ def stream(
     """Each thread moves `size` bytes at a time, `stride` bytes from its neighbour's. Only those bytes count."""
     name = f"stream<{action.upper()}, {'uint4' if size == 16 else 'u32'}, {depth}>"
     work = threads * depth * size * (2 if action == "copy" else 1)
-    loop = Loop("memory.cu", name, threads=threads, work=work, args=("footprint", stride // size or 1, 0))
+    loop = Loop("memory.cu", name, threads=threads, work=work, args=("footprint", stride // size or 1, 1))
     return _placed(loop, level, chip)
 
 
@@ -92,14 +92,14 @@ def _shared_rates() -> Iterator[Rate]:
         strides = [stride for stride in (0, 4, 8, 16, 32, 64, 128) if stride >= dense or not stride]
         strides = strides[1:] if "stmatrix" in name else strides
         points = {stride: shared(name, "rate", stride) for stride in strides}
-        yield Rate(f"shared.{name}.interval", "cycles/warp instruction", {**points}, "bytes between lanes", dense)
+        yield Rate(f"shared.{name}.interval", "cycles/warp instruction", points, "bytes between lanes", dense)
         if "%0" in text and "trans" not in name:
             points = {
                 stride: shared(name, "latency", stride)
                 for stride in ((0,) if "matrix" in name else (0, 16, 32, 64, 128))
             }
             at = 16 if "atomic" in name else 0
-            yield Rate(f"shared.{name}.latency", "cycles", {**points}, "bytes between lanes", at)
+            yield Rate(f"shared.{name}.latency", "cycles", points, "bytes between lanes", at)
 
 
 def _global_rates() -> Iterator[Rate]:
@@ -112,27 +112,31 @@ def _global_rates() -> Iterator[Rate]:
     yield Rate("l2.latency", "cycles", {size: chase(size, True) for size in large}, "bytes", 4 * MIB)
     yield Rate.single("dram.latency", "cycles", chase(512 * MIB, True))
 
-    yield Rate("l1.read.sm", PER_SM, {n: stream("read_l1", "l1", False, 512, size=n) for n in (4, 16)}, "bytes a lane")
-    gaps = 4, 8, 16, 32, 64, 128, 256
-    points = {gap: replace(stream("read_l1", "l1", False, 256, 4, 4, gap), footprint=128 * KIB) for gap in gaps[:-1]}
-    yield Rate("l1.read_strided.sm", PER_SM, {**points}, "bytes between lanes")
+    def strided(action: str, level: str, chip: bool) -> dict[int, Loop]:
+        """In a cache, wide strides get fewer threads, so that a chunk is at most 128 KiB."""
+        threads = {gap: 1024 if level == "dram" else min(1024, 16 * KIB // gap) for gap in (4, 8, 16, 32, 64, 128, 256)}
+        return {gap: stream(action, level, chip, count, 8, 4, gap) for gap, count in threads.items()}
+
+    yield Rate.single("l1.read.sm", PER_SM, stream("read_l1", "l1", False))
+    yield Rate("l1.read_strided.sm", PER_SM, strided("read_l1", "l1", False), "bytes between lanes")
 
     flights = (32, 1), (128, 1), (256, 1), (512, 1), (1024, 1), (1024, 2), (1024, 4), (1024, 8)
     for level in "l2", "dram":
         for chip, where, unit in (False, "sm", PER_SM), (True, "chip", PER_CHIP):
             for action in "read", "write", "copy":
-                points = {16 * t * d: stream(action, level, chip, t, d) for t, d in flights}
-                yield Rate(f"{level}.{action}.{where}", unit, {**points}, "bytes in flight an SM")
+                points = {16 * t * d: stream(action, level, chip, t, d) for t, d in flights if d < 8 or level == "dram"}
+                yield Rate(f"{level}.{action}.{where}", unit, points, "bytes in flight an SM", max(points))
             for action in "read", "write":
-                points = {gap: stream(action, level, chip, 1024 if level == "dram" else 256, 8, 4, gap) for gap in gaps}
-                yield Rate(f"{level}.{action}_strided.{where}", unit, {**points}, "bytes between lanes")
+                points = strided(action, level, chip)
+                yield Rate(f"{level}.{action}_strided.{where}", unit, points, "bytes between lanes")
         read = stream("read", level, True)
         points = {count: replace(read, per_sm=False, blocks=count) for count in (1, 2, 4, 8, 16, 32, 48, 64, 96, 128)}
-        yield Rate(f"{level}.read_by_blocks", PER_CHIP, {**points}, "blocks")
-        yield Rate.single(f"{level}.read_together.chip", PER_CHIP, replace(read, args=("footprint", 1, 1)))
+        yield Rate(f"{level}.read_by_blocks", PER_CHIP, points, "blocks")
+        points = {count: replace(read, args=("footprint", 1, count)) for count in (1, 2, 4, 12, 44, 132)}
+        yield Rate(f"{level}.read_shared.chip", "bytes delivered/s", points, "blocks that read the same", 12)
     for action in "read", "write":
-        points = {size: replace(stream(action, "l2", True, depth=4), footprint=size, level="") for size in large[1:]}
-        yield Rate(f"l2.{action}_by_footprint.chip", PER_CHIP, {**points}, "bytes")
+        points = {size: replace(stream(action, "l2", True, depth=2), footprint=size, level="") for size in large[2:]}
+        yield Rate(f"l2.{action}_by_footprint.chip", PER_CHIP, points, "bytes", 16 * MIB)
 
     yield Rate.single("atomic.latency", "cycles", Loop("memory.cu", "atomic_latency", work=16))
     for name, kind in ("int32", "u32"), ("fp32", "float"):
@@ -140,42 +144,41 @@ def _global_rates() -> Iterator[Rate]:
         for layout, stride in ("dense", 1), ("a_line_apart", 32):
             counts = 1, 8, 32, 256, 1024, 4096, 32768
             points = {n: replace(add, args=(n, stride), footprint=4 * MIB) for n in counts}
-            yield Rate(f"atomic.add_{name}.{layout}", "atomics/s", {**points}, "addresses")
+            yield Rate(f"atomic.add_{name}.{layout}", "atomics/s", points, "addresses")
 
     yield Rate.single("local.store_load.latency", "cycles", Loop("memory.cu", "local_latency", work=16, args=(0, 0)))
     for name, store in ("load", 0), ("load_store", 1):
         local = Loop("memory.cu", "", threads=512, per_sm=True, work=512 * 64 * (1 + store), scale="per cycle")
         points = {2048 * n: replace(local, name=f"local_rate<{n}, {store}>", args=(0,)) for n in (32, 64, 128, 512)}
-        yield Rate(f"local.{name}.rate", PER_SM, {**points}, "bytes an SM")
+        yield Rate(f"local.{name}.rate", PER_SM, points, "bytes an SM", 64 * KIB)
 
 
 def _copy_rates() -> Iterator[Rate]:
     boxes = [(rows, 128) for rows in (1, 8, 32, 64, 128, 256)] + [(128, width) for width in (16, 32, 64, 256)]
 
-    def by_box(name: str, level: str, chip: bool) -> dict[float | str, Loop]:
+    def by_box(name: str, level: str, chip: bool) -> dict[str, Loop]:
         loops = {f"{r}x{w}": tma(name, r, w, min(32 * KIB // (r * w), 16), 6) for r, w in boxes}
         return {box: _placed(loop, level, chip) for box, loop in loops.items()}
 
     for level in "l2", "dram":
         yield Rate.single(f"cp_async.{level}.latency", "cycles", _latency(cp_async(16, 1, 1, 32), level))
         points = {f"{r}x{w}": _latency(tma("load_latency", r, w), level) for r, w in boxes}
-        yield Rate(f"tma.load.{level}.latency", "cycles", {**points}, "rows x bytes", "1x128")
+        yield Rate(f"tma.load.{level}.latency", "cycles", points, "rows x bytes", "1x128")
         for chip, where, unit in (False, "sm", PER_SM), (True, "chip", PER_CHIP):
             for size in 4, 16:
                 flight = {1024 * size * n: _placed(cp_async(size, 4, n, 256), level, chip) for n in (1, 2, 4, 6)}
-                yield Rate(f"cp_async.{level}.{size}_bytes.{where}", unit, {**flight}, "bytes in flight an SM")
+                yield Rate(f"cp_async.{level}.{size}_bytes.{where}", unit, flight, "bytes in flight an SM", max(flight))
             flight = {8 * KIB * n: _placed(tma("load", 64, 128, 1, n), level, chip) for n in (1, 2, 3, 4, 6, 8, 16)}
-            yield Rate(f"tma.load.{level}.{where}", unit, {**flight}, "bytes in flight an SM")
+            yield Rate(f"tma.load.{level}.{where}", unit, flight, "bytes in flight an SM", max(flight))
             yield Rate(f"tma.load_by_box.{level}.{where}", unit, by_box("load", level, chip), "rows x bytes")
-            stores = by_box("store<5, false>", level, chip)
+            stores = by_box("store<5>", level, chip)
             yield Rate(f"tma.store_by_box.{level}.{where}", unit, stores, "rows x bytes")
         shares = {size: _placed(tma("load", 32, 128, 8, 6, size), level, True) for size in (1, 2, 4, 8)}
-        yield Rate(f"tma.multicast.{level}.chip", "bytes delivered/s", {**shares}, "blocks a cluster")
+        yield Rate(f"tma.multicast.{level}.chip", "bytes delivered/s", shares, "blocks a cluster")
     alone = {n: replace(_placed(tma("load", 32, 128, 8, 6, n), "l2", False), blocks=n) for n in (1, 2, 4, 8)}
-    yield Rate("tma.multicast.l2.sm", PER_SM, {**alone}, "blocks a cluster")
-    for name, written in ("read", "false"), ("written", "true"):
-        points = {f"{r}x{w}": _latency(tma(f"store<0, {written}>", r, w), "l2") for r, w in boxes[:6]}
-        yield Rate(f"tma.store.until_{name}.latency", "cycles", {**points}, "rows x bytes", "1x128")
+    yield Rate("tma.multicast.l2.sm", PER_SM, alone, "blocks a cluster")
+    points = {f"{r}x{w}": _latency(tma("store<0>", r, w), "l2") for r, w in boxes[:6]}
+    yield Rate("tma.store.until_read.latency", "cycles", points, "rows x bytes", "1x128")
 
 
 def rates() -> Iterator[Rate]:

@@ -8,7 +8,8 @@
 
 __global__ void pipe(Stamp* stamps, int rounds, const Value* data, Value constant) {
     Value x[CHAINS], y[CHAINS];
-    UNROLLED(c, CHAINS) x[c] = data[2 * c * blockDim.x + threadIdx.x], y[c] = data[(2 * c + 1) * blockDim.x + threadIdx.x];
+    const Value* mine = data + 2 * CHAINS * threadIdx.x;
+    UNROLLED(c, CHAINS) x[c] = mine[2 * c], y[c] = mine[2 * c + 1];
     Timer timer;
     EACH_ROUND {
         UNROLLED(step, LENGTH / CHAINS / 2) {

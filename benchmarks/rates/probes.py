@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
+from typing import Generic, Literal, TypeVar
 
 import numpy as np
 import torch
@@ -21,6 +21,7 @@ ROW = 4096
 """The width of the matrix that tma.cu copies."""
 
 Scale = Literal["cycles", "per cycle", "per second"]
+X = TypeVar("X", int, float, str)
 
 
 @dataclass(frozen=True)
@@ -107,7 +108,7 @@ class Loop(Probe):
     positive: bool = False
     """The array holds values from 0.5 to 1, rather than normal ones."""
     level: str = ""
-    """For "dram", L2 is emptied before each launch. For "l2", the footprint is cut to a third of a smaller L2."""
+    """For "dram", L2 is emptied before each launch. For "l2", the footprint is at most two fifths of L2."""
     box: tuple[int, int, int] | None = None
     """Pass the array as a tensor map, with these rows, columns and swizzle."""
 
@@ -130,7 +131,9 @@ class Loop(Probe):
     def _timer(self) -> tuple[int, Callable[[int, int], np.ndarray]]:
         """The grid, and a function that makes some launches in a row and gives the cycles and seconds of each."""
         l2_bytes = wb.chip().l2_bytes
-        footprint = min(self.footprint, max(l2_bytes // 3 // MIB, 2) * MIB) if self.level == "l2" else self.footprint
+        footprint = (
+            min(self.footprint, max(l2_bytes * 2 // 5 // MIB, 2) * MIB) if self.level == "l2" else self.footprint
+        )
         blocks, launch = self._prepared(None, footprint, "cuda")
         other = torch.ones(l2_bytes if self.level == "dram" else 0, device="cuda")
 
@@ -155,7 +158,8 @@ class Loop(Probe):
         """Twice the rounds less once the rounds: what the loop's start and end cost cancels."""
         blocks, run = self._timer()
         rounds = self._enough_rounds(run)
-        cycles, _, seconds = (run(2 * rounds, REPEATS) - run(rounds, REPEATS)) / rounds
+        longer = run(2 * rounds, 1 + REPEATS)[:, 1:]  # The first warms the caches.
+        cycles, _, seconds = (longer - run(rounds, REPEATS)) / rounds
         if self.scale == "per second":
             return list(blocks * self.work / seconds)
         return list(cycles / self.work if self.scale == "cycles" else self.work / cycles)
@@ -164,7 +168,7 @@ class Loop(Probe):
         """The SM clock `after` seconds into a run of launches that follows a rest, to the nearest launch."""
         _, run = self._timer()
         rounds = self._enough_rounds(run)
-        time.sleep(0.1)
+        time.sleep(0.2 + after)
         cycles, seconds, _ = run(rounds, max(round(after / LOOP_SECONDS), 1))
         last = -max(len(cycles) // 4, 1)
         return cycles[last:].sum() / seconds[last:].sum()
@@ -194,17 +198,17 @@ class Clock:
 
 
 @dataclass(frozen=True)
-class Rate:
+class Rate(Generic[X]):
     """One figure of the chip. With an `axis` it is a curve, and its figure is the point `at`, or else the highest."""
 
     name: str
     unit: str
-    points: Mapping[float | str, Probe | Clock]
+    points: Mapping[X, Probe | Clock]
     axis: str = ""
-    at: float | str | None = None
+    at: X | None = None
 
     @staticmethod
-    def single(name: str, unit: str, probe: Probe) -> "Rate":
+    def single(name: str, unit: str, probe: Probe) -> "Rate[str]":
         return Rate(name, unit, {"": probe})
 
     @property

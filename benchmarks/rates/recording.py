@@ -46,7 +46,7 @@ def one_by_one(function: Callable[[T], R], items: Iterable[T], seconds: float = 
         for item in items:
             try:
                 result = pool.apply_async(_guarded, (function, item)).get(seconds)
-            except (multiprocessing.TimeoutError, RuntimeError) as error:
+            except Exception as error:
                 result = repr(error)
                 pool.terminate()
                 pool = _FORK.Pool(1)
@@ -58,10 +58,10 @@ def one_by_one(function: Callable[[T], R], items: Iterable[T], seconds: float = 
         pool.terminate()
 
 
-def _card() -> dict[str, object]:
+def _card() -> dict[str, object] | None:
     chip = wb.chip()
     if chip.simulated:
-        raise RuntimeError("There is no GPU here to measure.")
+        return None
     query = ["nvidia-smi", f"--id={chip.device}", "--query-gpu=driver_version,power.limit", "--format=csv,noheader"]
     driver, power = subprocess.check_output(query, text=True, timeout=30).strip().split(", ")
     facts = {"name": chip.name, "target": chip.target, "sm_count": chip.sm_count, "l2_bytes": chip.l2_bytes}
@@ -72,7 +72,10 @@ def _card() -> dict[str, object]:
 def card() -> dict[str, object]:
     """The GPU that is present, and the versions that matter."""
     with _FORK.Pool(1) as pool:
-        return pool.apply_async(_card).get(60)
+        facts = pool.apply_async(_card).get(60)
+    if facts is None:
+        raise SystemExit("There is no GPU here to measure.")
+    return facts
 
 
 def write(path: Path, card: Mapping[str, object], kind: str, entries: Mapping[str, object]) -> None:

@@ -42,6 +42,16 @@ struct Timer {
 #define EACH_ROUND _Pragma("unroll 1") for (int round = 0; round < rounds; ++round)
 #define UNROLLED(i, count) _Pragma("unroll") for (int i = 0; i < (count); ++i)
 
+// Blocks take the chunks of an array in turn, and each goes round its own again and again. If they went round all of
+// them, a block would find in L2 what another had just fetched. Groups of `sharers` blocks take the same chunks.
+struct Turns {
+    u32 count, first, step, at;
+
+    __device__ explicit Turns(u32 count, u32 sharers = 1)
+        : count(count), first(blockIdx.x / sharers % count), step((gridDim.x + sharers - 1) / sharers), at(first) {}
+    __device__ void advance() { at = at + step < count ? at + step : first; }
+};
+
 extern __shared__ __align__(1024) u32 shared[];
 
 __device__ inline u32 shared_address(const void* pointer) { return __cvta_generic_to_shared(pointer); }

@@ -9,15 +9,15 @@ struct alignas(64) TensorMap {
 constexpr u32 BOX_BYTES = 2 * ROWS * COLUMNS, STAGE_BYTES = BOXES * BOX_BYTES, ACROSS = 4096 / (BOXES * COLUMNS);
 
 struct Cursor {
-    u32 count, at, step, stage = 0, parity = 0;
+    Turns turns;
+    u32 stage = 0, parity = 0;
 
-    __device__ explicit Cursor(u32 bytes)
-        : count(bytes / STAGE_BYTES), at(blockIdx.x / CLUSTER % count), step(gridDim.x / CLUSTER % count) {}
-    __device__ u32 column(int box) const { return (at % ACROSS * BOXES + box) * COLUMNS; }
-    __device__ u32 row() const { return at / ACROSS * ROWS; }
+    __device__ explicit Cursor(u32 bytes) : turns(bytes / STAGE_BYTES, CLUSTER) {}
+    __device__ u32 column(int box) const { return (turns.at % ACROSS * BOXES + box) * COLUMNS; }
+    __device__ u32 row() const { return turns.at / ACROSS * ROWS; }
     __device__ u32 place(int box) const { return shared_address(shared) + stage * STAGE_BYTES + box * BOX_BYTES; }
     __device__ void advance(u32 stages) {
-        if ((at += step) >= count) at -= count;
+        turns.advance();
         if (++stage == stages) stage = 0, parity ^= 1;
     }
 };
@@ -26,7 +26,8 @@ __device__ void load_box(const TensorMap& map, const Cursor& cursor, int box, u3
 #define LOAD "cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes"
 #define OPERANDS "r"(cursor.place(box)), "l"(&map), "r"(cursor.column(box)), "r"(cursor.row()), "r"(barrier)
     if (CLUSTER == 1) asm volatile(LOAD " [%0], [%1, {%2, %3}], [%4];" :: OPERANDS : "memory");
-    else asm volatile(LOAD ".multicast::cluster [%0], [%1, {%2, %3}], [%4], %5;" :: OPERANDS, "h"(u16((1 << CLUSTER) - 1)) : "memory");
+    else asm volatile(LOAD ".multicast::cluster [%0], [%1, {%2, %3}], [%4], %5;"
+                      :: OPERANDS, "h"(u16((1 << CLUSTER) - 1)) : "memory");
 }
 
 // From asking for one stage to seeing its barrier's phase end.
@@ -35,7 +36,7 @@ __global__ void load_latency(Stamp* stamps, int rounds, const __grid_constant__ 
     make_barriers(full, 1, 1);
     Cursor cursor(bytes);
     Timer timer;
-    if (threadIdx.x == 0) EACH_ROUND {
+    if (elected_in(0)) EACH_ROUND {
         arrive_expect(full, STAGE_BYTES);
         UNROLLED(box, BOXES) load_box(map, cursor, box, full);
         wait(full, cursor.parity);
@@ -52,7 +53,7 @@ __global__ void load(Stamp* stamps, int rounds, const __grid_constant__ TensorMa
     make_barriers(empty, stages, CLUSTER);
     Cursor cursor(bytes);
     Timer timer;
-    if (threadIdx.x == 0) EACH_ROUND {
+    if (elected_in(0)) EACH_ROUND {
         wait(empty + 8 * cursor.stage, cursor.parity ^ 1);
         arrive_expect(full + 8 * cursor.stage, STAGE_BYTES);
         UNROLLED(box, BOXES / CLUSTER) load_box(map, cursor, box * CLUSTER + rank, full + 8 * cursor.stage);
@@ -68,20 +69,19 @@ __global__ void load(Stamp* stamps, int rounds, const __grid_constant__ TensorMa
     cluster_sync();
 }
 
-// A round stores one stage, and waits until at most PENDING still read shared memory, or if WRITTEN are unfinished.
-template <int PENDING, bool WRITTEN>
+// A round stores one stage, and waits until at most PENDING still read shared memory.
+template <int PENDING>
 __global__ void store(Stamp* stamps, int rounds, const __grid_constant__ TensorMap map, u32 bytes, u32 stages) {
     for (u32 i = threadIdx.x; i < stages * STAGE_BYTES / 4; i += blockDim.x) shared[i] = i * 2654435761;
     fence_proxy_async();
     Cursor cursor(bytes);
     Timer timer;
-    if (threadIdx.x == 0) EACH_ROUND {
+    if (elected_in(0)) EACH_ROUND {
         UNROLLED(box, BOXES) asm volatile(
             "cp.async.bulk.tensor.2d.global.shared::cta.bulk_group [%0, {%1, %2}], [%3];"
             :: "l"(&map), "r"(cursor.column(box)), "r"(cursor.row()), "r"(cursor.place(box)) : "memory");
         asm volatile("cp.async.bulk.commit_group;" ::: "memory");
-        if (WRITTEN) asm volatile("cp.async.bulk.wait_group %0;" :: "n"(PENDING) : "memory");
-        else asm volatile("cp.async.bulk.wait_group.read %0;" :: "n"(PENDING) : "memory");
+        asm volatile("cp.async.bulk.wait_group.read %0;" :: "n"(PENDING) : "memory");
         cursor.advance(stages);
     }
     asm volatile("cp.async.bulk.wait_group 0;" ::: "memory");
