@@ -21,7 +21,10 @@ class Canvas(Scripted):
         """Repaint with another grid, keeping the reader's zoom where the shapes are the same."""
         self.grid = grid
         self.state.picture = grid.packed()
-        self.state.fallback = grid.fallback()  # Second, so that the browser paints meanwhile.
+
+    def send_fallback(self) -> None:
+        """Follows `show`. It takes longer, and only a save or an export needs it."""
+        self.state.fallback = self.grid.fallback()
 
     def _click(self, cell: dict[str, int]) -> None:
         if self.grid.on_click and cell["panel"] < len(self.grid.panels):

@@ -82,7 +82,7 @@ class Field:
     def renumbered(self, names: list[str]) -> "Field":
         """The same texts, as places in a sorted list that has them all."""
         places = np.searchsorted(names, self.names or [""])
-        values = np.ma.array(places[self.values], mask=self.absent)
+        values = np.ma.array(places[self.values.astype(np.intp)], mask=self.absent)
         return Field(values, self.scale, names=names, colors=self.colors, passive=self.passive)
 
     def text(self, value: float) -> str:

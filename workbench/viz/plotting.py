@@ -85,7 +85,7 @@ def categories(names: Iterable[object], limit: int = 48) -> list[str]:
 
 
 def wrapped(sentence: str, width: int = 70) -> str:
-    return "<br>".join(text(line) for line in textwrap.wrap(sentence[:1000], width))
+    return "<br>".join(text(line) for line in textwrap.wrap(sentence[:1000] + "…" * (len(sentence) > 1000), width))
 
 
 def captioned(fig: go.Figure, caption: str, legend: bool = False) -> go.Figure:

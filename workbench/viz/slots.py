@@ -72,5 +72,9 @@ class Slot(ipywidgets.VBox):
 
 def fill(slots: list[Slot], parts: list[object]) -> None:
     """A part to each slot; the last slot takes any that are left."""
+    repainted = [widget for slot in slots for widget in slot.children]
     for i, slot in enumerate(slots):
         slot.show(parts[i : None if slot is slots[-1] else i + 1])
+    for widget in repainted:  # Last, while the browser paints.
+        if isinstance(widget, Canvas) and widget.comm:
+            widget.send_fallback()
