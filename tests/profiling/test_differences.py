@@ -144,6 +144,7 @@ AFTER = {
     "relu": torch.relu,
     "a sparse relu": lambda c: torch.relu(c - 30),
     "gelu": torch.nn.functional.gelu,
+    "a wide gelu": lambda c: torch.nn.functional.gelu(2 * c),
     "silu": torch.nn.functional.silu,
     "softmax": lambda c: c.softmax(-1),
     "a causal mask": lambda c: c.masked_fill(torch.ones_like(c).triu(1).bool(), -400),
@@ -155,7 +156,7 @@ AFTER = {
 @pytest.mark.parametrize("after", AFTER)
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.float16, torch.float8_e4m3fn], ids=str)
 def test_another_order_of_summation_passes(after, dtype):
-    for m, n in (256, 256), (1, 4096), (4096, 1), (4096, 3), (5, 2000), (2000, 16), (2, 2):
+    for m, n in (256, 256), (1, 4096), (4096, 1), (4096, 3), (5, 2000), (8, 2000), (2000, 16), (2000, 32), (2, 2):
         a, b = (torch.from_numpy(x).bfloat16().float() for x in (normal(m, 256), normal(256, n, seed=1)))
         split = sum(a[:, k : k + 32] @ b[k : k + 32] for k in range(0, 256, 32))
         assert difference(AFTER[after](split).to(dtype), AFTER[after](a @ b).to(dtype)) is None, (m, n)

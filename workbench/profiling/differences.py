@@ -125,7 +125,9 @@ def _compare(result: Array, expected: Array, given: float | None) -> str | None:
     if not bad:
         return None
     at = first // width, first % width
-    is_, should = (f"{array[at].item():{'d' if exact else '.9g'}}" for array in (got, wanted))
+    values = [array[at].item() for array in (got, wanted)]
+    is_, should = (str(value) if isinstance(value, int) else f"{value:.6g}" for value in values)
+    is_, should = map(str, values) if is_ == should else (is_, should)
     example = f"is {is_}, which matches nothing" if is_ == should == "nan" else f"is {is_} and should be {should}"
     index = tuple(int(i) for i in np.unravel_index(first, shape))
     return (

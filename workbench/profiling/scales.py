@@ -20,10 +20,11 @@ import numpy as np
 from workbench.runtime.arrays import kind_of
 
 PIECE = 1 << 22  # elements that are held in 64 bits at a time
-_SAMPLE = 1 << 18
+_SAMPLE, _LINE_SAMPLE = 1 << 18, 512  # about how many elements a quantile is taken of: of all, and at least of a line
 _QUANTILE = 0.75  # of normal magnitudes, it is 1.15 standard deviations
 _RARELY = 1e6  # what happens by chance once in this many times is taken for no chance
 _GAP = 1000  # between the magnitudes of two kinds of element
+_TAIL = 0.04  # a share of elements that lie a `_GAP` under their scale. Of normal values, 0.001 do
 
 
 def spans(count: int, width: int) -> Iterator[slice]:
@@ -46,10 +47,11 @@ def magnitudes(values: np.ndarray, below: float = math.inf) -> np.ndarray:
 class Scales:
     rows: np.ndarray
     columns: np.ndarray
+    least: float
     of_zeros: float  # the most that it is for an element that should be exactly 0
 
     def at(self, rows: slice, columns: slice, expected: np.ndarray) -> np.ndarray:
-        scale = self.rows[rows, None] * self.columns[None, columns]
+        scale = (self.rows[rows, None] * self.columns[None, columns]).clip(self.least)
         return library(scale).where((expected == 0) & (scale > self.of_zeros), self.of_zeros, scale)
 
 
@@ -62,7 +64,7 @@ def of(matrix: np.ndarray, widen: Callable[[np.ndarray], np.ndarray]) -> Scales:
     sparse = int((magnitudes(sample, fill) > 0).sum()) <= int((sample == 0).sum()) / 10
 
     def along(lines: np.ndarray, across: np.ndarray | None, usual: float, gaps: bool = False) -> np.ndarray:
-        step, found = lines.shape[1] // _SAMPLE | 1, []
+        step, found = lines.shape[1] // max(_SAMPLE // len(lines), _LINE_SAMPLE) | 1, []
         for span in spans(len(lines), lines.shape[1] // step):
             size = magnitudes(widen(lines[span, ::step]), fill)
             found.append(_typical(size if across is None else size / across[None, ::step], usual, gaps))
@@ -73,7 +75,14 @@ def of(matrix: np.ndarray, widen: Callable[[np.ndarray], np.ndarray]) -> Scales:
         columns = xp.broadcast_to(xp.ones_like(sample[:1]), (width,))
     else:
         columns = along(matrix.T, along(matrix, None, usual), 1.0)
-    return Scales(along(matrix, columns, overall, gaps=True), columns, 1.0 if sparse else math.inf)
+    rows = along(matrix, columns, overall, gaps=True)
+
+    # After a function with a thin tail, such as GELU, a whole line can be tiny by chance although its terms were not.
+    down, across = (slice(None, None, side // _LINE_SAMPLE | 1) for side in (height, width))
+    size = magnitudes(widen(matrix[down, across]), fill)
+    tiny = (size > 0) & (size * _GAP < rows[down, None] * columns[None, across])
+    tailed = int(tiny.sum()) > _TAIL * int((size > 0).sum())
+    return Scales(rows, columns, overall * tailed, 1.0 if sparse else math.inf)
 
 
 def _fill(size: np.ndarray) -> float:
@@ -110,7 +119,8 @@ def _under_gap(size: np.ndarray) -> np.ndarray:
     edge = xp.amax(xp.where(ordered[:, 1:] / _GAP > ordered[:, :-1], ordered[:, :-1], 0.0), -1)[:, None]
     under = (size > 0) & (size <= edge)
     near, count = (under & (size >= edge / 16)).sum(-1), under.sum(-1)
-    return xp.where(((near >= 4) & (2 * near >= count))[:, None] & ~under, 0.0, size)
+    cluster = (near >= 4) & (2 * near >= count) & (7 * count >= (size > 0).sum(-1))
+    return xp.where(cluster[:, None] & ~under, 0.0, size)
 
 
 def _sorted(rows: np.ndarray) -> np.ndarray:
