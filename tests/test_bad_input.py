@@ -19,7 +19,7 @@ import workbench as wb
 from tests.layout.test_parsing import PRINTED, SPELLINGS
 from tests.profiling import test_counters as counters
 from tests.profiling.test_traces import export
-from tests.sim.test_ptx import HEADER, module
+from tests.sim.ptx.test_ptx import HEADER, module
 from workbench import cli, layout, profiling, sim
 from workbench.profiling import recordings
 from workbench.runtime import declarations, sources, whole_files

@@ -7,8 +7,10 @@ from pathlib import Path
 
 import pytest
 
-from workbench.sim import decode
-from workbench.sim.launch import Launch
+from workbench.sim.isa import decode
+from workbench.sim.machine.events import Issue
+from workbench.sim.machine.state import Machine
+from workbench.sim.report.profile import Profile
 
 ROOT = Path(__file__).parents[1]
 #: The tests that compare with hardware, by a part of their name.
@@ -43,16 +45,14 @@ class Witness:
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_call(self, item: pytest.Item) -> Generator[None, None, None]:
         evidence = next((card for part, card in EVIDENCE.items() if part in item.nodeid), "no hardware")
-        run = Launch.run
+        subscribe, ran = Profile.subscribe, self.ran[evidence]
 
-        def watched(launch: Launch) -> None:
-            try:
-                run(launch)
-            finally:
-                self.ran[evidence] |= {step.instruction.opcode for step in launch.profile.counts["instructions"]}
+        def watched(profile: Profile, machine: Machine) -> None:
+            subscribe(profile, machine)
+            machine.subscribe(Issue, lambda event: ran.add(event.step.instruction.opcode))
 
         with pytest.MonkeyPatch.context() as patch:
-            patch.setattr(Launch, "run", watched)
+            patch.setattr(Profile, "subscribe", watched)
             return (yield)
 
 

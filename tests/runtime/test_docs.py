@@ -8,6 +8,7 @@ import pytest
     "page",
     [
         "architecture.md",
+        "simulator-inside.md",
         "attention.md",
         "profiling.md",
         "runtime.md",

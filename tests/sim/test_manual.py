@@ -3,7 +3,8 @@
 from pathlib import Path
 
 from workbench import sim
-from workbench.sim import decode
+from workbench.sim.isa import decode
+from workbench.sim.machine import events
 
 DOCS = Path(__file__).parents[2] / "docs"
 
@@ -18,3 +19,9 @@ def test_every_instruction_is_listed_with_its_forms_and_some_check():
 def test_every_kind_of_fault_is_explained():
     page = (DOCS / "simulator.md").read_text()
     assert [kind for kind in sim.CURES if f"| `{kind}` |" not in page] == []
+
+
+def test_every_event_is_listed():
+    page = (DOCS / "simulator-inside.md").read_text()
+    kinds = [name for name, kind in vars(events).items() if isinstance(kind, type) and issubclass(kind, events.Event)]
+    assert [name for name in kinds if f"`{name}`" not in page] == ["Event", "MBarrierEvent"]

@@ -11,8 +11,7 @@ from workbench.runtime import arrays
 from workbench.runtime.arrays import ArrayInfo
 from workbench.runtime.errors import LaunchError
 from workbench.runtime.tensormap import TensorMap
-from workbench.sim import tensormaps
-from workbench.sim.multicast import Multicast
+from workbench.sim import Multicast, tensormaps
 from workbench.sim.ptx import Variable
 
 Dim3 = tuple[int, int, int]

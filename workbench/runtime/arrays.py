@@ -16,10 +16,10 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 
+from workbench import sim
 from workbench.runtime import dlpack
 from workbench.runtime.autograd import refuse_gradients
 from workbench.runtime.errors import LaunchError, OpaqueTensorError, ToolMissing
-from workbench.sim import memory
 
 DType = np.dtype[Any]
 
@@ -64,7 +64,7 @@ class ArrayInfo:
     @property
     def skew(self) -> int:
         """How many bytes past a multiple of 256 a kernel finds the first element, on a GPU or in the simulator."""
-        return memory.skew(self.address, self.allocation)
+        return sim.skew(self.address, self.allocation)
 
     def view(self, shape: Sequence[int], strides: Sequence[int], dtype: Any = None) -> "ArrayInfo":
         """The same address under another shape, strides (in elements) or type. Launches and tensor maps take it."""
@@ -189,7 +189,7 @@ def describe(array: Any) -> ArrayInfo:
         raise TypeError(f"The strides {array.strides} are not whole elements of {dtype}: copy the array.")
     strides = tuple(stride // dtype.itemsize for stride in array.strides)
     if kind == "numpy":
-        allocation = memory.allocation(array)
+        allocation = sim.allocation(array)
         return ArrayInfo(array.ctypes.data, array.shape, strides, dtype, None, kind, array, allocation=allocation)
     return ArrayInfo(array.data.ptr, array.shape, strides, dtype, array.device.id, kind, array)
 

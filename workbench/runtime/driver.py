@@ -10,7 +10,7 @@ from typing import Any
 from workbench.runtime.chips import Chip
 from workbench.runtime.errors import GpuError, ToolMissing
 from workbench.runtime.tensormap import L2_PROMOTIONS, TensorMap
-from workbench.sim.tensormaps import SIZE, SWIZZLES
+from workbench.sim import tensormaps
 
 # After one of these the context is lost, and every later call returns the same error.
 _STICKY = {
@@ -193,11 +193,11 @@ class Encoder:
             [cuda.cuuint32_t(side) for side in reversed(box)],
             [cuda.cuuint32_t(1)] * info.ndim,
             cuda.CUtensorMapInterleave.CU_TENSOR_MAP_INTERLEAVE_NONE,
-            cuda.CUtensorMapSwizzle(SWIZZLES.index(tensor_map.swizzle)),
+            cuda.CUtensorMapSwizzle(tensormaps.SWIZZLES.index(tensor_map.swizzle)),
             cuda.CUtensorMapL2promotion(L2_PROMOTIONS.index(tensor_map.l2_promotion)),
             cuda.CUtensorMapFloatOOBfill.CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE,
         )
 
     def __call__(self, address: int) -> bytes:
         encoded = check(api().cuTensorMapEncodeTiled(*self._head, address, *self._tail), "encoding a tensor map")
-        return ctypes.string_at(encoded.getPtr(), SIZE)
+        return ctypes.string_at(encoded.getPtr(), tensormaps.SIZE)

@@ -22,8 +22,7 @@ import numpy as np
 from workbench.runtime import cache, declarations, sources
 from workbench.runtime.errors import CompileError, ToolMissing
 from workbench.runtime.parameters import Argument, Prototype, c_type
-from workbench.sim import KernelFault, Location, Site
-from workbench.sim.source import Sources
+from workbench.sim import KernelFault, Location, Site, Sources
 
 # Frame pointers and symbols let perf name each frame. Without libc to build, a first link takes 0.1 s, not 3.
 _SHARED = ("-shared", "-fPIC", "-nostdlib", "-g", "-fno-omit-frame-pointer")

@@ -21,7 +21,7 @@ from workbench.runtime.run import Run
 from workbench.runtime.sim_launch import SimLaunch
 from workbench.runtime.sources import Sources, gather, name_of
 from workbench.runtime.stores import written_parameters
-from workbench.sim.faults import warn
+from workbench.sim import warn
 
 Launch = Callable[..., Run]
 Dims = int | Sequence[int]

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from workbench.sim import PTXError, ptx
-from workbench.sim.operands import Address, Name, Operand, Vector
+from workbench.sim.ptx import Address, Name, Operand, Vector
 
 Register = tuple[ptx.Scope | None, str]
 """A name, with the scope that declares it: two pieces of inline PTX may use one name. A parameter has no scope."""

@@ -7,7 +7,7 @@ from typing import Any
 
 from workbench.runtime.arrays import describe
 from workbench.runtime.errors import TensorMapError
-from workbench.sim.tensormaps import SWIZZLES
+from workbench.sim import tensormaps
 
 L2_PROMOTIONS = (0, 64, 128, 256)
 
@@ -85,7 +85,7 @@ class TensorMap:
                 f"A box's last side must be a multiple of 16 bytes ({16 // itemsize} elements), "
                 f"but {box[-1]} elements are {row} bytes."
             )
-        if self.swizzle not in SWIZZLES:
+        if self.swizzle not in tensormaps.SWIZZLES:
             raise TensorMapError(f"The swizzle is a width in bytes: 0, 32, 64 or 128, not {self.swizzle!r}.")
         if self.swizzle and row > self.swizzle:
             raise TensorMapError(

@@ -1,17 +1,27 @@
 """A PTX simulator: the compiled kernel runs on the CPU, bit for bit as on an H100, and its mistakes are named."""
 
 from workbench.sim.faults import CURES, ArgumentError, KernelFault, KernelWarning, PTXError, Site
+from workbench.sim.faults import warn as warn
+from workbench.sim.findings import Allow
 from workbench.sim.launch import run
-from workbench.sim.multicast import Multicast
-from workbench.sim.profile import METRICS, Pattern
+from workbench.sim.machine import limits as limits
+from workbench.sim.machine.memory import tensormaps as tensormaps
+from workbench.sim.machine.memory.device import allocation as allocation
+from workbench.sim.machine.memory.device import overlapping as overlapping
+from workbench.sim.machine.memory.device import skew as skew
+from workbench.sim.machine.memory.multicast import Multicast
 from workbench.sim.ptx import signature
-from workbench.sim.report import Report
+from workbench.sim.report.profile import METRICS, Pattern
+from workbench.sim.report.stops import RegisterValue, Snapshot, Stop
+from workbench.sim.report.summary import Report
 from workbench.sim.source import Location
-from workbench.sim.stops import RegisterValue, Snapshot, Stop
+from workbench.sim.source import Sources as Sources
 
+# The names imported `as` themselves are for the runtime, and no part of the public API.
 __all__ = [
     "CURES",
     "METRICS",
+    "Allow",
     "ArgumentError",
     "KernelFault",
     "KernelWarning",

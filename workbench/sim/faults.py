@@ -6,13 +6,17 @@ import itertools
 import sys
 import traceback
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING
 
 from workbench.sim.source import Location, Sources
 
+if TYPE_CHECKING:
+    from workbench.sim.report.summary import Report
+
 Index3 = tuple[int, int, int]
+_NAMED = 5  # further findings in a message
 
 #: Every kind of fault, with its usual cure. A check that knows more gives a cure of its own.
 CURES = {
@@ -50,6 +54,9 @@ class KernelFault(RuntimeError):
 
     `kind` is a key of `CURES`. `file` and `line` are in the kernel's own source, outside any inlined helper.
     `thread` and `block` are (x, y, z). `other` is the second party of a race, and `other_line` its line.
+
+    A launch raises the first fault that it finds. `findings` lists that one and the run's `others`. `report` is what
+    the run counted, or None if the kernel never started. It is left behind when the fault is pickled.
     """
 
     def __init__(
@@ -62,7 +69,10 @@ class KernelFault(RuntimeError):
         cure: str | None = None,
         listing: str = "",
         sources: Mapping[str, str] | None = None,
+        others: Sequence[KernelFault] = (),
     ) -> None:
+        self.others = tuple(others)
+        self.report: Report | None = None
         self.kind, self.summary, self.site, self.other, self.address = kind, summary, site, other, address
         self.cure, self.listing, self.sources = cure or CURES[kind], listing, sources or {}
         self.file = site.location.outermost.file if site else None
@@ -70,21 +80,37 @@ class KernelFault(RuntimeError):
         self.thread = site.thread if site else None
         self.block = site.block if site else None
         self.other_line = other.location.outermost.line if other else None
-        place = f" at line {self.line}" if site else ""
-        super().__init__("\n".join(filter(None, [f"{kind}{place}: {summary}", listing, f"Usual cure: {self.cure}"])))
+        lines = [f"{self.heading}: {summary}", listing, f"Usual cure: {self.cure}", self.also]
+        super().__init__("\n".join(filter(None, lines)))
 
-    def quoting(self, sources: Sources) -> KernelFault:
+    @property
+    def findings(self) -> list[KernelFault]:
+        return [self, *self.others]
+
+    @property
+    def heading(self) -> str:
+        """Such as "race at line 12"."""
+        return f"{self.kind} at line {self.line}" if self.site else self.kind
+
+    @property
+    def also(self) -> str:
+        """A sentence that names the run's other findings, if there are any."""
+        names = [f.heading + f" (with line {f.other_line})" * (f.other_line not in (None, f.line)) for f in self.others]
+        listed = "; ".join(names[:_NAMED]) + f"; and {len(names) - _NAMED} more" * (len(names) > _NAMED)
+        return f"Also found, perhaps as a result: {listed}. The fault's `findings` has each in full." * bool(names)
+
+    def quoting(self, sources: Sources, others: Sequence[KernelFault] = ()) -> KernelFault:
         """The same fault, with the text of its lines."""
         locations = dict.fromkeys(site.location for site in (self.site, self.other) if site)
         texts = {frame.file: sources.file(frame.file) for location in locations for frame in location.frames}
-        return KernelFault(*self._facts, "\n".join(map(sources.quote, locations)), texts)
+        return KernelFault(*self._facts, "\n".join(map(sources.quote, locations)), texts, others)
 
     @property
     def _facts(self) -> tuple[str, str, Site | None, Site | None, int | None, str]:
         return self.kind, self.summary, self.site, self.other, self.address, self.cure
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (*self._facts, self.listing, self.sources)
+    def __reduce__(self) -> tuple[object, ...]:
+        return type(self), (*self._facts, self.listing, self.sources, self.others)
 
     def _render_traceback_(self) -> list[str]:
         from workbench import viz

@@ -2,101 +2,28 @@
 
 from __future__ import annotations
 
-import math
-import time
-from collections.abc import Callable, Mapping, MutableMapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+import contextlib
+from collections.abc import Callable, Iterable, Mapping, MutableMapping, Sequence
 
 import numpy as np
 
-from workbench.sim import arguments, isa, limits
+from workbench.sim import isa
+from workbench.sim.checks import CHECKS
 from workbench.sim.faults import KernelFault, KernelWarning, warn
-from workbench.sim.machine import Machine
-from workbench.sim.memory import GlobalMemory
-from workbench.sim.profile import Profile
-from workbench.sim.program import SHARED_START, Program
-from workbench.sim.report import Report
-from workbench.sim.scheduler import Scheduler
-from workbench.sim.source import Location, Sources
-from workbench.sim.stops import Stop, Stopped, Stopper
-from workbench.sim.threads import Array, Shape, Threads
-from workbench.sim.trace import Trace
+from workbench.sim.findings import Allow, CutShort, Findings
+from workbench.sim.machine import limits
+from workbench.sim.machine.grid import Launch, Options
+from workbench.sim.machine.memory import arguments
+from workbench.sim.machine.state import Subscriber
+from workbench.sim.machine.threads import Array
+from workbench.sim.report.profile import Profile
+from workbench.sim.report.stops import Stop, Stopped, Stopper
+from workbench.sim.report.summary import Report
+from workbench.sim.report.trace import Trace
+from workbench.sim.source import Sources
 
 DEFAULT_BUDGET = 2_000_000
 MAX_BUDGET = 100_000_000
-_BATCH_THREADS = 1 << 14
-_BATCH_BYTES = 1 << 23  # of shared memory
-_BATCH_LOCAL_BYTES = 1 << 24
-_RESIDENT_THREADS = limits.SM_COUNT * 2048  # an H100 runs no more at once, so no block can wait for one beyond them
-
-
-@dataclass(frozen=True)
-class Options:
-    checks: bool
-    budget: int
-    progress: Callable[[int, int], None] | None
-
-
-class Launch:
-    """What all batches of a launch share."""
-
-    def __init__(
-        self, program: Program, shape: Shape, shared_mem: int, memory: GlobalMemory, sources: Sources, options: Options
-    ) -> None:
-        self.program, self.shape = program, shape
-        self.shared_mem: int = shared_mem
-        self.memory, self.sources, self.options = memory, sources, options
-        spans = [(0, SHARED_START)] * program.uses_reserved
-        spans += [(start, start + v.size) for v, start in program.shared.items() if v.size]
-        spans += [(program.dynamic_start, program.dynamic_start + shared_mem)] * (shared_mem > 0)
-        #: An address is valid below `shared_ends[i]`, where i counts the variables that start at or before it.
-        self.shared_starts, self.shared_ends = [start for start, _ in spans], [-(1 << 62), *(end for _, end in spans)]
-        self.shared_end = max(SHARED_START, *self.shared_ends)
-        self.profile = Profile()
-        self.trace: Trace | None = None
-        self.stopper: Stopper | None = None
-        self.warnings: dict[Location, str] = {}
-        self.printed: list[str] = []
-        self._blocks_done = 0
-        self._reported_at = time.monotonic()
-
-    def run(self) -> None:
-        """Run batch after batch. One that spins on global memory is kept, in case a later block is to release it."""
-        shape = self.shape
-        clusters = math.prod(shape.clusters)
-        blocks = min(_BATCH_THREADS // shape.slots, _BATCH_BYTES // self.shared_end)
-        blocks = min(blocks, _BATCH_LOCAL_BYTES // max(1, self.program.local_size * shape.slots))
-        per_batch = max(1, blocks // shape.cluster_size)
-        waiting: dict[Scheduler, KernelFault] = {}
-        for first in range(0, clusters, per_batch):
-            threads = Threads(shape, first, min(per_batch, clusters - first))
-            waiting = self._resume([Scheduler(Machine(self, threads)), *waiting])
-            for scheduler, deadlock in waiting.items():
-                if not scheduler.polls_global_memory or len(waiting) * threads.count > _RESIDENT_THREADS:
-                    raise deadlock
-        if waiting:
-            raise list(waiting.values())[-1]
-        if self.options.progress:
-            self.options.progress(self._blocks_done, self._blocks_done)
-
-    def _resume(self, schedulers: list[Scheduler]) -> dict[Scheduler, KernelFault]:
-        """Run batches in turn until none makes a change, and return those that are stuck."""
-        while True:
-            effects = [scheduler.machine.effects for scheduler in schedulers]
-            stuck = {scheduler: deadlock for scheduler in schedulers if (deadlock := scheduler.run())}
-            for finished in (s.machine for s in schedulers if s not in stuck):
-                self._blocks_done += finished.threads.blocks
-                del finished.local  # A machine is full of cycles, so it lingers until a collection.
-            self.tick()
-            if len(schedulers) == 1 or not stuck or effects == [s.machine.effects for s in schedulers]:
-                return stuck
-            schedulers = list(stuck)
-
-    def tick(self) -> None:
-        if self.options.progress and time.monotonic() - self._reported_at > 0.1:
-            self.options.progress(self._blocks_done, math.prod(self.shape.grid))
-            self._reported_at = time.monotonic()
 
 
 def run(
@@ -104,7 +31,7 @@ def run(
     name: str,
     grid: Sequence[int],
     block: Sequence[int],
-    args: Sequence[Any],
+    args: Sequence[arguments.Argument],
     *,
     shared_mem: int = 0,
     cluster: Sequence[int] | None = None,
@@ -115,6 +42,8 @@ def run(
     budget: int = DEFAULT_BUDGET,
     trace: bool = False,
     stop: Stop | int | None = None,
+    allow: Iterable[Allow | str] | Allow | str = (),
+    subscribers: Sequence[Subscriber] = (),
 ) -> Report:
     """Run the kernel `name` of a PTX module on the CPU. Arrays are written in place.
 
@@ -124,13 +53,14 @@ def run(
 
     `checks=False` turns off the checks that the hardware does not make. `budget` is the number of steps after which a
     batch of blocks counts as an endless loop. `trace` records `Report.events()`. `stop` ends the launch at a line, and
-    leaves `Report.snapshot`.
+    leaves `Report.snapshot`. Findings that `allow` covers go to `Report.allowed`, and raise nothing. Each of
+    `subscribers` is called with every batch's machine, to subscribe to its events.
     """
     if not 1 <= budget <= MAX_BUDGET:
         raise ValueError(f"The budget must be from 1 to {MAX_BUDGET:,} steps, not {budget:,}.")
     if shared_mem < 0:
         raise ValueError(f"`shared_mem` is a number of bytes, not {shared_mem}.")
-    texts = Sources(ptx, sources)
+    texts, findings, profile = Sources(ptx, sources), Findings(allow), Profile()
     try:
         with np.errstate(all="ignore"):
             program = isa.load(ptx, name)
@@ -140,32 +70,37 @@ def run(
             if reason := limits.refusal(shape, directives, target, shared, target, room):
                 raise KernelFault("limit", reason)
             memory = arguments.load(program, args, {} if variables is None else variables)
-            launch = Launch(program, shape, shared_mem, memory, texts, Options(checks, budget, progress))
-            launch.trace = Trace() if trace else None
-            if stop is not None:
-                launch.stopper = Stopper(stop if isinstance(stop, Stop) else Stop(stop), program, shape)
-            try:
-                launch.run()
-            finally:
-                print(end="".join(launch.printed))
-    except Stopped:
-        pass
     except KernelFault as fault:  # without the simulator's own frames, which would bury the message
         raise fault.quoting(texts) from None
-    if launch.stopper and launch.stopper.snapshot is None:
-        visits = launch.stopper.visits
-        raise ValueError(
-            f"The kernel ran to its end and never met {launch.stopper.stop}: that warp made {visits} visits."
-        )
-    for message in launch.warnings.values():
-        warn(message, KernelWarning)
-    return Report(
-        name,
-        program.module.target,
-        launch.profile,
-        texts,
-        launch.trace,
-        launch.stopper.snapshot if launch.stopper else None,
-        list(launch.warnings.values()),
-        "".join(launch.printed),
+    stopper = None if stop is None else Stopper(stop if isinstance(stop, Stop) else Stop(stop), program, shape)
+    tracer = Trace() if trace else None
+    recorders = [recorder.subscribe for recorder in (stopper, profile, tracer) if recorder]
+    options = Options(checks, budget, progress, [*recorders, *(CHECKS if checks else ()), *subscribers])
+    launch = Launch(program, shape, shared_mem, memory, texts, options, findings)
+
+    fatal, finished = None, False
+    try:
+        with np.errstate(all="ignore"), contextlib.suppress(Stopped, CutShort):
+            launch.run()
+            finished = True
+    except KernelFault as fault:
+        fatal = fault
+    finally:
+        print(end="".join(launch.printed))
+
+    snapshot, warnings = stopper.snapshot if stopper else None, list(launch.warnings.values())
+    allowed = [fault.quoting(texts) for fault in findings.allowed.values()]
+    report = Report(
+        name, target, profile, texts, tracer, snapshot, warnings, "".join(launch.printed), allowed, finished
     )
+    if faults := findings.in_order(fatal):
+        first = faults[0].quoting(texts, [fault.quoting(texts) for fault in faults[1:]])
+        first.report = report
+        raise first
+    if stopper and snapshot is None:
+        raise ValueError(
+            f"The kernel ran to its end and never met {stopper.stop}: that warp made {stopper.visits} visits."
+        )
+    for message in warnings:
+        warn(message, KernelWarning)
+    return report

@@ -6,7 +6,7 @@ from html import escape
 
 from IPython.display import display
 
-from workbench import runtime
+from workbench import runtime, sim
 from workbench.viz import linked, theme
 from workbench.viz.bundles import Bundle
 from workbench.viz.excerpts import colored_lines
@@ -49,11 +49,16 @@ _COLUMNS = (
 )
 
 
-def annotate(run: runtime.Run, line: int | None = None, file: str | None = None) -> "Annotated":
+def annotate(run: runtime.Run | sim.KernelFault, line: int | None = None, file: str | None = None) -> "Annotated":
     """The source of a simulated run, with what each line cost. Click a line to see its worst request to memory.
 
     `line` starts open; by default, the one that wastes most. `file` names a header to show in place of the kernel's.
+    A fault stands for the run that raised it.
     """
+    if isinstance(run, sim.KernelFault):
+        if run.report is None:
+            raise ValueError(f"This `{run.kind}` fault comes with no counts: no kernel ran in the simulator.")
+        run = runtime.Run(run.report.name, runtime.H100, run.report, run.report.sources)
     return Annotated(run, line, file)
 
 

@@ -44,11 +44,10 @@ def diagnose(function: Callable[..., object], /, *args: object, **options: objec
 
 def fault(error: sim.KernelFault) -> Html:
     """The fault as a card, with the source around each line that takes part in it."""
-    place = f" at line {error.line}" if error.line else ""
     first, *details = error.summary.split("\n")
     parts = [
         f'<div style="font-size:14px;font-weight:600"><span style="color:{theme.RED}">✗</span> '
-        f"{escape(error.kind + place)}</div><div>{prose(first)}</div>",
+        f"{escape(error.heading)}</div><div>{prose(first)}</div>",
         *(f'<div style="margin-left:12px">{escape(line.strip().replace("- ", "• ", 1))}</div>' for line in details),
     ]
     sources = error.sources
@@ -58,6 +57,8 @@ def fault(error: sim.KernelFault) -> Html:
     )
     if error.cure:
         parts.append(f"<div><b>Usual cure:</b> {prose(error.cure)}</div>")
+    if error.also:
+        parts.append(f'<div style="margin-top:6px">{prose(error.also)}</div>')
     return Html(card("".join(parts), theme.RED, "wb-fault"), str(error))
 
 

@@ -9,8 +9,7 @@ from workbench.runtime.arm.machines import Machine
 from workbench.runtime.arm.modes import modes
 from workbench.runtime.arm.process import GUARD, PAGE, Process
 from workbench.runtime.host import failed_assertion
-from workbench.sim import KernelFault, Site
-from workbench.sim.source import Sources
+from workbench.sim import KernelFault, Site, Sources
 
 Cause = tuple[str, str, str]  # The kind, what happened, and the usual cure.
 

@@ -18,7 +18,7 @@ from workbench.runtime.errors import CompileError
 from workbench.runtime.parameters import Argument, Prototype
 from workbench.runtime.progress import FLOPS_A_SECOND, Progress
 from workbench.runtime.run import watchers
-from workbench.sim.memory import overlapping
+from workbench.sim import overlapping
 
 QEMU_FLOPS_A_SECOND = 1e8
 """Roughly, for saying beforehand that a call will be long."""

@@ -16,7 +16,7 @@ import numpy as np
 from workbench.runtime.arm.machines import Machine
 from workbench.runtime.arm.prototypes import MAX_ARGUMENTS
 from workbench.runtime.errors import ToolMissing
-from workbench.sim.memory import overlapping
+from workbench.sim import overlapping
 
 PAGE = 1 << 16  # The largest that an Arm system uses.
 GUARD = 1 << 24  # Bytes that fault, between two arrays. They take no memory or disk.

@@ -1,1 +1,20 @@
-"""The checks that watch a running kernel. None of them changes a result."""
+"""The checks. Each subscribes to a machine's events and tells `Machine.report` what it finds. None changes a result."""
+
+from workbench.sim.checks.accumulators import Accumulators
+from workbench.sim.checks.aliases import Aliases
+from workbench.sim.checks.barriers import BarrierUse
+from workbench.sim.checks.exits import Exits
+from workbench.sim.checks.neighbours import Neighbours
+from workbench.sim.checks.races import Races
+from workbench.sim.checks.uninitialized import uninitialized
+from workbench.sim.machine.state import Subscriber
+
+CHECKS: tuple[Subscriber, ...] = (
+    Races,
+    BarrierUse,
+    Exits,
+    Neighbours,
+    Accumulators,
+    Aliases,
+    uninitialized,
+)

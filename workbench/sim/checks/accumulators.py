@@ -2,15 +2,11 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
-from workbench.sim.program import Step
-from workbench.sim.threads import Array, Group
-
-if TYPE_CHECKING:
-    from workbench.sim.machine import Machine
+from workbench.sim.machine import events
+from workbench.sim.machine.state import Machine
+from workbench.sim.machine.threads import Array, Group
 
 _STEP_BITS = 20
 
@@ -24,33 +20,42 @@ class Accumulators:
 
     def __init__(self, machine: Machine) -> None:
         self.machine = machine
-        self.marks: dict[int, Array] = {}  # register -> (group + 1) << 20 | step, for each thread
+        self._marks: dict[int, Array] = {}  # register -> (group + 1) << 20 | step, for each thread
         self._fenced = np.zeros(machine.threads.count, bool)
+        machine.subscribe(events.RegisterFence, self._fence)
+        machine.subscribe(events.MatrixProduct, self._product)
+        machine.subscribe(events.AsyncWait, self._retire)
+        self._watching = False
 
-    def fence(self, group: Group) -> None:
-        self._fenced[group.index] = True
+    def _fence(self, event: events.RegisterFence) -> None:
+        self._fenced[event.group.index] = True
 
-    def issue(self, registers: tuple[int, ...], group: Group) -> None:
-        m = self.machine
+    def _product(self, event: events.MatrixProduct) -> None:
+        if not event.accumulators:
+            return
+        m, group = self.machine, event.group
+        if not self._watching:  # only now, so that a kernel without wgmma pays nothing at each step
+            self._watching = True
+            m.subscribe(events.Issue, self._issue)
         if not (fenced := self._fenced[group.index]).all():
             thread = int(group.ids[np.argmin(fenced)])
             cure = "Run wgmma.fence before the first wgmma, and again after touching its registers."
             summary = f"{m.threads.name(thread)} starts a wgmma without having run wgmma.fence."
-            raise m.fault("accumulator", summary, thread, cure=cure)
+            m.report(m.fault("accumulator", summary, thread, cure=cure))
+            self._fenced[group.index] = True
         mark = (m.wgmmas.committed[group.index] + 1) << _STEP_BITS | m.step.index
-        self._mark(registers, group, mark)
+        self._mark(event.accumulators, group, mark)
 
-    def check(self, step: Step, group: Group) -> None:
-        """Called before a step that touches a marked register."""
-        m = self.machine
-        if step.name == "wgmma":
+    def _issue(self, event: events.Issue) -> None:
+        m, step, group = self.machine, event.step, event.active
+        if not self._marks or group is None or step.name == "wgmma" or self._marks.keys().isdisjoint(step.touches):
             return
         if step.name == "mov":
-            marks = [self.marks[r][group.index] for r in step.reads if r in self.marks]
+            marks = [self._marks[r][group.index] for r in step.reads if r in self._marks]
             self._mark(step.writes, group, np.maximum.reduce(marks) if marks else 0)
             return
-        for register in step.touches & self.marks.keys():
-            marks_here = self.marks[register][group.index]
+        for register in step.touches & self._marks.keys():
+            marks_here = self._marks[register][group.index]
             busy = marks_here >> _STEP_BITS > m.wgmmas.retired[group.index]
             if busy.any():
                 i = int(np.argmax(busy))
@@ -60,24 +65,27 @@ class Accumulators:
                     f"{m.threads.name(thread)} {verb} an accumulator ({m.program.registers[register].name}) "
                     f"while the wgmma at {m.line_of(wgmma)} may still be writing it."
                 )
-                raise m.fault("accumulator", summary, thread, other=(wgmma, thread))
+                m.report(m.fault("accumulator", summary, thread, other=(wgmma, thread)))
+                return
 
-    def retire(self) -> None:
+    def _retire(self, event: events.AsyncWait) -> None:
         """Forget the registers that no thread's wgmma owns any longer, so that steps on them run unwatched."""
+        if event.unit != "wgmma":
+            return
         owned: dict[int, bool] = {}
-        for marks in self.marks.values():
+        for marks in self._marks.values():
             if id(marks) not in owned:
                 owned[id(marks)] = bool((marks >> _STEP_BITS > self.machine.wgmmas.retired).any())
-        for register in [r for r, marks in self.marks.items() if not owned[id(marks)]]:
-            del self.marks[register]
+        for register in [r for r, marks in self._marks.items() if not owned[id(marks)]]:
+            del self._marks[register]
 
     def _mark(self, registers: tuple[int, ...], group: Group, mark: Array | int) -> None:
         # A wgmma's registers all get the same marks, so they share one array, which is replaced and never changed.
         replaced: dict[int, tuple[Array | None, Array]] = {}
         for register in registers:
-            old = self.marks.get(register)
+            old = self._marks.get(register)
             if id(old) not in replaced:
                 new = np.zeros(self.machine.threads.count, np.int64) if old is None else old.copy()
                 new[group.index] = mark
                 replaced[id(old)] = old, new
-            self.marks[register] = replaced[id(old)][1]
+            self._marks[register] = replaced[id(old)][1]

@@ -7,16 +7,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from workbench.sim.program import Step
-from workbench.sim.threads import Array
+from workbench.sim.machine.program import Step
+from workbench.sim.machine.threads import Array
 
 IN_FLIGHT = (1 << 27) - 1  # the time of an asynchronous access that has not completed: nothing is after it
 _MERGE_AT = 32
 
 
 @dataclass(eq=False)
-class Access:
-    """What one instruction touched: `width` bytes at each offset into the batch's shared memory."""
+class Record:
+    """An access, as what one instruction touched: `width` bytes at each offset into the batch's shared memory."""
 
     step: Step
     offsets: Array
@@ -49,12 +49,12 @@ class History:
     """A set of accesses. Adding one costs nothing; a loop's accesses are merged, so memory stays bounded."""
 
     def __init__(self) -> None:
-        self._by_step: dict[tuple[Step, int], list[Access]] = {}
+        self._by_step: dict[tuple[Step, int], list[Record]] = {}
 
     def __bool__(self) -> bool:
         return bool(self._by_step)
 
-    def add(self, access: Access) -> None:
+    def add(self, access: Record) -> None:
         accesses = self._by_step.setdefault((access.step, access.width), [])
         accesses.append(access)
         if len(accesses) % _MERGE_AT == 0:
@@ -64,14 +64,14 @@ class History:
             if landed := [a for a in accesses[big:] if a not in flying]:
                 accesses[big:] = [_merge(landed), *flying]
 
-    def overlapping(self, span: tuple[int, int]) -> Iterator[Access]:
+    def overlapping(self, span: tuple[int, int]) -> Iterator[Record]:
         low, high = span
         for accesses in self._by_step.values():
             for access in accesses:
                 if access.span[0] < high and low < access.span[1]:
                     yield access
 
-    def discard(self, access: Access) -> None:
+    def discard(self, access: Record) -> None:
         key = access.step, access.width
         self._by_step[key].remove(access)
         if not self._by_step[key]:
@@ -89,7 +89,7 @@ class History:
                 self.discard(access)
 
 
-def _merge(accesses: list[Access]) -> Access:
+def _merge(accesses: list[Record]) -> Record:
     """One access with only the latest time of each (thread, offset): whatever follows that follows the earlier too."""
     offsets, threads, times = (
         np.concatenate([np.broadcast_to(getattr(a, field), a.offsets.shape) for a in accesses])[::-1]
@@ -98,4 +98,4 @@ def _merge(accesses: list[Access]) -> Access:
     latest = np.unique(threads << 32 | offsets, return_index=True)[1]
     span = min(a.span[0] for a in accesses), max(a.span[1] for a in accesses)
     first = accesses[0]
-    return Access(first.step, offsets[latest], first.width, threads[latest], span, times[latest], first.strong)
+    return Record(first.step, offsets[latest], first.width, threads[latest], span, times[latest], first.strong)

@@ -7,21 +7,22 @@ settles them. Cells start 16 bytes wide, and split as soon as a narrower access 
 from __future__ import annotations
 
 from bisect import bisect_left
-from typing import TYPE_CHECKING, NoReturn
 
 import numpy as np
 
-from workbench.sim.checks.clocks import Clocks
-from workbench.sim.checks.history import IN_FLIGHT, Access, History
-from workbench.sim.memory import gather
-from workbench.sim.program import Step
-from workbench.sim.threads import Array, Group
-
-if TYPE_CHECKING:
-    from workbench.sim.machine import Machine
+from workbench.sim.checks.history import IN_FLIGHT, History, Record
+from workbench.sim.checks.ordering.flags import is_strong
+from workbench.sim.checks.ordering.synchronization import Synchronization
+from workbench.sim.machine import events
+from workbench.sim.machine.memory.storage import gather
+from workbench.sim.machine.program import SHARED_START, Step
+from workbench.sim.machine.state import Machine
+from workbench.sim.machine.sync.mbarriers import MBarrier
+from workbench.sim.machine.threads import WARP, WARPGROUP, Array, Group, firsts
 
 # A stamp is: time << 36 | step << 16 | ordinary store << 15 | agent. Zero means never written.
 _TIME, _STEP, _ORDINARY, _AGENT = 36, 16, 1 << 15, (1 << 15) - 1
+_STEP_FIELD = (1 << _TIME) - (1 << _STEP)
 
 _DRAIN_CURE = "Refill a stage only after every reader has released it, and release it only after its last read."
 _CURES = {
@@ -33,8 +34,9 @@ _CURES = {
 
 
 class Races:
-    def __init__(self, machine: Machine, clocks: Clocks) -> None:
-        self.machine, self.clocks, self.memory = machine, clocks, machine.shared
+    def __init__(self, machine: Machine) -> None:
+        self.machine, self.memory, self._synchronization = machine, machine.shared, machine.part(Synchronization)
+        self.clocks = self._synchronization.clocks
         self._cell = 16
         self._stamps = np.zeros(len(self.memory.data) // self._cell, np.int64)
         self._owner = np.full(len(self._stamps), -1, np.int32)  # scratch: which element of an access has this cell
@@ -43,23 +45,75 @@ class Races:
         self._twins = History()  # writes of the value that another thread wrote, in no order with it
         self._fences: list[tuple[int, Group]] = []
         self._all_settled = True  # every stamp is behind every thread that can reach its cell
-        self._any_async = self.any_ordinary = False
+        self._any_async = self._any_ordinary = self._raced = False
+        self._in_flight: dict[tuple[events.AsyncStart, MBarrier | None], list[tuple[events.Kind, Record]]] = {}
+        machine.subscribe(events.Access, self._access)
+        machine.subscribe(events.AsyncComplete, self._complete)
+        machine.subscribe(events.Fence, self._fence)
+        machine.subscribe(events.BarrierComplete, self._settle)
 
-    def read(self, access: Access, *, by_async_proxy: bool = False, observers: Array | None = None) -> None:
-        """Check a read and remember it. `observers` are further threads, for each offset, that take part in it."""
-        for threads in [access.threads] if observers is None else [access.threads, *observers]:
-            if not self._all_settled or (by_async_proxy and self.any_ordinary):
-                cells = self._cells(access.offsets, access.width)
-                stamps, watchers = self._stamps.take(cells).ravel(), threads.repeat(cells.shape[1])
-                self._check_last_write(access, cells.ravel(), stamps, watchers)
-                if by_async_proxy and self.any_ordinary:
-                    self._check_proxy_fence(cells.ravel(), stamps, watchers)
+    def _access(self, event: events.Access) -> None:
+        m, request, operation = self.machine, event.request, event.operation
+        if request.space != "shared" or (request.span[1] <= SHARED_START and not operation):
+            return  # the system's scratch follows a protocol of its own
+        strong = not operation and is_strong(m.program, event.semantics)
+        access = Record(m.step, request.offsets, request.width, request.threads, request.span, m.now, strong)
+        # A copy between blocks counts as reading its source at once.
+        if operation and (operation.unit, event.kind) != ("tma copy", "read"):
+            access.times = IN_FLIGHT
+            self._in_flight.setdefault((operation, event.barrier), []).append((event.kind, access))
+        if event.kind == "update":
+            self._update(access)
+        elif event.values is not None:
+            agent = self._synchronization.barrier_agents[event.barrier.number] if event.barrier else None
+            self._write(access, event.values, agent, ordinary=not operation)
+        else:
+            others = event.by_warpgroup and (self._any_ordinary or not self.clocks.alike(request.group, WARPGROUP))
+            self._read(access, event.semantics.proxy == "async", range(0, WARPGROUP if others else 1, WARP))
+
+    def _complete(self, event: events.AsyncComplete) -> None:
+        key, now = (event.operation, event.barrier), self.machine.now
+        for kind, access in self._in_flight.pop(key, ()) if event.last else self._in_flight.get(key, ()):
+            if kind == "read" and event.finished is not None:
+                access.land(event.finished, now)
+                continue
+            offsets = access.offsets if event.finished is None else access.offsets[event.finished[access.threads]]
+            cells = self._cells(offsets, access.width)
+            if self._raced:  # a racing write may have replaced its stamp
+                cells = cells[self._stamps[cells] >> _TIME == IN_FLIGHT]
+            self._stamps[cells] = self._stamps[cells] & (1 << _TIME) - 1 | now << _TIME
+
+    def _fence(self, event: events.Fence) -> None:
+        if event.semantics.proxy == "async" and event.only != "global":
+            self._fences.append((self.machine.now, event.group))
+            self.clocks.proxy_fence(event.group)
+
+    def _settle(self, event: events.BarrierComplete) -> None:
+        """Forget the accesses of threads that have passed a barrier with all who share their memory."""
+        threads = self.machine.threads
+        if event.blocks is not None and threads.shape.cluster_size == 1:
+            finished = None if len(event.blocks) == threads.blocks else np.isin(threads.block, event.blocks)
+            for history in (self._reads, self._strong_writes, self._twins):
+                history.forget(finished)
+            self._all_settled |= finished is None and not self._any_async
+
+    def _read(self, access: Record, by_async_proxy: bool, warps: range) -> None:
+        """Check a read and remember it. Thread t + w takes part in thread t's, for each w in `warps`."""
+        needs_fence = by_async_proxy and self._any_ordinary
+        for warp in warps if needs_fence or not self._all_settled else ():
+            cells = self._cells(access.offsets, access.width)
+            watchers = (access.threads + warp if warp else access.threads).repeat(cells.shape[1])
+            stamps = self._stamps.take(cells).ravel()
+            late = self._check_last_write(access, cells.ravel(), stamps, watchers)
+            if needs_fence:
+                stamps[late] = 0  # no fence would mend a race
+                self._check_proxy_fence(cells.ravel(), stamps, watchers)
         if self._strong_writes and not access.strong:
             self._check_history(access, "reads", [(self._strong_writes, "wrote")], settle=False)
         self._reads.add(access)
 
-    def write(self, access: Access, values: Array, *, agents: Array | None = None, ordinary: bool = True) -> None:
-        """Check a write of `values`, before they are stored. `agents` are the mbarriers of a TMA load."""
+    def _write(self, access: Record, values: Array, agent: int | None, ordinary: bool) -> None:
+        """Check a write of `values`, before they are stored. `agent` is the mbarrier of a TMA load."""
         for history in (self._reads, self._strong_writes):  # now, so that the cells keep their numbers below
             for past in history.overlapping(access.span):
                 self._split(past.width)
@@ -77,40 +131,25 @@ class Races:
             return
 
         twins |= self._duplicates(access, cells, threads, values)
-        agents = self.clocks.agent_of[threads] if agents is None else agents.repeat(per_access)
+        agents = self.clocks.agent_of[threads] if agent is None else np.full(len(threads), agent)
         stamps = agents | (access.times << _TIME | access.step.index << _STEP | ordinary * _ORDINARY)
         if twins.any():
             if ordinary:
                 offsets = cells[twins] * self._cell
-                self._twins.add(Access(access.step, offsets, self._cell, threads[twins], access.span, access.times))
+                self._twins.add(Record(access.step, offsets, self._cell, threads[twins], access.span, access.times))
             cells, stamps = cells[~twins], stamps[~twins]
         self._stamps[cells] = stamps
         self._all_settled = False
-        self.any_ordinary |= ordinary
+        self._any_ordinary |= ordinary
         self._any_async |= not ordinary
 
-    def update(self, access: Access) -> None:
+    def _update(self, access: Record) -> None:
         """Check an atomic operation."""
         cells = self._cells(access.offsets, access.width)
         threads = access.threads.repeat(cells.shape[1])
         self._check_last_write(access, cells.ravel(), self._stamps.take(cells).ravel(), threads, "updates")
         self._check_history(access, "updates", [(self._reads, "read")], settle=False)
         self._strong_writes.add(access)
-
-    def land(self, offsets: Array, width: int) -> None:
-        """An asynchronous write has completed."""
-        cells = self._cells(offsets, width)
-        self._stamps[cells] = self._stamps[cells] & (1 << _TIME) - 1 | self.machine.now << _TIME
-
-    def proxy_fence(self, group: Group) -> None:
-        self._fences.append((self.machine.now, group))
-        self.clocks.proxy_fence(group)
-
-    def settle(self, finished: Array | None) -> None:
-        """The threads marked in `finished` (None for all) have passed a barrier with all who share their memory."""
-        for history in (self._reads, self._strong_writes, self._twins):
-            history.forget(finished)
-        self._all_settled |= finished is None and not self._any_async
 
     def _split(self, width: int) -> None:
         """Make the cells at most this wide, which renumbers them."""
@@ -127,22 +166,21 @@ class Races:
     def _late(self, stamps: Array, observers: Array) -> Array:
         """The positions of the stamps that are not behind their observers."""
         times = stamps >> _TIME
-        if times.max() == IN_FLIGHT:
-            return np.flatnonzero(times == IN_FLIGHT)
-        return self.clocks.unordered(stamps & _AGENT, times, observers)
+        late = self.clocks.unordered(stamps & _AGENT, times, observers)
+        return np.concatenate([np.flatnonzero(times == IN_FLIGHT), late]) if times.max() == IN_FLIGHT else late
 
     def _check_last_write(
-        self, access: Access, cells: Array, stamps: Array, observers: Array, verb: str = "reads"
-    ) -> None:
+        self, access: Record, cells: Array, stamps: Array, observers: Array, verb: str = "reads"
+    ) -> Array:
         late = self._late(stamps, observers)
         if len(late) and self._twins:
             landed = stamps[late] >> _TIME != IN_FLIGHT
             late = late[~(landed & self._behind_a_twin(access, cells[late], observers[late]))]
         if len(late):
-            i = late[0]
-            self._raise_against_stamp(verb, int(observers[i]), int(cells[i]), int(stamps[i]))
+            self._report_stamps(verb, observers[late], cells[late], stamps[late])
+        return late
 
-    def _behind_a_twin(self, access: Access, cells: Array, observers: Array) -> Array:
+    def _behind_a_twin(self, access: Record, cells: Array, observers: Array) -> Array:
         """Whether each reader is ordered after some other write of the cell's present value."""
         excused = np.zeros(len(cells), bool)
         agent_of = self.clocks.agent_of
@@ -159,7 +197,7 @@ class Races:
                 excused[np.delete(readers, late)] = True
         return excused
 
-    def _same_value_writes(self, access: Access, cells: Array, threads: Array, values: Array) -> Array:
+    def _same_value_writes(self, access: Record, cells: Array, threads: Array, values: Array) -> Array:
         """Check against the last write. One in no order with it is allowed if it stores the same value."""
         twins = np.zeros(len(cells), bool)
         if self._all_settled:
@@ -170,12 +208,12 @@ class Races:
             same = (gather(self.memory.data, cells[late] * self._cell, self._cell) == values[late]).all(axis=1)
             same &= (stamps[late] & _ORDINARY != 0) & (access.times != IN_FLIGHT)
             if not same.all():
-                i = late[np.argmin(same)]
-                self._raise_against_stamp("writes", int(threads[i]), int(cells[i]), int(stamps[i]))
-            twins[late] = True
+                racing = late[~same]
+                self._report_stamps("writes", threads[racing], cells[racing], stamps[racing])
+            twins[late[same]] = True
         return twins
 
-    def _duplicates(self, access: Access, cells: Array, threads: Array, values: Array) -> Array:
+    def _duplicates(self, access: Record, cells: Array, threads: Array, values: Array) -> Array:
         """Check the threads of one instruction against each other, and mark all but one writer of each cell."""
         positions = np.arange(len(cells), dtype=np.int32)
         self._owner[cells] = positions
@@ -187,11 +225,12 @@ class Races:
             if differs.any():
                 i = int(np.argmax(differs))
                 offset = int(cells[i]) * self._cell
-                self._raise("writes", int(threads[i]), offset, "wrote", access.step, int(threads[winners[i]]), False)
+                self._report("writes", int(threads[i]), offset, "wrote", access.step, int(threads[winners[i]]), False)
+                losers &= ~differs
         return losers
 
     def _check_history(
-        self, access: Access, verb: str, histories: list[tuple[History, str]], settle: bool, exempt: Array | None = None
+        self, access: Record, verb: str, histories: list[tuple[History, str]], settle: bool, exempt: Array | None = None
     ) -> None:
         """Check an access against earlier ones. With `settle`, drop those whose bytes it overwrites entirely."""
         earlier = [
@@ -223,7 +262,7 @@ class Races:
                 i = late[0]
                 offset = int(past.offsets[rows[i]] + columns[i] * self._cell)
                 other = int(past.threads[rows[i]])
-                self._raise(verb, int(observers[i]), offset, past_verb, past.step, other, times[i] == IN_FLIGHT)
+                self._report(verb, int(observers[i]), offset, past_verb, past.step, other, times[i] == IN_FLIGHT)
             if settle and len(rows) == owners.size:
                 history.discard(past)
             elif settle:
@@ -252,31 +291,32 @@ class Races:
             unfenced[np.delete(covered, late)] = False
             if not unfenced.any():
                 return
-        m, first = self.machine, int(np.argmax(unfenced))
-        i, writer = pending[first], int(writers[first])
-        store, reader = self._step_of(int(stamps[i])), int(observers[i])
-        address = int(cells[i]) * self._cell % self.memory.stride
-        raise m.fault(
-            "proxy-fence",
-            f"{_actor(m.step, m.threads.name(reader), 'reads')} reads {m.shared_name(address)}. "
-            f"{m.threads.name(writer).capitalize()} wrote it with an ordinary store at {m.line_of(store)}, and ran no "
-            "fence.proxy.async between that store and the barrier that leads here.",
-            reader,
-            address=address,
-            other=(store, writer),
-        )
+        m, pending, writers = self.machine, pending[unfenced], writers[unfenced]
+        for first in firsts(stamps[pending] & _STEP_FIELD):
+            i, writer = pending[first], int(writers[first])
+            store, reader = self._step_of(int(stamps[i])), int(observers[i])
+            address = int(cells[i]) * self._cell % self.memory.stride
+            summary = (
+                f"{_actor(m.step, m.threads.name(reader), 'reads')} reads {m.shared_name(address)}. "
+                f"{m.threads.name(writer).capitalize()} wrote it with an ordinary store at {m.line_of(store)}, and ran "
+                "no fence.proxy.async between that store and the barrier that leads here."
+            )
+            m.report(m.fault("proxy-fence", summary, reader, address=address, other=(store, writer)))
 
     def _step_of(self, stamp: int) -> Step:
-        return self.machine.program.steps[stamp >> _STEP & (1 << _TIME - _STEP) - 1]
+        return self.machine.program.steps[(stamp & _STEP_FIELD) >> _STEP]
 
-    def _raise_against_stamp(self, verb: str, thread: int, cell: int, stamp: int) -> NoReturn:
-        agent = stamp & _AGENT
-        other = thread - int(self.clocks.agent_of[thread]) + agent if agent < self.clocks.per_cluster else None
-        self._raise(verb, thread, cell * self._cell, "wrote", self._step_of(stamp), other, stamp >> _TIME == IN_FLIGHT)
+    def _report_stamps(self, verb: str, threads: Array, cells: Array, stamps: Array) -> None:
+        """One race for each instruction that left one of these stamps."""
+        for thread, cell, stamp in np.stack([threads, cells, stamps], axis=1)[firsts(stamps & _STEP_FIELD)].tolist():
+            agent, flying = stamp & _AGENT, stamp >> _TIME == IN_FLIGHT
+            other = thread - int(self.clocks.agent_of[thread]) + agent if agent < self.clocks.per_cluster else None
+            self._report(verb, thread, cell * self._cell, "wrote", self._step_of(stamp), other, flying)
 
-    def _raise(
+    def _report(
         self, verb: str, thread: int, offset: int, past_verb: str, past: Step, other: int | None, flying: bool
-    ) -> NoReturn:
+    ) -> None:
+        self._raced = True
         m, address = self.machine, offset % self.memory.stride
         first = _actor(past, None if other is None else m.threads.name(other), past_verb)
         if flying:
@@ -288,7 +328,7 @@ class Races:
         refills = units[1] in ("TMA load", "cp.async") and not (flying and past_verb == "read")
         cure = _DRAIN_CURE if refills else _CURES.get(units[0] or "")
         summary = f"{_actor(m.step, m.threads.name(thread), verb)} {verb} {m.shared_name(address)}, {conflict}"
-        raise m.fault("race", summary, thread, address=address, other=(past, other), cure=cure)
+        m.report(m.fault("race", summary, thread, address=address, other=(past, other), cure=cure))
 
 
 def _unit(step: Step, verb: str) -> str | None:

@@ -6,32 +6,15 @@ from functools import lru_cache
 
 from workbench.layout import LayoutError
 from workbench.sim import ptx
-from workbench.sim.decode import Decoder, Unsupported, find
 from workbench.sim.faults import KernelFault, Site
-from workbench.sim.isa import (  # noqa: F401
-    atomics,
-    bits,
-    bulk,
-    comparison,
-    control,
-    conversion,
-    cp_async,
-    floating,
-    integer,
-    load_store,
-    matrix_moves,
-    mbarrier,
-    mma,
-    moves,
-    multimem,
-    registers,
-    synchronization,
-    tensormap,
-    warp,
-    wgmma,
-    wmma,
-)
-from workbench.sim.program import Frame, Program, Step
+from workbench.sim.isa.arithmetic import bits, comparison, conversion, floating, integer, moves  # noqa: F401
+from workbench.sim.isa.copies import bulk, cp_async, tensormap  # noqa: F401
+from workbench.sim.isa.decode import Decoder, find
+from workbench.sim.isa.execution import control, mbarrier, registers, synchronization, warp  # noqa: F401
+from workbench.sim.isa.matrix import matrix_moves, mma, wgmma, wmma  # noqa: F401
+from workbench.sim.isa.memory import atomics, load_store, multimem  # noqa: F401
+from workbench.sim.machine.program import Frame, Program, Step
+from workbench.sim.ptx.types import Unsupported
 
 
 @lru_cache(maxsize=32)
@@ -42,7 +25,9 @@ def load(text: str, name: str) -> Program:
 def _decode(frame: Frame, instruction: ptx.Instruction) -> Step:
     try:
         name, definition = find(instruction.opcode)
-        return definition.decode(Decoder(frame, instruction, name))
+        step = definition.decode(Decoder(frame, instruction, name))
+        step.family = definition.decode.__module__.removeprefix(f"{__name__}.")
+        return step
     except (Unsupported, LayoutError) as reason:
         summary = f"The simulator cannot run `{instruction.text[:200]}` (PTX line {instruction.ptx_line}): {reason}."
         raise KernelFault("unsupported", summary, Site(instruction.location, instruction.text)) from None

@@ -2,17 +2,22 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable
+from typing import TypedDict
 
 import numpy as np
 
-from workbench.sim.threads import WARP, Array, Group
+from workbench.sim.machine.program import Gate
+from workbench.sim.machine.state import Machine
+from workbench.sim.machine.threads import WARP, Array, Group
 
-if TYPE_CHECKING:
-    from workbench.sim.machine import Machine
+
+class _Gate(TypedDict):
+    gate: Gate
+    waits_for: Callable[[Machine, Group], str]
 
 
-def together(size: int, *, complete: bool) -> dict[str, Any]:
+def together(size: int, *, complete: bool) -> _Gate:
     """A step's fields that hold threads until their whole team is there. Unless `complete`, some may have exited."""
     team = "warp" if size == WARP else "warpgroup"
 
@@ -35,7 +40,3 @@ def together(size: int, *, complete: bool) -> dict[str, Any]:
         return present == live
 
     return {"gate": gate, "waits_for": lambda m, g: f"the rest of its {team} to reach this {m.step.name}"}
-
-
-def holds_all_live_lanes(m: Machine, g: Group) -> bool:
-    return g.whole_warps or g.size == m.threads.live.reshape(-1, WARP)[g.ids[g.warp_starts] // WARP].sum()

@@ -3,26 +3,25 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from workbench.sim import access, addresses, ptx
-from workbench.sim.checks.undefined import as_holes
-from workbench.sim.decode import DTYPES, Decoder
-from workbench.sim.threads import Array, Group
+from workbench.sim import ptx
+from workbench.sim.isa.decode import Decoder
+from workbench.sim.machine.memory import access, addresses
+from workbench.sim.machine.state import Machine
+from workbench.sim.machine.threads import Array, Group
+from workbench.sim.machine.undefined import with_origins
+from workbench.sim.ptx.types import DTYPES
 
-if TYPE_CHECKING:
-    from workbench.sim.machine import Machine
-
-Locator = Callable[["Machine", Group], access.Place]
+Locator = Callable[[Machine, Group], access.Request]
 
 
 def shared_operand(d: Decoder, space: str | None, width: int, verb: str, operand: ptx.Operand | None = None) -> Locator:
     """Takes an address that must be in shared memory, whether or not it is written as a generic one."""
     read = d.address(space, operand)
     base = 0 if space else addresses.start(addresses.SHARED)
-    return lambda m, g: access.shared_place(m, g, read(m, g) - base, width, verb, remote=space != "shared")
+    return lambda m, g: access.resolve_shared(m, g, read(m, g) - base, width, verb, remote=space != "shared")
 
 
 def barrier_operand(d: Decoder, space: str | None) -> Locator:
@@ -41,15 +40,15 @@ class Loaded:
         self.registers = [d.register(item) for item in items]
         self.width = self.dtype.itemsize * len(items)
 
-    def set(self, m: Machine, g: Group, data: Array, holes: Array | None = None) -> None:
-        """Both are (threads, bytes). `holes` is as `checks.undefined` describes."""
+    def set(self, m: Machine, g: Group, data: Array, undefined: Array | None = None) -> None:
+        """Both are (threads, bytes). machine/undefined.py describes `undefined`."""
         self._write(m, g, data.view(self.dtype))
-        if m.checks and holes is not None:
-            masks = np.ascontiguousarray(holes, np.uint8).view(self.dtype)
-            origins = holes.reshape(g.size, len(self.registers), -1).max(axis=2)
+        if undefined is not None:
+            masks = np.ascontiguousarray(undefined, np.uint8).view(self.dtype)
+            origins = undefined.reshape(g.size, len(self.registers), -1).max(axis=2)
             for register, mask, origin in zip(self.registers, masks.T, origins.T, strict=True):
                 if register is not None:
-                    m.checks.undefined.set(register, g, mask, origin)
+                    m.undefined.set(register, g, mask, origin)
 
 
 class Stored:
@@ -62,14 +61,14 @@ class Stored:
         self.width = self.dtype.itemsize * len(items)
 
     def get(self, m: Machine, g: Group) -> tuple[Array, Array | None]:
-        """The bytes, and their holes if there are any. Both are (threads, bytes)."""
+        """The bytes, and their undefined bits if there are any. Both are (threads, bytes)."""
         values, size = self._read(m, g).view(np.uint8), self.dtype.itemsize
-        if not m.checks or m.checks.undefined.masks.keys().isdisjoint(self.registers):
+        if m.undefined.masks.keys().isdisjoint(self.registers):
             return values, None
-        holes = np.zeros(values.shape, np.int64)
+        undefined = np.zeros(values.shape, np.int64)
         for i, register in enumerate(self._numbers):
-            if register is not None and (mask := m.checks.undefined.mask(register, g)) is not None:
+            if register is not None and (mask := m.undefined.mask(register, g)) is not None:
                 bits = mask.astype(self.dtype).view(np.uint8).reshape(-1, size)
-                origins = m.checks.undefined.origin_of((register,), g)
-                holes[:, i * size : (i + 1) * size] = as_holes(origins[:, None], bits)
-        return values, holes if holes.any() else None
+                origins = m.undefined.origin_of((register,), g)
+                undefined[:, i * size : (i + 1) * size] = with_origins(origins[:, None], bits)
+        return values, undefined if undefined.any() else None

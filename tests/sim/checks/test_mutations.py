@@ -1,0 +1,121 @@
+"""Delete each barrier, wait and fence of our own pipelines in turn: each that matters must raise a fault."""
+
+import re
+from collections import defaultdict
+
+import numpy as np
+import pytest
+
+import workbench as wb
+from tests.kernels.support import normal, pair
+from workbench import kernels, sim
+from workbench.kernels import AttentionConfig, Fp4Config, Fp8Config, GemmConfig, Sm120Config, SparseConfig
+from workbench.sim import findings, ptx
+
+SYNCHRONIZES = re.compile(r"bar\.|barrier\.|fence|mbarrier\.(try_wait|arrive)|.*\.(wait|commit)_|wgmma\.fence")
+PERSISTENT = GemmConfig("wgmma", (128, 128, 64), 2, persistent=True, store="tma")
+
+# A __syncwarp() that only brings a warp together for the next .aligned instruction orders nothing that the instruction
+# does not. Without a cluster, __syncthreads() already publishes new mbarriers.
+CONVERGENCE, PUBLICATION = "bar.warp.sync", "fence.mbarrier_init.release.cluster"
+WAIT, RELEASE = "mbarrier.try_wait.parity.shared::cta.b64", "mbarrier.arrive.shared::cta.b64"
+LATER_FENCE = "wgmma.fence.sync.aligned"  # only the first is checked, since ptxas puts the others back
+USUAL = [CONVERGENCE, CONVERGENCE, PUBLICATION]
+
+
+def gemm(config, *shape):
+    return lambda: kernels.gemm(*pair(*shape), config=config)
+
+
+def fp8(block):
+    x, w = wb.quantize(normal((640, 384)), "fp8_block"), wb.quantize(normal((32, 384)), "fp8_block", block=block)
+    w = wb.Quantized(w.format, w.data, np.asfortranarray(w.scales))  # or their copy would be the first launch
+    kernels.linear(x, w, config=Fp8Config((128, 32, 128), 2, max_blocks=1))
+
+
+def fp4():
+    kernels.linear(normal((16, 1536)), wb.quantize(normal((128, 1536)), "mxfp4"), config=Fp4Config(stages=2, split_k=2))
+
+
+def sparse(config, m, n, k):
+    return lambda: kernels.linear(normal((m, k)), wb.compress(wb.prune(normal((n, k)))), config=config)
+
+
+def sm120():
+    x, w = (wb.quantize(normal((rows, 512)), "e4m3") for rows in (256, 128))
+    kernels.linear(x, w, config=Sm120Config(stages=2, max_blocks=1, unit_scales=False))
+
+
+def attention():
+    q, kv = normal((1, 3, 128, 64)), normal((1, 3, 96, 64))
+    kernels.attention(q, kv, kv, config=AttentionConfig(64, 128, 32, stages=2, max_blocks=1))
+
+
+def mla():
+    kernels.mla_decode(normal((2, 16, 576)), normal((2, 192, 576)), [192, 130], shares=1)
+
+
+SMALL = PERSISTENT.but(tile=(64, 128, 64), max_blocks=1, pingpong=True)
+# A launch, and the deletions that leave it correct.
+PIPELINES = {
+    "cp.async": (gemm(GemmConfig("mma", (64, 64, 32), 3), 64, 64, 256), []),
+    # Its prologue waits for stages that nobody has used yet.
+    "one role": (gemm(GemmConfig("wgmma_simple", (128, 64, 64), 2), 128, 64, 320), [*USUAL, WAIT]),
+    "multicast": (gemm(PERSISTENT.but(max_blocks=2, cluster=(2, 1)), 512, 128, 192), [CONVERGENCE, CONVERGENCE]),
+    "ping-pong": (gemm(SMALL, 256, 128, 192), USUAL),
+    "keep_b": (gemm(SMALL.but(keep_b=True), 384, 128, 128), USUAL),
+    "FP8": (lambda: fp8((128, 128)), USUAL),
+    "FP8 with a scale for each column": (lambda: fp8((1, 128)), USUAL),
+    "4-bit": (fp4, [PUBLICATION]),
+    "sparse": (sparse(SparseConfig(tile=(128, 64, 64), stages=2, max_blocks=1), 64, 256, 256), USUAL),
+    "sparse mma": (sparse(SparseConfig("mma", (64, 16, 64)), 16, 64, 320), []),
+    "SM120": (sm120, USUAL),
+    "transpose": (lambda: kernels.transpose(normal((64, 64))), [PUBLICATION]),
+    # Two releases are for tiles of one step, and nobody awaits the last. A ring of two stages of K and V also holds
+    # the producer back from Q's.
+    "attention": (attention, [CONVERGENCE, *[PUBLICATION] * 2, *[RELEASE] * 3, WAIT, *[LATER_FENCE] * 4]),
+    "MLA": (mla, [PUBLICATION, LATER_FENCE]),
+}
+
+
+def mutants(text, entry):
+    """The PTX without each synchronising source line's instructions. A deleted wait succeeds at once."""
+    sites = defaultdict(list)
+    for instruction in ptx.parse(text).entry(entry).body:
+        if SYNCHRONIZES.match(instruction.opcode):
+            sites[instruction.location, instruction.opcode].append(instruction)
+    for (_, opcode), instructions in sites.items():
+        lines = text.split("\n")
+        for instruction in instructions:
+            instead = f"mov.pred {instruction.operands[0].text}, 1;" if "try_wait" in opcode else ""
+            statement, at = rf"(@\S+\s+)?{re.escape(opcode)}(?![\w.])[^;]*;", instruction.ptx_line - 1
+            lines[at], count = re.subn(statement, instead, lines[at])
+            assert count
+        yield opcode, "\n".join(lines)
+
+
+def survivors(monkeypatch, call):
+    """The opcodes whose deletion from the first launch of `call` raises nothing, and how many deletions were tried."""
+    run, outcomes = sim.run, []
+
+    def try_mutants(text, entry, *args, **options):
+        for opcode, mutant in [] if outcomes else mutants(text, entry):
+            try:
+                run(mutant, entry, *args, **options)
+                outcomes.append(opcode)
+            except sim.KernelFault as fault:
+                assert fault.kind in ("race", "deadlock", "barrier", "proxy-fence", "accumulator", "early-exit"), fault
+                outcomes.append(None)
+        return run(text, entry, *args, **options)
+
+    monkeypatch.setattr(sim, "run", try_mutants)
+    monkeypatch.setattr(findings, "MAX_FINDINGS", 1)  # the first is all that is asked for
+    call()
+    return sorted(filter(None, outcomes)), len(outcomes)
+
+
+@pytest.mark.parametrize("name", PIPELINES)
+def test_every_deletion_that_matters_is_caught(name, monkeypatch):
+    call, harmless = PIPELINES[name]
+    survived, tried = survivors(monkeypatch, call)
+    assert survived == sorted(harmless) and tried >= len(harmless) + 4

@@ -1,0 +1,162 @@
+"""Happens-before, by vector clocks.
+
+Time is the batch's step counter. A vector has a column for each *agent* of a cluster: every thread, and every mbarrier
+(which stands for the copies that complete on it). Entry `t` says "all that this agent did up to step t is behind me".
+Threads that leave a barrier together know the same things, so each thread holds only the number of a shared row.
+
+Three more kinds of column make the commonest synchronisation cost one assignment instead of a join: a warp's
+accesses as a whole, a warp's reads, and a warpgroup's reads.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from workbench.sim.machine.threads import WARP, WARPGROUP, Array, Group, Threads, run_starts
+
+BARRIER_AGENTS = 64  # for each block; further mbarriers share columns, which can hide a race but never invents one
+
+
+class _Scope:
+    """Columns for warps or warpgroups, and when each thread's own last came together."""
+
+    def __init__(self, column_of: Array, threads: int) -> None:
+        self.column_of = column_of
+        self.met_at = np.zeros(threads, np.int32)
+        self.used = False
+
+    def meet(self, group: Group, now: int) -> None:
+        self.met_at[group.index] = now
+        self.used = True
+
+
+class Clocks:
+    def __init__(self, threads: Threads) -> None:
+        self.threads = threads
+        shape = threads.shape
+        self.per_cluster = shape.cluster_size * shape.slots
+        self.agent_of = threads.ids % self.per_cluster
+        self.width = agents = self.per_cluster + BARRIER_AGENTS * shape.cluster_size
+        scopes = []
+        for size in (WARP, WARP, min(WARPGROUP, shape.slots)):
+            column_of = np.arange(agents)
+            column_of[: self.per_cluster] = self.width + np.arange(self.per_cluster) // size
+            self.width += self.per_cluster // size
+            scopes.append(_Scope(column_of, threads.count))
+        self.warp, self.warp_reads, self.warpgroup_reads = self._scopes = scopes
+        self._table = self.vectors(4 * threads.blocks + 64)
+        self._rows = 1
+        self._row_of = np.zeros(threads.count, np.intp)
+        self._row_at_fence = np.zeros(threads.count, np.intp)  # what each thread knew at its last proxy fence
+
+    def vectors(self, count: int) -> Array:
+        return np.zeros((count, self.width), np.int32)
+
+    def release(self, vectors: Array, slots: Array, ids: Array, now: int) -> None:
+        """Join into `vectors[slots[i]]` everything that thread `ids[i]` has done or knows of."""
+        rows = self._row_of[ids]
+        first = run_starts(slots, rows)
+        for slot, row in set(zip(slots[first].tolist(), rows[first].tolist(), strict=True)):
+            np.maximum(vectors[slot], self._table[row], out=vectors[slot])
+        agents = self.agent_of[ids]
+        vectors[slots, agents] = now
+        first = run_starts(slots, ids // WARP)
+        for scope in self._scopes:
+            if scope.used:
+                place = slots[first], scope.column_of[agents[first]]
+                vectors[place] = np.maximum(vectors[place], scope.met_at[ids[first]])
+
+    def acquire(self, vectors: Array, slots: Array, ids: Array) -> None:
+        """Let thread `ids[i]` know all that `vectors[slots[i]]` does."""
+        first = run_starts(slots, self._row_of[ids])
+        self._make_room(int(np.count_nonzero(first)))
+        pairs = list(zip(slots[first].tolist(), self._row_of[ids[first]].tolist(), strict=True))
+        joined: dict[tuple[int, int], int] = {}
+        for slot, row in pairs:
+            if (slot, row) not in joined:
+                np.maximum(vectors[slot], self._table[row], out=self._table[self._rows])
+                joined[slot, row] = self._rows
+                self._rows += 1
+        self._row_of[ids] = np.array([joined[pair] for pair in pairs])[np.cumsum(first) - 1]
+
+    def join(self, ids: Array, teams: Array, now: int) -> None:
+        """Order the threads of each team with one another. Teams are numbered from 0."""
+        vectors = self.vectors(int(teams.max()) + 1)
+        self.release(vectors, teams, ids, now)
+        numbers = self._new_rows(vectors)
+        self._row_of[ids] = numbers[teams]
+
+    def join_blocks(self, blocks: Array, now: int) -> None:
+        """A barrier of whole blocks. It covers the threads that have exited too."""
+        slots = self.threads.shape.slots
+        rows = self._row_of.reshape(-1, slots)[blocks]
+        vectors = self._table[rows[:, 0]]
+        for i in np.flatnonzero((rows != rows[:, :1]).any(axis=1)):
+            vectors[i] = self._table[np.unique(rows[i])].max(axis=0)
+        own = vectors[:, : self.per_cluster].reshape(len(blocks), -1, slots)
+        own[np.arange(len(blocks)), blocks % self.threads.shape.cluster_size] = now
+        numbers = self._new_rows(vectors)
+        self._row_of.reshape(-1, slots)[blocks] = numbers[:, None]
+
+    def join_warps(self, group: Group, now: int) -> None:
+        """Order the lanes of each warp. The group holds every live lane of its warps."""
+        rows = self._row_of[group.index]
+        if ((rows[1:] != rows[:-1]) & ~group.warp_starts[1:]).any():
+            self.join(group.ids, group.rows, now)
+        self.warp.meet(group, now)
+
+    def alike(self, group: Group, size: int) -> bool:
+        """Whether each run of `size` threads has learnt the same from barriers."""
+        rows = self._row_of[group.index].reshape(-1, size)
+        return bool((rows == rows[:, :1]).all())
+
+    def knows(self, observers: Array, agents: Array) -> Array:
+        """The latest time of each agent that is behind its observer, counting direct knowledge only."""
+        return self._table.ravel().take(self._row_of.take(observers) * self.width + agents)
+
+    def proxy_fence(self, group: Group) -> None:
+        self._row_at_fence[group.index] = self._row_of[group.index]
+
+    def knew_at_fence(self, observers: Array, agents: Array) -> Array:
+        known = self._table[self._row_at_fence[observers], np.stack([agents, self.warp.column_of[agents]])]
+        return known.max(axis=0)
+
+    def unordered(self, agents: Array, times: Array, observers: Array, *, reads: bool = False) -> Array:
+        """The positions i at which what `agents[i]` did at `times[i]` is not behind thread `observers[i]`."""
+        own = self.agent_of.take(observers)
+        late = np.flatnonzero((self.knows(observers, agents) < times) & (agents != own))
+        for scope in self._scopes if reads else self._scopes[:1]:
+            if scope.used and len(late):
+                columns, watchers = scope.column_of[agents[late]], observers[late]
+                known = self.knows(watchers, columns)
+                known = np.where(columns == scope.column_of[own[late]], scope.met_at[watchers], known)
+                late = late[known < times[late]]
+        return late
+
+    def knows_of_block(self, observers: Array, ranks: Array) -> Array:
+        """Whether each observer has synchronised with any thread of the block with that rank."""
+        rows, slots = self._row_of[observers], self.threads.shape.slots
+        first = run_starts(rows, ranks)
+        met = [
+            self._table[row, r * slots : (r + 1) * slots].any()
+            for row, r in zip(rows[first], ranks[first], strict=True)
+        ]
+        return np.array(met)[np.cumsum(first) - 1]
+
+    def _new_rows(self, vectors: Array) -> Array:
+        """Put vectors into the table, and give their numbers. It may replace `_row_of`."""
+        self._make_room(len(vectors))
+        first, self._rows = self._rows, self._rows + len(vectors)
+        self._table[first : self._rows] = vectors
+        return np.arange(first, self._rows)
+
+    def _make_room(self, count: int) -> None:
+        """Drop the rows that no thread holds, and grow the table if that is not enough."""
+        if self._rows + count > len(self._table):
+            held = np.zeros(self._rows, bool)
+            held[self._row_of] = held[self._row_at_fence] = True
+            kept = self._table[: self._rows][held]
+            self._row_of, self._row_at_fence = (np.cumsum(held) - 1)[np.stack([self._row_of, self._row_at_fence])]
+            if 2 * (len(kept) + count) > len(self._table):
+                self._table = self.vectors(3 * (len(kept) + count))
+            self._table[: len(kept)], self._rows = kept, len(kept)

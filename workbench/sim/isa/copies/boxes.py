@@ -1,0 +1,157 @@
+"""The global side of a bulk copy: which bytes of which array a box, or a plain run of bytes, stands for."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from workbench.sim import ptx
+from workbench.sim.isa.decode import Decoder, Reader
+from workbench.sim.machine.memory import access, addresses, tensormaps
+from workbench.sim.machine.state import Machine
+from workbench.sim.machine.threads import Array, Group, alone
+from workbench.sim.ptx.types import Unsupported
+
+CHUNK = 16
+
+
+@dataclass
+class Box:
+    """The global side of one copy."""
+
+    memory: Array  # the part that lies inside the array, as a view of the array's own elements
+    inside: tuple[slice, ...]  # where that part is in the box
+    shape: tuple[int, ...]
+    swizzle: int = 0
+    element: str = "u8"
+    filled: int = CHUNK  # bytes of each chunk in shared memory; packed elements leave the rest as padding
+    address: int = 0  # of the first element of `memory`
+    tensor_map: int | None = None  # the address of its map
+
+    @property
+    def bytes(self) -> int:
+        return math.prod(self.shape) * self.memory.itemsize
+
+    @property
+    def row_bytes(self) -> int:
+        """What a row takes in shared memory."""
+        return self.shape[-1] * self.memory.itemsize * CHUNK // self.filled
+
+    @property
+    def pitch(self) -> int:
+        """Bytes from one row to the next in shared memory. A row narrower than the swizzle is padded to its width."""
+        return self.swizzle or self.row_bytes
+
+    def read(self) -> Array:
+        values = np.zeros(self.shape, self.memory.dtype)
+        values[self.inside] = self.memory
+        chunks = np.full((self.bytes // self.filled, CHUNK), 0xFF, np.uint8)
+        chunks[:, : self.filled] = values.view(np.uint8).reshape(-1, self.filled)
+        return chunks
+
+    def part_inside(self, chunks: Array) -> Array:
+        return chunks.view(self.memory.dtype).reshape(self.shape)[self.inside]
+
+
+Boxes = Callable[[Machine, Group, str], list[Box]]
+
+
+def tensor_boxes(d: Decoder, operand: ptx.Operand, rank: int) -> Boxes:
+    if not isinstance(operand, ptx.Address) or len(operand.coordinates) != rank:
+        raise Unsupported(f"it needs a tensor map with {rank} coordinates")
+    pointer, corner = d.address(None, operand), d.sources("s32", items=operand.coordinates)
+
+    def boxes(m: Machine, g: Group, verb: str) -> list[Box]:
+        copies = zip(g.ids.tolist(), pointer(m, g).tolist(), corner(m, g)[:, ::-1].tolist(), strict=True)
+        return [_box(m, thread, at, start, verb) for thread, at, start in copies]
+
+    return boxes
+
+
+def _tiling(m: Machine, thread: int, address: int, rank: int) -> tensormaps.Tiling:
+    region, tiling = m.launch.memory.regions.get(address >> addresses.WINDOW_BITS), None
+    if region and region.start <= address <= region.end - tensormaps.SIZE:
+        tiling = tensormaps.decode(region.data[address - region.origin :][: tensormaps.SIZE].tobytes())
+    who = m.threads.name(thread)
+    if tiling is None:
+        copied = address >> addresses.WINDOW_BITS in (addresses.LOCAL, addresses.SHARED)
+        what = "a copy in local or shared memory, which TMA cannot read" if copied else "bytes that hold no tensor map"
+        raise m.fault("tensor-map", f"{who} gives TMA the address of {what}.", thread, address=address)
+    if address % 64:
+        summary = f"{who} gives TMA a tensor map whose address is {address % 64} past a multiple of 64."
+        raise m.fault("tensor-map", summary, thread, address=address, cure="Declare the map's type with alignas(64).")
+    if len(tiling.box) != rank:
+        summary = f"{who} makes a {rank}-dimensional copy with a {len(tiling.box)}-dimensional tensor map."
+        raise m.fault("tensor-map", summary, thread, address=address, cure=f"Use the .{len(tiling.box)}d instruction.")
+    return tiling
+
+
+def _box(m: Machine, thread: int, tensor_map: int, corner: list[int], verb: str) -> Box:
+    tiling = _tiling(m, thread, tensor_map, len(corner))
+    if tiling.packed:
+        if verb != "reads" or corner[-1] % 128:
+            summary = f"{m.threads.name(thread)} {verb} a box of {tiling.packed}-bit elements at element {corner[-1]}."
+            raise m.fault(
+                "tensor-map", summary, thread, cure="Use a packed map for loads, at multiples of 128 elements."
+            )
+        corner = [*corner[:-1], corner[-1] * tiling.packed // 8]
+    if corner[-1] * tiling.itemsize % CHUNK:
+        summary = (
+            f"{m.threads.name(thread)} starts a box at element {corner[-1]} of the contiguous axis, which is not "
+            f"a multiple of {CHUNK} bytes."
+        )
+        cure = f"Keep the first coordinate a multiple of {CHUNK // tiling.itemsize}."
+        raise m.fault("misaligned", summary, thread, cure=cure)
+    if verb != "reads" and min(corner) < 0:
+        summary = f"{m.threads.name(thread)} stores a box at the negative coordinates {tuple(corner[::-1])}."
+        raise m.fault("out-of-bounds", summary, thread, cure="Only a load may start before the array.")
+    # A store is clipped in whole chunks, so it goes past the end of a row that is not a whole number of them.
+    *outer, width = tiling.extents
+    extents = (*outer, width if verb == "reads" else width + -width % (CHUNK // tiling.itemsize))
+    ranges = [range(max(c, 0), min(c + side, n)) for c, side, n in zip(corner, tiling.box, extents, strict=True)]
+    part, first = np.empty([0] * len(ranges), f"u{tiling.itemsize}"), 0
+    if all(ranges):
+        first, last = (sum(r[i] * stride for r, stride in zip(ranges, tiling.strides, strict=True)) for i in (0, -1))
+        start, length = np.array([tiling.address + first]), last - first + tiling.itemsize
+        (request,) = access.resolve(m, alone(thread), "global", start, length, verb, align=CHUNK)
+        part = np.ndarray(
+            list(map(len, ranges)), part.dtype, request.memory.data, int(request.offsets[0]), tiling.strides
+        )
+        if ranges[-1].stop > width and m.checked:
+            m.warn(
+                f"a TMA store is clipped in units of {CHUNK} bytes, so this one also overwrites the "
+                f"{extents[-1] - width} elements after each row of {width}."
+            )
+    inside = tuple(slice(max(-c, 0), max(-c, 0) + side) for c, side in zip(corner, part.shape, strict=True))
+    return Box(
+        part,
+        inside,
+        tiling.box,
+        tiling.swizzle,
+        tiling.element,
+        2 * tiling.packed or CHUNK,
+        tiling.address + first,
+        tensor_map,
+    )
+
+
+def plain_boxes(pointer: Reader, size: Reader) -> Boxes:
+    def box(m: Machine, thread: int, address: int, length: int, verb: str) -> Box:
+        check_length(m, thread, length)
+        (request,) = access.resolve(m, alone(thread), "global", np.array([address]), length, verb, align=CHUNK)
+        return Box(request.memory.data[request.offsets[0] :][:length], (slice(None),), (length,), address=address)
+
+    def boxes(m: Machine, g: Group, verb: str) -> list[Box]:
+        copies = zip(g.ids.tolist(), pointer(m, g).tolist(), g.spread(size(m, g)).tolist(), strict=True)
+        return [box(m, *copy, verb) for copy in copies]
+
+    return boxes
+
+
+def check_length(m: Machine, thread: int, length: int) -> None:
+    if length % CHUNK:
+        summary = f"{m.threads.name(thread)} makes a bulk copy of {length:,} bytes, which is not a multiple of {CHUNK}."
+        raise m.fault("misaligned", summary, thread)

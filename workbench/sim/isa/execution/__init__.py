@@ -1,0 +1,1 @@
+"""Control flow, synchronisation and exchanges within a warp."""

@@ -1,0 +1,113 @@
+"""The mbarrier instructions."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from workbench.sim import ptx
+from workbench.sim.isa.decode import Decoder, instruction
+from workbench.sim.isa.payload import barrier_operand
+from workbench.sim.machine.events import MBarrierBlock, MBarrierWait
+from workbench.sim.machine.program import Step
+from workbench.sim.machine.state import Machine
+from workbench.sim.machine.threads import Array, Group
+
+_PHASE_BIT = 63  # of the state that an arrival returns
+
+
+def _qualifiers(d: Decoder) -> str | None:
+    d.semantics()
+    d.require("b64")
+    return d.space("shared", "shared::cluster")
+
+
+@instruction("mbarrier.init")
+def initialize(d: Decoder) -> Step:
+    """Whoever uses the barrier must be ordered after this."""
+    locate, count = barrier_operand(d, _qualifiers(d)), d.source("u32")
+    return d.step(lambda m, g: m.mbarriers.initialize(g, locate(m, g).offsets, g.spread(count(m, g))))
+
+
+@instruction("mbarrier.inval")
+def invalidate(d: Decoder) -> Step:
+    """Ends a barrier's life."""
+    locate = barrier_operand(d, _qualifiers(d))
+    return d.step(lambda m, g: m.mbarriers.invalidate(g, locate(m, g).offsets))
+
+
+@instruction("mbarrier.expect_tx", "mbarrier.complete_tx")
+def count_bytes(d: Decoder) -> Step:
+    """Changes the bytes that a phase waits for."""
+    locate, amount = barrier_operand(d, _qualifiers(d)), d.source("s32")
+    sign = 1 if d.name == "mbarrier.expect_tx" else -1
+
+    def run(m: Machine, g: Group) -> None:
+        m.mbarriers.expect(g.ids, m.mbarriers.find(g.ids, locate(m, g).offsets), sign * g.spread(amount(m, g)))
+
+    return d.step(run)
+
+
+@instruction("mbarrier.arrive", "mbarrier.arrive_drop")
+def arrive(d: Decoder) -> Step:
+    """With a count or with `.expect_tx`, on this block's barrier or another's."""
+    semantics = d.semantics("release", "cta")
+    space, expects, drop = _qualifiers(d), d.flag("expect_tx"), d.name.endswith("drop")
+    d.flag("noComplete")
+    write, locate = d.destination("b64"), barrier_operand(d, space)
+    amount = d.source("u32", None if d.operands else ptx.Number(1))
+
+    def run(m: Machine, g: Group) -> None:
+        numbers, amounts = m.mbarriers.find(g.ids, locate(m, g).offsets), g.spread(amount(m, g))
+        if expects:
+            m.mbarriers.expect(g.ids, numbers, amounts)
+        phases = m.mbarriers.arrive(
+            g.ids, numbers, np.ones(g.size, np.int64) if expects else amounts, semantics, drop=drop
+        )
+        write(m, g, phases << _PHASE_BIT)
+
+    return d.step(run)
+
+
+@instruction("mbarrier.try_wait", "mbarrier.test_wait")
+def wait(d: Decoder) -> Step:
+    """By parity or by state. `try_wait` blocks, and gives up only when no other thread can run."""
+    semantics = d.semantics("acquire", "cta")
+    space, by_parity, blocks = _qualifiers(d), d.flag("parity"), d.name == "mbarrier.try_wait"
+    write, locate = d.destination("pred"), barrier_operand(d, space)
+    phase = d.source("u32" if by_parity else "u64")
+    if blocks and d.operands:
+        d.source("u32")  # how long to wait
+
+    def state(m: Machine, g: Group) -> tuple[Array, Array]:
+        if by_parity and (phase(m, g) > 1).any():
+            m.warn(
+                "a parity must be 0 or 1, and this one is more. Only its lowest bit is used here: write `phase & 1`."
+            )
+        parities = phase(m, g) & 1 if by_parity else phase(m, g) >> _PHASE_BIT
+        return m.mbarriers.find(g.ids, locate(m, g).offsets), g.spread(parities.astype(np.int64))
+
+    def gate(m: Machine, g: Group) -> Array | None:
+        if m.timing_out:
+            return None
+        numbers, parities = state(m, g)
+        passed = m.mbarriers.passed(numbers, parities)
+        if m.wants(MBarrierBlock) and not passed.all():
+            m.emit(MBarrierBlock(g.ids[~passed], numbers[~passed]))
+        return passed
+
+    def run(m: Machine, g: Group) -> None:
+        numbers, parities = state(m, g)
+        passed = m.mbarriers.passed(numbers, parities)
+        if passed.any():
+            m.emit(MBarrierWait(g.ids[passed], numbers[passed], parities[passed], semantics))
+        m.polled |= not passed.all()
+        write(m, g, passed)
+
+    def waits_for(m: Machine, g: Group) -> str:
+        numbers, parities = state(m, g)
+        return f"a phase of parity {parities[0]} to end: {m.mbarriers.describe(m.mbarriers.all[numbers[0]])}"
+
+    def address(m: Machine, g: Group) -> int:
+        return int(locate(m, g).addresses[0])
+
+    return d.step(run, gate=gate if blocks else None, waits_for=waits_for, barrier_address=address)

@@ -1,0 +1,111 @@
+"""atom and red. Threads that meet at one address take their turns in the order of their numbers."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from workbench.sim.isa.decode import Decoder, instruction
+from workbench.sim.isa.payload import Loaded, Stored, vector_length
+from workbench.sim.machine.events import Access
+from workbench.sim.machine.memory import access
+from workbench.sim.machine.memory.storage import BlockMemory, gather, scatter
+from workbench.sim.machine.program import Step
+from workbench.sim.machine.state import Machine
+from workbench.sim.machine.threads import Array, Group, run_starts
+from workbench.sim.ptx.rounding import FORMATS
+from workbench.sim.ptx.types import BITS, DTYPES, FLOATS, INTEGERS, Unsupported
+
+_INTEGER: dict[str, Callable[..., Array]] = {
+    "add": np.add,
+    "min": np.minimum,
+    "max": np.maximum,
+    "and": np.bitwise_and,
+    "or": np.bitwise_or,
+    "xor": np.bitwise_xor,
+    "inc": lambda old, limit: np.where(old >= limit, 0, old + 1),
+    "dec": lambda old, limit: np.where((old == 0) | (old > limit), limit, old - 1),
+    "exch": lambda old, new: new,
+    "cas": lambda old, expected, new: old + (old == expected) * (new - old),
+}
+_FLOAT: dict[str, Callable[..., Array]] = {"add": np.add, "min": np.fmin, "max": np.fmax}
+OPERATIONS = tuple(_INTEGER)
+
+
+@dataclass(frozen=True)
+class Update:
+    """A read-modify-write of one type."""
+
+    operation: str
+    kind: str
+
+    def __post_init__(self) -> None:
+        if self.kind in FLOATS and self.operation not in _FLOAT:
+            raise Unsupported(f"there is no .{self.operation} of floats")
+
+    @property
+    def width(self) -> int:
+        return DTYPES[self.kind].itemsize
+
+    def apply(self, data: Array, offsets: Array, operands: list[Array], flushes: bool = False) -> Array:
+        """Update `data` at each offset with (n, bytes) operands, and return the bytes that each found there."""
+        number = FORMATS.get(self.kind.removesuffix("x2"))
+        dtype, width = number.raw if number else DTYPES[self.kind], operands[0].shape[1]
+        order = np.argsort(offsets, kind="stable")
+        starts = np.flatnonzero(run_starts(offsets[order]))
+        counts, targets = np.diff(starts, append=len(order)), offsets[order[starts]]
+        operands = [operand.view(dtype)[order] for operand in operands]
+        current, found = gather(data, targets, width).view(dtype), np.empty_like(operands[0])
+        combine = _INTEGER[self.operation]
+
+        if number is None and isinstance(combine, np.ufunc) and len(starts) < counts.max():
+            for i, (start, count) in enumerate(zip(starts, counts, strict=True)):
+                running = combine.accumulate(np.vstack([current[i], operands[0][start : start + count]]), dtype=dtype)
+                found[order[start : start + count]], current[i] = running[:-1], running[-1]
+        else:
+            for turn in range(counts.max()):
+                busy = np.flatnonzero(counts > turn)
+                rows, old = starts[busy] + turn, current[busy]
+                found[order[rows]] = old
+                if number is None:
+                    current[busy] = combine(old, *(operand[rows] for operand in operands))
+                else:
+                    flush = number.flush if flushes else np.asarray
+                    values = flush(number.decode(old)), flush(number.decode(operands[0][rows]))
+                    current[busy] = number.encode(flush(_FLOAT[self.operation](*values)))
+        scatter(data, targets, current.view(np.uint8))
+        return found.view(np.uint8)
+
+
+@instruction("atom", "red")
+def atomic(d: Decoder) -> Step:
+    """Integers, floats and vectors of them. Float sums depend on the order, which the hardware does not fix."""
+    space, semantics = d.space("global", "shared", "shared::cluster"), d.semantics("relaxed", "gpu")
+    d.flag("noftz")
+    update, count = Update(d.require(*OPERATIONS), d.require(*BITS, *INTEGERS, *FLOATS)), vector_length(d)
+    loaded = Loaded(d, update.kind, d.items(count)) if d.name == "atom" else None
+    address = d.address(space)
+    operands = [Stored(d, update.kind, d.items(count)) for _ in range(2 if update.operation == "cas" else 1)]
+    d.cache_hints()
+    width = operands[0].width
+
+    def run(m: Machine, g: Group) -> None:
+        values = [operand.get(m, g)[0] for operand in operands]
+        for request in access.resolve(m, g, space, address(m, g), width, "updates"):
+            memory, in_shared = request.memory, request.memory is m.shared
+            m.emit(Access("update", request, semantics, "st"))
+            # A float32 sum in global memory flushes subnormals, and one in shared memory does not.
+            flushes = update.kind == "f32" and not in_shared
+            found = update.apply(memory.data, request.offsets, [v[request.positions] for v in values], flushes)
+            changed = not np.array_equal(found, gather(memory.data, request.offsets, width))
+            m.effects += changed
+            m.polled |= not changed or update.operation in ("cas", "exch")
+            undefined = access.undefined_bits(m, request)
+            if update.operation == "exch" and isinstance(memory, BlockMemory):
+                memory.store(request.offsets, gather(memory.data, request.offsets, width))
+            if loaded:
+                loaded.set(m, request.group, found, undefined)
+
+    return d.step(run)

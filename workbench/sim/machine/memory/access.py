@@ -1,0 +1,185 @@
+"""Loads and stores: from the addresses of a group of threads to bytes."""
+
+from __future__ import annotations
+
+from bisect import bisect_right
+from collections.abc import Iterator
+from dataclasses import dataclass
+from types import EllipsisType
+from typing import TYPE_CHECKING, NoReturn
+
+import numpy as np
+
+from workbench.sim.machine.events import WEAK, Access, ClusterAddress, Semantics
+from workbench.sim.machine.memory import addresses as layout
+from workbench.sim.machine.memory.device import Region
+from workbench.sim.machine.memory.storage import BlockMemory, gather, scatter
+from workbench.sim.machine.threads import Array, Group
+
+if TYPE_CHECKING:
+    from workbench.sim.machine.state import Machine
+
+_SPACES = {layout.SHARED: "shared::cluster", layout.LOCAL: "local"}
+
+
+@dataclass(slots=True)
+class Request:
+    """The part of an access that lands in one memory: `width` bytes at each of `offsets` into its data."""
+
+    space: str  # shared, local, global or const; the kernel's parameters are const
+    group: Group
+    threads: Array  # of each address: the group's own, unless a thread makes many, as for TMA and wgmma
+    addresses: Array  # in the space; a shared one is within the block `offset // memory.stride`
+    width: int
+    memory: Region | BlockMemory
+    offsets: Array
+    span: tuple[int, int] = (0, 0)  # in shared and global memory, a range that holds all its bytes
+    positions: EllipsisType | Array = ...  # of these threads in the whole access
+
+    def part(self, mask: Array) -> Request:
+        group, addresses, offsets = Group(self.threads[mask]), self.addresses[mask], self.offsets[mask]
+        return Request(self.space, group, group.ids, addresses, self.width, self.memory, offsets, self.span)
+
+
+def resolve(
+    m: Machine, g: Group, space: str | None, addresses: Array, width: int, verb: str, align: int | None = None
+) -> Iterator[Request]:
+    """Resolve addresses in a state space (None for generic), refusing any that is out of bounds or misaligned."""
+    if space in ("shared", "shared::cluster"):
+        yield resolve_shared(m, g, addresses, width, verb, align, remote=space != "shared")
+    elif space == "local":
+        yield _resolve_local(m, g, addresses, width, verb)
+    elif (bounds := _bounds(addresses))[0] >> layout.WINDOW_BITS == bounds[1] >> layout.WINDOW_BITS:
+        window = bounds[0] >> layout.WINDOW_BITS
+        if space is None and window in _SPACES:
+            yield from resolve(m, g, _SPACES[window], addresses - layout.start(window), width, verb, align)
+        else:
+            yield _resolve_global(m, g, addresses, bounds, width, verb, align)
+    else:
+        windows = addresses >> layout.WINDOW_BITS
+        for window in np.unique(windows):
+            positions = np.flatnonzero(windows == window)
+            for request in resolve(m, Group(g.ids[positions]), space, addresses[positions], width, verb, align):
+                request.positions = positions
+                yield request
+
+
+def _bounds(addresses: Array) -> tuple[int, int]:
+    if len(addresses) == 1:
+        return (int(addresses[0]),) * 2
+    return int(addresses[addresses.argmin()]), int(addresses[addresses.argmax()])  # quicker than min and max
+
+
+def resolve_shared(
+    m: Machine, g: Group, addresses: Array, width: int, verb: str, align: int | None = None, remote: bool = False
+) -> Request:
+    blocks, size = m.threads.block[g.index], m.threads.shape.cluster_size
+    if size > 1:
+        ranks, own = addresses >> layout.RANK_SHIFT, m.threads.rank[g.index]
+        if (bad := (ranks < 0) | (ranks >= size) if remote else ranks != own).any():
+            i = int(np.argmax(bad))
+            where = f"outside its cluster of {size}" if remote else "of another block, without .shared::cluster"
+            _refuse(m, "out-of-bounds", g, i, addresses, f"{verb} shared address {addresses[i]:#x}, {where}.")
+        addresses, blocks = addresses & layout.SHARED_MASK, blocks - own + ranks
+        if remote:
+            m.emit(ClusterAddress(g.ids, blocks))
+    low, high = _bounds(addresses)
+    span = low, high + width
+    if (first := outside_shared(m, addresses, width, span)) is not None:
+        refuse_shared(m, int(g.ids[first]), int(addresses[first]), width, verb)
+    if np.bitwise_or.reduce(addresses) % (align or width):
+        _misaligned(m, g, addresses, align or width, verb, shared=True)
+    return Request("shared", g, g.ids, addresses, width, m.shared, blocks * m.shared.stride + addresses, span)
+
+
+def outside_shared(m: Machine, addresses: Array, width: int, span: tuple[int, int]) -> int | None:
+    """The position of the first access that is not wholly inside one shared variable."""
+    starts, ends = m.launch.shared_starts, m.launch.shared_ends
+    if span[1] <= ends[bisect_right(starts, span[0])]:
+        return None
+    outside = addresses + width > np.array(ends)[np.searchsorted(starts, addresses, side="right")]
+    return int(np.argmax(outside)) if outside.any() else None
+
+
+def refuse_shared(m: Machine, thread: int, address: int, width: int, verb: str) -> NoReturn:
+    signed = address - (1 << 32) if 1 << 31 <= address < 1 << 32 else address
+    variable = m.variable_near(signed)
+    size = f"which has {variable.size or m.launch.shared_mem:,} bytes" if variable else "but the kernel declares none"
+    summary = f"{m.threads.name(thread)} {verb} {width:,} bytes at {m.shared_name(signed)}, {size}."
+    dynamic = variable is not None and not variable.size
+    cure = "Check the index, and that the launch's shared_mem covers the dynamic array." if dynamic else None
+    raise m.fault("out-of-bounds", summary, thread, address=address, cure=cure)
+
+
+def _resolve_local(m: Machine, g: Group, addresses: Array, width: int, verb: str) -> Request:
+    if (bad := (addresses < 0) | (addresses + width > m.local.size)).any():
+        i = int(np.argmax(bad))
+        text = f"{verb} {width} bytes at offset {addresses[i]:,} of its {m.local.size:,} bytes of local memory."
+        _refuse(m, "out-of-bounds", g, i, addresses, text)
+    if np.bitwise_or.reduce(addresses) % width:
+        _misaligned(m, g, addresses, width, verb)
+    return Request("local", g, g.ids, addresses, width, m.local, g.ids * m.local.stride + addresses)
+
+
+def _resolve_global(
+    m: Machine, g: Group, addresses: Array, bounds: tuple[int, int], width: int, verb: str, align: int | None
+) -> Request:
+    region = m.launch.memory.regions.get(bounds[0] >> layout.WINDOW_BITS)
+    if bounds[0] >> layout.WINDOW_BITS in m.launch.memory.multicast:
+        _refuse(m, "out-of-bounds", g, 0, addresses, f"{verb} at a multicast address, which only multimem may use.")
+    if region is None:
+        what = "through a null pointer" if abs(bounds[0]) < 1 << 32 else "which is in none of the launch's arrays"
+        _refuse(m, "out-of-bounds", g, 0, addresses, f"{verb} {width:,} bytes at address {addresses[0]:#x}, {what}.")
+    if bounds[0] < region.start or bounds[1] + width > region.end:
+        i = int(np.argmax((addresses < region.start) | (addresses + width > region.end)))
+        offset, size = addresses[i] - region.start, region.end - region.start
+        text = f"{verb} {width:,} bytes at byte {offset:,} of {region.name}, which spans {size:,} bytes."
+        _refuse(m, "out-of-bounds", g, i, addresses, text)
+    if np.bitwise_or.reduce(addresses) % (align or width):
+        _misaligned(m, g, addresses, align or width, verb, region)
+    if verb != "reads" and not region.writable:
+        thread = int(g.ids[0])
+        summary = f"{m.threads.name(thread)} {verb} {region.name}, which is read-only."
+        raise m.fault("out-of-bounds", summary, thread, address=int(addresses[0]), cure="Pass a writable array.")
+    space, span = "const" if region.constant else "global", (bounds[0], bounds[1] + width)
+    return Request(space, g, g.ids, addresses, width, region, addresses - region.origin, span)
+
+
+def _misaligned(
+    m: Machine, g: Group, addresses: Array, align: int, verb: str, region: Region | None = None, shared: bool = False
+) -> NoReturn:
+    i = int(np.argmax(addresses % align != 0))
+    address = int(addresses[i])
+    where = f"byte {address - region.start:,} of {region.name}" if region else f"local address {address:#x}"
+    text = f"{verb} at {m.shared_name(address) if shared else where}. The address must be a multiple of {align}"
+    _refuse(m, "misaligned", g, i, addresses, f"{text}, and is {address % align} past one.")
+
+
+def _refuse(m: Machine, kind: str, g: Group, position: int, addresses: Array, text: str) -> NoReturn:
+    thread = int(g.ids[position])
+    raise m.fault(kind, f"{m.threads.name(thread)} {text}", thread, address=int(addresses[position]))
+
+
+def read(m: Machine, request: Request, semantics: Semantics = WEAK, op: str = "ld") -> tuple[Array, Array | None]:
+    """The bytes of a request, and their undefined bits if there are any."""
+    m.emit(Access("read", request, semantics, op))
+    return gather(request.memory.data, request.offsets, request.width), undefined_bits(m, request)
+
+
+def undefined_bits(m: Machine, request: Request) -> Array | None:
+    if isinstance(request.memory, Region):
+        return None
+    return m.undefined.load(request.memory, request.offsets, request.width, request.threads)
+
+
+def write(
+    m: Machine, request: Request, values: Array, undefined: Array | None, semantics: Semantics = WEAK, op: str = "st"
+) -> None:
+    m.emit(Access("write", request, semantics, op, values))
+    m.effects += 1
+    if isinstance(request.memory, BlockMemory):
+        request.memory.store(request.offsets, values, undefined)
+        return
+    if undefined is not None:
+        m.undefined.store(undefined, request.threads)
+    scatter(request.memory.data, request.offsets, values)

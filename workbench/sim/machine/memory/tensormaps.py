@@ -1,0 +1,98 @@
+"""Tensor maps as the simulator encodes them. The hardware's 128 bytes are opaque, so ours need only be as long."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Protocol, runtime_checkable
+
+import numpy as np
+
+from workbench.sim.machine.threads import Array
+
+SIZE = 128  # bytes in an encoded map, which is what a kernel's parameter must hold
+SWIZZLES = (0, 32, 64, 128)  # in bytes, by their number in PTX and in the driver
+_MAGIC = 0x746D6170
+_FIELDS = np.dtype(
+    {  # every list has the contiguous axis first
+        "names": ["magic", "rank", "swizzle", "address", "extents", "strides", "box", "element", "packed"],
+        "formats": ["u4", "u2", "u2", "i8", "5i8", "5i8", "5u2", "S8", "u2"],
+        "itemsize": SIZE,
+    }
+)
+_PTX_TYPES = {"float16": "f16", "bfloat16": "bf16", "float32": "f32", "float64": "f64", "int32": "s32", "int64": "s64"}
+_ELEMENTS = ("u8", "u16", "u32", "s32", "u64", "s64", "f16", "f32", "f32", "f64", "bf16")  # by their number in PTX
+
+
+@runtime_checkable
+class HostMap(Protocol):
+    """A tensor map over a host array. `box` is in the array's own axis order, and `swizzle` in bytes.
+
+    It may also have `packed`, 4 or 6: its bytes then hold elements of that many bits, and a load gives each 16 of them
+    a 16-byte chunk of their own. A kernel's coordinates count those elements.
+    """
+
+    @property
+    def array(self) -> Array: ...
+    @property
+    def box(self) -> tuple[int, ...]: ...
+    @property
+    def swizzle(self) -> int: ...
+
+
+@dataclass(frozen=True)
+class Tiling:
+    """A decoded tensor map, with its axes in NumPy's order."""
+
+    address: int
+    extents: tuple[int, ...]
+    strides: tuple[int, ...]
+    box: tuple[int, ...]
+    swizzle: int
+    element: str  # a PTX type
+    packed: int
+
+    @property
+    def itemsize(self) -> int:
+        return self.strides[-1]
+
+
+def encode(host_map: HostMap, address: int) -> bytes:
+    array = host_map.array
+    element = _PTX_TYPES.get(array.dtype.name, f"u{8 * array.itemsize}")
+    lists = (array.shape, (*array.strides[:-1], array.itemsize), host_map.box)
+    padded = ([*reversed(values), *[0] * (5 - array.ndim)] for values in lists)
+    packed = getattr(host_map, "packed", 0)
+    return np.array((_MAGIC, array.ndim, host_map.swizzle, address, *padded, element, packed), _FIELDS).tobytes()
+
+
+def decode(raw: bytes) -> Tiling | None:
+    """The map in these 128 bytes, or None if they hold none."""
+    fields = np.frombuffer(raw, _FIELDS)[0]
+    if fields["magic"] != _MAGIC:
+        return None
+    extents, strides, box = (
+        tuple(fields[name][: fields["rank"]][::-1].tolist()) for name in ("extents", "strides", "box")
+    )
+    address, swizzle, packed = (int(fields[name]) for name in ("address", "swizzle", "packed"))
+    return Tiling(address, extents, strides, box, swizzle, fields["element"].decode(), packed)
+
+
+def replace(raw: Array, field: str, axis: int, value: int) -> bool:
+    """Change one field of an encoded map, as tensormap.replace names it. False for a value that is not modelled."""
+    fields = raw.view(_FIELDS)[0]
+    match field:
+        case "global_address":
+            fields["magic"], fields["address"] = _MAGIC, value
+        case "rank" if value < 5:
+            fields["rank"] = value + 1
+        case "box_dim" | "global_dim":
+            fields["box" if field == "box_dim" else "extents"][axis] = value
+        case "global_stride" if axis < 4:
+            fields["strides"][axis + 1] = value
+        case "elemtype" if value < len(_ELEMENTS):
+            fields["element"], fields["strides"][0] = _ELEMENTS[value], int(_ELEMENTS[value].lstrip("bfsu")) // 8
+        case "swizzle_mode" if value < 4:
+            fields["swizzle"] = SWIZZLES[value]
+        case _:
+            return (field, value) in (("element_stride", 1), ("interleave_layout", 0), ("fill_mode", 0))
+    return True

@@ -1,0 +1,177 @@
+"""Runs a batch: groups threads by instruction, runs the group that is furthest behind, and parks the blocked."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+
+import numpy as np
+
+from workbench.sim.faults import KernelFault
+from workbench.sim.machine import deadlock
+from workbench.sim.machine.events import Issue
+from workbench.sim.machine.program import Step
+from workbench.sim.machine.state import Machine
+from workbench.sim.machine.threads import Group
+
+_TIME_OUTS = 256  # rounds in which try_wait gives up, before a standstill counts as a deadlock
+_TICK = 256  # steps between reports of progress
+
+
+class Scheduler:
+    def __init__(self, machine: Machine) -> None:
+        self.machine = machine
+        self.ready = {0: Group(np.flatnonzero(machine.threads.live))}
+        self.parked: dict[int, Group] = {}  # at a gate
+        self.spinning: dict[int, Group] = {}  # at the top of a loop that polls memory
+        self._executed = 0
+        self._standstill: tuple[KernelFault, int] | None = None  # its report, and the effects at the time
+
+    def run(self) -> KernelFault | None:
+        """Run until every thread has exited, or return the deadlock that stops them. It may be called again."""
+        m = self.machine
+        try:
+            return self._run()
+        except KernelFault as fault:
+            if fault.kind == "trap" and self._standstill and self._standstill[1] == m.effects:
+                raise self._standstill[0] from None  # a watchdog went off: the hang is the cause
+            raise
+
+    @property
+    def polls_global_memory(self) -> bool:
+        return any(deadlock.polling_step(self.machine, pc).name != "mbarrier" for pc in self.spinning)
+
+    def _run(self) -> KernelFault | None:
+        m = self.machine
+        idle_rounds = fingerprint = 0
+        self._standstill, m.timing_out = None, False
+        while True:
+            executed, effects = self._executed, m.effects
+            self._round()
+            if not (self.parked or self.spinning):
+                return None
+            if m.effects != effects:
+                idle_rounds, self._standstill, m.timing_out = 0, None, False
+                continue
+            idle_rounds += 1
+            if self._standstill:
+                if idle_rounds > _TIME_OUTS or self._executed == executed:
+                    return self._standstill[0]
+                continue
+
+            # Nothing that another thread could see has changed. If no register has either, nothing ever will.
+            repeats = self._executed == executed
+            if self.spinning and (idle_rounds.bit_count() == 1 or (idle_rounds - 1).bit_count() == 1):
+                previous, fingerprint = fingerprint, self._fingerprint()
+                repeats = previous == fingerprint
+            if repeats and not self._meet():
+                self._standstill = deadlock.report(m, self.parked, self.spinning), m.effects
+                idle_rounds, m.timing_out = 0, True
+
+    def _round(self) -> None:
+        """Give every waiting thread a turn, and run until all wait again."""
+        steps, ready = self.machine.program.steps, self.ready
+        for waiting in (self.parked, self.spinning):
+            while waiting:
+                _join(ready, *waiting.popitem())
+        while ready:
+            pc = min(ready, key=lambda pc: steps[pc].rank)
+            self._advance(pc, ready.pop(pc))
+
+    def _advance(self, pc: int, group: Group) -> None:
+        """Run a group in a straight line until it jumps, blocks, or is no longer the one furthest behind."""
+        m, steps = self.machine, self.machine.program.steps
+        undefined, on_issue = m.undefined, m.handlers[Issue]
+        next_rank = min((steps[other].rank for other in self.ready), default=None)
+        while True:
+            step = m.step = steps[pc]
+            if next_rank is not None and step.rank >= next_rank:
+                _join(self.ready, pc, group)
+                return
+            m.now += 1
+            if m.now % _TICK == 0:
+                self._tick(group)
+            if step.gate and pc in self.parked:
+                group = group.union(self.parked.pop(pc))
+
+            if pc in undefined.branches:
+                undefined.rejoin(step, group)
+            active = group if step.guard is None else self._guarded(step, step.guard, group)
+            if step.gate and active and (passed := step.gate(m, active)) is not None and not passed.all():
+                self.parked[pc] = Group(active.ids[~passed])
+                going = _without(group, self.parked[pc])
+                if going is None:
+                    return
+                group, active = going, active.where(passed)
+
+            self._executed += 1
+            issue = Issue(step, group, active)
+            for handler in on_issue:  # `m.emit`, spelt out in the hottest loop
+                handler(issue)
+            if active is None:
+                jumps = None
+            elif undefined.masks and not undefined.masks.keys().isdisjoint(step.touches):
+                jumps = undefined.run(step, active)
+            else:
+                jumps = step.run(m, active)
+            if active and jumps is not None:
+                if rest := _without(group, active):
+                    _join(self.ready, pc + 1, rest)
+                for target, jumping in jumps:
+                    spins = m.polled and step.name == "bra" and steps[target].rank <= step.rank
+                    _join(self.spinning if spins else self.ready, target, jumping)
+                    m.polled &= not spins
+                return
+            pc += 1
+
+    def _guarded(self, step: Step, guard: int, group: Group) -> Group | None:
+        m = self.machine
+        if guard in m.undefined.masks:
+            m.undefined.decide(step, guard, group)
+        values = m.registers[guard][group.index]
+        return group.where(~values if step.negated else values)
+
+    def _meet(self) -> bool:
+        """Let lanes that wait at different instructions of one kind, such as two __syncwarp(), go on together."""
+        m, moved = self.machine, False
+        kinds: dict[str, list[tuple[Step, Group]]] = defaultdict(list)
+        for pc, group in self.parked.items():
+            if (step := m.program.steps[pc]).meet:
+                kinds[step.instruction.opcode].append((step, group))
+        for parties in kinds.values():
+            m.step, m.now = parties[0][0], m.now + 1
+            assert m.step.meet
+            for (step, group), passed in zip(parties, m.step.meet(m, parties), strict=True):
+                if going := group.where(passed):
+                    del self.parked[step.index]
+                    if staying := group.where(~passed):
+                        self.parked[step.index] = staying
+                    m.emit(Issue(step, going, going))
+                    _join(self.ready, step.index + 1, going)
+                    moved = True
+        return moved
+
+    def _fingerprint(self) -> int:
+        groups = [
+            (pc, group.ids.tobytes()) for waiting in (self.parked, self.spinning) for pc, group in waiting.items()
+        ]
+        registers = [hash(values.tobytes()) for values in self.machine.registers.values()]
+        return hash((self.machine.effects, *sorted(groups), *registers))
+
+    def _tick(self, group: Group) -> None:
+        m = self.machine
+        m.launch.tick()
+        m.launch.findings.spend(_TICK)
+        if m.now > m.launch.options.budget:
+            thread = int(group.ids[0])
+            summary = f"{m.threads.name(thread)} is still running after {m.launch.options.budget:,} steps, the budget."
+            raise m.fault("budget", summary, thread)
+
+
+def _join(groups: dict[int, Group], pc: int, group: Group) -> None:
+    groups[pc] = groups[pc].union(group) if pc in groups else group
+
+
+def _without(group: Group, part: Group) -> Group | None:
+    if part.size == group.size:
+        return None
+    return Group(np.delete(group.ids, np.searchsorted(group.ids, part.ids)))

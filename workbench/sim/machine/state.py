@@ -1,0 +1,167 @@
+"""The state of one batch of blocks, which every instruction acts on."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Self, TypeVar, cast
+
+import numpy as np
+
+from workbench.sim.faults import KernelFault, Site
+from workbench.sim.machine.events import BlockExit, BlockStart, Event, ThreadExit
+from workbench.sim.machine.memory.storage import WIDEST, BlockMemory
+from workbench.sim.machine.program import SHARED_START, Program, Step
+from workbench.sim.machine.sync.barriers import Barriers, ClusterBarriers
+from workbench.sim.machine.sync.mbarriers import MBarriers
+from workbench.sim.machine.sync.queues import Queue
+from workbench.sim.machine.threads import Array, Group, Threads
+from workbench.sim.machine.undefined import Undefined
+from workbench.sim.ptx import Variable
+from workbench.sim.ptx.names import readable
+
+if TYPE_CHECKING:
+    from workbench.sim.machine.grid import Launch
+
+#: Called with each batch's machine before it starts, to subscribe to its events.
+Subscriber = Callable[["Machine"], object]
+_Event = TypeVar("_Event", bound=Event)
+_Part = TypeVar("_Part")
+
+
+class Registers(dict[int, Array]):
+    """Each register as an array over the batch, made when it is first used."""
+
+    def __init__(self, program: Program, threads: int) -> None:
+        self._program, self._threads = program, threads
+
+    def __missing__(self, number: int) -> Array:
+        self[number] = np.zeros(self._threads, self._program.registers[number].dtype)
+        return self[number]
+
+
+class Parts:
+    """Holds the state that several subscribers share, such as the vector clocks."""
+
+    def __init__(self) -> None:
+        self._parts: dict[object, object] = {}
+
+    def part(self, make: Callable[[Self], _Part]) -> _Part:
+        """`make(self)`, which is called only the first time."""
+        if make not in self._parts:
+            self._parts[make] = make(self)
+        return cast(_Part, self._parts[make])
+
+
+class Machine(Parts):
+    def __init__(self, launch: Launch, threads: Threads) -> None:
+        super().__init__()
+        self.launch: Launch = launch
+        self.threads: Threads = threads
+        self.program: Program = launch.program
+        self.handlers: dict[type[Event], list[Callable[..., object]]] = defaultdict(list)
+        self.step = self.program.steps[0]
+        self.now = 0
+        #: Counts the changes that another thread could see. While it stands still, a spinning thread spins for ever.
+        self.effects = 0
+        #: Set by an instruction that a waiting loop might use. The next jump backward lets other threads run.
+        self.polled = False
+        #: Whether mbarrier.try_wait gives up instead of blocking. It is allowed to, and does when nothing else can run.
+        self.timing_out = False
+        self.live_in_block = threads.live.reshape(threads.blocks, -1).sum(axis=1)
+
+        self.checked: bool = launch.options.checks
+        self.registers = Registers(self.program, threads.count)
+        self.shared = BlockMemory(threads.blocks, launch.shared_end, 1024, track_undefined=self.checked)
+        if self.program.uses_reserved:
+            reserved = np.add.outer(
+                np.arange(threads.blocks) * self.shared.stride, range(0, SHARED_START, WIDEST)
+            ).ravel()
+            self.shared.store(reserved, np.zeros((len(reserved), WIDEST), np.uint8))
+        self.local = BlockMemory(threads.count, self.program.local_size, WIDEST, track_undefined=False)
+        self.barriers, self.cluster_barriers, self.mbarriers = Barriers(self), ClusterBarriers(self), MBarriers(self)
+        self.copies, self.wgmmas = Queue(self, "cp.async"), Queue(self, "wgmma")
+        self.bulk_stores, self.bulk_writes = Queue(self, "tma store"), Queue(self, "tma write")
+        self.undefined = Undefined(self)
+        #: What setmaxnreg has given each warpgroup, by its first thread.
+        self.register_counts: dict[int, int] = {}
+        for subscriber in launch.options.subscribers:
+            subscriber(self)
+        self.emit(BlockStart(np.arange(threads.blocks)))
+
+    def subscribe(self, kind: type[_Event], handler: Callable[[_Event], object]) -> None:
+        """Handlers are called in the order in which they subscribed."""
+        self.handlers[kind].append(handler)
+
+    def wants(self, kind: type[Event]) -> bool:
+        """Ask this before making an event whose arrays take work."""
+        return bool(self.handlers[kind])
+
+    def emit(self, event: Event) -> None:
+        for handler in self.handlers[type(event)]:
+            handler(event)
+
+    def exit(self, group: Group) -> None:
+        threads = self.threads
+        threads.live[group.index] = False
+        threads.live_count -= group.size
+        leaving = np.bincount(threads.block[group.index], minlength=threads.blocks)
+        self.live_in_block -= leaving
+        self.effects += 1
+        self.emit(ThreadExit(group))
+        if len(finished := np.flatnonzero((leaving > 0) & (self.live_in_block == 0))):
+            self.emit(BlockExit(finished, group))
+            self.bulk_stores.finish(np.isin(threads.block, finished))
+
+    # Messages
+
+    def line_of(self, step: Step) -> str:
+        """The kernel's own line, such as "line 12"."""
+        return f"line {step.instruction.location.outermost.line}"
+
+    def variable_near(self, address: int) -> Variable | None:
+        """The shared variable that holds an address, or else the one closest to it."""
+
+        def distance(variable: Variable) -> int:
+            start = self.program.shared[variable]
+            return max(start - address, address + 1 - start - (variable.size or self.launch.shared_mem))
+
+        return min(self.program.shared, key=distance, default=None)
+
+    def shared_name(self, address: int) -> str:
+        """Such as "byte 64 of tile (shared address 0x440)"."""
+        name, variable = f"shared address {address:#x}", self.variable_near(address)
+        return (
+            f"byte {address - self.program.shared[variable]:,} of {readable(variable.name)} ({name})"
+            if variable
+            else name
+        )
+
+    def site(self, step: Step, thread: int | None) -> Site:
+        who = () if thread is None else (self.threads.thread_index(thread), self.threads.block_index(thread))
+        return Site(step.instruction.location, step.instruction.text, *who)
+
+    def fault(
+        self,
+        kind: str,
+        summary: str,
+        thread: int,
+        *,
+        address: int | None = None,
+        step: Step | None = None,
+        other: tuple[Step, int | None] | None = None,
+        cure: str | None = None,
+    ) -> KernelFault:
+        """A fault of `thread` at the present step, or at `step`. Raise it if the run cannot go on."""
+        site, second = self.site(step or self.step, thread), self.site(*other) if other else None
+        return KernelFault(kind, summary[:1].upper() + summary[1:], site, second, address, cure)
+
+    def report(self, fault: KernelFault) -> None:
+        """Note a fault that the run can go on from. The launch raises it at its end."""
+        self.launch.findings.add(fault)
+
+    def warn(self, text: str, step: Step | None = None) -> None:
+        """Note something suspect, once for each source line."""
+        location = (step or self.step).instruction.location
+        message = f"Line {location.outermost.line}: {text}\n{self.launch.sources.quote(location)}"
+        self.launch.warnings.setdefault(location, message)

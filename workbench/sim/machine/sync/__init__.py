@@ -1,0 +1,1 @@
+"""What threads wait for: barriers, mbarriers and commit groups."""

@@ -1,0 +1,1 @@
+"""Subscribers that count and record, and the report that a launch returns."""
