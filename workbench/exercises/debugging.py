@@ -142,12 +142,12 @@ def tma_sums(kernel: wb.Kernel, tiles: int, place: ToDevice) -> tuple[object, np
 @_broken(
     sizes=(3,),
     keeps="cp.async.bulk.tensor",
-    hint="Every thread that wrote needs `fence_proxy_async()` before the barrier. Then look at `tma_store_wait<0>()`.",
+    hint="Run `fence_proxy_async()` in each thread that wrote, before the barrier. Then look at `tma_store_wait<0>()`.",
     edits={
         "    __syncthreads();": "    fence_proxy_async();  // Mended: TMA will see these stores.\n    __syncthreads();",
         "tma_store_commit();\n": "tma_store_commit();\n        tma_store_wait<0>();  // Mended: TMA has read it.\n",
     },
-    moral="A TMA store needs a proxy fence from every writer before it, and a wait before the block ends.",
+    moral="A TMA store needs a proxy fence between the threads' stores and itself, and a wait before the block ends.",
 )
 def times_table(kernel: wb.Kernel, blocks: int, place: ToDevice) -> tuple[object, np.ndarray]:
     out = place(_unset(16 * blocks, 64))

@@ -68,4 +68,4 @@ def _fill_the_waves(answer: tuple[int, int, int]) -> str:
     expect(found.useful >= 0.99, f"{waves}.")
     intensity = tile_m * tile_n / (tile_m + tile_n)
     expect(intensity >= 64, f"The waves are full, but this tile does only {intensity:.0f} FLOP for each byte loaded.")
-    return f"{waves}. This is why wgmma's N may be any multiple of 8."
+    return f"{waves}. It helps that wgmma's N may be any multiple of 8."
