@@ -14,7 +14,7 @@ from functools import partial
 from pathlib import Path
 
 from benchmarks.cpu_time import cpu_seconds
-from workbench import lessons
+from workbench.course import lessons
 
 ROOT = Path(__file__).parents[1]
 
@@ -30,7 +30,7 @@ def run_here(path: str, results: str, move: str) -> None:
 
 
 def moves() -> list[tuple[float, str]]:
-    from workbench.viz.controls import LiveView
+    from workbench.viz.widgets.controls import LiveView
 
     timed = []
     for view in [thing for thing in gc.get_objects() if type(thing) is LiveView]:

@@ -22,8 +22,8 @@ from tests.profiling.test_traces import export
 from tests.sim.ptx.test_ptx import HEADER, module
 from workbench import cli, layout, profiling, sim
 from workbench.profiling import recordings
-from workbench.runtime import declarations, sources, whole_files
-from workbench.viz import display
+from workbench.runtime.compile import declarations, sources, whole_files
+from workbench.viz.layouts import display
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 

@@ -27,7 +27,7 @@ for room in ("layout", "sim", "runtime", "kernels", "profiling"):
     package = importlib.import_module(f"workbench.{room}")
     for module in pkgutil.walk_packages(package.__path__, f"{package.__name__}."):
         # Lesson 20's samples in torch and Triton are imported only to be timed.
-        if not module.name.endswith((".__main__", ".in_torch", ".in_triton")) and ".torch_ops." not in module.name:
+        if not module.name.endswith((".__main__", ".in_torch", ".in_triton", ".triton_gemm")) and ".torch_ops." not in module.name:
             importlib.import_module(module.name)
 """
     assert not loaded_by(code) & HEAVY
@@ -72,4 +72,4 @@ for cell in (magic, "wb.kernels.gemm(*np.ones((2, 64, 64), 'f2'))"):
 def test_every_public_name_resolves():
     import workbench
 
-    assert [getattr(workbench, name).__name__ for name in workbench.__all__] == workbench.__all__
+    assert [getattr(workbench, name).__name__.split(".")[-1] for name in workbench.__all__] == workbench.__all__

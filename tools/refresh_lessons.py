@@ -21,7 +21,7 @@ from PIL import Image
 from playwright.sync_api import Page, sync_playwright
 
 from workbench.viz.bundles import GRID, PANES, PLOTLY
-from workbench.viz.scripted import WIDGET_VIEW
+from workbench.viz.widgets.scripted import WIDGET_VIEW
 
 ROOT = Path(__file__).resolve().parents[1]
 MAX_BYTES = 500_000

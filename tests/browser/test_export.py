@@ -5,7 +5,7 @@ import pytest
 from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook
 
 from tools import refresh_lessons
-from workbench import export, lessons
+from workbench.course import export, lessons
 
 pytestmark = pytest.mark.browser
 

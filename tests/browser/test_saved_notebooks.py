@@ -13,7 +13,7 @@ from tests.browser.lab import PANEL, ROOT, WATCH_KERNEL
 from tools.refresh_lessons import METADATA
 from workbench import viz
 from workbench.viz import bundles
-from workbench.viz.scripted import WIDGET_VIEW
+from workbench.viz.widgets.scripted import WIDGET_VIEW
 
 pytestmark = pytest.mark.browser
 

@@ -5,7 +5,7 @@ import re
 import nbformat
 import pytest
 
-from workbench import lessons
+from workbench.course import lessons
 
 # For each lesson, a pattern for each `viz.diagnose` in turn. The prose around the cells says the same.
 SHOWN = {

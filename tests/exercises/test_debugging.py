@@ -4,7 +4,8 @@ import nbformat
 import pytest
 
 import workbench as wb
-from workbench import exercises, lessons
+from workbench import exercises
+from workbench.course import lessons
 from workbench.exercises import debugging
 from workbench.exercises.debugging import BROKEN
 

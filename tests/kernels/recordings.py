@@ -11,7 +11,7 @@ import workbench as wb
 from tests.kernels.support import BF16, bits, normal, pair
 from workbench import kernels
 from workbench.kernels import LADDER, GemmConfig
-from workbench.profiling import machine
+from workbench.profiling.results import machine
 
 PATH = Path(__file__).parents[1] / "data" / "kernels" / "h100_outputs.npz"
 

@@ -6,8 +6,8 @@ import pytest
 import torch
 
 from workbench import profiling
-from workbench.profiling import scales
-from workbench.profiling.differences import difference
+from workbench.profiling.timing import scales
+from workbench.profiling.timing.differences import difference
 
 BF16, E4M3, E5M2 = ml_dtypes.bfloat16, ml_dtypes.float8_e4m3fn, ml_dtypes.float8_e5m2
 

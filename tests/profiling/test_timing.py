@@ -8,8 +8,8 @@ import pytest
 
 import workbench as wb
 from workbench import profiling
-from workbench.profiling import differences, operands, scales
-from workbench.runtime import emulation
+from workbench.profiling.timing import differences, operands, scales
+from workbench.runtime.launch import emulation
 
 
 @pytest.fixture

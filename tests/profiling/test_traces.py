@@ -9,7 +9,8 @@ import numpy as np
 import pytest
 
 from workbench import profiling, tables
-from workbench.profiling import readers, trace
+from workbench.profiling import readers
+from workbench.profiling.results import trace
 
 PUBLIC = os.environ.get("WORKBENCH_PUBLIC_DATA")
 public = pytest.mark.skipif(not PUBLIC, reason="WORKBENCH_PUBLIC_DATA is not set")

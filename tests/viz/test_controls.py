@@ -4,9 +4,10 @@ import pytest
 
 import workbench as wb
 from workbench import layout, viz
-from workbench.viz import bundles, controls
-from workbench.viz.canvas import Canvas
-from workbench.viz.scripted import WIDGET_VIEW
+from workbench.viz import bundles
+from workbench.viz.grid.canvas import Canvas
+from workbench.viz.widgets import controls
+from workbench.viz.widgets.scripted import WIDGET_VIEW
 
 
 def table(rows=4, kind="b", text="x", flag=False):

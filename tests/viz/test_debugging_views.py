@@ -5,7 +5,7 @@ import pytest
 
 import workbench as wb
 from workbench import sim, viz
-from workbench.viz import requests
+from workbench.viz.debug import requests
 
 HELPER = "__device__ inline float load(const float* p, int i) {\n  return p[i];\n}\n"
 SOURCE = """#include "load.cuh"

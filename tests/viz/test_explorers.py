@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from workbench import kernels, layout, viz
-from workbench.viz.scene import encode
+from workbench.viz.grid.scene import encode
 
 EXPLORERS = ["explore_layout", "explore_algebra", "explore_swizzle", "explore_mma", "explore_ldmatrix"]
 

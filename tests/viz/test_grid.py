@@ -7,9 +7,10 @@ import pytest
 from PIL import Image
 
 from workbench import tables, viz
-from workbench.viz import bundles, scene, theme
-from workbench.viz.scripted import WIDGET_VIEW
-from workbench.viz.terminal import as_text
+from workbench.viz import bundles, theme
+from workbench.viz.grid import scene
+from workbench.viz.grid.terminal import as_text
+from workbench.viz.widgets.scripted import WIDGET_VIEW
 
 NUMBERS = np.arange(12).reshape(3, 4)
 

@@ -12,7 +12,7 @@ from workbench.kernels.hopper.budgets import SM_REGISTERS
 from workbench.layout import Descriptor
 from workbench.profiling import stamps
 from workbench.runtime import toolkit
-from workbench.viz import capacity, descriptors, pipelines
+from workbench.viz.hopper import capacity, descriptors, pipelines
 
 ROOT = Path(__file__).parents[2]
 SMALL = GemmConfig(tile=(128, 64, 64), stages=2, persistent=True)

@@ -7,8 +7,8 @@ import pytest
 from workbench import layout, viz
 from workbench.layout import Access
 from workbench.viz.bundles import GRID
-from workbench.viz.scene import encode
-from workbench.viz.sizes import label_font
+from workbench.viz.grid.scene import encode
+from workbench.viz.grid.sizes import label_font
 
 MMA = "SM80_16x8x16_F32F16F16F32_TN"
 RECORDED = Path(__file__).parents[1] / "data" / "h100" / "wavefronts.jsonl"

@@ -13,7 +13,8 @@ from tests.layout.support import any_layout
 from workbench import layout, sim, viz
 from workbench.kernels import banks, probes
 from workbench.layout import ComposedLayout, Layout, Pointer, Swizzle
-from workbench.viz import dumps, requests
+from workbench.viz.debug import requests
+from workbench.viz.layouts import dumps
 
 MMA = "SM80_16x8x16_F32F16F16F32_TN"
 

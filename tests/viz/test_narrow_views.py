@@ -5,8 +5,8 @@ import pytest
 
 import workbench as wb
 from workbench import formats, kernels, viz
-from workbench.viz.narrow_floats import reading
-from workbench.viz.promotion import sum_bits
+from workbench.viz.formats.narrow_floats import reading
+from workbench.viz.formats.promotion import sum_bits
 
 
 @pytest.mark.parametrize("name", formats.ELEMENTS)

@@ -7,7 +7,7 @@ import pytest
 
 from workbench import profiling, tables, viz
 from workbench.profiling import bench, recordings
-from workbench.viz import timelines
+from workbench.viz.charts import timelines
 
 NASTY = '<a href="javascript:x">$y$</a>'
 

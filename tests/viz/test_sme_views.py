@@ -6,10 +6,10 @@ import pytest
 
 from workbench import profiling, viz
 from workbench.kernels import sme
-from workbench.profiling import sme as surveys
+from workbench.profiling.teaching import sme as surveys
 from workbench.runtime import ToolMissing, arm, host
 from workbench.runtime.arm import qemu
-from workbench.viz import sme_kernels
+from workbench.viz.sme import sme_kernels
 
 A, B = np.random.default_rng(0).integers(-3, 4, (2, 20, 20)).astype(np.float32)
 

@@ -12,7 +12,7 @@ from typing import TypeVar
 
 import workbench as wb
 from workbench.exercises.solutions import as_cell
-from workbench.viz.faults import fault
+from workbench.viz.debug.faults import fault
 from workbench.viz.notes import Html, note
 
 Judge = Callable[..., str | None]

@@ -10,7 +10,7 @@ from workbench.kernels.linears import call as linears
 from workbench.kernels.matmul import call as matmul
 from workbench.kernels.quantized import call as quantized
 from workbench.kernels.sparse import call as sparse
-from workbench.runtime.autograd import torch_is_tracing
+from workbench.runtime.arrays.autograd import torch_is_tracing
 from workbench.runtime.errors import GradientError, OpaqueTensorError
 
 Parameters = ParamSpec("Parameters")

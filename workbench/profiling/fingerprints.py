@@ -22,7 +22,7 @@ from types import BuiltinFunctionType, CodeType, FunctionType, MethodType, Modul
 
 import numpy as np
 
-from workbench.profiling.operands import Array, is_tensor, members
+from workbench.profiling.timing.operands import Array, is_tensor, members
 from workbench.runtime.arrays import kind_of
 
 Fingerprint = dict[str, str]

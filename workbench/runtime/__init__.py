@@ -1,9 +1,9 @@
 """Compile, cache and launch kernels: NVRTC and the CUDA driver, or the simulator when the arrays are on the host."""
 
 from workbench.runtime.arrays import ArrayInfo, as_dtype, common_device, describe, geometry
+from workbench.runtime.arrays.devices import chip, gpu_for, to_device, to_host
 from workbench.runtime.chips import H100, Chip, shared_limit
-from workbench.runtime.devices import chip, gpu_for, to_device, to_host
-from workbench.runtime.diagnostics import Resources
+from workbench.runtime.compile.diagnostics import Resources
 from workbench.runtime.driver import gpus
 from workbench.runtime.errors import (
     CompileError,
@@ -14,9 +14,9 @@ from workbench.runtime.errors import (
     TensorMapError,
     ToolMissing,
 )
-from workbench.runtime.kernel import Kernel, Launch
-from workbench.runtime.run import Run, watch
-from workbench.runtime.tensormap import TensorMap
+from workbench.runtime.launch.kernel import Kernel, Launch
+from workbench.runtime.launch.run import Run, watch
+from workbench.runtime.launch.tensormap import TensorMap
 
 __all__ = [
     "H100",

@@ -9,7 +9,7 @@ from typing import Any
 
 from workbench.runtime.chips import Chip
 from workbench.runtime.errors import GpuError, ToolMissing
-from workbench.runtime.tensormap import L2_PROMOTIONS, TensorMap
+from workbench.runtime.launch.tensormap import L2_PROMOTIONS, TensorMap
 from workbench.sim import tensormaps
 
 # After one of these the context is lost, and every later call returns the same error.

@@ -19,7 +19,7 @@ from pathlib import Path
 
 import numpy as np
 
-from workbench.runtime import cache, declarations, sources
+from workbench.runtime.compile import cache, declarations, sources
 from workbench.runtime.errors import CompileError, ToolMissing
 from workbench.runtime.parameters import Argument, Prototype, c_type
 from workbench.sim import KernelFault, Location, Site, Sources

@@ -9,7 +9,8 @@ import ml_dtypes
 import numpy as np
 from numpy.typing import DTypeLike
 
-from workbench.runtime import arrays, declarations
+from workbench.runtime import arrays
+from workbench.runtime.compile import declarations
 from workbench.runtime.errors import CompileError, LaunchError
 
 Number = int | float | np.number | np.bool_

@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 
 import workbench as wb
-from workbench.runtime import arm, declarations, host
+from workbench.runtime import arm, host
 from workbench.runtime.arm import machines, prototypes
+from workbench.runtime.compile import declarations
 
 SOURCE = r"""
 #include <arm_sme.h>

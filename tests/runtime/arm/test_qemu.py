@@ -7,7 +7,8 @@ from pathlib import Path
 import pytest
 
 import workbench as wb
-from workbench import doctor, runtime
+from workbench import runtime
+from workbench.cli import doctor
 from workbench.runtime import arm
 from workbench.runtime.arm import machines, qemu
 

@@ -14,7 +14,7 @@ from IPython.core.interactiveshell import InteractiveShell
 
 import workbench as wb
 from workbench import runtime
-from workbench.runtime import dlpack
+from workbench.runtime.arrays import dlpack
 
 driver = ctypes.CDLL("libcuda.so.1")
 

@@ -8,7 +8,7 @@ from workbench.kernels.matmul.operands import Hazards
 from workbench.kernels.matmul.plan import GemmPlan
 from workbench.kernels.plans import PlanCache
 from workbench.runtime import geometry
-from workbench.runtime.autograd import mark_written
+from workbench.runtime.arrays.autograd import mark_written
 
 _plans: PlanCache[GemmPlan] = PlanCache()
 _hazards: PlanCache[Hazards] = PlanCache()

@@ -16,7 +16,7 @@ from workbench.kernels.quantized import torch_types
 from workbench.kernels.quantized.places import like
 from workbench.kernels.quantized.plans import dequantize
 from workbench.runtime import describe
-from workbench.runtime.autograd import is_tensor, refuse_gradients, torch_is_tracing
+from workbench.runtime.arrays.autograd import is_tensor, refuse_gradients, torch_is_tracing
 
 
 @dataclass(init=False, eq=False, repr=False)

@@ -9,7 +9,7 @@ import numpy as np
 
 from workbench import runtime
 from workbench.runtime import arm
-from workbench.runtime.autograd import refuse_gradients
+from workbench.runtime.arrays.autograd import refuse_gradients
 from workbench.runtime.parameters import Argument
 
 SOURCES = Path(__file__).parent

@@ -15,7 +15,7 @@ from workbench.kernels.sparse import metadata
 from workbench.kernels.sparse.tensor import SCALED_KINDS, Sparse, sparse_format
 from workbench.runtime import ArrayInfo, describe
 from workbench.runtime.arrays import kind_of
-from workbench.runtime.autograd import refuse_gradients
+from workbench.runtime.arrays.autograd import refuse_gradients
 
 SOURCE = Path(__file__).with_name("compress.cu")
 _THREADS = 256

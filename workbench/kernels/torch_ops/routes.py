@@ -13,7 +13,7 @@ from workbench.kernels.sparse.tensor import Sparse
 from workbench.kernels.torch_ops import dense, dequantize, forward_only, schema  # noqa: F401  One import registers all.
 from workbench.kernels.torch_ops.schema import config_text, torch_type
 from workbench.runtime.arrays import kind_of
-from workbench.runtime.autograd import is_dual, needs_gradient, refuse_gradients
+from workbench.runtime.arrays.autograd import is_dual, needs_gradient, refuse_gradients
 from workbench.runtime.errors import GradientError
 
 Parameters = ParamSpec("Parameters")

@@ -8,7 +8,7 @@ import importlib.util
 from workbench.profiling.bench.groups import OURS, Goal, Group
 from workbench.profiling.bench.results import Result
 from workbench.profiling.errors import ProfileError
-from workbench.profiling.rooflines import Roofline, ceilings
+from workbench.profiling.timing.rooflines import Roofline, ceilings
 from workbench.runtime import gpu_for
 
 __all__ = ["OURS", "Goal", "Group", "Result", "can_run", "groups", "recorded", "run"]

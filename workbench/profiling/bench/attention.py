@@ -12,8 +12,8 @@ import numpy as np
 from workbench import kernels
 from workbench.kernels.attend.mla import DIM, LATENT
 from workbench.profiling.bench.groups import OURS, Goal, Group, Rows, normal
-from workbench.profiling.timing import Options, measure
-from workbench.profiling.timings import Timings
+from workbench.profiling.timing.measuring import Options, measure
+from workbench.profiling.timing.timings import Timings
 
 if TYPE_CHECKING:
     from torch import Tensor

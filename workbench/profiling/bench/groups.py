@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from workbench.profiling.timings import Timings
+from workbench.profiling.timing.timings import Timings
 
 if TYPE_CHECKING:
     from torch import Tensor

@@ -11,7 +11,7 @@ import numpy as np
 import workbench as wb
 from workbench import kernels
 from workbench.profiling.bench.groups import OURS, Goal, Group, Rows, normal
-from workbench.profiling.timing import Contender, Contenders, measure
+from workbench.profiling.timing.measuring import Contender, Contenders, measure
 
 if TYPE_CHECKING:
     from torch import Tensor

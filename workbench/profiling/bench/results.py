@@ -5,10 +5,10 @@ from dataclasses import asdict, dataclass
 import numpy as np
 import pandas as pd
 
-from workbench.profiling import stored, units
 from workbench.profiling.bench.groups import OURS, Goal
-from workbench.profiling.rooflines import Roofline
-from workbench.profiling.timings import Timing, Timings
+from workbench.profiling.results import stored, units
+from workbench.profiling.timing.rooflines import Roofline
+from workbench.profiling.timing.timings import Timing, Timings
 from workbench.tables import captioned_html
 
 _BAR = 20  # characters for the whole roofline

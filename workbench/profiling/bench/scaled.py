@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING
 from workbench import kernels
 from workbench.kernels import Quantized, quantize
 from workbench.profiling.bench.groups import OURS, Goal, Group, Rows, Shape, normal
-from workbench.profiling.timing import Contender, measure
-from workbench.profiling.timings import Timings
+from workbench.profiling.timing.measuring import Contender, measure
+from workbench.profiling.timing.timings import Timings
 
 if TYPE_CHECKING:
     from torch import Tensor

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Unpack
 from workbench import kernels
 from workbench.kernels.configs import crossed
 from workbench.profiling.bench.groups import OURS, Goal, Group, Rows, Shape, normal
-from workbench.profiling.timing import Contender, Options, measure
-from workbench.profiling.timings import Timings
+from workbench.profiling.timing.measuring import Contender, Options, measure
+from workbench.profiling.timing.timings import Timings
 
 if TYPE_CHECKING:
     from torch import Tensor

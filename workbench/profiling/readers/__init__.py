@@ -10,16 +10,16 @@ import zlib
 from collections.abc import Callable
 from pathlib import Path
 
-from workbench.profiling import stored
 from workbench.profiling.bench.results import Result
-from workbench.profiling.cpu_reports import EventCounts, Samples
 from workbench.profiling.errors import ProfileError
-from workbench.profiling.kernel_report import KernelReport
 from workbench.profiling.readers import chrome, ncu_csv, ncu_rep, nsys, perf_samples, perf_stat
-from workbench.profiling.rooflines import Roofline
-from workbench.profiling.sweeps import Sweep
-from workbench.profiling.timings import Timings
-from workbench.profiling.trace import Trace
+from workbench.profiling.results import stored
+from workbench.profiling.results.cpu_reports import EventCounts, Samples
+from workbench.profiling.results.kernel_report import KernelReport
+from workbench.profiling.results.trace import Trace
+from workbench.profiling.sweeps.sweep import Sweep
+from workbench.profiling.timing.rooflines import Roofline
+from workbench.profiling.timing.timings import Timings
 from workbench.tables import Timeline
 
 MAX_TEXT_BYTES = 2 << 30  # after decompression

@@ -9,11 +9,11 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from workbench.profiling import stored
 from workbench.profiling.errors import ProfileError
-from workbench.profiling.perfetto import CATEGORIES
-from workbench.profiling.report import as_recorded
-from workbench.profiling.trace import GPU_KINDS, Trace
+from workbench.profiling.results import stored
+from workbench.profiling.results.perfetto import CATEGORIES
+from workbench.profiling.results.report import as_recorded
+from workbench.profiling.results.trace import GPU_KINDS, Trace
 from workbench.tables import Timeline
 
 # Triton launches through the driver. The capitalised names, in lower case here, are those of torch before 1.13.

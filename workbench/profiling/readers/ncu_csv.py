@@ -10,8 +10,8 @@ import re
 import pandas as pd
 
 from workbench.profiling.errors import ProfileError
-from workbench.profiling.kernel_report import FIGURES, KernelReport
-from workbench.profiling.report import recorded_with
+from workbench.profiling.results.kernel_report import FIGURES, KernelReport
+from workbench.profiling.results.report import recorded_with
 
 # pandas saves its index as a first column with no name.
 _HEADER = re.compile(r'^\ufeff?(,?)[ \t]*"?ID"?[ ]*([,;\t])[ ]*"?Process ID.*Kernel Name', re.MULTILINE | re.IGNORECASE)

@@ -14,10 +14,10 @@ from typing import BinaryIO
 import pandas as pd
 
 from workbench.profiling.errors import ProfileError
-from workbench.profiling.kernel_report import KernelReport
 from workbench.profiling.ranges import CAPTURE
 from workbench.profiling.readers import ncu_dump
-from workbench.profiling.report import recorded_with
+from workbench.profiling.results.kernel_report import KernelReport
+from workbench.profiling.results.report import recorded_with
 
 _PAYLOAD_SIZE = 5  # its field in BlockHeader, of ProfilerReport.proto
 

@@ -13,9 +13,9 @@ import pandas as pd
 
 from workbench.profiling.errors import ProfileError
 from workbench.profiling.ranges import CAPTURE
-from workbench.profiling.report import recorded_with
+from workbench.profiling.results.report import recorded_with
+from workbench.profiling.results.trace import Trace
 from workbench.profiling.tools import programs
-from workbench.profiling.trace import Trace
 
 _RANGES, _MARKS = (59, 60, 70, 71), (34, 65)  # NVTX event types: push-pop and start-end, live or from a text file
 _COPIES = {1: "host to device", 2: "device to host", 8: "device to device", 9: "host to host", 10: "peer to peer"}

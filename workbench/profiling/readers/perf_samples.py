@@ -8,8 +8,8 @@ from pathlib import Path, PurePosixPath
 
 import pandas as pd
 
-from workbench.profiling.cpu_reports import Samples
 from workbench.profiling.errors import CUT_LINE, ProfileError
+from workbench.profiling.results.cpu_reports import Samples
 from workbench.profiling.tools import programs
 
 # A command's name, and a C++ symbol, may contain spaces.

@@ -13,8 +13,8 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from workbench.profiling.cpu_reports import APPENDED, EventCounts, program_of
 from workbench.profiling.errors import CUT_LINE, ProfileError
+from workbench.profiling.results.cpu_reports import APPENDED, EventCounts, program_of
 
 _UNCOUNTED = {
     "<not supported>": "not supported: this processor, or virtual machine, offers no such counter",

@@ -20,9 +20,9 @@ from typing import cast
 import cloudpickle
 import numpy as np
 
-from workbench.profiling import clocks, operands
 from workbench.profiling.errors import ProfileError
 from workbench.profiling.ranges import CAPTURE
+from workbench.profiling.timing import clocks, operands
 from workbench.profiling.tools.cells import Cell
 from workbench.runtime.arrays import kind_of
 

@@ -11,10 +11,10 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from workbench.profiling import machine, stored
-from workbench.profiling.cpu_reports import EventCounts, Samples
 from workbench.profiling.errors import ProfileError, Unavailable
 from workbench.profiling.readers import perf_samples, perf_stat
+from workbench.profiling.results import machine, stored
+from workbench.profiling.results.cpu_reports import EventCounts, Samples
 from workbench.profiling.tools import jobs, programs, runs
 
 COUNTED = ("task-clock", "page-faults", "context-switches", "cycles", "instructions", "L1-dcache-load-misses")

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-from workbench.profiling import stored
 from workbench.profiling.errors import ProfileError, Unavailable
-from workbench.profiling.kernel_report import FIGURES, KernelReport
 from workbench.profiling.ranges import CAPTURE
 from workbench.profiling.readers import ncu_csv, ncu_rep
 from workbench.profiling.readers.nsys import read_sqlite
-from workbench.profiling.timing import measure
+from workbench.profiling.results import stored
+from workbench.profiling.results.kernel_report import FIGURES, KernelReport
+from workbench.profiling.results.trace import Trace
+from workbench.profiling.timing.measuring import measure
 from workbench.profiling.tools import environment, jobs, programs, runs
-from workbench.profiling.trace import Trace
 from workbench.runtime import driver
 
 _SECTIONS = ("SpeedOfLight", "LaunchStats", "Occupancy", "WarpStateStats", "SourceCounters")

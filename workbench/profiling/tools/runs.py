@@ -11,9 +11,9 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TypeVar
 
-from workbench.profiling import stored
 from workbench.profiling.errors import ProfileError
-from workbench.profiling.report import Report
+from workbench.profiling.results import stored
+from workbench.profiling.results.report import Report
 from workbench.profiling.tools import jobs, programs
 
 R = TypeVar("R", bound=Report)

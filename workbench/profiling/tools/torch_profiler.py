@@ -5,11 +5,12 @@ from __future__ import annotations
 import warnings
 from collections.abc import Callable
 
-from workbench.profiling import clocks, stored
 from workbench.profiling.errors import Unavailable
 from workbench.profiling.readers import chrome
+from workbench.profiling.results import stored
+from workbench.profiling.results.trace import Trace
+from workbench.profiling.timing import clocks
 from workbench.profiling.tools import runs
-from workbench.profiling.trace import Trace
 
 
 def torch_trace(function: Callable[..., object], *args: object, output: stored.PathLike | None = None) -> Trace:

@@ -11,13 +11,15 @@ from typing import TypedDict, Unpack
 
 import numpy as np
 
-from workbench.runtime import emulation, host, sources
+from workbench.runtime import host
 from workbench.runtime.arm import counts, crashes, debugger, machines, process, prototypes, steps, toolchain
 from workbench.runtime.arm.listing import CALLER, Listing
+from workbench.runtime.compile import sources
 from workbench.runtime.errors import CompileError
+from workbench.runtime.launch import emulation
+from workbench.runtime.launch.progress import FLOPS_A_SECOND, Progress
+from workbench.runtime.launch.run import watchers
 from workbench.runtime.parameters import Argument, Prototype
-from workbench.runtime.progress import FLOPS_A_SECOND, Progress
-from workbench.runtime.run import watchers
 from workbench.sim import overlapping
 
 QEMU_FLOPS_A_SECOND = 1e8

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterable
 
-from workbench.runtime import declarations
 from workbench.runtime.arm.listing import CALLER
+from workbench.runtime.compile import declarations
 from workbench.runtime.errors import CompileError
 from workbench.runtime.parameters import Prototype, c_type
 

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import filelock
 
-from workbench.runtime import cache
+from workbench.runtime.compile import cache
 from workbench.runtime.errors import ToolMissing
 
 OLDEST = (10, 1)

@@ -6,9 +6,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from workbench.runtime import declarations, host
+from workbench.runtime import host
+from workbench.runtime.compile import declarations
+from workbench.runtime.compile.sources import Unit
 from workbench.runtime.errors import CompileError
-from workbench.runtime.sources import Unit
 
 SUPPORT = Path(__file__).with_name("support")
 

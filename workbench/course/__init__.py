@@ -1,0 +1,1 @@
+"""The course as a whole: readers' copies of the lessons, and the static export."""

@@ -1,0 +1,65 @@
+"""`%%cuda`: kernels from a notebook's cell."""
+
+import argparse
+import keyword
+import re
+
+from IPython.core.error import UsageError
+from IPython.core.interactiveshell import InteractiveShell
+
+from workbench import kernels, magics, runtime
+from workbench.runtime.compile.declarations import declared_kernels
+
+
+def _parse(line: str) -> argparse.Namespace:
+    parser = magics.Parser("cuda", allow_abbrev=False)
+    parser.add_argument("names", nargs="*")
+    parser.add_argument("--arch", "-arch")
+    parser.add_argument("-D", dest="defines", action="append", default=[])
+    parser.add_argument("-I", dest="folders", action="append", default=[])
+    parser.add_argument("--option", dest="options", action="append", default=[])
+    # Template arguments may be typed with spaces: gemm<128, 64>.
+    return parser.parse_intermixed_args(parser.words(re.sub(r",\s+", ",", line)))
+
+
+def _variables(names: list[str], source: str) -> dict[str, str]:
+    """Each Python variable to set, and the kernel that it gets."""
+    declared = declared_kernels(source)
+    names = names or [kernel.name for kernel in declared if not kernel.is_template]
+    if not names and declared:
+        raise UsageError(f"%%cuda: name an instance of the template, as in `%%cuda {declared[0].name}<64>`.")
+    if not names:
+        raise UsageError("%%cuda: the cell has no __global__ function. If a macro makes one, name it after `%%cuda`.")
+    variables: dict[str, str] = {}
+    for word in names:
+        given, name = word.split("=", 1) if re.match(r"\w+=", word) else ("", word)
+        variable = given or name.partition("<")[0].rpartition("::")[2]
+        if variable in variables or keyword.iskeyword(variable) or not variable.isidentifier():
+            raise UsageError(f"%%cuda: {name} cannot be called `{variable}` in Python. Write `%%cuda other={name}`.")
+        variables[variable] = name
+    return variables
+
+
+def cuda(shell: InteractiveShell, line: str, cell: str) -> None:
+    """Compile the cell as CUDA C++. Each __global__ function becomes a `wb.Kernel` in the variable of its name.
+
+    %%cuda [[VARIABLE=]KERNEL ...] [--arch sm_90a] [-D MACRO=VALUE] [-I FOLDER] [--option=NVRTC_OPTION]
+
+    Name kernels to take only those, or instances of templates: `%%cuda small=gemm<64> large=gemm<128>`.
+    `{expression}` in this line takes its value from Python: `-D TILE={tile}`.
+    The cell may include the toolkit's headers, CuTe, the workbench's own ("wgmma.cuh"), and files beside the notebook.
+    """
+    settings = _parse(line)
+    source = magics.as_in_editor(cell)
+    variables = _variables(settings.names, source)
+    magics.forget(shell, variables, runtime.Kernel)
+    defines = dict(define.split("=", 1) if "=" in define else (define, "1") for define in settings.defines)
+    folders = [*settings.folders, ".", kernels.INCLUDE]
+    for variable, name in variables.items():
+        kernel = runtime.Kernel(
+            source, name, settings.arch, defines, include_dirs=folders, options=settings.options, filename="cell.cu"
+        )
+        shell.user_ns[variable] = kernel
+        print(f"{variable} for {kernel.binary.arch}: {kernel.resources}")
+    for warning in re.findall(r"^cell\.cu\(\d+\): warning.*", kernel.binary.log, re.MULTILINE):
+        print(re.sub(r" #\d+-D", "", warning))

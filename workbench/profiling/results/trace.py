@@ -1,0 +1,175 @@
+"""A profiler's timeline: ranges and CUDA calls on the host, kernels and copies on the GPU, and what launched what."""
+
+from __future__ import annotations
+
+import heapq
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from workbench.profiling.errors import ProfileError
+from workbench.profiling.results import perfetto, stored, units
+from workbench.profiling.results.report import Report, Section, short
+from workbench.tables import Timeline
+
+GPU_KINDS = ("kernel", "copy", "memset")
+MAX_OPEN_RANGES = 1000
+_SHOWN = 12
+
+
+class Trace(Report, Timeline):
+    """A `Timeline` whose kinds are "range", "mark", "op" (torch's) and "api" on the host, and those of `GPU_KINDS`.
+
+    It has two more columns. `link` is a number that GPU work shares with the call that launched it, or -1. `ranges`
+    names the ranges around that call, outermost first.
+    """
+
+    FORMAT, TABLE = "trace", "events"
+
+    @classmethod
+    def linked(cls, events: pd.DataFrame, where: str) -> Trace:
+        """From events that have `link`, but no `ranges` yet."""
+        if events.empty:
+            raise ProfileError(
+                "The capture is empty: it has no ranges, CUDA calls or kernels. Check that the program uses the GPU or "
+                "`profiling.annotate`, and that it was traced with `-t cuda,nvtx`."
+            )
+        trace = cls(events.sort_values(["start", "duration"], ascending=[True, False], kind="stable"), where)
+        events = trace.events
+        on_gpu = events["kind"].isin(GPU_KINDS).to_numpy()
+        links = events["link"].to_numpy()
+        launched = set(links[on_gpu].tolist()) - {-1}
+        calls = (events["kind"] == "api") & events["link"].isin(launched)
+        around: dict[int, tuple[str, ...]] = {}
+        for _, thread in events[calls | (events["kind"] == "range")].groupby("track"):
+            around.update(_ranges_around_calls(thread))
+        events["ranges"] = [around.get(link, ()) for link in np.where(on_gpu, links, -1).tolist()]
+
+        kernels = links[events["kind"] == "kernel"]
+        if not len(kernels):
+            trace.notes = [
+                "No kernels were captured. If some were expected: host arrays run in the simulator, not on the GPU; "
+                "and a profiler older than the driver records none."
+            ]
+        elif orphans := sum(link not in around for link in kernels.tolist()):
+            trace.notes = [
+                f"The launches of {orphans:,} kernels are not in the capture, or cannot be told apart, "
+                "so those are in no range."
+            ]
+        return trace
+
+    def _of_kind(self, *kinds: str) -> pd.DataFrame:
+        rows = self.events.loc[
+            self.events["kind"].isin(kinds), ["name", "start", "duration", "ranges", "track", "detail"]
+        ]
+        return rows.rename(columns={"start": "start_ns", "duration": "duration_ns"}).reset_index(drop=True)
+
+    @property
+    def kernels(self) -> pd.DataFrame:
+        """A row for each kernel: name, start_ns, duration_ns, ranges, track, detail."""
+        return self._of_kind("kernel")
+
+    @property
+    def copies(self) -> pd.DataFrame:
+        return self._of_kind("copy", "memset")
+
+    @property
+    def ranges(self) -> pd.DataFrame:
+        return self._of_kind("range").drop(columns="ranges")
+
+    def by_kernel(self) -> pd.DataFrame:
+        """For each kernel's name: launches, total_ns and median_ns, the largest total first."""
+        table = _totals(self.kernels, "name", launches="size", total_ns="sum", median_ns="median")
+        return table.sort_values("total_ns", ascending=False)
+
+    def by_range(self) -> pd.DataFrame:
+        """For each range's name: calls and host_ns; kernels launched inside it and their kernel_ns; own_kernels and
+        own_kernel_ns for those whose innermost range it is; and copy_ns.
+
+        Time in a range that recurs inside itself counts once. A capture without kernels has no columns for them:
+        their time is unknown, not zero.
+        """
+        ranges = self.ranges
+        end, places = ranges["start_ns"] + ranges["duration_ns"], [ranges["track"], ranges["name"]]
+        covered = end.groupby(places).cummax().groupby(places).shift(fill_value=np.iinfo(np.int64).min)
+        fresh = (end - np.maximum(covered, ranges["start_ns"])).clip(lower=0)
+        table = _totals(ranges.assign(duration_ns=fresh), "name", calls="size", host_ns="sum")
+        if not self.kernels.empty:
+            stacks = _totals(self.kernels, "ranges", kernels="size", kernel_ns="sum")
+            inner = [stack[-1] if stack else None for stack in stacks.index]
+            table = table.join(_spread(stacks)).join(stacks.groupby(pd.Index(inner)).sum().add_prefix("own_"))
+        if not self.copies.empty:
+            table = table.join(_spread(_totals(self.copies, "ranges", copy_ns="sum")))
+        order = [name for name in ("kernel_ns", "host_ns") if name in table]
+        return table.fillna(0).astype("int64").sort_values(order, ascending=False)
+
+    def to_perfetto(self, path: stored.PathLike) -> None:
+        """Writes a file for https://ui.perfetto.dev."""
+        perfetto.to_perfetto(self, path)
+
+    def sections(self) -> list[Section]:
+        def time(column: pd.Series) -> list[str]:
+            return [units.seconds(ns / 1e9) if ns else "none" for ns in column]
+
+        def top(title: str, table: pd.DataFrame) -> tuple[str, pd.DataFrame]:
+            more = f" (the first {_SHOWN} of {len(table):,})" if len(table) > _SHOWN else ""
+            return title + more, table.head(_SHOWN)
+
+        sections = []
+        title, table = top("Time by range", self.by_range())
+        if len(table):
+            shown = {
+                "range": [*map(short, table.index)],
+                "calls": table["calls"],
+                "on the host": time(table["host_ns"]),
+            }
+            if "kernels" in table:
+                shown |= {"kernels launched": table["kernels"], "in kernels": time(table["kernel_ns"])}
+            if "copy_ns" in table:
+                shown["in copies"] = time(table["copy_ns"])
+            sections.append((title, pd.DataFrame(shown)))
+        title, table = top("Time by kernel", self.by_kernel())
+        if len(table):
+            shown = {"kernel": [*map(short, table.index)], "launches": table["launches"]}
+            shown |= {"total": time(table["total_ns"]), "median": time(table["median_ns"])}
+            sections.append((title, pd.DataFrame(shown)))
+        return sections
+
+
+def _totals(rows: pd.DataFrame, by: str, **statistics: str) -> pd.DataFrame:
+    return rows.groupby(by, sort=False).agg(**{name: ("duration_ns", how) for name, how in statistics.items()})
+
+
+def _spread(by_stack: pd.DataFrame) -> pd.DataFrame:
+    """Adds each stack's row to every name in it, once even if the name recurs."""
+    names = pd.Series([list(set(stack)) for stack in by_stack.index], dtype=object)
+    return by_stack.reset_index(drop=True).assign(name=names).explode("name").groupby("name").sum()
+
+
+def _ranges_around_calls(thread: pd.DataFrame) -> Iterator[tuple[int, tuple[str, ...]]]:
+    """For each CUDA call among one thread's events, its link and the ranges that contain it.
+
+    A kernel belongs to the ranges around its launch, not to those open while it ran: the GPU runs behind the host.
+    """
+    # A range that starts with a call comes before it. Start-end ranges need not nest, so a heap closes them.
+    thread = thread.assign(call=thread["kind"] == "api", end=thread["start"] + thread["duration"])
+    thread = thread.sort_values(["start", "call"], kind="stable")
+    active: dict[int, tuple[str, int]] = {}
+    ends: list[tuple[int, int]] = []
+    known: dict[tuple[str, ...], tuple[str, ...]] = {}
+    columns = (thread[column].tolist() for column in ("call", "name", "start", "end", "link"))
+    for number, (call, name, start, end, link) in enumerate(zip(*columns, strict=True)):
+        while ends and ends[0][0] < start:
+            del active[heapq.heappop(ends)[1]]
+        if call:
+            stack = tuple([name for name, until in active.values() if until >= end])
+            yield link, known.setdefault(stack, stack)
+            continue
+        active[number] = name, end
+        heapq.heappush(ends, (end, number))
+        if len(active) > MAX_OPEN_RANGES:
+            raise ProfileError(
+                f"More than {MAX_OPEN_RANGES:,} ranges are open at once on one thread, at {short(name)!r}. "
+                "The program pushes a range that it never pops."
+            )

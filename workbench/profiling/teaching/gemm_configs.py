@@ -1,0 +1,70 @@
+"""Our GEMM in several configurations against cuBLAS, for the lessons: on the reader's GPU, or as an H100 ran it.
+
+`python -m workbench.profiling.teaching.gemm_configs FOLDER` records the races again.
+"""
+
+import operator
+import sys
+from collections.abc import Mapping
+from functools import cache, partial
+from pathlib import Path
+from typing import cast
+
+import numpy as np
+
+from workbench import kernels, runtime
+from workbench.kernels import GemmConfig
+from workbench.profiling import recordings
+from workbench.profiling.timing.measuring import measure
+from workbench.profiling.timing.operands import Array
+from workbench.profiling.timing.timings import Timings
+
+SIZE = 4096
+RACES: dict[str, dict[str, GemmConfig]] = {
+    "tiles": {
+        "mma.sync, 32x32 tile": GemmConfig("mma", (32, 32, 64)),
+        "mma.sync, 64x64 tile": GemmConfig("mma", (64, 64, 64)),
+        "mma.sync, 128x128 tile": GemmConfig("mma", (128, 128, 64)),
+        "wgmma, 64x64 tile": GemmConfig("wgmma", (64, 64, 64)),
+        "wgmma, 128x128 tile": GemmConfig("wgmma", (128, 128, 64)),
+        "wgmma, 128x256 tile": GemmConfig("wgmma", (128, 256, 64), stages=4),
+        "wgmma, 128x256, fully tuned": kernels.LADDER["TMA store"].config,
+    },
+    "swizzles": {
+        f"{width}-byte swizzle" if width else "no swizzle": GemmConfig("mma", (128, 128, 64), swizzle=width)
+        for width in (0, 32, 64, 128)
+    },
+}
+
+
+@cache
+def _operands() -> tuple[Array, Array]:
+    a, b = np.random.default_rng(0).standard_normal((2, SIZE, SIZE), np.float32).astype(np.float16)
+    return runtime.to_device(a, b.T)
+
+
+def can_race() -> bool:
+    """Whether there is a GPU, and a library to hold arrays on it."""
+    return runtime.describe(runtime.to_device(np.zeros(1, np.float16))).device is not None
+
+
+def against_cublas(configs: Mapping[str, GemmConfig], seconds: float = 0.3) -> Timings:
+    """Times each configuration, and cuBLAS, on one f16 product of 4096 cubed."""
+    contenders = {name: partial(kernels.gemm, config=config) for name, config in configs.items()}
+    return measure(contenders | {"cuBLAS": operator.matmul}, _operands(), flops=2 * SIZE**3, seconds=seconds)
+
+
+def race(name: str) -> Timings:
+    """The race "tiles" or "swizzles": measured now among the kernels that this GPU can run, or else recorded."""
+    if name not in RACES:
+        raise ValueError(f"The races are {' and '.join(map(repr, RACES))}, not {name!r}.")
+    if not can_race():
+        return cast(Timings, recordings.recorded(f"gemm_{name}"))
+    return against_cublas({label: config for label, config in RACES[name].items() if runtime.gpu_for(config.arch)})
+
+
+if __name__ == "__main__":
+    for name, configs in RACES.items():
+        timings = against_cublas(configs)
+        timings.save(Path(sys.argv[1] if sys.argv[1:] else recordings.FOLDER) / f"gemm_{name}.json")
+        print(timings)

@@ -1,0 +1,112 @@
+"""Reads the compiler's log: errors, resources, and the assembler's quiet notes."""
+
+import re
+from dataclasses import dataclass
+
+from workbench.runtime import toolkit
+from workbench.runtime.chips import parse_arch
+from workbench.runtime.compile import listings
+from workbench.runtime.compile.declarations import declared_kernels
+from workbench.runtime.compile.sources import Unit
+from workbench.runtime.errors import CompileError
+
+
+@dataclass(frozen=True)
+class Resources:
+    """What a kernel takes from the chip. Registers and stack are for one thread, shared memory for one block."""
+
+    registers: int
+    spill_store_bytes: int
+    spill_load_bytes: int
+    stack_bytes: int
+    static_shared_bytes: int
+    barriers: int
+
+    def __str__(self) -> str:
+        spills = f"{self.spill_store_bytes:,} bytes of spills" if self.spill_store_bytes else "no spills"
+        return f"{self.registers} registers, {spills}, {self.static_shared_bytes:,} bytes of static shared memory"
+
+
+def resources(log: str, entry: str) -> Resources:
+    report = log.partition(f"Compiling entry function '{entry}'")[2].partition("Compiling entry function")[0]
+
+    def figure(pattern: str) -> int:
+        match = re.search(pattern, report)
+        return int(match[1]) if match else 0
+
+    return Resources(
+        registers=figure(r"Used (\d+) registers"),
+        spill_store_bytes=figure(r"(\d+) bytes spill stores"),
+        spill_load_bytes=figure(r"(\d+) bytes spill loads"),
+        stack_bytes=figure(r"(\d+) bytes stack frame"),
+        static_shared_bytes=figure(r"(\d+) bytes smem"),
+        barriers=figure(r"used (\d+) barriers"),
+    )
+
+
+def notes(log: str, entry: str) -> list[str]:
+    """What ptxas gave up: it reports serialised wgmma and an ignored `setmaxnreg` as mere `info` lines."""
+    found = re.findall(r"^ptxas (?:info|warning)\s*: (?:\(C\d+\) )?(.*(?:serialized|ignored).*)$", log, re.MULTILINE)
+    return [note for note in dict.fromkeys(found) if "function '" not in note or f"'{entry}'" in note]
+
+
+def compile_error(log: str, unit: Unit, name: str, arch: str, ptx: str) -> CompileError:
+    """The log as an error that starts at the user's line. `ptx` is the text that ptxas refused, if it came to that."""
+    if log.lstrip().startswith("__nv_name_map"):
+        return CompileError(_name_problem(log, unit, name), log=log)
+    message = re.sub(r"(?s)\n__nv_name_map.*", "", log).strip()
+    file = line = None
+    if refused := re.findall(r"^ptxas .*?, line (\d+); (?:error|fatal)\s*: (.*)", log, re.MULTILINE):
+        known = listings.ptx_places(ptx)
+        reports: dict[tuple[listings.Place, ...], list[str]] = {}
+        for number, problem in refused:
+            # A missing semicolon is reported at the statement after it, which may be a directive.
+            places = known.get(max((line for line in known if line <= int(number)), default=0), ())
+            reports.setdefault(places, []).append(problem)
+        if first := next(iter(reports)):
+            file, line = first[-1]
+        message = "\n\n".join(_assembler_report(unit, *report) for report in list(reports.items())[:5])
+    elif match := re.search(r"^(.+?)\((\d+)\): (?:catastrophic )?error", log, re.MULTILINE):
+        # An error inside a template or a header belongs to the line of the main file that led to it.
+        block = log[match.start() :].partition("\n\n")[0]
+        led_here = re.findall(rf"at line (\d+) of {re.escape(unit.main)}$", block, re.MULTILINE)
+        file, line = (unit.main, int(led_here[0])) if led_here and match[1] != unit.main else (match[1], int(match[2]))
+    return CompileError(f"{message}\n\n{_advice(log, unit, arch)}".strip(), file, line, log)
+
+
+def _assembler_report(unit: Unit, places: tuple[listings.Place, ...], problems: list[str]) -> str:
+    text = f"error: {'; '.join(dict.fromkeys(problems))}"
+    for depth, (file, line) in enumerate(reversed(places)):
+        text = f"{text}\n  inside {file}({line})" if depth else f"{file}({line}): {text}"
+        text += "".join(f"\n    {code.strip()}" for code in unit.written.get(file, "").split("\n")[line - 1 : line])
+    return text
+
+
+def _name_problem(log: str, unit: Unit, name: str) -> str:
+    if "function template" in log:
+        return f"{name} is a template: name one instance with its arguments, such as '{name.partition('<')[0]}<64>'."
+    if "overloaded function" in log:
+        return f"Several functions are called {name}: give the kernel a name of its own."
+    known = [kernel.name for text in unit.written.values() for kernel in declared_kernels(text)]
+    if name.partition("<")[0].rpartition("::")[2] in known:
+        detail = re.sub(r"^__nv_name_map\(\d+\): ", "", log.strip().splitlines()[0])
+        return f"'{name}' does not name a kernel as C++ would, with its namespace and template arguments ({detail})."
+    return f"The source has no __global__ function called '{name}'. It has: {', '.join(known) or 'none'}."
+
+
+def _advice(log: str, unit: Unit, arch: str) -> str:
+    text = unit.written[unit.main]
+    if "invalid value for --gpu-architecture" in log:
+        major, minor = toolkit.nvrtc_version()
+        return f"NVRTC {major}.{minor} does not know the target {arch}."
+    if "'wgmma" in log and arch != "sm_90a":
+        return "wgmma exists only on sm_90a (H100 and H200)." + " Compile with arch='sm_90a'." * (arch == "sm_90")
+    if "not supported on .target" in log and arch[-1].isdigit() and parse_arch(arch)[0] >= 90:
+        return f"Instructions that belong to one chip need its own target: this may need {arch}a, not {arch}."
+    if re.fullmatch(r"\S+\.(cu|cuh)\s*", text):
+        return f"The source is taken as CUDA text. To compile a file, pass Path({text.strip()!r})."
+    if re.search(r"<<<|__host__ function|cannot open source file \"thrust/", log):
+        return "Host code is left out only where device code does not name it. Remove the rest, and launch from Python."
+    if "unrecognized token" in log and not text.isascii():
+        return "The source has characters outside ASCII, such as curly quotes or long dashes from a web page."
+    return ""

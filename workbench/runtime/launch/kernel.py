@@ -1,0 +1,238 @@
+"""`Kernel`: CUDA source in, and launches out, on a GPU or in the simulator."""
+
+import functools
+import math
+import re
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from workbench.runtime import arrays, chips, driver
+from workbench.runtime.arrays import devices
+from workbench.runtime.arrays.autograd import TrackedLaunch
+from workbench.runtime.chips import H100, Chip
+from workbench.runtime.compile import compiler, diagnostics, listings
+from workbench.runtime.compile.compiler import Binary
+from workbench.runtime.compile.diagnostics import Resources
+from workbench.runtime.compile.pointees import check_elements
+from workbench.runtime.compile.sources import Sources, gather, name_of
+from workbench.runtime.errors import CompileError, LaunchError, PerformanceWarning
+from workbench.runtime.launch import arguments, limits
+from workbench.runtime.launch.gpu_launch import GpuLaunch, launch_config
+from workbench.runtime.launch.run import Run
+from workbench.runtime.launch.sim_launch import SimLaunch
+from workbench.runtime.launch.written import written_parameters
+from workbench.sim import warn
+
+Launch = Callable[..., Run]
+Dims = int | Sequence[int]
+
+_REMEMBERED_LAUNCHES = 128
+
+
+class Kernel:
+    """A compiled CUDA kernel. Its arrays decide where it runs: GPU arrays on their GPU, host arrays in the simulator.
+
+    `source` is CUDA C++ text, or the `Path` of a file. `name` is as C++ writes it: `"scale"`, `"ns::gemm<128, 64>"`.
+    With `arch=None` the kernel is portable: it is built for whichever chip it is launched on. `defines` become
+    macros, `headers` maps a name in `#include` to its text, and `options` go to NVRTC as they are. `label` names the
+    launches in profiles; by default it is the name and the defines.
+    """
+
+    def __init__(
+        self,
+        source: str | Path,
+        name: str,
+        arch: str | None = None,
+        defines: Mapping[str, object] | None = None,
+        *,
+        include_dirs: Sequence[str | Path] = (),
+        headers: Mapping[str, str] | None = None,
+        options: Sequence[str] = (),
+        filename: str | None = None,
+        label: str | None = None,
+    ) -> None:
+        if arch is not None and chips.parse_arch(arch)[0] < 80:
+            raise ValueError(f"The target must be sm_80 or later, not {arch}.")
+        self._defines = {
+            macro: str(int(value) if isinstance(value, bool | np.bool_) else value).replace("\n", "\\\n")
+            for macro, value in (defines or {}).items()
+        }
+        self._unit = gather(source, filename or name_of(source, "kernel.cu"), options, include_dirs, headers)
+        self._binaries: dict[str, Binary] = {}
+        self._launches: dict[Hashable, Launch] = {}
+        self._variables: dict[str, np.ndarray] = {}  # The simulator's `__device__` variables outlive a launch.
+        settings = ", ".join(f"{macro}={value}" for macro, value in self._defines.items())
+        self.name, self.arch, self.label = name, arch, label or (f"{name}[{settings}]" if settings else name)
+        self.binary = self._build(arch or devices.chip().target)
+        """The build that `ptx`, `sass` and `resources` show: for `arch`, or else for this machine's chip."""
+
+    @staticmethod
+    def from_ptx(
+        ptx: str, name: str, *, sources: Mapping[str, str] | None = None, label: str | None = None
+    ) -> "Kernel":
+        """A kernel from PTX text, such as Triton's. `sources` has the text of the files that its `.file` lines name."""
+        return _PtxKernel(ptx, name, sources or {}, label)
+
+    def _build(self, target: str) -> Binary:
+        if target not in self._binaries:
+            binary = compiler.compile_unit(self._unit, self.name, target, self._defines)
+            self._binaries[target] = binary
+            for note in diagnostics.notes(binary.log, binary.entry):
+                warn(f"{self.label}: {note}", PerformanceWarning)
+        return self._binaries[target]
+
+    def binary_for(self, chip: Chip) -> Binary:
+        """The build that runs on this chip."""
+        if not chip.can_run(self.arch):
+            raise LaunchError(
+                f"{self.name} is written for {self.arch or 'sm_80 and later'}, which {chip.name} ({chip.target}) "
+                "cannot run. To simulate it, pass host arrays: `wb.to_host(array)`."
+            )
+        if self.arch and (chip.simulated or chips.parse_arch(self.arch)[0] == chip.capability):
+            return self.binary
+        return self._build(chip.target)
+
+    @property
+    def assembled(self) -> Binary:
+        """`binary`, with its machine code. PTX that came as text is assembled only when that is asked for."""
+        return self.binary if self.binary.cubin else compiler.assemble(self.binary)
+
+    @property
+    def filename(self) -> str:
+        return next(iter(self.binary.sources), "")
+
+    @property
+    def source(self) -> str:
+        return self.binary.sources.get(self.filename, "")
+
+    @property
+    def ptx(self) -> str:
+        return self.binary.ptx
+
+    @property
+    def sass(self) -> str:
+        """The machine code, one instruction or label a line."""
+        return "\n".join(line.text for line in listings.sass_body(self.assembled.listing, self.binary.entry))
+
+    @property
+    def resources(self) -> Resources:
+        """Registers, spills and static shared memory."""
+        return self.assembled.resources
+
+    @property
+    def notes(self) -> list[str]:
+        """What the assembler gave up, such as the overlap of wgmma instructions."""
+        return diagnostics.notes(self.assembled.log, self.binary.entry)
+
+    def __repr__(self) -> str:
+        return f"<Kernel {self.label} for {self.binary.arch}{f': {self.resources}' if self.binary.cubin else ''}>"
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**self.__dict__, "_launches": {}}
+
+    def __call__(self, grid: Dims, block: Dims, args: Sequence[Any], shared_mem: int = 0, **options: Any) -> Run:
+        """Launch the kernel, which writes its arrays in place. `prepare` lists the options."""
+        key: Hashable
+        try:
+            keys, given = arguments.fingerprint(args)
+            key = (grid, block, shared_mem, keys, *options.items())
+            launch: Launch | None = self._launches.get(key)
+        except TypeError:  # A list where a tuple would do, or an argument for `prepare` to refuse.
+            key = launch = None
+        if launch is None:
+            bound = arguments.bind(self.name, self.binary.signature.parameters, args)
+            infos = [info for info in map(arguments.array_of, bound) if info]
+            given = [info.source for info in infos]
+            launch = self.prepare(grid, block, bound, shared_mem, **options)
+            if key and arrays.common_device(infos) is not None:
+                if len(self._launches) >= _REMEMBERED_LAUNCHES:
+                    self._launches.clear()
+                self._launches[key] = launch
+        return launch(*given)
+
+    def prepare(
+        self,
+        grid: Dims,
+        block: Dims,
+        args: Sequence[Any],
+        shared_mem: int = 0,
+        *,
+        cluster: Dims | None = None,
+        overlap: bool = False,
+        stream: Any = None,
+        **simulator_options: Any,
+    ) -> Launch:
+        """Check and pack a launch once, to repeat it at little cost on other arrays.
+
+        The result takes one array for each array or tensor map in `args`, in order, and uses only their addresses.
+        On a GPU it checks nothing about them: `runtime.geometry` gives the key under which to keep it.
+
+        `cluster` is the cluster's shape in blocks. `overlap` lets the kernel start before the previous one in its
+        stream ends (programmatic dependent launch), so it must run `griddepcontrol.wait` before it touches memory.
+        `stream` is a torch or CuPy stream, or a handle, in place of the current one.
+        `flops`, the launch's tensor-core work, lets a long simulation say so before it starts.
+        Other options go to `sim.run`.
+        """
+        shape = arguments.shape(grid, block, shared_mem, cluster)
+        bound = arguments.bind(self.name, self.binary.signature.parameters, args)
+        infos = [info for info in map(arguments.array_of, bound) if info]
+        device = arrays.common_device(infos)
+        chip = H100 if device is None else driver.gpus()[device]
+        binary = self.binary_for(chip)
+        if binary is not self.binary:  # `__CUDA_ARCH__` can change a parameter's type.
+            bound = arguments.bind(self.name, binary.signature.parameters, bound)
+        shape = limits.fitted(self.name, binary, chip, shape)
+        # A plan's arguments are descriptions with no array behind them. Its function has checked the arrays itself.
+        kinds = {arrays.kind_of(info.source) for info in infos} - {None}
+        if kinds:
+            check_elements(self.name, binary.parameter_types, bound)
+        launch: Launch
+        if device is None:
+            launch = SimLaunch(binary, self.label, shape, bound, {"variables": self._variables, **simulator_options})
+        elif any(isinstance(argument, arguments.Multicast) for argument in bound):
+            raise LaunchError("A multicast address exists only in the simulator. Pass host arrays with it.")
+        elif refused := sorted(simulator_options.keys() - {"progress", "flops"}):
+            raise LaunchError(f"A GPU launch has no option {', '.join(refused)}. The simulator's need host arrays.")
+        else:
+            function = driver.function(binary.image, binary.entry, device)
+            launch = GpuLaunch(function, chip, self.label, shape, bound, overlap, stream)
+        if "torch" in kinds or (kinds and device is None):
+            positions = [position for position, argument in enumerate(bound) if arguments.array_of(argument)]
+            return TrackedLaunch(launch, self.label, functools.partial(_written, binary, positions))
+        return launch
+
+    def resident_blocks(self, chip: Chip, block: Dims, shared_mem: int = 0, cluster: Dims = 1) -> int:
+        """How many blocks a GPU holds at once: the grid of a persistent kernel. Clusters can leave SMs unused."""
+        if chip.device is None:
+            raise LaunchError("Only a GPU can say how many blocks it holds; the simulator runs any grid.")
+        binary, shape = self.binary_for(chip), arguments.shape(cluster, block, shared_mem, cluster)
+        function = driver.function(binary.image, binary.entry, chip.device)
+        doing = f"asking for the occupancy of {self.name}"
+        with driver.on_device(chip.device) as cuda:
+            if math.prod(shape.grid) > 1:
+                clusters = driver.check(cuda.cuOccupancyMaxActiveClusters(function, launch_config(shape)), doing)
+                return clusters * math.prod(shape.grid)
+            result = cuda.cuOccupancyMaxActiveBlocksPerMultiprocessor(function, math.prod(shape.block), shared_mem)
+            return driver.check(result, doing) * chip.sm_count
+
+
+def _written(binary: Binary, positions: Sequence[int]) -> list[bool]:
+    written = written_parameters(binary.ptx, binary.entry)
+    return [written[position] for position in positions]
+
+
+class _PtxKernel(Kernel):
+    def __init__(self, ptx: str, name: str, texts: Mapping[str, str], label: str | None) -> None:
+        target = re.search(r"^[ \t]*\.target\s+(sm_\d{2,3}[af]?)\b", ptx, re.MULTILINE)
+        if not target:
+            raise CompileError("This is not PTX: it has no line such as `.target sm_90a`.")
+        self.name, self.arch, self.label = name, target[1], label or name
+        self.binary = Binary(name, target[1], ptx.removeprefix("\ufeff").rstrip("\0"), b"", "", Sources(texts))
+        self._launches, self._variables = {}, {}
+        _ = self.binary.signature  # Refuses a wrong name now.
+
+    def _build(self, target: str) -> Binary:
+        return self.binary  # The driver assembles PTX for the GPU at hand.

@@ -1,0 +1,94 @@
+"""Launches in the simulator."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from workbench import sim
+from workbench.runtime import arrays
+from workbench.runtime.arrays import ArrayInfo
+from workbench.runtime.chips import H100
+from workbench.runtime.compile.compiler import Binary
+from workbench.runtime.errors import LaunchError
+from workbench.runtime.launch import emulation
+from workbench.runtime.launch.arguments import Argument, Shape, array_of
+from workbench.runtime.launch.progress import Progress
+from workbench.runtime.launch.run import Run, process_watchers, watchers
+from workbench.runtime.launch.tensormap import TensorMap
+
+
+@dataclass(frozen=True)
+class _HostMap:
+    array: np.ndarray
+    box: tuple[int, ...]
+    swizzle: int
+    packed: int
+
+
+@dataclass(frozen=True)
+class _Slot:
+    """An array or tensor map argument, without its array."""
+
+    geometry: ArrayInfo
+    box: tuple[int, ...] | None = None
+    swizzle: int = 0
+    packed: int = 0
+
+    def fill(self, array: Any) -> np.ndarray | _HostMap:
+        """The prepared geometry, at this array's address."""
+        info, wanted = arrays.describe(array), self.geometry
+        view = info.numpy()
+        if (info.shape, info.strides, info.dtype) != (wanted.shape, wanted.strides, wanted.dtype):
+            moved = info.view(wanted.shape, wanted.strides, wanted.dtype).numpy()
+            (low, high), (start, end) = map(np.lib.array_utils.byte_bounds, (view, moved))
+            if start < low or end > high:
+                raise LaunchError(f"An array of shape {info.shape} cannot stand for the prepared {wanted.shape}.")
+            view = moved
+        return view if self.box is None else _HostMap(view, self.box, self.swizzle, self.packed)
+
+
+class SimLaunch:
+    """One kernel, shape and set of scalars, for the simulator. It holds no array."""
+
+    def __init__(
+        self, binary: Binary, label: str, shape: Shape, arguments: Sequence[Argument], options: Mapping[str, Any]
+    ) -> None:
+        self._binary, self._label, self._shape, self._options = binary, label, shape, options
+        self._arguments: list[Any] = list(arguments)
+        for position, argument in enumerate(arguments):
+            if info := array_of(argument):
+                slot = _Slot(replace(info, source=None, capsule=None))
+                if isinstance(argument, TensorMap):
+                    slot = _Slot(slot.geometry, argument.box, argument.swizzle, argument.packed)
+                self._arguments[position] = slot
+
+    def __call__(self, *given: Any) -> Run:
+        count = sum(isinstance(argument, _Slot) for argument in self._arguments)
+        if len(given) != count:
+            raise LaunchError(f"This launch of {self._label} takes {count} arrays, not {len(given)}.")
+        remaining = iter(given)
+        args = [slot.fill(next(remaining)) if isinstance(slot, _Slot) else slot for slot in self._arguments]
+        binary, shape = self._binary, self._shape
+        watching = [*watchers.get(), *process_watchers]
+        options: dict[str, Any] = {"shared_mem": shape.shared_mem, "cluster": shape.cluster, "sources": binary.sources}
+        options |= self._options
+        for watcher in watching:
+            options |= watcher.simulator_options
+        flops = options.pop("flops", 0)
+        progress = Progress(self._label, 0 if "progress" in options else flops)
+        options.setdefault("progress", progress)
+        emulation.note("the simulator")
+        try:
+            report = sim.run(binary.ptx, binary.entry, shape.grid, shape.block, args, **options)
+        except sim.KernelFault as fault:
+            for watcher in watching:
+                watcher.faults.append(fault)
+            raise
+        finally:
+            progress.close()
+        run = Run(self._label, H100, report, binary.sources)
+        for watcher in watching:
+            watcher.runs.append(run)
+        return run

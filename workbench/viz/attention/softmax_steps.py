@@ -1,0 +1,104 @@
+"""Online softmax on a few rows, one step at a time. It follows `OnlineSoftmax` in softmax.cuh, in float64."""
+
+from functools import partial
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from workbench.viz.grid.grid import Grid
+from workbench.viz.grid.panel import Field, Panel
+from workbench.viz.theme import Fill
+from workbench.viz.widgets.controls import LiveView, live
+
+KEYS = 4
+"""In one step."""
+MAX_HEADROOM = 127
+"""A float32 holds no larger power of two."""
+
+
+def softmax_step(scores: ArrayLike, step: int, headroom: int = 0) -> Grid:
+    """The weights 2^(score - row max), and each row's max and sum, after `step`. A row max that moved is outlined.
+
+    A row keeps its old max until a score passes that by more than `headroom`. A score of -inf is masked, and has no
+    weight.
+    """
+    scores = _matrix(scores)
+    if not 0 <= step * KEYS < scores.shape[1]:
+        raise ValueError(f"With {KEYS} keys a step, the steps are 0 to {(scores.shape[1] - 1) // KEYS}, not {step}.")
+    if not 0 <= headroom <= MAX_HEADROOM:
+        raise ValueError(f"The headroom is 0 to {MAX_HEADROOM}, not {headroom}.")
+    row_max, row_sum, weights = np.full((len(scores), 1), -np.inf), np.zeros((len(scores), 1)), np.zeros_like(scores)
+    for first in range(0, (step + 1) * KEYS, KEYS):
+        now = slice(first, first + KEYS)
+        top = scores[:, now].max(axis=1, keepdims=True)
+        moved = top > row_max + headroom
+        old, row_max = row_max, np.where(moved, top, row_max)
+        offset = np.where(np.isfinite(row_max), row_max, 0)  # A row that is all masked so far would give -inf + inf.
+        rescale = np.where(moved, np.exp2(old - offset), 1)
+        weights *= rescale
+        weights[:, now] = np.exp2(scores[:, now] - offset)
+        row_sum = row_sum * rescale + weights[:, now].sum(axis=1, keepdims=True)
+
+    steps = np.broadcast_to(np.arange(scores.shape[1]) // KEYS, scores.shape)
+    row, element = Field(np.arange(len(scores))[:, None]), Field(np.arange(scores.size).reshape(scores.shape))
+    panel = partial(Panel, rows="query", cols="key", label="{_text}", blocks=(0, KEYS), cell=(40, 26))
+    so_far = partial(np.ma.array, mask=steps > step)
+    scored = {
+        "score": Field(np.ma.masked_invalid(scores), "heat"),
+        "_text": Field([[f"{score:.4g}" for score in row] for row in scores]),
+    }
+    weighed = {
+        "weight": Field(so_far(weights), limits=(0, max(1, weights.max()))),
+        "weight / row sum": Field(so_far(weights / np.where(row_sum > 0, row_sum, 1))),
+        "_text": Field(so_far([[_short(weight) for weight in row] for row in weights])),
+    }
+    state = np.hstack([row_max, rescale, row_sum])
+    kept = {"value": Field(state), "_text": Field([[f"{m:.4g}", _short(r), f"{s:.4g}"] for m, r, s in state])}
+    lags = f" With this headroom, it may lie up to {headroom} below the largest score so far." * (headroom > 0)
+    masked = " A row with only masked scores has no weights, and its output is 0." * bool((row_sum == 0).any())
+    return Grid(
+        panel("Scores", scored | {"_row": row, "_element": element}, faded=steps != step),
+        None,
+        panel("Weights so far", weighed | {"_row": row, "_element": element}),
+        Panel(
+            "Each row keeps",
+            {"_moved": Field(moved, colors=(Fill.GREY, Fill.YELLOW)), **kept, "_row": row},
+            label="{_text}",
+            rows="",
+            cols="",
+            col_names=["row max", "rescale", "row sum"],
+            marked=moved & (np.arange(3) < 2),
+            cell=(60, 26),
+        ),
+        link="_element",
+        related="_row",
+        caption=f"In step {step}, the row max of {moved.sum()} of {len(scores)} rows moved.{lags}{masked} "
+        "The kernel keeps no earlier weights: it rescales their products with V.",
+    )
+
+
+def _matrix(scores: ArrayLike) -> np.ndarray:
+    if np.ma.is_masked(scores):
+        raise ValueError("A masked score is -inf here, and not a masked element: pass `scores.filled(-np.inf)`.")
+    matrix = np.atleast_2d(np.asarray(scores, np.float64))
+    if matrix.ndim != 2 or not matrix.size or not (matrix < np.inf).all():
+        raise ValueError("The scores are a matrix of finite numbers, with -inf for those that are masked.")
+    return matrix
+
+
+def _short(weight: float) -> str:
+    """A power of two below 1 reads best as a fraction, or if it is tiny as a power."""
+    if not 0 < weight < 1 or np.log2(weight) % 1:
+        return f"{weight:.3g}"
+    return f"1/{1 / weight:.0f}" if weight > 0.01 else f"2^{np.log2(weight):.0f}"
+
+
+def explore_softmax(scores: ArrayLike) -> LiveView:
+    """`softmax_step`, with sliders for the step and the headroom."""
+    matrix = _matrix(scores)
+    steps = -(-matrix.shape[1] // KEYS)
+
+    def draw(step: int = min(2, steps - 1), headroom: int = 0) -> Grid:
+        return softmax_step(matrix, step, headroom)
+
+    return live(draw, step=range(steps), headroom=range(11))

@@ -1,0 +1,1 @@
+"""Charts of timings and profiles, on plotly."""

@@ -1,0 +1,60 @@
+"""The roofline of Williams, Waterman and Patterson, from measured ceilings."""
+
+import numpy as np
+import pandas as pd
+import plotly.graph_objects as go
+
+from workbench.profiling import Roofline, Timings
+from workbench.profiling.results import units
+from workbench.tables import marked, sources
+from workbench.viz import theme
+from workbench.viz.charts.plotting import captioned, figure, text
+
+
+def roofline(roof: Roofline, *timings: Timings, dtype: str | None = None, title: str = "Roofline") -> go.Figure:
+    """The ceilings, and a dot for each contender of `timings`, labelled with its share of the roof for `dtype`."""
+    placed = [roof.place(group, dtype) for group in timings]
+    dots = pd.concat(placed) if placed else pd.DataFrame(columns=["intensity", "tflops"])
+    if (dots["intensity"] == 0).any():
+        raise ValueError(f"{dots['intensity'].idxmin()!r} has no `flops`, so it has no place on a roofline's axes.")
+    names = ["the ceilings", *dots.index]
+    wheres = [roof.timings.where, *(group.where for group in timings for _ in group)]
+    dots.index = pd.Index(marked(names, wheres)[1:])
+    ridges = [roof.ridge(name) for name in roof.peaks]
+    left, right = min([*ridges, *dots["intensity"]]) / 3, max([*ridges, *dots["intensity"]]) * 20
+    scale, prefix = units.prefix(max(roof.peaks.values()))
+
+    fig = figure(title=text(title), x="operations for each byte of memory traffic", y=f"{prefix}FLOP/s", height=430)
+    for name, peak in roof.peaks.items():
+        main = peak == roof.peak(dtype)
+        x = np.array([left, roof.ridge(name), right])
+        line = {"color": theme.GREY, "width": 2.5 if main else 1, "dash": "solid" if main else "dot"}
+        fig.add_scatter(x=x, y=np.minimum(x * roof.bandwidth, peak) / scale, mode="lines", line=line, hoverinfo="skip")
+        label = f"{text(name)} {units.scaled(peak, 'FLOP/s')}"
+        _label(fig, label, right, peak / scale, xanchor="right", yanchor="bottom")
+    middle = (left * min(ridges)) ** 0.5
+    label = f"memory {units.scaled(roof.bandwidth, 'B/s')}"
+    _label(fig, label, middle, middle * roof.bandwidth / scale, xanchor="right", yanchor="bottom")
+    fig.update_traces(showlegend=False)
+
+    for number, (contender, dot) in enumerate(dots.iterrows()):
+        tip = f"{text(contender)}<br>{units.scaled(dot['tflops'] * 1e12, 'FLOP/s')}<br>limited by {dot['limit']}"
+        fig.add_scatter(
+            x=[dot["intensity"]],
+            y=[dot["tflops"] * 1e12 / scale],
+            mode="markers",
+            name=f"{text(contender, 43)}: {dot['share']:.0%}",
+            marker={"size": 11, "color": theme.SERIES[number % 6], "symbol": ("circle", "diamond")[number // 6 % 2]},
+            hovertext=tip,
+            hoverinfo="text",
+        )
+    fig.update_xaxes(type="log", dtick=1, exponentformat="none").update_yaxes(
+        type="log", dtick=1, exponentformat="none"
+    )
+    legend = {"orientation": "v", "x": 1.01, "xanchor": "left", "y": 1, "yanchor": "top"}
+    fig = captioned(fig.update_layout(legend=legend | {"title_text": "share of the roof"}), sources(names, wheres))
+    return fig.update_layout(showlegend=bool(timings))
+
+
+def _label(fig: go.Figure, label: str, x: float, y: float, **anchors: str) -> None:
+    fig.add_annotation(text=label, x=np.log10(x), y=np.log10(y), showarrow=False, font_size=11, **anchors)

@@ -1,0 +1,141 @@
+"""A timeline as bars on tracks. However many events it has, the browser gets a bounded number of bars."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+import plotly.graph_objects as go
+
+from workbench.profiling.results import units
+from workbench.profiling.results.report import short
+from workbench.tables import Timeline
+from workbench.viz import theme
+from workbench.viz.charts.plotting import captioned, figure, text
+
+MAX_BARS, MAX_LANES, MAX_DEPTH = 3000, 40, 8
+_COLUMNS = 300  # events narrower than one of these are merged, if there are too many
+_NARROWEST = 1 / 2000  # of the plot's width
+_CHARACTERS = 105  # of label that fit across the plot
+_AXES = {"steps": "steps of the simulation (order, not time)", "cycles": "clock cycles"}
+_KINDS = ["kernel", "api", "range", "copy", "memset", "op", "mark"]  # in the order of their colours
+
+
+def timeline(
+    source: Timeline, start: float | None = None, stop: float | None = None, tracks: str = "", title: str = "Timeline"
+) -> go.Figure:
+    """Draws the events between `start` and `stop`, on the tracks whose names match the regular expression `tracks`.
+
+    Both count from the first event: in seconds, steps or cycles, as the timeline has it.
+    Nested events hang under their parents.
+    Past `MAX_BARS` events, neighbours too short to see become one bar; a narrower window shows them again.
+    """
+    events, timed = source.events, source.unit == "ns"
+    events = events.assign(start=events["start"] - events["start"].min())
+    events = events.assign(end=events["start"] + events["duration"])
+    scale = 1e9 if timed else 1
+    low, high = (start or 0) * scale, events["end"].max() if stop is None else stop * scale
+    names = events["track"].drop_duplicates()
+    chosen = events["track"].isin(names[names.str.contains(tracks)])
+    events = events[chosen & (events["end"] >= low) & (events["start"] <= high)]
+    if events.empty:
+        raise ValueError("There are no events in that window, on those tracks.")
+    span, total = max(high - low, 1), len(events)
+    events, labels = _in_lanes(events.sort_values(["start", "duration"], ascending=[True, False], kind="stable"))
+    bars = _merged(events, span)
+
+    step, unit = units.time_unit(span / 1e9) if timed else (1, _AXES[source.unit])
+    step *= scale
+    fig = figure(title=text(title), x=unit, height=118 + 24 * len(labels), barmode="overlay", barcornerradius=0)
+    kinds = [*_KINDS, *sorted(set(bars["kind"]) - set(_KINDS))] if timed else sorted(set(source.events["kind"]))
+    for kind, own in bars.groupby("kind"):
+        room = (own["end"].clip(upper=high) - own["start"].clip(lower=low)) / span * _CHARACTERS
+        color = theme.CATEGORIES[kinds.index(str(kind)) % len(theme.CATEGORIES)]
+        edge = tuple(int(0.72 * channel) for channel in theme.rgb([color])[0])
+        fig.add_bar(
+            base=own["start"].clip(lower=low) / step,
+            x=(own["end"].clip(upper=high) - own["start"].clip(lower=low)).clip(lower=span * _NARROWEST) / step,
+            y=own["lane"],
+            width=0.86,
+            orientation="h",
+            name=text(kind),
+            marker={
+                "color": color,
+                "opacity": 0.2 + 0.8 * own["busy"].clip(upper=1),
+                "line": {"width": np.where(own["count"] > 1, 0, 0.6), "color": f"rgb{edge}"},
+            },
+            text=[text(short(name, int(n))) if n >= 4 else "" for name, n in zip(own["name"], room, strict=True)],
+            textposition="inside",
+            insidetextanchor="start",
+            textangle=0,
+            constraintext="none",
+            textfont={"size": 11, "color": theme.PAGES["light"][1]},
+            hovertext=[_tip(bar, source.unit) for bar in own.to_dict("records")],
+            hoverinfo="text",
+        )
+    fig.update_xaxes(range=[low / step, (low + span * 1.002) / step])
+    fig.update_yaxes(tickvals=list(range(len(labels))), ticktext=labels, range=[len(labels) - 0.5, -0.5])
+    fig.update_yaxes(showgrid=False, zeroline=False, fixedrange=True, ticksuffix=" ")
+    for lane in (lane for lane, label in enumerate(labels) if label and lane):
+        fig.add_hline(lane - 0.5, line={"color": theme.RULE, "width": 1})
+    return captioned(fig, " ".join([source.where, *_departures(total, bars, span)]), legend=True)
+
+
+def _departures(total: int, bars: pd.DataFrame, span: float) -> Iterator[str]:
+    """A sentence for each way in which the bars are not the `total` events, one for one and to scale."""
+    if len(merged := bars["count"][bars["count"] > 1]):
+        yield (
+            f"{merged.sum():,} short events are merged into {len(merged):,} bars, coloured as their longest and paler "
+            "where sparse; start and stop zoom in."
+        )
+    if hidden := total - bars["count"].sum():
+        yield f"{hidden:,} events are left out: past {MAX_LANES} lanes, or over {MAX_DEPTH} deep."
+    if widened := (bars["end"] - bars["start"] < span * _NARROWEST).sum():
+        yield f"{widened:,} of the bars are drawn wider than they last, to be seen."
+
+
+def _in_lanes(events: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
+    """The events that fit, each with its `lane`, the first of its track that is free; and a label for each lane."""
+    parts, labels = [], []  # type: ignore[var-annotated]
+    tracks = dict(list(events.groupby("track", sort=False)))
+    for track in sorted(tracks, key=lambda name: "GPU" in str(name)):  # the host above, each in order of appearance
+        if len(labels) >= MAX_LANES:
+            break
+        own, free, depths = tracks[track], [-1] * MAX_DEPTH, []
+        for begin, end in zip(own["start"].tolist(), own["end"].tolist(), strict=True):
+            depth = 0
+            while depth < MAX_DEPTH and free[depth] > begin:
+                depth += 1
+            if depth < MAX_DEPTH:
+                free[depth] = end
+            depths.append(depth)
+        levels = np.array(depths)
+        parts.append(own.assign(lane=len(labels) + levels)[levels < MAX_DEPTH])
+        labels += [text(track, 36)] + [""] * min(int(levels.max()), MAX_DEPTH - 1)
+    return pd.concat(parts), labels
+
+
+def _merged(events: pd.DataFrame, span: float) -> pd.DataFrame:
+    """Past `MAX_BARS`, the short events of each lane and column become one bar, of the kind of the longest."""
+    events = events.assign(count=1, busy=1.0)
+    if len(events) <= MAX_BARS:
+        return events
+    narrow = events["duration"] < max(span / _COLUMNS, events["duration"].nlargest(MAX_BARS).iloc[-1] + 1)
+    small = events[narrow].assign(column=lambda rows: rows["start"] // (span / _COLUMNS))
+    cells = small.groupby(["lane", "column"])
+    bars = cells.agg({"start": "min", "end": "max", "duration": "sum", "count": "sum"})
+    longest = small.loc[cells["duration"].idxmax()].set_index(["lane", "column"])
+    bars = bars.join(longest.drop(columns=list(bars))).reset_index()
+    bars["busy"] = bars["duration"] / (bars["end"] - bars["start"]).clip(lower=1)
+    bars["name"] = [name if n == 1 else f"{n:,} events" for name, n in zip(bars["name"], bars["count"], strict=True)]
+    return pd.concat([events[~narrow], bars])
+
+
+def _tip(bar: dict, unit: str) -> str:
+    lengths = {"steps": f"from step {bar['start']:,}", "cycles": f"{bar['duration']:,} cycles"}
+    lines = [short(bar["name"], 110), lengths.get(unit) or units.seconds(bar["duration"] / 1e9)]
+    if bar["count"] > 1:
+        lines[1] += " in all" * (unit != "steps")
+    else:
+        lines += [bar["detail"], f"{bar['file']}:{bar['line']}" if bar["line"] else ""]
+        lines.append("launched in " + " > ".join(bar["ranges"]) if bar.get("ranges") else "")
+    return "<br>".join(text(line) for line in lines if line)

@@ -1,0 +1,1 @@
+"""Pictures of narrow floats, block scales and sparsity."""

@@ -1,0 +1,1 @@
+"""Pictures of TMA, descriptors, pipelines, clusters and the GEMM's tiles."""

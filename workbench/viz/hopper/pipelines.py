@@ -1,0 +1,257 @@
+"""A pipeline to step through: the ring of stages in one state, above the history of every stage and role."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache
+from typing import TYPE_CHECKING, TypeAlias
+
+import numpy as np
+
+from workbench import runtime
+from workbench.kernels import GemmConfig, hopper
+from workbench.kernels.hopper.states import ACTIVITIES, STATES, History, PipelineState, Stage, listed
+from workbench.viz.grid.grid import Grid
+from workbench.viz.grid.panel import Field, Panel
+from workbench.viz.notes import Html, note
+from workbench.viz.theme import Fill
+from workbench.viz.widgets.controls import LiveView, live
+from workbench.viz.widgets.stepper import Stepper
+
+if TYPE_CHECKING:
+    from workbench.tables import Timeline
+
+Source: TypeAlias = "GemmConfig | History | runtime.Run | Timeline"
+
+# A stage and the role that owns it have one colour. Waits are warm.
+STATE_COLORS = (Fill.GREY, Fill.BLUE, Fill.SKY, Fill.GREEN)
+ACTIVITY_COLORS = {
+    "load": Fill.BLUE,
+    "multiply": Fill.GREEN,
+    "read": Fill.GREEN,
+    "store": Fill.PURPLE,
+    "other": Fill.GREY,
+    "wait for empty": Fill.YELLOW,
+    "wait for full": Fill.ORANGE,
+    "wait for turn": Fill.PINK,
+    "wait for barrier": "#c9a27e",
+    "drain": "#b8a23a",
+    "ready": "#c2e3d2",
+    "multicast": Fill.SKY,
+    "release": "#228877",
+}
+_REMOTE = {"multicast": "multicast", "load": "load", "release": "release", "emptied": "release"}  # by a state's action
+WIDTH, COLUMNS, STAGES_IN_A_ROW = 790, 395, 6
+PAGE_STATES, PAGE_CYCLES = 130, 120_000
+
+
+def pipeline(
+    source: "Source | Mapping[str, Source]", moment: int = 0, *, block: int = 0, steps: int | None = None
+) -> LiveView:
+    """Step through a kernel's pipeline states, with Back and Next, the slider, or a click on the history.
+
+    `source` is a launch simulated with `trace=True`, the result of `kernels.stamp_gemm`, a `hopper.History`, or a
+    `GemmConfig` to simulate. A dict of them gets a menu. `moment` is the number of the first state shown, and counts
+    from the end if it is negative. `steps` is the number of steps in a tile, which a trace does not know.
+    """
+    sources = dict(source) if isinstance(source, Mapping) else {"": source}
+
+    @cache
+    def history(kernel: str = "") -> History:
+        chosen = sources[kernel]
+        if isinstance(chosen, GemmConfig):
+            return hopper.trace_gemm(chosen, block=block, **({} if steps is None else {"steps": steps}))
+        if not isinstance(chosen, History):
+            return hopper.history(chosen, block, steps)
+        if block or steps is not None:
+            raise ValueError("A history has its block and its steps already. Give them to `hopper.history`.")
+        return chosen
+
+    if not sources:
+        raise ValueError("There is no pipeline to show.")
+    stepper = _stepper(history(next(iter(sources))), moment)
+    menu = {"kernel": list(sources)} if isinstance(source, Mapping) else {}
+    return _live(lambda moment, **chosen: _step(history(**chosen), stepper), stepper, **menu)
+
+
+def explore_pipeline(moment: int = 0) -> LiveView:
+    """The GEMM's pipeline with the reader's settings. Each compiles the real kernel, and traces it in the simulator."""
+    trace = cache(hopper.trace_gemm)
+    usual = GemmConfig(tile=(128, 64, 64), stages=3, persistent=True, store="tma")
+    stepper = _stepper(trace(usual, 4, 2), moment)
+
+    def draw(
+        moment: int,
+        stages: int = 3,
+        steps: int = 4,
+        tiles: int = 2,
+        consumers: bool = False,
+        cluster: tuple[int, int] = (1, 1),
+    ) -> list[Html | Grid]:
+        return _step(trace(usual.but(stages=stages, pingpong=consumers, cluster=cluster), steps, tiles), stepper)
+
+    return _live(
+        draw,
+        stepper,
+        stages=range(2, 7),
+        steps=range(1, 9),
+        tiles=range(1, 5),
+        consumers={"cooperative": False, "ping-pong": True},
+        cluster=[(1, 1), (2, 1), (2, 2)],
+    )
+
+
+def _live(draw: Callable[..., object], stepper: Stepper, **controls: object) -> LiveView:
+    view = live(draw, **controls, moment=stepper)
+    stepper.description = "state"
+    return view
+
+
+def _stepper(history: History, first: int) -> Stepper:
+    count = len(history.moments)
+    if not -count <= first < count:
+        raise ValueError(f"This pipeline has the states 0 to {count - 1}, not {first}.")
+    return Stepper(first % count)
+
+
+def _step(history: History, stepper: Stepper) -> list[Html | Grid]:
+    index = stepper.among(len(history.moments))
+    state = history.moments[index]
+    when = f"Cycle {state.time:,}" if history.unit == "cycles" else f"State {index}"
+    blocked: dict[str, list[str]] = {}
+    for role in history.roles:
+        for wait in state.waits.get(role, ()):
+            if not wait.over:
+                blocked.setdefault(str(wait), []).append(role)
+    waiting = "; ".join(f"{listed(roles)} on {wait}" for wait, roles in blocked.items()) or "nobody"
+    return [note(f"{when}: {state.sentence}\nWaiting: {waiting}."), picture(history, index, stepper.go)]
+
+
+def picture(history: History, index: int, go: Callable[[int], object] | None = None) -> Grid:
+    """The ring in the state `index`, and the page of the history that has it. `go` hears which state is clicked."""
+    shown, names, now, caveat = _columns(history, index)
+    states = [history.moments[i] for i in shown]
+    stages = [f"stage {stage}" for stage in range(len(states[0].stages))]
+    # A column of cycles would show another block's single events only by chance.
+    others = history.other_blocks if history.unit == "steps" else []
+    width = max(map(len, [*history.roles, *stages, *others]))
+
+    def rows(title: str, row_names: Sequence[str], fields: dict[str, Field]) -> Panel:
+        return Panel(
+            title,
+            fields | {"_column": Field(np.arange(len(shown)))},
+            label="",
+            rows="",
+            cols="cycle" if history.unit == "cycles" else "pipeline state",
+            row_names=[name.rjust(width) for name in row_names],
+            col_names=names,
+            marked=np.arange(len(shown)) == now,
+            cell=(min(WIDTH / len(shown), 24), 18),
+        )
+
+    ring, roles = _ring(history, history.moments[index]), _role_fields(history, states, others)
+    panels = [
+        ring,
+        None,
+        rows("Each stage", stages, _stage_fields(history, [*zip(*(state.stages for state in states), strict=True)])),
+        None,
+        rows("Each role" + " and other block" * bool(others), [*history.roles, *others], roles),
+    ]
+    if history.tiles:
+        tile = _tiles(history, [[state.loads.get(role) for state in states] for role in history.roles])["tile"]
+        panels += [None, rows("The tile that each role has last loaded or read", history.roles, {"tile": tile})]
+    return Grid(
+        *panels,
+        related="load",
+        caption=f"{history.where} {caveat}",
+        on_click=go and (lambda panel, _, col: None if panel is ring else go(int(shown[col]))),
+    )
+
+
+def _columns(history: History, index: int) -> tuple[np.ndarray, list[str], int, str]:
+    """The state that each column shows, the columns' names, the column of `index`, and how to read them."""
+    count = len(history.moments)
+    if history.unit == "steps":
+        first = index - index % PAGE_STATES
+        shown = np.arange(first, min(first + PAGE_STATES, count))
+        caveat = "Columns are states in order, not time: the simulator lands a load only when somebody waits for it."
+        page = f" This page has the states {first} to {shown[-1]} of {count:,}." * (len(shown) < count)
+        return shown, list(map(str, shown)), index - first, caveat + page
+    times = np.array([state.time for state in history.moments])
+    first = times[index] - times[index] % PAGE_CYCLES
+    length = min(PAGE_CYCLES, times[-1] + 1)
+    span = 25 * -(-length // (25 * COLUMNS))
+    starts = np.arange(first, first + length, span)
+    caveat = (
+        f"A column spans {span} cycles and shows the first of them, so a shorter state shows only with Back and Next. "
+        "A stage counts as loading until a consumer is seen to get it. Its bytes may have landed long before."
+    )
+    caveat += " Other blocks' releases count once the producer is seen to go on." * bool(history.other_blocks)
+    caveat += f" This page starts at cycle {first:,} of {times[-1]:,}." * bool(times[-1] >= PAGE_CYCLES)
+    return np.searchsorted(times, starts, "right") - 1, list(map(str, starts)), (times[index] - first) // span, caveat
+
+
+def _masked(rows: Sequence[Sequence[object]], filler: object = 0) -> np.ma.MaskedArray:
+    """None is absent."""
+    absent = [[value is None for value in row] for row in rows]
+    return np.ma.array([[filler if value is None else value for value in row] for row in rows], mask=absent)
+
+
+def _tiles(history: History, loads: Sequence[Sequence[int | None]]) -> dict[str, Field]:
+    if not history.tiles:
+        return {}
+    tile, step = ([[None if at is None else history.tiles[at][i] for at in row] for row in loads] for i in (0, 1))
+    return {
+        "tile": Field(_masked(tile), colors=("#4477aa", "#d9d0ec", "#228877", "#c4ebfa")),
+        "step": Field(_masked(step)),
+    }
+
+
+def _stage_fields(history: History, stages: Sequence[Sequence[Stage | None]]) -> dict[str, Field]:
+    def each(value: Callable[[Stage], object], filler: object = 0) -> np.ma.MaskedArray:
+        return _masked([[stage and value(stage) for stage in row] for row in stages], filler)
+
+    return {
+        "state": Field(each(lambda stage: STATES.index(stage.state)), names=STATES, colors=STATE_COLORS),
+        "owner": Field(each(lambda stage: stage.owner, "")),
+        "load": Field(each(lambda stage: stage.load)),
+        **_tiles(history, [[stage.load if stage else None for stage in row] for row in stages]),
+        "phase of full": Field(each(lambda stage: stage.full_phase)),
+        "phase of empty": Field(each(lambda stage: stage.empty_phase)),
+    }
+
+
+def _role_fields(history: History, states: Sequence[PipelineState], others: Sequence[str]) -> dict[str, Field]:
+    def barriers(state: PipelineState, role: str, over: bool) -> str | None:
+        return (
+            " and ".join(str(wait).replace("`", "") for wait in state.waits.get(role, ()) if wait.over == over) or None
+        )
+
+    doing = [[state.doing.get(role) for state in states] for role in history.roles]
+    doing += [[_REMOTE.get(state.action) if block in state.actors else None for state in states] for block in others]
+    names = [name for name in (*ACTIVITIES, "multicast", "release") if any(name in row for row in doing)] or ["other"]
+    codes = _masked([[name and names.index(name) for name in row] for row in doing])
+    fields = {"activity": Field(codes, names=names, colors=[ACTIVITY_COLORS[name] for name in names])}
+    fields["of"] = Field([[role] for role in (*history.roles, *others)])
+    for name, over in (("waits on", False), ("may go on from", True)):
+        texts = [[barriers(state, role, over) for state in states] for role in (*history.roles, *others)]
+        fields[name] = Field(_masked(texts, ""))
+    return fields
+
+
+def _ring(history: History, state: PipelineState) -> Panel:
+    across = min(len(state.stages), STAGES_IN_A_ROW)
+    cells = [*state.stages, *[None] * (-len(state.stages) % across)]
+    number = np.arange(len(cells)).reshape(-1, across)
+    fields = _stage_fields(history, [cells[first : first + across] for first in number[:, 0]])
+    holds = "load {load}" + ": tile {tile}" * bool(history.tiles)
+    return Panel(
+        "The ring",
+        fields | {"stage": Field(np.ma.masked_greater_equal(number, len(state.stages)))},
+        label="stage {stage}: {state}\nowner: {owner}\n full[{stage}] in phase {phase of full}\n"
+        "empty[{stage}] in phase {phase of empty}\n" + holds,
+        rows="",
+        cols="",
+        row_names=[" " * 10] * len(number),
+        col_names=[""] * across,
+        marked=number == state.stage,
+        cell=(min(190, WIDTH / across), 84),
+    )

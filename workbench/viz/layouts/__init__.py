@@ -1,0 +1,1 @@
+"""Pictures of layouts, swizzles, banks and fragments."""

@@ -1,0 +1,128 @@
+"""Chooses the picture for each kind of object in `workbench.layout`."""
+
+import re
+
+import numpy as np
+
+from workbench import layout
+from workbench.layout import AnyLayout, Element, Layout, Swizzle, ThreadValues
+from workbench.viz.grid.grid import Grid
+from workbench.viz.grid.panel import Panel
+from workbench.viz.layouts.fragment_maps import fragments
+from workbench.viz.layouts.layout_maps import as_matrix, buffer_panel, corner, gather, layout_panel, swizzle_panel
+
+_NAMES_AN_ATOM = re.compile(r"mma\.|matrix\.|\bSM\d+(_|::)|UniversalCopy", re.IGNORECASE)
+_BY_WIDTH = (
+    "CuTe DSL prints this layout without its element type, and a tensor swizzles its bytes, so there is a picture for "
+    "each width. The 8-bit one is also the layout as it stands. For one picture, use "
+    'layout.parse(text, pointer_to="bf16").'
+)
+# Prints that leave out something on which the offsets depend.
+_REMARKS = {
+    r"(?<!o )Sw<[1-3],4,3> o _0 o": "Here the swizzle acts on element offsets, as cute::print means it. std::cout "
+    "prints a swizzle of bytes the same way: for that, put smem_ptr[16b](unset), with your elements' bits, for the _0.",
+    r"raw_ptr\(\w+: \w+, smem(, align<\d+>)?\)": "CuTe DSL leaves a pointer's swizzle out of this print. If the "
+    "tensor has one, paste what Python's print shows for it.",
+}
+
+
+def show(*things: object, buffer: bool = False, caption: str = "", **named: object) -> Grid:
+    """Layouts or tensors side by side, linked by offset; or one swizzle, atom or tiled atom. Text is parsed first.
+
+    A keyword titles its layout: `show(before=a, after=b)`. `buffer` adds the memory that the layouts point into.
+    """
+    titled: list[tuple[str, object]] = []
+    notes = [caption]
+    for title, thing in [*(("", thing) for thing in things), *named.items()]:
+        if layout.needs_element(thing):
+            titled += [(f"{title or 'A tensor'} of {bits}-bit elements", read(thing, bits)) for bits in (8, 16, 32)]
+            notes.append(_BY_WIDTH)
+        else:
+            titled.append((title, read(thing)))
+            notes.append(remark(thing))
+    caption = "\n".join(filter(None, dict.fromkeys(notes)))
+    if not titled:
+        raise ValueError("There is nothing to show.")
+    only = titled[0][1] if len(titled) == 1 else None
+    if isinstance(only, ThreadValues):
+        return fragments(only)
+    if isinstance(only, layout.Explanation):
+        return _explanation(only)
+    if isinstance(only, Swizzle):
+        return Grid(swizzle_panel(only), related="new row" if only.shift < 0 else "new run", caption=caption)
+    panels = [_panel(thing, title) for title, thing in titled]
+    if buffer:
+        panels.append(buffer_panel([_layout_of(thing) for _, thing in titled]))
+    return Grid(*panels, link=_by_offset(panels), caption=caption)
+
+
+def read(thing: object, element: Element | None = None) -> object:
+    """Text as the layout, swizzle or atom that it names, and a bare shape as its column-major layout.
+
+    `element` is needed for the text whose offsets depend on it, as in `layout.as_tile`.
+    """
+    if isinstance(thing, str):
+        if _NAMES_AN_ATOM.search(thing):  # or has it in a label or a namespace
+            try:
+                return layout.atom(thing)
+            except layout.LayoutError:
+                if not re.search(r"[0-9)]\s*:\s*[(_0-9]|Layout", thing):
+                    raise
+        thing = layout.as_tile(thing, element) if layout.needs_element(thing) else layout.parse(thing)
+    return Layout(thing) if isinstance(thing, int | tuple) and not isinstance(thing, layout.Tiler) else thing
+
+
+def remark(thing: object) -> str:
+    """What a reader must know about how pasted text was read."""
+    return " ".join(said for form, said in _REMARKS.items() if isinstance(thing, str) and re.search(form, thing))
+
+
+def _layout_of(thing: object) -> AnyLayout:
+    if isinstance(thing, layout.Tensor):
+        return thing.layout
+    if not isinstance(thing, AnyLayout):
+        raise ValueError(
+            f"{thing!r:.80} is no layout or tensor. A swizzle or an atom is shown alone; a tiler, not at all."
+        )
+    return thing
+
+
+def _panel(thing: object, title: str) -> Panel:
+    shown = _layout_of(thing)
+    title = f"{title} = {shown}" if title else ""
+    if isinstance(thing, layout.Tensor):
+        part = thing.with_layout(corner(shown))
+        offsets = np.ma.array(part.layout.offsets(), mask=~part.in_bounds())  # a ragged tile reaches past its buffer
+        return layout_panel(shown, title, {"value": gather(thing.buffer, as_matrix(offsets))}, label="{value}")
+    return layout_panel(shown, title)
+
+
+def _explanation(explanation: layout.Explanation) -> Grid:
+    """The layouts that the steps arrive at, numbered as in the caption."""
+    steps = list(enumerate(explanation.steps, 1))
+    panels = [layout_panel(step.layout, f"{number}. {step.layout}") for number, step in steps if step.layout]
+    if explanation.result is not None:
+        panels.append(_panel(explanation.result, "result"))
+    return Grid(*panels, link=_by_offset(panels), title=explanation.title, caption=in_words(explanation))
+
+
+def in_words(explanation: layout.Explanation) -> str:
+    """A line for each step."""
+    lines = [
+        f"{number}. {step.text}" + (f"  →  {step.layout}" if step.layout else "")
+        for number, step in enumerate(explanation.steps, 1)
+    ]
+    return "\n".join([*lines, f"No result: {explanation.error}"] if explanation.error else lines)
+
+
+def _by_offset(panels: list[Panel]) -> list[str]:
+    return ["offset"] if any("offset" in panel.fields for panel in panels) else []
+
+
+def mimebundle(thing: object) -> dict[str, object]:
+    """How an object displays itself in a notebook. One that cannot be drawn shows its text, and why."""
+    try:
+        grid = show(thing)
+        return grid._repr_mimebundle_() | {"text/plain": repr(thing)}
+    except ValueError as error:
+        return {"text/plain": f"{thing!r}\n(No picture. {error})"}

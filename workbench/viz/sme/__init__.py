@@ -1,0 +1,1 @@
+"""Pictures of Arm's ZA tiles and kernels."""

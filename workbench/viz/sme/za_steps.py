@@ -1,0 +1,141 @@
+"""One outer product as the machine saw it, and a view that steps through all those of a call."""
+
+import functools
+from collections.abc import Callable
+
+import ipywidgets
+import numpy as np
+
+from workbench.kernels import sme
+from workbench.kernels.sme.binary import HostArray
+from workbench.runtime import arm
+from workbench.runtime.parameters import Argument
+from workbench.viz.grid.grid import Grid
+from workbench.viz.grid.panel import Field, Panel
+from workbench.viz.notes import facts
+from workbench.viz.sme.za_maps import check_length, length_slider
+from workbench.viz.theme import Fill
+from workbench.viz.widgets.controls import LiveView, live
+from workbench.viz.widgets.stepper import Stepper
+
+WINDOW = 128  # outer products that one run of the kernel keeps
+
+
+def _values(numbers: np.ndarray, *scaled_with: np.ndarray) -> Field:
+    """Zero is the middle of the scale."""
+    sizes = np.abs(np.concatenate([np.ravel(part).astype(np.float64) for part in (numbers, *scaled_with)]))
+    limit = float(sizes[np.isfinite(sizes)].max(initial=0)) or 1.0
+    return Field(numbers, "diverging", limits=(-limit, limit))
+
+
+def outer_product(step: arm.Step) -> Grid:
+    """The two vectors and their predicates, along the edges of what the tile gained, and the tile afterwards."""
+    name, pn, pm, zn, zm = (
+        operand.removesuffix("/m") for operand in step.instruction.text.split(maxsplit=1)[1].split(", ")
+    )
+    n = len(step.after)
+    row, column = np.indices((n, n), sparse=True)
+    touched = step.pn.astype(int) @ step.pm.astype(int) > 0
+
+    def edge(title: str, values: np.ndarray, active: np.ndarray, **index: np.ndarray) -> Panel:
+        fields: dict[str, Field | np.ndarray] = {
+            "operand": _values(values, step.zn, step.zm),
+            "active": active,
+            **index,
+        }
+        return Panel(title, fields, rows="", cols="", faded=~active)
+
+    def predicate(title: str, active: np.ndarray, **index: np.ndarray) -> Panel:
+        bits = Field(active, names=["0", "1"], colors=[Fill.GREY, Fill.GREEN])
+        return Panel(title, {"predicate": bits, **index}, rows="", cols="")
+
+    if step.dtype.kind in "iu":  # Integers wrap round, and float64 would round those of 64 bits.
+        added = (step.after - step.before).view(f"i{step.dtype.itemsize}")
+    else:
+        with np.errstate(invalid="ignore"):  # An infinity that stays has gained nothing, not NaN.
+            kept = (step.after == step.before) | ~touched
+            added = np.where(kept, 0, step.after.astype(np.float64) - step.before.astype(np.float64))
+    sums = {"before": step.before, "added": added, "after": step.after, "_row": row, "_column": column}
+
+    def tile(title: str, shown: str, values: np.ndarray) -> Panel:
+        fields: dict[str, Field | np.ndarray] = {"value": _values(values, added, step.after), **sums}
+        return Panel(title, fields, label=f"{{{shown}}}", rows="", cols="", faded=~touched)
+
+    return Grid(
+        *(None, None, predicate(pm, step.pm, _column=column), None),
+        *(None, None, edge(zm, step.zm, step.pm, _column=column), None),
+        *(predicate(pn, step.pn, _row=row), edge(zn, step.zn, step.pn, _row=row)),
+        *(tile(f"What {name} gained", "added", added), tile(f"{name} afterwards", "after", step.after)),
+        columns=4,
+        related=["_row", "_column"],
+    )
+
+
+def _all_tiles(step: arm.Step) -> Grid:
+    side = min(176 / len(step.after), 28)
+    panels = [
+        Panel(
+            f"za{number}.{step.element}" + " (this step's)" * (number == step.tile),
+            {"sum": _values(tile, *step.tiles)},
+            rows="",
+            cols="",
+            cell=(side, side),
+        )
+        for number, tile in enumerate(step.tiles)
+    ]
+    return Grid(*panels, title="All of ZA after this step")
+
+
+def _stepper(source: Callable[..., arm.Steps], step: int, **controls: ipywidgets.ValueWidget) -> LiveView:
+    """A view whose `step` slider is as long as the call that the other controls choose.
+
+    `source` takes the number of the first step that is wanted, and the controls' values.
+    """
+    position, window = Stepper(step), functools.lru_cache(maxsize=8)(source)
+
+    def draw(step: int, svl: int, **settings: str) -> list[object]:
+        check_length(svl)
+        total = window(0, svl, **settings).total
+        if not total:
+            raise ValueError("The call ran no outer product.")
+        step = position.among(total)
+        steps = window(step - step % WINDOW, svl, **settings)
+        now = steps[step % WINDOW]
+        shown = {f"step {step:,}": now.instruction.text, "outer products in the call": total}
+        return [facts(shown, steps.where), outer_product(now), _all_tiles(now)]
+
+    view = live(draw, **controls, step=position)
+    if position.value != step:
+        raise ValueError(f"There is no step {step:,}. They run from 0{f' to {position.last:,}' * (step > 0)}.")
+    return view
+
+
+def step_through(function: arm.Function, *args: Argument, svl: int | None = None, step: int = 0) -> LiveView:
+    """Steps a function of `%%sme`, one outer product at a time. It runs on copies of the arrays as they are now."""
+    kept = function.copies(*args)
+
+    def source(first: int, svl: int) -> arm.Steps:
+        return function.steps(*function.copies(*kept), first=first, limit=WINDOW, svl=svl)
+
+    return _stepper(source, step, svl=length_slider(arm.machine(svl).svl))
+
+
+def explore_outer_products(
+    a: HostArray, b: HostArray, svl: int | None = None, kernel: str = "2x2", step: int = 0
+) -> LiveView:
+    """Steps `kernels.sme_gemm(a, b)`, with the kernel and the vector length on controls. Neither recompiles."""
+    left, right = map(np.array, sme.plan_gemm(a, b, svl, kernel).args[:2])  # Copies, as they are now.
+    is_float32 = left.dtype == np.float32
+    on_za = [name for name, needs in sme.KERNELS.items() if needs.startswith("sme")] if is_float32 else [kernel]
+    if kernel not in on_za:
+        raise ValueError(f"The {kernel} kernel has no outer products to step through. Choose from {', '.join(on_za)}.")
+
+    def source(first: int, svl: int, kernel: str) -> arm.Steps:
+        return sme.plan_gemm(left, right, svl, kernel).steps(first, WINDOW)
+
+    return _stepper(
+        source,
+        step,
+        kernel=ipywidgets.ToggleButtons(options=on_za, value=kernel),
+        svl=length_slider(arm.machine(svl).svl),
+    )

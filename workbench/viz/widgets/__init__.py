@@ -1,0 +1,1 @@
+"""What needs a running kernel: live views, their controls, and linked panes."""
