@@ -71,7 +71,7 @@ const rendererOn = Panel => class Renderer extends Panel {
     try {
       if (part.settings) {
         showSettings(place.node, part.settings);
-        revive("These controls are off: no kernel is behind them.");
+        revive("These controls are off.");
       } else if (part[GRID] || part[PANES]) {
         if (await place.showPicture(part, trusted)) revive("What needs a kernel here is off.");
       } else {

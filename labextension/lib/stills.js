@@ -18,10 +18,9 @@ const without = (bundle, ...keys) => Object.fromEntries(Object.entries(bundle).f
 export const partsOf = bundle => bundle[VIEW]?.parts ?? [without(bundle, VIEW, WIDGET)];
 
 // What a control reads, or undefined for a widget that is no control.
-function reading({ _model_name: model, _options_labels: labels, index, value, max }) {
+function reading({ _model_name: model, _options_labels: labels, index, value }) {
   if (model === "PasswordModel") return "(hidden)";
   if (labels) return [index === undefined ? 0 : index ?? []].flat().map(i => labels[i]).join(", ");
-  if (model.endsWith("ProgressModel")) return `${value ?? 0} of ${max ?? 100}`;
   if (typeof value === "boolean") return value ? "on" : "off";
   const values = [value].flat().map(each => (typeof each === "number" ? Number(each.toPrecision(15)) : each));
   return values.every(each => ["number", "string"].includes(typeof each)) ? values.join(" to ") : undefined;
@@ -47,12 +46,14 @@ function* walk(states, reference, seen) {
     const pages = ["TabModel", "StackModel"].includes(model);  // these show one child at a time
     const faded = classes.includes("wb-stale") || classes.includes("wb-busy");  // the picture is not of these settings
     if (model === "TabModel") yield { settings: [["tab", state.titles?.[state.selected_index] ?? ""]] };
-    for (const child of state.children.filter((_, i) => !pages || i === state.selected_index))
+    const children = classes.includes("wb-stepper") ? state.children.slice(-1) : state.children;  // less Back and Next
+    for (const child of children.filter((_, i) => !pages || i === state.selected_index))
       for (const part of inner(child)) yield faded ? { ...part, faded } : part;
   } else if (/^(HTML|HTMLMath|Label)Model$/.test(model)) {
     if (value) yield { [model === "LabelModel" ? "text/plain" : "text/html"]: value };
-  } else if (reading(state) !== undefined) yield { settings: [[description, reading(state)]] };
-  else if (model !== "ButtonModel") yield FOREIGN;
+  } else if (model.endsWith("ProgressModel")) yield { "text/plain": `${description} ${value ?? 0} of ${state.max ?? 100}`.trim() };
+  else if (model === "ButtonModel") yield { settings: [["", description]] };
+  else yield reading(state) === undefined ? FOREIGN : { settings: [[description, reading(state)]] };
 }
 
 // The parts that a widget shows. Undefined if it is not known, or is another package's and holds no picture of ours.

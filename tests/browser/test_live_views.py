@@ -52,7 +52,7 @@ def test_a_stepper_stops_at_both_ends(notebook):
     assert "state loading" in cell.press("Next").hover(0, 0)
     last = slide("End")
     assert forward.is_disabled() and "state empty" in cell.hover(0, 0)
-    assert f"state {last}" in cell.hover(0, last, panel=1)
+    assert f"pipeline state {last}" in cell.hover(0, last, panel=1)
     cell.press("Back")
     assert moment() == last - 1
     cell.set("tiles", 1)

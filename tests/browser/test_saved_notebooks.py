@@ -49,7 +49,8 @@ pitch, inner = ipywidgets.IntSlider(2, description="pitch"), ipywidgets.Output()
 with inner:
     display(viz.live(lambda n: viz.show(f"(2,2):({n},1)"), n=[30, 40]))
 picture = ipywidgets.interactive_output(lambda pitch: display(viz.show(f"(2,2):({pitch},1)")), {"pitch": pitch})
-ipywidgets.VBox([pitch.add_class("wb-control"), ipywidgets.Password("hunter" + "2"), picture, inner])
+rest = [ipywidgets.Password("hunter" + "2"), ipywidgets.IntProgress(7, max=9), ipywidgets.Button(description="Go")]
+ipywidgets.VBox([pitch.add_class("wb-control"), *rest, picture, inner])
 """,
 ]
 CONTROLS = ".noUi-handle, .widget-toggle-button, input, select:enabled"
@@ -87,6 +88,7 @@ def assert_as_left_and_off(notebook):
     assert "store(x)" in annotated.output.locator(".wb-pinned").inner_text()
     assert "touches 4 sectors" in annotated.text and "Click a line" not in annotated.text
     assert "offset 4" in box.hover(1, 0) and "offset 40" in box.hover(1, 0, panel=1) and "pitch 4" in words(box)
+    assert "7 of 9 Go" in words(box)
     assert notebook.page.locator(".jp-OutputArea").locator(CONTROLS).count() == 0
     notebook.page.mouse.move(0, 0)
 
