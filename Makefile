@@ -30,7 +30,7 @@ lessons: .venv/has-test
 recordings: .venv/has-test
 	$(RUN) tests.kernels.recordings
 	$(RUN) tests.kernels.scaled_recordings
-	$(RUN) workbench.kernels.scaled.sums
+	.venv/bin/python tools/record.py
 
 # Debian and Ubuntu leave ensurepip out of Python. The system's pip can then fill the environment instead.
 .venv/bin/pip:
@@ -40,7 +40,8 @@ recordings: .venv/has-test
 		{ echo "This Python has neither ensurepip nor pip. docs/install.md has ways round that."; exit 1; }
 
 # With an NVIDIA driver, the second step adds CuPy and torch for its version of CUDA.
-.venv/has-base: pyproject.toml | .venv/bin/pip
+# pip copies the JupyterLab extension, so a change to that needs a new install too.
+.venv/has-base: pyproject.toml $(wildcard labextension/package.json labextension/lib/*.* workbench/viz/web/*) | .venv/bin/pip
 	$(RUN) pip install -e .
 	extra=$$($(RUN) workbench doctor --extra) && { test -z "$$extra" || $(RUN) pip install -e ".[$$extra]"; }
 	touch $@

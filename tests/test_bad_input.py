@@ -20,8 +20,7 @@ from tests.layout.test_parsing import PRINTED, SPELLINGS
 from tests.profiling import test_counters as counters
 from tests.profiling.test_traces import export
 from tests.sim.ptx.test_ptx import HEADER, module
-from workbench import cli, layout, profiling, sim
-from workbench.profiling import recordings
+from workbench import cli, layout, profiling, recordings, sim
 from workbench.runtime.compile import declarations, sources, whole_files
 from workbench.viz.layouts import display
 
@@ -113,7 +112,7 @@ extern "C" __global__ __launch_bounds__(32) void k(int* x) {
 def profiles(folder):
     database = export(folder / "a.sqlite", [(1, 1, 0, 100, "outer")], [(1, 1, 10, 20, 5)], [(1, 210, 220, 5)])
     profiling.load(database).to_perfetto(folder / "a.json")
-    saved = [recordings.FOLDER / f"{name}.json" for name in ("gemm", "trace", "roofline", "perf_samples")]
+    saved = [recordings.path(name) for name in ("gemm", "trace", "roofline", "perf_samples")]
     texts = [counters.SEPARATED, counters.ALIGNED, counters.JSON, counters.INTERVALS, counters.SCRIPT, "main;a;b 3\n"]
     stack = '"thread Domain:Push/Pop_Range:PL_Type:PL_Value:CLR_Type:Color:Msg_Type:Msg"'
     ranged = counters.details().replace('"Section Name"', stack)

@@ -26,8 +26,8 @@ import importlib, pkgutil
 for room in ("layout", "sim", "runtime", "kernels", "profiling"):
     package = importlib.import_module(f"workbench.{room}")
     for module in pkgutil.walk_packages(package.__path__, f"{package.__name__}."):
-        # Lesson 20's samples in torch and Triton are imported only to be timed.
-        if not module.name.endswith((".__main__", ".in_torch", ".in_triton", ".triton_gemm")) and ".torch_ops." not in module.name:
+        needs_torch = module.name.endswith((".in_torch", ".in_triton", ".triton_gemm")) or ".torch_ops." in module.name
+        if not needs_torch:
             importlib.import_module(module.name)
 """
     assert not loaded_by(code) & HEAVY

@@ -14,6 +14,7 @@ from unittest import mock
 
 from IPython.core.interactiveshell import InteractiveShell
 
+from workbench import recordings as store
 from workbench.profiling import fingerprints, recordings
 
 
@@ -25,9 +26,8 @@ def record(notebook: Path, folder: Path, same_work: bool) -> None:
     accepting = mock.patch.object(fingerprints, "changes", return_value=[]) if same_work else contextlib.nullcontext()
     with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch), accepting:
         failed = sum(not shell.run_cell(source).success for source in sources)
-    index = folder / recordings.CODE
-    index.parent.mkdir(parents=True, exist_ok=True)
-    known, missing = json.loads((recordings.FOLDER / recordings.CODE).read_bytes()), []
+    (folder / "profiles").mkdir(parents=True, exist_ok=True)
+    known, missing = store.read(recordings.CODE), []
     for name, attempt in recordings.attempts.items():
         if attempt.result is None and not same_work:
             missing.append(name)
@@ -35,8 +35,8 @@ def record(notebook: Path, folder: Path, same_work: bool) -> None:
         if all(fingerprints.changes(code, attempt.code) for code in known.get(name, [])):
             known[name] = [*known.get(name, []) * same_work, attempt.code]  # readers keep their older copies
         if not same_work:
-            attempt.result.save(folder / f"{name}.json")
-    index.write_text(json.dumps(known, sort_keys=True) + "\n")
+            attempt.result.save(folder / "profiles" / f"{name}.json")
+    (folder / f"{recordings.CODE}.json").write_text(json.dumps(known, sort_keys=True) + "\n")
     if failed or missing:
         sys.exit(f"{failed} cells failed. Could not be measured here: {', '.join(missing) or 'nothing'}.")
 
@@ -44,6 +44,6 @@ def record(notebook: Path, folder: Path, same_work: bool) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("notebook", type=Path)
-    parser.add_argument("folder", type=Path, nargs="?", default=recordings.FOLDER)
+    parser.add_argument("folder", type=Path, nargs="?", default=store.FOLDER)
     parser.add_argument("--same-work", action="store_true", help="keep the recordings, for cells that were reworded")
     record(**vars(parser.parse_args()))

@@ -14,7 +14,7 @@ from pathlib import Path
 import pytest
 
 import workbench
-from workbench import cli, files, profiling, viz
+from workbench import cli, files, viz
 from workbench.course import lessons
 from workbench.profiling import recordings
 from workbench.runtime.compile import cache
@@ -124,7 +124,7 @@ def no_room():
 
 
 def recorded(name):
-    return profiling.load(Path(recordings.__file__).with_name(f"{name}.json"))
+    return recordings.recorded(name)
 
 
 @pytest.mark.parametrize(

@@ -1,12 +1,9 @@
-import json
-
 import nbformat
 import pytest
 
 import workbench as wb
-from workbench import exercises
+from workbench import exercises, recordings
 from workbench.course import lessons
-from workbench.exercises import debugging
 from workbench.exercises.debugging import BROKEN
 
 FAULTS = {
@@ -75,6 +72,6 @@ def test_the_lesson_holds_the_stubs_that_are_tested_here():
 
 
 def test_on_the_recorded_h100_every_mended_kernel_was_always_right():
-    recording = json.loads(debugging.RECORDING.read_bytes())
+    recording = recordings.read("broken_kernels")
     mended = {name: right["mended"] for name, right in recording["right"].items()}
     assert mended == dict.fromkeys(BROKEN, recording["launches"])

@@ -102,7 +102,7 @@ def test_a_buffer_with_no_empty_barrier_has_a_history_too():
 @pytest.mark.parametrize("rung", stamps.RUNGS)
 def test_the_recorded_stamps_are_of_a_whole_pipeline(rung):
     config, history = kernels.LADDER[rung].config, hopper.history(stamps.recorded(rung))
-    assert str(config) in history.where, "record them again: python -m workbench.profiling.teaching.stamps"
+    assert str(config) in history.where, "record them again: python tools/record.py gemm_stamps"
     assert history.where.startswith("Recorded") and "H100" in history.where
     loads = sum(moment.action == "load" for moment in history.moments)
     assert loads % (stamps.PROBLEM[2] // config.tile[2]) == 0

@@ -1,6 +1,5 @@
 """The exercises of lesson 05: six broken kernels. Each stub is a file in broken/, and each solution an edit of it."""
 
-import json
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -10,7 +9,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 import workbench as wb
-from workbench import sim
+from workbench import recordings, sim
 from workbench.exercises.answers import cuda_kernel
 from workbench.exercises.checker import exercise, expect
 from workbench.viz.notes import Html, facts
@@ -34,12 +33,11 @@ class Broken:
 
 BROKEN: dict[str, Broken] = {}
 FOLDER = Path(__file__).with_name("broken")
-RECORDING = FOLDER / "h100.json"  # Written by tools/record_broken_kernels.py.
 
 
 def on_hardware() -> Html:
     """How often each kernel gave the right answer on a recorded H100."""
-    recording = json.loads(RECORDING.read_bytes())
+    recording = recordings.read("broken_kernels")
     counts = {name: right["broken"] for name, right in recording["right"].items()}
     texts = {name: "not run" if n is None else f"{n} of {recording['launches']} right" for name, n in counts.items()}
     return facts(texts, where=f"{recording['device']} (a recording)")

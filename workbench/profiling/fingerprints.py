@@ -92,7 +92,7 @@ def _inside(value: object, part: str, portable: bool) -> _Parts:
     elif isinstance(value, CodeType):
         yield part, (value.co_code, value.co_names, value.co_varnames, value.co_consts, value.co_exceptiontable)
     elif isinstance(value, ModuleType | type | np.ufunc):
-        yield part, value.__name__
+        yield part, value.__name__.rpartition(".")[2]  # A library may move a module within itself.
         if isinstance(value, type) and _is_users(sys.modules.get(value.__module__)):
             yield part, value.__bases__
             own = {k: v for k, v in vars(value).items() if not k.startswith(("__", "_abc")) or type(v) is FunctionType}

@@ -1,17 +1,15 @@
 """Small kernels about memory ordering: scopes, acquire and release, multicast addresses, and memory-mapped I/O."""
 
-import json
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from workbench import runtime, sim
+from workbench import recordings, runtime, sim
 from workbench.kernels.build import INCLUDE
 
 FOLDER = Path(__file__).parent
-RECORDING = FOLDER / "h100.json"
 SCOPES = ("cta", "cluster", "gpu", "sys")
 ACCESSES = ("weak", "relaxed.sys", "mmio.relaxed.sys")
 PAIRS, THREADS = 8, 32  # few enough blocks that any GPU runs them all at once, as their waits require
@@ -69,7 +67,7 @@ def stale_reads(launches: int = 8) -> dict[str, Any]:
     """
     run = pass_messages()[1]
     if run.simulated:
-        recording = json.loads(RECORDING.read_bytes())
+        recording = recordings.read("stale_reads")
         return recording | {"where": f"{recording['where']} (a recording)"}
     forms = {"relaxed": ("gpu", False), **{scope: (scope, True) for scope in SCOPES}}
     stale = {

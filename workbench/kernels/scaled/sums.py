@@ -1,20 +1,13 @@
-"""Experiments that show the accumulator of FP8 wgmma, and what an H100 gave for them.
-
-`python -m workbench.kernels.scaled.sums` on an H100 records them again.
-"""
-
-import json
-from pathlib import Path
+"""Experiments that show the accumulator of FP8 wgmma, and what an H100 gave for them."""
 
 import ml_dtypes
 import numpy as np
 
-from workbench import runtime
+from workbench import recordings, runtime
 from workbench.kernels.linears.call import linear
 from workbench.kernels.quantized.tensor import Quantized
 from workbench.kernels.scaled.config import Fp8Config
 
-PATH = Path(__file__).with_name("h100_sums.json")
 NEVER = 1 << 30
 """A `promote_every` that leaves the whole sum to the tensor cores."""
 DATA = ("normal", "positive", "ones")
@@ -52,17 +45,5 @@ def experiments() -> dict[str, tuple[np.ndarray, np.ndarray, int]]:
 
 def recorded() -> tuple[str, dict[str, np.ndarray]]:
     """The card that ran `experiments`, and its results."""
-    stored = json.loads(PATH.read_text())
+    stored = recordings.read("fp8_accumulator")
     return stored["device"], {name: np.array(values, np.float32) for name, values in stored["sums"].items()}
-
-
-def record() -> None:
-    gpu = runtime.gpu_for("sm_90a")
-    if gpu is None:
-        raise SystemExit("Recording needs a Hopper GPU, such as an H100, and CuPy or a CUDA build of torch.")
-    results = {name: sums(*arguments).tolist() for name, arguments in experiments().items()}
-    PATH.write_text(json.dumps({"version": 1, "device": gpu.name, "sums": results}) + "\n")
-
-
-if __name__ == "__main__":
-    record()

@@ -1,13 +1,8 @@
-"""Our GEMM in several configurations against cuBLAS, for the lessons: on the reader's GPU, or as an H100 ran it.
-
-`python -m workbench.profiling.teaching.gemm_configs FOLDER` records the races again.
-"""
+"""Our GEMM in several configurations against cuBLAS, for the lessons: on the reader's GPU, or as an H100 ran it."""
 
 import operator
-import sys
 from collections.abc import Mapping
 from functools import cache, partial
-from pathlib import Path
 from typing import cast
 
 import numpy as np
@@ -61,10 +56,3 @@ def race(name: str) -> Timings:
     if not can_race():
         return cast(Timings, recordings.recorded(f"gemm_{name}"))
     return against_cublas({label: config for label, config in RACES[name].items() if runtime.gpu_for(config.arch)})
-
-
-if __name__ == "__main__":
-    for name, configs in RACES.items():
-        timings = against_cublas(configs)
-        timings.save(Path(sys.argv[1] if sys.argv[1:] else recordings.FOLDER) / f"gemm_{name}.json")
-        print(timings)

@@ -1,19 +1,11 @@
-"""Clock stamps of the GEMM's rungs, for the lessons: from the reader's Hopper GPU, or as an H100 made them.
+"""Clock stamps of the GEMM's rungs, for the lessons: from the reader's Hopper GPU, or as an H100 made them."""
 
-`python -m workbench.profiling.teaching.stamps [FILE]` records them again.
-"""
-
-import json
-import sys
 from dataclasses import replace
 from functools import cache
-from pathlib import Path
 
 import numpy as np
 
-from workbench import kernels, runtime
-from workbench.profiling import recordings
-from workbench.profiling.results import stored
+from workbench import kernels, recordings, runtime
 from workbench.profiling.results.report import as_recorded
 from workbench.profiling.teaching import gemm_configs
 from workbench.profiling.timing.operands import Array
@@ -21,8 +13,6 @@ from workbench.tables import Timeline
 
 PROBLEM = (4096, 4096, 1024)
 RUNGS = [name for name, rung in kernels.LADDER.items() if rung.config.form == "wgmma"]
-FILE = recordings.FOLDER / "stamps" / "ladder.json"
-_COLUMNS = ["name", "start", "duration", "role", "stage"]
 
 
 def can_stamp() -> bool:
@@ -48,19 +38,7 @@ def of_rung(rung: str) -> Timeline:
 
 def recorded(rung: str) -> Timeline:
     """The stamps of a rung as an H100 made them."""
-    found = stored.body(json.loads(FILE.read_bytes()))[rung]
+    found = recordings.read("gemm_stamps")[rung]
     columns = found["events"]
     events = columns | {"kind": columns["name"], "track": [f"block 0 {role}" for role in columns["role"]], "block": 0}
     return Timeline(events, as_recorded(found["where"]), "cycles")
-
-
-def record(file: Path) -> None:
-    if not can_stamp():
-        sys.exit("Recording needs a Hopper GPU, and torch or CuPy.")
-    timelines = {rung: of_rung(rung) for rung in RUNGS}
-    data = {rung: {"where": t.where, "events": t.events[_COLUMNS].to_dict("list")} for rung, t in timelines.items()}
-    stored.save(file, "stamps", data)
-
-
-if __name__ == "__main__":
-    record(Path(sys.argv[1]) if sys.argv[1:] else FILE)

@@ -1,24 +1,22 @@
 """Measurements that a lesson makes on the reader's machine, and their recordings for readers without a GPU or a tool.
 
-`python tools/record_profiles.py NOTEBOOK` runs a lesson and saves what it measured into this folder.
+`python tools/record_profiles.py NOTEBOOK` runs a lesson and saves what it measured among the recordings.
 """
 
 from __future__ import annotations
 
 import importlib.util
-import json
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from pathlib import Path
 from typing import TypeVar, cast
 
+from workbench import recordings
 from workbench.profiling import fingerprints
 from workbench.profiling.errors import ProfileError, Unavailable
 from workbench.profiling.readers import Loaded, load
 from workbench.runtime import gpu_for
 
-FOLDER = Path(__file__).parent
-CODE = Path("code", "fingerprints.json")  # in the folder: for each recording, each wording of the code that it is of
+CODE = "code_of_profiles"  # For each recording, a fingerprint of each wording of the code that it is of.
 T = TypeVar("T")
 
 
@@ -37,12 +35,12 @@ def can_measure() -> bool:
 
 
 def recorded(name: str) -> Loaded:
-    names = sorted(path.stem for path in FOLDER.glob("*.json"))
+    names = recordings.names("profiles") + recordings.names("bench")
     if name not in names:
         raise ProfileError(
             f"This cannot be measured here, and there is no recording {name!r}. There are: {', '.join(names)}."
         )
-    return load(FOLDER / f"{name}.json")
+    return load(recordings.path(name))
 
 
 def live_or(name: str, function: Callable[[], T], gpu: bool = True, reads: Mapping[str, object] | None = None) -> T:
@@ -59,7 +57,7 @@ def live_or(name: str, function: Callable[[], T], gpu: bool = True, reads: Mappi
             return result
         except Unavailable as error:
             cause = str(error)
-    recording, known = recorded(name), json.loads((FOLDER / CODE).read_bytes()).get(name, [{"the cell": "unknown"}])
+    recording, known = recorded(name), recordings.read(CODE).get(name, [{"the cell": "unknown"}])
     if changed := min((fingerprints.changes(code, attempt.code) for code in known), key=len):
         raise Unavailable(
             f"{cause or 'Measuring this needs a GPU, torch and CuPy.'}\nThe recording {name!r} cannot stand in: it was "
