@@ -197,7 +197,7 @@ class Notebook:
         broken = '[data-mime-type="application/vnd.jupyter.error"], .jp-OutputArea .js-error, .jp-OutputArea-output'
         texts = self.page.locator(broken).all_inner_texts()
         signs = ("Traceback (most recent", "Error displaying widget", "javascript error")
-        # The views do not depend on anywidget's deadline, which a busy page misses: see workbench/viz/widgets/scripted.py.
+        # The views do not depend on anywidget's deadline, which a busy page misses: see viz/widgets/scripted.py.
         errors = [error for error in self.errors if "Failed to initialize model" not in error]
         return errors + [text for text in texts if any(sign in text for sign in signs)]
 

@@ -143,5 +143,5 @@ def test_torch_gets_tensors_back(place):
 
 def test_the_manuals_formulas_place_every_code():
     r, q = np.indices((16, 16))
-    assert np.array_equal(metadata.places(2), [4 * (r % 8) + q // 4, 16 * (r // 8) + 4 * (q % 4)])
-    assert np.array_equal(metadata.places(1), [4 * (r % 8) + r // 8 + 2 * (q // 8), 4 * (q % 8)])
+    assert np.array_equal(metadata.positions(2), [4 * (r % 8) + q // 4, 16 * (r // 8) + 4 * (q % 4)])
+    assert np.array_equal(metadata.positions(1), [4 * (r % 8) + r // 8 + 2 * (q // 8), 4 * (q % 8)])

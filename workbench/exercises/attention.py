@@ -78,9 +78,9 @@ def _refusal(config: kernels.AttentionConfig, keys: int) -> str:
     return ""
 
 
-def merge(bases: Any, totals: Any, sums: Any) -> Any:
-    shrink = np.exp2(bases - bases.max())  # to the largest base, so that nothing overflows
-    return shrink @ sums / (shrink @ totals)
+def merge(row_max: Any, row_sum: Any, acc_o: Any) -> Any:
+    row_scale = np.exp2(row_max - row_max.max())  # to the largest row max, so that nothing overflows
+    return row_scale @ acc_o / (row_scale @ row_sum)
 
 
 @cache
@@ -90,27 +90,27 @@ def _decoded(size: float) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarra
     q, keys = (size * rng.standard_normal((1, 1, mla.DIM))), rng.standard_normal((1, 3 * mla.KEYS, mla.DIM))
     arrays = [q.astype(np.float16), keys.astype(np.float16), np.array([3 * mla.KEYS])]
     result = kernels.plan_mla_decode(*arrays, shares=3).run(arrays)
-    sums, states = (array[:, 0].astype(np.float64) for array in arrays[-3:-1])
-    return states[:, 0] * exponent_scale(None, mla.DIM), states[:, 1], sums, result[0, 0]
+    acc_o, states = (array[:, 0].astype(np.float64) for array in arrays[-3:-1])
+    return states[:, 0] * exponent_scale(None, mla.DIM), states[:, 1], acc_o, result[0, 0]
 
 
 @exercise(
     "merge-parts",
-    hint="A part's weights are 2^(score - its base). Bring every part to one base, its sums and its total alike; add; "
-    "divide once. Which base keeps 2^x from overflowing?",
-    stub=lambda bases, totals, sums: (sums / totals[:, None]).mean(axis=0),
+    hint="A part's weights are 2^(score - its row max). Rescale every part to one row max, its O and its row sum "
+    "alike; add; divide once. Which row max keeps 2^x from overflowing?",
+    stub=lambda row_max, row_sum, acc_o: (acc_o / row_sum[:, None]).mean(axis=0),
     solution=merge,
 )
 def _(answer: Callable[..., Any]) -> str:
     for size in 2, 2000:
-        bases, totals, sums, merged = _decoded(size)
+        row_max, row_sum, acc_o, merged = _decoded(size)
         with np.errstate(all="ignore"):
-            said = np.asarray(answer(bases.copy(), totals.copy(), sums.copy()), np.float64)
+            said = np.asarray(answer(row_max.copy(), row_sum.copy(), acc_o.copy()), np.float64)
         expect(said.shape == merged.shape, f"The result has the shape {merged.shape}, not {said.shape}.")
         column = np.argmin(close := np.isclose(said, merged, rtol=2e-3, atol=1e-4))
         expect(
             close.all(),
-            f"With the bases {', '.join(f'{base:.1f}' for base in bases)}, you give {said[column]:.4g} in column "
-            f"{column}, but the kernel gave {merged[column]:.4g} in the simulator.",
+            f"With the row maxima {', '.join(f'{top:.1f}' for top in row_max)}, you give {said[column]:.4g} in "
+            f"column {column}, but the kernel gave {merged[column]:.4g} in the simulator.",
         )
     return "That is what the second kernel made of the first one's parts, with ordinary logits and with huge ones."

@@ -74,7 +74,7 @@ def _build(
 ) -> Kernel:
     options = [
         "--minimal",  # no textures, surfaces or device runtime
-        "--diag-suppress=177,549",  # constants that a form leaves unused; sums that wgmma overwrites unread
+        "--diag-suppress=177,549",  # constants that a form leaves unused; accumulators that wgmma overwrites unread
     ]
     defines = {"WB_ONLY_WIDTH": ", ".join(map(str, [width, *range(width // 2, width // 2 + 8)]))} if width else {}
     return Kernel(

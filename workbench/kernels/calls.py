@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from typing import ParamSpec, TypeVar
+from typing import Any, TypeVar, cast
 
 from workbench.kernels.attend import forward, mla
 from workbench.kernels.copies import transposition
@@ -13,15 +13,14 @@ from workbench.kernels.sparse import call as sparse
 from workbench.runtime.arrays.autograd import torch_is_tracing
 from workbench.runtime.errors import GradientError, OpaqueTensorError
 
-Parameters = ParamSpec("Parameters")
-Result = TypeVar("Result")
+Call = TypeVar("Call", bound=Callable[..., Any])
 
 
-def _seen_by_torch(direct: Callable[Parameters, Result]) -> Callable[Parameters, Result]:
+def _seen_by_torch(direct: Call) -> Call:
     """The dispatcher takes longer than a whole direct call, so only a trace or a gradient goes through it."""
 
     @functools.wraps(direct)
-    def call(*args: Parameters.args, **options: Parameters.kwargs) -> Result:
+    def call(*args: object, **options: object) -> object:
         if not torch_is_tracing():
             try:
                 return direct(*args, **options)
@@ -32,7 +31,7 @@ def _seen_by_torch(direct: Callable[Parameters, Result]) -> Callable[Parameters,
         return routes.route(direct, *args, **options)
 
     call.__module__ = __name__  # where pickle looks for it
-    return call
+    return cast(Call, call)
 
 
 gemm = _seen_by_torch(matmul.gemm)

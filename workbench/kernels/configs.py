@@ -5,8 +5,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Any, Self
 
-from workbench.runtime import H100
-
 POSITIVE = range(1, 1 << 30)
 FLAG = (True, False)
 STAGE_COUNTS = range(2, 33)
@@ -25,7 +23,7 @@ class Config:
         """A copy with these fields changed."""
         return replace(self, **changes)
 
-    def _settle(self, **choices: Sequence[Any]) -> None:
+    def _settle(self, **choices: Sequence[object]) -> None:
         """Each named field is one of its choices, or None if that is its default."""
         for name, allowed in choices.items():
             value = getattr(self, name)
@@ -55,16 +53,15 @@ def crossed(sides: Sequence[int]) -> str:
     return "x".join(map(str, sides))
 
 
-def check_shared(stages: int, of: str, needed: int, limit: int = H100.shared_per_block, card: str = "any card") -> None:
-    """Refuse `stages` stages `of` something if they need more shared memory than a block can have."""
+def check_accumulators(tile: Sequence[int], needed: int, limit: int, how: str = "") -> None:
     if needed > limit:
         raise ConfigError(
-            f"{stages} stages of {of} need {needed:,} bytes of shared memory, "
-            f"but a block has at most {limit:,} on {card}."
+            f"A {crossed(tile[:2])} tile{how} needs {needed} accumulator registers a thread, "
+            f"but there is room for {limit}."
         )
 
 
-def _one_of(what: str, value: Any, choices: Sequence[Any]) -> Any:
+def _one_of(what: str, value: Any, choices: Sequence[object]) -> object:
     """The choice that equals `value`."""
     if not isinstance(choices, range):
         plain = tuple(value) if isinstance(value, list) else value

@@ -5,7 +5,9 @@ from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Generic, TypeVar
 
-from workbench.runtime import ArrayInfo, Chip, Kernel, Launch, TensorMap, describe
+from workbench import runtime
+from workbench.runtime import ArrayInfo, Chip, Kernel, Launch, LaunchError, TensorMap, describe
+from workbench.runtime.array_types import Array, DTypeLike
 
 MAX_SIDE = 2**31 - 2**16
 """The longest side of a matrix. Coordinates have 32 bits, and the last tile overhangs; offsets have 64."""
@@ -14,7 +16,7 @@ T = TypeVar("T")
 
 
 @dataclass(frozen=True)
-class _Place:
+class _Placeholder:
     """Stands for an array in a plan's `ArrayInfo`s: its position among the arrays of a call."""
 
     index: int
@@ -29,7 +31,7 @@ class Step:
     block: int
     shared_bytes: int
     launch: Launch = field(repr=False)
-    pick: Callable[[list[Any]], Sequence[Any]] = field(repr=False)
+    pick: Callable[[list[Any]], Sequence[Array]] = field(repr=False)
     """Takes the launch's arrays from those of a call."""
 
 
@@ -42,13 +44,13 @@ class Plan:
 
     def __init__(self, chip: Chip, inputs: Sequence[ArrayInfo | None]) -> None:
         self.chip = chip
-        self.inputs = [info and _placed(info, index) for index, info in enumerate(inputs)]
+        self.inputs = [info and _with_placeholder(info, index) for index, info in enumerate(inputs)]
         self.steps: list[Step] = []
         self.result = 0
         """The position of the array that a call returns."""
         self.delegate: Callable[[list[Any]], object] | None = None
         """Runs on a call's arrays after the steps, for work that is another plan's, or no kernel's."""
-        self._allocators: list[Callable[[], Any]] = []
+        self._allocators: list[Callable[[], Array]] = []
         present = [info for info in self.inputs if info]
         self._like = next((info for info in present if info.kind != "dlpack"), present[0])
 
@@ -58,13 +60,21 @@ class Plan:
         assert info is not None
         return info
 
-    def allocate(self, shape: Sequence[int], dtype: Any) -> ArrayInfo:
+    def allocate(self, shape: Sequence[int], dtype: DTypeLike) -> ArrayInfo:
         """A new row-major array for each call, of the inputs' kind."""
         self._allocators.append(self._like.allocator(shape, dtype))
-        return _placed(describe(self._allocators[-1]()), len(self.inputs) + len(self._allocators) - 1)
+        return _with_placeholder(describe(self._allocators[-1]()), len(self.inputs) + len(self._allocators) - 1)
 
     def returns(self, array: ArrayInfo) -> None:
         self.result = array.source.index
+
+    def require(self, arch: str | None, by: str) -> None:
+        """Refuse to go on if the chip cannot run the target that is needed `by` something."""
+        if not self.chip.can_run(arch):
+            raise LaunchError(
+                f"{by} needs {arch or 'sm_80 or later'}, which {self.chip.name} ({self.chip.target}) cannot run. "
+                "To simulate it, pass host arrays: `wb.to_host(array)`."
+            )
 
     def resident_clusters(self, kernel: Kernel, block: int, shared: int, cluster: int, max_blocks: int | None) -> int:
         """The most clusters that a persistent grid should have. The simulator gives each SM one block."""
@@ -77,7 +87,7 @@ class Plan:
         kernel: Kernel,
         grid: int,
         block: int,
-        args: Sequence[Any],
+        args: Sequence[object],
         shared: int = 0,
         cluster: int = 1,
         flops: int = 0,
@@ -87,8 +97,8 @@ class Plan:
         `flops` lets a long simulation say so before it starts.
         """
         infos = [arg.info if isinstance(arg, TensorMap) else arg for arg in args]
-        places = tuple(info.source.index for info in infos if isinstance(info, ArrayInfo))
-        pick = operator.itemgetter(*places if len(places) > 1 else [slice(places[0], places[0] + 1)])
+        indices = tuple(info.source.index for info in infos if isinstance(info, ArrayInfo))
+        pick = operator.itemgetter(*indices if len(indices) > 1 else [slice(indices[0], indices[0] + 1)])
         launch = kernel.prepare(
             grid, block, args, shared, cluster=cluster if cluster > 1 else None, overlap=True, flops=flops
         )
@@ -104,9 +114,20 @@ class Plan:
             self.delegate(arrays)
         return arrays[self.result]
 
+    def _where_and_launches(self) -> str:
+        launches = (f"\n  {step.kernel.label}: {step.grid:,} blocks of {step.block}" for step in self.steps)
+        return self.chip.where + "".join(launches)
 
-def _placed(info: ArrayInfo, index: int) -> ArrayInfo:
-    return replace(info, source=_Place(index), capsule=None)
+
+def described(arrays: Sequence[Array | ArrayInfo | None]) -> tuple[Chip, list[ArrayInfo | None]]:
+    """What a `Plan` is made from. The arrays must all be on one device."""
+    infos = [None if array is None else describe(array) for array in arrays]
+    runtime.common_device([info for info in infos if info])
+    return runtime.chip(infos[0]), infos
+
+
+def _with_placeholder(info: ArrayInfo, index: int) -> ArrayInfo:
+    return replace(info, source=_Placeholder(index), capsule=None)
 
 
 class PlanCache(dict[Hashable, T], Generic[T]):

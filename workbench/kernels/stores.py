@@ -5,9 +5,6 @@ import numpy as np
 from workbench.kernels.plans import is_tma_ready
 from workbench.runtime import ArrayInfo, TensorMap
 
-STAGING_CHUNK_BYTES = 16 * 128
-"""One buffer of one warp."""
-
 NO_MAP = np.zeros((), [("opaque", np.uint64, 16)])[()]
 """The argument for a tensor map that the kernel never uses."""
 

@@ -1,10 +1,11 @@
 """An operand's tile in shared memory: the twin of `SharedTile` in `include/tile.cuh`."""
 
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Literal
 
 from workbench.layout import AnyLayout, ComposedLayout, Descriptor, Layout, Pointer, tma_swizzle
-from workbench.runtime import TensorMap, describe
+from workbench.runtime import ArrayInfo, TensorMap, describe
+from workbench.runtime.array_types import Array
 
 Major = Literal["K", "MN"]
 """Which axis of an operand is contiguous in memory: K, or the other one (M for A, N for B)."""
@@ -82,7 +83,7 @@ class SharedTile:
             leading, stride = (panel, group) if self.major == "K" or self.swizzle else (group, panel)
         return Descriptor(start=start, leading=leading, stride=stride, swizzle=self.swizzle)
 
-    def tensor_map(self, matrix: Any, l2_promotion: int = 128) -> TensorMap:
+    def tensor_map(self, matrix: Array | ArrayInfo, l2_promotion: int = 128) -> TensorMap:
         """The map that fills this tile from `matrix`, whose axes are (rows, K)."""
         info = describe(matrix)
         return TensorMap(info if self.major == "K" else info.T, self.box, self.swizzle, l2_promotion=l2_promotion)

@@ -73,7 +73,7 @@ PIPELINES = {
     "transpose": (lambda: kernels.transpose(normal((64, 64))), [PUBLICATION]),
     # Two releases are for tiles of one step, and nobody awaits the last. A ring of two stages of K and V also holds
     # the producer back from Q's.
-    "attention": (attention, [CONVERGENCE, *[PUBLICATION] * 2, *[RELEASE] * 3, WAIT, *[LATER_FENCE] * 4]),
+    "attention": (attention, [CONVERGENCE, PUBLICATION, *[RELEASE] * 3, WAIT, *[LATER_FENCE] * 4]),
     "MLA": (mla, [PUBLICATION, LATER_FENCE]),
 }
 

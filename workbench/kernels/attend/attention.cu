@@ -1,12 +1,18 @@
 // softmax(Q K^T * scale) V in one kernel. A block takes TILE_M queries of one head at a time, and walks over the keys
 // in steps of TILE_N. Warpgroup 0 is the producer. The others are consumers, with 64 queries each: their scores,
-// weights and sums never leave the registers.
-#include "config.cuh"
+// weights and output never leave the registers. From config.cuh:
+//   In, DIM                                    the arrays' type, and the head dimension
+//   TILE_M, TILE_N                             a tile's queries, and a step's keys
+//   TileQ, TileK, TileV                        their tiles in shared memory
+//   THREADS, CONSUMERS                         a block's threads, and its consumer warpgroups
+//   STAGES, Q_STAGES, STAGING_BUFFERS          the tiles of K or V, the tiles of Q, and a warp's buffers for O
+//   Q_OFFSET, STAGING_OFFSET, BARRIERS_OFFSET  where the parts after K and V lie
+//   CAUSAL, HEADROOM                           whether to hide later keys, and how far the row max may lag
+//   Q_IN_REGISTERS, PINGPONG, OVERLAP          AttentionConfig's options of these names
 #include "heads.cuh"
-#include "pipeline.cuh"
+#include "roles.cuh"
 #include "schedule.cuh"
 #include "softmax.cuh"
-#include "wgmma.cuh"
 
 struct Problem {
     Divisor heads, group;  // query heads in all, and for each head of K and V
@@ -20,8 +26,8 @@ struct Tile {
     int layer, first_query, steps;
 };
 
-// The blocks stay, and take one tile in each round. Causal tiles differ in length, so long ones come first and the
-// rounds are dealt back and forth.
+// The blocks stay, and take one tile in each round. Causal tiles differ in length. To even out the work, long ones
+// come first, and every other round takes the blocks in reverse.
 __device__ Tile tile_of(int round, const Schedule& schedule, const Problem& problem) {
     int index = round * gridDim.x + (round % 2 ? gridDim.x - 1 - blockIdx.x : blockIdx.x);
     if (index >= schedule.count) return {};
@@ -85,9 +91,9 @@ struct Consumer {
     Cursor<STAGES> read;
     u32 q_stage, k_stage, v_stage;
 
-    // The first wgmma overwrites the sums. Still, without their zeros, CUDA 12.8 makes every wgmma wait for the last.
+    // The first wgmma overwrites O. Still, without these zeros, CUDA 12.8 makes every wgmma wait for the last.
     // region: registers
-    float sums[DIM / 2] = {};     // O, the second product's accumulator
+    float acc_o[DIM / 2] = {};    // O, the second product's accumulator
     float scores[TILE_N / 2];     // S, the first product's accumulator; softmax turns it into weights
     u32 weights[TILE_N / 16][4];  // P, those weights in 16 bits: the second product's A operand
     u32 queries[DIM / 16][4];     // Q, the first product's A operand, if Q_IN_REGISTERS
@@ -127,7 +133,7 @@ struct Consumer {
 
     // region: two-products
     // S = Q K^T. The sum runs along a key's row, so K is K-major.
-    __device__ void start_scores() {
+    __device__ void start_qk() {
         k_stage = take_stage();
         u32 own_rows = TileQ::offset(warp / 4 * 64, 0);
         DescriptorIterator<Q_STAGES, TileQ::BYTES> q(TileQ::descriptor(Rings::q_tile(0) + own_rows));
@@ -144,24 +150,24 @@ struct Consumer {
     }
 
     // O += P V, with P from registers. The sum runs down the keys, so V is MN-major: wgmma transposes as it reads.
-    __device__ void start_sums(bool accumulate) {
+    __device__ void start_pv(bool accumulate) {
         v_stage = take_stage();
         DescriptorIterator<STAGES, TileV::BYTES> v(TileV::descriptor(Rings::kv_tile(0)));
         v.reset(v_stage);
         wgmma_fence();
 #pragma unroll
         for (int i = 0; i < TILE_N; i += 16)
-            wgmma<In, Major::MN>(sums, weights[i / 16], v.at(TileV::offset(0, i)), accumulate || i > 0);
+            wgmma<In, Major::MN>(acc_o, weights[i / 16], v.at(TileV::offset(0, i)), accumulate || i > 0);
         wgmma_commit();
     }
     // endregion
 
-    // Start a step's scores, and behind them the sums of the step before.
+    // Start a step's scores, and behind them P V of the step before.
     __device__ void start_both(bool accumulate) {
         take_turn();
-        start_scores();
+        start_qk();
         wait_for_stage();
-        start_sums(accumulate);
+        start_pv(accumulate);
         pass_turn();
     }
 
@@ -181,15 +187,15 @@ struct Consumer {
         bool moved = softmax.weigh(scores);
 
         // The next stage could be awaited later. But this wait is a loop, which ptxas moves nothing across: without it,
-        // the wait for the sums is hoisted above the exponentials, and the overlap is gone.
+        // the wait for P V is hoisted above the exponentials, and the overlap is gone.
         fence_operands(scores);
         wait_for_stage();
         return moved;
     }
 
-    __device__ void finish_sums() {
+    __device__ void finish_pv() {
         wgmma_wait<0>();
-        fence_operands(sums);
+        fence_operands(acc_o);
         rings.kv.release(v_stage);
     }
 };
@@ -198,19 +204,19 @@ __device__ void consume(const Schedule& schedule, const Problem& problem, const 
     Consumer me(problem);
     using Staging = StagedStore<In, STAGING_BUFFERS, true>;
     Staging staging{out, out, dynamic_shared() + STAGING_OFFSET + me.warp * Staging::WARP_BYTES};
-    auto store = [&](Tile tile, float upper_total, float lower_total) {
+    auto store = [&](Tile tile, float upper_sum, float lower_sum) {
         Matrix<In> head{};
         head.layer = tile.layer;
-        staging.strip<DIM>(head, tile.first_query + 16 * me.warp, 0, normalized(me.sums, upper_total, lower_total));
+        staging.store<DIM>(head, tile.first_query + 16 * me.warp, 0, normalized(me.acc_o, upper_sum, lower_sum));
     };
     if (me.warp / 4 == CONSUMERS - 1) me.pass_turn();  // consumer 0 goes first
 
-    // The very first scores have no sums to run beside.
+    // The very first scores have no P V to run beside.
     Tile tile = tile_of(0, schedule, problem);
     me.take_queries();
     me.wait_for_stage();
     me.take_turn();
-    me.start_scores();
+    me.start_qk();
     me.pass_turn();
     me.softmax = {problem.scale};
     me.weigh<0>(tile, 0);
@@ -220,55 +226,42 @@ __device__ void consume(const Schedule& schedule, const Problem& problem, const 
         // region: main-loop
 #pragma unroll 1
         for (int step = 1; step < tile.steps; ++step) {
-            me.start_both(step > 1);                 // S = Q K^T of this step, and O += P V of the one before
-            bool moved = me.weigh<1>(tile, step);    // softmax of S, while P V still runs
-            me.finish_sums();
-            if (moved) me.softmax.rescale(me.sums);  // earlier weights were too large, and so is O
-            to_operand<In>(me.weights, me.scores);   // the new P
+            me.start_both(step > 1);                  // S = Q K^T of this step, and O += P V of the one before
+            bool moved = me.weigh<1>(tile, step);     // softmax of S, while P V still runs
+            me.finish_pv();
+            if (moved) me.softmax.rescale(me.acc_o);  // earlier weights were too large, and so is O
+            to_operand<In>(me.weights, me.scores);    // the new P
         }
         // endregion
         Tile next = tile_of(round, schedule, problem);
         if (!next.steps) break;
 
-        // Between tiles the rhythm goes on: the next tile's first scores start with this tile's last sums.
+        // The overlap goes on between tiles: the next tile's first scores start with this tile's last P V.
         me.take_queries();
         me.start_both(tile.steps > 1);
-        float upper_total = me.softmax.row_total(0), lower_total = me.softmax.row_total(1);
+        float upper_sum = me.softmax.whole_row_sum(0), lower_sum = me.softmax.whole_row_sum(1);
         me.softmax = {problem.scale};
         me.weigh<1>(next, 0);
-        me.finish_sums();
+        me.finish_pv();
         to_operand<In>(me.weights, me.scores);
-        store(tile, upper_total, lower_total);
+        store(tile, upper_sum, lower_sum);
         tile = next;
     }
 
-    // The very last sums. The turn that consumer 0 takes here is the last that was passed.
+    // The very last P V. The turn that consumer 0 takes here is the last that was passed.
     if (me.warp / 4 == 0) me.take_turn();
-    me.start_sums(tile.steps > 1);
-    me.finish_sums();
-    store(tile, me.softmax.row_total(0), me.softmax.row_total(1));
+    me.start_pv(tile.steps > 1);
+    me.finish_pv();
+    store(tile, me.softmax.whole_row_sum(0), me.softmax.whole_row_sum(1));
     staging.finish();
 }
 
 extern "C" __global__ void __launch_bounds__(THREADS, 1)
 attention(const __grid_constant__ TensorMap q, const __grid_constant__ TensorMap k, const __grid_constant__ TensorMap v,
           const __grid_constant__ TensorMap out, const Problem problem, const Schedule schedule) {
-    int warp = warp_index();
-    if (warp == 0 && elect_one()) {
-        Rings rings;
-        rings.q.init(4 * CONSUMERS);
-        rings.kv.init(4 * CONSUMERS);
-    }
-    if (warp == 1 && elect_one()) tma_prefetch_map(q), tma_prefetch_map(k), tma_prefetch_map(v), tma_prefetch_map(out);
-    __syncthreads();
-    wait_for_previous_kernel();
-    let_next_kernel_start();
-
-    if (warp < 4) {
-        if (CONSUMERS > 1) give_up_registers<PRODUCER_REGISTERS>();
-        if (warp == 0 && elect_one()) produce(schedule, problem, q, k, v);
-    } else {
-        if (CONSUMERS > 1) take_registers<CONSUMER_REGISTERS>();
-        consume(schedule, problem, out);
-    }
+    int warp = prologue([] { Rings().q.init(4 * CONSUMERS), Rings().kv.init(4 * CONSUMERS); },
+                        [&] { tma_prefetch_map(q), tma_prefetch_map(k), tma_prefetch_map(v), tma_prefetch_map(out); },
+                        [] { __syncthreads(); });
+    split_roles(warp, [&] { if (warp == 0 && elect_one()) produce(schedule, problem, q, k, v); },
+                [&] { consume(schedule, problem, out); });
 }

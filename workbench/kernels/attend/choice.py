@@ -64,6 +64,6 @@ def order(layers: int, steps: np.ndarray, blocks: int, heads_in_l2: int) -> Sche
 
 def _busiest(schedule: Schedule, costs: np.ndarray, blocks: int) -> float:
     """The work of the block that gets the most, when tiles with these costs are dealt back and forth."""
-    turn, place = np.divmod(schedule.order(), blocks)
-    owner = np.where(turn % 2, blocks - 1 - place, place)
+    turn, block = np.divmod(schedule.order(), blocks)
+    owner = np.where(turn % 2, blocks - 1 - block, block)
     return float(np.bincount(owner.ravel(), np.broadcast_to(costs, owner.shape).ravel()).max())

@@ -1,14 +1,13 @@
 """`AttentionConfig`: one way to build the attention kernel, with its budgets of registers and shared memory."""
 
 import zlib
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from workbench.kernels.build import Constants
-from workbench.kernels.configs import FLAG, POSITIVE, Config, ConfigError, check_shared, crossed
-from workbench.kernels.stores import STAGING_CHUNK_BYTES
+from workbench.kernels.configs import FLAG, POSITIVE, Config, ConfigError, crossed
+from workbench.kernels.pipelines import Pipeline, Pipelined
 from workbench.kernels.tiles import SharedTile
-from workbench.runtime import H100
 
 ARCH = "sm_90a"
 SOFTMAX = Path(__file__).with_name("softmax.cuh")
@@ -20,7 +19,7 @@ OTHER_REGISTERS = 32
 
 
 @dataclass(frozen=True)
-class AttentionConfig(Config):
+class AttentionConfig(Config, Pipelined):
     """How attention is cut up and overlapped. It refuses what cannot work, in one sentence."""
 
     dim: int = 128
@@ -38,11 +37,11 @@ class AttentionConfig(Config):
     overlap: bool = True
     """A consumer's softmax runs beside its own second product of the step before."""
     headroom: int = 8
-    """A row keeps its base until a weight would pass 2 to this power. With 0 the base is the running maximum."""
+    """A row's max may lag behind its scores until a weight would pass 2 to this power. With 0 it never lags."""
     max_blocks: int | None = None
     """A limit on the grid, so that a small problem has several tiles for each block."""
     softmax: str | None = field(default=None, repr=False)
-    """Your own text in the place of `softmax.cuh`: start from `SOFTMAX.read_text()`."""
+    """Your own text instead of `softmax.cuh`: start from `SOFTMAX.read_text()`."""
 
     def __post_init__(self) -> None:
         self._settle(dim=(64, 128), queries=(64, 128, 192), keys=range(16, 257, 16), stages=range(2, 17))
@@ -56,7 +55,7 @@ class AttentionConfig(Config):
                 f"{name} need {needed} registers a thread for {', '.join(self.registers)}, "
                 f"but there is room for {room}."
             )
-        check_shared(self.stages, name, self.shared_bytes)
+        self.pipeline.check(name)
 
     def __str__(self) -> str:
         options = self._options("dim", "queries", "keys", "stages", "softmax")
@@ -69,10 +68,6 @@ class AttentionConfig(Config):
     @property
     def consumers(self) -> int:
         return self.queries // 64
-
-    @property
-    def threads(self) -> int:
-        return 128 * (1 + self.consumers)
 
     @property
     def registers(self) -> dict[str, int]:
@@ -95,44 +90,30 @@ class AttentionConfig(Config):
         }
 
     @property
-    def shared_parts(self) -> dict[str, int]:
-        """The bytes of each part of shared memory, in the order of their addresses.
-
-        What the ring leaves goes to a second tile of Q if Q stays in shared memory, and then to the result's buffers.
-        """
-        ring, q = self.stages * self.tiles["K"].bytes, self.tiles["Q"].bytes
-        staging, barriers = 4 * self.consumers * STAGING_CHUNK_BYTES, 16 * (self.stages + 2)
-        spare = H100.shared_per_block - ring - q - staging - barriers
-        second_q = q if spare >= q and not self.q_in_registers else 0
-        second_buffers = staging if spare - second_q >= staging and self.dim > 64 else 0
-        return {"K and V": ring, "Q": q + second_q, "staging": staging + second_buffers, "barriers": barriers}
+    def pipeline(self) -> Pipeline:
+        """What the ring leaves goes to a second tile of Q, unless Q is in registers, and then to staging buffers."""
+        stage, q, registers = {"K or V": self.tiles["K"].bytes}, self.tiles["Q"].bytes, _REGISTERS[self.consumers]
+        least = Pipeline(self.stages, stage, 4 * self.consumers, registers, (1, 1), other_barriers=4, q_bytes=q)
+        second_q = least.shared_bytes + q <= least.limit and not self.q_in_registers
+        return replace(least, q_bytes=q * (1 + second_q), staging=(1, self.dim // 64))
 
     @property
-    def shared_bytes(self) -> int:
-        return sum(self.shared_parts.values())
+    def shared_parts(self) -> dict[str, int]:
+        return {"K and V" if name == "stages" else name: size for name, size in self.pipeline.shared_parts.items()}
 
     def constants(self, element: str = "bf16", causal: bool = False) -> Constants:
         """What the kernel reads from `config.cuh`."""
-        ring, q, staging, _ = self.shared_parts.values()
         return {
             "In": element,
             **{f"Tile{name}": tile.c_type("In") for name, tile in self.tiles.items()},
+            **self.pipeline.constants(),
             "DIM": self.dim,
             "TILE_M": self.queries,
             "TILE_N": self.keys,
             "CAUSAL": causal,
-            "CONSUMERS": self.consumers,
-            "THREADS": self.threads,
             "Q_IN_REGISTERS": self.q_in_registers,
             "PINGPONG": self.pingpong and self.consumers > 1,
             "OVERLAP": self.overlap,
             "HEADROOM": self.headroom,
-            "PRODUCER_REGISTERS": _REGISTERS[self.consumers][0],
-            "CONSUMER_REGISTERS": self.register_limit,
-            "STAGES": self.stages,
-            "Q_STAGES": q // self.tiles["Q"].bytes,
-            "STAGING_BUFFERS": staging // (4 * self.consumers * STAGING_CHUNK_BYTES),
-            "Q_OFFSET": ring,
-            "STAGING_OFFSET": ring + q,
-            "BARRIERS_OFFSET": ring + q + staging,
+            "Q_STAGES": self.pipeline.q_bytes // self.tiles["Q"].bytes,
         }

@@ -1,18 +1,19 @@
 """`kernels.attention`."""
 
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 
 from workbench.kernels.attend import choice
-from workbench.kernels.attend.config import SOFTMAX, AttentionConfig
-from workbench.kernels.attend.operands import check_arrays, exponent_scale, hopper_inputs, rows_map
+from workbench.kernels.attend.config import ARCH, SOFTMAX, AttentionConfig
+from workbench.kernels.attend.operands import check_arrays, exponent_scale, rows_map
 from workbench.kernels.build import C_TYPES, build
 from workbench.kernels.configs import ConfigError
-from workbench.kernels.plans import Plan, PlanCache
+from workbench.kernels.plans import Plan, PlanCache, described
 from workbench.kernels.schedule import Schedule, divisor
 from workbench.kernels.stores import store_map
 from workbench.runtime import ArrayInfo, Kernel, geometry
+from workbench.runtime.array_types import Array, ArrayT
 
 MAX_DIM = 128
 _AXES = ("batch", "heads", "length", "dim")
@@ -24,8 +25,14 @@ _plans: "PlanCache[AttentionPlan]" = PlanCache()
 
 
 def attention(
-    q: Any, k: Any, v: Any, causal: bool = False, *, scale: float | None = None, config: AttentionConfig | None = None
-) -> Any:
+    q: ArrayT,
+    k: Array,
+    v: Array,
+    causal: bool = False,
+    *,
+    scale: float | None = None,
+    config: AttentionConfig | None = None,
+) -> ArrayT:
     """`softmax(q @ k.T * scale) @ v` for each head, as torch's `scaled_dot_product_attention`, in one kernel.
 
     The arrays are (batch, heads, length, dim), all bf16 or all f16, with any strides. `dim` is a multiple of 8 up to
@@ -46,14 +53,20 @@ def attention(
 
 
 def plan_attention(
-    q: Any, k: Any, v: Any, causal: bool = False, *, scale: float | None = None, config: AttentionConfig | None = None
+    q: Array,
+    k: Array,
+    v: Array,
+    causal: bool = False,
+    *,
+    scale: float | None = None,
+    config: AttentionConfig | None = None,
 ) -> "AttentionPlan":
     """What `attention` would do with these arguments, compiled but not run: its `.config`, `.kernel` and `.steps`."""
     if not isinstance(causal, int | np.bool_):
         raise TypeError(f"`causal` is True or False, not a {type(causal).__name__}. There is no other mask.")
     if config is not None and not isinstance(config, AttentionConfig):
         raise TypeError(f"`config` is a kernels.AttentionConfig, not {type(config).__name__}.")
-    return AttentionPlan(q, k, v, bool(causal), scale, config)
+    return AttentionPlan((q, k, v), bool(causal), scale, config)
 
 
 class AttentionPlan(Plan):
@@ -66,10 +79,9 @@ class AttentionPlan(Plan):
     schedule: Schedule | None = None
     """The order of the tiles: a row for each head, and a column for each tile of queries, the last first."""
 
-    def __init__(
-        self, q: Any, k: Any, v: Any, causal: bool, scale: float | None, config: AttentionConfig | None
-    ) -> None:
-        super().__init__(*hopper_inputs(q, k, v))
+    def __init__(self, qkv: Sequence[Array], causal: bool, scale: float | None, config: AttentionConfig | None) -> None:
+        super().__init__(*described(qkv))
+        self.require(ARCH, "Attention")
         q, k, v = map(self.input, range(3))
         _check(q, k, v)
         exponent = exponent_scale(scale, q.shape[3])

@@ -2,11 +2,16 @@
 // the first 512 of them, so one tile in shared memory is both K and V. All heads share it: they are the rows of Q.
 // Warpgroup 0 is the producer. O is 64 x 512, too much for one warpgroup's registers, so two consumers have half of its
 // columns each. Both compute the same scores, which saves them any exchange: the time goes to reading the cache.
+// From config.cuh:
+//   In, Length, THREADS       the types of the arrays and of the lengths, and a block's threads
+//   DIM, LATENT, TILE_N       the elements of a key and of a value, and a step's keys
+//   TileQ, TileK, TileV       their tiles in shared memory
+//   STAGES, Q_OFFSET          the tiles of the cache, and where Q lies
+//   GROUPS, Q_ROWS, HEADROOM  the groups of 64 heads, the rows of Q to load, and how far the row max may lag
 #include "heads.cuh"
 #include "mla_pieces.cuh"
-#include "pipeline.cuh"
+#include "roles.cuh"
 #include "softmax.cuh"
-#include "wgmma.cuh"
 
 constexpr int HALF = LATENT / 2;
 
@@ -14,7 +19,7 @@ constexpr int HALF = LATENT / 2;
 // that all but one find the cache in L2.
 struct Block {
     int first_head = blockIdx.x % GROUPS * 64, share = blockIdx.x / GROUPS, shares = gridDim.x / GROUPS;
-    u32 q_tile = dynamic_shared() + STAGES * TileK::BYTES;
+    u32 q_tile = dynamic_shared() + Q_OFFSET;
     Pipeline<1> q{q_tile + TileQ::BYTES};
     Pipeline<STAGES> cache{q.barriers + Pipeline<1>::BYTES};
 
@@ -44,8 +49,8 @@ __device__ void produce(Block block, Pieces pieces, const TensorMap& q, const Te
 // pieces, in the slot share + sequence, which no other piece has. mla_merge.cu makes the result from those.
 struct Results {
     In* out;         // (batch, heads, LATENT)
-    float* parts;    // (slots, heads, LATENT): each piece's sums, not yet divided
-    float2* states;  // (slots, heads): its base and total
+    float* parts;    // (slots, heads, LATENT): each piece's O, not yet divided by its row sum
+    float2* states;  // (slots, heads): its row max and row sum
     int2* spans;     // (batch): a sequence's first slot, and how many it has
 };
 
@@ -64,7 +69,7 @@ __device__ void consume(Block block, Pieces pieces, const Problem& problem, Resu
     Cursor<STAGES> read;
 
     for (; pieces.more(); pieces.advance(), read_q.advance()) {
-        float sums[HALF / 2] = {}, scores[TILE_N / 2];  // zeros for CUDA 12.8's sake, as in attention.cu
+        float acc_o[HALF / 2] = {}, scores[TILE_N / 2];  // zeros for CUDA 12.8's sake, as in attention.cu
         u32 weights[TILE_N / 16][4];
         OnlineSoftmax<HEADROOM> softmax{problem.scale};
         int padding = -pieces.first_key(0);
@@ -89,40 +94,40 @@ __device__ void consume(Block block, Pieces pieces, const Problem& problem, Resu
 
             // Softmax. A sequence's first step starts before key 0.
             if (step == 0) mask(scores, [&](int, int column) { return column < padding; });
-            if (softmax.weigh(scores) && step > pieces.first) softmax.rescale(sums);
+            if (softmax.weigh(scores) && step > pieces.first) softmax.rescale(acc_o);
             to_operand<In>(weights, scores);
 
             // O += P V, from the same bytes under another descriptor.
             wgmma_fence();
 #pragma unroll
             for (int i = 0; i < TILE_N; i += 16)
-                wgmma<In, Major::MN>(sums, weights[i / 16], v.at(TileV::offset(0, i)), step > pieces.first || i > 0);
+                wgmma<In, Major::MN>(acc_o, weights[i / 16], v.at(TileV::offset(0, i)), step > pieces.first || i > 0);
             wgmma_commit();
             wgmma_wait<0>();
-            fence_operands(sums);
+            fence_operands(acc_o);
             block.cache.release(read.stage);
         }
         // endregion
 
         // The piece's result.
-        float totals[2] = {softmax.row_total(0), softmax.row_total(1)};
+        float row_sums[2] = {softmax.whole_row_sum(0), softmax.whole_row_sum(1)};
         auto store = [&](auto* stack, i64 layer, float upper_divisor, float lower_divisor) {
             auto to = half_matrix(stack, layer, problem.heads, first_column);
-            store_direct<HALF, true>(to, first_head, 0, normalized(sums, upper_divisor, lower_divisor));
+            store_direct<HALF, true>(to, first_head, 0, normalized(acc_o, upper_divisor, lower_divisor));
         };
         int slot = block.share + pieces.sequence;
         if (pieces.first == 0 && threadIdx.x == 128 && block.first_head == 0)
             results.spans[pieces.sequence] = {slot, pieces.count()};
         if (pieces.first == 0 && pieces.count() == 1) {
-            store(results.out, pieces.sequence, totals[0], totals[1]);
+            store(results.out, pieces.sequence, row_sums[0], row_sums[1]);
             continue;
         }
         store(results.parts, slot, 1, 1);
 #pragma unroll
         for (int half = 0; half < 2; ++half) {
-            int head = first_head + strip_row(2 * half);
-            if (head < problem.heads && first_column + strip_column(0) == 0)
-                results.states[i64(slot) * problem.heads + head] = {softmax.base[half], totals[half]};
+            int head = first_head + accum_row(2 * half);
+            if (head < problem.heads && first_column + accum_column(0) == 0)
+                results.states[i64(slot) * problem.heads + head] = {softmax.row_max[half], row_sums[half]};
         }
     }
 }
@@ -131,23 +136,18 @@ extern "C" __global__ void __launch_bounds__(THREADS, 1)
 mla_decode(const __grid_constant__ TensorMap q, const __grid_constant__ TensorMap cache, const Length* lengths, In* out,
            float* parts, float2* states, int2* spans, const Problem problem) {
     Block block;
-    int warp = warp_index();
-    if (warp == 0 && elect_one()) block.q.init(8), block.cache.init(8);  // each consumer warp releases
-    if (warp == 1 && elect_one()) tma_prefetch_map(cache), tma_prefetch_map(q);
-    if (Q_ROWS < 64) {  // TMA is slow to make zeros, so it loads only the rows that have heads
-        for (int i = threadIdx.x; i < TileQ::BYTES / 16; i += THREADS) shared_pointer<uint4>(block.q_tile)[i] = {};
-        fence_proxy_async();
-    }
-    __syncthreads();
-    wait_for_previous_kernel();
+    auto clear_q_and_sync = [&] {
+        if (Q_ROWS < 64) {  // TMA is slow to make zeros, so it loads only the rows that have heads
+            for (int i = threadIdx.x; i < TileQ::BYTES / 16; i += THREADS) shared_pointer<uint4>(block.q_tile)[i] = {};
+            fence_proxy_async();
+        }
+        __syncthreads();
+    };
     // The merge may not start early: its blocks would crowd onto the few SMs whose shares are empty or short.
+    int warp = prologue<false>([&] { block.q.init(8), block.cache.init(8); },  // each consumer warp releases
+                               [&] { tma_prefetch_map(cache), tma_prefetch_map(q); }, clear_q_and_sync);
 
     Pieces pieces({lengths, problem}, block.share, block.shares);
-    if (warp < 4) {
-        give_up_registers<40>();
-        if (warp == 0 && elect_one()) produce(block, pieces, q, cache);
-    } else {
-        take_registers<232>();
-        consume(block, pieces, problem, {out, parts, states, spans});
-    }
+    split_roles(warp, [&] { if (warp == 0 && elect_one()) produce(block, pieces, q, cache); },
+                [&] { consume(block, pieces, problem, {out, parts, states, spans}); });
 }

@@ -1,20 +1,21 @@
 """`kernels.mla_decode`."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from numbers import Integral
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from workbench import runtime
 from workbench.kernels.attend.config import ARCH
-from workbench.kernels.attend.operands import check_arrays, exponent_scale, hopper_inputs, rows_map
+from workbench.kernels.attend.operands import check_arrays, exponent_scale, rows_map
 from workbench.kernels.build import C_TYPES, Constants, build, ceil_div, round_up
-from workbench.kernels.plans import Plan, PlanCache
+from workbench.kernels.pipelines import Pipeline
+from workbench.kernels.plans import Plan, PlanCache, described
 from workbench.kernels.tiles import SharedTile
 from workbench.runtime import ArrayInfo, Kernel, geometry
+from workbench.runtime.array_types import Array, ArrayT
 
 SOURCE = Path(__file__).with_name("mla.cu")
 MERGE_SOURCE = Path(__file__).with_name("mla_merge.cu")
@@ -25,8 +26,7 @@ KEYS = 64
 """The keys of one step."""
 HEADS = 64
 """The heads of one block: the rows of a wgmma."""
-STAGES = 2
-THREADS, MERGE_THREADS = 384, LATENT // 4
+MERGE_THREADS = LATENT // 4
 HEADROOM = 8
 LANES = (2, 4, 8, 16)
 
@@ -35,15 +35,20 @@ TILES = {
     "K": SharedTile.for_wgmma(KEYS, DIM, "K", 128),
     "V": SharedTile.for_wgmma(LATENT, KEYS, "MN", 128),  # K's first eight panels
 }
+PIPELINE = Pipeline(2, {"cache": TILES["K"].bytes}, 8, (40, 232), other_barriers=2, q_bytes=TILES["Q"].bytes)
 
 # `Problem` in mla_pieces.cuh.
 _PROBLEM = np.dtype([("length_stride", np.int64), ("sides", np.int32, 3), ("scale", np.float32)])
 _LENGTH_TYPES = {"int32": "int", "int64": "i64"}
 
+Lengths = Array | list[int] | tuple[int, ...]
+
 _plans: "PlanCache[MlaPlan]" = PlanCache()
 
 
-def mla_decode(q: Any, cache: Any, lengths: Any, *, scale: float | None = None, shares: int | None = None) -> Any:
+def mla_decode(
+    q: ArrayT, cache: Array, lengths: Lengths, *, scale: float | None = None, shares: int | None = None
+) -> ArrayT:
     """One step of decoding with multi-head latent attention: (batch, heads, 512) from one query a head.
 
     `q` is (batch, heads, 576) and `cache` is (batch, capacity, 576), both bf16 or both f16, with any strides. With
@@ -64,22 +69,21 @@ def mla_decode(q: Any, cache: Any, lengths: Any, *, scale: float | None = None, 
     except TypeError:  # An argument has no hash. The plan says which.
         plan = None
     if plan is None:
-        plan = _plans.keep(key, MlaPlan(q, cache, lengths, scale, shares))
+        plan = _plans.keep(key, MlaPlan((q, cache, lengths), scale, shares))
     if plan.chip.simulated:
         _check_lengths(runtime.describe(lengths).numpy(), plan.input(1))
     return plan.run([q, cache, lengths])
 
 
 def plan_mla_decode(
-    q: Any, cache: Any, lengths: Any, *, scale: float | None = None, shares: int | None = None
+    q: Array, cache: Array, lengths: Lengths, *, scale: float | None = None, shares: int | None = None
 ) -> "MlaPlan":
     """What `mla_decode` would do with these arguments, compiled but not run: its `.kernel`, `.shares` and `.steps`."""
-    return MlaPlan(
-        q, cache, _beside(q, cache, lengths) if isinstance(lengths, list | tuple) else lengths, scale, shares
-    )
+    array = _beside(q, cache, lengths) if isinstance(lengths, list | tuple) else lengths
+    return MlaPlan((q, cache, array), scale, shares)
 
 
-def pieces(lengths: Any, shares: int) -> list[tuple[int, int, int, int]]:
+def pieces(lengths: Iterable[int], shares: int) -> list[tuple[int, int, int, int]]:
     """The share, sequence, first step and end of each piece of work: the twin of `Pieces` in mla_pieces.cuh."""
     steps = [ceil_div(int(length), KEYS) for length in lengths]
     share_steps, done, found = ceil_div(sum(steps), shares), 0, []
@@ -101,8 +105,9 @@ class MlaPlan(Plan):
     """The decode kernel, with its PTX, SASS and registers; None if there is nothing to attend to."""
     shares: int = 0
 
-    def __init__(self, q: Any, cache: Any, lengths: Any, scale: float | None, shares: int | None) -> None:
-        super().__init__(*hopper_inputs(q, cache, lengths))
+    def __init__(self, arrays: Sequence[Array], scale: float | None, shares: int | None) -> None:
+        super().__init__(*described(arrays))
+        self.require(ARCH, "Attention")
         q, cache, lengths = map(self.input, range(3))
         _check(q, cache, lengths)
         if shares is not None and not (isinstance(shares, Integral) and 1 <= shares <= 4096):
@@ -133,23 +138,22 @@ class MlaPlan(Plan):
             self._add_decode(q, cache, groups, constants, (lengths, *results, problem))
         self._add_merge(batch * heads, constants, (lengths, *results, problem))
 
-    def _add_decode(self, q: ArrayInfo, cache: ArrayInfo, groups: int, common: Constants, args: Sequence[Any]) -> None:
+    def _add_decode(self, q: ArrayInfo, cache: ArrayInfo, groups: int, common: Constants, args: tuple) -> None:
         q_rows = min(HEADS, round_up(q.shape[1], 8))
         constants = {
             **common,
             **{f"Tile{name}": tile.c_type("In") for name, tile in TILES.items()},
-            **{"DIM": DIM, "STAGES": STAGES, "THREADS": THREADS, "HEADROOM": HEADROOM},
-            **{"GROUPS": groups, "Q_ROWS": q_rows},
+            **PIPELINE.constants(),
+            **{"DIM": DIM, "HEADROOM": HEADROOM, "GROUPS": groups, "Q_ROWS": q_rows},
         }
         self.kernel = build(SOURCE, "mla_decode", constants, self.chip.target, "mla_decode")
         maps = [
             rows_map(self, x.view((x.shape[0], 1, *x.shape[1:]), (x.strides[0], 0, *x.strides[1:])), tile, 256)
             for x, tile in ((q, replace(TILES["Q"], rows=q_rows)), (cache, TILES["K"]))
         ]
-        shared = STAGES * TILES["K"].bytes + TILES["Q"].bytes + 16 * (STAGES + 1)
-        self.add(self.kernel, self.shares * groups, THREADS, (*maps, *args), shared)
+        self.add(self.kernel, self.shares * groups, PIPELINE.threads, (*maps, *args), PIPELINE.shared_bytes)
 
-    def _add_merge(self, rows: int, common: Constants, args: Sequence[Any]) -> None:
+    def _add_merge(self, rows: int, common: Constants, args: Sequence[object]) -> None:
         """Few sequences have many parts each, so more lanes share them: as many as the GPU has threads for."""
         room = min(2048 * self.chip.sm_count // (rows * MERGE_THREADS), self.shares - 1)
         lanes = max((count for count in LANES if count <= room), default=1)
@@ -183,7 +187,7 @@ def _check_lengths(lengths: np.ndarray, cache: ArrayInfo) -> None:
         )
 
 
-def _beside(q: Any, cache: Any, lengths: Any) -> Any:
+def _beside(q: Array, cache: Array, lengths: Sequence[int]) -> Array:
     """A list of lengths as a checked array, where the other arrays are."""
     array = np.array(lengths, None if len(lengths) else np.int64)
     infos = [runtime.describe(x) for x in (q, cache, array)]

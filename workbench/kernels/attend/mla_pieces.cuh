@@ -1,4 +1,6 @@
 // How MLA decode cuts the caches of a whole batch into equal shares, from lengths that only the GPU knows.
+// From config.cuh:
+//   Length, TILE_N  the type of a length, and a step's keys
 #pragma once
 #include "config.cuh"
 

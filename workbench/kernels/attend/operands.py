@@ -3,27 +3,11 @@
 import math
 from collections.abc import Mapping
 from numbers import Real
-from typing import Any
 
-from workbench import runtime
-from workbench.kernels.attend.config import ARCH
 from workbench.kernels.copies.repack import repack
 from workbench.kernels.plans import Plan, check_sides, is_tma_ready
 from workbench.kernels.tiles import SharedTile
-from workbench.runtime import ArrayInfo, LaunchError, TensorMap
-
-
-def hopper_inputs(*arrays: Any) -> tuple[runtime.Chip, list[ArrayInfo]]:
-    """The arrays' chip, which must be able to run wgmma, and their descriptions."""
-    infos = [runtime.describe(array) for array in arrays]
-    runtime.common_device(infos)
-    chip = runtime.chip(infos[0])
-    if not chip.can_run(ARCH):
-        raise LaunchError(
-            f"Attention needs {ARCH}, which {chip.name} ({chip.target}) cannot run. "
-            "To simulate it, pass host arrays: `wb.to_host(array)`."
-        )
-    return chip, infos
+from workbench.runtime import ArrayInfo, TensorMap
 
 
 def check_arrays(arrays: Mapping[str, tuple[ArrayInfo, tuple[str, ...]]]) -> None:

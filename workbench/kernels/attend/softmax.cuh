@@ -9,11 +9,11 @@ namespace wb {
 
 __device__ inline float minus_infinity() { return __uint_as_float(0xff800000); }
 
-// The base of a row that has seen no score yet. It is finite, so that a score of -inf less it is -inf, and not NaN.
-constexpr float NO_BASE = -3.402823466e38f;
+// The row max before any score. It is finite because -inf minus -inf would be NaN.
+constexpr float NO_MAX = -3.402823466e38f;
 
 // What to multiply a row by. If all its scores were -inf it has no weights, and gives zeros, as in torch.
-__device__ inline float inverse(float total) { return total == 0 ? 0 : __fdividef(1, total); }
+__device__ inline float inverse(float row_sum) { return row_sum == 0 ? 0 : __fdividef(1, row_sum); }
 
 // Which of a lane's two rows its value i belongs to.
 __device__ constexpr int half_of(int i) { return i / 2 % 2; }
@@ -33,29 +33,29 @@ template <class Combine> __device__ inline float across_quad(float x, Combine co
 }
 // endregion
 
-// A score's weight is 2^((score - base) * scale). Any base gives the same softmax, as long as no weight overflows.
-// So a row's base is a maximum that it has seen, and stays until a weight would pass 2^HEADROOM.
+// A score's weight is 2^((score - row_max) * scale). Whatever is subtracted cancels in the division by `row_sum`, so
+// `row_max` may lag behind the true maximum: it rises only when a weight would pass 2^HEADROOM, which saves rescaling.
 template <int HEADROOM> struct OnlineSoftmax {
     float scale;                                            // of the logits, times log2(e)
-    float base[2] = {NO_BASE, NO_BASE};                     // the same in all lanes of a quad
-    float limit[2] = {minus_infinity(), minus_infinity()};  // a score above this moves the base
-    float total[2] = {0, 0};                                // of this lane's weights so far
-    float shrink[2];                                        // what the last move did to all earlier weights
+    float row_max[2] = {NO_MAX, NO_MAX};                    // the same in all lanes of a quad
+    float limit[2] = {minus_infinity(), minus_infinity()};  // a score above this raises `row_max`
+    float row_sum[2] = {0, 0};                              // of this lane's weights so far
+    float row_scale[2];                                     // what the last rise multiplied all earlier weights by
 
     // region: weigh
-    // Turn scores into weights, in place. If this returns true, earlier sums must go through `rescale`.
+    // Turn scores into weights, in place. If this returns true, O must go through `rescale`.
     template <int COUNT> __device__ bool weigh(float (&scores)[COUNT]) {
         bool moves = __any_sync(0xffffffff, may_pass_limit(scores, 0) | may_pass_limit(scores, 1));
         if (moves) {
-            move_base(scores, 0);
-            move_base(scores, 1);
-            if (__any_sync(0xffffffff, huge(0) | huge(1))) subtract_huge_bases(scores);
+            update_max(scores, 0);
+            update_max(scores, 1);
+            if (__any_sync(0xffffffff, huge(0) | huge(1))) subtract_huge_max(scores);
         }
-        float offset[2] = {huge(0) ? 0 : base[0] * scale, huge(1) ? 0 : base[1] * scale};
+        float offset[2] = {huge(0) ? 0 : row_max[0] * scale, huge(1) ? 0 : row_max[1] * scale};
 #pragma unroll
         for (int i = 0; i < COUNT; ++i) {
             scores[i] = power_of_two(fmaf(scores[i], scale, -offset[half_of(i)]));
-            total[half_of(i)] += scores[i];
+            row_sum[half_of(i)] += scores[i];
         }
         return moves;
     }
@@ -71,47 +71,47 @@ template <int HEADROOM> struct OnlineSoftmax {
         return top > __float_as_int(limit[half]);
     }
 
-    // region: move-base
+    // region: update-max
     // The whole warp comes here, but only a row that has passed its own limit moves: no row's bits depend on another.
-    template <int COUNT> __device__ void move_base(const float (&scores)[COUNT], int half) {
-        float top = base[half];
+    template <int COUNT> __device__ void update_max(const float (&scores)[COUNT], int half) {
+        float top = row_max[half];
 #pragma unroll
         for (int i = 0; i < COUNT; ++i)
             if (half_of(i) == half) top = fmaxf(top, scores[i]);
         top = across_quad(top, [](float a, float b) { return fmaxf(a, b); });
-        if (top <= limit[half]) top = base[half];
-        shrink[half] = power_of_two((base[half] - top) * scale);
-        total[half] *= shrink[half];
-        base[half] = top;
+        if (top <= limit[half]) top = row_max[half];
+        row_scale[half] = power_of_two((row_max[half] - top) * scale);
+        row_sum[half] *= row_scale[half];
+        row_max[half] = top;
         limit[half] = fabsf(top * scale) < 1024 ? top + __fdividef(HEADROOM, scale) : minus_infinity();
     }
     // endregion
 
     // One fused multiply-add gives score * scale - offset. But `offset` is rounded, and from 2^31 on by enough to make
-    // a weight overflow. So a row with a huge base has no limit, and takes the base off exactly in every step.
+    // a weight overflow. So a row with a huge max has no limit, and subtracts it first, which is exact.
     __device__ bool huge(int half) const { return limit[half] == minus_infinity(); }
 
-    template <int COUNT> __device__ void subtract_huge_bases(float (&scores)[COUNT]) const {
+    template <int COUNT> __device__ void subtract_huge_max(float (&scores)[COUNT]) const {
 #pragma unroll
-        for (int i = 0; i < COUNT; ++i) scores[i] -= huge(half_of(i)) ? base[half_of(i)] : 0;
+        for (int i = 0; i < COUNT; ++i) scores[i] -= huge(half_of(i)) ? row_max[half_of(i)] : 0;
     }
 
-    template <int COUNT> __device__ void rescale(float (&sums)[COUNT]) const {
+    template <int COUNT> __device__ void rescale(float (&acc_o)[COUNT]) const {
 #pragma unroll
-        for (int i = 0; i < COUNT; ++i) sums[i] *= shrink[half_of(i)];
+        for (int i = 0; i < COUNT; ++i) acc_o[i] *= row_scale[half_of(i)];
     }
 
-    __device__ float row_total(int half) const {
-        return across_quad(total[half], [](float a, float b) { return a + b; });
+    __device__ float whole_row_sum(int half) const {
+        return across_quad(row_sum[half], [](float a, float b) { return a + b; });
     }
 };
 
 // region: mask
-// Give no weight to the scores for which `hidden(row, column)` holds. Both count from the corner of the warp's strip.
+// Give no weight to the scores for which `hidden(row, column)` holds. Both count from the warp's own corner.
 template <int COUNT, class Hidden> __device__ inline void mask(float (&scores)[COUNT], Hidden hidden) {
 #pragma unroll
     for (int i = 0; i < COUNT; ++i)
-        if (hidden(strip_row(i), strip_column(i))) scores[i] = minus_infinity();
+        if (hidden(accum_row(i), accum_column(i))) scores[i] = minus_infinity();
 }
 // endregion
 
@@ -125,12 +125,12 @@ __device__ inline void to_operand(u32 (&operand)[COUNT / 8][4], const float (&we
 }
 // endregion
 
-// The sums, each divided by its row's total, as the stores of store.cuh ask for them.
+// O, with each row divided by its row sum, as the stores of store.cuh ask for them.
 template <int COUNT>
-__device__ inline auto normalized(const float (&sums)[COUNT], float upper_total, float lower_total) {
-    return [&sums, upper = inverse(upper_total), lower = inverse(lower_total)](int column) {
-        const float* four = sums + column / 2;
-        return Quad{{four[0] * upper, four[1] * upper}, {four[2] * lower, four[3] * lower}};
+__device__ inline auto normalized(const float (&acc_o)[COUNT], float upper_sum, float lower_sum) {
+    return [&acc_o, upper = inverse(upper_sum), lower = inverse(lower_sum)](int column) {
+        const float* four = acc_o + column / 2;
+        return Fragment{{four[0] * upper, four[1] * upper}, {four[2] * lower, four[3] * lower}};
     };
 }
 

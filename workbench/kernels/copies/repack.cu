@@ -1,5 +1,7 @@
 // Copy a matrix, or a STACK of them along two more axes, with any strides and any alignment into rows that TMA
-// and cp.async can read.
+// and cp.async can read. From config.cuh:
+//   Element, THREADS         an integer of an element's size, and a block's threads
+//   CONTIGUOUS, DOWN, STACK  whether the source runs along rows, or down columns; whether it has more axes
 #include "barrier.cuh"
 #include "config.cuh"
 
@@ -11,9 +13,9 @@ repack(const Element* from, uint4* to, i64 row_stride, i64 column_stride, int ro
     constexpr int PIECE = 16 / sizeof(Element);
     i64 piece = i64(blockIdx.x) * THREADS + threadIdx.x;
     // Neighbouring threads read neighbours: along a row, or DOWN a column if that is how `from` lies.
-    int row = DOWN ? piece % rows : piece / pieces_a_row, place = DOWN ? piece / rows : piece % pieces_a_row;
-    int first = place * PIECE;
-    to += i64(row) * pieces_a_row + place;
+    int row = DOWN ? piece % rows : piece / pieces_a_row, in_row = DOWN ? piece / rows : piece % pieces_a_row;
+    int first = in_row * PIECE;
+    to += i64(row) * pieces_a_row + in_row;
     let_next_kernel_start();
     wait_for_previous_kernel();
     if (piece >= i64(rows) * pieces_a_row) return;

@@ -1,5 +1,6 @@
 // Transpose with ordinary loads and stores, for any strides and any card. A tile in shared memory lets both the
-// reads and the writes run along rows.
+// reads and the writes run along rows. From config.cuh:
+//   Element, SIDE, THREADS  an integer of an element's size, a tile's side, and a block's threads
 #include "barrier.cuh"
 #include "config.cuh"
 

@@ -1,11 +1,13 @@
 // Transpose by TMA. A block loads a square tile with rows of 128 bytes, turns it in shared memory, and stores it.
 // TMA clips at the edges, and the swizzle lets both a row and a column of 16-byte chunks cover all the banks.
+// From config.cuh:
+//   Element, SIDE, THREADS  an integer of an element's size, a tile's side, and a block's threads
 #include "barrier.cuh"
 #include "config.cuh"
 #include "shared.cuh"
 #include "tma.cuh"
 
-constexpr int SIDE = 128 / sizeof(Element), TILE_BYTES = SIDE * 128;
+constexpr int TILE_BYTES = SIDE * 128;
 
 __device__ u32 address(u32 tile, int row, int column) {
     return tile + swizzle<128>(row * 128 + column * sizeof(Element));
@@ -15,7 +17,7 @@ __device__ u32 address(u32 tile, int row, int column) {
 __device__ void turn(u32 from, u32 to) {
     int warp = threadIdx.x / 32, lane = lane_index();
     if constexpr (sizeof(Element) == 2) {
-        // ldmatrix transposes four 8x8 matrices as it loads them, and stmatrix puts each in its mirrored place.
+        // ldmatrix transposes four 8x8 matrices as it loads them, and stmatrix puts each at its mirrored position.
 #pragma unroll
         for (int piece = warp; piece < 16; piece += THREADS / 32) {
             int row = piece / 2 * 8, column = piece % 2 * 32 + lane / 8 * 8;

@@ -1,5 +1,7 @@
 // out = w x. Each weight is used once, so tensor cores have nothing to offer: all that counts is to keep enough loads
-// in flight. A block takes ROWS rows of w, and its threads take turns along K, 16 bytes at a time.
+// in flight. A block takes ROWS rows of w, and its threads take turns along K, 16 bytes at a time. From config.cuh:
+//   In, Out               the types of the operands and of the result
+//   THREADS, ROWS, DEPTH  a block's threads and rows, and a thread's loads in flight for each row
 #include "barrier.cuh"
 #include "config.cuh"
 #include "convert.cuh"
@@ -21,7 +23,7 @@ gemv(const In* x, const In* w, i64 pitch, int n, int k, Out* out) {
     int first_row = blockIdx.x * ROWS;
 
     // region: main-loop
-    float sums[ROWS] = {};
+    float accum[ROWS] = {};
     for (int first = 8 * threadIdx.x; first < k; first += 8 * THREADS * DEPTH) {
         // Start all the loads, and only then use the first.
         Eight weights[DEPTH][ROWS];
@@ -37,7 +39,7 @@ gemv(const In* x, const In* w, i64 pitch, int n, int k, Out* out) {
 #pragma unroll
             for (int i = 0; i < 8 * ROWS; ++i) {
                 int row = i / 8, j = i % 8;
-                sums[row] = fmaf(to_float(weights[turn][row].values[j]), to_float(inputs.values[j]), sums[row]);
+                accum[row] = fmaf(to_float(weights[turn][row].values[j]), to_float(inputs.values[j]), accum[row]);
             }
         }
     }
@@ -48,13 +50,13 @@ gemv(const In* x, const In* w, i64 pitch, int n, int k, Out* out) {
 #pragma unroll
     for (int row = 0; row < ROWS; ++row) {
 #pragma unroll
-        for (int distance = 16; distance; distance /= 2) sums[row] += __shfl_xor_sync(0xffffffff, sums[row], distance);
-        if (lane_index() == 0) of_warp[threadIdx.x / 32][row] = sums[row];
+        for (int mask = 16; mask; mask /= 2) accum[row] += __shfl_xor_sync(0xffffffff, accum[row], mask);
+        if (lane_index() == 0) of_warp[threadIdx.x / 32][row] = accum[row];
     }
     __syncthreads();
     if (threadIdx.x < ROWS && first_row + threadIdx.x < n) {
         float sum = 0;
-        for (auto& sums_of_warp : of_warp) sum += sums_of_warp[threadIdx.x];
+        for (auto& partial : of_warp) sum += partial[threadIdx.x];
         out[first_row + threadIdx.x] = from_float<Out>(sum);
     }
 }

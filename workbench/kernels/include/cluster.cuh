@@ -23,7 +23,7 @@ __device__ inline void cluster_sync_relaxed() {
 enum class Order { RowMajor, ColumnMajor };
 
 // region: cluster
-// A block's place (m, n) in a cluster that covers M x N output tiles. Ranks count along n first if RowMajor.
+// A block's coordinates (m, n) in a cluster that covers M x N output tiles. Ranks count along n first if RowMajor.
 template <int M, int N, Order ORDER = Order::RowMajor> struct Cluster {
     static constexpr int SIZE = M * N;
     int m, n;

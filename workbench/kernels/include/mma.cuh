@@ -15,9 +15,9 @@ template <class T> __device__ inline void mma_m16n8k16(float* d, const u32 (&a)[
 // endregion
 
 // region: accumulator
-// mma.sync and wgmma both leave a warp with strips of 16 rows. This is where in its strip a lane's value i lies.
-__device__ inline int strip_row(int i) { return lane_index() / 4 + i / 2 % 2 * 8; }
-__device__ inline int strip_column(int i) { return lane_index() % 4 * 2 + i % 2 + i / 4 * 8; }
+// mma.sync and wgmma both give a warp 16 rows of accumulators. This is where in them a lane's value i lies.
+__device__ inline int accum_row(int i) { return lane_index() / 4 + i / 2 % 2 * 8; }
+__device__ inline int accum_column(int i) { return lane_index() % 4 * 2 + i % 2 + i / 4 * 8; }
 // endregion
 
 }  // namespace wb

@@ -6,7 +6,8 @@
 namespace wb {
 
 // region: cursor
-// A place in the ring. Each role keeps its own, and never restarts it: the barriers' phases go on from tile to tile.
+// A position in the ring: CUTLASS's PipelineState. Each role keeps its own, and never restarts it, because the
+// barriers' phases go on from tile to tile.
 template <int STAGES> struct Cursor {
     u32 stage = 0, parity = 0;
 

@@ -33,7 +33,7 @@ struct Schedule {
         int band = band_tiles.take_from(index);
         int column = band == last_band ? last_band_rows.take_from(index) : band_rows.take_from(index);
         int row = band * band_rows.value + index;
-        if (band % 2 && band_rows.value > 1) column = columns - 1 - column;  // turn round where L2 is still warm
+        if (band % 2 && band_rows.value > 1) column = columns - 1 - column;  // go back, while B is still in L2
         int first_step = split * steps_per_split;
         return {row, column, split, first_step, min(steps_per_split, steps - first_step)};
     }

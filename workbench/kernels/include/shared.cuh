@@ -38,10 +38,11 @@ template <bool TRANSPOSE = false> __device__ inline void ldmatrix_x4(u32 (&to)[4
 
 // region: stmatrix
 // The reverse of `ldmatrix_x4`, from sm_90 on.
-__device__ inline void stmatrix_x4(u32 row_address, const u32 (&from)[4]) {
-    asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};"
-                 :: "r"(row_address), "r"(from[0]), "r"(from[1]), "r"(from[2]), "r"(from[3])
-                 : "memory");
+template <bool TRANSPOSE = false> __device__ inline void stmatrix_x4(u32 row_address, const u32 (&from)[4]) {
+    static constexpr char PLAIN[] = "", TRANS[] = ".trans";
+    asm volatile("stmatrix.sync.aligned.m8n8.x4%5.shared.b16 [%0], {%1, %2, %3, %4};"
+                 :: "r"(row_address), "r"(from[0]), "r"(from[1]), "r"(from[2]), "r"(from[3]),
+                    "C"(TRANSPOSE ? TRANS : PLAIN) : "memory");
 }
 // endregion
 

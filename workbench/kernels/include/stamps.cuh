@@ -14,7 +14,7 @@ template <bool ON> struct Stamps {
     u64* next;
     int room;
 
-    __device__ Stamps(u64* buffer, int capacity, bool writes) {
+    __device__ Stamps(u64* buffer = nullptr, int capacity = 0, bool writes = false) {
         next = buffer + i64(blockIdx.x * (blockDim.x / 128) + threadIdx.x / 128) * capacity;
         room = writes ? capacity : 0;
     }

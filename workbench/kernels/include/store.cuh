@@ -1,5 +1,5 @@
-// Ways from a warp's strip of accumulators (16 rows, as mma.sync and wgmma leave them) to global memory.
-// Each asks `values(offset)` for the lane's `Quad` in the 8 columns from `offset`, so that an epilogue is computed
+// Ways from 16 rows of a warp's accumulators (as mma.sync and wgmma leave them) to global memory.
+// Each asks `values(offset)` for the lane's `Fragment` in the 8 columns from `offset`, so that an epilogue is computed
 // piece by piece, as it is stored.
 #pragma once
 #include "barrier.cuh"
@@ -21,16 +21,17 @@ template <class T> struct Matrix {
     __device__ T& at(int row, int column) const { return data[row * row_stride + column * column_stride]; }
 };
 
-// What a lane has of 8 columns of a strip: two neighbours in one row, and the two that lie 8 rows below.
-struct Quad {
+// What a lane has of 16 rows by 8 columns: two neighbours in one row, and the two that lie 8 rows below.
+struct Fragment {
     float upper[2], lower[2];
 };
 
-// The `values` of sums that need no epilogue.
-template <int COUNT> __device__ inline auto as_they_are(const float (&sums)[COUNT]) {
-    return [&sums](int offset) {
-        const float* four = sums + offset / 2;
-        return Quad{{four[0], four[1]}, {four[2], four[3]}};
+// The `values` of accumulators that need no epilogue, but for being multiplied by each of `factors` in turn.
+template <int COUNT, class... Factors>
+__device__ inline auto fragments_of(const float (&accum)[COUNT], Factors... factors) {
+    return [&accum, factors...](int offset) {
+        auto value = [&](int i) { return (accum[offset / 2 + i] * ... * factors); };
+        return Fragment{{value(0), value(1)}, {value(2), value(3)}};
     };
 }
 
@@ -47,23 +48,23 @@ __device__ inline void store_direct(const Matrix<T>& out, int first_row, int fir
             if (out.has(row, column + 1)) out.at(row, column + 1) = from_float<T>(pair[1]);
         }
     };
-    int row = first_row + strip_row(0), column = first_column + strip_column(0);
+    int row = first_row + accum_row(0), column = first_column + accum_column(0);
 #pragma unroll
     for (int offset = 0; offset < WIDTH; offset += 8) {
-        Quad quad = values(offset);
-        store(row, column + offset, quad.upper);
-        store(row + 8, column + offset, quad.lower);
+        Fragment fragment = values(offset);
+        store(row, column + offset, fragment.upper);
+        store(row + 8, column + offset, fragment.lower);
     }
 }
 // endregion
 
-// 16 columns of a strip, rounded to a 16-bit type, as stmatrix takes them.
+// 16 rows by 16 columns, rounded to a 16-bit type, as stmatrix takes them.
 template <class T, class Values> __device__ inline void pack_16_columns(u32 (&packed)[4], int offset, Values values) {
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
-        Quad quad = values(offset + 8 * half);
-        packed[2 * half] = pack<T>(quad.upper[0], quad.upper[1]);
-        packed[2 * half + 1] = pack<T>(quad.lower[0], quad.lower[1]);
+        Fragment fragment = values(offset + 8 * half);
+        packed[2 * half] = pack<T>(fragment.upper[0], fragment.upper[1]);
+        packed[2 * half + 1] = pack<T>(fragment.lower[0], fragment.lower[1]);
     }
 }
 
@@ -72,12 +73,12 @@ template <class T, class Values> __device__ inline void pack_16_columns(u32 (&pa
 template <class T, int BUFFERS, bool USE_TMA> struct StagedStore {
     static constexpr int CHUNK = 128 / sizeof(T), CHUNK_BYTES = 16 * 128, WARP_BYTES = BUFFERS * CHUNK_BYTES;
 
-    // Maps of three axes, the outermost for `Matrix::layer`. The box of `map` is 16 x CHUNK. If a strip's width is
+    // Maps of three axes, the outermost for `Matrix::layer`. The box of `map` is 16 x CHUNK. If a warp's width is
     // no multiple of CHUNK, `tail_map` has the box of what is left.
     const TensorMap &map, &tail_map;
     u32 buffers, turn = 0;
 
-    template <int WIDTH, class Values> __device__ void strip(const Matrix<T>& out, int row, int column, Values values) {
+    template <int WIDTH, class Values> __device__ void store(const Matrix<T>& out, int row, int column, Values values) {
         constexpr int TAIL = WIDTH % CHUNK;
 #pragma unroll
         for (int first = 0; first < WIDTH - TAIL; first += CHUNK) chunk<CHUNK>(out, row, column, first, values);
@@ -134,10 +135,10 @@ template <class T, int BUFFERS, bool USE_TMA> struct StagedStore {
                 pack_16_columns<T>(packed, first + offset, values);
                 write_16_columns<WIDTH>(buffer, offset, packed);
             } else {  // stmatrix knows only 16-bit elements
-                Quad quad = values(first + offset);
-                u32 upper = address<WIDTH>(buffer, strip_row(0), offset + strip_column(0));
-                store_pair(shared_pointer<T>(upper), quad.upper[0], quad.upper[1]);
-                store_pair(shared_pointer<T>(upper) + 8 * WIDTH, quad.lower[0], quad.lower[1]);
+                Fragment fragment = values(first + offset);
+                u32 upper = address<WIDTH>(buffer, accum_row(0), offset + accum_column(0));
+                store_pair(shared_pointer<T>(upper), fragment.upper[0], fragment.upper[1]);
+                store_pair(shared_pointer<T>(upper) + 8 * WIDTH, fragment.lower[0], fragment.lower[1]);
             }
         }
         send<WIDTH>(out, row, column + first, buffer);
@@ -162,19 +163,19 @@ template <class T, int BUFFERS, bool USE_TMA> struct StagedStore {
 // region: store-deferred
 // An SM writes only about 32 bytes a cycle, so a whole tile takes as long as two steps of K, during which the tensor
 // cores would idle. Rounded to 16 bits, though, a tile fits in spare registers: it waits there, and leaves chunk by
-// chunk during the next tile's steps. A warp has STRIPS strips, 64 rows apart, and WIDTH is a multiple of 64.
-template <class T, int STRIPS, int WIDTH> struct DeferredStore {
-    static constexpr int ACROSS = ceil_div(WIDTH, 64), CHUNKS = STRIPS * ACROSS;
+// chunk during the next tile's steps. A warp has MMA_M times 16 rows, 64 apart. WIDTH is a multiple of 64.
+template <class T, int MMA_M, int WIDTH> struct DeferredStore {
+    static constexpr int ACROSS = ceil_div(WIDTH, 64), CHUNKS = MMA_M * ACROSS;
     u32 held[4 * CHUNKS][4];
     Matrix<T> out;
     int row, column;
     u32 sent = CHUNKS;
 
     template <class Values>
-    __device__ void hold(int strip, const Matrix<T>& to, int to_row, int to_column, Values values) {
-        if (strip == 0) out = to, row = to_row, column = to_column, sent = 0;
+    __device__ void hold(int mma_m, const Matrix<T>& to, int to_row, int to_column, Values values) {
+        if (mma_m == 0) out = to, row = to_row, column = to_column, sent = 0;
 #pragma unroll
-        for (int i = 0; i < WIDTH / 16; ++i) pack_16_columns<T>(held[4 * ACROSS * strip + i], 16 * i, values);
+        for (int i = 0; i < WIDTH / 16; ++i) pack_16_columns<T>(held[4 * ACROSS * mma_m + i], 16 * i, values);
     }
 
     template <class Staging> __device__ void send_one(Staging& staging) {

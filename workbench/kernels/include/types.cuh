@@ -1,4 +1,4 @@
-// Integers of known width, the element types, and a thread's place in its block. No toolkit header is needed.
+// Integers of known width, the element types, and a thread's index in its block. No toolkit header is needed.
 #pragma once
 
 namespace wb {

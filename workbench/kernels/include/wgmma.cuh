@@ -26,26 +26,26 @@ template <int COUNT> __device__ inline void fence_operands(float (&registers)[CO
 }
 // endregion
 
-// Wait for every wgmma, and keep the compiler from reading a sum before that.
-template <int SLABS, int COUNT> __device__ inline void wait_for_sums(float (&sums)[SLABS][COUNT]) {
+// Wait for every wgmma, and keep the compiler from reading an accumulator before that.
+template <int MMA_M, int COUNT> __device__ inline void wait_for_accum(float (&accum)[MMA_M][COUNT]) {
     wgmma_wait<0>();
 #pragma unroll
-    for (int slab = 0; slab < SLABS; ++slab) fence_operands(sums[slab]);
+    for (int mma_m = 0; mma_m < MMA_M; ++mma_m) fence_operands(accum[mma_m]);
 }
 
-// Sums need no clearing, since the first wgmma overwrites them. But CUDA 12's assembler runs wgmmas one at a time
-// unless their registers have values, and have them before the loop.
-template <int COUNT> __device__ inline void define_for_cuda_12(float (&sums)[COUNT]) {
+// Accumulators need no clearing, since the first wgmma overwrites them. But CUDA 12's assembler runs wgmmas one at a
+// time unless their registers have values, and have them before the loop.
+template <int COUNT> __device__ inline void define_for_cuda_12(float (&accum)[COUNT]) {
 #if __CUDACC_VER_MAJOR__ < 13
 #pragma unroll
-    for (int i = 0; i < COUNT; ++i) sums[i] = 0.0f;
-    fence_operands(sums);
+    for (int i = 0; i < COUNT; ++i) accum[i] = 0.0f;
+    fence_operands(accum);
     wgmma_fence();
 #endif
 }
-template <int SLABS, int COUNT> __device__ inline void define_for_cuda_12(float (&sums)[SLABS][COUNT]) {
+template <int MMA_M, int COUNT> __device__ inline void define_for_cuda_12(float (&accum)[MMA_M][COUNT]) {
 #pragma unroll
-    for (int slab = 0; slab < SLABS; ++slab) define_for_cuda_12(sums[slab]);
+    for (int mma_m = 0; mma_m < MMA_M; ++mma_m) define_for_cuda_12(accum[mma_m]);
 }
 
 // The instruction ends in a "transposed" flag for each operand in shared memory, but only for 16-bit types.

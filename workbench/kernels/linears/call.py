@@ -2,22 +2,30 @@
 
 import math
 from collections.abc import Hashable
-from typing import Any
+from typing import Any, overload
 
 from workbench import formats
+from workbench.kernels.configs import Config
 from workbench.kernels.linears import families
 from workbench.kernels.linears.plan import LinearPlan
 from workbench.kernels.plans import MAX_SIDE, PlanCache
 from workbench.kernels.quantized.tensor import Quantized
 from workbench.kernels.sparse.tensor import Sparse
 from workbench.runtime import as_dtype, describe, geometry
+from workbench.runtime.array_types import Array, ArrayT, DTypeLike
 
 _plans: PlanCache[LinearPlan] = PlanCache()
 _HOLDERS = Quantized, Sparse
 _UNSCALED = {format.element.dtype: format for format in formats.FORMATS.values() if format.name in formats.ELEMENTS}
 
+Operand = Array | Quantized | Sparse
 
-def linear(x: Any, w: Any, out_dtype: Any = None, config: Any = None) -> Any:
+
+@overload
+def linear(x: ArrayT, w: Operand, out_dtype: DTypeLike | None = None, config: Config | None = None) -> ArrayT: ...
+@overload
+def linear(x: Quantized, w: Operand, out_dtype: DTypeLike | None = None, config: Config | None = None) -> Any: ...
+def linear(x: Operand, w: Operand, out_dtype: DTypeLike | None = None, config: Config | None = None) -> Any:
     """`x @ w.T`, summed in float32 and rounded once, to bf16 by default.
 
     `x` is (..., K) and `w` is (N, K). Each is a `wb.Quantized`, or a plain array of bf16, f16 or a narrow float.
@@ -27,7 +35,7 @@ def linear(x: Any, w: Any, out_dtype: Any = None, config: Any = None) -> Any:
     """
     try:
         (x_key, x_arrays), (w_key, w_arrays) = _parts(x), _parts(w)
-        key = x_key, w_key, out_dtype, config
+        key: tuple[object, ...] = x_key, w_key, out_dtype, config
         plan = _plans.get(key)
     except TypeError:  # An argument has no hash, or is no array. `plan_linear` says which.
         plan = None
@@ -41,17 +49,17 @@ def linear(x: Any, w: Any, out_dtype: Any = None, config: Any = None) -> Any:
     copied = _addresses(arrays) != _addresses([*x_arrays, *w_arrays])
     if copied and isinstance(config, Hashable):
         key = (rows_key, batch), weights_key, out_dtype, config
-        plan = _plans.get(key)
+        plan = _plans.get(key)  # type: ignore[arg-type]
     return (plan or _plans.keep(key, _plan(rows, weights, batch, out_dtype, config))).run(arrays)
 
 
-def plan_linear(x: Any, w: Any, out_dtype: Any = None, config: Any = None) -> LinearPlan:
+def plan_linear(x: Operand, w: Operand, out_dtype: DTypeLike | None = None, config: Config | None = None) -> LinearPlan:
     """What `linear` would do with these arguments, compiled but not run: its `.config`, `.kernel` and `.steps`."""
     return _plan(*_operands(x, w), out_dtype, config)
 
 
-def _plan(x: Any, w: Any, batch: tuple[int, ...], out_dtype: Any, config: Any) -> LinearPlan:
-    dtype = as_dtype("bfloat16" if out_dtype is None else out_dtype)
+def _plan(x: Operand, w: Operand, batch: tuple[int, ...], out: DTypeLike | None, config: Config | None) -> LinearPlan:
+    dtype = as_dtype("bfloat16" if out is None else out)  # type: ignore[arg-type]
     kinds = [(q.format, q.shape) if isinstance(q, _HOLDERS) else (None, describe(q).shape) for q in (x, w)]
     plan = LinearPlan([*_parts(x)[1], *_parts(w)[1]], kinds, batch, dtype)
     plan.family = family = families.choose(plan, config)
@@ -67,17 +75,17 @@ def _clear(arrays: list[Any]) -> None:
     arrays[-1][...] = 0
 
 
-def _addresses(arrays: list[Any]) -> list[int | None]:
+def _addresses(arrays: list[Array | None]) -> list[int | None]:
     return [None if array is None else describe(array).address for array in arrays]
 
 
-def _parts(operand: Any) -> tuple[Hashable, tuple[Any, ...]]:
+def _parts(operand: Operand) -> tuple[Hashable, tuple[Array | None, ...]]:
     if isinstance(operand, _HOLDERS):
         return operand.geometry, operand.arrays
     return geometry(operand), (operand, None, None)
 
 
-def _operands(x: Any, w: Any) -> tuple[Any, Any, tuple[int, ...]]:
+def _operands(x: Any, w: Any) -> tuple[Operand, Operand, tuple[int, ...]]:
     """Both as matrices, with narrow arrays as quantised tensors without scales, and the axes of `x` before K."""
     x, w = _operand("x", x), _operand("w", w)
     x_shape, w_shape = (q.shape if isinstance(q, _HOLDERS) else describe(q).shape for q in (x, w))
@@ -93,7 +101,7 @@ def _operands(x: Any, w: Any) -> tuple[Any, Any, tuple[int, ...]]:
     return x, w, x_shape[:-1]
 
 
-def _operand(name: str, operand: Any) -> Any:
+def _operand(name: str, operand: Operand) -> Operand:
     if isinstance(operand, Sparse) and name == "x":
         raise TypeError("Only `w` can be sparse. Swap the two, and transpose the result.")
     if isinstance(operand, _HOLDERS):

@@ -1,7 +1,6 @@
 """Chooses the kernel of a product, from its formats and its chip."""
 
-from typing import Any
-
+from workbench.kernels.configs import Config
 from workbench.kernels.gemv import plan as gemv
 from workbench.kernels.linears import dense
 from workbench.kernels.linears.plan import Family, LinearPlan
@@ -22,7 +21,7 @@ FAMILIES: list[Family] = [
 """The first that fits is taken. The simulator runs them all, so its choice is an H100's wherever that has one."""
 
 
-def choose(plan: LinearPlan, config: Any) -> Family:
+def choose(plan: LinearPlan, config: Config | None) -> Family:
     x, w, chip = plan.x, plan.w, plan.chip
     asked = [family for family in FAMILIES if config is None or isinstance(config, family.config_type)]
     if not asked:

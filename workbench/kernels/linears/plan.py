@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from workbench import runtime
 from workbench.formats import Format
-from workbench.kernels.plans import Plan
+from workbench.kernels.configs import Config
+from workbench.kernels.plans import Plan, described
 from workbench.runtime import ArrayInfo, Kernel
+from workbench.runtime.array_types import Array
 
 
 @dataclass(frozen=True)
@@ -40,14 +41,14 @@ class LinearPlan(Plan):
     """The launches that write `x @ w.T` to `out`, a new row-major matrix."""
 
     family: "Family"
-    config: Any = None
+    config: Config | None = None
     """The one that was given, or the family's choice."""
     kernel: Kernel | None = None
     """The kernel that multiplies, with its PTX, SASS and registers."""
 
     def __init__(
         self,
-        arrays: Sequence[Any],
+        arrays: Sequence[Array | None],
         kinds: Sequence[tuple[Format | None, tuple[int, ...]]],
         batch: tuple[int, ...],
         out_dtype: np.dtype,
@@ -56,9 +57,7 @@ class LinearPlan(Plan):
 
         The result has the axes `batch` in place of its rows.
         """
-        infos = [None if array is None else runtime.describe(array) for array in arrays]
-        runtime.common_device([info for info in infos if info])
-        super().__init__(runtime.chip(infos[0]), infos)
+        super().__init__(*described(arrays))
         self.x, self.w = (
             Operand(format, shape[0], shape[1], self.input(first), *self.inputs[first + 1 : end])
             for first, end, (format, shape) in zip((0, 3), (3, 7), kinds, strict=True)
@@ -68,8 +67,7 @@ class LinearPlan(Plan):
         self.returns(self.out)
 
     def __repr__(self) -> str:
-        launches = "".join(f"\n  {step.kernel.label}: {step.grid:,} blocks of {step.block}" for step in self.steps)
-        return f"linear {' x '.join(map(str, self.shape))}, {self.x} by {self.w}, for {self.chip.where}{launches}"
+        return f"linear {' x '.join(map(str, self.shape))}, {self.x} by {self.w}, for {self._where_and_launches()}"
 
 
 @dataclass(frozen=True)
@@ -84,7 +82,7 @@ class Family:
     add: Callable[[LinearPlan, Any], None]
     """Adds the launches, given the caller's configuration or None, and sets the plan's `config` and `kernel`.
     M, N and K are at least 1."""
-    config_type: type
+    config_type: type[Config]
     """A caller who passes one of these asks for this family. If it has an `arch`, that counts, not the family's."""
     out_types: tuple[str, ...] = ("bfloat16", "float16", "float32")
     sparse: bool = False

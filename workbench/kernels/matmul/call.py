@@ -1,13 +1,12 @@
 """`kernels.gemm`."""
 
-from typing import Any
-
 from workbench.kernels.matmul.config import GemmConfig
 from workbench.kernels.matmul.epilogues import Epilogue
 from workbench.kernels.matmul.operands import Hazards
 from workbench.kernels.matmul.plan import GemmPlan
 from workbench.kernels.plans import PlanCache
 from workbench.runtime import geometry
+from workbench.runtime.array_types import Array, ArrayT, DTypeLike
 from workbench.runtime.arrays.autograd import mark_written
 
 _plans: PlanCache[GemmPlan] = PlanCache()
@@ -15,20 +14,20 @@ _hazards: PlanCache[Hazards] = PlanCache()
 
 
 def gemm(
-    a: Any,
-    b: Any,
-    bias: Any = None,
+    a: ArrayT,
+    b: Array,
+    bias: Array | None = None,
     activation: str | None = None,
-    out_dtype: Any = None,
+    out_dtype: DTypeLike | None = None,
     out_scale: float | None = None,
     config: GemmConfig | None = None,
     *,
     alpha: float = 1.0,
     beta: float | None = None,
-    c: Any = None,
+    c: Array | None = None,
     epilogue: str | None = None,
-    out: Any = None,
-) -> Any:
+    out: ArrayT | None = None,
+) -> ArrayT:
     """`activation(alpha * a @ b + beta * c + bias) * out_scale`, summed in float32 and rounded once.
 
     `a` (M x K) and `b` (K x N) are both bf16 or both f16, with any strides; either may be a vector. GPU arrays run on
@@ -46,8 +45,8 @@ def gemm(
 
     Gradients flow to `a`, `b`, `bias` and `c`. With `epilogue`, `out` or an 8-bit result, needing one is an error.
     """
-    key: tuple[Any, ...] = geometry(a), geometry(b), activation, out_dtype, out_scale, config, alpha, beta, epilogue
-    arrays = [a, b, c, bias, out]
+    key: tuple = geometry(a), geometry(b), activation, out_dtype, out_scale, config, alpha, beta, epilogue
+    arrays: list[Array | None] = [a, b, c, bias, out]
     if bias is not None or c is not None:
         key += bias is None or geometry(bias), c is None or geometry(c)
     try:
@@ -58,7 +57,7 @@ def gemm(
     except TypeError:  # An argument has no hash, or is no array. `plan_gemm` says which.
         plan = None
     if plan is None:
-        options = {"alpha": alpha, "beta": beta, "c": c, "epilogue": epilogue, "out": out}
+        options: dict = {"alpha": alpha, "beta": beta, "c": c, "epilogue": epilogue, "out": out}
         plan = _plans.keep(key, plan_gemm(a, b, bias, activation, out_dtype, out_scale, config, **options))
     if out is not None:
         mark_written(out)
@@ -66,19 +65,19 @@ def gemm(
 
 
 def plan_gemm(
-    a: Any,
-    b: Any,
-    bias: Any = None,
+    a: Array,
+    b: Array,
+    bias: Array | None = None,
     activation: str | None = None,
-    out_dtype: Any = None,
+    out_dtype: DTypeLike | None = None,
     out_scale: float | None = None,
     config: GemmConfig | None = None,
     *,
     alpha: float = 1.0,
     beta: float | None = None,
-    c: Any = None,
+    c: Array | None = None,
     epilogue: str | None = None,
-    out: Any = None,
+    out: Array | None = None,
 ) -> GemmPlan:
     """What `gemm` would do with these arguments, compiled but not run: its `.config`, `.kernel` and `.steps`."""
     finish = Epilogue.of(activation, epilogue, alpha, beta, out_scale, has_c=c is not None)

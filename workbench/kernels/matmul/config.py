@@ -1,16 +1,15 @@
 """`GemmConfig`: one way to build the GEMM. The kernel's constants and the lessons' pictures both come from it."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
 from workbench.kernels.build import Constants, ceil_div, round_up
-from workbench.kernels.configs import FLAG, POSITIVE, STAGE_COUNTS, Config, ConfigError, check_shared, crossed
+from workbench.kernels.configs import FLAG, POSITIVE, STAGE_COUNTS, Config, ConfigError, check_accumulators, crossed
+from workbench.kernels.pipelines import Pipeline, Pipelined, tile_constants
 from workbench.kernels.schedule import Schedule
-from workbench.kernels.stores import STAGING_CHUNK_BYTES
 from workbench.kernels.tiles import Major, SharedTile
 from workbench.layout import SWIZZLE_WIDTHS
-from workbench.runtime import H100
 
 Form = Literal["cuda_cores", "mma", "wgmma_simple", "wgmma"]
 
@@ -18,13 +17,13 @@ SOURCES = {"cuda_cores": "cp_async.cu", "mma": "cp_async.cu", "wgmma_simple": "w
 _PRODUCER_OPTIONS = ("persistent", "cluster", "store", "pingpong", "max_blocks", "keep_b")
 OPERANDS: tuple[Literal["A", "B"], ...] = ("A", "B")
 
-# Registers of a producer and of a consumer thread, and the most sums that leave a consumer enough for the rest,
+# Registers of a producer and of a consumer thread, and the most accumulators that leave a consumer enough for the rest,
 # by the number of consumer warpgroups. An SM has 65,536; with one consumer, no thread needs to give any up.
 _REGISTERS = {1: (248, 248, 208), 2: (24, 240, 208), 3: (24, 160, 96)}
 
 
 @dataclass(frozen=True)
-class GemmConfig(Config):
+class GemmConfig(Config, Pipelined):
     """How the GEMM is cut up and pipelined. It refuses what cannot work, in one sentence.
 
     `form` is one of:
@@ -73,13 +72,9 @@ class GemmConfig(Config):
         self._check_room()
 
     def _check_options(self) -> None:
-        for option in fields(self):
-            if (
-                option.name in _PRODUCER_OPTIONS
-                and self.form != "wgmma"
-                and getattr(self, option.name) != option.default
-            ):
-                raise ConfigError(f"`{option.name}` belongs to the form 'wgmma', not to {self.form!r}.")
+        for name in _PRODUCER_OPTIONS:
+            if self.form != "wgmma" and getattr(self, name) != getattr(GemmConfig, name):
+                raise ConfigError(f"`{name}` belongs to the form 'wgmma', not to {self.form!r}.")
         if self.form == "wgmma" and self.stages < 2:
             raise ConfigError("A producer warp needs at least 2 stages: a consumer holds one until it starts the next.")
         if not self.persistent and (self.pingpong or self.keep_b or self.max_blocks):
@@ -105,11 +100,8 @@ class GemmConfig(Config):
             raise ConfigError(
                 f"A {self.swizzle}-byte swizzle needs a multiple of {self.swizzle // 2} along K, not {tile_k}."
             )
-        for side, sharers in (
-            (tile_m, self.cluster[1]),
-            (tile_n, self.cluster[0]),
-            *((tile_k, s) for s in self.cluster),
-        ):
+        down, across = self.cluster
+        for side, sharers in (tile_m, across), (tile_n, down), (tile_k, down), (tile_k, across):
             if side % (8 * sharers):
                 raise ConfigError(f"{sharers} blocks cannot share a side of {side}: each must load whole groups of 8.")
 
@@ -120,21 +112,14 @@ class GemmConfig(Config):
                 f"{name} needs {self.threads // 32} warps with {self.accumulators} accumulator registers a thread, "
                 "which is more than an SM has room for."
             )
-        if self.uses_wgmma and self.accumulators > (limit := _REGISTERS[self.consumers][2]):
+        limit = _REGISTERS[self.consumers][2] if self.uses_wgmma else self.accumulators
+        check_accumulators(self.tile, self.accumulators, limit, " in ping-pong" * self.pingpong)
+        if self.store == "deferred" and 1.5 * self.accumulators > limit:
             raise ConfigError(
-                f"{name}{' in ping-pong' if self.pingpong else ''} needs {self.accumulators} accumulator registers "
-                f"a thread, but there is room for {limit}."
+                f"{name} with a deferred store needs {self.accumulators * 3 // 2} registers a thread for its "
+                f"accumulators and the last tile's results, but there is room for {limit}."
             )
-        if self.store == "deferred" and 1.5 * self.accumulators > (limit := _REGISTERS[self.consumers][2]):
-            raise ConfigError(
-                f"{name} with a deferred store needs {self.accumulators * 3 // 2} registers a thread for its sums and "
-                f"the last tile's results, but there is room for {limit}."
-            )
-        self.check_shared(H100.shared_per_block, "any card")
-
-    def check_shared(self, limit: int, card: str) -> None:
-        """Refuse to run on a card whose blocks have at most `limit` bytes of shared memory."""
-        check_shared(self.stages, crossed(self.tile), self.shared_bytes, limit, card)
+        self.pipeline.check(crossed(self.tile))
 
     def __str__(self) -> str:
         stages = f"{self.stages} stage{'s' * (self.stages > 1)}"
@@ -175,28 +160,33 @@ class GemmConfig(Config):
         return _warp_side(tile_m), _warp_side(tile_n)
 
     @property
-    def threads(self) -> int:
-        if self.uses_wgmma:
-            return 128 * (self.consumers + (self.form == "wgmma"))
-        return 32 * self.tile[0] * self.tile[1] // (self.part[0] * self.part[1])
-
-    @property
     def accumulators(self) -> int:
-        """The registers that hold one thread's sums."""
+        """The registers that hold one thread's part of the result."""
         return self.part[0] * self.part[1] // (128 if self.uses_wgmma else 32)
 
     @property
     def role_registers(self) -> tuple[int, int] | None:
         """What `setmaxnreg` leaves to a producer thread and to a consumer thread; None if the kernel has none."""
-        return _REGISTERS[self.consumers][:2] if self.form == "wgmma" and self.consumers > 1 else None
+        return self.pipeline.registers if self.consumers > 1 else None
 
     @property
     def other_registers(self) -> int:
         """What a thread that runs wgmma must have left beside its accumulators."""
-        _, consumer, accumulators = _REGISTERS[self.consumers]
-        return consumer - accumulators
+        return _REGISTERS[self.consumers][1] - _REGISTERS[self.consumers][2]
 
-    # Shared memory: the stages, each an A tile and a B tile, then the epilogue's buffers, then the mbarriers.
+    # Shared memory.
+
+    @property
+    def pipeline(self) -> Pipeline:
+        tile_m, tile_n, tile_k = self.tile
+        return Pipeline(
+            self.stages,
+            {"A": round_up(2 * tile_m * tile_k, 1024), "B": round_up(2 * tile_n * tile_k, 1024)},
+            warps=4 * self.consumers if self.uses_wgmma else tile_m * tile_n // (self.part[0] * self.part[1]),
+            registers=_REGISTERS[self.consumers][:2] if self.form == "wgmma" else None,
+            staging=(0, 0) if self.store == "direct" else (1, min(ceil_div(self.accumulators, 32), 4)),
+            barriers_a_stage=2 * self.uses_wgmma,
+        )
 
     def shared_tile(self, operand: Literal["A", "B"] = "A", major: Major = "K") -> SharedTile:
         """An operand's tile in one stage, with its `.layout`, `.bytes`, TMA `.box` and `.descriptor()`."""
@@ -217,64 +207,18 @@ class GemmConfig(Config):
         """What one block fetches for one stage. In a cluster the rest comes from the others."""
         return 2 * (self.tile[0] // self.cluster[1] + self.tile[1] // self.cluster[0]) * self.tile[2]
 
-    @property
-    def b_offset(self) -> int:
-        """Where in a stage B's tile starts. Each tile starts where the swizzle's pattern does."""
-        return round_up(2 * self.tile[0] * self.tile[2], 1024)
-
-    @property
-    def stage_bytes(self) -> int:
-        return self.b_offset + round_up(2 * self.tile[1] * self.tile[2], 1024)
-
-    @property
-    def staging_buffers(self) -> int:
-        """The chunks that each consumer warp has for its stores: as many as are of use and fit, and at least one."""
-        if self.store == "direct":
-            return 0
-        spare = H100.shared_per_block - self.stages * (self.stage_bytes + 16)
-        return max(1, min(spare // (4 * self.consumers * STAGING_CHUNK_BYTES), ceil_div(self.accumulators, 32), 4))
-
-    @property
-    def shared_parts(self) -> dict[str, int]:
-        """The bytes of each part of shared memory, in the order of their addresses."""
-        return {
-            "stages": self.stages * self.stage_bytes,
-            "staging": 4 * self.consumers * self.staging_buffers * STAGING_CHUNK_BYTES,
-            "barriers": 16 * self.stages * self.uses_wgmma,
-        }
-
-    @property
-    def shared_bytes(self) -> int:
-        return sum(self.shared_parts.values())
-
     def constants(self, element: str = "bf16", a_major: Major = "K", b_major: Major = "K") -> Constants:
         """What the kernel reads from `config.cuh`, apart from the epilogue's flags."""
-        parts = self.shared_parts
-        constants: dict[str, int | str] = {
+        constants: Constants = {
             "In": element,
             "TileA": self.shared_tile("A", a_major).c_type("In"),
             "TileB": self.shared_tile("B", b_major).c_type("In"),
-            **dict(zip(("TILE_M", "TILE_N", "TILE_K"), self.tile, strict=True)),
-            "THREADS": self.threads,
-            "STAGES": self.stages,
-            "STAGE_BYTES": self.stage_bytes,
-            "B_OFFSET": self.b_offset,
+            **tile_constants(self.tile, self.cluster),
+            **self.pipeline.constants("B_OFFSET"),
         }
         if not self.uses_wgmma:
-            return constants | {"WARP_M": self.part[0], "WARP_N": self.part[1], "TENSOR_CORES": self.form == "mma"}
-        return constants | {
-            "CONSUMERS": self.consumers,
-            "SLABS": self.part[0] // 64,
-            "PINGPONG": self.pingpong,
-            "KEEP_B": self.keep_b,
-            "CLUSTER_M": self.cluster[0],
-            "CLUSTER_N": self.cluster[1],
-            "PRODUCER_REGISTERS": _REGISTERS[self.consumers][0],
-            "CONSUMER_REGISTERS": _REGISTERS[self.consumers][1],
-            "STAGING_BUFFERS": self.staging_buffers,
-            "STAGING_OFFSET": parts["stages"],
-            "BARRIERS_OFFSET": parts["stages"] + parts["staging"],
-        }
+            return {**constants, "WARP_M": self.part[0], "WARP_N": self.part[1], "TENSOR_CORES": self.form == "mma"}
+        return {**constants, "MMA_M": self.part[0] // 64, "PINGPONG": self.pingpong, "KEEP_B": self.keep_b}
 
     # A problem.
 

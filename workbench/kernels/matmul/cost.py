@@ -245,8 +245,7 @@ def estimate(task: Task, t: Table, sm_count: int = H100.sm_count, r: Rates = RAT
 def deepest(tile: tuple[int, int, int], **options: Any) -> GemmConfig:
     """The persistent configuration with this tile and as many stages as fit."""
     config = GemmConfig(tile=tile, stages=2, persistent=True, **options)
-    one_buffer_each = config.shared_parts["staging"] // max(config.staging_buffers, 1)
-    return config.but(stages=min((H100.shared_per_block - one_buffer_each) // (config.stage_bytes + 16), MOST_STAGES))
+    return config.but(stages=config.pipeline.deepest(MOST_STAGES).stages)
 
 
 @functools.cache

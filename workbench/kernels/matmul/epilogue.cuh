@@ -1,4 +1,7 @@
 // What happens to a sum between the accumulator and memory. Every form of the GEMM ends with this code.
+// From config.cuh:
+//   HAS_ALPHA, HAS_BETA, HAS_C, HAS_BIAS, HAS_SCALE  which of its terms the call has
+//   TRANSPOSED                                       whether the kernel's rows are the caller's columns
 #pragma once
 #include "config.cuh"
 #include "store.cuh"
@@ -80,23 +83,23 @@ template <int WIDTH> struct Columns {
         if constexpr (HAS_BIAS && !TRANSPOSED) {
 #pragma unroll
             for (int i = 0; i < WIDTH / 4; ++i) {
-                int lane = i / 2 % 4 * 8 + strip_column(i % 2);
+                int lane = i / 2 % 4 * 8 + accum_column(i % 2);
                 bias[i / 2][i % 2] = __shfl_sync(0xffffffff, to_float(fetched[i / 8]), lane);
             }
         }
     }
 
-    // The function that the stores call, for the strip of `sums` that starts at `first_row`.
-    __device__ auto finished(const float (&sums)[WIDTH / 2], int first_row) const {
-        return [this, &sums, first_row](int offset) {
-            Quad quad;
+    // The function that the stores call, for the 16 rows of `accum` from `first_row`.
+    __device__ auto finished(const float (&accum)[WIDTH / 2], int first_row) const {
+        return [this, &accum, first_row](int offset) {
+            Fragment fragment;
 #pragma unroll
             for (int side = 0; side < 2; ++side) {
-                int i = offset / 2 + side, row = first_row + strip_row(i), column = first_column + strip_column(i);
-                quad.upper[side] = epilogue.finish(sums[i], bias[offset / 8][side], row, column);
-                quad.lower[side] = epilogue.finish(sums[i + 2], bias[offset / 8][side], row + 8, column);
+                int i = offset / 2 + side, row = first_row + accum_row(i), column = first_column + accum_column(i);
+                fragment.upper[side] = epilogue.finish(accum[i], bias[offset / 8][side], row, column);
+                fragment.lower[side] = epilogue.finish(accum[i + 2], bias[offset / 8][side], row + 8, column);
             }
-            return quad;
+            return fragment;
         };
     }
 };

@@ -1,7 +1,6 @@
 """The steps from a GEMM on CUDA cores to one at the vendor's speed. Each changes one thing."""
 
 from dataclasses import dataclass
-from typing import Any
 
 from workbench.kernels.matmul.config import GemmConfig
 
@@ -20,11 +19,11 @@ def _ladder() -> dict[str, Rung]:
     rungs: dict[str, Rung] = {}
     config = GemmConfig("cuda_cores", (128, 128, 32))
 
-    def climb(name: str, change: str, *regions: str, **changes: Any) -> None:
+    def climb(name: str, change: str, *regions: str, **changes: object) -> None:
         nonlocal config
         config = config.but(**changes)
-        places = tuple((file, region) for file, _, region in (text.partition(":") for text in regions))
-        rungs[name] = Rung(name, change, config, places)
+        found = tuple((file, region) for file, _, region in (text.partition(":") for text in regions))
+        rungs[name] = Rung(name, change, config, found)
 
     climb(
         "CUDA cores",
@@ -40,7 +39,7 @@ def _ladder() -> dict[str, Rung]:
     climb(
         "wgmma and TMA",
         "One thread asks TMA for the tiles, and wgmma reads them straight from shared memory.",
-        "matmul/stage.cuh:load-stage",
+        "include/operands.cuh:load-stage",
         "matmul/stage.cuh:multiply-stage",
         form="wgmma_simple",
         tile=(128, 256, 64),
@@ -56,14 +55,15 @@ def _ladder() -> dict[str, Rung]:
         "producer",
         "One warp only loads, and gives its registers to the consumers, which keep a group of wgmmas in flight.",
         "matmul/wgmma.cu:roles",
-        "matmul/wgmma.cu:producer",
+        "include/roles.cuh:roles",
+        "include/persistent.cuh:producer",
         "matmul/wgmma.cu:main-loop",
         form="wgmma",
     )
     climb(
         "persistent",
         "Each block stays for tile after tile, in an order that finds its operands in L2.",
-        "matmul/roles.cuh:persistent",
+        "include/persistent.cuh:persistent",
         "include/schedule.cuh:schedule",
         persistent=True,
         band=16,
@@ -72,7 +72,7 @@ def _ladder() -> dict[str, Rung]:
         "multicast",
         "Two blocks that need the same tile of B each fetch half of it, for both.",
         "include/tile.cuh:tile-load",
-        "matmul/roles.cuh:release",
+        "include/persistent.cuh:release",
         cluster=(2, 1),
         band=8,
     )

@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from workbench.kernels.build import C_TYPES
 from workbench.kernels.plans import Plan, check_sides
 from workbench.runtime import ArrayInfo, as_dtype, describe
+from workbench.runtime.array_types import Array, DTypeLike
 from workbench.runtime.arrays import address_getter
 
 NAMES = ("a", "b", "c", "bias", "out")
@@ -32,7 +32,7 @@ class Operands:
     """M x N."""
 
 
-def operands(plan: Plan, out_dtype: Any) -> Operands:
+def operands(plan: Plan, out_dtype: DTypeLike | None) -> Operands:
     """The plan's inputs as matrices. If the caller gave no `out`, the plan allocates one."""
     a, b, (c, bias, out) = plan.input(0), plan.input(1), plan.inputs[2:]
     for name, info in (("a", a), ("b", b)):
@@ -46,7 +46,7 @@ def operands(plan: Plan, out_dtype: Any) -> Operands:
         raise ValueError(f"Shapes {a.shape} and {b.shape} cannot be multiplied: K is {a.shape[-1]} and {b.shape[0]}.")
 
     shape = (*a.shape[:-1], *b.shape[1:])
-    dtype = as_dtype(out_dtype) if out_dtype is not None else out.dtype if out else a.dtype
+    dtype = (out or a).dtype if out_dtype is None else as_dtype(out_dtype)  # type: ignore[arg-type]
     _check_type("out_dtype" if out is None else "out", dtype, tuple(C_TYPES))
     if out is None:
         out = plan.allocate(shape, dtype)
@@ -105,7 +105,7 @@ class Hazards:
     safe: the thread that writes an element has read it first.
     """
 
-    def __init__(self, arrays: Sequence[Any]) -> None:
+    def __init__(self, arrays: Sequence[Array | None]) -> None:
         *inputs, out = [None if array is None else describe(array) for array in arrays]
         assert out is not None
         if out.kind == "numpy" and not out.source.flags.writeable:
@@ -113,16 +113,16 @@ class Hazards:
         start, end = _reach(out)
         self._address_of_out = address_getter(out.kind)
         self._inputs = []
-        for place, (name, info) in enumerate(zip(NAMES, inputs, strict=False)):
+        for index, (name, info) in enumerate(zip(NAMES, inputs, strict=False)):
             if info and info.size:
                 low, high = _reach(info)
                 alike = name == "c" and (info.shape, info.strides, info.dtype) == (out.shape, out.strides, out.dtype)
-                self._inputs.append((name, place, address_getter(info.kind), start - high, end - low, alike))
+                self._inputs.append((name, index, address_getter(info.kind), start - high, end - low, alike))
 
-    def __call__(self, arrays: Sequence[Any]) -> tuple[str, ...]:
+    def __call__(self, arrays: Sequence[Array | None]) -> tuple[str, ...]:
         origin, names = self._address_of_out(arrays[-1]), []
-        for name, place, address_of, nearest, farthest, alike in self._inputs:
-            distance = address_of(arrays[place]) - origin
+        for name, index, address_of, nearest, farthest, alike in self._inputs:
+            distance = address_of(arrays[index]) - origin
             if nearest < distance < farthest and not (alike and distance == 0):
                 names.append(name)
         return tuple(names)

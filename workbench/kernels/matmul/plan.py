@@ -5,23 +5,22 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from workbench import runtime
 from workbench.kernels.build import C_TYPES, Constants, build, ceil_div, round_up
-from workbench.kernels.configs import ConfigError
+from workbench.kernels.configs import ConfigError, crossed
 from workbench.kernels.copies.repack import repack
 from workbench.kernels.matmul import cost
 from workbench.kernels.matmul.config import OPERANDS, GemmConfig
 from workbench.kernels.matmul.epilogues import Epilogue
 from workbench.kernels.matmul.operands import Operands, operands
-from workbench.kernels.plans import Plan, is_tma_ready
+from workbench.kernels.plans import Plan, described, is_tma_ready
 from workbench.kernels.schedule import Schedule
 from workbench.kernels.stores import NO_MAP, store_map, tma_can_store
 from workbench.kernels.tiles import Major
-from workbench.runtime import ArrayInfo, Kernel, LaunchError
+from workbench.runtime import ArrayInfo, Kernel
+from workbench.runtime.array_types import Array, DTypeLike
 
 REDUCE_SOURCE = Path(__file__).with_name("reduce.cu")
 _REDUCE_THREADS = 128
@@ -37,23 +36,21 @@ class GemmPlan(Plan):
     """The one that was given, or the cost model's choice."""
     kernel: Kernel | None = None
     """The GEMM kernel, with its PTX, SASS and registers; None if a side of the product is 0."""
-    stamp_place: int | None = None
+    stamp_index: int | None = None
     """Where among the arrays of a run its clock stamps are, if it was built with them."""
 
     def __init__(
         self,
-        arrays: Sequence[Any],
+        arrays: Sequence[Array | ArrayInfo | None],
         epilogue: Epilogue,
-        out_dtype: Any,
+        out_dtype: DTypeLike | None,
         config: GemmConfig | None,
         overwritten: Sequence[str] = (),
         stamps: bool = False,
     ) -> None:
         if config is not None and not isinstance(config, GemmConfig):
             raise TypeError(f"`config` is a kernels.GemmConfig, not {type(config).__name__}.")
-        infos = [None if array is None else runtime.describe(array) for array in arrays]
-        runtime.common_device([info for info in infos if info])
-        super().__init__(runtime.chip(infos[0]), infos)
+        super().__init__(*described(arrays))
         self._stamps = stamps
         given = operands(self, out_dtype)
         (m, k), n = given.a.shape, given.b.shape[0]
@@ -62,7 +59,8 @@ class GemmPlan(Plan):
         self.shape = m, n, k
         self.task = _task(given, epilogue)
         self.config = config or cost.choose(self.task, self.chip)
-        self._check_card()
+        self.require(self.config.arch, f"The form {self.config.form!r}")
+        self.config.pipeline.check(crossed(self.config.tile), self.chip.name, self.chip.shared_per_block)
         if not (m and n):
             return
         if self.config.transposed:
@@ -89,15 +87,6 @@ class GemmPlan(Plan):
                 copies[name] = repack(self, info, keep_order=info.shape[0] >= 64)
         return replace(given, **copies)
 
-    def _check_card(self) -> None:
-        chip, config = self.chip, self.config
-        if not chip.can_run(config.arch):
-            raise LaunchError(
-                f"The form {config.form!r} needs {config.arch or 'sm_80 or later'}, which {chip.name} ({chip.target}) "
-                "cannot run. To simulate it, pass host arrays: `wb.to_host(array)`."
-            )
-        config.check_shared(chip.shared_per_block, chip.name)
-
     def _add_gemm(self, given: Operands, epilogue: Epilogue, layers: ArrayInfo) -> None:
         """`layers` has a matrix for each split of K, and `given.out` is the first."""
         config, a, b, out = self.config, given.a, given.b, given.out
@@ -120,12 +109,12 @@ class GemmPlan(Plan):
             clusters = min(clusters, self.resident_clusters(self.kernel, *launch))
         blocks = (_in_columns(clusters, config, schedule) if config.keep_b else clusters) * config.cluster_size
 
-        args: list[Any] = [a, b]
+        args: list[object] = [a, b]
         if config.uses_wgmma:
             # An operand that is read only once comes straight from memory, and sooner in longer pieces.
             args = [
                 config.shared_tile(name, _major(matrix)).tensor_map(matrix, 256 if readers == 1 else 128)
-                for name, matrix, readers in zip(OPERANDS, args, (schedule.columns, schedule.rows), strict=True)
+                for name, matrix, readers in zip(OPERANDS, (a, b), (schedule.columns, schedule.rows), strict=True)
             ]
         problem = _problem(given, epilogue, layers.strides[0])
         args += [layers, given.c, given.bias, problem, schedule.argument()]
@@ -136,17 +125,10 @@ class GemmPlan(Plan):
             # Two stamps a step, two more a tile, and the last.
             capacity = ceil_div(schedule.count * config.cluster_size, blocks) * (2 * schedule.steps_per_split + 2) + 1
             stamps = self.allocate((blocks, config.threads // 128, capacity), np.int64) if self._stamps else None
-            self.stamp_place = stamps.source.index if stamps else None
+            self.stamp_index = stamps.source.index if stamps else None
             args += [stamps, capacity]
-        self.add(
-            self.kernel,
-            blocks,
-            config.threads,
-            args,
-            config.shared_bytes,
-            config.cluster_size,
-            2 * math.prod(self.shape),
-        )
+        flops = 2 * math.prod(self.shape)
+        self.add(self.kernel, blocks, config.threads, args, config.shared_bytes, config.cluster_size, flops)
 
     def _add_reduction(self, partials: ArrayInfo, splits: int, given: Operands, epilogue: Epilogue) -> None:
         constants = {"THREADS": _REDUCE_THREADS, "TRANSPOSED": self.config.transposed}
@@ -168,8 +150,7 @@ class GemmPlan(Plan):
         return kernel
 
     def __repr__(self) -> str:
-        launches = "".join(f"\n  {step.kernel.label}: {step.grid:,} blocks of {step.block}" for step in self.steps)
-        return f"GEMM {' x '.join(map(str, self.shape))} for {self.chip.where}{launches}"
+        return f"GEMM {' x '.join(map(str, self.shape))} for {self._where_and_launches()}"
 
 
 def _in_columns(clusters: int, config: GemmConfig, schedule: Schedule) -> int:

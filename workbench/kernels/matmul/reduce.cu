@@ -1,5 +1,7 @@
 // The second half of split-K: add the partial sums, and run the epilogue. The order of the additions is fixed,
 // so the result is the same from run to run, as it would not be with atomics. With K = 0 there is nothing to add.
+// From config.cuh:
+//   Out, Addend, Bias, THREADS  the types of the result, c and the bias, and a block's threads
 #include "epilogue.cuh"
 
 // region: reduce
@@ -14,21 +16,21 @@ reduce(const float4* partials, Out* out, const Addend* c, const Bias* bias, cons
     if (quad >= quads) return;
 
     // Eight loads at a time are in flight, or each would cost a whole trip to L2.
-    float sums[4] = {};
+    float accum[4] = {};
     for (int first = 0; first < splits; first += 8) {
         float4 parts[8] = {};
 #pragma unroll
         for (int i = 0; i < 8; ++i)
             if (first + i < splits) parts[i] = partials[(first + i) * quads + quad];
 #pragma unroll
-        for (float4 part : parts) sums[0] += part.x, sums[1] += part.y, sums[2] += part.z, sums[3] += part.w;
+        for (float4 part : parts) accum[0] += part.x, accum[1] += part.y, accum[2] += part.z, accum[3] += part.w;
     }
 
     Epilogue epilogue{problem, out, c, bias};
 #pragma unroll
     for (int i = 0; i < 4; ++i) {
         int column = first_column + i;
-        float value = epilogue.finish(sums[i], to_float(epilogue.bias_at(column)), row, column);
+        float value = epilogue.finish(accum[i], to_float(epilogue.bias_at(column)), row, column);
         if (column < problem.n) epilogue.output(0).at(row, column) = from_float<Out>(value);
     }
 }

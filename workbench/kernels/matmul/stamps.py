@@ -10,6 +10,7 @@ from workbench.kernels.configs import ConfigError
 from workbench.kernels.matmul.config import GemmConfig
 from workbench.kernels.matmul.epilogues import Epilogue
 from workbench.kernels.matmul.plan import GemmPlan
+from workbench.runtime.array_types import Array
 
 if TYPE_CHECKING:
     from workbench.tables import Timeline
@@ -19,7 +20,7 @@ DOING = ("", "wait for empty", "load", "wait for turn", "wait for full", "multip
 _WITH_STAGE = ("wait for empty", "load", "wait for full", "multiply")
 
 
-def stamp_gemm(a: Any, b: Any, config: GemmConfig | None = None, blocks: int = 1) -> "Timeline":
+def stamp_gemm(a: Array, b: Array, config: GemmConfig | None = None, blocks: int = 1) -> "Timeline":
     """Multiply with a kernel that has clock stamps, and return what the first `blocks` blocks did.
 
     There is a track for each block's producer and consumers. Besides the usual columns, the events have `block`,
@@ -28,12 +29,12 @@ def stamp_gemm(a: Any, b: Any, config: GemmConfig | None = None, blocks: int = 1
     first stamp. The simulator has no clock, so there the unit is its steps, which show only the order.
     """
     plan = GemmPlan([a, b, None, None, None], Epilogue.of(), None, config, stamps=True)
-    if plan.stamp_place is None:
+    if plan.stamp_index is None:
         raise ConfigError(f"Only the form 'wgmma' has stamps, on a product that is not empty. This is {plan.config}.")
     for _ in range(1 if plan.chip.simulated else 2):  # the first launch on a GPU also loads the kernel's code
         arrays: list[Any] = [a, b, None, None, None]
         plan.run(arrays)
-    words = runtime.to_host(arrays[plan.stamp_place][:blocks])
+    words = runtime.to_host(arrays[plan.stamp_index][:blocks])
     return timeline(words, f"{plan.config}, on {plan.chip.where}", plan.chip.simulated)
 
 
@@ -53,17 +54,7 @@ def timeline(words: np.ndarray, where: str, simulated: bool) -> "Timeline":
                 if not (name := DOING[word >> 8 & 255]):
                     break
                 stage = word & 255 if name in _WITH_STAGE else -1
-                rows.append(
-                    {
-                        "name": name,
-                        "kind": name,
-                        "track": f"block {block} {role}",
-                        "start": start,
-                        "duration": end - start,
-                        "detail": f"stage {stage}" if stage >= 0 else "",
-                        "block": block,
-                        "role": role,
-                        "stage": stage,
-                    }
-                )
+                event = {"name": name, "kind": name, "track": f"block {block} {role}"}
+                span = {"start": start, "duration": end - start, "detail": f"stage {stage}" if stage >= 0 else ""}
+                rows.append({**event, **span, "block": block, "role": role, "stage": stage})
     return Timeline(pd.DataFrame(rows), where, "steps" if simulated else "cycles")

@@ -32,7 +32,7 @@ __global__ void warp_tile(const f16* a, const f16* b, float* d, u32* held_a, u32
 
     // Store the product.
     for (int i = 0; i < 8; ++i) {
-        const int row = first_m + strip_row(i), column = first_n + strip_column(i % 4) + i / 4 * 8 * WARPS_N;
+        const int row = first_m + accum_row(i), column = first_n + accum_column(i % 4) + i / 4 * 8 * WARPS_N;
         d[(blockIdx.x * M + row) * N + column] = sums[i];
     }
 

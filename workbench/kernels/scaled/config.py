@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import ClassVar
 
 from workbench.kernels.build import Constants, ceil_div, round_up
-from workbench.kernels.configs import POSITIVE, STAGE_COUNTS, Config, ConfigError, check_shared, crossed
+from workbench.kernels.configs import POSITIVE, STAGE_COUNTS, Config, ConfigError, check_accumulators, crossed
+from workbench.kernels.pipelines import Pipeline, Pipelined, reduce_bytes, tile_constants
 from workbench.kernels.schedule import Schedule
-from workbench.kernels.stores import STAGING_CHUNK_BYTES
 from workbench.kernels.tiles import SharedTile
 from workbench.runtime import H100
 
@@ -16,7 +16,7 @@ MAX_SPLIT = 8
 
 
 @dataclass(frozen=True)
-class _Config(Config):
+class _Config(Config, Pipelined):
     """What the two kernels' configurations share."""
 
     tile: tuple[int, int, int]
@@ -35,21 +35,17 @@ class _Config(Config):
         self._settle_sides("tile", "MNK", self._SIDES)
         self._settle(stages=STAGE_COUNTS, split_k=range(1, MAX_SPLIT + 1), band=POSITIVE)
 
-    def _check_room(self, accumulators: int, limit: int, shared_bytes: int) -> None:
-        if accumulators > limit:
-            raise ConfigError(
-                f"A {self.tile[0]}x{self.tile[1]} tile needs {accumulators} accumulator registers a thread, "
-                f"but there is room for {limit}."
-            )
-        check_shared(self.stages, crossed(self.tile), shared_bytes)
+    def _check_room(self, pipeline: Pipeline) -> None:
+        check_accumulators(self.tile, self.accumulators, 128)
+        pipeline.check(crossed(self.tile))
 
     def __str__(self) -> str:
         return ", ".join([crossed(self.tile), f"{self.stages} stages", *self._options("tile", "stages")])
 
     @property
-    def sum_bytes(self) -> int:
-        """The size of `ClusterSum` in cluster_sum.cuh, which takes the stages' place."""
-        return 4 * self.tile[0] * (self.tile[1] + 4)
+    def accumulators(self) -> int:
+        """The registers that hold one thread's part of the result."""
+        return self.tile[0] * self.tile[1] // (32 * self.pipeline.warps)
 
     def schedule(self, m: int, n: int, k: int) -> Schedule:
         """The tiles of an M x N x K product, and their order. A short K may have fewer parts than `split_k`."""
@@ -85,7 +81,7 @@ class Fp8Config(_Config):
             raise ConfigError(
                 "The pieces of a tile above 128x128 share one scratch, so each is promoted every 128 of K."
             )
-        self._check_room(self.slabs * self.tile[1] // 2, 128, sum(self.shared_parts(True).values()))
+        self._check_room(self.pipeline_for(column_scales=True))
 
     @property
     def cluster_size(self) -> int:
@@ -97,15 +93,6 @@ class Fp8Config(_Config):
         return min(self.tile[0] // 64, 2)
 
     @property
-    def slabs(self) -> int:
-        """How many times 64 rows a consumer has."""
-        return self.tile[0] // 64 // self.consumers
-
-    @property
-    def threads(self) -> int:
-        return 128 * (1 + self.consumers)
-
-    @property
     def shared_tiles(self) -> tuple[SharedTile, SharedTile]:
         """Those of x and of w."""
         sides = zip(self.tile, self.cluster[::-1], strict=False)
@@ -113,46 +100,35 @@ class Fp8Config(_Config):
         return x, w
 
     @property
-    def stage_bytes(self) -> int:
-        return sum(tile.bytes for tile in self.shared_tiles)
+    def pipeline(self) -> Pipeline:
+        return self.pipeline_for(column_scales=False)
 
-    @property
-    def scales_bytes(self) -> int:
-        """The room for one stage's scales of the columns. TMA writes to multiples of 128."""
-        return round_up(4 * self.tile[1], 128)
-
-    def shared_parts(self, column_scales: bool) -> dict[str, int]:
-        """The bytes of each part of shared memory, in the order of their addresses."""
-        stages, scales = self.stages * self.stage_bytes, column_scales * self.stages * self.scales_bytes
-        barriers, one_buffer_each = 16 * self.stages, 4 * self.consumers * STAGING_CHUNK_BYTES
-        buffers = max(1, min((H100.shared_per_block - stages - scales - barriers) // one_buffer_each, 4))
-        staging = buffers * one_buffer_each if self.split_k == 1 else max(self.sum_bytes - stages, one_buffer_each)
-        return {"stages": stages, "staging": staging, "scales": scales, "barriers": barriers}
+    def pipeline_for(self, column_scales: bool) -> Pipeline:
+        """If each row of w has scales of its own, they come with each stage. TMA writes to multiples of 128 bytes."""
+        tile_m, tile_n, tile_k = self.tile
+        return Pipeline(
+            self.stages,
+            {"x": tile_m * tile_k, "w": tile_n * tile_k},
+            warps=4 * self.consumers,
+            registers=(24, 240),
+            staging=(1, 4 if self.split_k == 1 else 1),
+            scales_bytes=column_scales * self.stages * round_up(4 * tile_n, 128),
+            reduce_bytes=reduce_bytes(tile_m, tile_n) * (self.split_k > 1),
+        )
 
     def constants(self, column_scales: bool) -> Constants:
         """What the kernel reads from `config.cuh`, apart from what the arrays decide."""
-        parts, (x, w) = self.shared_parts(column_scales), self.shared_tiles
+        pipeline, (x, w) = self.pipeline_for(column_scales), self.shared_tiles
         return {
             "TileA": x.c_type("In"),
             "TileB": w.c_type("In"),
-            **dict(zip(("TILE_M", "TILE_N", "TILE_K"), self.tile, strict=True)),
+            **tile_constants(self.tile, self.cluster),
+            "SCALES_OFFSET": 0,
+            **pipeline.constants("B_OFFSET"),
+            "SCALES_BYTES": pipeline.scales_bytes // self.stages,
             "PIECE": min(self.tile[1], 128),
-            "THREADS": self.threads,
-            "CONSUMERS": self.consumers,
-            "SLABS": self.slabs,
-            "CLUSTER_M": self.cluster[0],
-            "CLUSTER_N": self.cluster[1],
+            "MMA_M": self.tile[0] // 64 // self.consumers,
             "PROMOTE_STEPS": self.promote_every // 128,
-            "PRODUCER_REGISTERS": 24,
-            "CONSUMER_REGISTERS": 240,
-            "STAGES": self.stages,
-            "STAGE_BYTES": self.stage_bytes,
-            "B_OFFSET": x.bytes,
-            "STAGING_BUFFERS": min(parts["staging"] // (4 * self.consumers * STAGING_CHUNK_BYTES), 4),
-            "STAGING_OFFSET": parts["stages"],
-            "SCALES_OFFSET": parts["stages"] + parts["staging"],
-            "SCALES_BYTES": self.scales_bytes,
-            "BARRIERS_OFFSET": sum(parts.values()) - parts["barriers"],
         }
 
     def schedule(self, m: int, n: int, k: int) -> Schedule:
@@ -176,16 +152,7 @@ class Fp4Config(_Config):
         self._settle(consumers=(1, 2))
         if self.tile[1] % (64 * self.consumers):
             raise ConfigError(f"{self.consumers} consumers cannot share {self.tile[1]} rows of w in multiples of 64.")
-        self._check_room(self.accumulators, 128, self.shared_bytes)
-
-    @property
-    def threads(self) -> int:
-        return 128 * (1 + self.consumers)
-
-    @property
-    def accumulators(self) -> int:
-        """The registers that hold one thread's sums."""
-        return self.tile[0] * self.tile[1] // (128 * self.consumers)
+        self._check_room(self.pipeline)
 
     @property
     def shared_tiles(self) -> tuple[SharedTile, SharedTile, SharedTile]:
@@ -198,13 +165,11 @@ class Fp4Config(_Config):
         )
 
     @property
-    def stage_bytes(self) -> int:
-        return round_up(sum(tile.bytes for tile in self.shared_tiles), 1024)
-
-    @property
-    def shared_bytes(self) -> int:
-        """The stages, or the sums that take their place if those are larger; then three barriers a stage."""
-        return max(self.stages * self.stage_bytes, self.sum_bytes) + 24 * self.stages
+    def pipeline(self) -> Pipeline:
+        """A third barrier a stage says that its x is rearranged. The result always leaves through shared memory."""
+        parts = dict(zip(("w", "x", "scales"), (tile.bytes for tile in self.shared_tiles), strict=True))
+        result = reduce_bytes(*self.tile[:2])
+        return Pipeline(self.stages, parts, 4 * self.consumers, (56, 224), barriers_a_stage=3, reduce_bytes=result)
 
     @property
     def blocks_per_sm(self) -> int:
@@ -225,16 +190,8 @@ class Fp4Config(_Config):
             "TileW": w.c_type("u8"),
             "TileScales": scales.c_type("u8"),
             "TileX": x.c_type("bf16"),
-            **dict(zip(("TILE_M", "TILE_N", "TILE_K"), self.tile, strict=True)),
-            "THREADS": self.threads,
+            **tile_constants(self.tile),
+            **self.pipeline.constants("X_OFFSET", "SCALES_OFFSET"),
             "BLOCKS_PER_SM": self.blocks_per_sm,
-            "CONSUMERS": self.consumers,
-            "SLABS": self.tile[1] // 64 // self.consumers,
-            "PRODUCER_REGISTERS": 56,
-            "CONSUMER_REGISTERS": 224,
-            "STAGES": self.stages,
-            "STAGE_BYTES": self.stage_bytes,
-            "X_OFFSET": w.bytes,
-            "SCALES_OFFSET": w.bytes + x.bytes,
-            "BARRIERS_OFFSET": self.shared_bytes - 24 * self.stages,
+            "MMA_M": self.tile[1] // 64 // self.consumers,
         }

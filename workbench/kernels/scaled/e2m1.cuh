@@ -22,9 +22,15 @@ __device__ inline u32 multiply_pairs(u32 a, u32 b) {
 // region: spread
 // A code is the bits s e e m. Put s at bit 15 and e e m at bits 8-6, and they are a bf16 of 2^-126 times the value,
 // subnormals included. Both halves of a register move at once, so pair i gets codes i and i + 4 of the word's eight.
+//
+//   bit              15 14 13 12 11 10  9  8  7  6  5  4  3  2  1  0
+//   half of `word`   s3 e3 e3 m3 s2 e2 e2 m2 s1 e1 e1 m1 s0 e0 e0 m0
+//   low              s1  .  .  . s0  .  . e1 e1 m1  . e0 e0 m0  .  .   signs from word << 8, the rest from word << 2
+//   low & KEEP       s1  0  0  0  0  0  0 e1 e1 m1  0  0  0  0  0  0   code 1 as a bf16
+//   low << 4 & KEEP  s0  0  0  0  0  0  0 e0 e0 m0  0  0  0  0  0  0   code 0 as a bf16
 __device__ inline void spread(u32 (&pairs)[4], u32 word) {
     constexpr u32 MAGNITUDES = 0x01dc01dc, KEEP = 0x81c081c0;
-    u32 low = select_bits(MAGNITUDES, word << 2, word << 8);  // code 1 is in place, and code 0 four bits short
+    u32 low = select_bits(MAGNITUDES, word << 2, word << 8);  // codes 1 and 0
     u32 high = select_bits(MAGNITUDES, word >> 6, word);      // the same for codes 3 and 2
     pairs[0] = low << 4 & KEEP;
     pairs[1] = low & KEEP;
@@ -34,7 +40,7 @@ __device__ inline void spread(u32 (&pairs)[4], u32 word) {
 // endregion
 
 // A block's scale, as what to multiply those pairs by: `factor`, and if the scale `is_large`, `rest` too.
-// The sums are then short by LEFT_OVER. The length of a block tells the two formats apart.
+// The result still lacks the factor LEFT_OVER. A block's length tells the two formats apart.
 template <int BLOCK> struct BlockScale;
 
 // region: scales

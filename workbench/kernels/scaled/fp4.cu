@@ -3,16 +3,24 @@
 //
 // The weights are read as checkpoints store them. Decoding them cheaply leaves K in an odd order, but any order
 // gives the same sum if both operands have it. So three spare warps rearrange x, which is the smaller, to match.
-#include "cluster_sum.cuh"
+// From config.cuh:
+//   Out, PAIRS                       the result's type, and whether two neighbours can be stored at once
+//   TILE_M, TILE_N, TILE_K, SPLIT_K  a block's rows of x and of w, a stage's K, and the parts of K
+//   BLOCK, ScaleBytes                the weights that share a scale, and an integer that holds a lane's scales
+//   TileW, TileX, TileScales         the three tiles of a stage
+//   STAGES, X_OFFSET, SCALES_OFFSET  the ring's length, and where in a stage the last two tiles lie
+//   THREADS, CONSUMERS, MMA_M        a block's threads and consumers, and how many times 64 rows each has
+//   BLOCKS_PER_SM                    how many blocks must fit an SM's registers
+#include "cluster_reduce.cuh"
 #include "e2m1.cuh"
 #include "ring.cuh"
+#include "roles.cuh"
 #include "schedule.cuh"
-#include "wgmma.cuh"
 
 constexpr int ARRANGERS = 3;            // warps
 constexpr int SCALES = TILE_K / BLOCK;  // of a row in a step
 using Scale = BlockScale<BLOCK>;
-using Sums = float[SLABS][TILE_M / 2];
+using Accum = float[MMA_M][TILE_M / 2];
 
 // A third barrier for each stage, between `full` and `empty`: its x is in the weights' order.
 __device__ inline u32 arranged(const Pipeline<STAGES>& pipeline, u32 stage) {
@@ -36,7 +44,7 @@ __device__ void warm_up(Maps maps, Work work) {
 }
 
 // TMA is slow to fill rows with zeros, so the box of a small batch has only `x_rows`. Whatever lies in the tile's
-// other rows reaches only sums that are never stored.
+// other rows reaches only accumulators that are never stored.
 __device__ void produce(const Pipeline<STAGES>& pipeline, Maps maps, Work work, int x_rows) {
     Cursor<STAGES> write;
 #pragma unroll 1
@@ -58,8 +66,14 @@ __device__ inline u32 pair(uint4 eight, int i) {
 
 // region: arrange
 // x arrives as four panels, each a quarter of the step's K, and lane t of a quad decodes the weights of quarter t.
-// A wgmma takes two of each lane's k from every 16 bytes of x. So the 16 bytes at the same place in all four panels
-// trade pairs: afterwards panel i has elements i and i + 4 of each quarter, which is pair i of `spread`.
+// A wgmma gives lane t the pair t of each 16 bytes of x. But `spread` pairs weight i of a word with weight i + 4, and
+// its pair i goes to wgmma i. So the 16 bytes at the same offset in all four panels trade their elements:
+//
+//            as TMA leaves them               lane 0   lane 1   lane 2   lane 3
+//   panel 0  a0 a1 a2 a3 a4 a5 a6 a7          a0 a4    b0 b4    c0 c4    d0 d4    for wgmma 0
+//   panel 1  b0 b1 b2 b3 b4 b5 b6 b7    ->    a1 a5    b1 b5    c1 c5    d1 d5    for wgmma 1
+//   panel 2  c0 c1 c2 c3 c4 c5 c6 c7          a2 a6    b2 b6    c2 c6    d2 d6    for wgmma 2
+//   panel 3  d0 d1 d2 d3 d4 d5 d6 d7          a3 a7    b3 b7    c3 c7    d3 d7    for wgmma 3
 __device__ void arrange(const Pipeline<STAGES>& pipeline, int steps) {
     Cursor<STAGES> at;
 #pragma unroll 1
@@ -68,11 +82,11 @@ __device__ void arrange(const Pipeline<STAGES>& pipeline, int steps) {
         uint4* x = shared_pointer<uint4>(stage_start(pipeline, at.stage) + X_OFFSET);
         constexpr int PANEL = TileX::PANEL_BYTES / 16;
 #pragma unroll 2
-        for (int place = threadIdx.x - 32; place < PANEL; place += 32 * ARRANGERS) {
-            uint4 from[4] = {x[place], x[place + PANEL], x[place + 2 * PANEL], x[place + 3 * PANEL]};
+        for (int chunk = threadIdx.x - 32; chunk < PANEL; chunk += 32 * ARRANGERS) {
+            uint4 from[4] = {x[chunk], x[chunk + PANEL], x[chunk + 2 * PANEL], x[chunk + 3 * PANEL]};
 #pragma unroll
             for (int i = 0; i < 4; ++i)
-                x[place + i * PANEL] = {pair(from[0], i), pair(from[1], i), pair(from[2], i), pair(from[3], i)};
+                x[chunk + i * PANEL] = {pair(from[0], i), pair(from[1], i), pair(from[2], i), pair(from[3], i)};
         }
         fence_proxy_async();
         __syncwarp();
@@ -111,14 +125,14 @@ __device__ inline void decode(u32 (&a)[4][4], const Quarter (&rows)[2], int word
 #pragma unroll
         for (int i = 0; i < 4; ++i) a[i][slot] = multiply_pairs(pairs[i], scales[slot % 2].factor());
     }
-    if (__builtin_expect(scales[0].is_large() || scales[1].is_large(), false)) {  // trained weights are far smaller
+    if (__builtin_expect(scales[0].is_large() || scales[1].is_large(), false)) {  // rare in trained weights
 #pragma unroll
         for (int i = 0; i < 16; ++i) a[i / 4][i % 4] = multiply_pairs(a[i / 4][i % 4], scales[i % 2].rest());
     }
 }
 // endregion
 
-__device__ void consume(Sums& sums, const Pipeline<STAGES>& pipeline, Work work, int strip) {
+__device__ void consume(Accum& accum, const Pipeline<STAGES>& pipeline, Work work, int warp_row) {
     Cursor<STAGES> read;
     u32 previous = 0;
     // region: main-loop
@@ -129,19 +143,19 @@ __device__ void consume(Sums& sums, const Pipeline<STAGES>& pipeline, Work work,
         u64 x = TileX::descriptor(stage + X_OFFSET);
         pipeline.wait_full(read);
 #pragma unroll
-        for (int slab = 0; slab < SLABS; ++slab) {
-            int row = strip + 64 * slab + strip_row(0);
+        for (int mma_m = 0; mma_m < MMA_M; ++mma_m) {
+            int row = warp_row + 64 * mma_m + accum_row(0);
             Quarter rows[2] = {{stage, row, work.first_step + step}, {stage, row + 8, work.first_step + step}};
 #pragma unroll
             for (int word = 0; word < Quarter::WORDS; word += 2) {
-                bool first = slab == 0 && word == 0;
+                bool first = mma_m == 0 && word == 0;
                 u32 a[4][4];
                 decode(a, rows, word);
                 if (first) mbarrier_wait(arranged(pipeline, read.stage), read.parity);
                 wgmma_fence();
 #pragma unroll
                 for (int i = 0; i < 4; ++i)
-                    wgmma<bf16>(sums[slab], a[i], x + i * TileX::PANEL_BYTES / 16 + word, step + word + i > 0);
+                    wgmma<bf16>(accum[mma_m], a[i], x + i * TileX::PANEL_BYTES / 16 + word, step + word + i > 0);
                 wgmma_commit();
                 wgmma_wait<1>();
                 if (first && step > 0) pipeline.release(previous);
@@ -150,7 +164,7 @@ __device__ void consume(Sums& sums, const Pipeline<STAGES>& pipeline, Work work,
         previous = read.stage;
     }
     // endregion
-    wait_for_sums(sums);
+    wait_for_accum(accum);
 }
 
 extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS_PER_SM)
@@ -160,36 +174,24 @@ linear_fp4(const __grid_constant__ TensorMap x, const __grid_constant__ TensorMa
     Pipeline<STAGES> pipeline = find_pipeline();
     Work work = schedule.at(piece_of_cluster<SPLIT_K>(schedule.tiles.value));
     Maps maps{x, w, scales};
-    int warp = warp_index();
-    if (warp == 0 && elect_one()) {
+    int warp = prologue([&] {
         for (int stage = 0; stage < STAGES; ++stage) mbarrier_init(arranged(pipeline, stage), ARRANGERS);
         pipeline.init(4 * CONSUMERS);
-    }
-    if (warp == 1 && elect_one()) warm_up(maps, work);
-    __syncthreads();
-    wait_for_previous_kernel();
-    let_next_kernel_start();
+    }, [&] { warm_up(maps, work); }, [] { __syncthreads(); });
 
-    if (warp < 4) {
-        if constexpr (CONSUMERS > 1) give_up_registers<PRODUCER_REGISTERS>();
+    split_roles(warp, [&] {
         if (warp > 0) arrange(pipeline, work.steps);
         else if (elect_one()) produce(pipeline, maps, work, min(m, TILE_M));
-    } else {
-        if constexpr (CONSUMERS > 1) take_registers<CONSUMER_REGISTERS>();
+    }, [&] {
         float factor = Scale::LEFT_OVER * (tensor_scale ? *tensor_scale : 1.0f);
-        int strip = (warp - 4) / 4 * SLABS * 64 + warp % 4 * 16;
-        Sums sums;
-        define_for_cuda_12(sums);
-        consume(sums, pipeline, work, strip);
+        int warp_row = (warp - 4) / 4 * MMA_M * 64 + warp % 4 * 16;
+        Accum accum;
+        define_for_cuda_12(accum);
+        consume(accum, pipeline, work, warp_row);
 
-        // The way through shared memory also turns the tile round, so that the stores run along rows of the result.
-        ClusterSum<TILE_M, TILE_N, SPLIT_K, 128 * CONSUMERS> total;
-#pragma unroll
-        for (int i = 0; i < SLABS * TILE_M / 2; ++i) {
-            int slab = i / (TILE_M / 2), value = i % (TILE_M / 2);
-            total.put(strip_column(value), strip + 64 * slab + strip_row(value), sums[slab][value]);
-        }
-        Matrix<Out> result{out, m, n, n, 1};
-        total.store<PAIRS>(result, work.m * TILE_M, work.n * TILE_N, factor);
-    }
+        // The way through shared memory also transposes the tile, so that the stores run along rows of the result.
+        ClusterReduce<TILE_M, TILE_N, SPLIT_K, 128 * CONSUMERS> reduce;
+        reduce.put<true>(accum, warp_row);
+        reduce.store<PAIRS>(Matrix<Out>{out, m, n, n, 1}, work.m * TILE_M, work.n * TILE_N, factor);
+    });
 }

@@ -1,37 +1,31 @@
 // FP8 by FP8, with float32 scales that change every 128 of K. A stage holds those 128. The tensor cores sum one
 // stage into a scratch accumulator, where they keep only 13 bits, and the CUDA cores scale that and add it to the
-// real sums: "promotion". While one consumer promotes, the other's wgmmas keep the tensor cores busy.
-#include "../matmul/roles.cuh"
-#include "cluster_sum.cuh"
+// real accumulators: "promotion". While one consumer promotes, the other's wgmmas keep the tensor cores busy.
+// From config.cuh:
+//   In, Out, TileA                           the types of the operands, the result, and x's tile in shared memory
+//   TileB, TILE_M, TILE_N, TILE_K            w's tile, a block's rows and columns of the result, and a stage's K
+//   THREADS, CONSUMERS, MMA_M                a block's threads and consumers, and how many times 64 rows each has
+//   PIECE, PROMOTE_STEPS                     the columns of one wgmma, and the stages between two promotions
+//   CLUSTER_M, CLUSTER_N, SPLIT_K            a cluster's blocks along M, N and K
+//   STAGES, STAGING_BUFFERS, STAGING_OFFSET  the ring's length, a warp's buffers for the result, and where they lie
+//   TMA_STORE, PAIRS                         whether TMA can store the result, and a thread two neighbours at once
+#include "cluster_reduce.cuh"
 #include "fp8_scales.cuh"
+#include "persistent.cuh"
 #include "ring.cuh"
 
 // A warpgroup makes its part of the tile in pieces of 64 rows by PIECE columns, so one scratch serves them all.
 using Scratch = float[PIECE / 2];
-
-__device__ void produce(const Pipeline<STAGES>& pipeline, const Tiles& tiles, const TensorMap& x, const TensorMap& w,
-                        const TensorMap& w_scales) {
-    Cursor<STAGES> write;
-    for (int index = tiles.first; index < tiles.schedule.count; index += tiles.stride) {
-        Work work = tiles.schedule.at(index);
-#pragma unroll 1
-        for (int step = work.first_step; step < work.first_step + work.steps; ++step, write.advance()) {
-            pipeline.wait_empty(write);
-            if (COLUMN_SCALES) load_column_scales(pipeline, write.stage, w_scales, tiles.column(work), step);
-            load_stage(pipeline, write, x, w, tiles.row(work), tiles.column(work), step * TILE_K, tiles.place);
-        }
-    }
-    if (Place::SIZE > 1) pipeline.drain(write);
-}
+using Accum = float[MMA_M][TILE_N / 2];
 
 // 64 rows of x in a stage. wgmma reads them again for each piece, which is quicker than a way through registers
 // unless the columns' scales need the bandwidth of shared memory.
 constexpr bool X_IN_REGISTERS = COLUMN_SCALES && TILE_N > PIECE;
-struct Slab {
+struct OperandA {
     u64 descriptor;
     u32 fragments[TILE_K / 32][4];
 
-    __device__ Slab(u64 descriptor, u32 stage, int row) : descriptor(descriptor) {
+    __device__ OperandA(u64 descriptor, u32 stage, int row) : descriptor(descriptor) {
         // ldmatrix takes two FP8 for one element. Under the swizzle, 32 bytes further on is an XOR.
         u32 first = TileA::address(0, row + threadIdx.x / 32 % 4 * 16 + lane_index() % 16, lane_index() / 16 * 16);
 #pragma unroll
@@ -41,7 +35,7 @@ struct Slab {
 
 // region: multiply-piece
 // Four wgmmas of 32 along K. The first overwrites the scratch, unless it holds a stage that was not promoted.
-__device__ inline void start_piece(Scratch& scratch, const Slab& a, u64 b, bool accumulate) {
+__device__ inline void start_piece(Scratch& scratch, const OperandA& a, u64 b, bool accumulate) {
     wgmma_fence();
 #pragma unroll
     for (int k = 0; k < TILE_K; k += 32) {
@@ -53,55 +47,55 @@ __device__ inline void start_piece(Scratch& scratch, const Slab& a, u64 b, bool 
 // endregion
 
 // region: promote
-// Of each four sums, a lane has two neighbours in its upper row and two in its lower. So with 128x128 blocks of w
-// two factors serve a whole piece, and promotion is one FFMA a sum. A scale for each column doubles the work.
-__device__ inline void promote(float* sums, const Scratch& scratch, const float (&factors)[2], u32 stage, int column) {
+// A lane's accumulators all lie in two rows. So with 128x128 blocks of w, two factors serve a whole piece, and
+// promotion is one FFMA for each accumulator. A scale for each column doubles that work.
+__device__ inline void promote(float* accum, const Scratch& scratch, const float (&factors)[2], u32 stage, int column) {
 #pragma unroll
     for (int i = 0; i < PIECE / 2; ++i) {
         float factor = factors[i / 2 % 2];
         if (COLUMN_SCALES) factor = __fmul_rn(factor, column_scale(stage, column, i));
-        sums[i] = fmaf(scratch[i], factor, sums[i]);
+        accum[i] = fmaf(scratch[i], factor, accum[i]);
     }
 }
 // endregion
 
 // region: step
 // One stage. `due` says whether the scratch is promoted after it, and `accumulate` that it was not after the last.
-// From the end of one piece to the start of the next, every cycle counts. So `meanwhile` runs beside the last wgmmas.
+// This warpgroup has no wgmma running between two pieces, so other work (`meanwhile`) goes beside the last one.
 template <class Meanwhile>
-__device__ inline void add_stage(Sums& sums, Scratch& scratch, Factors factors, const Pipeline<STAGES>& pipeline,
-                                 u32 stage, int consumer, Place place, bool accumulate, bool due,
+__device__ inline void add_stage(Accum& accum, Scratch& scratch, Factors factors, const Pipeline<STAGES>& pipeline,
+                                 u32 stage, int consumer, ClusterCoord cluster, bool accumulate, bool due,
                                  Meanwhile meanwhile) {
-    int first_row = 64 * consumer * SLABS;
+    int first_row = 64 * consumer * MMA_M;
     auto [x, w] = StageTiles(stage, first_row, stage_start(pipeline, 0));
 #pragma unroll
-    for (int slab = 0; slab < SLABS; ++slab) {
-        Slab a(x.at(TileA::offset(64 * slab, 0)), stage_start(pipeline, stage), first_row + 64 * slab);
+    for (int mma_m = 0; mma_m < MMA_M; ++mma_m) {
+        OperandA a(x.at(TileA::offset(64 * mma_m, 0)), stage_start(pipeline, stage), first_row + 64 * mma_m);
 #pragma unroll
         for (int column = 0; column < TILE_N; column += PIECE) {
-            bool last = slab == SLABS - 1 && column == TILE_N - PIECE;
+            bool last = mma_m == MMA_M - 1 && column == TILE_N - PIECE;
             start_piece(scratch, a, w.at(TileB::offset(column, 0)), accumulate);
             if (last) meanwhile();
             wgmma_wait<0>();
             fence_operands(scratch);
-            if (last && !COLUMN_SCALES) release(pipeline, stage, place);  // the sooner the better
-            if (due) promote(sums[slab] + column / 2, scratch, factors.of[slab][column / 128], stage, column);
+            if (last && !COLUMN_SCALES) release(pipeline, stage, cluster);  // before promoting, so loads start early
+            if (due) promote(accum[mma_m] + column / 2, scratch, factors.of[mma_m][column / 128], stage, column);
         }
     }
     if (COLUMN_SCALES) {
         __syncwarp();  // one lane speaks for the reads of all
-        release(pipeline, stage, place);
+        release(pipeline, stage, cluster);
     }
 }
 // endregion
 
-__device__ void consume(const Pipeline<STAGES>& pipeline, const Tiles& tiles, const Scales& scales,
+__device__ void consume(const Pipeline<STAGES>& pipeline, const TileScheduler& tiles, const Scales& scales,
                         const Matrix<Out>& out, const TensorMap& out_map) {
-    int warp = warp_index() - 4, consumer = warp / 4, strip = consumer * SLABS * 64 + warp % 4 * 16;
+    int warp = warp_index() - 4, consumer = warp / 4, warp_row = consumer * MMA_M * 64 + warp % 4 * 16;
     using Staging = StagedStore<Out, STAGING_BUFFERS, TMA_STORE>;
     Staging staging{out_map, out_map, dynamic_shared() + STAGING_OFFSET + warp * Staging::WARP_BYTES};
     auto fetch = [&](Work work, int step) {
-        return FourSteps(scales, tiles.row(work) + strip, tiles.column(work), work.first_step + step);
+        return FourSteps(scales, tiles.row(work) + warp_row, tiles.column(work), work.first_step + step);
     };
 
     Cursor<STAGES> read;
@@ -111,8 +105,8 @@ __device__ void consume(const Pipeline<STAGES>& pipeline, const Tiles& tiles, co
         Scratch scratch;
         if (PROMOTE_STEPS > 1) define_for_cuda_12(scratch);
         // region: main-loop
-        // Scales are fetched four steps at a time, and four steps ahead. Unrolled as far, the loop knows when.
-        Sums sums = {};
+        // Scales are fetched four steps at a time, and four steps ahead. Unrolling by four removes the test for it.
+        Accum accum = {};
         Factors held;
         auto prepare = [&](int step) {
             if (step % 4 == 0) held = coming.multiplied(), coming = fetch(work, step + 4);
@@ -122,28 +116,24 @@ __device__ void consume(const Pipeline<STAGES>& pipeline, const Tiles& tiles, co
 #pragma unroll(COLUMN_SCALES ? 1 : 4)  // the columns' scales leave no registers for that
         for (int step = 0; step < work.steps; ++step) {
             bool due = (step + 1) % PROMOTE_STEPS == 0 || step + 1 == work.steps;
-            add_stage(sums, scratch, held.from_lane(step % 4), pipeline, read.stage, consumer, tiles.place,
+            add_stage(accum, scratch, held.from_lane(step % 4), pipeline, read.stage, consumer, tiles.cluster,
                       step % PROMOTE_STEPS > 0, due, [&] { read.advance(), prepare(step + 1); });
         }
         // endregion
 
         int row = tiles.row(work), column = tiles.column(work);
         if constexpr (SPLIT_K > 1) {  // the block has just this piece of work
-            ClusterSum<TILE_M, TILE_N, SPLIT_K, 128 * CONSUMERS> total;
-#pragma unroll
-            for (int i = 0; i < SLABS * TILE_N / 2; ++i) {
-                int slab = i / (TILE_N / 2), value = i % (TILE_N / 2);
-                total.put(strip + 64 * slab + strip_row(value), strip_column(value), sums[slab][value]);
-            }
-            total.store<PAIRS>(out, row, column, 1.0f);
+            ClusterReduce<TILE_M, TILE_N, SPLIT_K, 128 * CONSUMERS> reduce;
+            reduce.put<false>(accum, warp_row);
+            reduce.store<PAIRS>(out, row, column, 1.0f);
             break;
         }
 
         // The next tile's first scales arrive during the store.
         if (index + tiles.stride < tiles.schedule.count) coming = fetch(tiles.schedule.at(index + tiles.stride), 0);
 #pragma unroll
-        for (int slab = 0; slab < SLABS; ++slab)
-            staging.strip<TILE_N>(out, row + strip + 64 * slab, column, as_they_are(sums[slab]));
+        for (int mma_m = 0; mma_m < MMA_M; ++mma_m)
+            staging.store<TILE_N>(out, row + warp_row + 64 * mma_m, column, fragments_of(accum[mma_m]));
     }
     staging.finish();
 }
@@ -153,20 +143,16 @@ linear_fp8(const __grid_constant__ TensorMap x, const __grid_constant__ TensorMa
            const float* w_scales, const __grid_constant__ TensorMap w_scales_map, Out* out,
            const __grid_constant__ TensorMap out_map, const Problem problem, const Schedule schedule) {
     Pipeline<STAGES> pipeline = find_pipeline();
-    Tiles tiles{schedule};
+    TileScheduler tiles{schedule};
     if (SPLIT_K > 1) tiles.first = piece_of_cluster<SPLIT_K>(schedule.tiles.value);
-    int warp = warp_index();
-    if (warp == 0 && elect_one()) pipeline.init(4 * CONSUMERS * (CLUSTER_M + CLUSTER_N - 1));
-    if (warp == 1 && elect_one()) warm_up(tiles, x, w, 1);
-    if (warp == 2 && TMA_STORE && elect_one()) tma_prefetch_map(out_map);
-    start_together();
+    int warp = prologue([&] { pipeline.init(4 * CONSUMERS * (CLUSTER_M + CLUSTER_N - 1)); },
+                        [&] { warm_up(tiles, x, w, 1); }, [] { sync_cluster(); }, TMA_STORE ? &out_map : nullptr);
 
     Scales scales{x_scales, w_scales, problem, schedule.steps};
-    if (warp < 4) {
-        if (CONSUMERS > 1) give_up_registers<PRODUCER_REGISTERS>();
-        if (warp == 0 && elect_one()) produce(pipeline, tiles, x, w, w_scales_map);
-    } else {
-        if (CONSUMERS > 1) take_registers<CONSUMER_REGISTERS>();
-        consume(pipeline, tiles, scales, {out, problem.m, problem.n, problem.n, 1}, out_map);
-    }
+    auto load = [&](Cursor<STAGES> write, Work work, int step) {
+        if (COLUMN_SCALES) load_column_scales(pipeline, write.stage, w_scales_map, tiles.column(work), step);
+        load_stage(pipeline, write, x, w, tiles.row(work), tiles.column(work), step * TILE_K, tiles.cluster);
+    };
+    split_roles(warp, [&] { if (warp == 0 && elect_one()) produce(pipeline, tiles, load); },
+                [&] { consume(pipeline, tiles, scales, {out, problem.m, problem.n, problem.n, 1}, out_map); });
 }

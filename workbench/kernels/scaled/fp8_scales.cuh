@@ -1,5 +1,6 @@
-// How the FP8 kernel's scales reach the lanes that need them.
-// X_BLOCK and W_BLOCK are the rows that share a scale: 1, 128, or 0 if the operand has no scales.
+// How the FP8 kernel's scales reach the lanes that need them. From config.cuh:
+//   X_BLOCK, W_BLOCK             the rows that share a scale: 1, 128, or 0 if the operand has no scales
+//   SCALES_OFFSET, SCALES_BYTES  where the columns' scales lie, and their room for each stage
 #pragma once
 #include "config.cuh"
 #include "mma.cuh"
@@ -13,7 +14,7 @@ struct Problem {
     int m, n;
 };
 
-// Past an edge these give the last scale, whose products are zeros or are never stored.
+// Past an edge these repeat the last scale. That is harmless: the products there are zeros, or are never stored.
 struct Scales {
     const float *x, *w;
     const Problem& problem;
@@ -33,23 +34,23 @@ struct Scales {
 
 constexpr int W_BLOCKS = ceil_div(TILE_N, 128);
 
-// What a lane multiplies its sums by: for each slab, each block of w, and its upper and lower row.
+// What a lane multiplies its accumulators by: for each wgmma along M, each block of w, and its upper and lower row.
 struct Factors {
-    float of[SLABS][W_BLOCKS][2];
+    float of[MMA_M][W_BLOCKS][2];
 
     template <class Function> __device__ static Factors each(Function factor) {
         Factors all;
 #pragma unroll
-        for (int i = 0; i < SLABS * W_BLOCKS * 2; ++i) {
-            int slab = i / 2 / W_BLOCKS, block = i / 2 % W_BLOCKS;
-            all.of[slab][block][i % 2] = factor(slab, block, i % 2);
+        for (int i = 0; i < MMA_M * W_BLOCKS * 2; ++i) {
+            int mma_m = i / 2 / W_BLOCKS, block = i / 2 % W_BLOCKS;
+            all.of[mma_m][block][i % 2] = factor(mma_m, block, i % 2);
         }
         return all;
     }
 
     // Those that this lane of the quad holds.
     __device__ Factors from_lane(int lane) const {
-        return each([&](int slab, int block, int row) { return __shfl_sync(~0u, of[slab][block][row], lane, 4); });
+        return each([&](int mma_m, int block, int row) { return __shfl_sync(~0u, of[mma_m][block][row], lane, 4); });
     }
 };
 
@@ -57,35 +58,35 @@ struct Factors {
 // The four lanes of a quad hold the same rows, and so need the same scales. Each loads those of another step,
 // and when its step comes it hands them round.
 struct FourSteps {
-    float x[SLABS][2], w[W_BLOCKS];
+    float x[MMA_M][2], w[W_BLOCKS];
 
     __device__ FourSteps(const Scales& scales, int row, int column, int first_step) {
         int step = first_step + lane_index() % 4;
 #pragma unroll
-        for (int i = 0; i < 2 * SLABS; ++i)
-            x[i / 2][i % 2] = X_BLOCK ? *scales.of_x(row + i / 2 * 64 + strip_row(i % 2 * 2), step) : 1.0f;
+        for (int i = 0; i < 2 * MMA_M; ++i)
+            x[i / 2][i % 2] = X_BLOCK ? *scales.of_x(row + i / 2 * 64 + accum_row(i % 2 * 2), step) : 1.0f;
 #pragma unroll
         for (int i = 0; i < W_BLOCKS; ++i) w[i] = W_BLOCK == 128 ? *scales.of_w(column + 128 * i, step) : 1.0f;
     }
 
     __device__ Factors multiplied() const {
-        return Factors::each([&](int slab, int block, int row) { return __fmul_rn(x[slab][row], w[block]); });
+        return Factors::each([&](int mma_m, int block, int row) { return __fmul_rn(x[mma_m][row], w[block]); });
     }
 };
 // endregion
 
-// A lane has a quarter of the tile's columns, too many for that. Their scales come with the stage, by TMA.
+// A lane has a quarter of the tile's columns, too many for registers. So their scales come with the stage, by TMA.
 __device__ inline u32 column_scales(u32 stage) { return dynamic_shared() + SCALES_OFFSET + stage * SCALES_BYTES; }
 
-// Before the stage's other loads, whose arrival could end the phase. `map` has a row for each step.
+// Call this before the stage's other loads, or they could end the barrier's phase first. `map` has a row a step.
 __device__ inline void load_column_scales(const Pipeline<STAGES>& pipeline, u32 stage, const TensorMap& map, int column,
                                           int step) {
     mbarrier_expect(pipeline.full(stage), 4 * TILE_N);
     tma_load(column_scales(stage), map, column, step, pipeline.full(stage));
 }
 
-// The scale of the lane's sum i, in the piece that starts at `column`. One load brings two neighbours'.
+// The scale of the lane's accumulator i, in the piece that starts at `column`. One load brings two neighbours'.
 __device__ inline float column_scale(u32 stage, int column, int i) {
-    float2 pair = *shared_pointer<float2>(column_scales(stage) + 4 * (column + strip_column(i / 4 * 4)));
+    float2 pair = *shared_pointer<float2>(column_scales(stage) + 4 * (column + accum_column(i / 4 * 4)));
     return i % 2 ? pair.y : pair.x;
 }

@@ -27,7 +27,7 @@ def _add_fp8(plan: LinearPlan, config: Fp8Config | None) -> None:
     (x_scales, x_block, x_strides), (w_scales, w_block, w_strides) = _fp8_scales(x), _fp8_scales(w)
     if config is None:
         config = cost.choose(Fp8Config, plan.shape, plan.chip.sm_count)
-        if config.shared_parts(w_block == 1)["staging"] < config.shared_parts(False)["staging"] and config.stages > 3:
+        if config.pipeline_for(w_block == 1).staging_buffers < config.pipeline.staging_buffers and config.stages > 3:
             config = config.but(stages=config.stages - 1)  # The columns' scales would take a buffer from the store.
     plan.config = config
     if config.promote_every > 128 and (x.scales or w.scales):
@@ -44,7 +44,7 @@ def _add_fp8(plan: LinearPlan, config: Fp8Config | None) -> None:
     }
     plan.kernel = kernel = build(config.source, "linear_fp8", constants, plan.chip.target, f"linear_fp8[{config}]")
 
-    shared = sum(config.shared_parts(w_block == 1).values())
+    shared = config.pipeline_for(w_block == 1).shared_bytes
     blocks, cluster = schedule.count * config.cluster_size, max(config.cluster_size, schedule.splits)
     if schedule.splits == 1:
         room = plan.resident_clusters(kernel, config.threads, shared, cluster, config.max_blocks)

@@ -1,4 +1,5 @@
-// The ring's place in shared memory, for both kernels.
+// Where the ring lies in shared memory, for both kernels. From config.cuh:
+//   STAGE_BYTES, BARRIERS_OFFSET  a stage's size, and where the barriers lie
 #pragma once
 #include "config.cuh"
 #include "pipeline.cuh"

@@ -7,17 +7,14 @@ from typing import NamedTuple
 from workbench import formats
 from workbench.formats import Format
 from workbench.kernels.build import Constants
-from workbench.kernels.configs import FLAG, POSITIVE, Config, ConfigError, check_shared, crossed
-from workbench.kernels.stores import STAGING_CHUNK_BYTES
+from workbench.kernels.configs import FLAG, POSITIVE, Config, ConfigError, crossed
+from workbench.kernels.pipelines import Pipeline, Pipelined, tile_constants
 from workbench.kernels.tiles import SharedTile
 from workbench.runtime import shared_limit
 
 SOURCE = Path(__file__).with_name("gemm.cu")
 SHARED_BYTES = shared_limit("sm_120a")
 TILES = (128, 128, 128), (128, 128, 256), (256, 128, 128)
-THREADS = 384
-
-_STAGING_BYTES = 8 * STAGING_CHUNK_BYTES
 _USEFUL_STAGES = 4
 
 
@@ -44,7 +41,7 @@ class Sm120Config(Config):
     tile: tuple[int, int, int] = (128, 128, 128)
     """128x128x128, 128x128x256 or 256x128x128."""
     pingpong: bool = False
-    """Two teams of four warps take turns on whole tiles, rather than cooperate on one."""
+    """The two consumer warpgroups take turns on whole tiles, rather than cooperate on one."""
     stages: int | None = None
     """By default as many as fit, from 2 to 4."""
     unit_scales: bool = True
@@ -55,6 +52,8 @@ class Sm120Config(Config):
     emulated: bool = False
     """Build for an H100, with software in place of the instructions that it lacks. This is slow, and only a test."""
 
+    source = SOURCE
+
     def __post_init__(self) -> None:
         self._settle(tile=TILES, stages=POSITIVE, max_blocks=POSITIVE, pingpong=FLAG, unit_scales=FLAG, emulated=FLAG)
         if self.pingpong and self.tile[0] == 256:
@@ -64,17 +63,13 @@ class Sm120Config(Config):
     def arch(self) -> str:
         return "sm_90a" if self.emulated else "sm_120a"
 
-    @property
-    def source(self) -> Path:
-        return SOURCE
-
     def design(self, x: str | Format, w: str | Format | None = None) -> "Sm120Design":
         """The kernel's instruction and shared memory for these formats. It refuses what does not fit."""
         return Sm120Design(self, formats.as_format(x), formats.as_format(w or x))
 
     def __str__(self) -> str:
-        teams = "ping-pong" if self.pingpong else "cooperative"
-        return ", ".join([crossed(self.tile), teams, *self._options("tile", "pingpong")])
+        turns = "ping-pong" if self.pingpong else "cooperative"
+        return ", ".join([crossed(self.tile), turns, *self._options("tile", "pingpong")])
 
 
 def kind_for(x: Format, w: Format, unit_scales: bool = True) -> str | None:
@@ -92,7 +87,7 @@ def kind_for(x: Format, w: Format, unit_scales: bool = True) -> str | None:
 
 
 @dataclass(frozen=True)
-class Sm120Design:
+class Sm120Design(Pipelined):
     config: Sm120Config
     a: Format
     b: Format
@@ -101,7 +96,7 @@ class Sm120Design:
         if kind_for(self.a, self.b) is None:
             raise ConfigError(f"SM120 has no instruction that multiplies {self.a} by {self.b}.")
         tile = f"{crossed(self.config.tile)} for {self.a} by {self.b}"
-        check_shared(self.stages, tile, self.shared_bytes, SHARED_BYTES, "SM120")
+        self.pipeline.check(tile, "SM120")
 
     @property
     def kind(self) -> str:
@@ -137,20 +132,17 @@ class Sm120Design:
         return self.config.tile[2] // k * scales // 4
 
     @property
-    def stage_parts(self) -> dict[str, int]:
-        """The bytes of each part of a stage, in the order of their addresses."""
+    def pipeline(self) -> Pipeline:
+        """The result leaves through a staging buffer and TMA if the stages leave room, or else from registers."""
         a, b = (4 * self.scale_tiles * rows * bool(format.scale) for rows, format in self._operands)
-        return {"A": self.shared_tile(0).bytes, "B": self.shared_tile(1).bytes, "A's scales": a, "B's scales": b}
+        parts = {"A": self.shared_tile(0).bytes, "B": self.shared_tile(1).bytes, "A's scales": a, "B's scales": b}
+        stages, alignment = self.config.stages, 8 * self.shared_tile(0).swizzle
+        pipeline = Pipeline(stages or 2, parts, 8, (40, 232), (0, 1), alignment=alignment, limit=SHARED_BYTES)
+        return pipeline if stages else pipeline.deepest(_USEFUL_STAGES)
 
     @property
     def _operands(self) -> list[tuple[int, Format]]:
         return [(self.config.tile[0], self.a), (self.config.tile[1], self.b)]
-
-    @property
-    def stage_bytes(self) -> int:
-        """Each stage starts where the swizzle's pattern does."""
-        used = sum(self.stage_parts.values())
-        return used + -used % (8 * self.shared_tile(0).swizzle)
 
     @property
     def expected_bytes(self) -> int:
@@ -161,31 +153,18 @@ class Sm120Design:
 
     @property
     def stages(self) -> int:
-        return self.config.stages or min(max(SHARED_BYTES // (self.stage_bytes + 16), 2), _USEFUL_STAGES)
-
-    @property
-    def shared_parts(self) -> dict[str, int]:
-        """The result leaves through a staging buffer and TMA if the stages leave room, or else from registers."""
-        stages, barriers = self.stages * self.stage_bytes, 16 * self.stages
-        staging = -stages % 1024 + _STAGING_BYTES
-        fits = stages + staging + barriers <= SHARED_BYTES
-        return {"stages": stages, "staging": staging * fits, "barriers": barriers}
-
-    @property
-    def shared_bytes(self) -> int:
-        return sum(self.shared_parts.values())
+        return self.pipeline.stages
 
     def constants(self) -> Constants:
         """What the kernel reads from `config.cuh`, apart from the flags of its store."""
-        a_bytes, b_bytes, a_scale_bytes, _ = self.stage_parts.values()
-        barriers = self.shared_bytes - self.shared_parts["barriers"]
         return {
             "Kind": self.kind,
             "A": self.a.element.name,
             "B": self.b.element.name,
             "TileA": self.shared_tile(0).c_type("u8"),
             "TileB": self.shared_tile(1).c_type("u8"),
-            **dict(zip(("TILE_M", "TILE_N", "TILE_K"), self.config.tile, strict=True)),
+            **tile_constants(self.config.tile),
+            **self.pipeline.constants("B_OFFSET", "A_SCALES_OFFSET", "B_SCALES_OFFSET"),
             "WARP_M": self.part[0],
             "PINGPONG": self.config.pingpong,
             "A_SCALED": bool(self.a.scale),
@@ -193,11 +172,5 @@ class Sm120Design:
             "A_TENSOR_SCALED": self.a.tensor_scaled,
             "B_TENSOR_SCALED": self.b.tensor_scaled,
             "SCALE_TILES": self.scale_tiles,
-            "STAGES": self.stages,
-            "STAGE_BYTES": self.stage_bytes,
             "EXPECTED_BYTES": self.expected_bytes,
-            "A_SCALES_OFFSET": a_bytes + b_bytes,
-            "B_SCALES_OFFSET": a_bytes + b_bytes + a_scale_bytes,
-            "STAGING_OFFSET": barriers - _STAGING_BYTES,
-            "BARRIERS_OFFSET": barriers,
         }

@@ -1,5 +1,6 @@
 // Packed rows of any strides become aligned ones of `groups` times 16 elements, with zeros after the last element.
-// Each group gets GROUP_WORDS words: just enough, or 4 to pad it as SM120's TMA does.
+// Each group gets GROUP_WORDS words: just enough, or 4 to pad it as SM120's TMA does. From config.cuh:
+//   BITS, GROUP_WORDS, THREADS  an element's bits, a group's words, and a block's threads
 #include "barrier.cuh"
 #include "config.cuh"
 

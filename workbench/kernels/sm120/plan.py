@@ -1,7 +1,6 @@
 """The launches of a product on SM120: the operands' scales into tiles, rows that TMA cannot read, and the GEMM."""
 
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -11,7 +10,7 @@ from workbench.kernels.linears.plan import Family, LinearPlan, Operand
 from workbench.kernels.plans import Plan, is_tma_ready
 from workbench.kernels.quantized.plans import add_tile_scales
 from workbench.kernels.schedule import Schedule
-from workbench.kernels.sm120.config import SOURCE, THREADS, Sm120Config, Sm120Design, kind_for
+from workbench.kernels.sm120.config import SOURCE, Sm120Config, Sm120Design, kind_for
 from workbench.kernels.stores import NO_MAP, store_map, tma_can_store
 from workbench.runtime import ArrayInfo, TensorMap
 
@@ -34,7 +33,7 @@ def add(plan: LinearPlan, config: Sm120Config | None) -> None:
     plan.config = config
     plan.kernel = build(SOURCE, "narrow_gemm", constants, config.arch, f"sm120[{design.kind}, {config}]")
 
-    args: list[Any] = [_data_map(plan, design, index, operand) for index, operand in enumerate((x, w))]
+    args: list[object] = [_data_map(plan, design, index, operand) for index, operand in enumerate((x, w))]
     for rows, operand in zip(config.tile, (x, w), strict=False):
         box = rows // TILE_ROWS, 64 * design.scale_tiles
         args.append(TensorMap(add_tile_scales(plan, operand.scales), box) if operand.scales else NO_MAP)
@@ -44,7 +43,7 @@ def add(plan: LinearPlan, config: Sm120Config | None) -> None:
     schedule = Schedule(ceil_div(m, tile_m), ceil_div(n, tile_n), ceil_div(k, tile_k), _BAND)
     args += [x.tensor_scale, w.tensor_scale, out, m, n, schedule.argument()]
     blocks = min(schedule.count, plan.chip.sm_count, config.max_blocks or schedule.count)
-    plan.add(plan.kernel, blocks, THREADS, args, design.shared_bytes, flops=2 * m * n * k)
+    plan.add(plan.kernel, blocks, design.threads, args, design.shared_bytes, flops=2 * m * n * k)
 
 
 def _data_map(plan: Plan, design: Sm120Design, index: int, operand: Operand) -> TensorMap:

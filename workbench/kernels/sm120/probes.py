@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from workbench import formats, layout
 from workbench.kernels.build import build
@@ -29,7 +30,7 @@ def kernel_of(statement: str, arch: str = "sm_120a") -> Kernel:
     return build(SOURCE, "probe", {}, arch, "probe", {"statement.cuh": statement})
 
 
-def arguments(registers: np.ndarray, selectors: Selectors = (0, 0, 0, 0)) -> list[Any]:
+def arguments(registers: np.ndarray, selectors: Selectors = (0, 0, 0, 0)) -> list[np.ndarray]:
     """The probe's arguments, for (experiments, 32) `REGISTERS`. The last will hold four words for each lane."""
     return [registers.view(np.uint32), np.array(selectors, np.int16), np.zeros((*registers.shape, 4), np.uint32)]
 
@@ -97,10 +98,10 @@ class Product:
 
 def multiply(
     kind: str,
-    a: Any,
-    b: Any,
-    sfa: Any = 0,
-    sfb: Any = 0,
+    a: ArrayLike,
+    b: ArrayLike,
+    sfa: ArrayLike = 0,
+    sfb: ArrayLike = 0,
     selectors: Selectors = (0, 0, 0, 0),
     types: tuple[str, str] = ("e2m1", "e2m1"),
 ) -> Product:
@@ -144,7 +145,7 @@ def find_scale_sources(kind: str, operand: str, byte: int = 0, thread: int = 0) 
     return lanes, bytes_, product.where
 
 
-def unpack_rows(rows: Any, bits: int) -> tuple[np.ndarray, str]:
+def unpack_rows(rows: ArrayLike, bits: int) -> tuple[np.ndarray, str]:
     """What the unpacking ldmatrix makes of 32 rows of 16 bytes: (lane, register, byte), and where it ran."""
     registers = np.zeros((1, 32), REGISTERS)
     registers["a"] = np.ascontiguousarray(rows, np.uint8).view(np.uint32)

@@ -20,19 +20,19 @@ template <class Kind, class T> __device__ inline u32 widen(u32 elements, int fir
 
 // A call, and not inlined: a main loop has over a hundred of them.
 template <class Kind, class A, class B>
-__device__ __noinline__ float4 multiply(float4 sums, uint4 a, uint2 b, ScaleOperand sfa, ScaleOperand sfb) {
-    constexpr int RUNS = Kind::SCALES ? Kind::SCALES : 1, HELD = Kind::K / 8;
+__device__ __noinline__ float4 multiply(float4 accum, uint4 a, uint2 b, ScaleOperand sfa, ScaleOperand sfb) {
+    constexpr int BLOCKS = Kind::SCALES ? Kind::SCALES : 1, HELD = Kind::K / 8;
     int g = lane_index() / 4, t = lane_index() % 4;
-    float d[4] = {sums.x, sums.y, sums.z, sums.w};
+    float d[4] = {accum.x, accum.y, accum.z, accum.w};
 #pragma unroll
-    for (int run = 0; run < RUNS; ++run) {
+    for (int block = 0; block < BLOCKS; ++block) {
         // Sum the k of one scale. A and B give their elements in the same order, and that is all a sum needs.
         float sum[4] = {};
 #pragma unroll
         for (int half = 0; half < 2; ++half) {
-            if (RUNS > 1 && half != 2 * run / RUNS) continue;
-            bool in_run = (half * 4 + t) * RUNS / 8 == run;
-            u32 upper = half ? a.z : a.x, lower = half ? a.w : a.y, column = !in_run ? 0 : half ? b.y : b.x;
+            if (BLOCKS > 1 && half != 2 * block / BLOCKS) continue;
+            bool in_block = (half * 4 + t) * BLOCKS / 8 == block;
+            u32 upper = half ? a.z : a.x, lower = half ? a.w : a.y, column = !in_block ? 0 : half ? b.y : b.x;
 #pragma unroll
             for (int j = 0; j < HELD; j += 4) {
                 u32 rows[4] = {widen<Kind, A>(upper, j), widen<Kind, A>(lower, j), widen<Kind, A>(upper, j + 2),
@@ -46,9 +46,9 @@ __device__ __noinline__ float4 multiply(float4 sums, uint4 a, uint2 b, ScaleOper
             double scaled = sum[i];
             if constexpr (Kind::SCALES > 0) {
                 u32 of_row = __shfl_sync(0xffffffff, sfa.bytes, 4 * g + 2 * sfa.thread + i / 2);
-                u32 of_column = __shfl_sync(0xffffffff, sfb.bytes, 4 * strip_column(i) + sfb.thread);
-                scaled *= decode<typename Kind::Scale>(of_row >> 8 * (sfa.byte + run));
-                scaled *= decode<typename Kind::Scale>(of_column >> 8 * (sfb.byte + run));
+                u32 of_column = __shfl_sync(0xffffffff, sfb.bytes, 4 * accum_column(i) + sfb.thread);
+                scaled *= decode<typename Kind::Scale>(of_row >> 8 * (sfa.byte + block));
+                scaled *= decode<typename Kind::Scale>(of_column >> 8 * (sfb.byte + block));
             }
             d[i] += scaled;
         }
@@ -58,8 +58,8 @@ __device__ __noinline__ float4 multiply(float4 sums, uint4 a, uint2 b, ScaleOper
 
 template <class Kind, class A, class B>
 __device__ inline void mma(float* d, const u32* a, const u32* b, ScaleOperand sfa, ScaleOperand sfb) {
-    float4 sums = multiply<Kind, A, B>({d[0], d[1], d[2], d[3]}, {a[0], a[1], a[2], a[3]}, {b[0], b[1]}, sfa, sfb);
-    d[0] = sums.x, d[1] = sums.y, d[2] = sums.z, d[3] = sums.w;
+    float4 accum = multiply<Kind, A, B>({d[0], d[1], d[2], d[3]}, {a[0], a[1], a[2], a[3]}, {b[0], b[1]}, sfa, sfb);
+    d[0] = accum.x, d[1] = accum.y, d[2] = accum.z, d[3] = accum.w;
 }
 
 template <int BITS> __device__ inline void ldmatrix_unpack_x4(u32 (&to)[4], u32 row_address) {

@@ -1,14 +1,18 @@
 // What the SM120 GEMM does with one stage: fill it, and multiply it. Its tiles are typed as bytes, whatever they hold,
-// and one mma takes 32 bytes of each row.
+// and one mma takes 32 bytes of each row. From config.cuh:
+//   A, B, Kind                        the operands' types, and the kind of the instruction
+//   A_SCALED, B_SCALED, SCALE_TILES   which have block scales, and the tiles of those along a stage's K
+//   A_SCALES_OFFSET, B_SCALES_OFFSET  where in a stage the scales lie
+//   EXPECTED_BYTES                    what TMA counts for one stage
 #pragma once
 #include "instructions.cuh"
-#include "pipeline.cuh"
+#include "persistent.cuh"
 
 constexpr int ROW_BYTES = TILE_K * 32 / Kind::K;
 
-// A warp's part of the tile: strips of 16 rows by 64 columns.
-constexpr int WARP_N = 64, STRIPS = WARP_M / 16;
-using Sums = float[STRIPS][WARP_N / 2];
+// A warp's part of the tile is WARP_M x WARP_N, and one mma covers 16 of its rows.
+constexpr int WARP_N = 64, MMA_M = WARP_M / 16;
+using Accum = float[MMA_M][WARP_N / 2];
 
 struct Maps {
     const TensorMap &a, &b, &a_scales, &b_scales;
@@ -20,7 +24,7 @@ __device__ inline void load_stage(const Pipeline<STAGES>& pipeline, Cursor<STAGE
                                   int column, int step) {
     u32 stage = dynamic_shared() + at.stage * STAGE_BYTES, barrier = pipeline.expect(at, EXPECTED_BYTES);
     TileA::load(stage, maps.a, row, step * ROW_BYTES, barrier);
-    TileB::load(stage + TileA::BYTES, maps.b, column, step * ROW_BYTES, barrier);
+    TileB::load(stage + B_OFFSET, maps.b, column, step * ROW_BYTES, barrier);
     if (A_SCALED) tma_load(stage + A_SCALES_OFFSET, maps.a_scales, step * SCALE_TILES * 64, row / 128, barrier);
     if (B_SCALED) tma_load(stage + B_SCALES_OFFSET, maps.b_scales, step * SCALE_TILES * 64, column / 128, barrier);
 }
@@ -60,8 +64,8 @@ template <int ROWS> struct alignas(ROWS / 8) Scales {
 // endregion
 
 // region: multiply-stage
-// A warp adds one stage to its sums, which start at (row, column) of the tile.
-__device__ inline void multiply_stage(Sums& sums, u32 stage, int row, int column) {
+// A warp adds one stage to its accumulators, which start at (row, column) of the tile.
+__device__ inline void multiply_stage(Accum& accum, u32 stage, int row, int column) {
     Scales<WARP_M> a_scales;
     Scales<WARP_N> b_scales;
 #pragma unroll
@@ -71,15 +75,15 @@ __device__ inline void multiply_stage(Sums& sums, u32 stage, int row, int column
             a_scales.load<A_SCALED>(stage + A_SCALES_OFFSET, row, scale / 4);
             b_scales.load<B_SCALED>(stage + B_SCALES_OFFSET, column, scale / 4);
         }
-        u32 a[STRIPS][4], b[4];
+        u32 a[MMA_M][4], b[4];
 #pragma unroll
         for (int m = 0; m < WARP_M; m += 16) load_fragment<A, TileA, true>(a[m / 16], stage, row + m, byte);
 #pragma unroll
         for (int n = 0; n < WARP_N; n += 8) {
-            if (n % 16 == 0) load_fragment<B, TileB, false>(b, stage + TileA::BYTES, column + n, byte);
+            if (n % 16 == 0) load_fragment<B, TileB, false>(b, stage + B_OFFSET, column + n, byte);
 #pragma unroll
             for (int m = 0; m < WARP_M; m += 16)
-                instructions::mma<Kind, A, B>(&sums[m / 16][n / 2], a[m / 16], &b[n % 16 / 4],
+                instructions::mma<Kind, A, B>(&accum[m / 16][n / 2], a[m / 16], &b[n % 16 / 4],
                                               a_scales.select<16>(m, scale), b_scales.select<8>(n, scale));
         }
     }

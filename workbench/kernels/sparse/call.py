@@ -1,7 +1,8 @@
 """`wb.prune` and `wb.compress`."""
 
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, overload
 
 import numpy as np
 
@@ -14,13 +15,14 @@ from workbench.kernels.quantized.tensor import Quantized
 from workbench.kernels.sparse import metadata
 from workbench.kernels.sparse.tensor import SCALED_KINDS, Sparse, sparse_format
 from workbench.runtime import ArrayInfo, describe
+from workbench.runtime.array_types import Array, ArrayT
 from workbench.runtime.arrays import kind_of
 from workbench.runtime.arrays.autograd import refuse_gradients
 
 SOURCE = Path(__file__).with_name("compress.cu")
 _THREADS = 256
 
-Compressed = tuple[Any, Any, int, int]
+Compressed = tuple[Array | None, Array | None, int, int]
 """The values, the metadata, how many groups have too many non-zeros, and the flat index of the first."""
 
 
@@ -31,11 +33,15 @@ class SparsityError(ValueError):
     column: int
 
 
+@overload
+def prune(w: ArrayT, pairs: bool = False) -> ArrayT: ...
+@overload
+def prune(w: Sequence[Sequence[float]], pairs: bool = False) -> np.ndarray: ...
 def prune(w: Any, pairs: bool = False) -> Any:
     """A copy of the matrix `w` in which only the two largest magnitudes of each four along a row are left.
 
     Of equals the earlier stays, and a NaN counts as the largest. With `pairs`, two of each four pairs of neighbours
-    stay, by the sum of their squares: 4-bit formats need that. The result is of the kind of `w`, and in its place.
+    stay, by the sum of their squares: 4-bit formats need that. The result is of the kind of `w`, on its device.
     """
     if isinstance(w, Quantized | Sparse):
         raise TypeError("`w` must be an array of floats. Prune first, then quantise, then compress.")
@@ -48,7 +54,7 @@ def prune(w: Any, pairs: bool = False) -> Any:
     return prune_by_kernel(w)
 
 
-def compress(w: Any) -> Sparse:
+def compress(w: Array | Quantized | Sparse) -> Sparse:
     """The stored half of a 2:4 sparse matrix, and its metadata, for `kernels.linear(x, wb.compress(w))`.
 
     `w` is N x K, in bf16 or f16. For SM120 it may be `wb.quantize`d to "mxfp8", "mxfp8_e5m2" or "mxfp4" with
@@ -64,14 +70,14 @@ def compress(w: Any) -> Sparse:
     pairs = bool(format and format.element.bits == 4)
     on_host = info.device is None or not info.size
     values, words, faults, first = (compress_on_host if on_host else compress_by_kernel)(data, pairs)
-    if faults:
+    if values is None or words is None:
         raise _refusal(w, faults, *divmod(first, info.shape[1]), pairs)
-    if format:
-        return Sparse(w.shape, values, words, format, w.scales, w.tensor_scale)
+    if isinstance(w, Quantized):
+        return Sparse((w.shape[0], w.shape[1]), values, words, format, w.scales, w.tensor_scale)
     return Sparse((info.shape[0], info.shape[1]), values, words)
 
 
-def compress_on_host(data: Any, pairs: bool = False) -> Compressed:
+def compress_on_host(data: Array, pairs: bool = False) -> Compressed:
     matrix = runtime.to_host(data)
     whole = sparsity.groups(matrix, metadata.DEPTH)
     whole = whole.reshape(len(matrix), whole.shape[1] * metadata.DEPTH)
@@ -83,7 +89,7 @@ def compress_on_host(data: Any, pairs: bool = False) -> Compressed:
     return like(sparsity.gather(whole, codes), data), like(metadata.pack(codes, matrix.itemsize), data), 0, 0
 
 
-def compress_by_kernel(data: Any, pairs: bool = False) -> Compressed:
+def compress_by_kernel(data: Array, pairs: bool = False) -> Compressed:
     arrays = [data, like(np.zeros(2, np.int64), data)]
     plan = Plan(runtime.chip(data), [describe(array) for array in arrays])
     shape = metadata.shape_for(*plan.input(0).shape)
@@ -94,7 +100,7 @@ def compress_by_kernel(data: Any, pairs: bool = False) -> Compressed:
     return arrays[2], arrays[3], faults, ~complement
 
 
-def prune_by_kernel(w: Any) -> Any:
+def prune_by_kernel(w: ArrayT) -> ArrayT:
     plan = Plan(runtime.chip(w), [describe(w)])
     rows, k = plan.input(0).shape
     pruned = plan.allocate((rows, k), plan.input(0).dtype)
@@ -110,7 +116,7 @@ def _add(plan: Plan, name: str, threads: int, results: tuple[ArrayInfo, ...], pa
     plan.add(kernel, ceil_div(threads, _THREADS), _THREADS, (matrix, *matrix.strides, *matrix.shape, *results))
 
 
-def _matrix(w: Any) -> ArrayInfo:
+def _matrix(w: Array) -> ArrayInfo:
     refuse_gradients("Pruning or compressing", w)
     info = describe(w)
     if info.ndim != 2:
@@ -132,10 +138,10 @@ def _checked_format(w: Quantized) -> formats.Format:
     return w.format
 
 
-def _refusal(w: Any, faults: int, row: int, element: int, pairs: bool) -> SparsityError:
+def _refusal(w: Array | Quantized, faults: int, row: int, element: int, pairs: bool) -> SparsityError:
     width = 8 if pairs else 4
     column = element * width // 4
-    end = min(column + width, w.shape[1])
+    end = min(column + width, (w if isinstance(w, Quantized) else describe(w)).shape[1])
     line = w[row : row + 1].dequantize() if isinstance(w, Quantized) else w
     shown = runtime.to_host(line)[0 if isinstance(w, Quantized) else row, column:end].astype(np.float64)
     what, cure = ("pairs", "wb.prune(w, pairs=True)") if pairs else ("elements", "wb.prune(w)")

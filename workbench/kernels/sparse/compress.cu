@@ -1,5 +1,6 @@
 // Pruning and compressing, for matrices of any strides. They work on the elements' bits: without its sign, a float's
-// bits sort as its magnitude does.
+// bits sort as its magnitude does. From config.cuh:
+//   Bits, PAIRS, THREADS  an integer of an element's size, whether that is two e2m1, and a block's threads
 #include "barrier.cuh"
 #include "config.cuh"
 

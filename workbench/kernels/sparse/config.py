@@ -5,12 +5,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from workbench.kernels.build import Constants, ceil_div, round_up
-from workbench.kernels.configs import STAGE_COUNTS, Config, ConfigError, check_shared, crossed
+from workbench.kernels.build import Constants, ceil_div
+from workbench.kernels.configs import STAGE_COUNTS, Config, ConfigError, check_accumulators, crossed
+from workbench.kernels.pipelines import Pipeline, Pipelined, reduce_bytes, tile_constants
 from workbench.kernels.schedule import Schedule
-from workbench.kernels.stores import STAGING_CHUNK_BYTES
 from workbench.kernels.tiles import SharedTile
-from workbench.runtime import H100
 
 _AXES = ("the rows of w", "the rows of x", "K")
 _SIDES = {
@@ -22,7 +21,7 @@ _MAX_ACCUMULATORS = 208
 
 
 @dataclass(frozen=True)
-class SparseConfig(Config):
+class SparseConfig(Config, Pipelined):
     """How the product with a 2:4 sparse `w` is cut up. It refuses what cannot work, in one sentence."""
 
     form: Literal["wgmma", "mma"] = "wgmma"
@@ -46,10 +45,10 @@ class SparseConfig(Config):
         self._settle_sides("tile", _AXES, _SIDES[self.form])
         self._settle_sides("cluster", _AXES[:2], [(1, 2)] * 2)
         self._check_options()
-        self.check_shared(H100.shared_per_block, "any card")
+        self.pipeline.check(crossed(self.tile))
 
     def _check_options(self) -> None:
-        (rows, columns, _), sharing = self.tile, self.cluster != (1, 1)
+        columns, sharing = self.tile[1], self.cluster != (1, 1)
         if self.form == "mma" and (sharing or self.split_k > 1 or self.max_blocks):
             raise ConfigError("`cluster`, `split_k` and `max_blocks` belong to the form 'wgmma', not to 'mma'.")
         if self.split_k > 1 and (sharing or self.max_blocks):
@@ -58,15 +57,7 @@ class SparseConfig(Config):
             raise ConfigError(f"2 blocks cannot share {columns} rows of x: each must load whole groups of 8.")
         if self.max_blocks and self.max_blocks < self.cluster_size:
             raise ConfigError(f"`max_blocks` must allow one cluster of {self.cluster_size}, not {self.max_blocks}.")
-        if self.accumulators > _MAX_ACCUMULATORS:
-            raise ConfigError(
-                f"A {rows}x{columns} tile needs {self.accumulators} accumulator registers a thread, "
-                f"but there is room for {_MAX_ACCUMULATORS}."
-            )
-
-    def check_shared(self, limit: int, card: str) -> None:
-        """Refuse to run on a card whose blocks have at most `limit` bytes of shared memory."""
-        check_shared(self.stage_count, crossed(self.tile), self.shared_bytes, limit, card)
+        check_accumulators(self.tile, self.accumulators, _MAX_ACCUMULATORS)
 
     def __str__(self) -> str:
         options = self._options("form", "tile", "stages")
@@ -94,15 +85,6 @@ class SparseConfig(Config):
         return (rows // 2, columns // 2) if columns >= 32 else (max(rows // 4, 16), columns)
 
     @property
-    def workers(self) -> int:
-        """The warps that multiply; with wgmma, the warpgroups."""
-        return self.tile[0] * self.tile[1] // math.prod(self.part)
-
-    @property
-    def threads(self) -> int:
-        return 128 * (self.workers + 1) if self.form == "wgmma" else 32 * self.workers
-
-    @property
     def accumulators(self) -> int:
         return math.prod(self.part) // (128 if self.form == "wgmma" else 32)
 
@@ -115,39 +97,23 @@ class SparseConfig(Config):
         return values, SharedTile.for_wgmma(columns, depth, "K", 128, self.cluster[0])
 
     @property
-    def stage_parts(self) -> dict[str, int]:
-        """The bytes of each part of a stage, in the order of their addresses. A code has 4 bits for 4 elements."""
-        values, x = self.shared_tiles()
-        return {"values": values.bytes, "x": x.bytes, "metadata": values.bytes // 8 * (self.form == "wgmma")}
-
-    @property
-    def stage_bytes(self) -> int:
-        """Each stage starts where the swizzle's pattern does."""
-        return round_up(sum(self.stage_parts.values()), 1024)
-
-    @property
-    def _staging_bytes(self) -> int:
-        """One chunk for each consumer warp."""
-        return 4 * self.workers * STAGING_CHUNK_BYTES * (self.form == "wgmma" and self.split_k == 1)
+    def pipeline(self) -> Pipeline:
+        """Only wgmma's metadata goes through shared memory. A code has 4 bits for 4 elements."""
+        (values, x), wgmma, split = self.shared_tiles(), self.form == "wgmma", self.split_k > 1
+        pipeline = Pipeline(
+            self.stages or 2,
+            {"values": values.bytes, "x": x.bytes, "metadata": values.bytes // 8 * wgmma},
+            warps=self.tile[0] * self.tile[1] // (32 * self.accumulators),
+            registers=(24, 240) if wgmma else None,
+            staging=(1, 1) if wgmma and not split else (0, 0),
+            barriers_a_stage=2 * wgmma,
+            reduce_bytes=reduce_bytes(self.tile[1], self.tile[0]) * split,
+        )
+        return pipeline if self.stages else pipeline.deepest(_USEFUL_STAGES[self.form])
 
     @property
     def stage_count(self) -> int:
-        fitting = (H100.shared_per_block - self._staging_bytes) // (self.stage_bytes + 16)
-        return self.stages or max(min(fitting, _USEFUL_STAGES[self.form]), 2)
-
-    @property
-    def shared_parts(self) -> dict[str, int]:
-        """The bytes of each part of shared memory. With `split_k`, a tile of sums takes the stages' place at last."""
-        sums = 4 * self.tile[1] * (self.tile[0] + 4) * (self.split_k > 1)
-        return {
-            "stages": max(self.stage_count * self.stage_bytes, sums),
-            "staging": self._staging_bytes,
-            "barriers": 16 * self.stage_count * (self.form == "wgmma"),
-        }
-
-    @property
-    def shared_bytes(self) -> int:
-        return sum(self.shared_parts.values())
+        return self.pipeline.stages
 
     @property
     def chunk_rows(self) -> int:
@@ -156,27 +122,15 @@ class SparseConfig(Config):
 
     def constants(self) -> Constants:
         """What the kernel reads from `config.cuh`, apart from the types and the flags of one problem."""
-        element, parts, stage = "In" if self.form == "wgmma" else "u8", self.shared_parts, self.stage_parts
-        constants: dict[str, int | str] = {
+        element = "In" if self.form == "wgmma" else "u8"
+        constants: Constants = {
             **{name: tile.c_type(element) for name, tile in zip(("TileA", "TileB"), self.shared_tiles(), strict=True)},
-            **dict(zip(("TILE_M", "TILE_N", "TILE_K"), self.tile, strict=True)),
-            "THREADS": self.threads,
-            "STAGES": self.stage_count,
-            "STAGE_BYTES": self.stage_bytes,
-            "B_OFFSET": stage["values"],
+            **tile_constants(self.tile, self.cluster),
+            **self.pipeline.constants("B_OFFSET", "METADATA_OFFSET"),
         }
         if self.form == "mma":
-            return constants | {"WARP_M": self.part[0], "WARP_N": self.part[1]}
-        return constants | {
-            "METADATA_OFFSET": stage["values"] + stage["x"],
-            "CONSUMERS": self.workers,
-            "SLABS": self.part[0] // 64,
-            "CLUSTER_M": self.cluster[0],
-            "CLUSTER_N": self.cluster[1],
-            "CHUNK_ROWS": self.chunk_rows,
-            "STAGING_OFFSET": parts["stages"],
-            "BARRIERS_OFFSET": parts["stages"] + parts["staging"],
-        }
+            return {**constants, "WARP_M": self.part[0], "WARP_N": self.part[1]}
+        return {**constants, "MMA_M": self.part[0] // 64, "CHUNK_ROWS": self.chunk_rows}
 
     def schedule(self, m: int, n: int, k: int) -> Schedule:
         """The tiles of the transposed result, for `x` of M x K and `w` of N x K, and their order."""

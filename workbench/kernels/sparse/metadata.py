@@ -23,7 +23,7 @@ INSTRUCTIONS = {
 
 
 @functools.cache
-def places(itemsize: int = 2) -> tuple[np.ndarray, np.ndarray]:
+def positions(itemsize: int = 2) -> tuple[np.ndarray, np.ndarray]:
     """The lane and the lowest bit of each of a piece's 16 x 16 codes. They come from the atom table."""
     atom = layout.atom(INSTRUCTIONS[itemsize])
     assert isinstance(atom, layout.MmaAtom)
@@ -57,5 +57,5 @@ def unpack(words: np.ndarray, itemsize: int) -> np.ndarray:
 
 
 def _nibble_of_code(itemsize: int) -> np.ndarray:
-    lanes, bits = places(itemsize)
+    lanes, bits = positions(itemsize)
     return (8 * lanes + bits // 4).ravel()

@@ -1,6 +1,13 @@
 // x @ w.T for a 2:4 sparse w, with mma.sp: for bf16 and f16 from sm_80 on, and for block-scaled formats on SM120.
 // Only A can be sparse, so the kernel computes w @ x.T and stores its transpose. Tiles are typed as bytes, whatever
 // they hold: one instruction takes 32 bytes of each row of w and 64 of each row of x, and a stage holds two such.
+// From config.cuh:
+//   A, B, Out, Kind          the types of w, x and the result, and the kind of SM120's instruction
+//   SCALED, TENSOR_SCALED    whether there are scales for blocks, and for whole tensors
+//   TILE_M, TILE_N, THREADS  a block's rows of w and of x, and its threads
+//   WARP_M, WARP_N           a warp's rows of w and of x
+//   TileA, TileB, B_OFFSET   the tiles of w and x in a stage, and where x starts
+//   STAGES, STAGE_BYTES      how many stages there are, and their size
 #include "copy_tile.cuh"
 #include "schedule.cuh"
 #include "sparse.cuh"
@@ -9,8 +16,8 @@
 #include "config.cuh"  // last, since it names the types above
 
 // A word of metadata in each lane covers 16 rows by 64 elements, or by 64 bytes of narrower ones.
-constexpr int STRIPS = WARP_M / 16, WORDS = SCALED ? 2 : 1;
-using Sums = float[STRIPS][WARP_N / 2];
+constexpr int MMA_M = WARP_M / 16, WORDS = SCALED ? 2 : 1;
+using Accum = float[MMA_M][WARP_N / 2];
 
 struct Problem {
     i64 w_pitch, x_pitch, metadata_pitch, w_scales_down, w_scales_across, x_scales_down, x_scales_across;
@@ -20,15 +27,15 @@ struct Problem {
 // region: metadata
 // The metadata skips shared memory. It is stored in the order of the lanes, so a warp reads 128 bytes in one piece.
 struct Metadata {
-    u32 words[STRIPS][WORDS];
+    u32 words[MMA_M][WORDS];
 
     __device__ Metadata(const u32* stored, const Problem& problem, int first_row, int step) {
 #pragma unroll
-        for (int i = 0; i < STRIPS * WORDS; ++i) {
-            int strip = first_row / 16 + i / WORDS, word = step * WORDS + i % WORDS;
-            bool inside = 16 * strip < problem.w_rows && word < problem.words;
+        for (int i = 0; i < MMA_M * WORDS; ++i) {
+            int row_group = first_row / 16 + i / WORDS, word = step * WORDS + i % WORDS;
+            bool inside = 16 * row_group < problem.w_rows && word < problem.words;
             words[i / WORDS][i % WORDS] =
-                inside ? stored[strip * problem.metadata_pitch + 32 * word + lane_index()] : FILLER_CODES;
+                inside ? stored[row_group * problem.metadata_pitch + 32 * word + lane_index()] : FILLER_CODES;
         }
     }
 };
@@ -46,7 +53,7 @@ __device__ u32 load_scales(const Matrix<const u8>& scales, int row, int count) {
 }
 
 struct Scales {
-    u32 a[STRIPS], b[WARP_N / 8];
+    u32 a[MMA_M], b[WARP_N / 8];
 };
 
 struct ScaleMatrices {
@@ -57,7 +64,7 @@ struct ScaleMatrices {
         Scales scales;
         int g = lane_index() / 4;
 #pragma unroll
-        for (int i = 0; i < STRIPS; ++i) scales.a[i] = load_scales(w, row + 16 * i + g + lane_index() % 2 * 8, count);
+        for (int i = 0; i < MMA_M; ++i) scales.a[i] = load_scales(w, row + 16 * i + g + lane_index() % 2 * 8, count);
 #pragma unroll
         for (int i = 0; i < WARP_N / 8; ++i) scales.b[i] = load_scales(x, column + 8 * i + g, count);
         return scales;
@@ -67,21 +74,21 @@ struct ScaleMatrices {
 // region: multiply
 // One instruction's worth of K, for the warp's part from (row, column) of the tile. HALF is 0 or 1.
 template <int HALF>
-__device__ void multiply(Sums& sums, u32 stage, int row, int column, const Metadata& metadata, const Scales& scales) {
+__device__ void multiply(Accum& accum, u32 stage, int row, int column, const Metadata& metadata, const Scales& scales) {
     int lane = lane_index();
-    u32 a[STRIPS][4], b[4];
+    u32 a[MMA_M][4], b[4];
 #pragma unroll
-    for (int strip = 0; strip < STRIPS; ++strip)
-        ldmatrix_x4(a[strip], TileA::address(stage, row + 16 * strip + lane % 16, 32 * HALF + lane / 16 * 16));
+    for (int mma_m = 0; mma_m < MMA_M; ++mma_m)
+        ldmatrix_x4(a[mma_m], TileA::address(stage, row + 16 * mma_m + lane % 16, 32 * HALF + lane / 16 * 16));
 #pragma unroll
     for (int n = 0; n < WARP_N; n += 8) {
         ldmatrix_x4(b, TileB::address(stage + B_OFFSET, column + n + lane % 8, 64 * HALF + lane / 8 * 16));
 #pragma unroll
-        for (int strip = 0; strip < STRIPS; ++strip) {
-            float* d = &sums[strip][n / 2];
-            const u32* words = metadata.words[strip];
-            if constexpr (!SCALED) mma_sparse<A, HALF>(d, a[strip], b, words[0]);
-            else sm120::mma_sparse<Kind, A, B>(d, a[strip], b, words[HALF], scales.a[strip], scales.b[n / 8]);
+        for (int mma_m = 0; mma_m < MMA_M; ++mma_m) {
+            float* d = &accum[mma_m][n / 2];
+            const u32* words = metadata.words[mma_m];
+            if constexpr (!SCALED) mma_sparse<A, HALF>(d, a[mma_m], b, words[0]);
+            else sm120::mma_sparse<Kind, A, B>(d, a[mma_m], b, words[HALF], scales.a[mma_m], scales.b[n / 8]);
         }
     }
 }
@@ -113,7 +120,7 @@ sparse_gemm(const u8* w, const u32* metadata, const u8* x, const u8* w_scales, c
                          {x_scales, problem.x_rows, problem.blocks, problem.x_scales_down, problem.x_scales_across}};
 
     // region: main-loop
-    Sums sums = {};
+    Accum accum = {};
     Metadata next(metadata, problem, row, 0);
     for (int step = 0; step < STAGES - 1; ++step) start_copies(step);
     for (int step = 0; step < work.steps; ++step) {
@@ -122,8 +129,9 @@ sparse_gemm(const u8* w, const u32* metadata, const u8* x, const u8* w_scales, c
         start_copies(step + STAGES - 1);  // whose stage is then free
         Metadata now = next;
         next = Metadata(metadata, problem, row, step + 1);
-        multiply<0>(sums, stage_of(step), warp_row, warp_column, now, scales.of_instruction(row, column, 2 * step));
-        multiply<1>(sums, stage_of(step), warp_row, warp_column, now, scales.of_instruction(row, column, 2 * step + 1));
+        u32 stage = stage_of(step);
+        multiply<0>(accum, stage, warp_row, warp_column, now, scales.of_instruction(row, column, 2 * step));
+        multiply<1>(accum, stage, warp_row, warp_column, now, scales.of_instruction(row, column, 2 * step + 1));
     }
     // endregion
 
@@ -131,10 +139,6 @@ sparse_gemm(const u8* w, const u32* metadata, const u8* x, const u8* w_scales, c
     float w_scale = TENSOR_SCALED ? *w_tensor_scale : 1.0f, x_scale = TENSOR_SCALED ? *x_tensor_scale : 1.0f;
     Matrix<Out> transposed{out, problem.w_rows, problem.x_rows, 1, problem.w_rows};
 #pragma unroll
-    for (int strip = 0; strip < STRIPS; ++strip) {
-        store_direct<WARP_N, false>(transposed, row + 16 * strip, column, [&](int offset) {
-            auto value = [&](int i) { return sums[strip][offset / 2 + i] * x_scale * w_scale; };
-            return Quad{{value(0), value(1)}, {value(2), value(3)}};
-        });
-    }
+    for (int mma_m = 0; mma_m < MMA_M; ++mma_m)
+        store_direct<WARP_N, false>(transposed, row + 16 * mma_m, column, fragments_of(accum[mma_m], x_scale, w_scale));
 }

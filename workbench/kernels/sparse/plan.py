@@ -1,19 +1,18 @@
 """The launches of a product with a sparse `w`: copies of what the kernel cannot read as it lies, and the kernel."""
 
 import math
-from typing import Any
 
 import numpy as np
 
 from workbench.kernels.build import C_TYPES, Constants, build, ceil_div
-from workbench.kernels.configs import ConfigError
+from workbench.kernels.configs import ConfigError, crossed
 from workbench.kernels.copies.repack import readable
 from workbench.kernels.linears.plan import Family, LinearPlan, Operand
 from workbench.kernels.sparse import cost
 from workbench.kernels.sparse.config import SparseConfig
 from workbench.kernels.sparse.tensor import SCALED_KINDS, sparse_format
 from workbench.kernels.stores import NO_MAP, tma_can_store
-from workbench.runtime import ArrayInfo, LaunchError, TensorMap
+from workbench.runtime import ArrayInfo, TensorMap
 
 # `Problem` in mma.cu.
 _PROBLEM = np.dtype([("strides", np.int64, 7), ("counts", np.int32, 6)])
@@ -34,12 +33,9 @@ def add(plan: LinearPlan, config: SparseConfig | None) -> None:
     plan.config = config = parts[0][1]
     if scaled and config.form != "mma":
         raise ConfigError(f"{plan.w} needs SM120, which has no wgmma: use the form 'mma'.")
-    if scaled and not chip.can_run("sm_120a"):
-        raise LaunchError(
-            f"{plan.w} needs sm_120a, which {chip.name} ({chip.target}) cannot run. To simulate it, pass host arrays: "
-            "`wb.to_host(x, w)`."
-        )
-    config.check_shared(chip.shared_per_block, chip.name)
+    if scaled:
+        plan.require("sm_120a", str(plan.w))
+    config.pipeline.check(crossed(config.tile), chip.name, chip.shared_per_block)
     metadata = plan.w.metadata
     assert metadata
     down, across, _ = metadata.shape
@@ -69,7 +65,7 @@ def _add_wgmma(
         "Out": C_TYPES[out.dtype.name],
         **config.constants(),
         "STAGED": staged,
-        "SPLITS": schedule.splits,
+        "SPLIT_K": schedule.splits,
         "PAIRS": n % 2 == 0,
     }
     kernel = build(config.source, "sparse_gemm", constants, "sm_90a", f"sparse[{config}]")
@@ -112,7 +108,7 @@ def _add_mma(plan: LinearPlan, config: SparseConfig, values: ArrayInfo, metadata
     blocks = plan.w.scales.shape[1] if plan.w.scales else 0
     problem = np.array((strides, (n, m, w_bytes, x_bytes, metadata.shape[1] // 32, blocks)), _PROBLEM)[()]
     schedule = config.schedule(m, n, ceil_div(x_bytes, 2))
-    args: list[Any] = [values, metadata, x, plan.w.scales, plan.x.scales, plan.w.tensor_scale, plan.x.tensor_scale]
+    args: list[object] = [values, metadata, x, plan.w.scales, plan.x.scales, plan.w.tensor_scale, plan.x.tensor_scale]
     args += [plan.out, problem, schedule.argument()]
     plan.add(plan.kernel, schedule.count, config.threads, args, config.shared_bytes, flops=2 * math.prod(plan.shape))
 

@@ -63,7 +63,7 @@ class Sparse:
         return self.format.data_shape(self.shape)[1] if self.format else self.shape[1]
 
     @property
-    def arrays(self) -> tuple[Any, Any, Any, Any]:
+    def arrays(self) -> tuple[Any, ...]:
         """`values`, `scales`, `tensor_scale` and `metadata`."""
         return self.values, self.scales, self.tensor_scale, self.metadata
 
@@ -90,7 +90,7 @@ class Sparse:
         return codes[: self.shape[0], : -(-self._elements // 4)]
 
     def dense(self) -> Any:
-        """The matrix that was compressed, of the same kind and in the same place. The work is done on the host."""
+        """The matrix that was compressed, of the same kind and on the same device. The work is done on the host."""
         codes = self.codes()
         stored = runtime.to_host(self.values)[:, : 2 * codes.shape[1]]
         matrix = like(np.ascontiguousarray(sparsity.scatter(stored, codes)[:, : self._elements]), self.values)
@@ -100,8 +100,8 @@ class Sparse:
 
     def __repr__(self) -> str:
         info = describe(self.values)
-        place = "the host" if info.device is None else f"GPU {info.device}"
-        return f"<Sparse 2:4 {self.format or info.dtype}, shape {self.shape}, {self.nbytes:,} bytes on {place}>"
+        where = "the host" if info.device is None else f"GPU {info.device}"
+        return f"<Sparse 2:4 {self.format or info.dtype}, shape {self.shape}, {self.nbytes:,} bytes on {where}>"
 
 
 SCALED_KINDS = {"mxfp8": "mxf8f6f4", "mxfp8_e5m2": "mxf8f6f4", "mxfp4": "mxf4", "nvfp4": "mxf4nvf4"}

@@ -48,8 +48,9 @@ def packed_linear(
     out_dtype: torch.dtype,
     config: str | None,
 ) -> Tensor:
-    operands = _operand(x, x_format, x_shape, None), _operand(w, w_format, w_shape, w_metadata)
-    return linears.linear(*operands, out_dtype, config_from(config, Config))
+    rows, weights = _operand(x, x_format, x_shape, None), _operand(w, w_format, w_shape, w_metadata)
+    assert not isinstance(rows, Sparse)
+    return linears.linear(rows, weights, out_dtype, config_from(config, Config))
 
 
 packed_linear.register_fake(

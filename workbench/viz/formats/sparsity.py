@@ -31,7 +31,7 @@ def sparse_metadata(
     words, stored = _piece(sparse, at)
     half, top, left = slice(8 * selector, 8 * selector + 8), 16 * at[0], 64 * at[1] + 32 * selector
     codes, stored = metadata.unpack(words, 2)[:, half], stored[:, 16 * selector : 16 * selector + 16]
-    lanes, bits = (places[:, half].repeat(2, axis=1) for places in metadata.places())
+    lanes, bits = (table[:, half].repeat(2, axis=1) for table in metadata.positions())
 
     # Each of the 16 x 16 stored elements has two bits of one lane, and they pick one column.
     row, kept = np.indices((16, 16))

@@ -34,7 +34,7 @@ def budget(
 
 def _picture(found: hopper.Budget) -> Grid:
     config = found.config
-    stage = [("A", config.b_offset), ("B", config.stage_bytes - config.b_offset)]
+    stage = list(config.stage_parts.items())
     shared = [*stage * config.stages, *((name, size) for name, size in found.shared.items() if name != "stages")]
     title = f"Registers: {sum(found.registers.values()):,} of {SM_REGISTERS:,}"
     fits = found.refusal or f"An SM holds {found.blocks_per_sm} block{'s' * (found.blocks_per_sm > 1)}."

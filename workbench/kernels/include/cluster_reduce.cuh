@@ -16,19 +16,28 @@ __device__ inline float4 load_from_block(u32 rank, u32 address) {
     return v;
 }
 
-// A tile of ROWS x COLUMNS floats that takes the place of the stages, for the last THREADS threads of a block.
+// A tile of ROWS x COLUMNS floats that reuses the stages' memory, for the last THREADS threads of a block.
 // The others must have left by then, or be about to.
-template <int ROWS, int COLUMNS, int BLOCKS, int THREADS> struct ClusterSum {
+template <int ROWS, int COLUMNS, int BLOCKS, int THREADS> struct ClusterReduce {
     static constexpr int PITCH = COLUMNS + 4;  // the padding spreads a column over the banks
 
     __device__ static u32 address(int row, int column) { return dynamic_shared() + (row * PITCH + column) * 4; }
 
     // No warp may overwrite a stage that another still multiplies.
-    __device__ ClusterSum() { named_barrier_sync(1, THREADS); }
+    __device__ ClusterReduce() { named_barrier_sync(1, THREADS); }
 
-    __device__ void put(int row, int column, float sum) const { *shared_pointer<float>(address(row, column)) = sum; }
+    // Leave a warp's accumulators in the tile, or in its transpose. Their rows start at `first_row`, 64 apart.
+    template <bool TRANSPOSE, int MMA_M, int COUNT>
+    __device__ void put(const float (&accum)[MMA_M][COUNT], int first_row) const {
+#pragma unroll
+        for (int i = 0; i < MMA_M * COUNT; ++i) {
+            int row = first_row + i / COUNT * 64 + accum_row(i % COUNT), column = accum_column(i % COUNT);
+            u32 to = TRANSPOSE ? address(column, row) : address(row, column);
+            *shared_pointer<float>(to) = accum[i / COUNT][i % COUNT];
+        }
+    }
 
-    // region: cluster-sum
+    // region: cluster-reduce
     // Write `factor` times the sum of the blocks' tiles at (first_row, first_column) of a row-major matrix.
     template <bool PAIRS, class T>
     __device__ void store(const Matrix<T>& out, int first_row, int first_column, float factor) const {
@@ -42,14 +51,14 @@ template <int ROWS, int COLUMNS, int BLOCKS, int THREADS> struct ClusterSum {
         auto column = [&](int round) -> int { return (first + round * BLOCKS * THREADS) % (COLUMNS / 4) * 4; };
         int rows = min(ROWS, out.rows - first_row), columns = out.columns - first_column;
 
-        float sums[ROUNDS][4] = {};
+        float sum[ROUNDS][4] = {};
 #pragma unroll
         for (int round = 0; round < ROUNDS; ++round) {
 #pragma unroll
             for (int rank = 0; rank < BLOCKS; ++rank) {
                 u32 at = address(min(row(round), rows - 1), column(round));
                 float4 part = BLOCKS > 1 ? load_from_block(rank, at) : *shared_pointer<float4>(at);
-                sums[round][0] += part.x, sums[round][1] += part.y, sums[round][2] += part.z, sums[round][3] += part.w;
+                sum[round][0] += part.x, sum[round][1] += part.y, sum[round][2] += part.z, sum[round][3] += part.w;
             }
         }
         if (BLOCKS > 1) cluster_sync();  // a block's shared memory goes when the block does
@@ -60,8 +69,8 @@ template <int ROWS, int COLUMNS, int BLOCKS, int THREADS> struct ClusterSum {
 #pragma unroll
             for (int i = 0; i < 4; i += PAIRS ? 2 : 1) {
                 if (row(round) >= rows || column(round) + i >= columns) continue;
-                if constexpr (PAIRS) store_pair(to + i, sums[round][i] * factor, sums[round][i + 1] * factor);
-                else to[i] = from_float<T>(sums[round][i] * factor);
+                if constexpr (PAIRS) store_pair(to + i, sum[round][i] * factor, sum[round][i + 1] * factor);
+                else to[i] = from_float<T>(sum[round][i] * factor);
             }
         }
     }

@@ -1,0 +1,25 @@
+"""The types that signatures give to users' arrays. They fit NumPy, torch and CuPy without importing the last two."""
+
+from typing import Any, Protocol, TypeVar
+
+import numpy as np
+
+
+class Array(Protocol):
+    """A NumPy array, a torch tensor, a CuPy array, or anything else with DLPack."""
+
+    def __dlpack_device__(self) -> object: ...
+
+
+class TorchDType(Protocol):
+    @property
+    def is_floating_point(self) -> bool: ...
+
+    def __hash__(self) -> int: ...
+
+
+ArrayT = TypeVar("ArrayT", bound=Array)
+"""In a parameter and the result, it says that a torch tensor in gives a torch tensor out."""
+
+DTypeLike = str | type[Any] | np.dtype[Any] | TorchDType
+"""A NumPy, ml_dtypes or torch type, or its name."""
