@@ -9,10 +9,10 @@ import numpy as np
 
 import workbench as wb
 from workbench import formats, kernels, profiling
-from workbench.kernels.matmul import cost as dense_cost
-from workbench.kernels.scaled import cost as scaled_cost
-from workbench.kernels.sparse import cost as sparse_cost
-from workbench.kernels.sparse import metadata
+from workbench.kernels.ops.fp8_fp4 import cost as scaled_cost
+from workbench.kernels.ops.gemm import cost as dense_cost
+from workbench.kernels.ops.sparse import cost as sparse_cost
+from workbench.kernels.ops.sparse import metadata
 from workbench.profiling.bench import scaled
 from workbench.profiling.bench.groups import normal
 from workbench.runtime import H100

@@ -1,5 +1,8 @@
+import graphlib
 import subprocess
 import sys
+
+import grimp
 
 HEAVY = {"IPython", "anywidget", "cupy", "ipywidgets", "jupyterlab", "plotly", "torch", "workbench.viz"}
 
@@ -73,3 +76,10 @@ def test_every_public_name_resolves():
     import workbench
 
     assert [getattr(workbench, name).__name__.split(".")[-1] for name in workbench.__all__] == workbench.__all__
+
+
+def test_no_files_import_each_other_in_a_circle():
+    """An object may import `viz` to display itself, and an import for types alone does not count."""
+    graph = grimp.build_graph("workbench", exclude_type_checking_imports=True, cache_dir=None)
+    imports = {name: graph.find_modules_directly_imported_by(name) - {name, "workbench.viz"} for name in graph.modules}
+    assert len(list(graphlib.TopologicalSorter(imports).static_order())) > 400

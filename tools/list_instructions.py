@@ -83,7 +83,10 @@ def page(ran: dict[str, set[str]]) -> str:
 
 def main() -> None:
     witness = Witness()
-    tests = [str(ROOT / "tests" / part) for part in ("sim", "kernels/test_recordings.py", "kernels/test_ordering.py")]
+    tests = [
+        str(ROOT / "tests" / part)
+        for part in ("sim", "kernels/test_recordings.py", "kernels/teaching/test_ordering.py")
+    ]
     if pytest.main(["-q", "-m", "not long and not gpu", "-k", "not damaged and not manual", *tests], [witness]):
         raise SystemExit("The tests must pass first.")
     if not witness.ran["RTX PRO 6000"]:

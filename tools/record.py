@@ -8,7 +8,7 @@ import workbench as wb
 from workbench import recordings, runtime
 from workbench.exercises import debugging
 from workbench.kernels import ordering
-from workbench.kernels.scaled import sums
+from workbench.kernels.teaching import fp8_sums
 from workbench.profiling import gemm_configs, stamps
 
 LAUNCHES = 200
@@ -34,7 +34,7 @@ def broken_kernels() -> Mapping[str, object]:
 
 
 def fp8_accumulator() -> Mapping[str, object]:
-    results = {name: sums.sums(*arguments).tolist() for name, arguments in sums.experiments().items()}
+    results = {name: fp8_sums.sums(*arguments).tolist() for name, arguments in fp8_sums.experiments().items()}
     return {"device": wb.chip().name, "sums": results}
 
 

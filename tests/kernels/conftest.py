@@ -7,7 +7,7 @@ import workbench as wb
 from workbench import runtime
 
 
-class Place:
+class Placement:
     """Puts arrays where the test runs. Slices are taken after that, so they keep their strides and alignment."""
 
     def __init__(self, on_gpu):
@@ -25,4 +25,4 @@ class Place:
 
 @pytest.fixture(params=[pytest.param(False, id="sim"), pytest.param(True, id="gpu", marks=pytest.mark.gpu("sm_90a"))])
 def place(request):
-    return Place(request.param)
+    return Placement(request.param)

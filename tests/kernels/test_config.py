@@ -11,8 +11,8 @@ import workbench as wb
 from tests.kernels.support import assert_product, pair
 from workbench import kernels, layout, runtime, sim
 from workbench.kernels import LADDER, ConfigError, GemmConfig, Schedule
-from workbench.kernels.matmul import cost
-from workbench.kernels.schedule import divisor
+from workbench.kernels.common.schedule import divisor
+from workbench.kernels.ops.gemm import cost
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ import workbench as wb
 from tests.kernels.support import normal, pair
 from workbench import kernels
 from workbench.kernels import GemmConfig, SparseConfig
-from workbench.kernels.sparse.call import prune_by_kernel
+from workbench.kernels.ops.sparse.call import prune_by_kernel
 
 X, HEADS = normal((16, 256)), normal((1, 1, 64, 64))
 CALLS = {

@@ -8,6 +8,7 @@ import pytest
 
 import workbench as wb
 from workbench import kernels
+from workbench.kernels.ops.gemm.epilogues import SIGNATURE
 from workbench.runtime import GradientError
 
 torch = pytest.importorskip("torch")
@@ -116,7 +117,7 @@ def copy_kernel():
 
 
 WITHOUT_BACKWARD = {
-    "epilogue": lambda x, y: kernels.gemm(x, y, epilogue=f"{kernels.matmul.epilogues.SIGNATURE} {{ return x; }}"),
+    "epilogue": lambda x, y: kernels.gemm(x, y, epilogue=f"{SIGNATURE} {{ return x; }}"),
     "int8": lambda x, y: kernels.gemm(y, x, out_dtype="int8"),
     "fp8": lambda x, y: kernels.linear(y, x, torch.float8_e4m3fn),
     "out": lambda x, y: kernels.gemm(y, y, c=x, out=y.clone()),

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import workbench as wb
-from workbench.kernels import host_loops
+from workbench.kernels.teaching import host_loops
 from workbench.runtime import host
 
 SCALE = """#include <math.h>

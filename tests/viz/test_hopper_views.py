@@ -8,7 +8,7 @@ import pytest
 
 from workbench import kernels, viz
 from workbench.kernels import GemmConfig, hopper
-from workbench.kernels.hopper.budgets import SM_REGISTERS
+from workbench.kernels.teaching.hopper.budgets import SM_REGISTERS
 from workbench.layout import Descriptor
 from workbench.profiling import stamps
 from workbench.runtime import toolkit

@@ -15,6 +15,7 @@ COMMANDS = {
     "export": ("workbench.course.export", "write the course as static HTML, with its pictures"),
     "layout": ("workbench.cli.layout", "draw a layout, a swizzle or an atom in the terminal"),
     "profile": ("workbench.cli.profile", "run a command under nsys, ncu or perf, or show a report"),
+    "upgrade": ("workbench.cli.upgrade", "rewrite the names that have moved, in notebooks and scripts"),
 }
 
 

@@ -8,6 +8,7 @@ import sysconfig
 from pathlib import Path
 from urllib.parse import quote
 
+from workbench.cli.upgrade import upgrade_all
 from workbench.course.lessons import lay, shipped
 
 
@@ -45,6 +46,7 @@ def run(arguments: argparse.Namespace) -> int:
     folder = arguments.folder.expanduser()
     for name in lay(folder):
         print(f"Kept your edited {name}. For this release's version, rename yours and run this again.")
+        upgrade_all([folder / name])
     print(f"Your lessons are in {folder.resolve()}", flush=True)
     if not arguments.copy_only:
         address = [f"--{name}={value}" for name in ("ip", "port") if (value := getattr(arguments, name)) is not None]

@@ -12,10 +12,10 @@ import numpy as np
 
 import workbench as wb
 from workbench import formats, kernels, runtime, sim
-from workbench.kernels.sm120 import probes
+from workbench.kernels.teaching import sm120_probes
 from workbench.runtime import Chip
 
-Place = Callable[[Any], Any]
+ToDevice = Callable[[Any], Any]
 """Puts an array, or a quantised tensor, where a launch is to run."""
 
 _TYPES = [name for name, element in formats.ELEMENTS.items() if element.signed]
@@ -26,7 +26,7 @@ _EXPERIMENTS = 16
 class Case:
     group: str
     name: str
-    run: Callable[[Place], Any]
+    run: Callable[[ToDevice], Any]
     """Makes its own inputs, always the same, and returns an array."""
 
 
@@ -54,18 +54,22 @@ def cases(chip: Chip) -> Iterator[Case]:
 
 def _sm120_instructions() -> Iterator[Case]:
     for bits in (4, 6):
-        yield Case("ldmatrix that unpacks", f"{bits} bits", partial(_instruction, probes.ldmatrix_statement(bits)))
+        yield Case(
+            "ldmatrix that unpacks", f"{bits} bits", partial(_instruction, sm120_probes.ldmatrix_statement(bits))
+        )
     for kind, a, b in itertools.product(("f8f6f4", "mxf8f6f4"), _TYPES, _TYPES):
-        run = partial(_instruction, probes.mma_statement(kind, a, b), selectors=(3, 1, 2, 3))
+        run = partial(_instruction, sm120_probes.mma_statement(kind, a, b), selectors=(3, 1, 2, 3))
         yield Case(f"mma, kind::{kind}", f"{a} by {b}", run)
-    for kind, (_, count, _) in probes.SCALED_KINDS.items():
-        statement = probes.mma_statement(kind)
+    for kind, (_, count, _) in sm120_probes.SCALED_KINDS.items():
+        statement = sm120_probes.mma_statement(kind)
         for byte, thread in itertools.product(range(0, 4, count), range(4)):
             selectors = byte, thread % 2, 4 - count - byte, thread
             run = partial(_instruction, statement, selectors=selectors, scales=(0, 128) if count == 4 else (112, 142))
             yield Case("mma, every selector", f"{kind} {selectors}", run)
-    for kind in probes.SCALED_KINDS:
-        yield Case("mma, scales of any size", kind, partial(_instruction, probes.mma_statement(kind), scales=(0, 256)))
+    for kind in sm120_probes.SCALED_KINDS:
+        yield Case(
+            "mma, scales of any size", kind, partial(_instruction, sm120_probes.mma_statement(kind), scales=(0, 256))
+        )
     for name in ("e2m1", "e2m3", "e3m2"):
         size = 8 if name == "e2m1" else 16
         text = f"{{ .reg .b{size} p; cvt.rn.satfinite.{name}x2.f32 p, %1, %2; cvt.rn.f16x2.{name}x2 %0, p; }}"
@@ -74,9 +78,12 @@ def _sm120_instructions() -> Iterator[Case]:
 
 
 def _instruction(
-    statement: str, place: Place, selectors: probes.Selectors = (0, 0, 0, 0), scales: tuple[int, int] = (120, 134)
+    statement: str,
+    place: ToDevice,
+    selectors: sm120_probes.Selectors = (0, 0, 0, 0),
+    scales: tuple[int, int] = (120, 134),
 ) -> Any:
-    rng, registers = np.random.default_rng(0), np.zeros((_EXPERIMENTS, 32), probes.REGISTERS)
+    rng, registers = np.random.default_rng(0), np.zeros((_EXPERIMENTS, 32), sm120_probes.REGISTERS)
     for name in "ab":
         # Random bytes, with every NaN and infinity taken out of all experiments but the first.
         codes = rng.integers(0, 256, (_EXPERIMENTS, 32, 16), np.uint8)
@@ -84,8 +91,8 @@ def _instruction(
         registers[name] = codes.view(np.uint32)
         registers[f"sf{name}"] = rng.integers(*scales, (_EXPERIMENTS, 128), np.uint8).view(np.uint32)
     registers["d"] = (4 * rng.standard_normal((_EXPERIMENTS, 32, 4), np.float32)).view(np.uint32)
-    arrays = [place(array) for array in probes.arguments(registers, selectors)]
-    probes.kernel_of(statement)(_EXPERIMENTS, 32, arrays)
+    arrays = [place(array) for array in sm120_probes.arguments(registers, selectors)]
+    sm120_probes.kernel_of(statement)(_EXPERIMENTS, 32, arrays)
     return arrays[-1]
 
 
@@ -112,30 +119,30 @@ def _sample(rows: int, k: int) -> np.ndarray:
     return (rng.normal(size=(rows, k)) * np.exp2(rng.integers(-3, 4, (rows, 1)))).astype(ml_dtypes.bfloat16)
 
 
-def _linear(x: str | None, w: str | None, config: Any, shape: tuple[int, int, int], place: Place) -> Any:
+def _linear(x: str | None, w: str | None, config: Any, shape: tuple[int, int, int], place: ToDevice) -> Any:
     operands = [(_sample(rows, shape[2]), name) for rows, name in zip(shape, (x, w), strict=False)]
     first, second = (place(wb.quantize(values, name) if name else values) for values, name in operands)
     return kernels.linear(first, second, np.float32, config)
 
 
-def _sparse_linear(name: str | None, block: int | None, place: Place) -> Any:
+def _sparse_linear(name: str | None, block: int | None, place: ToDevice) -> Any:
     x, w = _sample(24, 320), wb.prune(_sample(72, 320), pairs=name in ("mxfp4", "nvfp4"))
     first, second = (wb.quantize(values, name, block=block) if name else values for values in (x, w))
     config = kernels.SparseConfig("mma" if name else "wgmma", (64, 32, 64))
     return kernels.linear(place(first), place(wb.compress(second)), np.float32, config)
 
 
-def _quantized(name: str, place: Place) -> np.ndarray:
+def _quantized(name: str, place: ToDevice) -> np.ndarray:
     parts = wb.quantize(place(_sample(100, 1000)), name).to_host().arrays
     return np.concatenate([part.reshape(-1).view(np.uint8) for part in parts if part is not None])
 
 
-def _integer_gemm(place: Place) -> Any:
+def _integer_gemm(place: ToDevice) -> Any:
     a, b = np.random.default_rng(0).integers(-8, 9, (2, 128, 128)).astype(ml_dtypes.bfloat16)
     return kernels.gemm(place(a), place(b), out_dtype=np.float32, config=kernels.GemmConfig("mma", (64, 64, 64)))
 
 
-def difference(case: Case, on_card: Place) -> str:
+def difference(case: Case, on_card: ToDevice) -> str:
     """How the card's result differs from the simulator's; empty if every bit is the same."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", sim.KernelWarning)  # Random bytes have bits set in their padding, on purpose.
@@ -151,7 +158,7 @@ def difference(case: Case, on_card: Place) -> str:
     )
 
 
-def compare(all_cases: list[Case], on_card: Place) -> int:
+def compare(all_cases: list[Case], on_card: ToDevice) -> int:
     """Print a line for each group of cases, and one for each that differs. Returns how many do."""
     different = 0
     for group, members in itertools.groupby(all_cases, lambda case: case.group):

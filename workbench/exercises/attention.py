@@ -9,8 +9,8 @@ import numpy as np
 import workbench as wb
 from workbench import kernels
 from workbench.exercises.checker import exercise, expect
-from workbench.kernels.attend import mla
-from workbench.kernels.attend.operands import exponent_scale
+from workbench.kernels.ops.attention import mla
+from workbench.kernels.ops.attention.operands import exponent_scale
 
 
 def causal_steps(queries: int, keys: int, tile: int, step: int) -> int:

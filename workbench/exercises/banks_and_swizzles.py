@@ -7,7 +7,7 @@ import numpy as np
 
 from workbench import layout
 from workbench.exercises.checker import exercise, expect
-from workbench.kernels import banks
+from workbench.kernels.teaching import banks
 from workbench.layout import Access, ComposedLayout, Swizzle
 
 

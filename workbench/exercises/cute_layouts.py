@@ -6,7 +6,7 @@ import numpy as np
 
 from workbench import layout
 from workbench.exercises.checker import exercise, expect
-from workbench.kernels import probes
+from workbench.kernels.teaching import probes
 from workbench.layout import Tensor
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from workbench import kernels
 from workbench.exercises.checker import exercise, expect
-from workbench.kernels.matmul.epilogues import SIGNATURE
+from workbench.kernels.ops.gemm.epilogues import SIGNATURE
 
 CONFIG = kernels.GemmConfig(tile=(64, 64, 64))
 

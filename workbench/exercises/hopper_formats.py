@@ -8,7 +8,7 @@ import numpy as np
 import workbench as wb
 from workbench import kernels
 from workbench.exercises.checker import exercise, expect
-from workbench.kernels.scaled import sums
+from workbench.kernels.teaching import fp8_sums
 
 
 def wgmma_sum(products: list[int]) -> int:
@@ -32,7 +32,7 @@ def _(answer: Callable[[list[int]], int]) -> str:
     x, w = np.zeros((2, len(cases), 32), ml_dtypes.float8_e4m3fn)
     for row, case in enumerate(cases):
         x[row, : len(case)], w[row, : len(case)] = zip(*case, strict=True)
-    for case, result in zip(cases, sums.sums(x, w, simulate=True).diagonal(), strict=True):
+    for case, result in zip(cases, fp8_sums.sums(x, w, simulate=True).diagonal(), strict=True):
         said = answer(products := [a * b for a, b in case])
         expect(said == result, f"For {products} you predict {said}, but the kernel gave {result:.0f} in the simulator.")
     return "The kernel agrees on all four. Every cut is toward zero, so the errors of positive terms never cancel."

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from workbench.exercises.checker import exercise, expect
-from workbench.kernels import probes
+from workbench.kernels.teaching import probes
 
 ATOM = "SM80_16x8x16_F32F16F16F32_TN"
 

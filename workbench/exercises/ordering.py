@@ -8,7 +8,7 @@ import numpy as np
 import workbench as wb
 from workbench.exercises.answers import cuda_kernel
 from workbench.exercises.checker import exercise, expect
-from workbench.kernels import ordering
+from workbench.kernels.teaching import ordering
 
 #: Who talks to whom, the narrowest scope that holds both, and why.
 PARTIES = {

@@ -3,7 +3,8 @@
 from collections.abc import Callable
 
 from workbench.exercises.checker import exercise, expect
-from workbench.kernels import GemmConfig, hopper
+from workbench.kernels import GemmConfig
+from workbench.kernels.teaching import hopper
 
 AWKWARD = (1536, 2112, 4096)
 

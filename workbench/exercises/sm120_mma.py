@@ -6,7 +6,7 @@ import numpy as np
 
 from workbench import formats
 from workbench.exercises.checker import exercise, expect
-from workbench.kernels.sm120 import probes
+from workbench.kernels.teaching import sm120_probes
 
 
 def scale_source(m: int, k: int) -> tuple[int, int]:
@@ -21,7 +21,7 @@ def scale_source(m: int, k: int) -> tuple[int, int]:
     solution=scale_source,
 )
 def _scale_source(answer: Callable[[int, int], tuple[int, int]]) -> str:
-    lanes, places, where = probes.find_scale_sources("mxf4", "A", 2, 1)
+    lanes, places, where = sm120_probes.find_scale_sources("mxf4", "A", 2, 1)
     for m, k in np.ndindex(16, 64):
         right, said = (int(lanes[m, k // 32]), int(places[m, k // 32])), tuple(answer(m, k))
         expect(said == right, f"Element ({m}, {k}) takes its scale from (lane, byte) {right}, not {said}.")
@@ -46,7 +46,7 @@ def _one_register(answer: Callable[[int], int]) -> str:
     one = np.eye(1, 64, dtype=np.uint8) * formats.ELEMENTS["e2m1"].encode(1)
     for thread in (0, 1):
         # Row r's scales are 2^r, so each result tells whose scale it got.
-        product = probes.multiply(
+        product = sm120_probes.multiply(
             "mxf4", one.repeat(16, 0), one.repeat(8, 0), 127 + rows[:, None], 127, (0, thread, 0, 0)
         )
         for row, got in enumerate(np.log2(product.d[0, :, 0]).astype(int).tolist(), 16 * thread):

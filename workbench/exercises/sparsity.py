@@ -10,7 +10,7 @@ import workbench as wb
 from workbench import kernels
 from workbench.exercises.checker import exercise, expect
 from workbench.formats.sparsity import CODES
-from workbench.kernels.sparse import probe
+from workbench.kernels.teaching import sparse_probe
 
 CROWDED = np.array(
     [[1, 2, 3, 4, 0, 0, 0, 0], [5, 0, 6, 0, 7, 0, 8, 0], [9, 8, 0, 0, 7, 6, 0, 0], [0, 5, 4, 0, 3, 0, 0, 2]],
@@ -41,7 +41,7 @@ def _code(answer: Callable[[list[int]], int]) -> str:
         codes = ", ".join(f"{code:#06b}" for code in CODES)
         expect(said in CODES, f"For {four} you gave {said:#06b}, but a code is one of {codes}.")
         stored = np.tile([four[said & 3], four[said >> 2]], (16, 16))
-        matrix, where = probe.seen(stored, np.full(32, 0x11111111 * int(said)))
+        matrix, where = sparse_probe.seen(stored, np.full(32, 0x11111111 * int(said)))
         got = matrix[0, :4].astype(int).tolist()
         expect(got == four, f"With the code {said:#06b}, the instruction sees {four} as {got}.")
     return f"The instruction saw all {len(patterns)} patterns as they were. Ran on: {where}."
@@ -70,7 +70,7 @@ def _place(answer: Callable[[int, int], tuple[int, int]]) -> str:
         expect((lane, bit) not in taken, f"{this}, and so is (row, group) {taken.get((lane, bit))}.")
         taken[lane, bit] = row, group
         words[lane] |= int(value) << int(bit)
-    matrix, where = probe.seen(sparse.values, words)
+    matrix, where = sparse_probe.seen(sparse.values, words)
     for row, column in np.argwhere(matrix != w).tolist():
         expect(False, f"Row {row}, group {column // 4} got another group's code, so its values are in other columns.")
     return f"With your words, the instruction saw all 1,024 elements in their places. Ran on: {where}."

@@ -7,7 +7,7 @@ import numpy as np
 import workbench as wb
 from workbench.exercises.answers import cuda_kernel
 from workbench.exercises.checker import exercise, expect
-from workbench.kernels import hopper
+from workbench.kernels.teaching import hopper
 
 
 def pitch(columns: int, itemsize: int) -> int:

@@ -6,7 +6,7 @@ from dataclasses import astuple
 import numpy as np
 
 from workbench.exercises.checker import exercise, expect
-from workbench.kernels import hopper
+from workbench.kernels.teaching import hopper
 from workbench.layout import Descriptor
 
 

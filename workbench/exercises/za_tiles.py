@@ -6,7 +6,7 @@ import numpy as np
 
 from workbench.exercises.answers import arm_function
 from workbench.exercises.checker import exercise, expect
-from workbench.kernels import sme
+from workbench.kernels.ops import sme
 from workbench.runtime import arm
 
 

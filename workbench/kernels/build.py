@@ -25,6 +25,14 @@ Constants = Mapping[str, int | str]
 """A `bool` or `int` becomes a constant, and a `str` the name of a type."""
 
 
+def source_file(name: str) -> Path:
+    """The path of one of the package's kernels or headers, from the end of it: "softmax.cuh", or "gemm/wgmma.cu"."""
+    found = sorted(path.relative_to(INCLUDE.parent) for path in INCLUDE.parent.rglob("*.[ch]*") if path.match(name))
+    if len(found) != 1:
+        raise ValueError(f"{name!r} must name one kernel file, but names {', '.join(map(str, found)) or 'none'}.")
+    return INCLUDE.parent / found[0]
+
+
 def ceil_div(a: int, b: int) -> int:
     return -(-a // b)
 

@@ -4,12 +4,12 @@ import functools
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
-from workbench.kernels.attend import forward, mla
-from workbench.kernels.copies import transposition
-from workbench.kernels.linears import call as linears
-from workbench.kernels.matmul import call as matmul
-from workbench.kernels.quantized import call as quantized
-from workbench.kernels.sparse import call as sparse
+from workbench.kernels.ops.attention import forward, mla
+from workbench.kernels.ops.gemm import call as matmul
+from workbench.kernels.ops.linear import call as linears
+from workbench.kernels.ops.quantize import call as quantized
+from workbench.kernels.ops.sparse import call as sparse
+from workbench.kernels.ops.transpose import call as transposition
 from workbench.runtime.arrays.autograd import torch_is_tracing
 from workbench.runtime.errors import GradientError, OpaqueTensorError
 

@@ -7,7 +7,7 @@ from typing import Any, Generic, TypeVar
 
 from workbench import runtime
 from workbench.runtime import ArrayInfo, Chip, Kernel, Launch, LaunchError, TensorMap, describe
-from workbench.runtime.array_types import Array, DTypeLike
+from workbench.runtime.arrays.types import Array, DTypeLike
 
 MAX_SIDE = 2**31 - 2**16
 """The longest side of a matrix. Coordinates have 32 bits, and the last tile overhangs; offsets have 64."""

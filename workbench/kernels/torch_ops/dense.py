@@ -7,12 +7,12 @@ from typing import Protocol
 import torch
 from torch import Tensor
 
-from workbench.kernels.configs import Config
-from workbench.kernels.copies import transposition
-from workbench.kernels.linears import call as linears
-from workbench.kernels.matmul import call as matmul
-from workbench.kernels.matmul.config import GemmConfig
-from workbench.kernels.matmul.epilogues import SIGNATURE
+from workbench.kernels.common.configs import Config
+from workbench.kernels.ops.gemm import call as matmul
+from workbench.kernels.ops.gemm.config import GemmConfig
+from workbench.kernels.ops.gemm.epilogues import SIGNATURE
+from workbench.kernels.ops.linear import call as linears
+from workbench.kernels.ops.transpose import call as transposition
 from workbench.kernels.torch_ops.schema import config_from
 from workbench.runtime.errors import GradientError
 

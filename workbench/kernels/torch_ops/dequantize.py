@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from workbench.formats import Format
-from workbench.kernels.quantized import plans
+from workbench.kernels.ops.quantize import plans
 from workbench.kernels.torch_ops import schema
 
 

@@ -5,15 +5,15 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from workbench.kernels.attend import forward, mla
-from workbench.kernels.attend.config import AttentionConfig
-from workbench.kernels.configs import Config
-from workbench.kernels.linears import call as linears
-from workbench.kernels.quantized import call as quantized
-from workbench.kernels.quantized.tensor import Quantized
-from workbench.kernels.sparse import call as sparse
-from workbench.kernels.sparse import metadata
-from workbench.kernels.sparse.tensor import Sparse
+from workbench.kernels.common.configs import Config
+from workbench.kernels.ops.attention import forward, mla
+from workbench.kernels.ops.attention.config import AttentionConfig
+from workbench.kernels.ops.linear import call as linears
+from workbench.kernels.ops.quantize import call as quantized
+from workbench.kernels.ops.quantize.tensor import Quantized
+from workbench.kernels.ops.sparse import call as sparse
+from workbench.kernels.ops.sparse import metadata
+from workbench.kernels.ops.sparse.tensor import Sparse
 from workbench.kernels.torch_ops.schema import config_from, format_from, quantized_arrays, torch_type
 
 

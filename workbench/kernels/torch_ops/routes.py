@@ -7,9 +7,9 @@ import torch
 from torch import Tensor
 
 from workbench.formats import Format
-from workbench.kernels.configs import Config
-from workbench.kernels.quantized.tensor import Quantized
-from workbench.kernels.sparse.tensor import Sparse
+from workbench.kernels.common.configs import Config
+from workbench.kernels.ops.quantize.tensor import Quantized
+from workbench.kernels.ops.sparse.tensor import Sparse
 from workbench.kernels.torch_ops import dense, dequantize, forward_only, schema  # noqa: F401  One import registers all.
 from workbench.kernels.torch_ops.schema import config_text, torch_type
 from workbench.runtime.arrays import kind_of

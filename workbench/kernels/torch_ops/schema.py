@@ -11,7 +11,7 @@ from torch import Tensor
 
 from workbench import formats
 from workbench.formats import Format
-from workbench.kernels.configs import Config
+from workbench.kernels.common.configs import Config
 from workbench.runtime.arrays import as_dtype, torch_dtype
 
 Kind = TypeVar("Kind", bound=Config)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Unpack
 import numpy as np
 
 from workbench import kernels
-from workbench.kernels.attend.mla import DIM, LATENT
+from workbench.kernels.ops.attention.mla import DIM, LATENT
 from workbench.profiling.bench.groups import OURS, Goal, Group, Rows, normal
 from workbench.profiling.timing.measuring import Options, measure
 from workbench.profiling.timing.timings import Timings

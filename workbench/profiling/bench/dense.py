@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Unpack
 import numpy as np
 
 from workbench import kernels
-from workbench.kernels.configs import crossed
+from workbench.kernels.common.configs import crossed
 from workbench.profiling.bench.groups import OURS, Goal, Group, Rows, Shape, normal
 from workbench.profiling.timing.measuring import Contender, Contenders, Options, measure
 from workbench.profiling.timing.timings import Timings

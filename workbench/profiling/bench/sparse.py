@@ -8,7 +8,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Unpack
 
 from workbench import kernels
-from workbench.kernels.configs import crossed
+from workbench.kernels.common.configs import crossed
 from workbench.profiling.bench.groups import OURS, Goal, Group, Rows, Shape, normal
 from workbench.profiling.timing.measuring import Contender, Options, measure
 from workbench.profiling.timing.timings import Timings

@@ -9,8 +9,8 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 
-from workbench.kernels import sme
-from workbench.kernels.sme import m4
+from workbench.kernels.ops import sme
+from workbench.kernels.ops.sme import m4
 from workbench.profiling.errors import ProfileError, WrongResult
 from workbench.profiling.results.cpu_reports import EventCounts, Samples
 from workbench.profiling.timing.measuring import measure

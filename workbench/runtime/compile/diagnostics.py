@@ -57,8 +57,8 @@ def compile_error(log: str, unit: Unit, name: str, arch: str, ptx: str) -> Compi
     message = re.sub(r"(?s)\n__nv_name_map.*", "", log).strip()
     file = line = None
     if refused := re.findall(r"^ptxas .*?, line (\d+); (?:error|fatal)\s*: (.*)", log, re.MULTILINE):
-        known = listings.ptx_places(ptx)
-        reports: dict[tuple[listings.Place, ...], list[str]] = {}
+        known = listings.ptx_lines(ptx)
+        reports: dict[tuple[listings.SourceLine, ...], list[str]] = {}
         for number, problem in refused:
             # A missing semicolon is reported at the statement after it, which may be a directive.
             places = known.get(max((line for line in known if line <= int(number)), default=0), ())
@@ -74,7 +74,7 @@ def compile_error(log: str, unit: Unit, name: str, arch: str, ptx: str) -> Compi
     return CompileError(f"{message}\n\n{_advice(log, unit, arch)}".strip(), file, line, log)
 
 
-def _assembler_report(unit: Unit, places: tuple[listings.Place, ...], problems: list[str]) -> str:
+def _assembler_report(unit: Unit, places: tuple[listings.SourceLine, ...], problems: list[str]) -> str:
     text = f"error: {'; '.join(dict.fromkeys(problems))}"
     for depth, (file, line) in enumerate(reversed(places)):
         text = f"{text}\n  inside {file}({line})" if depth else f"{file}({line}): {text}"

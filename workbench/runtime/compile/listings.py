@@ -5,14 +5,14 @@ from dataclasses import dataclass
 
 from workbench.sim import PTXError, ptx
 
-Place = tuple[str, int]
+SourceLine = tuple[str, int]
 """A file's name and a line number."""
 
 
 @dataclass(frozen=True)
 class Line:
     text: str
-    places: tuple[Place, ...] = ()
+    places: tuple[SourceLine, ...] = ()
     """Where an instruction was written, then each call that it was inlined through, out to the kernel."""
 
 
@@ -23,11 +23,11 @@ def ptx_body(text: str, entry: str) -> list[Line]:
     for scope in dict.fromkeys(scope for instruction in body for scope in instruction.scope.chain()):
         for label, index in scope.labels.items():
             labels.setdefault(index, []).append(Line(f"{label}:"))
-    rows = ([*labels.get(i, ()), Line(f"{each.text};", _places(each))] for i, each in enumerate(body))
+    rows = ([*labels.get(i, ()), Line(f"{each.text};", _source_lines(each))] for i, each in enumerate(body))
     return [line for lines in rows for line in lines]
 
 
-def ptx_places(text: str) -> dict[int, tuple[Place, ...]]:
+def ptx_lines(text: str) -> dict[int, tuple[SourceLine, ...]]:
     """Where each instruction came from, by its line in the PTX. Its inline PTX may be malformed."""
     # Each line of inline PTX becomes one harmless statement.
     inline = r"(?s)(?<=// begin inline asm\n).*?(?=\s*// end inline asm)"
@@ -36,10 +36,10 @@ def ptx_places(text: str) -> dict[int, tuple[Place, ...]]:
         functions = ptx.parse(harmless).functions.values()
     except PTXError:
         return {}
-    return {each.ptx_line: _places(each) for f in functions for each in f.body or ()}
+    return {each.ptx_line: _source_lines(each) for f in functions for each in f.body or ()}
 
 
-def _places(instruction: ptx.Instruction) -> tuple[Place, ...]:
+def _source_lines(instruction: ptx.Instruction) -> tuple[SourceLine, ...]:
     return tuple((frame.file, frame.line) for frame in reversed(instruction.location.frames))
 
 
@@ -47,7 +47,7 @@ def sass_body(listing: str, entry: str) -> list[Line]:
     """The instructions and labels of one kernel, from the output of `nvdisasm -gi`."""
     text = listing.partition(f"\n.text.{entry}:\n")[2].partition("\n//-----")[0]
     body: list[Line] = []
-    places: tuple[Place, ...] = ()
+    places: tuple[SourceLine, ...] = ()
     after_comment = False
     for line in map(str.strip, text.splitlines()):
         match = re.match(r'//## File "([^"]*)", line (\d+)', line)

@@ -7,9 +7,9 @@ import numpy as np
 
 from workbench import layout
 from workbench.kernels import AttentionConfig
-from workbench.kernels.attend import choice, mla
-from workbench.kernels.attend.config import OTHER_REGISTERS
 from workbench.kernels.build import ceil_div
+from workbench.kernels.ops.attention import choice, mla
+from workbench.kernels.ops.attention.config import OTHER_REGISTERS
 from workbench.runtime import H100
 from workbench.viz.grid.grid import Grid
 from workbench.viz.grid.panel import Field, Panel, check_size

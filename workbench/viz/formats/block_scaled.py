@@ -6,8 +6,8 @@ import numpy as np
 
 from workbench import formats
 from workbench.kernels import Sm120Config
-from workbench.kernels.sm120 import probes
-from workbench.kernels.sm120.config import SHARED_BYTES, TILES, Sm120Design
+from workbench.kernels.ops.sm120.config import SHARED_BYTES, TILES, Sm120Design
+from workbench.kernels.teaching import sm120_probes
 from workbench.viz.formats.narrow_floats import part_field, parts_of
 from workbench.viz.grid.grid import Grid
 from workbench.viz.grid.panel import Field, Panel, check_size
@@ -44,8 +44,8 @@ def containers() -> Grid:
 
 def scale_sources(kind: str = "mxf4", operand: str = "A", byte: int = 0, thread: int = 0) -> Grid:
     """Which lane and byte gives each scale of one mma, as the instruction itself tells."""
-    lanes, places, where = probes.find_scale_sources(kind, operand, byte, thread)
-    (k, count, _), axis = probes.SCALED_KINDS[kind], "m" if operand == "A" else "n"
+    lanes, places, where = sm120_probes.find_scale_sources(kind, operand, byte, thread)
+    (k, count, _), axis = sm120_probes.SCALED_KINDS[kind], "m" if operand == "A" else "n"
     runs = [f"{start}-{start + k // count - 1}" for start in range(0, k, k // count)]
     row, run = np.meshgrid(*map(np.arange, lanes.shape), indexing="ij")
 
@@ -89,7 +89,12 @@ def scale_sources(kind: str = "mxf4", operand: str = "A", byte: int = 0, thread:
 
 def explore_scales() -> LiveView:
     """`scale_sources`, with the selectors to hand."""
-    choices = {"kind": list(probes.SCALED_KINDS), "operand": ["A", "B"], "byte": [0, 1, 2, 3], "thread": [0, 1, 2, 3]}
+    choices = {
+        "kind": list(sm120_probes.SCALED_KINDS),
+        "operand": ["A", "B"],
+        "byte": [0, 1, 2, 3],
+        "thread": [0, 1, 2, 3],
+    }
     return live(scale_sources, **choices)
 
 

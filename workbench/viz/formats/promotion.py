@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 import workbench as wb
 from workbench import formats
-from workbench.kernels.scaled import sums
+from workbench.kernels.teaching import fp8_sums
 from workbench.profiling.bench import Result
 from workbench.viz import theme
 from workbench.viz.charts.plotting import captioned, figure, text
@@ -18,7 +18,7 @@ from workbench.viz.grid.grid import Grid
 from workbench.viz.grid.panel import Field, Panel
 from workbench.viz.widgets.controls import LiveView, live, slider
 
-INTERVALS = {"128": 128, "512": 512, "2048": 2048, "never": sums.NEVER}
+INTERVALS = {"128": 128, "512": 512, "2048": 2048, "never": fp8_sums.NEVER}
 
 
 def sum_bits(results: Mapping[str, ArrayLike], where: str = "") -> Grid:
@@ -47,19 +47,19 @@ def explore_promotion() -> LiveView:
     """The error of the FP8 kernel's sums as K grows, promoted every 128 and at an interval of the reader's choice."""
     lengths = [128, 512, 2048, 8192]
 
-    def errors(data: str = "positive", promote_every: int = sums.NEVER) -> go.Figure:
+    def errors(data: str = "positive", promote_every: int = fp8_sums.NEVER) -> go.Figure:
         fig = figure(title=f"The error of FP8 sums, on {data} data", x="K", y="error, as a share of a typical sum")
         for label, every in INTERVALS.items():
             if every not in (128, promote_every):
                 continue
             shares = []
             for k in lengths:
-                x, w = sums.sample(data, 8, k)
+                x, w = fp8_sums.sample(data, 8, k)
                 exact = x.astype(np.float64) @ w.astype(np.float64).T
                 with wb.watch() as runs:
-                    result = sums.sums(x, w, every)
+                    result = fp8_sums.sums(x, w, every)
                 shares.append(np.linalg.norm(result - exact) / np.linalg.norm(exact))
-            name = "never promoted" if every == sums.NEVER else f"promoted every {label}"
+            name = "never promoted" if every == fp8_sums.NEVER else f"promoted every {label}"
             fig.add_scatter(x=lengths, y=shares, name=name, mode="lines+markers")
         fig.update_xaxes(type="log", tickvals=lengths).update_yaxes(type="log", dtick=1, exponentformat="power")
         return captioned(fig, f"Against float64. Ran on {runs[-1].where}.", legend=True)

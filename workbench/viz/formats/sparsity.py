@@ -5,7 +5,7 @@ import numpy as np
 import workbench as wb
 from workbench.formats import sparsity
 from workbench.kernels import Sparse
-from workbench.kernels.sparse import metadata
+from workbench.kernels.ops.sparse import metadata
 from workbench.viz.grid.grid import Grid
 from workbench.viz.grid.panel import Field, Panel
 from workbench.viz.theme import Fill

@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from workbench.kernels import GemmConfig, hopper
+from workbench.kernels import GemmConfig
 from workbench.kernels.build import ceil_div
-from workbench.kernels.hopper.budgets import SM_REGISTERS
+from workbench.kernels.teaching import hopper
+from workbench.kernels.teaching.hopper.budgets import SM_REGISTERS
 from workbench.runtime import H100
 from workbench.viz.grid.grid import Grid
 from workbench.viz.grid.panel import Field, Panel, check_size

@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 
-from workbench.kernels import hopper
+from workbench.kernels.teaching import hopper
 from workbench.viz.grid.grid import Grid
 from workbench.viz.grid.panel import Field, Panel
 from workbench.viz.notes import Html, probed

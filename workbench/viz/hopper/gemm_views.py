@@ -8,7 +8,7 @@ import numpy as np
 from workbench import kernels, layout, runtime
 from workbench.kernels import GemmConfig
 from workbench.kernels.build import ceil_div
-from workbench.kernels.tiles import Major
+from workbench.kernels.common.tiles import Major
 from workbench.profiling import Timings
 from workbench.profiling.teaching import gemm_configs
 from workbench.viz.charts.bars import counts, timings

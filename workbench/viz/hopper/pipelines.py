@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, TypeAlias
 import numpy as np
 
 from workbench import runtime
-from workbench.kernels import GemmConfig, hopper
-from workbench.kernels.hopper.states import ACTIVITIES, STATES, History, PipelineState, Stage, listed
+from workbench.kernels import GemmConfig
+from workbench.kernels.teaching import hopper
+from workbench.kernels.teaching.hopper.states import ACTIVITIES, STATES, History, PipelineState, Stage, listed
 from workbench.viz.grid.grid import Grid
 from workbench.viz.grid.panel import Field, Panel
 from workbench.viz.notes import Html, note

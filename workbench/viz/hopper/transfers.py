@@ -4,8 +4,8 @@ from functools import partial
 
 import numpy as np
 
-from workbench.kernels import hopper
-from workbench.kernels.hopper.boxes import UNTOUCHED
+from workbench.kernels.teaching import hopper
+from workbench.kernels.teaching.hopper.boxes import UNTOUCHED
 from workbench.viz.grid.grid import Grid
 from workbench.viz.grid.panel import Field, Panel
 from workbench.viz.layouts.bank_maps import SWIZZLE_CHOICES

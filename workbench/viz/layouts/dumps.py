@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from workbench.kernels.banks import UNWRITTEN, Dump
+from workbench.kernels.teaching.banks import UNWRITTEN, Dump
 from workbench.viz.grid.grid import Grid
 from workbench.viz.grid.panel import Field
 from workbench.viz.layouts.comparison import compare

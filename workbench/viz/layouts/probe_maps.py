@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from workbench.kernels.probes import Fragments, Gathered, Partition
+from workbench.kernels.teaching.probes import Fragments, Gathered, Partition
 from workbench.layout import AnyLayout, Mma
 from workbench.viz.grid.grid import Grid
 from workbench.viz.grid.panel import Field, Panel

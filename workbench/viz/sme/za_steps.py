@@ -6,8 +6,8 @@ from collections.abc import Callable
 import ipywidgets
 import numpy as np
 
-from workbench.kernels import sme
-from workbench.kernels.sme.binary import HostArray
+from workbench.kernels.ops import sme
+from workbench.kernels.ops.sme.binary import HostArray
 from workbench.runtime import arm
 from workbench.runtime.parameters import Argument
 from workbench.viz.grid.grid import Grid

@@ -1,0 +1,276 @@
+import numpy as np
+import pytest
+
+import workbench as wb
+from tests.kernels.softmax import assert_attention, by_torch
+from tests.kernels.support import BF16, bits, normal, wide
+from workbench import kernels
+from workbench.kernels import AttentionConfig, ConfigError
+from workbench.kernels.ops.attention import choice
+
+# Few blocks, so that each goes from tile to tile and its rings wrap round.
+WIDE = AttentionConfig(stages=5, q_in_registers=True, max_blocks=2)
+NARROW = AttentionConfig(64, 192, stages=6, pingpong=True, max_blocks=2)
+
+
+def inputs(queries, keys, dim, dtype=BF16, batch=1, heads=1, kv_heads=1):
+    q = normal((batch, heads, queries, dim), dtype, 1)
+    return q, *(normal((batch, kv_heads, keys, dim), dtype, seed) for seed in (2, 3))
+
+
+def check(place, q, k, v, causal=False, **options):
+    result = place.host(kernels.attention(*place(q, k, v), causal, **options))
+    assert result.dtype == q.dtype
+    assert_attention(result, q, k, v, causal, options.get("scale"))
+    return result
+
+
+@pytest.mark.parametrize(
+    ("config", "dtype", "causal"),
+    [(WIDE, BF16, False), (WIDE, np.float16, True), (NARROW, BF16, True), (NARROW, np.float16, False)],
+    ids=str,
+)
+def test_grouped_heads_with_ragged_ends(place, config, dtype, causal):
+    check(place, *inputs(200, 270, config.dim, dtype, heads=2), causal, config=config)
+
+
+@pytest.mark.parametrize(
+    ("queries", "keys", "causal"), [(1, 1, False), (1, 130, True), (129, 5, True), (128, 128, True), (3, 257, False)]
+)
+def test_any_lengths_with_the_default_configuration(place, queries, keys, causal):
+    check(place, *inputs(queries, keys, 64), causal)
+
+
+def test_each_head_of_each_sequence_finds_its_keys(place):
+    check(place, *inputs(9, 20, 64, batch=3, heads=6, kv_heads=2))
+
+
+def test_single_queries_of_a_group_share_a_tile(place):
+    q, k, v = inputs(1, 140, 64, batch=2, heads=6, kv_heads=2)
+    check(place, q, k, v)
+    assert kernels.plan_attention(q, k, v).schedule.count == 4
+
+
+@pytest.mark.parametrize("dim", [8, 40, 72, 96])
+def test_shorter_heads(place, dim):
+    check(place, *inputs(20, 30, dim, heads=2, kv_heads=2))
+
+
+@pytest.mark.parametrize(
+    "config",
+    [
+        AttentionConfig(64, 64, 16, stages=2, headroom=0, max_blocks=1),
+        AttentionConfig(64, 128, 48, stages=3, pingpong=True, overlap=False, headroom=15, max_blocks=3),
+    ],
+    ids=str,
+)
+def test_other_configurations(place, config):
+    q, k, v = inputs(150, 100, 64, np.float16, heads=2)
+    check(place, q * 4, k, v, True, config=config)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "factor", "sign"),
+    [(np.float16, 6, 1), (np.float16, 10_000, 1), (np.float16, 10_000, -1), (BF16, 1e17, 1), (BF16, 2, -1)],
+)
+def test_large_logits_of_either_sign(place, dtype, factor, sign):
+    q, k, v = inputs(40, 300, 64, np.float32)
+    if sign < 0:  # every logit is far below zero
+        q, k = abs(q), -abs(k)
+    q, k, v = (x.astype(dtype) for x in (q * factor, k * factor, v))
+    assert np.isfinite(check(place, q, k, v).astype(np.float32)).all()
+
+
+@pytest.mark.parametrize("slope", [0.02, 1, 64, -64, 2.0**40])
+def test_logits_that_climb_or_fall_from_step_to_step(place, slope):
+    """Each logit is one exact product, so the check has no slack for their error."""
+    q, k, v = inputs(16, 400, 64)
+    q[:], k[:] = 0, 0
+    q[..., 0], k[..., 0] = 2.0 ** (np.arange(16) % 4), slope * (np.arange(400) // 3 - 70)
+    assert_attention(place.host(kernels.attention(*place(q, k, v))), q, k, v, exact_logits=True)
+
+
+@pytest.mark.parametrize("hidden", [slice(128), slice(299), slice(100, 260), slice(None)], ids=str)
+@pytest.mark.parametrize("causal", [False, True])
+def test_scores_of_minus_infinity_get_no_weight_as_in_torch(place, hidden, causal):
+    """A row that has no other score gives zeros."""
+    q, k, v = inputs(300, 300, 64)
+    q[..., 0], k[..., hidden, 0] = 1, -np.inf
+    exact = by_torch(q, k, v, causal)
+    assert np.isfinite(exact).all()
+    result = place.host(kernels.attention(*place(q, k, v), causal))
+    np.testing.assert_allclose(wide(result), exact, rtol=2**-7, atol=0.01)
+
+
+@pytest.mark.parametrize("value", [np.nan, np.inf])
+def test_a_hidden_value_that_is_not_finite_spoils_no_row_that_torch_keeps(place, value):
+    q, k, v = inputs(300, 300, 64)
+    v[0, 0, 290, 5] = value
+    spoilt = ~np.isfinite(wide(place.host(kernels.attention(*place(q, k, v), True, config=AttentionConfig(64)))))
+    assert not np.isfinite(by_torch(q, k, v, True)[spoilt]).any()
+    assert np.argwhere(spoilt[0, 0]).tolist() == [[row, 5] for row in range(256, 300)]
+
+
+def test_a_scale(place):
+    check(place, *inputs(20, 30, 64), scale=0.9)
+
+
+def test_a_row_does_not_depend_on_later_tokens_or_on_the_tile(place):
+    q, k, v = inputs(200, 200, 64)
+    first = check(place, q, k, v, True)
+    for x in q, k, v:
+        x[:, :, 150:] *= 50
+    second = check(place, q, k, v, True, config=NARROW)
+    assert np.array_equal(bits(first[:, :, :150]), bits(second[:, :, :150]))
+
+
+def test_a_nan_stays_in_its_row_and_its_head(place):
+    q, k, v = inputs(20, 30, 64, heads=2, kv_heads=2)
+    q[0, 0, 3, 0] = v[0, 1, 0] = np.nan
+    bad = np.isnan(place.host(kernels.attention(*place(q, k, v))).astype(np.float32))[0]
+    assert bad[1].all() and bad[0, 3].all() and bad[0].sum() == 64
+
+
+@pytest.mark.parametrize(
+    ("view", "copies"),
+    [
+        (lambda x: x[:, :2, :20, :64], 0),
+        (lambda x: x.swapaxes(1, 2)[:, :2, :20, 8:72], 0),
+        (lambda x: x[:, ::10, :20, 1:65], 3),
+        (lambda x: x[:, :2, :20, ::2], 3),
+    ],
+    ids=["slices", "length-before-heads", "misaligned", "gaps"],
+)
+def test_strides(place, view, copies):
+    whole = [normal((2, 20, 20, 128), seed=seed) for seed in range(3)]
+    arrays = [view(x) for x in place(*whole)]
+    assert_attention(place.host(kernels.attention(*arrays)), *map(view, whole))
+    assert len(kernels.plan_attention(*arrays).steps) == 1 + copies
+
+
+def test_reversed_and_broadcast_host_arrays():
+    q, k, v = inputs(20, 30, 64, batch=2, heads=2, kv_heads=2)
+    q, k, v = q[::-1, :, ::-1], np.broadcast_to(k[:1, :1], k.shape), np.broadcast_to(v[:, :, :1], v.shape)
+    assert_attention(kernels.attention(q, k, v), q, k, v)
+
+
+@pytest.mark.parametrize("shape", [(0, 2, 5, 64), (1, 0, 5, 64), (1, 2, 0, 64), (0, 2, 1, 64)])
+def test_no_queries(place, shape):
+    q, k = np.zeros(shape, BF16), np.zeros((shape[0], 1, 4, 64), BF16)
+    assert place.host(kernels.attention(*place(q, k, k))).shape == shape
+
+
+@pytest.mark.parametrize("on_gpu", [False, pytest.param(True, marks=pytest.mark.gpu("sm_90a"))])
+@pytest.mark.parametrize(("queries", "keys"), [(20, 50), (50, 20)])
+def test_causal_is_aligned_as_in_torch(on_gpu, queries, keys):
+    torch = pytest.importorskip("torch")
+    arrays = inputs(queries, keys, 64, np.float32, batch=2, heads=4, kv_heads=2)
+    q, k, v = (torch.from_numpy(x).to("cuda" if on_gpu else "cpu", torch.bfloat16) for x in arrays)
+    k = k[:1].expand(k.shape)
+    result = kernels.attention(q, k, v, causal=True)
+    exact = torch.nn.functional.scaled_dot_product_attention(
+        q.double(), k.double(), v.double(), is_causal=True, enable_gqa=True
+    )
+    assert (result.dtype, result.device) == (q.dtype, q.device)
+    torch.testing.assert_close(result.double(), exact, rtol=2**-8, atol=0.01)
+
+
+@pytest.mark.large
+@pytest.mark.gpu("sm_90a")
+@pytest.mark.parametrize(("dim", "causal"), [(64, False), (64, True), (128, False), (128, True)])
+def test_many_tiles_for_each_block_give_the_same_bits_every_time(dim, causal):
+    q, k, v = inputs(1100, 1100, dim, batch=4, heads=16, kv_heads=4)
+    arrays = wb.to_device(q, k, v, arch="sm_90a")
+    first, *others = (wb.to_host(x) for x in [kernels.attention(*arrays, causal) for _ in range(4)])
+    assert all(np.array_equal(bits(first), bits(other)) for other in others)
+    assert_attention(first[3:, 14:], q[3:, 14:], k[3:, 3:], v[3:, 3:], causal)
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("seed", range(30))
+def test_random_problems(place, seed):
+    rng = np.random.default_rng(seed)
+    queries, keys, kv_heads, group, batch = (int(rng.integers(1, top)) for top in (400, 400, 3, 3, 3))
+    config = [WIDE, NARROW, *kernels.ATTENTION_STEPS.values()][seed % 8].but(max_blocks=int(rng.integers(1, 6)))
+    q, k, v = inputs(queries, keys, config.dim, np.float16, batch, kv_heads * group, kv_heads)
+    check(place, q * np.float16(rng.choice([1, 8, 500])), k, v, bool(rng.integers(2)), config=config)
+
+
+def test_only_the_result_is_written_and_hidden_steps_are_skipped():
+    q, k, v = inputs(384, 384, 64)
+    with wb.watch() as runs:
+        result = kernels.attention(q, k, v, causal=True, config=AttentionConfig(64))
+    counts = runs[-1].report.counts
+    assert counts["global_write_bytes"] == result.nbytes
+    assert counts["flops"] == (1 + 2 + 3) * 4 * 128 * 128 * 64
+    assert counts["shared_wavefronts"] == counts["ideal_wavefronts"]
+
+
+@pytest.mark.parametrize("config", [WIDE, NARROW], ids=str)
+def test_the_tuned_kernels_neither_spill_nor_serialise(config):
+    kernel = kernels.plan_attention(*inputs(8, 8, 64), causal=True, config=config).kernel
+    assert not kernel.notes and not kernel.resources.spill_store_bytes
+
+
+def test_the_default_tile_follows_the_shape():
+    def queries(layers, length, causal):
+        return choice.choose(layers, length, length, 64, causal, 132).queries
+
+    assert (queries(64, 4096, False), queries(256, 1024, True), queries(8, 512, False)) == (192, 128, 64)
+
+
+def test_causal_tiles_are_shared_out_evenly():
+    steps = choice.tile_steps(AttentionConfig(), 4096, 4096, True)
+    turn, place = np.divmod(choice.order(64, steps, 132, 8).order(), 132)
+    work = np.zeros(132)
+    np.add.at(work, np.where(turn % 2, 131 - place, place), steps)
+    assert work.max() < 1.04 * work.mean()
+
+
+def zeros(*shape, dtype=BF16):
+    return np.zeros(shape, dtype)
+
+
+GOOD = zeros(1, 2, 4, 64)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "error", "words"),
+    [
+        ({"q": GOOD[0]}, ValueError, r"`q` has the axes \(batch, heads, length, dim\)"),
+        ({"v": GOOD.astype(np.float32)}, TypeError, "`v` must be bfloat16 or float16"),
+        ({"k": GOOD.astype(np.float16)}, TypeError, "one type"),
+        ({"v": zeros(1, 2, 5, 64)}, ValueError, "`k` and `v` must have one shape"),
+        ({"q": zeros(2, 2, 4, 64)}, ValueError, "agree in batch and dim"),
+        ({"q": zeros(1, 3, 4, 64)}, ValueError, "3 heads of `q` must be a multiple of the 2"),
+        (dict.fromkeys("qkv", zeros(1, 2, 4, 256)), ValueError, "up to 128, not 256"),
+        (dict.fromkeys("qkv", zeros(1, 2, 4, 20)), ValueError, "multiple of 8"),
+        (dict.fromkeys("kv", zeros(1, 2, 0, 64)), ValueError, "at least one key"),
+        ({"scale": 0}, ValueError, "positive number"),
+        ({"scale": [1]}, ValueError, "positive number"),
+        ({"causal": np.ones((4, 4), bool)}, TypeError, "no other mask"),
+        ({"config": kernels.GemmConfig()}, TypeError, "AttentionConfig"),
+        (dict.fromkeys("qkv", zeros(1, 2, 4, 128)) | {"config": NARROW}, ConfigError, "up to 64"),
+        ({"q": [1.0]}, TypeError, "Expected an array"),
+    ],
+)
+def test_bad_arguments(arguments, error, words):
+    with pytest.raises(error, match=words):
+        kernels.attention(**dict.fromkeys("qkv", GOOD) | arguments)
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ({"keys": 256}, "256 registers a thread for O, S, P"),
+        ({"queries": 192, "keys": 96}, "there is room for"),
+        ({"stages": 7}, "bytes of shared memory"),
+        ({"keys": 100}, "multiple of 16 from 16 to 256, not 100"),
+        ({"dim": 96}, "64 or 128"),
+        ({"headroom": 16}, "from 0 to 15"),
+        ({"max_blocks": 0}, "positive integer"),
+    ],
+)
+def test_impossible_configurations(options, words):
+    with pytest.raises(ConfigError, match=words):
+        AttentionConfig(**options)

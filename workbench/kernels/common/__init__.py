@@ -1,0 +1,1 @@
+"""What the families of kernels share on the host: configurations, pipelines, tiles, schedules and copies."""

@@ -1,0 +1,138 @@
+"""`kernels.attention`."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from workbench.kernels.build import C_TYPES, build
+from workbench.kernels.common.configs import ConfigError
+from workbench.kernels.common.schedule import Schedule, divisor
+from workbench.kernels.common.stores import store_map
+from workbench.kernels.ops.attention import choice
+from workbench.kernels.ops.attention.config import ARCH, SOFTMAX, AttentionConfig
+from workbench.kernels.ops.attention.operands import check_arrays, exponent_scale, rows_map
+from workbench.kernels.plans import Plan, PlanCache, described
+from workbench.runtime import ArrayInfo, Kernel, geometry
+from workbench.runtime.arrays.types import Array, ArrayT
+
+MAX_DIM = 128
+_AXES = ("batch", "heads", "length", "dim")
+
+# `Problem` in attention.cu.
+_PROBLEM = np.dtype([("divisors", np.uint32, (2, 3)), ("lengths", np.int32, 2), ("scale", np.float32)])
+
+_plans: "PlanCache[AttentionPlan]" = PlanCache()
+
+
+def attention(
+    q: ArrayT,
+    k: Array,
+    v: Array,
+    causal: bool = False,
+    *,
+    scale: float | None = None,
+    config: AttentionConfig | None = None,
+) -> ArrayT:
+    """`softmax(q @ k.T * scale) @ v` for each head, as torch's `scaled_dot_product_attention`, in one kernel.
+
+    The arrays are (batch, heads, length, dim), all bf16 or all f16, with any strides. `dim` is a multiple of 8 up to
+    128, and `scale` is 1 / sqrt(dim) by default. `k` and `v` may have another length than `q`, and fewer heads: each
+    then serves a group of neighbouring heads of `q`. With `causal`, query i sees keys 0 to i, whatever the lengths.
+
+    GPU arrays run on their GPU, which must be a Hopper, and host arrays in the simulator. The result is a new
+    row-major array of their kind, with the shape and type of `q`. The same call gives the same bits every time.
+    """
+    key = geometry(q), geometry(k), geometry(v), causal, scale, config
+    try:
+        plan = _plans.get(key)
+    except TypeError:  # An argument has no hash. `plan_attention` says which.
+        plan = None
+    if plan is None:
+        plan = _plans.keep(key, plan_attention(q, k, v, causal, scale=scale, config=config))
+    return plan.run([q, k, v])
+
+
+def plan_attention(
+    q: Array,
+    k: Array,
+    v: Array,
+    causal: bool = False,
+    *,
+    scale: float | None = None,
+    config: AttentionConfig | None = None,
+) -> "AttentionPlan":
+    """What `attention` would do with these arguments, compiled but not run: its `.config`, `.kernel` and `.steps`."""
+    if not isinstance(causal, int | np.bool_):
+        raise TypeError(f"`causal` is True or False, not a {type(causal).__name__}. There is no other mask.")
+    if config is not None and not isinstance(config, AttentionConfig):
+        raise TypeError(f"`config` is a kernels.AttentionConfig, not {type(config).__name__}.")
+    return AttentionPlan((q, k, v), bool(causal), scale, config)
+
+
+class AttentionPlan(Plan):
+    """The launches of one call: copies of the inputs that TMA cannot read, and the kernel."""
+
+    config: AttentionConfig
+    """The one that was given, or the default for this shape."""
+    kernel: Kernel | None = None
+    """The kernel, with its PTX, SASS and registers; None if the result is empty."""
+    schedule: Schedule | None = None
+    """The order of the tiles: a row for each head, and a column for each tile of queries, the last first."""
+
+    def __init__(self, qkv: Sequence[Array], causal: bool, scale: float | None, config: AttentionConfig | None) -> None:
+        super().__init__(*described(qkv))
+        self.require(ARCH, "Attention")
+        q, k, v = map(self.input, range(3))
+        _check(q, k, v)
+        exponent = exponent_scale(scale, q.shape[3])
+        out = self.allocate(q.shape, q.dtype)
+        self.returns(out)
+        if q.size and q.shape[2] == 1 and not causal:
+            # One query a head would leave a tile nearly empty. Heads that share their keys can be the rows of one.
+            (batch, heads, _, dim), group = q.shape, q.shape[1] // k.shape[1]
+            shape = batch, heads // group, group, dim
+            q = q.view(shape, (q.strides[0], q.strides[1] * group, q.strides[1], q.strides[3]))
+
+        (batch, heads, queries, dim), keys = q.shape, k.shape[2]
+        layers = batch * heads
+        self.config = config = config or choice.choose(layers, queries, keys, dim, causal, self.chip.sm_count)
+        if dim > config.dim:
+            raise ConfigError(f"This configuration is for dimensions up to {config.dim}, but the arrays have {dim}.")
+        if not q.size:
+            return
+        constants = config.constants(C_TYPES[q.dtype.name], causal)
+        headers = {SOFTMAX.name: config.softmax} if config.softmax else None
+        self.kernel = build(config.source, "attention", constants, self.chip.target, f"attention[{config}]", headers)
+
+        group, steps = heads // k.shape[1], choice.tile_steps(config, queries, keys, causal)
+        blocks = min(self.chip.sm_count, int(config.max_blocks or self.chip.sm_count), layers * len(steps))
+        heads_in_l2 = self.chip.l2_bytes // 3 // (2 * keys * dim * k.itemsize) * group
+        self.schedule = choice.order(layers, steps, blocks, heads_in_l2)
+        args = [
+            *(rows_map(self, stack, tile) for stack, tile in zip((q, k, v), config.tiles.values(), strict=True)),
+            store_map(out.view((layers, queries, dim), (queries * dim, dim, 1)), 64),
+            np.array(((divisor(heads), divisor(group)), (queries, keys), exponent), _PROBLEM)[()],
+            self.schedule.argument(),
+        ]
+        flops = 4 * layers * int(steps.sum()) * config.queries * config.keys * config.dim
+        self.add(self.kernel, blocks, config.threads, args, config.shared_bytes, flops=flops)
+
+
+def _check(q: ArrayInfo, k: ArrayInfo, v: ArrayInfo) -> None:
+    check_arrays({"q": (q, _AXES), "k": (k, _AXES), "v": (v, _AXES)})
+    if k.shape != v.shape:
+        raise ValueError(f"`k` and `v` must have one shape, but they have {k.shape} and {v.shape}.")
+    (batch, heads, _, dim), (kv_batch, kv_heads, keys, kv_dim) = q.shape, k.shape
+    if (batch, dim) != (kv_batch, kv_dim):
+        raise ValueError(f"`q` and `k` must agree in batch and dim, but their shapes are {q.shape} and {k.shape}.")
+    if heads and (not kv_heads or heads % kv_heads):
+        raise ValueError(
+            f"The {heads} heads of `q` must be a multiple of the {kv_heads} of `k` and `v`. The axes are "
+            f"({', '.join(_AXES)}): if length comes before heads, swap those two axes, which copies nothing."
+        )
+    if dim % 8 or dim > MAX_DIM:
+        raise ValueError(f"The head dimension is a multiple of 8 up to {MAX_DIM}, not {dim}.")
+    if q.size and not keys:
+        raise ValueError(f"Softmax needs at least one key, but `k` has the shape {k.shape}.")
+    if batch * heads >= 1 << 30:
+        raise ValueError(f"There must be fewer than 2^30 heads in all, not {batch * heads:,}.")

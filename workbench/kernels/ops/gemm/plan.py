@@ -1,0 +1,200 @@
+"""Turns the arrays of a product and a configuration into launches."""
+
+import math
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from workbench.kernels.build import C_TYPES, Constants, build, ceil_div, round_up
+from workbench.kernels.common.configs import ConfigError, crossed
+from workbench.kernels.common.repack import repack
+from workbench.kernels.common.schedule import Schedule
+from workbench.kernels.common.stores import NO_MAP, store_map, tma_can_store
+from workbench.kernels.common.tiles import Major
+from workbench.kernels.ops.gemm import cost
+from workbench.kernels.ops.gemm.config import OPERANDS, GemmConfig
+from workbench.kernels.ops.gemm.epilogues import Epilogue
+from workbench.kernels.ops.gemm.operands import Operands, operands
+from workbench.kernels.plans import Plan, described, is_tma_ready
+from workbench.runtime import ArrayInfo, Kernel
+from workbench.runtime.arrays.types import Array, DTypeLike
+
+REDUCE_SOURCE = Path(__file__).with_name("reduce.cu")
+_REDUCE_THREADS = 128
+
+# `Problem` in epilogue.cuh.
+_PROBLEM = np.dtype([("strides", np.int64, 8), ("sides", np.int32, 3), ("factors", np.float32, 3)])
+
+
+class GemmPlan(Plan):
+    """The launches of one product: copies of operands that TMA cannot read, the GEMM, and split-K's reduction."""
+
+    config: GemmConfig
+    """The one that was given, or the cost model's choice."""
+    kernel: Kernel | None = None
+    """The GEMM kernel, with its PTX, SASS and registers; None if a side of the product is 0."""
+    stamp_index: int | None = None
+    """Where among the arrays of a run its clock stamps are, if it was built with them."""
+
+    def __init__(
+        self,
+        arrays: Sequence[Array | ArrayInfo | None],
+        epilogue: Epilogue,
+        out_dtype: DTypeLike | None,
+        config: GemmConfig | None,
+        overwritten: Sequence[str] = (),
+        stamps: bool = False,
+    ) -> None:
+        if config is not None and not isinstance(config, GemmConfig):
+            raise TypeError(f"`config` is a kernels.GemmConfig, not {type(config).__name__}.")
+        super().__init__(*described(arrays))
+        self._stamps = stamps
+        given = operands(self, out_dtype)
+        (m, k), n = given.a.shape, given.b.shape[0]
+        if m and n:
+            given = self._readable(replace(given, c=given.c if epilogue.reads_c else None), overwritten)
+        self.shape = m, n, k
+        self.task = _task(given, epilogue)
+        self.config = config or cost.choose(self.task, self.chip)
+        self.require(self.config.arch, f"The form {self.config.form!r}")
+        self.config.pipeline.check(crossed(self.config.tile), self.chip.name, self.chip.shared_per_block)
+        if not (m and n):
+            return
+        if self.config.transposed:
+            given = Operands(given.b, given.a, given.c and given.c.T, given.bias, given.out.T)
+        splits = self.config.schedule(m, n, k).splits
+        if splits == 1:
+            self._add_gemm(given, epilogue, given.out.view((1, *given.out.shape), (0, *given.out.strides)))
+            return
+        rows, columns = given.out.shape
+        partials = self.allocate((max(splits, 1), rows, round_up(columns, 4)), np.float32)
+        if splits:
+            first = partials.view((rows, columns), partials.strides[1:])
+            self._add_gemm(Operands(given.a, given.b, None, None, first), Epilogue.of(), partials)
+        self._add_reduction(partials, splits, given, epilogue)
+
+    def _readable(self, given: Operands, overwritten: Sequence[str]) -> Operands:
+        """Copy the operands that TMA and cp.async cannot read, and all that the result would overwrite."""
+        copies = {}
+        for name in ("a", "b", "c", "bias"):
+            info = getattr(given, name)
+            unreadable = name in ("a", "b") and not (is_tma_ready(info) or is_tma_ready(info.T))
+            if info and info.size and (unreadable or name in overwritten):
+                # An operand with few rows becomes K-major, or all blocks would queue for the same few lines.
+                copies[name] = repack(self, info, keep_order=info.shape[0] >= 64)
+        return replace(given, **copies)
+
+    def _add_gemm(self, given: Operands, epilogue: Epilogue, layers: ArrayInfo) -> None:
+        """`layers` has a matrix for each split of K, and `given.out` is the first."""
+        config, a, b, out = self.config, given.a, given.b, given.out
+        schedule = config.schedule(*self.shape)
+        staged = config.store != "direct" and out.strides[1] == 1
+        pairs = out.strides[1] == 1 and out.strides[0] % 2 == out.shape[1] % 2 == out.address % (2 * out.itemsize) == 0
+        flags = {
+            "TRANSPOSED": config.transposed,
+            "PAIRS": pairs,
+            "STAGED": staged,
+            "DEFERRED": staged and config.store == "deferred" and out.itemsize == 2,
+            "TMA_STORE": staged and tma_can_store(out.view(layers.shape[1:], out.strides)),
+            "STAMPS": self._stamps,
+        }
+        constants = {**config.constants(C_TYPES[a.dtype.name], _major(a), _major(b)), **flags}
+        self.kernel = self._build(config.source, "gemm", f"gemm[{config}]", constants, given, epilogue)
+        clusters = schedule.count
+        if config.persistent:
+            launch = config.threads, config.shared_bytes, config.cluster_size, config.max_blocks
+            clusters = min(clusters, self.resident_clusters(self.kernel, *launch))
+        blocks = (_in_columns(clusters, config, schedule) if config.keep_b else clusters) * config.cluster_size
+
+        args: list[object] = [a, b]
+        if config.uses_wgmma:
+            # An operand that is read only once comes straight from memory, and sooner in longer pieces.
+            args = [
+                config.shared_tile(name, _major(matrix)).tensor_map(matrix, 256 if readers == 1 else 128)
+                for name, matrix, readers in zip(OPERANDS, (a, b), (schedule.columns, schedule.rows), strict=True)
+            ]
+        problem = _problem(given, epilogue, layers.strides[0])
+        args += [layers, given.c, given.bias, problem, schedule.argument()]
+        if config.form == "wgmma":
+            chunk = 128 // out.itemsize
+            widths = chunk * (config.tile[1] >= chunk), config.tile[1] % chunk
+            args += [store_map(layers, width) if flags["TMA_STORE"] and width else NO_MAP for width in widths]
+            # Two stamps a step, two more a tile, and the last.
+            capacity = ceil_div(schedule.count * config.cluster_size, blocks) * (2 * schedule.steps_per_split + 2) + 1
+            stamps = self.allocate((blocks, config.threads // 128, capacity), np.int64) if self._stamps else None
+            self.stamp_index = stamps.source.index if stamps else None
+            args += [stamps, capacity]
+        flops = 2 * math.prod(self.shape)
+        self.add(self.kernel, blocks, config.threads, args, config.shared_bytes, config.cluster_size, flops)
+
+    def _add_reduction(self, partials: ArrayInfo, splits: int, given: Operands, epilogue: Epilogue) -> None:
+        constants = {"THREADS": _REDUCE_THREADS, "TRANSPOSED": self.config.transposed}
+        kernel = self._build(REDUCE_SOURCE, "reduce", "gemm[reduce]", constants, given, epilogue)
+        blocks = ceil_div(partials.strides[0] // 4, _REDUCE_THREADS)
+        args = partials, given.out, given.c, given.bias, _problem(given, epilogue), splits
+        self.add(kernel, blocks, _REDUCE_THREADS, args)
+
+    def _build(
+        self, source: Path, name: str, label: str, constants: Constants, given: Operands, epilogue: Epilogue
+    ) -> Kernel:
+        constants = {**constants, **epilogue.constants(given.out, given.c, given.bias)}
+        width = self.config.tile[1] if source.name.startswith("wgmma") else None
+        headers = {"your_epilogue.cuh": epilogue.function}
+        kernel = build(source, name, constants, self.chip.target, label, headers, width)
+        # NVRTC only warns of a missing return, and the results would be garbage.
+        if re.search(r"your_epilogue\.cuh.*non-void function", kernel.binary.log):
+            raise ValueError("Your epilogue can end without a value. Give every path through it a `return` with one.")
+        return kernel
+
+    def __repr__(self) -> str:
+        return f"GEMM {' x '.join(map(str, self.shape))} for {self._where_and_launches()}"
+
+
+def _in_columns(clusters: int, config: GemmConfig, schedule: Schedule) -> int:
+    """The grid for `keep_b`: as many clusters for each column of tiles. With too few for that, one for each."""
+    if config.stages % schedule.steps:
+        raise ConfigError(
+            f"With `keep_b` the stages hold all of K, a whole number of times. But K has {schedule.steps:,} steps, and "
+            f"there are {config.stages} stages."
+        )
+    return max(clusters // schedule.columns, 1) * schedule.columns
+
+
+def _major(operand: ArrayInfo) -> Major:
+    return "K" if is_tma_ready(operand) else "MN"
+
+
+def _pitch(operand: ArrayInfo) -> int:
+    return operand.strides[_major(operand) == "MN"]
+
+
+def _alignment(operand: ArrayInfo) -> int:
+    """Of the rows, in bytes. A lone row has whatever pitch its library left there."""
+    return math.gcd(2 * _pitch(operand), 128) if _pitch(operand) % 8 == 0 else 128
+
+
+def _task(given: Operands, epilogue: Epilogue) -> cost.Task:
+    a, b, out = given.a, given.b, given.out
+    return cost.Task(
+        m=a.shape[0],
+        n=b.shape[0],
+        k=a.shape[1],
+        majors=(_major(a), _major(b)),
+        alignments=(_alignment(a), _alignment(b)),
+        out_itemsize=out.itemsize,
+        out_contiguous="row" if out.strides[1] == 1 else "column" if out.strides[0] == 1 else None,
+        out_aligned=tma_can_store(out) or tma_can_store(out.T),
+        out_alignment=math.gcd(max(map(abs, out.strides)) * out.itemsize, 128),
+        has_bias=given.bias is not None,
+        epilogue_instructions=epilogue.instructions + (given.bias is not None),
+    )
+
+
+def _problem(given: Operands, epilogue: Epilogue, split_stride: int = 0) -> np.void:
+    c_strides, bias_stride = given.c.strides if given.c else (0, 0), given.bias.strides[1] if given.bias else 0
+    strides = _pitch(given.a), _pitch(given.b), *given.out.strides, split_stride, *c_strides, bias_stride
+    factors = epilogue.alpha, epilogue.beta, epilogue.scale
+    return np.array([(strides, (*given.out.shape, given.a.shape[1]), factors)], _PROBLEM)[0]

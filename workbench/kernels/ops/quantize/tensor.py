@@ -1,0 +1,199 @@
+"""`wb.Quantized`."""
+
+import math
+import operator
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from workbench import formats, runtime
+from workbench.formats import Format
+from workbench.formats.catalog import Block
+from workbench.kernels.ops.quantize import torch_types
+from workbench.kernels.ops.quantize.any_array import like
+from workbench.kernels.ops.quantize.plans import dequantize
+from workbench.runtime import describe
+from workbench.runtime.arrays.autograd import is_tensor, refuse_gradients, torch_is_tracing
+
+
+@dataclass(init=False, eq=False, repr=False)
+class Quantized:
+    """A tensor in a narrow format, on the host or on a GPU. `wb.quantize` makes one from floats.
+
+    `data` has the packed codes of each row, as uint8. `scales` has one scale a block, row-major: uint8 codes, or
+    float32 for "fp8_block". `tensor_scale` is a float32 array of no dimensions, or has a scale for each matrix of a
+    stack. A format may have neither.
+
+    The constructor takes such arrays, also in ml_dtypes' or torch's narrow types, and shares their memory. It needs
+    `shape` only if the last byte of a row has room to spare, and `block` only if that is not the format's usual one.
+    """
+
+    format: Format
+    shape: tuple[int, ...]
+    data: Any
+    scales: Any
+    tensor_scale: Any
+
+    def __init__(
+        self,
+        format: str | Format,
+        data: Any,
+        scales: Any = None,
+        tensor_scale: Any = None,
+        *,
+        shape: Sequence[int] | None = None,
+        block: Block | None = None,
+    ) -> None:
+        self.format = format = formats.as_format(format, block)
+        info = describe(data)
+        if not info.ndim:
+            raise ValueError("`data` needs at least one axis.")
+        element = format.element
+        if info.dtype == element.dtype and element.bits < 8:  # ml_dtypes spends a byte on each.
+            data, shape = formats.pack(info.numpy().view(np.uint8), element.bits), shape or info.shape
+        elif shape is None:
+            shape = (*info.shape[:-1], info.shape[-1] * 8 // element.bits)
+        self.shape = tuple(map(operator.index, shape))
+        self.data = self._checked("data", data, format.data_shape(self.shape), np.uint8, element.dtype)
+        narrow = formats.ELEMENTS[format.scale].dtype if format.scale in formats.ELEMENTS else None
+        scales_shape = format.scales_shape(self.shape) if format.scale else None
+        self.scales = self._checked("scales", scales, scales_shape, format.scale_dtype, narrow)
+        if isinstance(tensor_scale, float | int | np.generic):
+            tensor_scale = like(np.array(tensor_scale, np.float32), self.data)
+        elif tensor_scale is not None and describe(tensor_scale).size == 1:
+            tensor_scale = tensor_scale.reshape(())
+        stack = self.shape[:-2] if tensor_scale is not None and describe(tensor_scale).ndim else ()
+        self.tensor_scale = self._checked(
+            "tensor_scale", tensor_scale, stack if format.tensor_scaled else None, np.float32
+        )
+        runtime.common_device([describe(array) for array in self.arrays if array is not None])
+
+    def _checked(
+        self, name: str, array: Any, shape: tuple[int, ...] | None, dtype: DTypeLike, narrow: np.dtype | None = None
+    ) -> Any:
+        if (array is None) != (shape is None):
+            raise ValueError(f"{self.format} {'needs' if array is None else 'has no'} `{name}`.")
+        if array is None:
+            return None
+        info, dtype = describe(array), np.dtype(dtype)
+        if info.dtype != dtype and (narrow is None or info.dtype != narrow):
+            also = "" if narrow is None else f" or {narrow}"
+            raise TypeError(f"`{name}` of {self.format} must be {dtype}{also}, not {info.dtype}.")
+        if info.shape != shape:
+            raise ValueError(f"{self.format} of shape {self.shape} has `{name}` of shape {shape}, not {info.shape}.")
+        if info.kind == "torch":
+            refuse_gradients("`Quantized`", array)
+            return array.detach().view(runtime.arrays.torch_dtype(dtype))
+        return array if info.dtype == dtype else array.view(dtype)
+
+    @classmethod
+    def unchecked(cls, format: Format, shape: tuple[int, ...], data: Any, scales: Any, whole: Any) -> "Quantized":
+        """From arrays that are known to be right, at no cost."""
+        self = cls.__new__(cls)
+        self.format, self.shape, self.data, self.scales, self.tensor_scale = format, shape, data, scales, whole
+        return self
+
+    @classmethod
+    def from_torch(cls, data: Any, scales: Any = None, tensor_scale: Any = None) -> "Quantized":
+        """From tensors of torch's FP4 and FP8 types, which tell the format. It shares their memory.
+
+        `scales` are row-major, or flat in the tiled layout. NVFP4's `tensor_scale` is 1 if it is left out.
+        """
+        format = torch_types.format_of(data, scales, tensor_scale is not None)
+        if format.scale in formats.ELEMENTS and (data.ndim, scales.ndim) == (2, 1):
+            sides = format.scales_shape((data.shape[0], data.shape[1] * 8 // format.element.bits))
+            scales = like(formats.untile_scales(runtime.to_host(scales), *sides), data)
+        return cls(format, data, scales, 1.0 if format.tensor_scaled and tensor_scale is None else tensor_scale)
+
+    def to_torch(self, tiled: bool = False) -> tuple[Any, Any, Any]:
+        """`arrays` in torch's FP4 and FP8 types. With `tiled` the scales are flat, as `torch._scaled_mm` takes them."""
+        return torch_types.to_torch(self.arrays, self.format, tiled)
+
+    @property
+    def arrays(self) -> tuple[Any, Any, Any]:
+        """`data`, `scales` and `tensor_scale`."""
+        return self.data, self.scales, self.tensor_scale
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def nbytes(self) -> int:
+        return sum(array.nbytes for array in self.arrays if array is not None)
+
+    @property
+    def geometry(self) -> Hashable:
+        """As `runtime.geometry`: tensors that share it can share a plan."""
+        format, scales = self.format, None if self.scales is None else runtime.geometry(self.scales)
+        stacked = getattr(self.tensor_scale, "ndim", 0)
+        return format.name, format.block, self.shape, runtime.geometry(self.data), scales, stacked
+
+    def map(self, function: Callable[[Any], Any]) -> "Quantized":
+        """The tensor whose arrays are `function` of these, such as copies."""
+        arrays = (None if array is None else function(array) for array in self.arrays)
+        return self.unchecked(self.format, self.shape, *arrays)
+
+    __map_arrays__ = map  # how `wb.to_device` and `wb.to_host` reach the arrays
+
+    def to_device(self, arch: str | None = None, kind: str | None = None) -> "Quantized":
+        """As `wb.to_device`."""
+        return runtime.to_device(self, arch=arch, kind=kind)
+
+    def to_host(self) -> "Quantized":
+        """As `wb.to_host`."""
+        return self.map(runtime.to_host)
+
+    def dequantize(self, dtype: object = np.float32) -> Any:
+        """The values, as an array of the same kind and in the same place. float64 keeps every bit."""
+        if torch_is_tracing() and is_tensor(self.data):
+            from workbench.kernels.torch_ops import dequantize as traced
+
+            self._check_one_tensor_scale()
+            return traced.dequantize(self.arrays, self.format, self.shape, dtype)
+        if getattr(self.tensor_scale, "ndim", 0) and describe(self.data).device is not None:
+            self._check_one_tensor_scale()  # The kernel reads one.
+        return dequantize(self.arrays, self.format, self.shape, dtype)
+
+    def codes(self) -> np.ndarray:
+        """The elements' bits in a NumPy array, one element a byte."""
+        return formats.unpack(runtime.to_host(self.data), self.format.element.bits, self.shape[-1])
+
+    def __getitem__(self, index: int | slice | tuple[int | slice, ...]) -> "Quantized":
+        """Some of the rows or matrices, such as one expert's weights. Integers and slices give views."""
+        indices = index if isinstance(index, tuple) else (index,)
+        free = self.ndim - (2 if self.format.block[0] > 1 else 1)
+        if len(indices) > free or not all(isinstance(part, int | np.integer | slice) for part in indices):
+            raise IndexError(f"{self.format} of shape {self.shape} takes at most {free} integers or slices.")
+        data, scales = self.data[index], None if self.scales is None else self.scales[index]
+        whole = self.tensor_scale
+        if whole is not None and whole.ndim:
+            whole = whole[(*indices[: whole.ndim], ...)]
+            if whole.ndim and whole.ndim != data.ndim - 2:
+                raise IndexError("Each matrix has its own `tensor_scale`, so pick one matrix before one of its rows.")
+        return self.unchecked(self.format, (*data.shape[:-1], self.shape[-1]), data, scales, whole)
+
+    __iter__ = None  # Otherwise a refused index would look like the end of an empty sequence.
+
+    def as_matrix(self) -> "Quantized":
+        """All rows, one after another."""
+        self._check_one_tensor_scale()
+        rows, height = math.prod(self.shape[:-1]), self.format.block[0]
+        if self.ndim > 2 and self.shape[-2] % height and rows > self.shape[-2]:
+            raise ValueError(f"The blocks of {self.format} do not line up when shape {self.shape} becomes a matrix.")
+        shape = rows, self.shape[-1]
+        scales = None if self.scales is None else self.scales.reshape(self.format.scales_shape(shape))
+        data = self.data.reshape(self.format.data_shape(shape))
+        return self.unchecked(self.format, shape, data, scales, self.tensor_scale)
+
+    def _check_one_tensor_scale(self) -> None:
+        if getattr(self.tensor_scale, "ndim", 0):
+            raise ValueError("Each matrix of this stack has its own `tensor_scale`. Take one at a time: `q[i]`.")
+
+    def __repr__(self) -> str:
+        device = describe(self.data).device
+        place = "the host" if device is None else f"GPU {device}"
+        return f"<Quantized {self.format}, shape {self.shape}, {self.nbytes:,} bytes on {place}>"

@@ -1,0 +1,1 @@
+"""The transpose: by TMA and swizzled tiles, or through a padded tile."""
