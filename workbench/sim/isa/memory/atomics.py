@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -15,7 +16,7 @@ from workbench.sim.machine.memory.storage import BlockMemory, gather, scatter
 from workbench.sim.machine.program import Step
 from workbench.sim.machine.state import Machine
 from workbench.sim.machine.threads import Array, Group, run_starts
-from workbench.sim.ptx.rounding import FORMATS
+from workbench.sim.ptx.rounding import FORMATS, Format
 from workbench.sim.ptx.types import BITS, DTYPES, FLOATS, INTEGERS, Unsupported
 
 _INTEGER: dict[str, Callable[..., Array]] = {
@@ -31,6 +32,7 @@ _INTEGER: dict[str, Callable[..., Array]] = {
     "cas": lambda old, expected, new: old + (old == expected) * (new - old),
 }
 _FLOAT: dict[str, Callable[..., Array]] = {"add": np.add, "min": np.fmin, "max": np.fmax}
+_STRIDES = {"inc": 1, "dec": -1}
 OPERATIONS = tuple(_INTEGER)
 
 
@@ -58,25 +60,55 @@ class Update:
         counts, targets = np.diff(starts, append=len(order)), offsets[order[starts]]
         operands = [operand.view(dtype)[order] for operand in operands]
         current, found = gather(data, targets, width).view(dtype), np.empty_like(operands[0])
-        combine = _INTEGER[self.operation]
+        combine = _INTEGER[self.operation] if number is None else partial(self._combine_floats, number, flushes)
 
-        if number is None and isinstance(combine, np.ufunc) and len(starts) < counts.max():
-            for i, (start, count) in enumerate(zip(starts, counts, strict=True)):
-                running = combine.accumulate(np.vstack([current[i], operands[0][start : start + count]]), dtype=dtype)
-                found[order[start : start + count]], current[i] = running[:-1], running[-1]
+        def in_turns(rows: Array, old: Array) -> Array:
+            return combine(old, *(operand[rows] for operand in operands)).astype(dtype, copy=False)
+
+        if 4 * len(starts) < counts.max():
+            for i, (start, count) in enumerate(zip(starts.tolist(), counts.tolist(), strict=True)):
+                rows = np.arange(start, start + count)
+                running = self._run(current[i], operands[0][rows], rows, in_turns, number)
+                found[order[rows]], current[i] = running[:-1], running[-1]
         else:
             for turn in range(counts.max()):
                 busy = np.flatnonzero(counts > turn)
                 rows, old = starts[busy] + turn, current[busy]
-                found[order[rows]] = old
-                if number is None:
-                    current[busy] = combine(old, *(operand[rows] for operand in operands))
-                else:
-                    flush = number.flush if flushes else np.asarray
-                    values = flush(number.decode(old)), flush(number.decode(operands[0][rows]))
-                    current[busy] = number.encode(flush(_FLOAT[self.operation](*values)))
+                found[order[rows]], current[busy] = old, in_turns(rows, old)
         scatter(data, targets, current.view(np.uint8))
         return found.view(np.uint8)
+
+    def _combine_floats(self, number: Format, flushes: bool, old: Array, operand: Array) -> Array:
+        flush = number.flush if flushes else np.asarray
+        values = flush(number.decode(old)), flush(number.decode(operand))
+        return number.encode(flush(_FLOAT[self.operation](*values)))
+
+    def _run(
+        self, first: Array, values: Array, rows: Array, update: Callable[[Array, Array], Array], number: Format | None
+    ) -> Array:
+        """What one address holds before each of `rows` updates it, and at the end.
+
+        The whole run is guessed, by NumPy's own arithmetic where it has the operation. `update` then checks every
+        turn at once, and the guess starts again after the first that was wrong, as a flushed subnormal would be.
+        """
+        operation = _FLOAT[self.operation] if number else _INTEGER[self.operation]
+        running, done, length = np.vstack([first, values]), 0, len(rows)
+        while done < len(rows):
+            guess = running[done : done + length + 1]
+            guess[1:] = values[done : done + length]
+            if isinstance(operation, np.ufunc):
+                numbers = guess.view(number.dtype) if number else guess
+                operation.accumulate(numbers, dtype=numbers.dtype, out=numbers)
+                if number:
+                    guess[1:] = number.canonical(guess[1:], np.isnan(numbers[1:]))
+            elif self.operation != "exch":
+                guess[1:] = guess[0] + np.arange(1, len(guess))[:, None] * _STRIDES.get(self.operation, 0)
+            right = update(rows[done : done + length], guess[:-1])
+            wrong = np.flatnonzero((right != guess[1:]).any(axis=1))
+            count = int(wrong[0]) + 1 if len(wrong) else len(right)
+            guess[1 : count + 1] = right[:count]
+            done, length = done + count, 2 * count + 16
+        return running
 
 
 @instruction("atom", "red")
