@@ -17,7 +17,7 @@ import workbench
 from workbench import cli, files, profiling, viz
 from workbench.course import lessons
 from workbench.profiling import recordings
-from workbench.runtime.compile import cache
+from workbench.toolchain import cache
 
 # What a student does first, through both compilers.
 STUDENT = """
@@ -99,7 +99,7 @@ def test_a_process_killed_in_mid_compile_harms_nobody(tmp_path, cold, monkeypatc
 def test_a_process_killed_in_mid_write_leaves_no_entry(cold):
     script = """
 import os, signal
-from workbench.runtime import cache
+from workbench.toolchain import cache
 class Entry(dict):
     def items(self):
         yield "first", os.urandom(100_000)

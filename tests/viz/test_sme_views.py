@@ -7,8 +7,9 @@ import pytest
 from workbench import profiling, viz
 from workbench.kernels import sme
 from workbench.profiling.teaching import sme as surveys
-from workbench.runtime import ToolMissing, arm, host
+from workbench.runtime import ToolMissing, arm
 from workbench.runtime.arm import qemu
+from workbench.toolchain import zig
 from workbench.viz.sme import sme_kernels
 
 A, B = np.random.default_rng(0).integers(-3, 4, (2, 20, 20)).astype(np.float32)
@@ -47,7 +48,7 @@ def test_the_picture_of_a_step(dtype):
 
 def test_no_slider_recompiles(monkeypatch):
     stepper, survey, tiles = viz.explore_outer_products(A, B), viz.explore_sme_kernels(16), viz.explore_za()
-    monkeypatch.setattr(host, "run_zig", lambda *_: pytest.fail("The compiler was asked."))
+    monkeypatch.setattr(zig, "run_zig", lambda *_: pytest.fail("The compiler was asked."))
     for svl in arm.LENGTHS:
         assert f"SVL {svl}" in stepper.set(svl=svl, kernel="sme2")[0].text
         assert survey.set(svl=svl)[0].machine.svl == svl

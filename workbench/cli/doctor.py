@@ -12,7 +12,7 @@ from functools import partial
 from workbench import runtime
 from workbench.course import lessons
 from workbench.runtime import driver, toolkit
-from workbench.runtime.compile import cache
+from workbench.toolchain import cache
 
 
 @dataclass(frozen=True)

@@ -1,34 +1,21 @@
-"""Compiles C with the clang inside the `ziglang` package, and calls it in this process."""
+"""Compiles a user's C, and calls it in this process."""
 
-import contextlib
 import ctypes
-import functools
-import hashlib
-import importlib.metadata
-import importlib.util
 import itertools
 import os
-import platform
 import re
-import subprocess
-import sys
-import tempfile
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
-from workbench.runtime.compile import cache, declarations, sources
-from workbench.runtime.errors import CompileError, ToolMissing
+from workbench.runtime.compile import declarations, sources
+from workbench.runtime.errors import CompileError
 from workbench.runtime.parameters import Argument, Prototype, c_type
 from workbench.sim import KernelFault, Location, Site, Sources
+from workbench.toolchain import cache, zig
 
-# Frame pointers and symbols let perf name each frame. Without libc to build, a first link takes 0.1 s, not 3.
-_SHARED = ("-shared", "-fPIC", "-nostdlib", "-g", "-fno-omit-frame-pointer")
-PLAIN_C = ("-fno-stack-protector", "-fno-sanitize=undefined", "-UNDEBUG", "-fsigned-char")
-"""Without -O, zig adds checks that call its runtime, which is not linked. With -O, it would remove `assert`.
-A `char` takes int8, so it is signed on Arm's Linux too."""
 _ENDS_THE_PROCESS = re.compile(rb"(?:__assert_fail|__assert_rtn|abort|exit)\0")
 
 
@@ -40,10 +27,10 @@ def compile_c(source: str, flags: Sequence[str]) -> bytes:
 def compile_unit(
     unit: sources.Unit, flags: Sequence[str], beside: Mapping[str, bytes] | None = None, own_text: bool = False
 ) -> cache.Entry:
-    """As `run_zig`, for a user's files. The user's options come after `flags`."""
+    """As `zig.run_zig`, for a user's files. The user's options come after `flags`."""
     headers = {name: text.encode() for name, text in unit.linked.items() if name != unit.main}
     main = unit.linked[unit.main]
-    return run_zig(main, [*flags, *unit.options], unit.main, {**(beside or {}), **headers}, unit.complete, own_text)
+    return zig.run_zig(main, [*flags, *unit.options], unit.main, {**(beside or {}), **headers}, unit.complete, own_text)
 
 
 def functions_of(
@@ -54,77 +41,6 @@ def functions_of(
     options = [option for before, option in pairs if before == "-include" or not sources.OTHER_INPUT.fullmatch(option)]
     made = compile_unit(replace(unit, options=options), [*flags, "-E"], beside, own_text=True)
     return declarations.functions(made["output"].decode(errors="replace"))
-
-
-def _without_system_headers(preprocessed: bytes) -> bytes:
-    """A line marker's flag 3 says that one follows. SME's are megabytes, which the cache need not keep."""
-    _, *parts = re.split(rb'(?m)^# \d+ ".*"(.*)$', preprocessed)
-    return b"".join(text for marks, text in zip(parts[::2], parts[1::2], strict=True) if b"3" not in marks)
-
-
-def run_zig(
-    source: str,
-    flags: Sequence[str],
-    filename: str,
-    beside: Mapping[str, bytes],
-    complete: bool = True,
-    own_text: bool = False,
-) -> cache.Entry:
-    """Compile `source` in a folder with the files `beside` it. Gives the "output" and the "log".
-
-    With `own_text`, the output is the preprocessor's, and loses the system's headers.
-    """
-    package = importlib.util.find_spec("ziglang")
-    if not package or not package.origin:
-        raise ToolMissing("Compiling C needs the package ziglang: `pip install ziglang`.")
-    zig = Path(package.origin).with_name("zig")
-
-    def build() -> cache.Entry:
-        with tempfile.TemporaryDirectory() as folder:
-            Path(folder, filename).write_text(source, encoding="utf-8")
-            for name, data in beside.items():
-                Path(folder, name).write_bytes(data)
-            # Jupyter asks programs for colour, which would put escape codes into the messages.
-            extra = {"ZIG_GLOBAL_CACHE_DIR": folder, "ZIG_LOCAL_CACHE_DIR": folder, "NO_COLOR": "1"}
-            command = [str(zig), "cc", *flags, "-fdebug-compilation-dir=.", filename, "-o", "output"]
-            done = subprocess.run(command, cwd=folder, env=os.environ | extra, capture_output=True, errors="replace")
-            if done.returncode:
-                place = re.search(r"^(.+?):(\d+):\d+: (?:fatal )?error", done.stderr, re.MULTILINE)
-                file, line = (place[1], int(place[2])) if place else (None, None)
-                raise CompileError(done.stderr.strip(), file, line, done.stderr)
-            output = Path(folder, "output").read_bytes()
-            return {"output": _without_system_headers(output) if own_text else output, "log": done.stderr.encode()}
-
-    processor = None if "-target" in flags else _processor()
-    others = {name: hashlib.sha256(data).hexdigest() for name, data in beside.items()}
-    return cache.cached(["zig", _version(), processor, flags, filename, source, others, own_text], build, complete)
-
-
-@functools.cache
-def _version() -> str:
-    return importlib.metadata.version("ziglang")
-
-
-@functools.cache
-def _processor() -> str:
-    """Code for the host uses all its instructions, and machines that share a home folder share the cache."""
-    cpuinfo = Path("/proc/cpuinfo")
-    features = re.search(r"^(?:flags|Features).*", cpuinfo.read_text(), re.MULTILINE) if cpuinfo.exists() else None
-    return f"{sys.platform} {platform.machine()} {features[0] if features else ''}"
-
-
-@functools.cache
-def load_library(library: bytes, name: str) -> ctypes.CDLL:
-    """Loads from a file that stays in the cache, where perf will look for its symbols after the process has gone."""
-    with contextlib.suppress(OSError):  # The cache may be full, read-only, or on a disk that runs no programs.
-        return ctypes.CDLL(str(cache.library(library, name)))
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, f"{name}.so")
-        path.write_bytes(library)
-        try:
-            return ctypes.CDLL(str(path))
-        except OSError as error:
-            raise CompileError(f"{name} compiled, but cannot be loaded: {str(error).rpartition('.so: ')[2]}.") from None
 
 
 def failed_assertion(
@@ -157,20 +73,20 @@ class HostFunction:
     ) -> None:
         self._unit = sources.gather(source, sources.name_of(source, "host.c"), options, flat=True)
         self.name, self.source = name, self._unit.written[self._unit.main]
-        self._flags = [*PLAIN_C, *(f"-D{key}={value}" for key, value in (defines or {}).items())]
-        self._library = compile_unit(self._unit, [*self._flags, *_SHARED])["output"]
+        self._flags = [*zig.PLAIN_C, *(f"-D{key}={value}" for key, value in (defines or {}).items())]
+        self._library = compile_unit(self._unit, [*self._flags, *zig.SHARED])["output"]
         self._prototype = _prototype(functions_of(self._unit, self._flags), name)
         self._is_guarded = bool(_ENDS_THE_PROCESS.search(self._library))
         if self._is_guarded:
             guard = {"wb_guard.o": _guard(self._prototype)}
-            self._library = compile_unit(self._unit, [*guard, *self._flags, *_SHARED], guard)["output"]
+            self._library = compile_unit(self._unit, [*guard, *self._flags, *zig.SHARED], guard)["output"]
 
     @property
     def assembly(self) -> str:
         return compile_unit(self._unit, [*self._flags, "-S", "-g0"])["output"].decode()
 
     def __call__(self, *args: Argument) -> float | None:
-        values, library = self._prototype.values(args), load_library(self._library, self.name)
+        values, library = self._prototype.values(args), zig.load_library(self._library, self.name)
         function = getattr(library, self.name, None)
         if function is None:
             cure = 'take `static` off it, or in a C++ file declare it `extern "C"`'
@@ -213,6 +129,6 @@ def _guard(prototype: Prototype) -> bytes:
         "PARAMETERS": ", ".join(["struct stop* stopped", f"RESULT (*function)({', '.join(typed) or 'void'})", *typed]),
         "ARGUMENTS": ", ".join(f"a{i}" for i in range(len(typed))),
     }
-    flags = [*PLAIN_C, *(f"-D{key}={value}" for key, value in macros.items()), "-O2", "-fPIC", "-c"]
+    flags = [*zig.PLAIN_C, *(f"-D{key}={value}" for key, value in macros.items()), "-O2", "-fPIC", "-c"]
     source = Path(__file__).with_name("host_guard.c")
-    return run_zig(source.read_text(encoding="utf-8"), flags, source.name, {})["output"]
+    return zig.run_zig(source.read_text(encoding="utf-8"), flags, source.name, {})["output"]

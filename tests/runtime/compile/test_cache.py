@@ -8,7 +8,8 @@ import time
 import pytest
 
 import workbench as wb
-from workbench.runtime.compile import cache, compiler
+from workbench.runtime.compile import compiler
+from workbench.toolchain import cache
 
 ENTRY = {"ptx": b"text " * 100, "cubin": random.Random(0).randbytes(300), "log": b""}
 
@@ -62,7 +63,7 @@ def test_a_place_that_cannot_be_written_only_costs_time(folder):
 @pytest.mark.parametrize("bound", [60, 3], ids=["roomy", "evicting"])
 def test_processes_that_race_on_one_entry_all_get_it_whole(folder, bound):
     script = f"""
-from workbench.runtime import cache
+from workbench.toolchain import cache
 cache.MAX_ENTRIES = {bound}
 for key in range(60):
     entry = {{"data": bytes(range(key, 256)) * 2000}}

@@ -11,7 +11,6 @@ from typing import TypedDict, Unpack
 
 import numpy as np
 
-from workbench.runtime import host
 from workbench.runtime.arm import counts, crashes, debugger, machines, process, prototypes, steps, toolchain
 from workbench.runtime.arm.listing import CALLER, Listing
 from workbench.runtime.compile import sources
@@ -21,6 +20,7 @@ from workbench.runtime.launch.progress import FLOPS_A_SECOND, Progress
 from workbench.runtime.launch.run import watchers
 from workbench.runtime.parameters import Argument, Prototype
 from workbench.sim import overlapping
+from workbench.toolchain import zig
 
 QEMU_FLOPS_A_SECOND = 1e8
 """Roughly, for saying beforehand that a call will be long."""
@@ -167,7 +167,7 @@ class Function:
         slots = (ctypes.c_char * 8 * (1 + len(args)))()
         for slot, value in zip(slots[1:], self._prototype.values(args), strict=True):
             slot.raw = bytes(value)
-        getattr(host.load_library(self.library.binary(machine.system, "library"), "sme"), CALLER + self.name)(slots)
+        getattr(zig.load_library(self.library.binary(machine.system, "library"), "sme"), CALLER + self.name)(slots)
         return self._announced(machine, slots[0].raw)
 
     def gdb(self, *args: Argument, commands: Sequence[str], svl: int | None = None) -> str:

@@ -13,8 +13,8 @@ from pathlib import Path
 
 import filelock
 
-from workbench.runtime.compile import cache
 from workbench.runtime.errors import ToolMissing
+from workbench.toolchain import cache
 
 OLDEST = (10, 1)
 """The first release with SME2. Debian 12's 7.2 also gets SMOPA wrong."""

@@ -10,12 +10,13 @@ from workbench.runtime import host
 from workbench.runtime.compile import declarations
 from workbench.runtime.compile.sources import Unit
 from workbench.runtime.errors import CompileError
+from workbench.toolchain import zig
 
 SUPPORT = Path(__file__).with_name("support")
 
 _TARGETS = {"linux": ("-target", "aarch64-linux-musl"), "macos": ("-target", "aarch64-macos")}
 # Every branch must name its target, for the probes and for following the mode. No libc means no errno.
-_PLAIN: tuple[str, ...] = ("-O2", "-fPIC", "-fno-jump-tables", "-fno-math-errno", *host.PLAIN_C)
+_PLAIN: tuple[str, ...] = ("-O2", "-fPIC", "-fno-jump-tables", "-fno-math-errno", *zig.PLAIN_C)
 # Clang 22 calls __arm_tpidr2_save from a function that has no other call without keeping its return address.
 # A frame in every function keeps it.
 _PLAIN += ("-fno-omit-frame-pointer", "-mno-omit-leaf-frame-pointer")
@@ -81,7 +82,7 @@ def _with_index(lost: re.Match[str]) -> str:
 @functools.cache
 def _support(name: str, system: str) -> bytes:
     flags = [*_TARGETS[system], *_PLAIN, *_SUPPORT_FLAGS[name].split(), "-g0", "-c"]
-    return host.run_zig((SUPPORT / name).read_text(encoding="utf-8"), flags, name, _headers())["output"]
+    return zig.run_zig((SUPPORT / name).read_text(encoding="utf-8"), flags, name, _headers())["output"]
 
 
 def link(assembly: str, system: str, *, library: bool = False) -> bytes:
@@ -97,7 +98,7 @@ def link(assembly: str, system: str, *, library: bool = False) -> bytes:
     # Without -g it would strip what GDB and perf need.
     flags += [*_TARGETS[system], _EVERYTHING, "-nostdlib", "-g", *objects]
     try:
-        return host.run_zig(assembly, flags, "code.s", objects)["output"]
+        return zig.run_zig(assembly, flags, "code.s", objects)["output"]
     except CompileError as error:
         if missing := re.findall(r"undefined symbol: (\w+)", error.log):
             message = f"Nothing defines {', '.join(missing)}. Of the C library there are only {LIBC}."

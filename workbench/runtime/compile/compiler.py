@@ -11,11 +11,12 @@ from pathlib import Path
 
 from workbench import sim
 from workbench.runtime import toolkit
-from workbench.runtime.compile import cache, diagnostics, pointees, standard_headers, whole_files
+from workbench.runtime.compile import diagnostics, pointees, standard_headers, whole_files
 from workbench.runtime.compile.diagnostics import Resources
 from workbench.runtime.compile.sources import Sources, Unit
 from workbench.runtime.errors import CompileError
 from workbench.sim.ptx import Function, files_named
+from workbench.toolchain import cache
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,1 @@
+"""The C compiler and the disk cache, which the simulator and the runtime both use."""
