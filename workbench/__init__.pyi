@@ -24,6 +24,7 @@ from .runtime import (
     Kernel as Kernel,
     LaunchError as LaunchError,
     TensorMap as TensorMap,
+    address as address,
     chip as chip,
     to_device as to_device,
     to_host as to_host,

@@ -1,6 +1,6 @@
 """Compile, cache and launch kernels: NVRTC and the CUDA driver, or the simulator when the arrays are on the host."""
 
-from workbench.runtime.arrays import ArrayInfo, as_dtype, common_device, describe, geometry
+from workbench.runtime.arrays import ArrayInfo, address, as_dtype, common_device, describe, geometry
 from workbench.runtime.arrays.devices import chip, gpu_for, to_device, to_host
 from workbench.runtime.chips import H100, Chip, shared_limit
 from workbench.runtime.compile.diagnostics import Resources
@@ -34,6 +34,7 @@ __all__ = [
     "TensorMap",
     "TensorMapError",
     "ToolMissing",
+    "address",
     "as_dtype",
     "chip",
     "common_device",

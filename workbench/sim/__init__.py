@@ -6,10 +6,12 @@ from workbench.sim.findings import Allow
 from workbench.sim.launch import run
 from workbench.sim.machine import limits as limits
 from workbench.sim.machine.memory import tensormaps as tensormaps
-from workbench.sim.machine.memory.device import allocation as allocation
-from workbench.sim.machine.memory.device import overlapping as overlapping
-from workbench.sim.machine.memory.device import skew as skew
+from workbench.sim.machine.memory import variables as variables
+from workbench.sim.machine.memory.allocations import address as address
+from workbench.sim.machine.memory.allocations import allocation as allocation
+from workbench.sim.machine.memory.allocations import skew as skew
 from workbench.sim.machine.memory.multicast import Multicast
+from workbench.sim.machine.memory.views import overlapping as overlapping
 from workbench.sim.ptx import signature
 from workbench.sim.report.profile import METRICS, Pattern
 from workbench.sim.report.stops import RegisterValue, Snapshot, Stop

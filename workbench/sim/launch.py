@@ -60,6 +60,7 @@ def run(
         raise ValueError(f"The budget must be from 1 to {MAX_BUDGET:,} steps, not {budget:,}.")
     if shared_mem < 0:
         raise ValueError(f"`shared_mem` is a number of bytes, not {shared_mem}.")
+    variables = {} if variables is None else variables
     texts, findings, profile = Sources(ptx, sources), Findings(allow), Profile()
     try:
         with np.errstate(all="ignore"):
@@ -69,7 +70,7 @@ def run(
             shared, room = program.shared_before_dynamic + shared_mem, limits.shared_limit(program.capability)
             if reason := limits.refusal(shape, directives, target, shared, target, room):
                 raise KernelFault("limit", reason)
-            memory = arguments.load(program, args, {} if variables is None else variables)
+            memory = arguments.load(program, args, variables)
     except KernelFault as fault:  # without the simulator's own frames, which would bury the message
         raise fault.quoting(texts) from None
     stopper = None if stop is None else Stopper(stop if isinstance(stop, Stop) else Stop(stop), program, shape)
@@ -86,6 +87,7 @@ def run(
     except KernelFault as fault:
         fatal = fault
     finally:
+        memory.close()
         print(end="".join(launch.printed))
 
     snapshot, warnings = stopper.snapshot if stopper else None, list(launch.warnings.values())

@@ -90,7 +90,7 @@ class ArrayInfo:
             "typestr": f"|V{self.itemsize}",
         }
         # The simulator keeps a slice's distance from its allocation, on which the sectors that it touches depend.
-        owner = SimpleNamespace(__array_interface__=interface, allocation=self.allocation, info=self)
+        owner = SimpleNamespace(__array_interface__=interface, allocation=self.allocation, base=self.source, info=self)
         return np.asarray(owner).view(self.dtype)
 
     def empty(self, shape: Sequence[int], dtype: Any = None) -> Any:
@@ -224,6 +224,17 @@ def _describe_dlpack(array: Any) -> ArrayInfo:
     address = tensor.data + tensor.byte_offset
     device, allocation = (tensor.device_id, 0) if on_gpu else (None, address)
     return ArrayInfo(address, shape, strides, tensor.dtype, device, "dlpack", array, capsule, allocation)
+
+
+def address(array: Any) -> int:
+    """Where a kernel finds an array's first element: on its GPU, or for a host array in the simulator.
+
+    It is the pointer to put in a table or a struct. It holds for as long as the array's memory lives, which is the
+    caller's to see to.
+    """
+    refuse_gradients("wb.address", array)
+    info = describe(array)
+    return sim.address(info.numpy()) if info.device is None else info.address
 
 
 def geometry(array: Any) -> Hashable:

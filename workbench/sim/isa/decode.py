@@ -12,6 +12,7 @@ from workbench.sim import ptx
 from workbench.sim.isa import special
 from workbench.sim.machine.events import Semantics
 from workbench.sim.machine.memory import addresses
+from workbench.sim.machine.memory.variables import function_address
 from workbench.sim.machine.program import Frame, Run, Step, StepFields
 from workbench.sim.machine.state import Machine
 from workbench.sim.machine.threads import Array, Group
@@ -240,8 +241,12 @@ class Decoder:
             offset += (generic or variable.space == "param") * addresses.start(addresses.LOCAL)
         elif variable in self.program.parameters:
             offset += self.program.parameters[variable] + addresses.start(addresses.PARAMETERS)
+        elif variable in self.program.globals:
+            return lambda m, g: m.launch.memory.variables[name.text] + offset
+        elif name.text in self.program.module.functions:
+            offset += function_address(name.text)
         else:
-            offset += self.program.symbol_address(name.text)
+            raise Unsupported(f"it does not know the name {name.text}")
         return lambda m, g: offset
 
     # Finishing

@@ -12,10 +12,10 @@ import numpy as np
 from workbench.sim import ptx
 from workbench.sim.faults import PTXError
 from workbench.sim.machine import limits
-from workbench.sim.machine.memory import addresses
+from workbench.sim.machine.memory.provenance import Provenance
+from workbench.sim.machine.memory.variables import function_address
 from workbench.sim.machine.threads import Array, Group
 from workbench.sim.ptx import flow
-from workbench.sim.ptx.types import Unsupported
 from workbench.sim.source import PTX_FILE, Location
 
 if TYPE_CHECKING:
@@ -133,6 +133,8 @@ class Program:
         self._frames: dict[tuple[ptx.Function, int], Frame] = {}
         self._lock = threading.Lock()
         self.functions, variables = self._reachable()
+        self.callees = {function_address(f.name): f for f in self.functions if f.body is not None}
+        self.provenance = Provenance(self)
         self.globals = [v for v in variables if v.space in ("global", "const")]
         if sum(v.size for v in self.globals) > ptx.MAX_VARIABLE:
             raise PTXError(f"The kernel's variables take more than {ptx.MAX_VARIABLE:,} bytes, the simulator's limit.")
@@ -160,16 +162,6 @@ class Program:
                 self._frames[function, depth] = self._instantiate(function, depth)
         return self._frames[function, depth]
 
-    def symbol_address(self, name: str) -> int:
-        """The address of a global variable or of a function."""
-        for window, variable in enumerate(self.globals, addresses.FIRST_VARIABLE):
-            if variable.name == name:
-                return addresses.start(window)
-        for number, function in enumerate(self.functions):
-            if function.name == name:
-                return addresses.start(addresses.FUNCTIONS) + number
-        raise Unsupported(f"it does not know the name {name}")
-
     def _instantiate(self, function: ptx.Function, depth: int) -> Frame:
         assert function.body is not None
         frame = Frame(self, function, depth, len(self.steps))
@@ -192,6 +184,7 @@ class Program:
         for step, rank in zip(steps, flow.ranks(successors), strict=True):
             step.rank = frame.start + rank - depth * MAX_STEPS  # a callee finishes before its caller goes on
             step.touches = frozenset(step.reads + step.writes)
+        self.provenance.read(frame, steps)
         self.steps += steps
         return frame
 
@@ -205,10 +198,17 @@ class Program:
                 operands = item.initial
             else:
                 operands = tuple(operand for instruction in item.body or () for operand in instruction.operands)
+                if any(map(self._calls_through_pointer, item.body or ())):  # which another kernel may have stored
+                    operands += tuple(ptx.Name(f.name) for f in self.module.functions.values() if not f.is_entry)
             pending += [unseen.pop(name) for name in _names(operands) if name in unseen]
         functions = [item for item in pending if isinstance(item, ptx.Function)]
         variables = [v for v in self.module.scope.variables.values() if v.name not in unseen]
         return functions, [v for function in functions for v in function.variables] + variables
+
+    def _calls_through_pointer(self, instruction: ptx.Instruction) -> bool:
+        return instruction.opcode.startswith("call") and self.module.functions.keys().isdisjoint(
+            _names(instruction.operands)
+        )
 
 
 def _names(operands: tuple[ptx.Operand, ...]) -> Iterator[str]:

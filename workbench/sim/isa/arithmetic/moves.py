@@ -52,9 +52,8 @@ def in_space(d: Decoder) -> Step:
     def run(m: Machine, g: Group) -> None:
         pointers = g.spread(read(m, g))
         windows = pointers >> addresses.WINDOW_BITS
-        constants = [
-            w for w, region in m.launch.memory.regions.items() if region.constant and w != addresses.PARAMETERS
-        ]
+        regions = {w: m.launch.memory.region(w) for w in np.unique(windows).tolist() if w != addresses.PARAMETERS}
+        constants = [w for w, region in regions.items() if region and region.constant]
         if space == "global":
             inside = ~np.isin(windows, [addresses.SHARED, addresses.LOCAL, *constants])
         else:

@@ -72,7 +72,7 @@ def tensor_boxes(d: Decoder, operand: ptx.Operand, rank: int) -> Boxes:
 
 
 def _tiling(m: Machine, thread: int, address: int, rank: int) -> tensormaps.Tiling:
-    region, tiling = m.launch.memory.regions.get(address >> addresses.WINDOW_BITS), None
+    region, tiling = m.launch.memory.region(address >> addresses.WINDOW_BITS), None
     if region and region.start <= address <= region.end - tensormaps.SIZE:
         tiling = tensormaps.decode(region.data[address - region.origin :][: tensormaps.SIZE].tobytes())
     who = m.threads.name(thread)

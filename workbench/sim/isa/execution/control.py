@@ -8,7 +8,6 @@ from workbench.sim import ptx
 from workbench.sim.isa.decode import Decoder, instruction
 from workbench.sim.isa.execution.system import SYSTEM_CALLS
 from workbench.sim.machine.events import GridDependency
-from workbench.sim.machine.memory import addresses
 from workbench.sim.machine.program import Frame, Jumps, Step
 from workbench.sim.machine.state import Machine
 from workbench.sim.machine.threads import Array, Group
@@ -85,14 +84,14 @@ def call(d: Decoder) -> Step:
             raise Unsupported(f"the function {_name(callee)} is not defined in this PTX")
     pointer = d.source("s64", callee)
 
-    def enter(m: Machine, g: Group, number: int) -> Frame:
+    def enter(m: Machine, g: Group, address: int) -> Frame:
         thread = int(g.ids[0])
-        if not 0 <= number < len(program.functions) or program.functions[number].body is None:
+        if address not in program.callees:
             raise m.fault("out-of-bounds", f"{m.threads.name(thread)} calls an address that is no function's.", thread)
         if caller.depth >= MAX_DEPTH:
             summary = f"{m.threads.name(thread)} nests calls more than {MAX_DEPTH} deep."
             raise m.fault("limit", summary, thread, cure="Check the recursion's base case, or write it as a loop.")
-        frame = program.frame(program.functions[number], caller.depth + 1)
+        frame = program.frame(program.callees[address], caller.depth + 1)
         if program.local_size > m.local.size:
             m.local.grow(program.local_size)
         for parameter, argument in zip(frame.function.parameters, arguments, strict=False):
@@ -101,8 +100,8 @@ def call(d: Decoder) -> Step:
         return frame
 
     def run(m: Machine, g: Group) -> Jumps:
-        callees = _split(g, pointer(m, g) - addresses.start(addresses.FUNCTIONS))
-        return [(enter(m, group, number).start, group) for number, group in callees]
+        callees = _split(g, pointer(m, g))
+        return [(enter(m, group, address).start, group) for address, group in callees]
 
     return d.step(run, results=tuple(caller.locals[variable] for variable in results))
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from bisect import bisect_right
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from types import EllipsisType
 from typing import TYPE_CHECKING, NoReturn
@@ -12,8 +12,11 @@ import numpy as np
 
 from workbench.sim.machine.events import WEAK, Access, ClusterAddress, Semantics
 from workbench.sim.machine.memory import addresses as layout
+from workbench.sim.machine.memory.allocations import DEVICE
 from workbench.sim.machine.memory.device import Region
+from workbench.sim.machine.memory.provenance import LocalArray
 from workbench.sim.machine.memory.storage import BlockMemory, gather, scatter
+from workbench.sim.machine.memory.views import View
 from workbench.sim.machine.threads import Array, Group
 
 if TYPE_CHECKING:
@@ -112,9 +115,14 @@ def refuse_shared(m: Machine, thread: int, address: int, width: int, verb: str) 
 
 
 def _resolve_local(m: Machine, g: Group, addresses: Array, width: int, verb: str) -> Request:
-    if (bad := (addresses < 0) | (addresses + width > m.local.size)).any():
-        i = int(np.argmax(bad))
-        text = f"{verb} {width} bytes at offset {addresses[i]:,} of its {m.local.size:,} bytes of local memory."
+    roots = m.program.provenance.roots(m.step) if m.step.name in ("ld", "st") else ()
+    arrays = [root for root in roots if isinstance(root, LocalArray)]
+    known = bool(arrays) and len(arrays) == len(roots)
+    arrays = arrays if known else [LocalArray(0, m.local.size)]
+    if (bad := np.all([(addresses < start) | (addresses + width > end) for start, end in arrays], axis=0)).any():
+        i, (start, end) = int(np.argmax(bad)), min(arrays)
+        what = f"an array of {end - start:,} bytes in" if known else f"the {end:,} bytes of"
+        text = f"{verb} {width} bytes at byte {addresses[i] - start:,} of {what} its local memory."
         _refuse(m, "out-of-bounds", g, i, addresses, text)
     if np.bitwise_or.reduce(addresses) % width:
         _misaligned(m, g, addresses, width, verb)
@@ -124,25 +132,73 @@ def _resolve_local(m: Machine, g: Group, addresses: Array, width: int, verb: str
 def _resolve_global(
     m: Machine, g: Group, addresses: Array, bounds: tuple[int, int], width: int, verb: str, align: int | None
 ) -> Request:
-    region = m.launch.memory.regions.get(bounds[0] >> layout.WINDOW_BITS)
-    if bounds[0] >> layout.WINDOW_BITS in m.launch.memory.multicast:
-        _refuse(m, "out-of-bounds", g, 0, addresses, f"{verb} at a multicast address, which only multimem may use.")
+    window = bounds[0] >> layout.WINDOW_BITS
+    region = m.launch.memory.regions.get(window) or m.launch.memory.region(window)
     if region is None:
-        what = "through a null pointer" if abs(bounds[0]) < 1 << 32 else "which is in none of the launch's arrays"
-        _refuse(m, "out-of-bounds", g, 0, addresses, f"{verb} {width:,} bytes at address {addresses[0]:#x}, {what}.")
-    if bounds[0] < region.start or bounds[1] + width > region.end:
-        i = int(np.argmax((addresses < region.start) | (addresses + width > region.end)))
-        offset, size = addresses[i] - region.start, region.end - region.start
-        text = f"{verb} {width:,} bytes at byte {offset:,} of {region.name}, which spans {size:,} bytes."
-        _refuse(m, "out-of-bounds", g, i, addresses, text)
+        _refuse_window(m, g, addresses, width, verb)
+    views = region.views if len(region.views) == 1 else _reachable(m, region)
+    view, span = views[0], (bounds[0], bounds[1] + width)
+    if span[0] < view.start or span[1] > view.end or (verb != "reads" and (view.gaps or not view.writable)):
+        _check_views(m, g, addresses, width, verb, region, views)
     if np.bitwise_or.reduce(addresses) % (align or width):
         _misaligned(m, g, addresses, align or width, verb, region)
-    if verb != "reads" and not region.writable:
-        thread = int(g.ids[0])
-        summary = f"{m.threads.name(thread)} {verb} {region.name}, which is read-only."
-        raise m.fault("out-of-bounds", summary, thread, address=int(addresses[0]), cure="Pass a writable array.")
-    space, span = "const" if region.constant else "global", (bounds[0], bounds[1] + width)
+    if region.constant and verb != "reads":
+        _refuse(m, "out-of-bounds", g, 0, addresses, f"{verb} {region.name}, which is read-only.", "Write to a copy.")
+    space = "const" if region.constant else "global"
     return Request(space, g, g.ids, addresses, width, region, addresses - region.origin, span)
+
+
+def _refuse_window(m: Machine, g: Group, addresses: Array, width: int, verb: str) -> NoReturn:
+    window = int(addresses[0]) >> layout.WINDOW_BITS
+    if window in m.launch.memory.multicast:
+        _refuse(m, "out-of-bounds", g, 0, addresses, f"{verb} at a multicast address, which only multimem may use.")
+    if abs(addresses[0]) < 1 << 32:
+        what, cure = "through a null pointer", None
+    elif DEVICE.was_given(window):
+        what, cure = (
+            "in an array that no longer exists",
+            "Keep the array in a variable while pointers to it are in use.",
+        )
+    else:
+        what = "which is in no array"
+        cure = "Check the index. An address from the host must come from wb.address(array), for an array on the host."
+    _refuse(m, "out-of-bounds", g, 0, addresses, f"{verb} {width:,} bytes at address {addresses[0]:#x}, {what}.", cure)
+
+
+def _reachable(m: Machine, region: Region) -> Sequence[View]:
+    """Of an allocation's views, those of the argument that the address stems from. If that is unknown, all of them."""
+    found: list[View] = []
+    for root in m.program.provenance.roots(m.step):
+        views = m.launch.memory.arguments.get(root, []) if isinstance(root, int) else None
+        if views is None:
+            return region.views
+        found += [view for view in views if region.start <= view.start <= region.end]
+    return found or region.views
+
+
+def _check_views(
+    m: Machine, g: Group, addresses: Array, width: int, verb: str, region: Region, views: Sequence[View]
+) -> None:
+    """A read may stray into the gaps of a strided array, as a vector load of a row's end does. A write may not."""
+    allowed = [view for view in views if view.writable or verb == "reads"]
+    # A box is given by its first and last bytes, and its tensor map steps over the gaps.
+    test = View.spans if verb == "reads" or ".tensor" in m.step.instruction.opcode else View.holds
+    inside = np.zeros(len(addresses), bool)
+    for view in allowed:
+        inside |= test(view, addresses, width)
+    if inside.all():
+        return
+    i = int(np.argmin(inside))
+    view = region.view_at(int(addresses[i]), views if views is region.views else views[:1])
+    text, cure = f"{verb} {width:,} bytes at byte {addresses[i] - view.start:,} of {view.name}", None
+    if not view.spans(addresses, width)[i]:
+        text += f", which spans {view.end - view.start:,} bytes."
+    elif view.writable:
+        text += f", in a gap between its elements. Of every {view.gaps[0][0]:,} bytes it has {view.gaps[0][1]:,}."
+        cure = "The array is a strided view: index it by its strides, or pass a contiguous copy."
+    else:
+        text, cure = f"{verb} {view.name}, which is read-only.", "Pass a writable array."
+    _refuse(m, "out-of-bounds", g, i, addresses, text, cure)
 
 
 def _misaligned(
@@ -150,14 +206,16 @@ def _misaligned(
 ) -> NoReturn:
     i = int(np.argmax(addresses % align != 0))
     address = int(addresses[i])
-    where = f"byte {address - region.start:,} of {region.name}" if region else f"local address {address:#x}"
+    where = region.place(address) if region else f"local address {address:#x}"
     text = f"{verb} at {m.shared_name(address) if shared else where}. The address must be a multiple of {align}"
     _refuse(m, "misaligned", g, i, addresses, f"{text}, and is {address % align} past one.")
 
 
-def _refuse(m: Machine, kind: str, g: Group, position: int, addresses: Array, text: str) -> NoReturn:
+def _refuse(
+    m: Machine, kind: str, g: Group, position: int, addresses: Array, text: str, cure: str | None = None
+) -> NoReturn:
     thread = int(g.ids[position])
-    raise m.fault(kind, f"{m.threads.name(thread)} {text}", thread, address=int(addresses[position]))
+    raise m.fault(kind, f"{m.threads.name(thread)} {text}", thread, address=int(addresses[position]), cure=cure)
 
 
 def read(m: Machine, request: Request, semantics: Semantics = WEAK, op: str = "ld") -> tuple[Array, Array | None]:

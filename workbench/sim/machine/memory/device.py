@@ -1,85 +1,103 @@
-"""Global memory: the launch's arrays and variables, which are the host's own bytes."""
+"""Global memory as one launch sees it: the host's own bytes, never copies."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from types import SimpleNamespace
 
 import numpy as np
 
 from workbench.sim.machine.memory import addresses
+from workbench.sim.machine.memory.allocations import DEVICE
 from workbench.sim.machine.memory.multicast import Replicas
 from workbench.sim.machine.memory.storage import WIDEST
+from workbench.sim.machine.memory.views import View
 from workbench.sim.machine.threads import Array
 
 
-def allocation(array: Array) -> int:
-    """The address of the array that this one is a view of. An owner that is no array may give it as `allocation`."""
-    while isinstance(array.base, np.ndarray):
-        array = array.base
-    return getattr(array.base, "allocation", array.ctypes.data)
-
-
-def skew(address: int, allocation: int) -> int:
-    """How many bytes past a multiple of 256 a kernel finds a host address.
-
-    A GPU's allocations start on a multiple of 256 bytes and NumPy's on one of 16. A slice keeps its offset.
-    """
-    return (address - allocation // 16 * 16) % 256
-
-
-def overlapping(arrays: Mapping[int, Array]) -> list[list[int]]:
-    """The keys in groups whose arrays' bytes overlap, each in the order of their addresses."""
-    bounds = {key: _bounds(array) for key, array in arrays.items()}
-    groups: list[list[int]] = []
-    end = 0
-    for key in sorted(arrays, key=bounds.__getitem__):
-        if bounds[key][0] >= end:
-            groups.append([])
-        groups[-1].append(key)
-        end = max(end, bounds[key][1])
-    return groups
-
-
-def _bounds(array: Array) -> tuple[int, int]:
-    return np.lib.array_utils.byte_bounds(array) if array.size else (array.ctypes.data, array.ctypes.data)
-
-
-@dataclass
+@dataclass(eq=False)
 class Region:
-    """Bytes of global memory that the kernel may touch: addresses `start` up to `end`."""
+    """One allocation during one launch: addresses `start` up to `end`. The kernel may touch those of `views`."""
 
-    name: str
     start: int
     end: int
-    writable: bool
     constant: bool  # the kernel's parameters, or a __constant__ variable
+    views: Sequence[View]  # the launch's own first
     #: The host's own bytes, from `origin`. Its ends are rounded out so that it can be viewed at any width.
     data: Array
+
+    @classmethod
+    def over(cls, views: Sequence[View], shift: int, constant: bool) -> Region:
+        start, end = min(view.start for view in views), max(view.end for view in views)
+        length = -(-(end - start + start % WIDEST) // WIDEST) * WIDEST
+        interface = {
+            "data": (start - start % WIDEST - shift, False),
+            "shape": (length,),
+            "typestr": "|u1",
+            "version": 3,
+        }
+        data = np.asarray(SimpleNamespace(__array_interface__=interface)) if length else np.empty(0, np.uint8)
+        return cls(start, end, constant, views, data)
 
     @property
     def origin(self) -> int:
         return self.start - self.start % WIDEST
 
+    @property
+    def name(self) -> str:
+        return self.views[0].name
+
+    def view_at(self, address: int, among: Sequence[View] = ()) -> View:
+        """The array that has this byte, or else the nearest."""
+        at = np.array([address])
+        return min(
+            among or self.views, key=lambda v: (not v.holds(at, 1)[0], max(v.start - address, address - v.end, 0))
+        )
+
+    def place(self, address: int) -> str:
+        """Such as "byte 8 of args[0] (float32, shape (4,))"."""
+        view = self.view_at(address)
+        return f"byte {address - view.start:,} of {view.name}"
+
 
 class GlobalMemory:
-    """The regions of one launch, by window. They are the caller's arrays themselves, never copies."""
+    """The regions of one launch, by window. One is opened when the kernel first touches it."""
 
     def __init__(self) -> None:
         self.regions: dict[int, Region] = {}
         self.multicast: dict[int, Replicas] = {}
-        self._owners: list[Array] = []
+        #: The address of each of the module's variables, by its name in the PTX.
+        self.variables: dict[str, int] = {}
+        #: By position: what may be reached from an argument that is an array, its own view first. None for a number
+        #: that could be an address.
+        self.arguments: dict[int, list[View] | None] = {}
+        self._named: list[View] = []
+        self._held: list[object] = []
 
-    def map(self, window: int, name: str, arrays: list[Array], constant: bool = False) -> list[int]:
-        """Give arrays that overlap in the host's memory one window, and return their addresses there."""
-        bounds = [_bounds(array) for array in arrays]
-        low, high = min(b[0] for b in bounds), max(b[1] for b in bounds)
-        start = addresses.start(window) + skew(low, allocation(arrays[0]))
-        length = -(-(high - low + start % WIDEST) // WIDEST) * WIDEST
-        interface = {"data": (low - start % WIDEST, False), "shape": (length,), "typestr": "|u1", "version": 3}
-        data = np.asarray(SimpleNamespace(__array_interface__=interface)) if length else np.empty(0, np.uint8)
-        writable = not constant and any(a.flags.writeable for a in arrays)
-        self.regions[window] = Region(name, start, start + high - low, writable, constant, data)
-        self._owners += arrays
-        return [start + a.ctypes.data - low for a in arrays]
+    def expose(self, array: Array, name: str) -> tuple[int, View]:
+        """An argument's address and view. It lives until the launch ends, and this launch's messages call it `name`."""
+        address, view = DEVICE.expose(array)
+        self._named.append(view := replace(view, name=name))
+        self._held.append(array)
+        return address, view
+
+    def set_parameters(self, packed: Array) -> None:
+        shift = addresses.start(addresses.PARAMETERS) - packed.ctypes.data
+        view = View.of(packed, "the kernel's parameters", shift)
+        self.regions[addresses.PARAMETERS] = Region.over([view], shift, constant=True)
+        self._held.append(packed)
+
+    def region(self, window: int) -> Region | None:
+        if window not in self.regions and (opened := DEVICE.open(window)):
+            allocation, earlier, holders = opened
+            own = [view for view in self._named if view.start >> addresses.WINDOW_BITS == window]
+            others = [view for view in earlier if not any(mine.covers(view) for mine in own)]
+            self.regions[window] = Region.over(own + others, allocation.shift, allocation.constant)
+            self._held += holders
+        return self.regions.get(window)
+
+    def close(self) -> None:
+        """Let go of the arrays at once. A launch is full of cycles, and lingers until a collection."""
+        self.regions.clear()
+        self._held.clear()
