@@ -78,7 +78,7 @@ class Machine(Parts):
                 np.arange(threads.blocks) * self.shared.stride, range(0, SHARED_START, WIDEST)
             ).ravel()
             self.shared.store(reserved, np.zeros((len(reserved), WIDEST), np.uint8))
-        self.local = BlockMemory(threads.count, self.program.local_size, WIDEST, track_undefined=False)
+        self.local = BlockMemory(threads.count, self.program.local_size, WIDEST, track_undefined=self.checked)
         self.barriers, self.cluster_barriers, self.mbarriers = Barriers(self), ClusterBarriers(self), MBarriers(self)
         self.copies, self.wgmmas = Queue(self, "cp.async"), Queue(self, "wgmma")
         self.bulk_stores, self.bulk_writes = Queue(self, "tma store"), Queue(self, "tma write")

@@ -1,4 +1,4 @@
-"""Follows the bits of shared memory that nothing wrote, and says when they reach a result.
+"""Follows the bits of shared and local memory that nothing wrote, and says when they reach a result.
 
 They are part of the machine's state, like the values that they shadow: only an instruction knows where it moves a byte.
 Whether a use is a fault is for a subscriber to `UndefinedUse` to say.
@@ -48,6 +48,8 @@ class Undefined:
         #: By the step where they end: the pure branches being taken on undefined bits, with each thread's origin.
         self.branches: dict[int, dict[PureBranch, Array]] = {}
         self._in_branch = np.zeros(machine.threads.count, bool)
+        #: The steps that have found such bits in local memory. An origin has no room to say so.
+        self.local_loads: set[Step] = set()
 
     def mask(self, register: int | None, group: Group) -> Array | None:
         mask = self.masks[register][group.index] if register in self.masks else None
@@ -60,6 +62,8 @@ class Undefined:
         undefined = gather(memory.undefined, offsets, width)
         if not undefined.view(f"u{min(width, 8)}").any():
             return None
+        if memory is self.machine.local:
+            self.local_loads.add(self.machine.step)
         where = offsets[:, None] + np.arange(width)
         reader = (self.machine.step.index + 1) << _STEP | threads[:, None] << _THREAD
         fresh = reader | (_ADDRESS - where % memory.stride) << 8

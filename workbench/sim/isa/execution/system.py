@@ -84,7 +84,7 @@ def _printf(m: Machine, g: Group, template: int, values: int, *result: int) -> N
         )
         printed.append(text)
         for offset in result:
-            m.local.data[thread * m.local.stride + offset :][:4].view(np.int32)[0] = count
+            m.local.store(np.array([thread * m.local.stride + offset]), np.array([[count]], np.int32).view(np.uint8))
 
 
 def _assert_failed(m: Machine, g: Group, message: int, *_: int) -> None:

@@ -51,9 +51,9 @@ class BlockMemory:
         old, self.size = self.stride, size
         self.stride = -(-size // WIDEST) * WIDEST
 
-        def widened(data: Array) -> Array:
-            return np.pad(data.reshape(self.pieces, old), [(0, 0), (0, self.stride - old)]).ravel()
+        def widened(data: Array, fill: int = 0xFF) -> Array:
+            return np.pad(data.reshape(self.pieces, old), [(0, 0), (0, self.stride - old)], constant_values=fill).ravel()
 
         self.data = widened(self.data)
         self.undefined = None if self.undefined is None else widened(self.undefined)
-        self.origins = None if self.origins is None else widened(self.origins)
+        self.origins = None if self.origins is None else widened(self.origins, 0)
