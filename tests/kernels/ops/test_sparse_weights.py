@@ -100,6 +100,13 @@ def test_a_matrix_that_is_not_sparse_is_refused_at_its_place(place):
         wb.compress(place(w)[30:])
 
 
+def test_the_kernel_that_a_gpu_runs_is_heeded_too(monkeypatch):
+    """Unlike NumPy's twin, it returns arrays beside its count of faults."""
+    monkeypatch.setattr(call, "compress_on_host", call.compress_by_kernel)
+    with pytest.raises(kernels.SparsityError, match=r"w\[0, 0:4\]"):
+        wb.compress(np.ones((16, 64), BF16))
+
+
 def test_exactly_the_patterns_with_three_or_four_are_refused():
     for flags in itertools.product((0, 1), repeat=4):
         if sum(flags) > 2:

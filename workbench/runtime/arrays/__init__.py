@@ -108,6 +108,11 @@ class ArrayInfo:
 
 def allocator(kind: str, device: int | None, shape: tuple[int, ...], dtype: DType) -> Callable[[], Any]:
     library = importlib.import_module(kind)
+    if kind == "torch" and device is not None and library.cuda.device_count() == 1:
+        # Inductor allocates so, past the dispatcher. It takes the current GPU, which here is the only one.
+        library.cuda.init()
+        empty, meta = library._C._dynamo.guards._empty_strided_cuda, library.empty(shape, device="meta")
+        return functools.partial(empty, tuple(meta.shape), meta.stride(), torch_dtype(dtype))
     if kind == "torch":
         place = library.device("cpu") if device is None else library.device("cuda", device)
         # Of torch's ways to allocate, this has few arguments to parse, so it is quick. The pattern holds one element.

@@ -52,7 +52,7 @@ def refuse_gradients(call: str, *arrays: object) -> None:
 def mark_written(array: object) -> None:
     """Raise a tensor's version, so that a backward which saved its old values stops with torch's own error."""
     if is_tensor(array):
-        sys.modules["torch"].autograd.graph.increment_version(array)
+        sys.modules["torch"]._C._increment_version((array,))
 
 
 class TrackedLaunch(Generic[Result]):
@@ -76,5 +76,5 @@ class TrackedLaunch(Generic[Result]):
                     if dual or array.requires_grad:
                         refuse_gradients(f"The kernel {self._label}", array)
                     if position < len(self._written) and self._written[position]:
-                        torch.autograd.graph.increment_version(array)
+                        torch._C._increment_version((array,))
         return self._launch(*given)

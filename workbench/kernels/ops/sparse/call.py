@@ -70,8 +70,9 @@ def compress(w: Array | Quantized | Sparse) -> Sparse:
     pairs = bool(format and format.element.bits == 4)
     on_host = info.device is None or not info.size
     values, words, faults, first = (compress_on_host if on_host else compress_by_kernel)(data, pairs)
-    if values is None or words is None:
+    if faults:
         raise _refusal(w, faults, *divmod(first, info.shape[1]), pairs)
+    assert values is not None and words is not None
     if isinstance(w, Quantized):
         return Sparse((w.shape[0], w.shape[1]), values, words, format, w.scales, w.tensor_scale)
     return Sparse((info.shape[0], info.shape[1]), values, words)
