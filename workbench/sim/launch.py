@@ -38,6 +38,7 @@ def run(
     sources: Mapping[str, str] | None = None,
     variables: MutableMapping[str, Array] | None = None,
     progress: Callable[[int, int], None] | None = None,
+    fmad: bool = True,
     checks: bool = True,
     budget: int = DEFAULT_BUDGET,
     trace: bool = False,
@@ -49,7 +50,7 @@ def run(
 
     `args` holds arrays, None for a null pointer, NumPy scalars and tensor maps. `sources` gives the text of the files
     that the PTX's line information names. `variables` keeps the module's __device__ variables from launch to launch.
-    `progress` is called with the blocks done and their total.
+    `progress` is called with the blocks done and their total. `fmad=False` is for PTX that ptxas gets with that option.
 
     `checks=False` turns off the checks that the hardware does not make. `budget` is the number of steps after which a
     batch of blocks counts as an endless loop. `trace` records `Report.events()`. `stop` ends the launch at a line, and
@@ -64,7 +65,7 @@ def run(
     texts, findings, profile = Sources(ptx, sources), Findings(allow), Profile()
     try:
         with np.errstate(all="ignore"):
-            program = isa.load(ptx, name)
+            program = isa.load(ptx, name, fmad)
             directives, target = program.entry.directives, program.module.target
             shape = limits.launch_shape(directives, grid, block, cluster)
             shared, room = program.shared_before_dynamic + shared_mem, limits.shared_limit(program.capability)

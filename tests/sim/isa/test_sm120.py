@@ -82,6 +82,20 @@ def test_all_hashes_from_silicon():
     assert {name: (ldmatrix_hash if "." in name else mma_hash)(name) for name in recorded} == recorded
 
 
+@pytest.mark.skipif(not PUBLIC, reason="WORKBENCH_PUBLIC_DATA is not set")
+@pytest.mark.parametrize("kind", ["e4m3", "e5m2"])
+def test_sm100_sums_fp8_as_a_b200_does(kind):
+    with np.load(Path(PUBLIC, f"b200_{kind}.npz")) as recorded:
+        a, b, c, d = (recorded[name][:40] for name in "abcd")
+    instruction = f"mma.sync.aligned.m16n8k32.row.col.f32.{kind}.{kind}.f32 {C}, {A}, {B}, {C};"
+    sums = []
+    for left, right, addend in zip(a.view(np.uint32), b.view(np.uint32), c, strict=True):
+        words = np.zeros((15, 32), np.uint32)  # the first four lanes hold row 0 of A and column 0 of B
+        words[[0, 2], :4], words[[4, 5], :4], words[11, 0] = left.reshape(2, 4), right.reshape(2, 4), addend
+        sums.append(run_warp(instruction, words, "sm_100a").view(np.uint32).flat[0])
+    np.testing.assert_array_equal(sums, d)
+
+
 @pytest.mark.parametrize(
     ("element", "scale", "block", "instruction"),
     [("e4m3", "ue8m0", 32, "mxf8f6f4"), ("e2m1", "ue8m0", 32, "mxf4"), ("e2m1", "ue4m3", 16, "mxf4nvf4")],

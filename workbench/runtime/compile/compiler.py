@@ -32,6 +32,8 @@ class Binary:
     sources: Sources
     parameter_types: tuple[str, ...] = ()
     """In C++'s words. A kernel that came as PTX has none."""
+    fmad: bool = True
+    """Whether its options let ptxas fuse a product into a sum."""
 
     @property
     def image(self) -> bytes:
@@ -77,7 +79,8 @@ def compile_unit(unit: Unit, name: str, arch: str, defines: Mapping[str, str]) -
     ptx = files["ptx"].decode()
     sources = Sources(unit.written, list(files_named(ptx).values()))
     types = tuple(files["types"].decode().splitlines())
-    return Binary(files["entry"].decode(), arch, ptx, files["cubin"], files["log"].decode(), sources, types)
+    fmad = not re.search(r"-fmad[= ]false|(?<!\S)-G\b|--device-debug", " ".join(unit.options))
+    return Binary(files["entry"].decode(), arch, ptx, files["cubin"], files["log"].decode(), sources, types, fmad)
 
 
 def _run_nvrtc(unit: Unit, prelude: str, name: str, arch: str, options: list[str]) -> cache.Entry:

@@ -73,7 +73,7 @@ class SimLaunch:
         binary, shape = self._binary, self._shape
         watching = [*watchers.get(), *process_watchers]
         options: dict[str, Any] = {"shared_mem": shape.shared_mem, "cluster": shape.cluster, "sources": binary.sources}
-        options |= self._options
+        options |= {"fmad": binary.fmad} | self._options
         for watcher in watching:
             options |= watcher.simulator_options
         flops = options.pop("flops", 0)

@@ -8,6 +8,7 @@ from workbench.layout import LayoutError
 from workbench.sim import ptx
 from workbench.sim.faults import KernelFault, Site
 from workbench.sim.isa.arithmetic import bits, comparison, conversion, floating, integer, moves  # noqa: F401
+from workbench.sim.isa.arithmetic.contraction import contract
 from workbench.sim.isa.copies import bulk, cp_async, tensormap  # noqa: F401
 from workbench.sim.isa.decode import Decoder, find
 from workbench.sim.isa.execution import control, mbarrier, registers, synchronization, warp  # noqa: F401
@@ -18,8 +19,8 @@ from workbench.sim.ptx.types import Unsupported
 
 
 @lru_cache(maxsize=32)
-def load(text: str, name: str) -> Program:
-    return Program(ptx.parse(text), name, _decode)
+def load(text: str, name: str, fmad: bool = True) -> Program:
+    return Program(ptx.parse(text), name, _decode, [contract] * fmad)
 
 
 def _decode(frame: Frame, instruction: ptx.Instruction) -> Step:

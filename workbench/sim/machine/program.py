@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, TypedDict
 
@@ -124,8 +124,15 @@ class Frame:
 class Program:
     """An entry and the functions that it reaches, with the layout of their variables."""
 
-    def __init__(self, module: ptx.Module, name: str, decode: Callable[[Frame, ptx.Instruction], Step]) -> None:
-        self.module, self.entry, self._decode = module, module.entry(name), decode
+    def __init__(
+        self,
+        module: ptx.Module,
+        name: str,
+        decode: Callable[[Frame, ptx.Instruction], Step],
+        rewrites: Sequence[Callable[[Frame, list[Step]], None]] = (),
+    ) -> None:
+        """Each of `rewrites` may replace some of a function's steps, once all are decoded."""
+        self.module, self.entry, self._decode, self._rewrites = module, module.entry(name), decode, rewrites
         self.capability = limits.capability(module.target)
         self.steps: list[Step] = []
         self.registers: list[Register] = []
@@ -180,6 +187,8 @@ class Program:
         steps = [self._decode(frame, instruction) for instruction in body]
         for index, step in enumerate(steps, frame.start):
             step.index = index
+        for rewrite in self._rewrites:
+            rewrite(frame, steps)
         successors = [[index - frame.start for index in step.successors] for step in steps]
         for step, rank in zip(steps, flow.ranks(successors), strict=True):
             step.rank = frame.start + rank - depth * MAX_STEPS  # a callee finishes before its caller goes on

@@ -7,6 +7,8 @@ Here an instruction comes after everything that can lead to it, and a loop's who
 
 from __future__ import annotations
 
+from collections import Counter
+
 from workbench.sim.faults import PTXError
 
 MAX_LOOP_DEPTH = 256
@@ -38,6 +40,20 @@ def ranks(successors: list[list[int]]) -> list[int]:
     for place, node in enumerate(sorted(order, key=lambda node: [*keys[node], position[node]])):
         places[node] = place
     return places
+
+
+def basic_blocks(successors: list[list[int]], ends: set[int]) -> dict[int, list[int]]:
+    """The reachable runs of instructions with one way in and one way out, by their first. None goes on past `ends`."""
+    order = _depth_first(successors)[0]
+    ways_in = Counter([0, *(successor for node in order for successor in set(successors[node]))])
+    blocks: dict[int, list[int]] = {}
+    continuing: dict[int, list[int]] = {}
+    for node in order:
+        block = continuing.pop(node) if node in continuing else blocks.setdefault(node, [])
+        block.append(node)
+        if node not in ends and len(set(successors[node])) == 1 and ways_in[successors[node][0]] == 1:
+            continuing[successors[node][0]] = block
+    return blocks
 
 
 def _depth_first(successors: list[list[int]]) -> tuple[list[int], dict[int, list[int]]]:

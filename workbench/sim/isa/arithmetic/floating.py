@@ -98,7 +98,7 @@ def add(d: Decoder) -> Step:
 
 @instruction("mul", types=FLOATS)
 def multiply(d: Decoder) -> Step:
-    """Floats. It is never fused with a following `add`, which ptxas may do when neither names a rounding mode."""
+    """Floats. It is fused into an `add` or `sub` where ptxas would do that, if neither names a rounding mode."""
     op = Arithmetic(d)
     if op.native:
         return op.natively(np.multiply, 2)

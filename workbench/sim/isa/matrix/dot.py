@@ -18,7 +18,7 @@ from workbench.sim.machine.threads import Array
 from workbench.sim.ptx.rounding import F32, FORMATS, Format
 from workbench.toolchain import zig
 
-Unit = Literal["mma", "wgmma", "sm120"]  # Hopper's two, which differ for FP8 alone, and SM120's mma
+Unit = Literal["mma", "wgmma", "sm120"]  # Hopper's two, which differ for FP8 alone; SM100's mma is Hopper's
 _ZERO = -1000  # the exponent of a zero: it never decides the alignment
 _LANES, _DEEPEST = 8, 64  # as in dot.c
 

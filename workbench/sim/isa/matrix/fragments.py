@@ -127,7 +127,7 @@ class Product:
         a_type, b_type = ("e2m3" if (t, op.container_bits) == ("e2m1", 8) else t for t in (op.a_type, op.b_type))
         if scales:
             return dot.multiply_scaled(a, b, c, scales, (a_type, b_type, op.scale_type))
-        unit: dot.Unit = "wgmma" if op.family == "wgmma" else "sm120" if self.capability >= 100 else "mma"
+        unit: dot.Unit = "wgmma" if op.family == "wgmma" else "sm120" if self.capability >= 120 else "mma"
         return dot.multiply(a, b, c, (a_type, b_type, op.d_type), unit)
 
 
