@@ -11,7 +11,7 @@ lab: .venv/has-base
 	$(RUN) workbench lab my-lessons $(ARGS)
 
 test: .venv/has-test
-	$(RUN) pytest --nbval-lax -m "not long" $(ARGS)
+	$(RUN) pytest --nbval-lax -m "not long" -n auto --dist loadscope $(ARGS)
 
 test-long: .venv/has-test
 	$(RUN) pytest -m long $(ARGS)
