@@ -1,8 +1,10 @@
+from pathlib import Path
+
 import pytest
 
 from workbench import cli, profiling, runtime, viz
 from workbench.profiling import Roofline, Timing, Timings, bench
-from workbench.profiling.bench import Goal, Result, dense
+from workbench.profiling.bench import Result, dense
 
 
 def timings(seconds, **work):
@@ -18,8 +20,7 @@ def result():
         "square": timings({"ours": 2.0, "slow": 9.0, "vendor": 8.0}, flops=1e14, nbytes=1e9),
         "thin": timings({"ours": 4.0, "vendor": 2.0}, flops=1e9, nbytes=1e12),
     }
-    goals = [Goal("vendor", each=0.9, mean=1.4), Goal(None, each=0.2)]
-    return Result("test", "A test", goals, "bfloat16", rows, Roofline(Timings(ceilings, "graph", {"device": "X"}, "")))
+    return Result("test", "A test", "bfloat16", rows, Roofline(Timings(ceilings, "graph", {"device": "X"}, "")))
 
 
 def test_each_peer_has_a_line_with_the_share_of_the_roofline(result):
@@ -30,12 +31,17 @@ def test_each_peer_has_a_line_with_the_share_of_the_roofline(result):
     ]
 
 
-def test_a_missed_goal_is_said(result):
-    assert result.verdicts == [
-        "Geometric mean: 1.414 times vendor; the goal of 1.4 is met.",
-        "Worst row: 0.500 times vendor; the goal of 0.9 is MISSED.",
-        "Worst row: 0.250 of the roofline; the goal of 0.2 is met.",
-    ]
+def test_a_peer_of_several_rows_is_summed_up(result):
+    assert result.summary == ["Against vendor: worst 0.50, geometric mean 1.41, best 4.00."]
+    assert bench.recorded("ladder").summary == []
+
+
+def test_a_result_that_the_first_release_saved_opens_without_its_goals():
+    path = Path(__file__).parents[1] / "data" / "bench_saved_by_0.1.0.json"
+    assert "goals" in path.read_text()
+    result = profiling.load(path)
+    assert result.table[["peer", "speedup"]].round(2).to_numpy().tolist() == [["torch", 5.28], ["torch.compile", 1.06]]
+    assert "goal" not in repr(result)
 
 
 def test_a_saved_result_opens_as_a_recording(result, tmp_path):

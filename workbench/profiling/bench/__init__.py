@@ -5,13 +5,13 @@ A family of kernels has a module here with a list `GROUPS`, and a line in `FAMIL
 
 import importlib.util
 
-from workbench.profiling.bench.groups import OURS, Goal, Group
+from workbench.profiling.bench.groups import OURS, Group
 from workbench.profiling.bench.results import Result
 from workbench.profiling.errors import ProfileError
 from workbench.profiling.timing.rooflines import Roofline, ceilings
 from workbench.runtime import gpu_for
 
-__all__ = ["OURS", "Goal", "Group", "Result", "can_run", "groups", "recorded", "run"]
+__all__ = ["OURS", "Group", "Result", "can_run", "groups", "recorded", "run"]
 
 FAMILIES = [
     "dense",
@@ -46,7 +46,7 @@ def run(name: str, roofline: Roofline | None = None) -> Result:
     if not can_run(name):
         raise ProfileError(f"The benchmark {name!r} needs torch and a GPU that runs {group.arch or 'sm_80 or later'}.")
     roofline = roofline or ceilings()
-    return Result(name, group.title, list(group.goals), group.dtype, dict(group.rows()), roofline)
+    return Result(name, group.title, group.dtype, dict(group.rows()), roofline)
 
 
 def recorded(name: str) -> Result:

@@ -11,7 +11,7 @@ import numpy as np
 
 from workbench import kernels
 from workbench.kernels.ops.attention.mla import DIM, LATENT
-from workbench.profiling.bench.groups import OURS, Goal, Group, Rows, normal
+from workbench.profiling.bench.groups import OURS, Group, Rows, normal
 from workbench.profiling.timing.measuring import Options, measure
 from workbench.profiling.timing.timings import Timings
 
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 HEADS, TOKENS = 16, 16384
 """Every row of "attention" has this many heads, and this many tokens in its batch."""
 
-# Weights are rounded to bf16 before the second product, here and in the peers, each against its own base.
+# Weights are rounded to bf16 before the second product, here and in the peers, each against its own row max.
 _TOLERANCE = 0.06
 
 
@@ -101,12 +101,11 @@ GROUPS = [
         "attention",
         f"Attention beside the back ends of torch's SDPA: {HEADS} heads, {TOKENS:,} tokens a batch",
         _attention,
-        [Goal("flash", mean=1.7), Goal("cuDNN", mean=0.95)],
         "sm_90a",
     ),
     Group("attention-shapes", "Attention on other shapes", _other_shapes, arch="sm_90a"),
     Group("attention-steps", "Attention, step by step", _steps, arch="sm_90a"),
-    Group("mla", "MLA decode", partial(_mla, [(64, 16, 4096)]), [Goal(None, each=0.8)], "sm_90a"),
+    Group("mla", "MLA decode", partial(_mla, [(64, 16, 4096)]), "sm_90a"),
     Group(
         "mla-shapes",
         "MLA decode on other shapes",

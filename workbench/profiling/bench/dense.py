@@ -14,7 +14,7 @@ import numpy as np
 
 from workbench import kernels
 from workbench.kernels.common.configs import crossed
-from workbench.profiling.bench.groups import OURS, Goal, Group, Rows, Shape, normal
+from workbench.profiling.bench.groups import OURS, Group, Rows, Shape, normal
 from workbench.profiling.timing.measuring import Contender, Contenders, Options, measure
 from workbench.profiling.timing.timings import Timings
 
@@ -158,30 +158,13 @@ def _ladder() -> Rows:
 
 
 GROUPS = [
-    Group("gemm", "bf16 products", partial(_fixed, SHAPES), [Goal("cuBLAS", each=0.9, mean=1.03)]),
-    Group(
-        "shapes",
-        "bf16 products of random shapes; A, then B, is row-major (r) or column-major (c)",
-        _random,
-        [Goal("cuBLAS", each=0.7, mean=0.95)],
-    ),
-    Group(
-        "unaligned",
-        "Rows that start off 16-byte boundaries, copies counted",
-        _unaligned,
-        [Goal("torch.matmul", each=4), Goal("torch.compile", each=1)],
-    ),
-    Group("fusion", "A product with bias, ReLU and int8 output", _fusion, [Goal("torch.compile", each=2)]),
-    Group(
-        "gemv",
-        "A bf16 vector times a matrix",
-        partial(_fixed, [(1, 8192, 8192), (1, 28672, 8192)]),
-        [Goal("cuBLAS", 1)],
-    ),
-    Group("transpose", "A bf16 transpose", _transpose, [Goal("torch.compile", each=1)]),
-    Group("host", "The host's time for a warm call", _host, [Goal("torch.matmul", each=1)]),
-    Group(
-        "first-call", "From a new tile shape to a result, with cold caches", _first_call, [Goal("Triton", 1)], "sm_90a"
-    ),
+    Group("gemm", "bf16 products", partial(_fixed, SHAPES)),
+    Group("shapes", "bf16 products of random shapes; A, then B, is row-major (r) or column-major (c)", _random),
+    Group("unaligned", "Rows that start off 16-byte boundaries, copies counted", _unaligned),
+    Group("fusion", "A product with bias, ReLU and int8 output", _fusion),
+    Group("gemv", "A bf16 vector times a matrix", partial(_fixed, [(1, 8192, 8192), (1, 28672, 8192)])),
+    Group("transpose", "A bf16 transpose", _transpose),
+    Group("host", "The host's time for a warm call", _host),
+    Group("first-call", "From a new tile shape to a result, with cold caches", _first_call, "sm_90a"),
     Group("ladder", "The GEMM, step by step", _ladder, arch="sm_90a"),
 ]

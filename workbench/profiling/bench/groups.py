@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -26,23 +26,12 @@ def normal(*shape: int) -> Tensor:
 
 
 @dataclass(frozen=True)
-class Goal:
-    """How many times as fast as `peer` our kernel should be: in `each` row that has the peer, and as the geometric
-    `mean`. Without a peer, the figures are shares of the roofline."""
-
-    peer: str | None
-    each: float | None = None
-    mean: float | None = None
-
-
-@dataclass(frozen=True)
 class Group:
-    """Rows that share their goals. `rows` measures them in turn, each with `flops` and `nbytes` where it has them."""
+    """Rows of one kind of work. `rows` measures them in turn, each with `flops` and `nbytes` where it has them."""
 
     name: str
     title: str
     rows: Callable[[], Rows]
-    goals: Sequence[Goal] = ()
     arch: str | None = None
     """What the kernels need; None for any card."""
     dtype: str = "bfloat16"

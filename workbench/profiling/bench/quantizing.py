@@ -10,7 +10,7 @@ import numpy as np
 
 import workbench as wb
 from workbench import kernels
-from workbench.profiling.bench.groups import OURS, Goal, Group, Rows, normal
+from workbench.profiling.bench.groups import OURS, Group, Rows, normal
 from workbench.profiling.timing.measuring import Contender, Contenders, measure
 
 if TYPE_CHECKING:
@@ -75,6 +75,6 @@ def _gemv() -> Rows:
 
 
 GROUPS = [
-    Group("quantize", "Quantising bf16", _quantize, [Goal(None, each=0.8)]),
-    Group("linear-gemv", "A bf16 vector through `linear`", _gemv, [Goal("cuBLAS", each=1)]),
+    Group("quantize", "Quantising bf16", _quantize),
+    Group("linear-gemv", "A bf16 vector through `linear`", _gemv),
 ]

@@ -1,11 +1,12 @@
 """One group of the speed table, as it was measured."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
+from statistics import geometric_mean
 
 import numpy as np
 import pandas as pd
 
-from workbench.profiling.bench.groups import OURS, Goal
+from workbench.profiling.bench.groups import OURS
 from workbench.profiling.results import stored, units
 from workbench.profiling.timing.rooflines import Roofline
 from workbench.profiling.timing.timings import Timing, Timings
@@ -18,7 +19,6 @@ _BAR = 20  # characters for the whole roofline
 class Result:
     name: str
     title: str
-    goals: list[Goal]
     dtype: str
     rows: dict[str, Timings]
     roofline: Roofline
@@ -59,23 +59,16 @@ class Result:
         return self.roofline.place([timing], self.dtype).iloc[0][["limit", "share"]].to_dict()  # type: ignore[return-value]
 
     @property
-    def verdicts(self) -> list[str]:
-        """A sentence for each goal."""
-        table, sentences = self.table, []
-        for goal in self.goals:
-            values = (
-                table["speedup"][table["peer"] == goal.peer] if goal.peer else table.drop_duplicates("work")["share"]
-            )
-            against = f"times {goal.peer}" if goal.peer else "of the roofline"
-            figures = {
-                "Geometric mean": (goal.mean, np.exp(np.log(values).mean())),
-                "Worst row": (goal.each, values.min()),
-            }
-            for what, (wanted, value) in figures.items():
-                if wanted is not None:
-                    verdict = "met" if value >= wanted else "MISSED"
-                    sentences.append(f"{what}: {value:.3f} {against}; the goal of {wanted:g} is {verdict}.")
-        return sentences
+    def summary(self) -> list[str]:
+        """A sentence for each peer that is in several rows. A ladder's steps are not averaged."""
+        if not all(any(timing.name == OURS for timing in timings) for timings in self.rows.values()):
+            return []
+        return [
+            f"Against {peer}: worst {speeds.min():.2f}, geometric mean {geometric_mean(speeds):.2f}, "
+            f"best {speeds.max():.2f}."
+            for peer, speeds in self.table.groupby("peer", sort=False)["speedup"]
+            if peer and len(speeds) > 1
+        ]
 
     @property
     def where(self) -> str:
@@ -83,13 +76,10 @@ class Result:
 
     def _readable(self) -> pd.DataFrame:
         def line(row: pd.Series) -> dict[str, str]:
-            by_bytes = row.limit == "memory" or np.isnan(row.tflops)
             return {
                 "work": row.work,
                 "time": units.seconds(row.seconds),
-                "rate": units.scaled(row.bytes_per_second, "B/s")
-                if by_bytes
-                else units.scaled(row.tflops * 1e12, "FLOP/s"),
+                "rate": rate(row),
                 "of the roofline": _bar(row.share),
                 "peer": row.peer,
                 "its time": units.seconds(row.peer_seconds),
@@ -100,16 +90,15 @@ class Result:
 
     def __repr__(self) -> str:
         return "\n".join(
-            [f"{self.name}: {self.title}", self._readable().to_string(index=False), *self.verdicts, self.where]
+            [f"{self.name}: {self.title}", self._readable().to_string(index=False), *self.summary, self.where]
         )
 
     def _repr_html_(self) -> str:
-        return captioned_html(self._readable(), f"{self.title}.", *self.verdicts, self.where)
+        return captioned_html(self._readable(), f"{self.title}.", *self.summary, self.where)
 
     def save(self, path: stored.PathLike) -> None:
         """Writes a JSON file that `profiling.load` opens."""
         parts = {
-            "goals": [asdict(goal) for goal in self.goals],
             "rows": {label: timings.to_dict() for label, timings in self.rows.items()},
             "roofline": self.roofline.timings.to_dict(),
         }
@@ -118,8 +107,14 @@ class Result:
     @classmethod
     def from_dict(cls, data: stored.Fields) -> "Result":
         rows = {label: Timings.from_dict(timings) for label, timings in data["rows"].items()}
-        goals = [Goal(**goal) for goal in data["goals"]]
-        return cls(data["name"], data["title"], goals, data["dtype"], rows, Roofline.from_dict(data["roofline"]))
+        return cls(data["name"], data["title"], data["dtype"], rows, Roofline.from_dict(data["roofline"]))
+
+
+def rate(line: pd.Series) -> str:
+    """The rate of a line of `Result.table`, in bytes or in operations, whichever limits it."""
+    if line.limit == "memory" or np.isnan(line.tflops):
+        return units.scaled(line.bytes_per_second, "B/s")
+    return units.scaled(line.tflops * 1e12, "FLOP/s")
 
 
 def _bar(share: float) -> str:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from workbench import kernels
 from workbench.kernels import Quantized, quantize
-from workbench.profiling.bench.groups import OURS, Goal, Group, Rows, Shape, normal
+from workbench.profiling.bench.groups import OURS, Group, Rows, Shape, normal
 from workbench.profiling.timing.measuring import Contender, measure
 from workbench.profiling.timing.timings import Timings
 
@@ -119,12 +119,7 @@ _OTHER_FP4 = (1, 5760, 2880), (7, 5120, 13824), (24, 12288, 3072), (200, 3584, 1
 
 GROUPS = [
     Group(
-        "fp8",
-        "FP8 with block scales",
-        partial(_fp8, [((side,) * 3, 128) for side in (4096, 8192)]),
-        [Goal(SCALED_MM, each=1)],
-        "sm_90a",
-        "float8",
+        "fp8", "FP8 with block scales", partial(_fp8, [((side,) * 3, 128) for side in (4096, 8192)]), "sm_90a", "float8"
     ),
     Group(
         "fp8-shapes",
@@ -133,8 +128,8 @@ GROUPS = [
         arch="sm_90a",
         dtype="float8",
     ),
-    Group("fp4", "4-bit weights, up to 16 tokens", partial(_fp4, _decoding(1, 4, 16)), [Goal(CUBLAS, 2.8)], "sm_90a"),
-    Group("fp4-64", "4-bit weights, 64 tokens", partial(_fp4, _decoding(64)), [Goal(CUBLAS, 1.5)], "sm_90a"),
+    Group("fp4", "4-bit weights, up to 16 tokens", partial(_fp4, _decoding(1, 4, 16)), "sm_90a"),
+    Group("fp4-64", "4-bit weights, 64 tokens", partial(_fp4, _decoding(64)), "sm_90a"),
     Group("fp4-shapes", "4-bit weights, on other shapes", partial(_fp4, _OTHER_FP4, int4=False), arch="sm_90a"),
     Group("batches", "One layer in three formats, by batch", _batches, arch="sm_90a", dtype="float8"),
 ]

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Unpack
 
 from workbench import kernels
 from workbench.kernels.common.configs import crossed
-from workbench.profiling.bench.groups import OURS, Goal, Group, Rows, Shape, normal
+from workbench.profiling.bench.groups import OURS, Group, Rows, Shape, normal
 from workbench.profiling.timing.measuring import Contender, Options, measure
 from workbench.profiling.timing.timings import Timings
 
@@ -58,12 +58,6 @@ def _others() -> Rows:
 
 
 GROUPS = [
-    Group(
-        "sparse",
-        "2:4 sparse bf16 weights",
-        _cube,
-        [Goal("dense cuBLAS", each=1.25), Goal("cuSPARSELt", each=1)],
-        arch="sm_90a",
-    ),
+    Group("sparse", "2:4 sparse bf16 weights", _cube, arch="sm_90a"),
     Group("sparse-shapes", "2:4 sparse bf16 weights, at other shapes", _others, arch="sm_90a"),
 ]
