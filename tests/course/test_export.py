@@ -27,7 +27,7 @@ def test_next_leads_from_the_index_through_every_lesson(site):
     walked = ["index.html"]
     while link := site[walked[-1]].select_one("a[rel=next]"):
         walked.append(link["href"])
-    assert walked[1:] == [f"{lesson.path.stem}.html" for lesson in lessons.shipped()]
+    assert walked[1:] == [*(f"{lesson.path.stem}.html" for lesson in lessons.shipped()), "glossary.html"]
 
 
 def test_a_page_holds_all_its_pictures_and_help_and_needs_nothing_else(site):

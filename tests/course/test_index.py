@@ -72,5 +72,6 @@ def test_everything_that_a_lesson_uses_is_explained():
 
 def test_a_reader_gets_the_index_and_the_first_lesson_leads_to_it(tmp_path):
     lessons.lay(tmp_path)
-    assert (tmp_path / lessons.INDEX).exists()
+    assert f"]({lessons.GLOSSARY})" in sources(tmp_path / lessons.INDEX, "markdown")[0]
+    assert (tmp_path / lessons.GLOSSARY).read_text("utf-8").startswith("# Glossary")
     assert f"]({lessons.INDEX})" in sources(tmp_path / COURSE["00"].path.name, "markdown")[0]

@@ -25,6 +25,7 @@ def notebook(text, tags=()):
 def release(tmp_path, monkeypatch):
     folder = tmp_path / "shipped"
     folder.mkdir()
+    (folder / lessons.GLOSSARY).write_text("# Glossary")
     monkeypatch.setattr(lessons, "shipped_folder", lambda: folder)
 
     def publish(text):

@@ -7,7 +7,8 @@ import nbformat
 import pytest
 
 from workbench import exercises
-from workbench.exercises import Exercise, expect
+from workbench.exercises import expect
+from workbench.exercises.checker import Exercise
 
 LESSONS = sorted((Path(__file__).parents[2] / "notebooks").glob("*.ipynb"))
 CODE = "\n".join(cell.source for path in LESSONS for cell in nbformat.read(path, 4).cells)

@@ -8,6 +8,7 @@ from pathlib import Path
 from workbench import files
 
 INDEX = "index.ipynb"
+GLOSSARY = "glossary.md"
 RECORD = ".workbench-lessons.json"
 """In a reader's folder: a checksum of each lesson as it was laid there, by which an edited one is told."""
 
@@ -46,7 +47,7 @@ def lay(folder: Path) -> list[str]:
     folder.mkdir(parents=True, exist_ok=True)
     laid = _read_record(folder)
     record, kept = dict(laid), []
-    for path in shipped_notebooks():
+    for path in [*shipped_notebooks(), shipped_folder() / GLOSSARY]:
         name, new = path.name, path.read_bytes()
         copy = folder / name
         present = _checksum(copy.read_bytes()) if copy.exists() else None

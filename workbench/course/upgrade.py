@@ -24,6 +24,9 @@ STEPS = {
         'display(viz.source(kernels.INCLUDE / "persistent.cuh", "producer", mark="pipeline.wait_empty"))\n'
         'viz.source(\n    GEMM,\n    "main-loop",\n    mark=['
     ),
+    'all(verdict.endswith("is met.") for verdict in forward.verdicts + decode.verdicts)': (
+        "(forward.table.speedup > 1).all() and (decode.table.share > 0.8).all()"
+    ),
     '"move-base"': '"update-max"',
     '"shrink[half] ="': '"row_scale[half] ="',
     '"sums[i] *= shrink[half_of(i)];"': '"acc_o[i] *= row_scale[half_of(i)];"',

@@ -3,6 +3,8 @@
 Each module beside `checker`, `answers` and `solutions` registers the exercises of one lesson with `@exercise`.
 """
 
-from workbench.exercises.checker import Exercise, Verdict, check, exercise, expect, get, hint, names, solution
+from workbench.exercises.checker import Verdict, check, exercise, expect, hint, solution
+from workbench.exercises.checker import get as get
+from workbench.exercises.checker import names as names
 
-__all__ = ["Exercise", "Verdict", "check", "exercise", "expect", "get", "hint", "names", "solution"]
+__all__ = ["Verdict", "check", "exercise", "expect", "hint", "solution"]

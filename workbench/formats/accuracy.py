@@ -14,6 +14,8 @@ from workbench.formats.inputs import unmasked
 
 @dataclass(frozen=True)
 class Loss:
+    """What quantising loses of a tensor."""
+
     error: float
     """The root mean square of the error, over that of the values. The largest values weigh most in it."""
     zeroed: float

@@ -22,7 +22,10 @@ Block = int | Sequence[int]
 
 @dataclass(frozen=True)
 class Format:
-    """A value is its element, times its block's scale if there is one, times the tensor's scale if there is one."""
+    """An element type, and the scales that its elements share.
+
+    A value is its element, times its block's scale if there is one, times the tensor's scale if there is one.
+    """
 
     name: str
     element: Element

@@ -1,4 +1,5 @@
-from .build import INCLUDE as INCLUDE, source_file as source_file
+# The API, which docs/reference.md lists.
+from .build import INCLUDE as INCLUDE
 from .calls import (
     attention as attention,
     compress as compress,
@@ -32,7 +33,8 @@ from .ops.sparse.config import SparseConfig as SparseConfig
 from .ops.sparse.tensor import Sparse as Sparse
 from .ops.transpose.call import plan_transpose as plan_transpose
 
-# For the lessons.
+# For the lessons, which docs/writing-lessons.md lists.
+from .build import source_file as source_file
 from .ops import sme as sme
 from .teaching import (
     banks as banks,

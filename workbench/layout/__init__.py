@@ -2,7 +2,7 @@
 
 # ruff: noqa: I001, RUF022
 # fmt: off
-from .algebra import OPERATIONS
+from .algebra import OPERATIONS as OPERATIONS
 from .algebra.casts import downcast, upcast
 from .algebra.compose import composition
 from .algebra.inverses import complement, left_inverse, right_inverse
@@ -17,25 +17,27 @@ from .algebra.tiling import (
     tiled_divide, tiled_product, zipped_divide, zipped_product,
 )
 from .atoms.copies import CopyAtom
-from .atoms.instructions import Instruction
+from .atoms.instructions import Instruction as Instruction
 from .atoms.lookup import atom, atom_names
-from .atoms.mma import Mma, MmaAtom, ThreadValues
-from .atoms.tiled import TiledCopy, TiledMma, numbering, tiled_copy, tiled_copy_for, tiled_mma
-from .core.elements import TYPE_BITS, Element, element_bits
-from .core.layout import Displayed, Layout, column_major, crd2idx, make_ordered_layout, row_major
+from .atoms.mma import Mma as Mma, MmaAtom, ThreadValues as ThreadValues
+from .atoms.tiled import TiledCopy, TiledMma, numbering as numbering, tiled_copy, tiled_copy_for, tiled_mma
+from .core.elements import TYPE_BITS as TYPE_BITS, Element, element_bits
+from .core.layout import Displayed as Displayed, Layout, column_major, crd2idx, make_ordered_layout, row_major
 from .core.swizzle import (
-    SWIZZLE_WIDTHS, AnyLayout, ComposedLayout, Pointer, Swizzle, smem_atom, swizzle_address, tma_swizzle,
+    SWIZZLE_WIDTHS as SWIZZLE_WIDTHS, AnyLayout, ComposedLayout, Pointer, Swizzle, smem_atom, swizzle_address,
+    tma_swizzle,
 )
 from .core.tuples import Basis, IntTuple, LayoutError, Shape, Tiler, idx2crd
 from .explanations import Explanation, Step, explain
-from .parsing.parser import needs_element, parse
+from .parsing.parser import needs_element as needs_element, parse
 from .parsing.tokens import ParseError
 from .printing import to_cpp, to_dsl
 from .smem.accesses import Access
-from .smem.banks import BankCosts, bank, bank_costs, phases, request, wavefronts
+from .smem.banks import BankCosts, bank, bank_costs, phases as phases, request as request, wavefronts
 from .smem.conflicts import Fix, find_padding, find_swizzles
-from .smem.descriptors import DESCRIPTOR_FIELDS, Descriptor, descriptor
+from .smem.descriptors import DESCRIPTOR_FIELDS as DESCRIPTOR_FIELDS, Descriptor, descriptor
 
+# The API. The names imported `as` themselves are for the lessons and the other packages.
 __all__ = [
     # Layouts, swizzles and tensors
     "Layout", "ComposedLayout", "Tensor", "Swizzle", "Pointer", "Basis", "Shape", "Tiler", "LayoutError",
@@ -49,14 +51,11 @@ __all__ = [
     "logical_product", "zipped_product", "tiled_product", "flat_product", "blocked_product", "raked_product",
     "tile_to_shape", "local_tile", "local_partition", "upcast", "downcast", "explain", "Explanation", "Step",
     # Atoms
-    "atom", "atom_names", "MmaAtom", "CopyAtom", "Mma", "ThreadValues", "Instruction",
+    "atom", "atom_names", "MmaAtom", "CopyAtom",
     "tiled_mma", "TiledMma", "tiled_copy", "tiled_copy_for", "TiledCopy",
     # Shared memory
     "bank", "wavefronts", "bank_costs", "BankCosts", "Access", "find_swizzles", "find_padding", "Fix",
     "descriptor", "Descriptor",
     # For annotations
     "AnyLayout", "LayoutLike", "IntTuple", "Element",
-    # For the other packages
-    "DESCRIPTOR_FIELDS", "OPERATIONS", "SWIZZLE_WIDTHS", "TYPE_BITS", "Displayed", "needs_element", "numbering",
-    "phases", "request",
 ]

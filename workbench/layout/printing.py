@@ -11,7 +11,7 @@ from .parsing.parser import parse
 
 
 def to_cpp(value: LayoutLike | TilerLike | Swizzle) -> str:
-    """The C++ type, with every integer static. A pointer's address is left out.
+    """A layout as a C++ type, with every integer static. A pointer's address is left out.
 
     >>> to_cpp("(4,48):(48,1)")
     'Layout<Shape<_4,Int<48>>, Stride<Int<48>,_1>>'
@@ -35,7 +35,7 @@ def to_cpp(value: LayoutLike | TilerLike | Swizzle) -> str:
 
 
 def to_dsl(value: LayoutLike | TilerLike | Swizzle) -> str:
-    """The CuTe DSL expression. A swizzle is written as it acts on elements.
+    """A layout as an expression of the CuTe DSL. A swizzle is written as it acts on elements.
 
     >>> to_dsl("(4,8):(8,1)")
     'cute.make_layout((4, 8), stride=(8, 1))'

@@ -1,4 +1,5 @@
-from . import bench as bench, recordings as recordings
+# The API, which docs/reference.md lists.
+from . import bench as bench
 from .errors import ProfileError as ProfileError, SimulatedTime as SimulatedTime, WrongResult as WrongResult
 from .ranges import annotate as annotate
 from .readers import load as load
@@ -7,12 +8,15 @@ from .results.kernel_report import KernelReport as KernelReport, compare as comp
 from .results.perfetto import to_perfetto as to_perfetto
 from .results.trace import Trace as Trace
 from .sweeps.sweep import Sweep as Sweep
-from .teaching import gemm_configs as gemm_configs, levels as levels, stamps as stamps
-from .teaching.sme import survey_sme as survey_sme
 from .timing.measuring import Contender as Contender, measure as measure
 from .timing.rooflines import Roofline as Roofline, ceilings as ceilings
 from .timing.timings import Timing as Timing, Timings as Timings
 from .tools.linux_perf import perf as perf
 from .tools.nsight import ncu as ncu, nsys as nsys
-from .tools.programs import find as find
 from .tools.torch_profiler import torch_trace as torch_trace
+
+# For the lessons, which docs/writing-lessons.md lists.
+from . import recordings as recordings
+from .teaching import gemm_configs as gemm_configs, levels as levels, stamps as stamps
+from .teaching.sme import survey_sme as survey_sme
+from .tools.programs import find as find

@@ -1,8 +1,13 @@
 """Compile, cache and launch kernels: NVRTC and the CUDA driver, or the simulator when the arrays are on the host."""
 
-from workbench.runtime.arrays import ArrayInfo, address, as_dtype, common_device, describe, geometry
-from workbench.runtime.arrays.devices import chip, gpu_for, to_device, to_host
-from workbench.runtime.chips import H100, Chip, shared_limit
+from workbench.runtime.arrays import ArrayInfo, address, describe, geometry
+from workbench.runtime.arrays import as_dtype as as_dtype
+from workbench.runtime.arrays import common_device as common_device
+from workbench.runtime.arrays.devices import chip, to_device, to_host
+from workbench.runtime.arrays.devices import gpu_for as gpu_for
+from workbench.runtime.chips import H100 as H100
+from workbench.runtime.chips import Chip
+from workbench.runtime.chips import shared_limit as shared_limit
 from workbench.runtime.compile.diagnostics import Resources
 from workbench.runtime.driver import gpus
 from workbench.runtime.errors import (
@@ -18,8 +23,8 @@ from workbench.runtime.launch.kernel import Kernel, Launch
 from workbench.runtime.launch.run import Run, watch
 from workbench.runtime.launch.tensormap import TensorMap
 
+# The API. The names imported `as` themselves are for the lessons and the other packages.
 __all__ = [
-    "H100",
     "ArrayInfo",
     "Chip",
     "CompileError",
@@ -35,14 +40,10 @@ __all__ = [
     "TensorMapError",
     "ToolMissing",
     "address",
-    "as_dtype",
     "chip",
-    "common_device",
     "describe",
     "geometry",
-    "gpu_for",
     "gpus",
-    "shared_limit",
     "to_device",
     "to_host",
     "watch",

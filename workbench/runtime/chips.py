@@ -8,6 +8,8 @@ from workbench.sim import limits
 
 @dataclass(frozen=True)
 class Chip:
+    """A GPU's name and limits, or those of the chip that the simulator stands for."""
+
     name: str
     capability: int
     """The compute capability as in a target's name: 90 for an H100."""

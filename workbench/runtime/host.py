@@ -16,6 +16,8 @@ from workbench.runtime.parameters import Argument, Prototype, c_type
 from workbench.sim import KernelFault, Location, Site, Sources
 from workbench.toolchain import cache, zig
 
+__all__ = ["HostFunction"]
+
 _ENDS_THE_PROCESS = re.compile(rb"(?:__assert_fail|__assert_rtn|abort|exit)\0")
 
 

@@ -1,6 +1,7 @@
 """A PTX simulator: the compiled kernel runs on the CPU, bit for bit as on an H100, and its mistakes are named."""
 
-from workbench.sim.faults import CURES, ArgumentError, KernelFault, KernelWarning, PTXError, Site
+from workbench.sim.faults import CURES as CURES
+from workbench.sim.faults import ArgumentError, KernelFault, KernelWarning, PTXError, Site
 from workbench.sim.faults import warn as warn
 from workbench.sim.findings import Allow
 from workbench.sim.launch import run
@@ -12,7 +13,7 @@ from workbench.sim.machine.memory.allocations import allocation as allocation
 from workbench.sim.machine.memory.allocations import skew as skew
 from workbench.sim.machine.memory.multicast import Multicast
 from workbench.sim.machine.memory.views import overlapping as overlapping
-from workbench.sim.ptx import signature
+from workbench.sim.ptx import signature as signature
 from workbench.sim.report.profile import METRICS, Pattern
 from workbench.sim.report.stops import RegisterValue, Snapshot, Stop
 from workbench.sim.report.summary import Report
@@ -21,7 +22,6 @@ from workbench.sim.source import Sources as Sources
 
 # The names imported `as` themselves are for the runtime, and no part of the public API.
 __all__ = [
-    "CURES",
     "METRICS",
     "Allow",
     "ArgumentError",
@@ -37,5 +37,4 @@ __all__ = [
     "Snapshot",
     "Stop",
     "run",
-    "signature",
 ]

@@ -9,8 +9,9 @@ from workbench.course.export.pages import GENERATOR, render
 
 
 def write(folder: Path) -> list[Path]:
-    """Writes a page for the index and for each lesson, over those of an earlier export but over nothing else."""
-    pages = {folder / name: page for name, page in render(lessons.shipped_notebooks()).items()}
+    """Writes the index, each lesson and the glossary, over the pages of an earlier export but over nothing else."""
+    rendered = render(lessons.shipped_notebooks(), lessons.shipped_folder() / lessons.GLOSSARY)
+    pages = {folder / name: page for name, page in rendered.items()}
     for path in pages:
         if path.exists() and GENERATOR.encode() not in path.read_bytes():
             raise FileExistsError(f"{path} is not from an earlier export. Move it, or name another folder.")

@@ -30,7 +30,8 @@ class _Prose(mistune.HTMLRenderer):
         self.pages = pages
 
     def link(self, text: str, url: str, title: str | None = None) -> str:
-        return super().link(re.sub(r"</?a\b[^>]*>", "", text), re.sub(r"^(\w+)\.ipynb", r"\1.html", url), title)
+        page = re.sub(r"^(\w+)\.(ipynb|md)", r"\1.html", url)
+        return super().link(re.sub(r"</?a\b[^>]*>", "", text), page, title)
 
     def text(self, text: str) -> str:
         def linked(number: re.Match[str]) -> str:
@@ -46,9 +47,10 @@ class _Prose(mistune.HTMLRenderer):
         return _highlighted(code, info or "text")
 
 
-def render(paths: Sequence[Path]) -> dict[str, str]:
-    """The page of each notebook, by file name. Each leads to the one before it and the one after."""
+def render(paths: Sequence[Path], *appendices: Path) -> dict[str, str]:
+    """The page of each notebook, then of each Markdown appendix, by file name. Each leads to its neighbours."""
     notebooks = {f"{path.stem}.html": nbformat.read(path, 4).cells for path in paths}
+    notebooks |= {f"{path.stem}.html": [nbformat.v4.new_markdown_cell(path.read_text("utf-8"))] for path in appendices}
     titles = [(name, cells[0].source.partition("\n")[0].lstrip("# ")) for name, cells in notebooks.items()]
     markdown = mistune.create_markdown(renderer=_Prose({name[:2]: name for name in notebooks}), plugins=["table"])
     template = jinja2.Template(Path(__file__).with_name("page.html").read_text("utf-8"), autoescape=True)

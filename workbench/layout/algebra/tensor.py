@@ -19,7 +19,7 @@ _T = TypeVar("_T")
 
 
 class Tensor(OverLayout):
-    """A buffer and a layout. Nothing is copied: writes through any view reach the array.
+    """An array's memory, seen through a layout. Nothing is copied: writes through any view reach the array.
 
     With a layout, `array` is the buffer, taken in memory order. Without one, the layout is the array's own.
     As in CuTe, a tensor may reach past its buffer (a ragged tile does); reading or writing there is an error.

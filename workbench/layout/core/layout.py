@@ -48,7 +48,7 @@ class Displayed:
 
 
 class Layout(Displayed):
-    """A shape and a stride, nested alike. The offset of a coordinate is its dot product with the stride.
+    """A map from coordinates to offsets: their dot product with `stride`, which is nested as `shape` is.
 
     Without a stride the layout is column-major. Treat a layout as a value: no operation changes one.
 
@@ -222,18 +222,18 @@ class Layout(Displayed):
 
 
 def row_major(shape: IntTupleLike) -> Layout:
-    """No gaps, with the rightmost mode contiguous: CuTe's `LayoutRight`, and C's order."""
+    """A layout without gaps, with the rightmost mode contiguous: CuTe's `LayoutRight`, and C's order."""
     shape = Layout(shape).shape
     return unchecked(shape, compact_strides(shape, right=True))
 
 
 def column_major(shape: IntTupleLike) -> Layout:
-    """No gaps, with the leftmost mode contiguous: CuTe's `LayoutLeft`, and its default."""
+    """A layout without gaps, with the leftmost mode contiguous: CuTe's `LayoutLeft`, and its default."""
     return Layout(shape)
 
 
 def make_ordered_layout(shape: IntTupleLike, order: IntTupleLike) -> Layout:
-    """No gaps, with the modes laid out from the lowest `order` to the highest.
+    """A layout without gaps, with the modes laid out from the lowest `order` to the highest.
 
     >>> make_ordered_layout((2, 3, 4), (1, 0, 2))
     (2,3,4):(3,1,6)

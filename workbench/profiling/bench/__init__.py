@@ -5,13 +5,13 @@ A family of kernels has a module here with a list `GROUPS`, and a line in `FAMIL
 
 import importlib.util
 
-from workbench.profiling.bench.groups import OURS, Group
+from workbench.profiling.bench.groups import Group
 from workbench.profiling.bench.results import Result
 from workbench.profiling.errors import ProfileError
 from workbench.profiling.timing.rooflines import Roofline, ceilings
 from workbench.runtime import gpu_for
 
-__all__ = ["OURS", "Group", "Result", "can_run", "groups", "recorded", "run"]
+__all__ = ["Result", "can_run", "groups", "recorded", "run"]
 
 FAMILIES = [
     "dense",

@@ -17,6 +17,8 @@ _BAR = 20  # characters for the whole roofline
 
 @dataclass(frozen=True, repr=False)
 class Result:
+    """One group of rows as it was measured, with a `table` of its figures."""
+
     name: str
     title: str
     dtype: str

@@ -19,7 +19,9 @@ _SHOWN = 12
 
 
 class Trace(Report, Timeline):
-    """A `Timeline` whose kinds are "range", "mark", "op" (torch's) and "api" on the host, and those of `GPU_KINDS`.
+    """A timeline from nsys or from torch's profiler.
+
+    A `Timeline` whose kinds are "range", "mark", "op" (torch's) and "api" on the host, and those of `GPU_KINDS`.
 
     It has two more columns. `link` is a number that GPU work shares with the call that launched it, or -1. `ranges`
     names the ranges around that call, outermost first.

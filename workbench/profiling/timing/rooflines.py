@@ -25,7 +25,10 @@ A = TypeVar("A", bound="operands.Array")
 
 @dataclass(frozen=True, repr=False)
 class Roofline:
-    """`timings` has a copy, named `MEMORY`, and a matrix product for each type of number."""
+    """A machine's ceilings: its memory's bandwidth, and its arithmetic rate for each type of number.
+
+    `timings` has a copy, named `MEMORY`, and a matrix product for each type of number.
+    """
 
     timings: Timings
 

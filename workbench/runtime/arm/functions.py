@@ -116,7 +116,9 @@ class Library:
 
 
 class Function:
-    """Takes C-contiguous NumPy arrays for pointers, which it writes in place, and numbers.
+    """One function of a `Library`, to call, count, step or debug.
+
+    Takes C-contiguous NumPy arrays for pointers, which it writes in place, and numbers.
 
     A call, `count` and `steps` take `svl`, `cpu` and `vl`, as `arm.machine` does, and `timeout` in seconds. They run in
     a process of their own: a crash raises `KernelFault`, and leaves the arrays as they were.

@@ -25,6 +25,8 @@ _HWCAPS = {"sve": (_AT_HWCAP, 22), "sme": (_AT_HWCAP2, 23), "fa64": (_AT_HWCAP2,
 
 @dataclass(frozen=True)
 class Machine:
+    """Where an Arm call runs: this processor or QEMU, with its features and its vector length."""
+
     where: str
     features: frozenset[str]
     """Of "sve", "sme", "sme2" and "fa64". NEON is always there."""

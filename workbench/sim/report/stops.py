@@ -45,6 +45,8 @@ class RegisterValue:
 
 @dataclass(frozen=True, eq=False)
 class Snapshot:
+    """A warp's registers and its block's shared memory, at a `Stop`."""
+
     stop: Stop
     location: Location
     active: Array  # the lanes that are about to run the line

@@ -20,7 +20,10 @@ if TYPE_CHECKING:
 
 @dataclass(eq=False, repr=False)
 class Report:
-    """Counts and order, never times: the simulator knows nothing of speed."""
+    """What the simulator saw of one launch.
+
+    Counts and order, never times: the simulator knows nothing of speed.
+    """
 
     name: str
     target: str

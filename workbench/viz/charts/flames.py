@@ -13,7 +13,10 @@ MIN_SHARE, MAX_DEPTH = 0.005, 24
 
 
 def flamegraph(samples: Samples, event: str | None = None, title: str = "Flame graph") -> go.Figure:
-    """Click a box to zoom. Frames under `MIN_SHARE` count toward their callers. Left to right is not time."""
+    """A flame graph of perf's samples.
+
+    Click a box to zoom. Frames under `MIN_SHARE` count toward their callers. Left to right is not time.
+    """
     stacks = samples.stacks(event)
     shares: dict[tuple[str, ...], float] = defaultdict(float)
     for stack, share in zip(stacks["stack"], stacks["share"], strict=True):

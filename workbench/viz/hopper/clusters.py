@@ -12,7 +12,10 @@ from workbench.viz.widgets.controls import LiveView, live
 
 
 def cluster(m: int, n: int, order: str = "row-major") -> Grid:
-    """`m` x `n` blocks. Pointing at one lights its masks' blocks and all that it gets, and frames what it sends."""
+    """The blocks of a cluster, their multicast masks, and what each one fetches.
+
+    `m` x `n` blocks. Pointing at one lights its masks' blocks and all that it gets, and frames what it sends.
+    """
     shape = hopper.Cluster(m, n, order)
     ranks, (row, column) = shape.ranks, np.indices((m, n))
     masks = np.array([[f"0b{mask:0{shape.size}b}" for mask in shape.masks(rank)] for rank in range(shape.size)])[ranks]
