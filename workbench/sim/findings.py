@@ -69,6 +69,10 @@ class Findings:
         self._found.setdefault((fault.kind, lines), fault)
         self.spend(0)
 
+    def room(self, steps: int) -> int:
+        """How many of these steps may yet run."""
+        return min(steps, self._steps_left + 1) if self._found else steps
+
     def spend(self, steps: int) -> None:
         """Count steps that have run, and end the launch if it is past a limit."""
         if self._found:

@@ -12,6 +12,7 @@ from workbench.sim.checks import CHECKS
 from workbench.sim.faults import KernelFault, KernelWarning, warn
 from workbench.sim.findings import Allow, CutShort, Findings
 from workbench.sim.machine import limits
+from workbench.sim.machine.budget import MAX_STEPS
 from workbench.sim.machine.grid import Launch, Options
 from workbench.sim.machine.memory import arguments
 from workbench.sim.machine.state import Subscriber
@@ -21,9 +22,6 @@ from workbench.sim.report.stops import Stop, Stopped, Stopper
 from workbench.sim.report.summary import Report
 from workbench.sim.report.trace import Trace
 from workbench.sim.source import Sources
-
-DEFAULT_BUDGET = 2_000_000
-MAX_BUDGET = 100_000_000
 
 
 def run(
@@ -40,7 +38,7 @@ def run(
     progress: Callable[[int, int], None] | None = None,
     fmad: bool = True,
     checks: bool = True,
-    budget: int = DEFAULT_BUDGET,
+    budget: int | None = None,
     trace: bool = False,
     stop: Stop | int | None = None,
     allow: Iterable[Allow | str] | Allow | str = (),
@@ -53,12 +51,13 @@ def run(
     `progress` is called with the blocks done and their total. `fmad=False` is for PTX that ptxas gets with that option.
 
     `checks=False` turns off the checks that the hardware does not make. `budget` is the number of steps after which a
-    batch of blocks counts as an endless loop. `trace` records `Report.events()`. `stop` ends the launch at a line, and
+    batch of blocks counts as an endless loop; by default that depends on whether the loop nears its end.
+    `trace` records `Report.events()`. `stop` ends the launch at a line, and
     leaves `Report.snapshot`. Findings that `allow` covers go to `Report.allowed`, and raise nothing. Each of
     `subscribers` is called with every batch's machine, to subscribe to its events.
     """
-    if not 1 <= budget <= MAX_BUDGET:
-        raise ValueError(f"The budget must be from 1 to {MAX_BUDGET:,} steps, not {budget:,}.")
+    if budget is not None and not 1 <= budget <= MAX_STEPS:
+        raise ValueError(f"The budget must be from 1 to {MAX_STEPS:,} steps, not {budget:,}.")
     if shared_mem < 0:
         raise ValueError(f"`shared_mem` is a number of bytes, not {shared_mem}.")
     variables = {} if variables is None else variables
@@ -77,7 +76,9 @@ def run(
     stopper = None if stop is None else Stopper(stop if isinstance(stop, Stop) else Stop(stop), program, shape)
     tracer = Trace() if trace else None
     recorders = [recorder.subscribe for recorder in (stopper, profile, tracer) if recorder]
-    options = Options(checks, budget, progress, [*recorders, *(CHECKS if checks else ()), *subscribers])
+    options = Options(
+        checks, budget, progress, [*recorders, *(CHECKS if checks else ()), *subscribers], not subscribers
+    )
     launch = Launch(program, shape, shared_mem, memory, texts, options, findings)
 
     fatal, finished = None, False

@@ -94,3 +94,9 @@ def load_library(library: bytes, name: str) -> ctypes.CDLL:
             return ctypes.CDLL(str(path))
         except OSError as error:
             raise CompileError(f"{name} compiled, but cannot be loaded: {str(error).rpartition('.so: ')[2]}.") from None
+
+
+def own_library(source: Path) -> ctypes.CDLL:
+    """One of the package's own C files, compiled on first use. No product is fused with a sum."""
+    flags = ["-O1", "-ffp-contract=off", *PLAIN_C, *SHARED, "-g0"]
+    return load_library(run_zig(source.read_text(encoding="utf-8"), flags, source.name, {})["output"], source.stem)

@@ -14,12 +14,11 @@ from workbench.sim.machine.events import Semantics
 from workbench.sim.machine.memory import addresses
 from workbench.sim.machine.memory.variables import function_address
 from workbench.sim.machine.program import Frame, Run, Step, StepFields
+from workbench.sim.machine.program import Reader as Reader
+from workbench.sim.machine.program import Writer as Writer
 from workbench.sim.machine.state import Machine
 from workbench.sim.machine.threads import Array, Group
 from workbench.sim.ptx.types import BITS, DTYPES, INTEGERS, Unsupported, literal_bits
-
-Reader = Callable[[Machine, Group], Array]
-Writer = Callable[[Machine, Group, Array], None]
 
 ORDERS = ("weak", "volatile", "relaxed", "acquire", "release", "acq_rel")
 SCOPES = ("cta", "cluster", "gpu", "sys")
@@ -55,6 +54,31 @@ def find(opcode: str) -> tuple[str, Definition]:
             if not definition.types or any(kind in definition.types for kind in parts[length:]):
                 return name, definition
     raise Unsupported("it has no such instruction")
+
+
+@dataclass(frozen=True, slots=True)
+class VectorReader:
+    """Reads a vector operand, as a fresh (threads, elements) array."""
+
+    elements: list[Reader]
+    dtype: np.dtype
+
+    def __call__(self, m: Machine, g: Group) -> Array:
+        values = np.empty((g.size, len(self.elements)), self.dtype)
+        for column, read in enumerate(self.elements):
+            values[:, column] = read(m, g)
+        return values
+
+
+@dataclass(frozen=True, slots=True)
+class VectorWriter:
+    """Writes a (threads, elements) array into a vector operand."""
+
+    elements: list[Writer]
+
+    def __call__(self, m: Machine, g: Group, values: Array) -> None:
+        for column, write in enumerate(self.elements):
+            write(m, g, values[:, column])
 
 
 class Decoder:
@@ -175,17 +199,8 @@ class Decoder:
             return lambda m, g: m.registers[number][g.index].view(dtype)
         return lambda m, g: m.registers[number][g.index].astype(dtype)
 
-    def sources(self, kind: str, count: int | None = None, items: Sequence[ptx.Operand] | None = None) -> Reader:
-        """A reader of a vector operand, as a fresh (threads, elements) array."""
-        readers = [self.source(kind, item) for item in items or self.items(count)]
-
-        def read(m: Machine, g: Group) -> Array:
-            values = np.empty((g.size, len(readers)), DTYPES[kind])
-            for column, reader in enumerate(readers):
-                values[:, column] = reader(m, g)
-            return values
-
-        return read
+    def sources(self, kind: str, count: int | None = None, items: Sequence[ptx.Operand] | None = None) -> VectorReader:
+        return VectorReader([self.source(kind, item) for item in items or self.items(count)], DTYPES[kind])
 
     def destination(self, kind: str, operand: ptx.Operand | None = None) -> Writer:
         """A writer of `kind` into the next operand. A wider register gets the value extended, and `_` drops it."""
@@ -202,15 +217,10 @@ class Decoder:
 
         return write
 
-    def destinations(self, kind: str, count: int | None = None, items: Sequence[ptx.Operand] | None = None) -> Writer:
-        """A writer of a (threads, elements) array into a vector operand."""
-        writers = [self.destination(kind, item) for item in items or self.items(count)]
-
-        def write(m: Machine, g: Group, values: Array) -> None:
-            for column, writer in enumerate(writers):
-                writer(m, g, values[:, column])
-
-        return write
+    def destinations(
+        self, kind: str, count: int | None = None, items: Sequence[ptx.Operand] | None = None
+    ) -> VectorWriter:
+        return VectorWriter([self.destination(kind, item) for item in items or self.items(count)])
 
     def address(self, space: str | None, operand: ptx.Operand | None = None) -> Reader:
         """A reader of `[base+offset]` in `space` (None for generic), as one int64 a thread."""

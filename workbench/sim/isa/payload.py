@@ -36,13 +36,13 @@ class Loaded:
     """The registers that an access fills."""
 
     def __init__(self, d: Decoder, kind: str, items: Sequence[ptx.Operand]) -> None:
-        self.dtype, self._write = DTYPES[kind], d.destinations(kind, items=items)
+        self.dtype, self.write = DTYPES[kind], d.destinations(kind, items=items)
         self.registers = [d.register(item) for item in items]
         self.width = self.dtype.itemsize * len(items)
 
     def set(self, m: Machine, g: Group, data: Array, undefined: Array | None = None) -> None:
         """Both are (threads, bytes). machine/undefined.py describes `undefined`."""
-        self._write(m, g, data.view(self.dtype))
+        self.write(m, g, data.view(self.dtype))
         if undefined is not None:
             masks = np.ascontiguousarray(undefined, np.uint8).view(self.dtype)
             origins = undefined.reshape(g.size, len(self.registers), -1).max(axis=2)
@@ -55,14 +55,14 @@ class Stored:
     """The registers that an access writes out."""
 
     def __init__(self, d: Decoder, kind: str, items: Sequence[ptx.Operand]) -> None:
-        self.dtype, self._read = DTYPES[kind], d.sources(kind, items=items)
+        self.dtype, self.read = DTYPES[kind], d.sources(kind, items=items)
         self._numbers = [d.register(item) for item in items]
         self.registers = tuple(number for number in self._numbers if number is not None)
         self.width = self.dtype.itemsize * len(items)
 
     def get(self, m: Machine, g: Group) -> tuple[Array, Array | None]:
         """The bytes, and their undefined bits if there are any. Both are (threads, bytes)."""
-        values, size = self._read(m, g).view(np.uint8), self.dtype.itemsize
+        values, size = self.read(m, g).view(np.uint8), self.dtype.itemsize
         if m.undefined.masks.keys().isdisjoint(self.registers):
             return values, None
         undefined = np.zeros(values.shape, np.int64)

@@ -58,6 +58,27 @@ class Issue(Event):
 
 
 @dataclass(slots=True)
+class Turns:
+    """All that one step read or wrote of one memory in a burst, turn after turn. `times` tells the turns apart."""
+
+    step: Step
+    kind: Kind
+    request: Request
+    times: Array
+
+
+@dataclass(slots=True)
+class Burst(Event):
+    """Many steps have run with no `Issue`. Bursts happen only if all who subscribe to that subscribe to this too.
+
+    The `Access` events that follow have no `op`. One may cover many turns of a loop, and name a thread many times.
+    """
+
+    warps: dict[Step, int]  # how often a warp ran each step
+    accesses: list[Turns]  # to shared and global memory
+
+
+@dataclass(slots=True)
 class ThreadExit(Event):
     group: Group
 

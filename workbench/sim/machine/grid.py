@@ -26,9 +26,10 @@ _RESIDENT_THREADS = limits.SM_COUNT * 2048  # an H100 runs no more at once, so n
 @dataclass(frozen=True)
 class Options:
     checks: bool
-    budget: int
+    budget: int | None
     progress: Callable[[int, int], None] | None
     subscribers: Sequence[Subscriber]
+    bursts: bool  # whether hot loops may run without an event for each step
 
 
 class Launch(Parts):

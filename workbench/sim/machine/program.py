@@ -19,6 +19,7 @@ from workbench.sim.ptx import flow
 from workbench.sim.source import PTX_FILE, Location
 
 if TYPE_CHECKING:
+    from workbench.sim.machine.events import Semantics
     from workbench.sim.machine.state import Machine
 
 SHARED_START = 1024  # the first kilobyte of a block's shared memory belongs to the system
@@ -28,7 +29,25 @@ _GAP, _MAX_GAPS = 1024, 28  # so that 227 KiB and the gaps still fit the 256 KiB
 
 Jumps = list[tuple[int, Group]]
 Run = Callable[["Machine", Group], Jumps | None]
+Reader = Callable[["Machine", Group], Array]
+Writer = Callable[["Machine", Group, Array], None]
 Gate = Callable[["Machine", Group], Array | None]
+
+
+@dataclass(frozen=True)
+class Transfer:
+    """A weak load or store, taken apart for bursts. It has a reader or a writer for each element."""
+
+    space: str | None
+    semantics: Semantics
+    address: Reader
+    dtype: np.dtype
+    readers: Sequence[Reader] = ()
+    writers: Sequence[Writer] = ()
+
+    @property
+    def width(self) -> int:
+        return self.dtype.itemsize * len(self.readers or self.writers)
 
 
 @dataclass(slots=True, eq=False)
@@ -61,6 +80,7 @@ class Step:
     payload: tuple[int, ...] = ()
     #: Its results depend on its registers alone and it has no other effect, so running it twice is harmless.
     pure: bool = False
+    transfer: Transfer | None = None
     #: Where it may jump, and whether it may also go on to the next step.
     targets: tuple[int, ...] = ()
     falls_through: bool = True
@@ -87,6 +107,7 @@ class StepFields(TypedDict, total=False):
     results: tuple[int, ...]
     payload: tuple[int, ...]
     pure: bool
+    transfer: Transfer | None
     targets: tuple[int, ...]
     falls_through: bool
 
@@ -168,6 +189,15 @@ class Program:
             if (function, depth) not in self._frames:
                 self._frames[function, depth] = self._instantiate(function, depth)
         return self._frames[function, depth]
+
+    def loops(self) -> list[range]:
+        """The ranks of each loop's steps."""
+        ends: dict[int, int] = {}
+        for step in self.steps:
+            for index in step.successors:
+                if (head := self.steps[index].rank) <= step.rank:
+                    ends[head] = max(ends.get(head, head), step.rank)
+        return [range(head, end + 1) for head, end in ends.items()]
 
     def _instantiate(self, function: ptx.Function, depth: int) -> Frame:
         assert function.body is not None

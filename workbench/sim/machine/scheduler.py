@@ -8,7 +8,9 @@ import numpy as np
 
 from workbench.sim.faults import KernelFault
 from workbench.sim.machine import deadlock
-from workbench.sim.machine.events import Issue
+from workbench.sim.machine.budget import Budget
+from workbench.sim.machine.bursts import runner
+from workbench.sim.machine.events import Burst, Issue
 from workbench.sim.machine.program import Step
 from workbench.sim.machine.state import Machine
 from workbench.sim.machine.threads import Group
@@ -24,6 +26,8 @@ class Scheduler:
         self.parked: dict[int, Group] = {}  # at a gate
         self.spinning: dict[int, Group] = {}  # at the top of a loop that polls memory
         self._executed = 0
+        self._budget = Budget(machine)
+        self._next_burst: dict[int, int] = {}  # for a step at which bursts have been short, the visit to try again at
         self._standstill: tuple[KernelFault, int] | None = None  # its report, and the effects at the time
 
     def run(self) -> KernelFault | None:
@@ -69,19 +73,41 @@ class Scheduler:
 
     def _round(self) -> None:
         """Give every waiting thread a turn, and run until all wait again."""
-        steps, ready = self.machine.program.steps, self.ready
+        steps, ready, visits = self.machine.program.steps, self.ready, self._budget.visits
         for waiting in (self.parked, self.spinning):
             while waiting:
                 _join(ready, *waiting.popitem())
         while ready:
             pc = min(ready, key=lambda pc: steps[pc].rank)
-            self._advance(pc, ready.pop(pc))
+            group = ready.pop(pc)
+            next_rank = min([steps[other].rank for other in ready]) if ready else None
+            visits[pc] += 1
+            if visits[pc] < self._next_burst.get(pc, runner.FIRST_TRY) or not self._burst(pc, group, next_rank):
+                self._advance(pc, group, next_rank)
 
-    def _advance(self, pc: int, group: Group) -> None:
+    def _burst(self, pc: int, group: Group, next_rank: int | None) -> bool:
+        """Run a hot loop without NumPy, if that can be done and has not proved a waste."""
+        m, budget, outcome = self.machine, self._budget, None
+        unwatched = m.launch.options.bursts and len(m.handlers[Issue]) <= len(m.handlers[Burst])
+        if unwatched and group.size <= runner.MAX_THREADS and not m.polled:
+            outcome = m.part(runner.Bursts).run(pc, group, next_rank, m.launch.findings.room(budget.limit - m.now))
+        if outcome is None or outcome.steps < runner.WORTHWHILE:
+            self._next_burst[pc] = 2 * budget.visits[pc]
+        if outcome is None or not outcome.steps:
+            return False
+        self._executed += outcome.steps
+        budget.visits.update(outcome.ran)
+        budget.saved += max(0, outcome.steps - outcome.effort)
+        for place, arrived in outcome.groups.items():
+            _join(self.ready, place, arrived)
+        m.step = m.program.steps[pc]
+        self._tick(group, outcome.steps)
+        return True
+
+    def _advance(self, pc: int, group: Group, next_rank: int | None) -> None:
         """Run a group in a straight line until it jumps, blocks, or is no longer the one furthest behind."""
         m, steps = self.machine, self.machine.program.steps
         undefined, on_issue = m.undefined, m.handlers[Issue]
-        next_rank = min((steps[other].rank for other in self.ready), default=None)
         while True:
             step = m.step = steps[pc]
             if next_rank is not None and step.rank >= next_rank:
@@ -89,7 +115,7 @@ class Scheduler:
                 return
             m.now += 1
             if m.now % _TICK == 0:
-                self._tick(group)
+                self._tick(group, _TICK)
             if step.gate and pc in self.parked:
                 group = group.union(self.parked.pop(pc))
 
@@ -157,14 +183,10 @@ class Scheduler:
         registers = [hash(values.tobytes()) for values in self.machine.registers.values()]
         return hash((self.machine.effects, *sorted(groups), *registers))
 
-    def _tick(self, group: Group) -> None:
-        m = self.machine
-        m.launch.tick()
-        m.launch.findings.spend(_TICK)
-        if m.now > m.launch.options.budget:
-            thread = int(group.ids[0])
-            summary = f"{m.threads.name(thread)} is still running after {m.launch.options.budget:,} steps, the budget."
-            raise m.fault("budget", summary, thread)
+    def _tick(self, group: Group, steps: int) -> None:
+        self.machine.launch.tick()
+        self.machine.launch.findings.spend(steps)
+        self._budget.check(group)
 
 
 def _join(groups: dict[int, Group], pc: int, group: Group) -> None:

@@ -11,9 +11,10 @@ import numpy as np
 
 from workbench.layout import bank_costs
 from workbench.sim.machine import events
+from workbench.sim.machine.memory.access import Request
 from workbench.sim.machine.program import Step
 from workbench.sim.machine.state import Machine
-from workbench.sim.machine.threads import WARP, Array, Group
+from workbench.sim.machine.threads import WARP, Array, Group, run_starts
 from workbench.sim.source import Location
 
 SECTOR = 32
@@ -67,6 +68,7 @@ class Profile:
                 self._add(m, tma=1)
 
         m.subscribe(events.Issue, issue)
+        m.subscribe(events.Burst, partial(self._burst, m))
         m.subscribe(events.AsyncStart, start)
         m.subscribe(events.Access, partial(self._access, m))
         m.subscribe(events.MatrixProduct, partial(self._product, m))
@@ -94,13 +96,37 @@ class Profile:
         group, width = request.group, request.width
         if "." not in op:
             op = f"{op}.b{8 * width}"
+        if request.space in ("shared", "global"):
+            offsets = request.addresses if request.space == "shared" else request.offsets
+            self._count(m, event.kind, request, *self._measure(m, request.space, op, width, group, offsets))
+
+    def _burst(self, m: Machine, event: events.Burst) -> None:
+        self.counts["instructions"].update(event.warps)
+        for turns in event.accesses:
+            request, times, m.step = turns.request, turns.times, turns.step
+            space, width, threads = request.space, request.width, request.threads
+            op, offsets = f"{m.step.name}.b{8 * width}", request.addresses if space == "shared" else request.offsets
+            starts = run_starts(times, threads // WARP)
+            rows, repeats = np.cumsum(starts) - 1, 1
+            if request.group.size == 1:  # a lone thread's requests all cost the same
+                rows, repeats = rows[:1], len(rows)
+            table, active = np.zeros((rows[-1] + 1, WARP), np.int64), np.zeros((rows[-1] + 1, WARP), bool)
+            places = rows, threads[: len(rows)] % WARP
+            table[places], active[places] = offsets[: len(rows)], True
+            cost, ideal = bank_costs(op, table, active) if space == "shared" else _sectors(table, active, width)
+            self._count(m, turns.kind, request, int(cost.sum()) * repeats, int(ideal.sum()) * repeats)
+            worst = times == times[starts][np.argmax(cost - ideal)]
+            self._measure(m, space, op, width, Group(threads[worst]), offsets[worst])
+
+    def _count(self, m: Machine, kind: events.Kind, request: Request, cost: int, ideal: int) -> None:
+        counts, step = self.counts, m.step
         if request.space == "shared":
-            cost, ideal = self._measure(m, "shared", op, width, group, request.addresses)
-            self._add(m, shared_wavefronts=cost, ideal_wavefronts=ideal)
-        elif request.space == "global":
-            cost, ideal = self._measure(m, "global", op, width, group, request.offsets)
-            self._add(m, global_sectors=cost, ideal_sectors=ideal)
-            self._traffic(m, event.kind, group.size * width)
+            counts["shared_wavefronts"][step] += cost
+            counts["ideal_wavefronts"][step] += ideal
+        else:
+            counts["global_sectors"][step] += cost
+            counts["ideal_sectors"][step] += ideal
+            self._traffic(m, kind, len(request.offsets) * request.width)
 
     def _measure(self, m: Machine, space: str, op: str, width: int, group: Group, offsets: Array) -> tuple[int, int]:
         # Moving all addresses by a whole word (or sector) changes no cost, and loops mostly do only that.

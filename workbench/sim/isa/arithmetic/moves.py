@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from functools import reduce
+from operator import or_
+
 import numpy as np
 
 from workbench.sim import ptx
@@ -27,11 +30,22 @@ def move(d: Decoder) -> Step:
     part = f"b{8 * DTYPES[kind].itemsize // max(counts)}"
     if part not in DTYPES:
         raise Unsupported(f"a .{kind} has no {max(counts)} equal parts")
+    whole, bits = f"b{8 * DTYPES[kind].itemsize}", 8 * DTYPES[part].itemsize
     if counts[0] > 1:
-        write, read = d.destinations(part), d.source(kind)
-        return d.step(lambda m, g: write(m, g, read(m, g).view(DTYPES[part]).reshape(-1, counts[0])), pure=True)
-    write, read = d.destination(kind), d.sources(part)
-    return d.step(lambda m, g: write(m, g, read(m, g).view(DTYPES[kind])[:, 0]), pure=True)
+        writers, read = d.destinations(part).elements, d.source(kind)
+
+        def unpack(m: Machine, g: Group) -> None:
+            value = read(m, g).view(DTYPES[whole])
+            for write, values in zip(writers, [value >> i * bits for i in range(len(writers))], strict=True):
+                write(m, g, values)
+
+        return d.step(unpack, pure=True)
+    write, readers = d.destination(kind), d.sources(part).elements
+
+    def pack(m: Machine, g: Group) -> None:
+        write(m, g, reduce(or_, [read(m, g).astype(DTYPES[whole]) << i * bits for i, read in enumerate(readers)]))
+
+    return d.step(pack, pure=True)
 
 
 @instruction("cvta")

@@ -90,9 +90,7 @@ def _split(bits: Array, kind: str) -> tuple[Array, Array]:
 
 @cache
 def _compiled() -> Callable[..., None]:
-    source = Path(__file__).with_suffix(".c")
-    made = zig.run_zig(source.read_text(encoding="utf-8"), ["-O1", *zig.PLAIN_C, *zig.SHARED, "-g0"], source.name, {})
-    function = zig.load_library(made["output"], "dot").fused_sums
+    function = zig.own_library(Path(__file__).with_suffix(".c")).fused_sums
     function.argtypes, function.restype = [ctypes.c_void_p] * 5 + [ctypes.c_int] * 9, None
     return function
 

@@ -9,7 +9,7 @@ from workbench.sim.isa.decode import Decoder, instruction
 from workbench.sim.isa.payload import Loaded, Stored, vector_length
 from workbench.sim.machine.events import Semantics
 from workbench.sim.machine.memory import access, addresses
-from workbench.sim.machine.program import Step
+from workbench.sim.machine.program import Step, Transfer
 from workbench.sim.machine.state import Machine
 from workbench.sim.machine.threads import Group
 from workbench.sim.ptx.types import BITS, INTEGERS
@@ -37,6 +37,7 @@ def load(d: Decoder) -> Step:
     operand, width, polls = d.next(), loaded.width, semantics.order != "weak"
     address = d.address(space, operand)
     d.cache_hints()
+    transfer = None if polls else Transfer(space, semantics, address, loaded.dtype, writers=loaded.write.elements)
 
     def run(m: Machine, g: Group) -> None:
         m.polled |= polls
@@ -53,8 +54,8 @@ def load(d: Decoder) -> Step:
                 region = m.launch.memory.regions[addresses.PARAMETERS]
                 loaded.set(m, g, region.data[None, region.start - region.origin + start :][:, :width])
 
-            return d.step(read_parameter)
-    return d.step(run)
+            return d.step(read_parameter, transfer=transfer)
+    return d.step(run, transfer=transfer)
 
 
 @instruction("st")
@@ -71,7 +72,8 @@ def store(d: Decoder) -> Step:
             mine = request.positions
             access.write(m, request, values[mine], None if undefined is None else undefined[mine], semantics)
 
-    return d.step(run, payload=stored.registers)
+    transfer = Transfer(space, semantics, address, stored.dtype, readers=stored.read.elements)
+    return d.step(run, payload=stored.registers, transfer=transfer if semantics.order == "weak" else None)
 
 
 @instruction("prefetch", "prefetchu", "cp.async.bulk.prefetch", "applypriority")

@@ -114,11 +114,28 @@ def refuse_shared(m: Machine, thread: int, address: int, width: int, verb: str) 
     raise m.fault("out-of-bounds", summary, thread, address=address, cure=cure)
 
 
-def _resolve_local(m: Machine, g: Group, addresses: Array, width: int, verb: str) -> Request:
+def _local_arrays(m: Machine) -> list[LocalArray]:
+    """Those that the present step's address may stem from, or none if that is unknown."""
     roots = m.program.provenance.roots(m.step) if m.step.name in ("ld", "st") else ()
     arrays = [root for root in roots if isinstance(root, LocalArray)]
-    known = bool(arrays) and len(arrays) == len(roots)
-    arrays = arrays if known else [LocalArray(0, m.local.size)]
+    return arrays if len(arrays) == len(roots) else []
+
+
+def allowed(m: Machine, space: str | None, writes: bool) -> Iterator[tuple[Region | BlockMemory, int, int]]:
+    """Ranges of addresses in which `resolve` takes any aligned access of the present step."""
+    if space in (None, "local"):
+        yield from ((m.local, *array) for array in _local_arrays(m) or [LocalArray(0, m.local.size)])
+    if space in (None, "shared"):
+        yield from ((m.shared, *span) for span in zip(m.launch.shared_starts, m.launch.shared_ends[1:], strict=True))
+    for region in m.launch.memory.regions.values() if space in (None, "global", "const") else ():
+        for view in region.views if len(region.views) == 1 else _reachable(m, region):
+            if not writes or (view.writable and not view.gaps and not region.constant):
+                yield region, view.start, view.end
+
+
+def _resolve_local(m: Machine, g: Group, addresses: Array, width: int, verb: str) -> Request:
+    known = _local_arrays(m)
+    arrays = known or [LocalArray(0, m.local.size)]
     if (bad := np.all([(addresses < start) | (addresses + width > end) for start, end in arrays], axis=0)).any():
         i, (start, end) = int(np.argmax(bad)), min(arrays)
         what = f"an array of {end - start:,} bytes in" if known else f"the {end:,} bytes of"

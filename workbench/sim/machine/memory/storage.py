@@ -52,7 +52,9 @@ class BlockMemory:
         self.stride = -(-size // WIDEST) * WIDEST
 
         def widened(data: Array, fill: int = 0xFF) -> Array:
-            return np.pad(data.reshape(self.pieces, old), [(0, 0), (0, self.stride - old)], constant_values=fill).ravel()
+            return np.pad(
+                data.reshape(self.pieces, old), [(0, 0), (0, self.stride - old)], constant_values=fill
+            ).ravel()
 
         self.data = widened(self.data)
         self.undefined = None if self.undefined is None else widened(self.undefined)
