@@ -187,17 +187,22 @@ class Encoder:
             element = f"16U{bits}_ALIGN16B"
             shape, box = ((*sides[:-1], sides[-1] * 8 // bits) for sides in (shape, box))
         self._head = getattr(cuda.CUtensorMapDataType, f"CU_TENSOR_MAP_DATA_TYPE_{element}"), info.ndim
+        walk, self._encode = tensor_map.traversal, cuda.cuTensorMapEncodeTiled
+        extent: list[object] = [[cuda.cuuint32_t(side) for side in reversed(box)]]
+        if walk.corners:
+            self._encode = cuda.cuTensorMapEncodeIm2col
+            extent = [*(list(reversed(corner)) for corner in walk.corners), *reversed(box)]
         self._tail = (
             [cuda.cuuint64_t(side) for side in reversed(shape)],
             [cuda.cuuint64_t(pitch) for pitch in reversed(tensor_map.pitches or (16,))],  # It refuses an empty list.
-            [cuda.cuuint32_t(side) for side in reversed(box)],
-            [cuda.cuuint32_t(1)] * info.ndim,
+            *extent,
+            [cuda.cuuint32_t(step) for step in reversed(walk.steps or (1,) * info.ndim)],
             cuda.CUtensorMapInterleave.CU_TENSOR_MAP_INTERLEAVE_NONE,
             cuda.CUtensorMapSwizzle(tensormaps.SWIZZLES.index(tensor_map.swizzle)),
             cuda.CUtensorMapL2promotion(L2_PROMOTIONS.index(tensor_map.l2_promotion)),
-            cuda.CUtensorMapFloatOOBfill.CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE,
+            cuda.CUtensorMapFloatOOBfill(int(walk.nan_fill)),
         )
 
     def __call__(self, address: int) -> bytes:
-        encoded = check(api().cuTensorMapEncodeTiled(*self._head, address, *self._tail), "encoding a tensor map")
+        encoded = check(self._encode(*self._head, address, *self._tail), "encoding a tensor map")
         return ctypes.string_at(encoded.getPtr(), tensormaps.SIZE)

@@ -32,9 +32,11 @@ CURES = {
     "uninitialized": "Write those bytes first (zeros, for the edge of a tile), or keep them out of the result.",
     "tensor-map": "Pass a wb.TensorMap as a `const __grid_constant__` parameter, and give TMA its address.",
     "metadata": "Give each group of four columns two different indices, the lower one first.",
+    "cancellation": "Leave the loop as soon as query_cancel.is_canceled gives false.",
     "limit": "Use a smaller block, cluster or tile, or fewer stages.",
     "budget": "Check the loop's exit condition. If the kernel really needs more, raise `budget`.",
     "trap": "The kernel stopped itself: look at the condition that leads here.",
+    "target": "Build the kernel for a target that has it, or guard the line with `#if __CUDA_ARCH__ >= ...`.",
     "unsupported": "Run this kernel on a GPU, or use a form that docs/instructions.md lists.",
 }
 

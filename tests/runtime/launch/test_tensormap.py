@@ -46,3 +46,22 @@ def test_an_axis_of_one_may_have_any_stride():
 
 def test_a_box_that_overhangs_still_delivers_all_its_bytes():
     assert wb.TensorMap(halves(8, 64), (16, 64), 128).box_bytes == 2048
+
+
+@pytest.mark.parametrize(
+    ("array", "box", "options", "words"),
+    [
+        (halves(8, 64), (8, 8), {"element_strides": (1, 2)}, "1 for the last"),
+        (halves(8, 64), (8, 8), {"element_strides": (9, 1)}, "step of 1 to 8"),
+        (halves(8, 64), (8, 8), {"element_strides": 2}, "each of the array's 2 axes"),
+        (np.zeros((8, 64), np.int32), (8, 8), {"nan_fill": True}, "not int32"),
+        (halves(8, 64), (8, 8), {"im2col": ((), ())}, "3 to 5 dimensions"),
+        (halves(2, 4, 4, 8), (8, 8), {"im2col": ((0,), (0, 0))}, "each of the image's 2 axes"),
+        (halves(2, 4, 4, 8), (8, 8), {"im2col": ((0, -129), (0, 0))}, "-128 to 127"),
+        (halves(2, 4, 4, 8), (8, 8), {"im2col": ((0, 1), (0, -3))}, "leave no pixel"),
+        (halves(2, 4, 4, 8), (1, 4, 4, 8), {"im2col": ((0, 0), (0, 0))}, "pixels by 1 to 256 channels"),
+    ],
+)
+def test_the_rules_of_strides_fill_and_im2col(array, box, options, words):
+    with pytest.raises(runtime.TensorMapError, match=words):
+        wb.TensorMap(array, box, **options)

@@ -67,7 +67,7 @@ def test_forms(body, expected, saved):
 @pytest.mark.parametrize(
     ("statement", "reason"),
     [
-        ("tcgen05.wait::ld.sync.aligned;", "no such instruction"),
+        ("txq.width.b32 x, [x];", "no such instruction"),
         ("add.u32.fancy x, x, 1;", "qualifier .fancy"),
         ("add.u32 x, x, 1, 2;", "too many operands"),
         ("add.u32 x, %r4, 1;", "name %r4"),

@@ -124,7 +124,7 @@ def reducing_store(form, tensor=False):
         )
         draw = (lambda n: floats(rng, kind, (n,), 0.4)) if "f" in kind else lambda n: words(rng, n).astype(f"u{size}")
         out = place(draw(1024 // size).view(dtype))
-        return out, wb.TensorMap(out, (128,)), place(draw(4096 // size))
+        return out, wb.TensorMap(out, (128,)), place(draw(4096 // size).view(np.uint32))
 
     return Case(name, PRELUDE + source, arguments, options=SHARED)
 
@@ -170,6 +170,28 @@ OTHERS = {
             asm volatile("mbarrier.arrive.release.cluster.shared::cluster.b64 _, [%0];"
                 :: "r"(in_block(barrier, threadIdx.x)) : "memory");
         finish(out, barrier);""",
+    "wide-accesses": r"""
+        unsigned barrier = start(values), t = threadIdx.x;
+        const unsigned* given = values + 4 * t;
+        unsigned* own = out + WORDS * blockIdx.x + 4 * t;
+        asm volatile("{ .reg .b128 q, r, s, u; .reg .pred p; setp.ne.u32 p, %3, 0;"
+            "ld.global.b128 q, [%1]; ld.shared.b128 r, [%0+1024]; ld.global.nc.b128 s, [%1+2048];"
+            "st.global.b128 [%2], q; @p mov.b128 q, r; atom.global.cas.b128 u, [%2], q, s; st.shared.b128 [%0], u;"
+            "atom.exch.b128 u, [%2], r; atom.shared.exch.b128 u, [%0+2048], u; ld.relaxed.gpu.b128 r, [%2];"
+            "atom.shared.cas.b128 u, [%0+1024], q, u; st.shared.b128 [%0+3072], r; }"
+            :: "r"(shared(tile + 4 * t)), "l"(given), "l"(own), "r"(t % 3) : "memory");
+        __syncthreads();
+        if (t == 0) expect(barrier, 0);
+        finish(out, barrier);""",
+    "discard": r"""
+        unsigned barrier = start(values);
+        if (threadIdx.x == 0) {
+            size_t line = (size_t)(out + WORDS * blockIdx.x + 32) / 128 * 128;
+            asm volatile("discard.global.L2 [%0], 128;" :: "l"(line) : "memory");
+            expect(barrier, 0);
+        }
+        __syncthreads();
+        finish(out, barrier);""",
     "cp-async": r"""
         unsigned barrier = start(values, blockDim.x), t = threadIdx.x;
         asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;"
@@ -195,7 +217,28 @@ def other(name, body):
     return Case(name, PRELUDE + source, arguments, 64, 4, SHARED)
 
 
+def remote_reductions(form):
+    """Each block reduces into the next: twice from registers at one address, and then a run of its shared memory."""
+    size, letter = (8, "l") if form.endswith("64") else (4, "r")
+    value = f"((const unsigned{' long long' * (size == 8)}*)values)[threadIdx.x + blockIdx.x]"
+    return other(
+        f"remote-{form}",
+        rf"""
+        unsigned barrier = start(values), next = (blockIdx.x + 1) % 4, theirs = in_block(barrier, next);
+        if (threadIdx.x == 0) expect(barrier, {size} * blockDim.x + 1040);
+        unsigned place = {size} * ({"threadIdx.x" if form[:3] in ("inc", "dec") else "threadIdx.x / 2"});
+        asm volatile("red.async.relaxed.cluster.shared::cluster.mbarrier::complete_tx::bytes.{form} [%0], %1, [%2];"
+            :: "r"(in_block(shared(tile) + place, next)), "{letter}"({value}), "r"(theirs) : "memory");
+        if (threadIdx.x == 0)
+            asm volatile("cp.reduce.async.bulk.shared::cluster.shared::cta.mbarrier::complete_tx::bytes.{form} "
+                "[%0], [%1], 1040, [%2];"
+                :: "r"(in_block(shared(tile) + 2576, next)), "r"(shared(tile) + 1024), "r"(theirs) : "memory");
+        finish(out, barrier);""",
+    )
+
+
 def cases():
+    yield from map(remote_reductions, ("add.u32", "add.u64", "min.s32", "max.u32", "inc.u32", "dec.u32", "xor.b32"))
     for make, (number, box) in product((tensor_load, tensor_store), enumerate(BOXES)):
         yield make(number, *box)
     forms = ("add.u32", "min.s32", "inc.u32", "xor.b64", "add.f32", "add.f64", "add.noftz.f16", "max.bf16")

@@ -9,7 +9,17 @@ import numpy as np
 
 from tests.sim.silicon.case import FLOATS, Case, entry, floats, seeded, words
 
-BITS = {"f64": 64, "f32": 32, "s32": 32, "tf32": 32, "f16": 16, "bf16": 16, "s4": 4, "u4": 4}  # the rest have 8
+BITS = {
+    "f64": 64,
+    "f32": 32,
+    "s32": 32,
+    "tf32": 32,
+    "f16": 16,
+    "bf16": 16,
+    "s4": 4,
+    "u4": 4,
+    "b1": 1,
+}  # the rest have 8
 TILE_WORDS = 8192
 # How the values are drawn: the share of special ones, and where the exponents of A, B and C lie.
 DATA = {
@@ -67,7 +77,7 @@ def _registers(rng, counts, types, data, threads, per_register=1):
     return np.hstack([*columns, *([_metadata(rng, types[0], threads)[:, None]] if counts.get("e") else [])])
 
 
-def mma(m, k, d, a, b, data, selector=None, flag=""):
+def mma(m, k, d, a, b, data, selector=None, flag="", logic=""):
     size, sparse = 8 if a == "f64" else 4, selector is not None
     counts = {
         "a": m * k * BITS.get(a, 8) // (256 * size) // (1 + sparse),
@@ -75,7 +85,7 @@ def mma(m, k, d, a, b, data, selector=None, flag=""):
         "c": m * 8 * BITS[d] // (256 * size),
         "e": int(sparse),
     }
-    opcode = f"mma{'.sp' * sparse}.sync.aligned.m{m}n8k{k}.row.col{flag}.{d}.{a}.{b}.{d}"
+    opcode = f"mma{'.sp' * sparse}.sync.aligned.m{m}n8k{k}.row.col{flag}.{d}.{a}.{b}.{d}{logic}"
     operands = [_list(name, counts[name]) for name in "cabc"] + [f"%e0, {selector}"] * sparse
     body = [*_loads(counts, size), f"{opcode} {', '.join(operands)};", *_stores(counts["c"], size)]
     name = f"{opcode}-{data}" + f"-{selector}" * sparse
@@ -148,16 +158,17 @@ def matrix_move(name, count, trans):
     )
 
 
-def wmma(shape, a, d, orders):
+def wmma(shape, a, d, orders, logic=""):
     """Loads A, B and C, and multiplies. The output is the stored result, and then every register as it was loaded."""
     (m, n, k), size, (a_order, b_order) = shape, 8 if a == "f64" else 4, orders.split(".")
     counts = {x: 8 if a == "f16" else side * k * BITS.get(a, 8) // (256 * size) for x, side in (("a", m), ("b", n))}
     counts["c"] = m * n * BITS[d] // (256 * size)
     form, types = f"m{m}n{n}k{k}", f"{d}.{d}" if a == "f16" else f"{d}.{a}.{a}.{d}"
-    name, registers = f"wmma.mma.sync.aligned.{orders}.{form}.{types}", {x: _list(x, counts[x]) for x in "abc"}
+    name, registers = f"wmma.mma{logic}.sync.aligned.{orders}.{form}.{types}", {x: _list(x, counts[x]) for x in "abc"}
     body = [f".reg .b{8 * size} %{x}<8>;" for x in "abc"] + [".reg .b64 %mine; mad.wide.u32 %mine, %t, 96, %out;"]
     for i, (x, order, kind) in enumerate((("a", a_order, a), ("b", b_order, a), ("c", a_order, d))):
-        body.append(f"wmma.load.{x}.sync.aligned.{order}.{form}.global.{kind} {registers[x]}, [%in+{8192 * i}], 48;")
+        source = f"[%in+{8192 * i}], {48 * max(8 // BITS.get(kind, 8), 1)}"
+        body.append(f"wmma.load.{x}.sync.aligned.{order}.{form}.global.{kind} {registers[x]}, {source};")
         body += [f"st.global.b{8 * size} [%mine+{1024 + 32 * i + size * r}], %{x}{r};" for r in range(counts[x])]
     body.append(f"{name} {', '.join(registers[x] for x in 'cabc')};")
     body.append(f"wmma.store.d.sync.aligned.{b_order}.{form}.global.{d} [%out], {registers['c']};")
@@ -170,6 +181,10 @@ def wmma(shape, a, d, orders):
 
 
 def cases():
+    for logic in (".and.popc", ".xor.popc"):
+        yield from (mma(m, k, "s32", "b1", "b1", "plain", logic=logic) for m, k in ((8, 128), (16, 128), (16, 256)))
+        yield wmma((8, 8, 128), "b1", "s32", "row.col", logic)
+    yield from (wmma((8, 8, 32), a, "s32", "row.col") for a in ("s4", "u4"))
     dense = [(k, d, a, a) for k in (8, 16) for d, a in (("f32", "f16"), ("f16", "f16"), ("f32", "bf16"))]
     dense += [(k, "f32", "tf32", "tf32") for k in (4, 8)]
     eights = [(32, "f32", a, b) for a, b in product(("e4m3", "e5m2"), repeat=2)]

@@ -98,7 +98,8 @@ def program(number):
 
     def arguments(place):
         rng, count = seeded(name), THREADS * BLOCKS
-        data = words(rng, 3 * count), floats(rng, "f32", (2 * count,), 0.2, 12), floats(rng, "f64", (count,), 0.2, 12)
+        data = [words(rng, 3 * count)]
+        data += [floats(rng, f"f{8 * size}", (8 // size * count,), 0.2, 12).view(f"f{size}") for size in (4, 8)]
         return [place(array) for array in (np.zeros(count, np.uint32), *data)]
 
     return Case(name, PRELUDE + source, arguments, THREADS, BLOCKS)

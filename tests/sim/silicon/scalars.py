@@ -202,6 +202,65 @@ def atomic_rows():
         yield Row(f"st.shared.b64 [%cell], a; ld.shared.{t} d, [%cell+4];", "b64", ("b64",))
 
 
+def video_rows():
+    """Forms drawn at random, since there are millions."""
+    rng, parts = seeded("video"), ("", "", "", ".b0", ".b1", ".b2", ".b3", ".h0", ".h1")
+
+    def pick(*choices):
+        return choices[rng.randint(len(choices))]
+
+    def opcode(name, lanes=""):
+        types = [pick(".u32", ".s32") for _ in range(2 if name == "vset" else 3)]
+        types[-1] = ".u32" if name in ("vshl", "vshr") else types[-1]
+        return f"{name}{lanes}{''.join(types)}" + f".{pick(*RELATIONS)}" * (name == "vset")
+
+    shared, rows = ("vadd", "vsub", "vabsdiff", "vmin", "vmax", "vset"), []
+    for name, (lanes, letter), tail, selects in product(
+        (*shared, "vavrg"), ((2, ".h"), (4, ".b")), ("", ".sat", ".add"), (False, True)
+    ):
+        a, b = (letter + "".join(map(str, rng.randint(0, 2 * lanes, lanes))) for _ in range(2))
+        chosen = rng.randint(1, 1 << lanes)
+        mask = letter + "".join(str(i) for i in reversed(range(lanes)) if chosen >> i & 1)
+        operands = f"d{mask}, a{a}, b{b}, c" if selects else "d, a, b, c"
+        rows += [f"{opcode(name, lanes)}{tail} {operands};"] * ((name, tail) != ("vset", ".sat"))
+    for name, sat, tail, _ in product(
+        (*shared, "vshl", "vshr"), ("", ".sat"), ("", ".add", ".min", ".max", "merge"), range(2)
+    ):
+        head = opcode(name) + sat * (name != "vset") + pick(".clamp", ".wrap") * name.startswith("vsh")
+        result = f" d{pick(*parts[3:])}" if tail == "merge" else f"{tail} d"
+        rows.append(f"{head}{result}, a{pick(*parts)}, b{pick(*parts)}{', c' * bool(tail)};")
+    for sat, scale, change in product(("", ".sat"), ("", ".shr7", ".shr15"), ("", "", "po", "a", "b", "c")):
+        a, b, c = ("-" * (change == name) + name for name in "abc")
+        rows.append(
+            f"{opcode('vmad')}{'.po' * (change == 'po')}{sat}{scale} d, {a}{pick(*parts)}, {b}{pick(*parts)}, {c};"
+        )
+    yield from (Row(text, "b32", ("b32",) * 3) for text in rows)
+
+
+def assorted_rows():
+    wide = "{ .reg .b128 q, r, s; .reg .b64 x, y; .reg .b32 w<4>; TEXT }"
+    for text in (
+        "mov.b128 q, {a, b}; mov.b128 r, q; mov.b128 {x, y}, r; sub.u64 d, x, y;",
+        "mov.b128 q, {a, b}; mov.b128 {w0, w1, w2, w3}, q; mov.b128 r, {w3, w0, w2, w1}; "
+        "mov.b128 {x, y}, r; sub.u64 d, x, y;",
+    ):
+        yield Row(wide.replace("TEXT", text), "b64", ("b64", "b64"))
+    for logic in ("or", "and"):
+        yield Row(f"lop3.{logic}.b32 d|p, a, b, c, 0x80, e; @p not.b32 d, d;", "b32", ("b32", "b32", "b32", "pred"))
+    for t, flag, operand in product(HALVES, ("", ".relu"), "abc"):
+        bits = _register(t)
+        filled = f"selp.{bits} {operand}, {'0x7ff7' if bits == 'b16' else '0x7ff73c00'}, {operand}, e;"
+        yield Row(f"{filled} fma.rn.oob{flag}.{t} d, a, b, c;", t, (t, t, t, "pred"))
+    for t in ("f16", "bf16"):  # which NaNs count
+        yield Row(f"or.b16 a, a, 0x7fe0; fma.rn.oob.{t} d, a, b, c;", t, ("b16", t, t))
+    for name in ("arrive", "arrive_drop"):
+        arrive = f"mbarrier.{name}.noComplete.shared.b64 word, [%cell]"
+        text = f"add.u32 a, a, 80; add.u32 b, b, 1; mbarrier.init.shared.b64 [%cell], a; {arrive}, b; {arrive}, 2; "
+        text += "mbarrier.pending_count.b64 d, word; mbarrier.inval.shared.b64 [%cell];"
+        yield Row(text, "u32", ("count", "count"))
+    yield op("mad24.hi.sat.s32", *["s32"] * 4)
+
+
 def _register(kind):
     sizes = {"pred": "pred", "count": "b32", "angle": "b32", "e4m3x2": "b16", "e5m2x2": "b16"}
     return sizes.get(kind) or ("b32" if kind.endswith("x2") else f"b{max(16, int(kind.lstrip('bfsu')))}")
@@ -252,7 +311,8 @@ def cases():
     start = """.reg .b32 %cell; .shared .align 8 .b8 cells[2048];
         mov.u32 %cell, cells; mad.lo.u32 %cell, %t, 8, %cell;
         mad.wide.u32 %out, %t, 8, %out; mad.wide.u32 %in, %t, 8, %in;"""
-    for family in (integer_rows, bit_rows, float_rows, conversion_rows, warp_rows, atomic_rows):
+    families = integer_rows, bit_rows, float_rows, conversion_rows, warp_rows, atomic_rows, video_rows, assorted_rows
+    for family in families:
         for number, numbered in groupby(enumerate(family()), key=lambda pair: pair[0] // PER_KERNEL):
             rows = [row for _, row in numbered]
 

@@ -126,7 +126,7 @@ def fingerprint(args: Sequence[Any]) -> tuple[Hashable, list[Any]]:
         elif isinstance(value, float):
             keys.append(value.hex())  # 0.0 equals -0.0, and a NaN equals nothing.
         elif isinstance(value, TensorMap):
-            settings = value.box, value.swizzle, value.l2_promotion, value.packed
+            settings = value.box, value.swizzle, value.l2_promotion, value.packed, value.traversal
             keys.append((arrays.geometry(value.info), value.info.kind, settings))
             given.append(value.info.source)
         else:

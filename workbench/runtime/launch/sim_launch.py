@@ -25,6 +25,7 @@ class _HostMap:
     box: tuple[int, ...]
     swizzle: int
     packed: int
+    traversal: sim.tensormaps.Traversal
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,7 @@ class _Slot:
     box: tuple[int, ...] | None = None
     swizzle: int = 0
     packed: int = 0
+    traversal: sim.tensormaps.Traversal = sim.tensormaps.PLAIN
 
     def fill(self, array: Any) -> np.ndarray | _HostMap:
         """The prepared geometry, at this array's address."""
@@ -46,7 +48,7 @@ class _Slot:
             if start < low or end > high:
                 raise LaunchError(f"An array of shape {info.shape} cannot stand for the prepared {wanted.shape}.")
             view = moved
-        return view if self.box is None else _HostMap(view, self.box, self.swizzle, self.packed)
+        return view if self.box is None else _HostMap(view, self.box, self.swizzle, self.packed, self.traversal)
 
 
 class SimLaunch:
@@ -61,7 +63,7 @@ class SimLaunch:
             if info := array_of(argument):
                 slot = _Slot(replace(info, source=None, capsule=None))
                 if isinstance(argument, TensorMap):
-                    slot = _Slot(slot.geometry, argument.box, argument.swizzle, argument.packed)
+                    slot = _Slot(slot.geometry, argument.box, argument.swizzle, argument.packed, argument.traversal)
                 self._arguments[position] = slot
 
     def __call__(self, *given: Any) -> Run:

@@ -1,9 +1,11 @@
-"""Tensor maps: how TMA sees an array. The rules are those of the driver's `cuTensorMapEncodeTiled`."""
+"""Tensor maps: how TMA sees an array. The rules are those of the driver's two `cuTensorMapEncode` functions."""
 
 import math
 import operator
 from collections.abc import Sequence
 from typing import Any
+
+import numpy as np
 
 from workbench.runtime.arrays import describe
 from workbench.runtime.errors import TensorMapError
@@ -22,13 +24,29 @@ class TensorMap:
     With `packed` 4 or 6, the array's bytes hold elements of that many bits, and a load gives each 16 of them 16 bytes
     of shared memory (SM100 and SM120). The box is in the array's bytes, but the kernel's column counts elements.
 
+    `element_strides` has a step of 1 to 8 for each axis, and 1 for the last: a copy takes every so many elements of
+    the box. With `nan_fill`, floats outside the array arrive as NaN, not zero.
+
+    `im2col=(lower, upper)` makes a map for convolutions, over an array of (images, one to three axes, channels).
+    Each holds an offset for each of those axes: a filter's first tap goes from `lower` to `upper` past the last pixel.
+    `box` is then (pixels, channels), and `element_strides` are the convolution's.
+
     A kernel takes it as `const __grid_constant__ CUtensorMap`, or as any 128-byte struct aligned to 64.
     """
 
-    __slots__ = ("array", "box", "info", "l2_promotion", "packed", "pitches", "swizzle")
+    __slots__ = ("array", "box", "info", "l2_promotion", "packed", "pitches", "swizzle", "traversal")
 
     def __init__(
-        self, array: Any, box: Sequence[int], swizzle: int = 0, *, l2_promotion: int = 128, packed: int = 0
+        self,
+        array: Any,
+        box: Sequence[int],
+        swizzle: int = 0,
+        *,
+        l2_promotion: int = 128,
+        packed: int = 0,
+        element_strides: Sequence[int] | None = None,
+        nan_fill: bool = False,
+        im2col: tuple[Sequence[int], Sequence[int]] | None = None,
     ) -> None:
         self.array = array
         self.info = describe(array)
@@ -40,6 +58,11 @@ class TensorMap:
         self.l2_promotion = l2_promotion
         self.packed = packed
         self._check_array()
+        self.traversal = tensormaps.PLAIN
+        if element_strides is not None or nan_fill or im2col is not None:
+            self.traversal = tensormaps.Traversal(self._steps(element_strides), bool(nan_fill), self._corners(im2col))
+        if nan_fill and self.info.dtype.name not in ("float16", "bfloat16", "float32", "float64"):
+            raise TensorMapError(f"NaN fill is for floats of 16 bits or more, not {self.info.dtype}.")
         self._check_box()
         self.pitches = self._pitches()
         """The stride in bytes of each axis but the last."""
@@ -49,7 +72,10 @@ class TensorMap:
     @property
     def box_bytes(self) -> int:
         """What one copy delivers to its barrier, even where the box overhangs the array."""
-        return math.prod(self.box) * self.info.itemsize
+        sides, walk = self.box, self.traversal
+        if walk.steps and not walk.corners:
+            sides = tuple(-(-side // step) for side, step in zip(sides, walk.steps, strict=True))
+        return math.prod(sides) * self.info.itemsize
 
     def __repr__(self) -> str:
         return f"TensorMap({self.info.dtype}{list(self.info.shape)}, box={self.box}, swizzle={self.swizzle})"
@@ -73,11 +99,41 @@ class TensorMap:
                 "Map the whole array and offset the coordinates, or copy the slice."
             )
 
+    def _steps(self, given: Sequence[int] | None) -> tuple[int, ...]:
+        if given is None:
+            return ()
+        steps = np.asarray(given, object)
+        if steps.shape != (self.info.ndim,) or not all(step in range(1, 9) for step in steps) or steps[-1] != 1:
+            raise TensorMapError(
+                f"`element_strides` needs a step of 1 to 8 for each of the array's {self.info.ndim} axes, "
+                f"and 1 for the last, but is {given!r}."
+            )
+        return tuple(map(int, steps))
+
+    def _corners(self, given: tuple[Sequence[int], Sequence[int]] | None) -> tuple[tuple[int, ...], ...]:
+        if given is None:
+            return ()
+        image, corners = self.info.shape[1:-1], np.asarray(given, object)
+        if not image:
+            raise TensorMapError(f"An im2col map has 3 to 5 dimensions, but this array has {self.info.ndim}.")
+        limit = 1 << 16 // len(image) - 1
+        if corners.shape != (2, len(image)) or not all(offset in range(-limit, limit) for offset in corners.flat):
+            raise TensorMapError(
+                f"`im2col` is a lower and an upper corner, each with an offset of {-limit} to {limit - 1} for each of "
+                f"the image's {len(image)} axes, not {given!r}."
+            )
+        if (image + corners[1] <= corners[0]).any():
+            raise TensorMapError(f"The corners {given!r} leave no pixel of an image of {image}.")
+        return tuple(tuple(map(int, corner)) for corner in corners)
+
     def _check_box(self) -> None:
         box, itemsize = self.box, self.info.itemsize
-        if len(box) != self.info.ndim:
+        if self.traversal.corners:
+            if len(box) != 2 or not (1 <= box[0] <= 1024 and 1 <= box[1] <= 256):
+                raise TensorMapError(f"An im2col box is 1 to 1,024 pixels by 1 to 256 channels, not {box}.")
+        elif len(box) != self.info.ndim:
             raise TensorMapError(f"The box {box} needs one side for each of the array's {self.info.ndim} axes.")
-        if not all(1 <= side <= 256 for side in box):
+        elif not all(1 <= side <= 256 for side in box):
             raise TensorMapError(f"Each side of a box must be from 1 to 256 elements, but the box is {box}.")
         row = box[-1] * itemsize
         if row % 16:

@@ -63,6 +63,7 @@ class Races:
             access.times = IN_FLIGHT
             self._in_flight.setdefault((operation, event.barrier), []).append((event.kind, access))
         if event.kind == "update":
+            access.strong |= operation is not None
             self._update(access)
         elif event.values is not None:
             agent = self._synchronization.barrier_agents[event.barrier.number] if event.barrier else None
@@ -76,6 +77,14 @@ class Races:
         for kind, access in self._in_flight.pop(key, ()) if event.last else self._in_flight.get(key, ()):
             if kind == "read" and event.finished is not None:
                 access.land(event.finished, now)
+                continue
+            if kind == "update" and event.barrier:  # from now on it counts as the mbarrier's write
+                self._strong_writes.discard(access)
+                agent = self._synchronization.barrier_agents[event.barrier.number]
+                self._stamps[self._cells(access.offsets, access.width)] = (
+                    now << _TIME | access.step.index << _STEP | agent
+                )
+                self._all_settled, self._any_async = False, True
                 continue
             offsets = access.offsets if event.finished is None else access.offsets[event.finished[access.threads]]
             cells = self._cells(offsets, access.width)
@@ -336,7 +345,7 @@ def _unit(step: Step, verb: str) -> str | None:
     opcode = step.instruction.opcode
     if ".bulk" in opcode:
         return "TMA store" if verb.startswith("read") else "TMA load"
-    return next((unit for unit in ("cp.async", "wgmma", "st.async") if opcode.startswith(unit)), None)
+    return next((unit for unit in ("cp.async", "wgmma", "st.async", "red.async") if opcode.startswith(unit)), None)
 
 
 def _actor(step: Step, thread: str | None, verb: str) -> str:

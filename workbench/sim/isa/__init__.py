@@ -7,11 +7,12 @@ from functools import lru_cache
 from workbench.layout import LayoutError
 from workbench.sim import ptx
 from workbench.sim.faults import KernelFault, Site
-from workbench.sim.isa.arithmetic import bits, comparison, conversion, floating, integer, moves  # noqa: F401
+from workbench.sim.isa import targets
+from workbench.sim.isa.arithmetic import bits, comparison, conversion, floating, integer, moves, video  # noqa: F401
 from workbench.sim.isa.arithmetic.contraction import contract
-from workbench.sim.isa.copies import bulk, cp_async, tensormap  # noqa: F401
+from workbench.sim.isa.copies import bulk, cp_async, deliveries, tensormap  # noqa: F401
 from workbench.sim.isa.decode import Decoder, find
-from workbench.sim.isa.execution import control, mbarrier, registers, synchronization, warp  # noqa: F401
+from workbench.sim.isa.execution import control, launch_control, mbarrier, registers, synchronization, warp  # noqa: F401
 from workbench.sim.isa.matrix import matrix_moves, mma, wgmma, wmma  # noqa: F401
 from workbench.sim.isa.memory import atomics, load_store, multimem  # noqa: F401
 from workbench.sim.machine.program import Frame, Program, Step
@@ -20,7 +21,9 @@ from workbench.sim.ptx.types import Unsupported
 
 @lru_cache(maxsize=32)
 def load(text: str, name: str, fmad: bool = True) -> Program:
-    return Program(ptx.parse(text), name, _decode, [contract] * fmad)
+    module = ptx.parse(text)
+    targets.check(module)
+    return Program(module, name, _decode, [contract] * fmad)
 
 
 def _decode(frame: Frame, instruction: ptx.Instruction) -> Step:

@@ -153,12 +153,21 @@ class Decoder:
     def register(self, operand: ptx.Operand) -> int | None:
         """The number of the register that an operand names, if it names one."""
         if isinstance(operand, ptx.Name):
+            name, _, half = operand.text.partition("#")
             for scope in self.instruction.scope.chain():
-                if kind := scope.register_type(operand.text):
-                    if kind == "b128":
-                        raise Unsupported("it has no 128-bit registers")
-                    return self.frame.register(scope, operand.text, kind)
+                if kind := scope.register_type(name):
+                    if (kind == "b128") != bool(half):
+                        raise Unsupported(f"{name} is a .{kind} register, which does not fit here")
+                    return self.frame.register(scope, operand.text, "b64" if half else kind)
         return None
+
+    def halves(self, kind: str, items: Sequence[ptx.Operand]) -> tuple[str, Sequence[ptx.Operand]]:
+        """A 128-bit register is kept as two of 64 bits, `name#0` and `name#1`. Other types pass unchanged."""
+        if kind != "b128":
+            return kind, items
+        if len(items) != 1 or not isinstance(items[0], ptx.Name):
+            raise Unsupported("a .b128 operand must be one register")
+        return "b64", [ptx.Name(f"{items[0].text}#{half}") if items[0].text != "_" else items[0] for half in (0, 1)]
 
     def variable(self, operand: ptx.Operand) -> ptx.Variable | None:
         name = operand.text if isinstance(operand, ptx.Name) else ""

@@ -36,6 +36,7 @@ class Loaded:
     """The registers that an access fills."""
 
     def __init__(self, d: Decoder, kind: str, items: Sequence[ptx.Operand]) -> None:
+        kind, items = d.halves(kind, items)
         self.dtype, self.write = DTYPES[kind], d.destinations(kind, items=items)
         self.registers = [d.register(item) for item in items]
         self.width = self.dtype.itemsize * len(items)
@@ -55,6 +56,7 @@ class Stored:
     """The registers that an access writes out."""
 
     def __init__(self, d: Decoder, kind: str, items: Sequence[ptx.Operand]) -> None:
+        kind, items = d.halves(kind, items)
         self.dtype, self.read = DTYPES[kind], d.sources(kind, items=items)
         self._numbers = [d.register(item) for item in items]
         self.registers = tuple(number for number in self._numbers if number is not None)

@@ -41,6 +41,8 @@ REGISTERS: dict[str, Special] = {
     **{f"%{name}.{x}": _per_thread(field, axis) for name, field in _INDICES.items() for axis, x in enumerate("xyz")},
     **{f"%{name}.{x}": _per_launch(field, axis) for name, field in _EXTENTS.items() for axis, x in enumerate("xyz")},
     **dict.fromkeys(("%clock", "%clock64", "%globaltimer", "%globaltimer_lo"), _steps),
+    **dict.fromkeys(("%clock_hi", "%globaltimer_hi", "%current_graph_exec"), lambda m, g: 0),
+    "%gridid": lambda m, g: 1,
     "%laneid": lambda m, g: g.lanes,
     "%warpid": lambda m, g: m.threads.in_block[g.index] // WARP,
     "%nwarpid": lambda m, g: 64,
@@ -57,4 +59,5 @@ REGISTERS: dict[str, Special] = {
     **{f"%reserved_smem_offset_{name}": _reserved(halves) for name, halves in _RESERVED.items()},
     "%dynamic_smem_size": lambda m, g: m.launch.shared_mem,
     "%total_smem_size": lambda m, g: m.launch.shared_mem + m.program.static_shared,
+    "%aggr_smem_size": lambda m, g: m.launch.shared_mem + m.program.static_shared + SHARED_START,
 }

@@ -19,7 +19,8 @@ if TYPE_CHECKING:
 
 Kind = Literal["read", "write", "update"]
 #: A TMA store is two operations. "tma store" reads shared memory, and "tma write" writes global memory.
-Unit = Literal["cp.async", "st.async", "tma load", "tma copy", "tma store", "tma write", "wgmma"]
+#: "st.async" stands for red.async too.
+Unit = Literal["cp.async", "st.async", "try_cancel", "tma load", "tma copy", "tma store", "tma write", "wgmma"]
 
 
 @dataclass(frozen=True, slots=True)

@@ -58,19 +58,21 @@ class Launch(Parts):
         self.shared_end = max(SHARED_START, *self.shared_ends)
         self.warnings: dict[Location, str] = {}
         self.printed: list[str] = []
+        self._unstarted = range(math.prod(shape.clusters))
         self._blocks_done = 0
         self._reported_at = time.monotonic()
 
     def run(self) -> None:
         """Run batch after batch. One that spins on global memory is kept, in case a later block is to release it."""
         shape = self.shape
-        clusters = math.prod(shape.clusters)
         blocks = min(_BATCH_THREADS // shape.slots, _BATCH_BYTES // self.shared_end)
         blocks = min(blocks, _BATCH_LOCAL_BYTES // max(1, self.program.local_size * shape.slots))
         per_batch = max(1, blocks // shape.cluster_size)
+        if any("try_cancel" in i.opcode for function in self.program.functions for i in function.body or ()):
+            per_batch = min(per_batch, -(-len(self._unstarted) // 3))  # so that there is work to steal
         waiting: dict[Scheduler, KernelFault] = {}
-        for first in range(0, clusters, per_batch):
-            threads = Threads(shape, first, min(per_batch, clusters - first))
+        while batch := self._unstarted[:per_batch]:
+            threads, self._unstarted = Threads(shape, batch[0], len(batch)), self._unstarted[per_batch:]
             waiting = self._resume([Scheduler(Machine(self, threads)), *waiting])
             for scheduler, deadlock in waiting.items():
                 if not scheduler.polls_global_memory or len(waiting) * threads.count > _RESIDENT_THREADS:
@@ -79,6 +81,14 @@ class Launch(Parts):
             raise list(waiting.values())[-1]
         if self.options.progress:
             self.options.progress(self._blocks_done, self._blocks_done)
+
+    def cancel(self) -> int | None:
+        """Keep the next cluster from ever starting, and return its number. None if all have started."""
+        if not self._unstarted:
+            return None
+        cluster, self._unstarted = self._unstarted[0], self._unstarted[1:]
+        self._blocks_done += self.shape.cluster_size
+        return cluster
 
     def _resume(self, schedulers: list[Scheduler]) -> dict[Scheduler, KernelFault]:
         """Run batches in turn until none makes a change, and return those that are stuck."""

@@ -186,6 +186,8 @@ class _Reader:
                 return Number(_UNARY[token](inner.value))
             if isinstance(inner, Name) and token == "!":
                 return replace(inner, negated=not inner.negated)
+            if isinstance(inner, Name) and token == "-":  # for vmad; to any other instruction it is an unknown name
+                return replace(inner, text=f"-{inner.text}")
             raise ValueError(f"{token!r} cannot stand before this operand")
         if not token.lstrip(".")[:1].isdigit():
             raise ValueError(f"expected an operand before {token or ';'!r}")

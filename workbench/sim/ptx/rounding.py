@@ -58,9 +58,13 @@ class Format:
         """As `flush`, for a result that is yet to be rounded: one that rounds up to a normal value is kept."""
         return np.where(np.abs(self.round(2 * values, mode)) < 2.0 ** (self.min_exponent + 1), values * 0, values)
 
+    def quantum(self, values: Array) -> Array:
+        """The exponent of each value's last place in this format."""
+        return np.maximum(np.frexp(values)[1] - 1, self.min_exponent) - self.fraction_bits
+
     def round(self, values: Array, mode: str) -> Array:
         """The nearest value of this format in `mode`, as float64, with no upper limit on the exponent."""
-        quantum = np.maximum(np.frexp(values)[1] - 1, self.min_exponent) - self.fraction_bits
+        quantum = self.quantum(values)
         return np.ldexp(TO_INTEGER[mode](np.ldexp(values, -quantum)), quantum)
 
     def encode(self, values: Array, mode: str = "rn", *, finite: bool = False) -> Array:

@@ -6,8 +6,9 @@ import numpy as np
 
 from workbench.sim.isa.decode import Decoder, instruction
 from workbench.sim.machine.program import Step
-from workbench.sim.machine.threads import Array
-from workbench.sim.ptx.types import BITS, DTYPES, INTEGERS
+from workbench.sim.machine.state import Machine
+from workbench.sim.machine.threads import Array, Group
+from workbench.sim.ptx.types import BITS, DTYPES, INTEGERS, Unsupported
 
 _REVERSED = np.array([int(f"{byte:08b}"[::-1], 2) for byte in range(256)], np.uint8)
 # prmt's modes, as the selector that each value of c's two low bits stands for.
@@ -48,10 +49,13 @@ def invert(d: Decoder) -> Step:
 
 @instruction("lop3")
 def lookup_logic(d: Decoder) -> Step:
-    """Any function of three bits, from its truth table."""
+    """Any function of three bits, from its truth table, with or without a predicate."""
     d.require("b32")
-    d.operands.insert(0, d.operands.pop() if d.operands else d.next())
-    table = d.literal()
+    logic, results, readers = d.option("and", "or"), d.items(), [d.source("b32") for _ in range(3)]
+    table, other = d.literal(), d.source("pred") if logic else None
+    if len(results) != 1 + bool(logic):
+        raise Unsupported("it gives a predicate too if, and only if, it has .and or .or")
+    writers = [d.destination(kind, item) for kind, item in zip(("b32", "pred"), results, strict=False)]
 
     def compute(a: Array, b: Array, c: Array) -> Array:
         result = np.zeros(1, np.uint32)
@@ -60,7 +64,13 @@ def lookup_logic(d: Decoder) -> Step:
                 result = result | (a if row & 4 else ~a) & (b if row & 2 else ~b) & (c if row & 1 else ~c)
         return result
 
-    return d.elementwise(compute, "b32", "b32", "b32", "b32")
+    def run(m: Machine, g: Group) -> None:
+        result = compute(*(read(m, g) for read in readers))
+        if other:
+            writers[1](m, g, (result != 0) & other(m, g) if logic == "and" else (result != 0) | other(m, g))
+        writers[0](m, g, result)
+
+    return d.step(run, pure=True)
 
 
 @instruction("shl", "shr")

@@ -7,7 +7,8 @@ import numpy as np
 from workbench.sim.isa.arithmetic.floating import MODES, relu, saturate
 from workbench.sim.isa.decode import Decoder, instruction
 from workbench.sim.machine.program import Step
-from workbench.sim.machine.threads import Array
+from workbench.sim.machine.state import Machine
+from workbench.sim.machine.threads import Array, Group
 from workbench.sim.ptx import rounding
 from workbench.sim.ptx.rounding import F32, F64, FORMATS, TO_INTEGER, Format
 from workbench.sim.ptx.types import DTYPES, INTEGERS, Unsupported
@@ -18,7 +19,9 @@ _PAIRS = tuple(f"{kind}x2" for kind in FORMATS)
 
 @instruction("cvt")
 def convert(d: Decoder) -> Step:
-    """All integer types, f64, f32, tf32, f16, bf16, and pairs of 16-bit floats, FP8, FP6, FP4 and ue8m0."""
+    """All integer types, f64, f32, tf32, f16, bf16, and pairs of 16-bit floats, FP8, FP6, FP4 and ue8m0; `.rs`."""
+    if d.flag("rs"):
+        return _stochastic(d)
     result, source = (d.require(*INTEGERS, *FORMATS, *_PAIRS) for _ in range(2))
     if source in INTEGERS:
         return _resize(d, result, source) if result in INTEGERS else _from_integer(d, result, source)
@@ -102,6 +105,37 @@ def _between_floats(d: Decoder, result: str, source: str) -> Step:
         _container(to, 2),
         _container(of, 2),
     )
+
+
+def _stochastic(d: Decoder) -> Step:
+    """Random bits are added to those that are cut off, and a carry rounds away from zero."""
+    result = d.require("f16x2", "bf16x2", *(f"{kind}x4" for kind in ("e4m3", "e5m2", "e3m2", "e2m3", "e2m1")))
+    d.require("f32")
+    to, count, finite, clamps = FORMATS[result[:-2]], int(result[-1]), d.flag("satfinite"), d.flag("relu")
+    write = d.destination(_container(to, count))
+    read, random = d.sources("f32", items=d.items(4) if count == 4 else (d.next(), d.next())), d.source("b32")
+
+    def fractions(bits: Array) -> Array:
+        """What each source gets, in units of the result's last place."""
+        if result == "e2m1x4":  # each pair has one byte of both halves
+            bits = bits & 0xFF00_00FF | bits >> 8 & 0xFF00 | bits << 8 & 0xFF_0000
+        halves = np.stack([bits >> 16, bits & 0xFFFF], axis=1)
+        if count == 2:
+            cut = F32.fraction_bits - to.fraction_bits
+            return (halves & (1 << cut) - 1) / (1 << cut)
+        # Two sources share 16 bits, and the first takes them in reverse order.
+        reverse = sum((halves >> bit & 1) << 15 - bit for bit in range(16))
+        return np.stack([reverse, halves], axis=2).reshape(-1, 4) / (1 << 16)
+
+    def run(m: Machine, g: Group) -> None:
+        values = F32.decode(read(m, g))
+        quantum = to.quantum(values)
+        whole = np.floor(np.ldexp(np.abs(values), -quantum) + fractions(random(m, g)))
+        values = np.copysign(np.ldexp(whole, quantum), values)
+        codes = to.encode(relu(values) if clamps else values, finite=finite).astype(np.uint32)
+        write(m, g, (codes << to.slot_bits * np.arange(count)[::-1]).sum(axis=1))
+
+    return d.step(run, pure=True)
 
 
 def _scalar(kind: str) -> Format:

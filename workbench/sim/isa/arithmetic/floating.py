@@ -8,6 +8,7 @@ from functools import reduce
 import numpy as np
 
 from workbench.sim.isa.decode import Decoder, instruction
+from workbench.sim.machine.memory.tensormaps import OOB_NAN
 from workbench.sim.machine.program import Step
 from workbench.sim.machine.threads import Array
 from workbench.sim.ptx import rounding
@@ -40,6 +41,8 @@ class Arithmetic:
     def __init__(self, d: Decoder) -> None:
         self.d, self.kind = d, d.require(*FLOATS)
         self.format = FORMATS[self.kind.removesuffix("x2")]
+        #: In mixed precision, the type of every source but the last.
+        self.narrow = d.option("f16", "bf16") if self.kind == "f32" and d.name in ("add", "sub", "fma") else None
         self.mode = d.option(*MODES) or "rn"
         self.flushes = d.flag("ftz")
         self.clamp = saturate if d.flag("sat") else relu if d.flag("relu") else None
@@ -47,7 +50,7 @@ class Arithmetic:
     @property
     def native(self) -> bool:
         """Whether the host's own float32 or float64 arithmetic gives the result."""
-        return self.format in (F32, F64) and self.mode == "rn" and not self.flushes and not self.clamp
+        return self.format in (F32, F64) and self.mode == "rn" and not (self.flushes or self.clamp or self.narrow)
 
     def on_bits(self, compute: Callable[..., Array], count: int) -> Step:
         raw, kind = self.format.raw, self.kind
@@ -56,7 +59,8 @@ class Arithmetic:
             halves = compute(*(v.view(raw).reshape(-1, 2) for v in values))
             return np.ascontiguousarray(halves).view(DTYPES[kind])[:, 0]
 
-        return self.d.elementwise(both_halves if kind.endswith("x2") else compute, kind, *[kind] * count)
+        kinds = [self.narrow or kind] * (count - 1) + [kind]
+        return self.d.elementwise(both_halves if kind.endswith("x2") else compute, kind, *kinds)
 
     def natively(self, compute: Callable[..., Array], count: int) -> Step:
         number = self.format
@@ -70,10 +74,14 @@ class Arithmetic:
     def exactly(self, compute: Callable[..., Array], count: int) -> Step:
         """`compute` gets float64 values, and returns ones that round to the right result."""
         number, mode, flushes, clamp = self.format, self.mode, self.flushes, self.clamp
+        formats = [FORMATS[self.narrow] if self.narrow else number] * (count - 1) + [number]
+        drops_fill = self.d.name == "fma" and self.d.flag("oob")
 
         def rounded(*bits: Array) -> Array:
-            values = [number.decode(b) for b in bits]
+            values = [of.decode(b) for of, b in zip(formats, bits, strict=True)]
             result = compute(*(map(number.flush, values) if flushes else values))
+            if drops_fill:
+                result = np.where((bits[0] & 0x7FFF == OOB_NAN) | (bits[1] & 0x7FFF == OOB_NAN), 0.0, result)
             if flushes:
                 result = number.flush_result(result, mode)
             return number.encode(clamp(result) if clamp else result, mode)
@@ -89,7 +97,7 @@ class Arithmetic:
 
 @instruction("add", "sub", types=FLOATS)
 def add(d: Decoder) -> Step:
-    """Floats, in every rounding mode, with `.ftz` and `.sat`."""
+    """Floats, in every rounding mode, with `.ftz` and `.sat`; and a 16-bit float with an f32."""
     op, sign = Arithmetic(d), np.array([1.0 if d.name == "add" else -1.0])
     if op.native:
         return op.natively(np.add if d.name == "add" else np.subtract, 2)
@@ -107,7 +115,7 @@ def multiply(d: Decoder) -> Step:
 
 @instruction("fma", "mad", types=FLOATS)
 def fused_multiply_add(d: Decoder) -> Step:
-    """Floats, rounded once, with `.relu`."""
+    """Floats, rounded once, with `.relu` and `.oob`; and a 16-bit product with an f32."""
     op = Arithmetic(d)
     if op.native and op.format is F32:
         return op.natively(rounding.fma32, 3)

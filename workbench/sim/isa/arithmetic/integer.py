@@ -101,9 +101,11 @@ def multiply(d: Decoder) -> Step:
 def multiply24(d: Decoder) -> Step:
     """The 48-bit product of two 24-bit values."""
     kind, shift = d.require("u32", "s32"), 16 * (d.require("lo", "hi") == "hi")
+    saturates = d.flag("sat")
 
     def compute(a: Array, b: Array, *addend: Array) -> Array:
-        return sum(addend, (a << 8 >> 8).astype(np.int64) * (b << 8 >> 8) >> shift)
+        total = sum(addend, (a << 8 >> 8).astype(np.int64) * (b << 8 >> 8) >> shift)
+        return _saturate(total) if saturates else total
 
     return d.elementwise(compute, kind, *[kind] * (2 if d.name == "mul24" else 3))
 
@@ -137,20 +139,6 @@ def extreme(d: Decoder) -> Step:
 def absolute_difference(d: Decoder) -> Step:
     """`c + |a - b|`."""
     return _lanewise(d, d.require(*INTEGERS), lambda a, b, c: c + np.where(a < b, b - a, a - b), 3)
-
-
-@instruction("vabsdiff4")
-def byte_differences(d: Decoder) -> Step:
-    """`|a - b|` of each byte, or with `.add` their sum plus c. It takes no byte selectors."""
-    d.require("u32", "s32")
-    a_type, b_type = ("i1" if d.require("u32", "s32") == "s32" else "u1" for _ in range(2))
-    adds = d.flag("add")
-
-    def compute(a: Array, b: Array, c: Array) -> Array:
-        differences = np.abs(a.view(a_type).reshape(-1, 4).astype(np.int64) - b.view(b_type).reshape(-1, 4))
-        return differences.sum(axis=1) + c if adds else (differences << np.arange(0, 32, 8)).sum(axis=1)
-
-    return d.elementwise(compute, "b32", "b32", "b32", "b32")
 
 
 @instruction("dp4a", "dp2a")

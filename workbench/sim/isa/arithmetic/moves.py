@@ -22,7 +22,16 @@ _SPACES = (*_WINDOWS, "global", "const", "param")
 @instruction("mov")
 def move(d: Decoder) -> Step:
     """Registers, literals, special registers and addresses; packing and unpacking."""
-    kind = d.require(*DTYPES)
+    kind = d.require(*DTYPES, "b128")
+    if kind == "b128":
+        to, of = (
+            d.halves(kind, items) if len(items) == 1 else ("b64" if len(items) == 2 else "b32", items)
+            for items in (d.items(), d.items())
+        )
+        if not {len(to[1]), len(of[1])} <= {2, 4}:
+            raise Unsupported("a .b128 has two or four parts")
+        write, read = d.destinations(to[0], items=to[1]), d.sources(of[0], items=of[1])
+        return d.step(lambda m, g: write(m, g, read(m, g).view(DTYPES[to[0]])), pure=True)
     counts = [len(operand.items) if isinstance(operand, ptx.Vector) else 1 for operand in d.operands[:2]]
     if max(counts, default=1) == 1:
         write, read = d.destination(kind, d.items(1)[0]), d.source(kind, d.items(1)[0])

@@ -30,6 +30,12 @@ class Box:
     filled: int = CHUNK  # bytes of each chunk in shared memory; packed elements leave the rest as padding
     address: int = 0  # of the first element of `memory`
     tensor_map: int | None = None  # the address of its map
+    fill: int = 0  # for every two bytes that lie outside the array
+    others: tuple[Box, ...] = ()  # further parts of the same box, where no one view holds them all
+
+    @property
+    def pieces(self) -> tuple[Box, ...]:
+        return self, *self.others
 
     @property
     def bytes(self) -> int:
@@ -47,7 +53,10 @@ class Box:
 
     def read(self) -> Array:
         values = np.zeros(self.shape, self.memory.dtype)
-        values[self.inside] = self.memory
+        if self.fill:
+            values.view(np.uint16)[...] = self.fill
+        for piece in self.pieces:
+            values[piece.inside] = piece.memory
         chunks = np.full((self.bytes // self.filled, CHUNK), 0xFF, np.uint8)
         chunks[:, : self.filled] = values.view(np.uint8).reshape(-1, self.filled)
         return chunks
@@ -66,12 +75,12 @@ def tensor_boxes(d: Decoder, operand: ptx.Operand, rank: int) -> Boxes:
 
     def boxes(m: Machine, g: Group, verb: str) -> list[Box]:
         copies = zip(g.ids.tolist(), pointer(m, g).tolist(), corner(m, g)[:, ::-1].tolist(), strict=True)
-        return [_box(m, thread, at, start, verb) for thread, at, start in copies]
+        return [tiled_box(m, thread, at, find_tiling(m, thread, at, rank), start, verb) for thread, at, start in copies]
 
     return boxes
 
 
-def _tiling(m: Machine, thread: int, address: int, rank: int) -> tensormaps.Tiling:
+def find_tiling(m: Machine, thread: int, address: int, rank: int, im2col: bool = False) -> tensormaps.Tiling:
     region, tiling = m.launch.memory.region(address >> addresses.WINDOW_BITS), None
     if region and region.start <= address <= region.end - tensormaps.SIZE:
         tiling = tensormaps.decode(region.data[address - region.origin :][: tensormaps.SIZE].tobytes())
@@ -83,14 +92,21 @@ def _tiling(m: Machine, thread: int, address: int, rank: int) -> tensormaps.Tili
     if address % 64:
         summary = f"{who} gives TMA a tensor map whose address is {address % 64} past a multiple of 64."
         raise m.fault("tensor-map", summary, thread, address=address, cure="Declare the map's type with alignas(64).")
-    if len(tiling.box) != rank:
-        summary = f"{who} makes a {rank}-dimensional copy with a {len(tiling.box)}-dimensional tensor map."
-        raise m.fault("tensor-map", summary, thread, address=address, cure=f"Use the .{len(tiling.box)}d instruction.")
+    if len(tiling.extents) != rank:
+        summary = f"{who} makes a {rank}-dimensional copy with a {len(tiling.extents)}-dimensional tensor map."
+        raise m.fault(
+            "tensor-map", summary, thread, address=address, cure=f"Use the .{len(tiling.extents)}d instruction."
+        )
+    if bool(tiling.traversal.corners) != im2col:
+        summary = (
+            f"{who} makes {'an im2col copy with a tiled' if im2col else 'a tiled copy with an im2col'} tensor map."
+        )
+        cure = "Use .im2col if, and only if, the map was made with `im2col=`."
+        raise m.fault("tensor-map", summary, thread, address=address, cure=cure)
     return tiling
 
 
-def _box(m: Machine, thread: int, tensor_map: int, corner: list[int], verb: str) -> Box:
-    tiling = _tiling(m, thread, tensor_map, len(corner))
+def tiled_box(m: Machine, thread: int, tensor_map: int, tiling: tensormaps.Tiling, corner: list[int], verb: str) -> Box:
     if tiling.packed:
         if verb != "reads" or corner[-1] % 128:
             summary = f"{m.threads.name(thread)} {verb} a box of {tiling.packed}-bit elements at element {corner[-1]}."
@@ -111,30 +127,34 @@ def _box(m: Machine, thread: int, tensor_map: int, corner: list[int], verb: str)
     # A store is clipped in whole chunks, so it goes past the end of a row that is not a whole number of them.
     *outer, width = tiling.extents
     extents = (*outer, width if verb == "reads" else width + -width % (CHUNK // tiling.itemsize))
-    ranges = [range(max(c, 0), min(c + side, n)) for c, side, n in zip(corner, tiling.box, extents, strict=True)]
+    steps = tiling.traversal.steps or (1,) * len(corner)
+    shape = tuple(-(-side // step) for side, step in zip(tiling.box, steps, strict=True))
+    axes = zip(corner, tiling.box, extents, steps, strict=True)
+    ranges = [range(max(c, c % step), min(c + side, n), step) for c, side, n, step in axes]
     part, first = np.empty([0] * len(ranges), f"u{tiling.itemsize}"), 0
     if all(ranges):
         first, last = (sum(r[i] * stride for r, stride in zip(ranges, tiling.strides, strict=True)) for i in (0, -1))
         start, length = np.array([tiling.address + first]), last - first + tiling.itemsize
         (request,) = access.resolve(m, alone(thread), "global", start, length, verb, align=CHUNK)
-        part = np.ndarray(
-            list(map(len, ranges)), part.dtype, request.memory.data, int(request.offsets[0]), tiling.strides
-        )
+        strides = [stride * step for stride, step in zip(tiling.strides, steps, strict=True)]
+        part = np.ndarray(list(map(len, ranges)), part.dtype, request.memory.data, int(request.offsets[0]), strides)
         if ranges[-1].stop > width and m.checked:
             m.warn(
                 f"a TMA store is clipped in units of {CHUNK} bytes, so this one also overwrites the "
                 f"{extents[-1] - width} elements after each row of {width}."
             )
-    inside = tuple(slice(max(-c, 0), max(-c, 0) + side) for c, side in zip(corner, part.shape, strict=True))
+    skipped = ((r.start - c) // r.step for r, c in zip(ranges, corner, strict=True))
+    inside = tuple(slice(start, start + side) for start, side in zip(skipped, part.shape, strict=True))
     return Box(
         part,
         inside,
-        tiling.box,
+        shape,
         tiling.swizzle,
         tiling.element,
         2 * tiling.packed or CHUNK,
         tiling.address + first,
         tensor_map,
+        tensormaps.OOB_NAN * tiling.traversal.nan_fill,
     )
 
 

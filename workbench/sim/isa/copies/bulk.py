@@ -1,4 +1,4 @@
-"""TMA: bulk copies, plain or through a tensor map, and the asynchronous stores to another block."""
+"""TMA: bulk copies, plain or through a tensor map."""
 
 from __future__ import annotations
 
@@ -8,17 +8,17 @@ from functools import partial
 import numpy as np
 
 from workbench.layout import swizzle_address
+from workbench.sim.isa.copies import gathers
 from workbench.sim.isa.copies.boxes import CHUNK, Box, Boxes, check_length, plain_boxes, tensor_boxes
+from workbench.sim.isa.copies.deliveries import deliver, remote_update, start_delivery
 from workbench.sim.isa.decode import Decoder, Reader, instruction
 from workbench.sim.isa.memory.atomics import OPERATIONS, Update
-from workbench.sim.isa.memory.load_store import TYPES
-from workbench.sim.isa.payload import Stored, barrier_operand, shared_operand, vector_length
-from workbench.sim.machine.events import ASYNC_PROXY, WEAK, Access, AsyncStart, BulkAccess, Semantics, Unit
+from workbench.sim.isa.payload import barrier_operand
+from workbench.sim.machine.events import ASYNC_PROXY, Access, BulkAccess, Kind, Semantics
 from workbench.sim.machine.memory import access, addresses
 from workbench.sim.machine.memory.storage import gather
 from workbench.sim.machine.program import Step
 from workbench.sim.machine.state import Machine
-from workbench.sim.machine.sync.mbarriers import Delivery
 from workbench.sim.machine.threads import Array, Group, alone
 from workbench.sim.ptx.types import BITS, FLOATS, INTEGERS, Unsupported
 
@@ -29,7 +29,7 @@ def _chunks(m: Machine, thread: int, address: int, box: Box, tensor: bool, verb:
     align = 128 if tensor else CHUNK
     request = access.resolve_shared(m, alone(thread), np.array([address]), rows * box.pitch, verb, align, remote=True)
     start = int(request.addresses[0])
-    if box.swizzle and start % (8 * box.swizzle) and m.checked:
+    if box.swizzle and start % (8 * box.swizzle) and m.checked and not (box.others and rows == 4):
         m.warn(
             f"this swizzled tile starts at {m.shared_name(start)}, which is not a multiple of {8 * box.swizzle}. "
             "The swizzle acts on absolute addresses, so the tile begins in the middle of the pattern."
@@ -41,38 +41,12 @@ def _chunks(m: Machine, thread: int, address: int, box: Box, tensor: bool, verb:
     return access.Request("shared", request.group, threads, swizzled, CHUNK, m.shared, offsets, span)
 
 
-def _start(m: Machine, unit: Unit, group: Group, size: int) -> AsyncStart:
-    """Start an operation that completes on an mbarrier."""
-    m.emit(start := AsyncStart(unit, m.step, group, size))
-    return start
-
-
-def _deliver(
-    m: Machine,
-    start: AsyncStart,
-    chunks: access.Request,
-    values: Array,
-    barrier_offset: int,
-    undefined: Array | None = None,
-) -> None:
-    """Send a write to shared memory, whose bytes count on an mbarrier of the same block."""
-    thread = int(start.group.ids[0])
-    (number,) = m.mbarriers.find(np.array([thread]), np.array([barrier_offset]))
-    barrier = m.mbarriers.all[number]
-    if barrier.block != chunks.offsets[0] // m.shared.stride:
-        summary = f"{m.threads.name(thread)} copies into one block, but names an mbarrier in another."
-        raise m.fault("barrier", summary, thread, cure="Map the barrier's address to the block that receives the data.")
-    semantics = WEAK if start.unit == "st.async" else ASYNC_PROXY
-    m.emit(Access("write", chunks, semantics, None, values, start, barrier))
-    barrier.copies.append(Delivery(start, partial(m.shared.store, chunks.offsets, values, undefined)))
-    m.effects += 1
-
-
 @instruction("cp.async.bulk", "cp.async.bulk.tensor", "cp.reduce.async.bulk", "cp.reduce.async.bulk.tensor")
 def bulk_copy(d: Decoder) -> Step:
-    """Loads, stores and reducing stores; tiled tensor maps of 1 to 5 dimensions; multicast; block to block."""
+    """Loads, stores and reducing stores; tiled, gather4, scatter4 and im2col; multicast; `.cp_mask`; block to block."""
     rank = int(d.require(*(f"{n}d" for n in range(1, 6)))[0]) if d.name.endswith("tensor") else 0
-    d.flag("tile")
+    mode = d.option("tile", *gathers.MODES) if rank else None
+    d.flag("cta_group::1")
     to, of = (d.space("shared", "shared::cluster", "global") for _ in range(2))
     destination, source = d.next(), d.next()
     far = destination if to == "global" else source
@@ -80,7 +54,10 @@ def bulk_copy(d: Decoder) -> Step:
         return _between_blocks(d, d.address(to, destination), d.address(of, source))
     if (to == "global") == (of == "global") or None in (to, of):
         raise Unsupported("it must copy between global and shared memory")
-    boxes = tensor_boxes(d, far, rank) if rank else plain_boxes(d.address("global", far), d.source("u32"))
+    if mode and mode != "tile":
+        boxes = gathers.gathered_boxes(d, far, rank, mode)
+    else:
+        boxes = tensor_boxes(d, far, rank) if rank else plain_boxes(d.address("global", far), d.source("u32"))
     near = d.address("shared", source if to == "global" else destination)
     return (_store if to == "global" else _load)(d, boxes, near, bool(rank))
 
@@ -95,15 +72,16 @@ def _load(d: Decoder, boxes: Boxes, destination: Reader, tensor: bool) -> Step:
         masks = g.spread(multicast(m, g)).tolist() if multicast else [None] * g.size
         copies = zip(g.ids.tolist(), boxes(m, g, "reads"), destination(m, g), barrier(m, g), masks, strict=True)
         for thread, box, address, barrier_address, mask in copies:
-            start = _start(m, "tma load", alone(thread), box.bytes)
-            m.emit(BulkAccess("read", start, box.address, box.memory, box.tensor_map))
+            start = start_delivery(m, "tma load", alone(thread), box.bytes)
+            for piece in box.pieces:
+                m.emit(BulkAccess("read", start, piece.address, piece.memory, box.tensor_map))
             pair, values = np.array([address, barrier_address]), box.read()
             ranks = [] if mask is None else [rank for rank in range(16) if mask >> rank & 1]
             targets = [pair & addresses.SHARED_MASK | rank << addresses.RANK_SHIFT for rank in ranks]
             for target in ([pair] if mask is None else targets) if box.bytes else ():
                 request = access.resolve_shared(m, start.group, target[1:], 8, "uses an mbarrier of", remote=True)
                 chunks = _chunks(m, thread, int(target[0]), box, tensor, "copies")
-                _deliver(m, start, chunks, values, int(request.offsets[0]))
+                deliver(m, start, chunks, values, int(request.offsets[0]))
 
     return d.step(run)
 
@@ -114,10 +92,17 @@ def _store(d: Decoder, boxes: Boxes, source: Reader, tensor: bool) -> Step:
     kind = d.require(*BITS, *INTEGERS, *FLOATS) if operation and not tensor else None
     d.flag("noftz")
     d.cache_hints()
+    if not (operation or tensor) and d.flag("cp_mask"):
+        boxes = gathers.masked_boxes(boxes, d.source("u16"))
     semantics = Semantics("relaxed", "gpu", "async") if operation else ASYNC_PROXY
 
     def complete(m: Machine, box: Box, chunks: access.Request, finished: Array) -> None:
-        values = box.part_inside(gather(m.shared.data, chunks.offsets, CHUNK))
+        tile = gather(m.shared.data, chunks.offsets, CHUNK)
+        for piece in box.pieces:
+            put(piece, piece.part_inside(tile))
+        m.effects += 1
+
+    def put(box: Box, values: Array) -> None:
         if operation and values.size:
             reduced = box.memory.copy()
             update = Update(operation, kind or box.element)
@@ -129,7 +114,6 @@ def _store(d: Decoder, boxes: Boxes, source: Reader, tensor: bool) -> Step:
             )
             values = reduced
         box.memory[...] = values
-        m.effects += 1
 
     def run(m: Machine, g: Group) -> None:
         for thread, box, address in zip(g.ids.tolist(), boxes(m, g, "writes"), source(m, g).tolist(), strict=True):
@@ -137,22 +121,20 @@ def _store(d: Decoder, boxes: Boxes, source: Reader, tensor: bool) -> Step:
                 continue
             chunks = _chunks(m, thread, address, box, tensor, "stores")
             if (undefined := access.undefined_bits(m, chunks)) is not None:
-                m.undefined.store(undefined.reshape(*box.shape, -1)[box.inside], chunks.threads[:1])
+                for piece in box.pieces:
+                    m.undefined.store(undefined.reshape(*box.shape, -1)[piece.inside], chunks.threads[:1])
             reading = m.bulk_stores.start(chunks.group, box.bytes, partial(complete, m, box, chunks))
             m.emit(Access("read", chunks, ASYNC_PROXY, operation=reading))
             writing = m.bulk_writes.start(chunks.group, box.bytes)
-            m.emit(
-                BulkAccess(
-                    "update" if operation else "write", writing, box.address, box.memory, box.tensor_map, semantics
-                )
-            )
+            for piece in box.pieces:
+                change: Kind = "update" if operation else "write"
+                m.emit(BulkAccess(change, writing, piece.address, piece.memory, box.tensor_map, semantics))
 
     return d.step(run)
 
 
 def _between_blocks(d: Decoder, destination: Reader, source: Reader) -> Step:
-    if "reduce" in d.name:
-        raise Unsupported("it reduces only into global memory")
+    update = remote_update(d) if "reduce" in d.name else None
     d.require("mbarrier::complete_tx::bytes")
     size, barrier = d.source("u32"), barrier_operand(d, "shared::cluster")
 
@@ -164,33 +146,12 @@ def _between_blocks(d: Decoder, destination: Reader, source: Reader) -> Step:
                 continue
             box = Box(np.empty(0, np.uint8), (), (length,))
             sent, received = (_chunks(m, thread, address, box, False, "copies") for address in (of, to))
-            start = _start(m, "tma copy", sent.group, length)
+            start = start_delivery(m, "tma copy", sent.group, length)
             m.emit(Access("read", sent, ASYNC_PROXY, operation=start))
             values = gather(m.shared.data, sent.offsets, CHUNK)
-            _deliver(m, start, received, values, barrier_offset, access.undefined_bits(m, sent))
+            deliver(m, start, received, values, barrier_offset, access.undefined_bits(m, sent), update)
 
     return d.step(run)
-
-
-@instruction("st.async")
-def store_asynchronously(d: Decoder) -> Step:
-    """Registers to another block's shared memory, completing on an mbarrier there."""
-    d.flag("weak")
-    d.require("mbarrier::complete_tx::bytes")
-    space = d.space("shared::cluster")
-    address, stored = d.next(), Stored(d, d.require(*TYPES), d.items(vector_length(d)))
-    locate, barrier = shared_operand(d, space, stored.width, "writes", address), barrier_operand(d, space)
-
-    def run(m: Machine, g: Group) -> None:
-        values, undefined = stored.get(m, g)
-        request, barriers = locate(m, g), barrier(m, g).offsets
-        for offset in np.unique(barriers).tolist():
-            mine = barriers == offset
-            part, sent = request.part(mine), values[mine]
-            start = _start(m, "st.async", part.group, sent.size)
-            _deliver(m, start, part, sent, offset, None if undefined is None else undefined[mine])
-
-    return d.step(run, payload=stored.registers)
 
 
 @instruction("cp.async.bulk.commit_group")

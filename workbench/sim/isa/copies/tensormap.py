@@ -12,12 +12,12 @@ from workbench.sim.machine.state import Machine
 from workbench.sim.machine.threads import Group
 
 _BY_AXIS = ("box_dim", "global_dim", "global_stride", "element_stride")
-_WHOLE = ("global_address", "rank", "elemtype", "swizzle_mode", "interleave_layout", "fill_mode")
+_WHOLE = ("global_address", "rank", "elemtype", "swizzle_mode", "swizzle_atomicity", "interleave_layout", "fill_mode")
 
 
 @instruction("tensormap.replace")
 def replace(d: Decoder) -> Step:
-    """The fields of a tiled map, without interleaving, element strides or NaN filling."""
+    """The fields of a tiled map, without interleaving."""
     d.require("tile"), d.require("b1024")
     field, space, kind = d.require(*_BY_AXIS, *_WHOLE), d.space("global", "shared"), d.require("b32", "b64")
     address, axis, value = d.address(space), d.literal(*range(5)) if field in _BY_AXIS else 0, d.source(kind)

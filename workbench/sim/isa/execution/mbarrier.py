@@ -12,7 +12,7 @@ from workbench.sim.machine.program import Step
 from workbench.sim.machine.state import Machine
 from workbench.sim.machine.threads import Array, Group
 
-_PHASE_BIT = 63  # of the state that an arrival returns
+_PHASE_BIT = 63  # of the state that an arrival returns. Its low word is for pending_count
 
 
 def _qualifiers(d: Decoder) -> str | None:
@@ -52,7 +52,7 @@ def arrive(d: Decoder) -> Step:
     """With a count or with `.expect_tx`, on this block's barrier or another's."""
     semantics = d.semantics("release", "cta")
     space, expects, drop = _qualifiers(d), d.flag("expect_tx"), d.name.endswith("drop")
-    d.flag("noComplete")
+    counts_pending = d.flag("noComplete")
     write, locate = d.destination("b64"), barrier_operand(d, space)
     amount = d.source("u32", None if d.operands else ptx.Number(1))
 
@@ -60,12 +60,28 @@ def arrive(d: Decoder) -> Step:
         numbers, amounts = m.mbarriers.find(g.ids, locate(m, g).offsets), g.spread(amount(m, g))
         if expects:
             m.mbarriers.expect(g.ids, numbers, amounts)
+        pending = _pending_before(m, numbers, amounts) if counts_pending else 0
         phases = m.mbarriers.arrive(
             g.ids, numbers, np.ones(g.size, np.int64) if expects else amounts, semantics, drop=drop
         )
-        write(m, g, phases << _PHASE_BIT)
+        write(m, g, phases << _PHASE_BIT | pending)
 
     return d.step(run)
+
+
+def _pending_before(m: Machine, numbers: Array, counts: Array) -> Array:
+    """The arrivals that each thread finds its barrier to lack, as they come in the order of their numbers."""
+    pending = np.empty(len(numbers), np.int64)
+    for number in np.unique(numbers).tolist():
+        mine = counts[numbers == number].astype(np.int64)
+        pending[numbers == number] = m.mbarriers.all[number].pending - (np.cumsum(mine) - mine)
+    return pending
+
+
+@instruction("mbarrier.pending_count")
+def pending_count(d: Decoder) -> Step:
+    """From the state that a `.noComplete` arrival gave."""
+    return d.elementwise(lambda state: state, "u32", d.require("b64"))
 
 
 @instruction("mbarrier.try_wait", "mbarrier.test_wait")

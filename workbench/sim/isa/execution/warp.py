@@ -14,6 +14,7 @@ from workbench.sim.machine.events import WarpSync
 from workbench.sim.machine.program import Step
 from workbench.sim.machine.state import Machine
 from workbench.sim.machine.threads import WARP, Array, Group
+from workbench.sim.ptx.rounding import F32
 
 _FULL = 0xFFFF_FFFF
 _LANES = np.arange(WARP, dtype=np.uint32)
@@ -135,7 +136,9 @@ def match(d: Decoder) -> Step:
 
 @instruction("redux.sync")
 def reduce(d: Decoder) -> Step:
-    """Integer sums, extremes and logic across lanes."""
+    """Integer sums, extremes and logic across lanes; and the extremes of f32, with `.abs` and `.NaN`."""
+    if d.flag("f32"):
+        return _float_extreme(d)
     names = {"add": "add", "min": "minimum", "max": "maximum", **{op: f"bitwise_{op}" for op in ("and", "or", "xor")}}
     operation, kind = d.require(*names), d.require("u32", "s32", "b32")
     combine = getattr(np, names[operation])
@@ -145,6 +148,20 @@ def reduce(d: Decoder) -> Step:
         return [combine.reduce(np.where(members[:, None] >> _LANES & 1, g.by_warp(values)[g.rows], neutral), axis=1)]
 
     return _collective(d, exchange, (kind,), (kind,))
+
+
+def _float_extreme(d: Decoder) -> Step:
+    sign, magnitudes, keeps_nan = 1 if d.require("min", "max") == "max" else -1, d.flag("abs"), d.flag("NaN")
+    nan_rank = (1 if keeps_nan else -1) << 32
+
+    def exchange(g: Group, members: Array, values: Array) -> Sequence[Array]:
+        size, is_nan = (values & 0x7FFF_FFFF).astype(np.int64), np.isnan(values.view(np.float32))
+        values = np.where(is_nan, F32.nan, size if magnitudes else values)
+        ranks = np.where(is_nan, nan_rank, sign * np.where(values >> 31, ~size, size))  # so -0 is below +0
+        winners = np.where(members[:, None] >> _LANES & 1, g.by_warp(ranks)[g.rows], -1 << 33).argmax(axis=1)
+        return [g.by_warp(values)[g.rows, winners]]
+
+    return _collective(d, exchange, ("f32",), ("f32",))
 
 
 @instruction("elect.sync")

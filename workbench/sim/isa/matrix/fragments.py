@@ -36,6 +36,8 @@ class Fragment:
         values = registers.view(self._dtype)
         if self.bits == 4:
             values = np.stack([values & 15, values >> 4], axis=-1)
+        elif self.bits == 1:
+            values = np.unpackbits(values, bitorder="little")
         return self._arrange(values)
 
     def undefined_elements(self, undefined: Array) -> Array:
@@ -98,6 +100,7 @@ class Product:
     op: layout.Instruction
     capability: int
     saturates: bool = False
+    differences: bool = False  # single bits meet by xor, not by and
 
     def __call__(
         self, a: Array, b: Array, c: Array, columns: Array | None = None, scales: tuple[Array, Array] | None = None
@@ -114,6 +117,8 @@ class Product:
             return self(a.reshape(count, 1, depth), met(b), c.reshape(count, 1, -1), None, scales).reshape(c.shape)
         if op.d_type == "s32":
             total = (_integers(a, op.a_type) @ _integers(b, op.b_type).transpose(0, 2, 1)).astype(np.int64)
+            if self.differences:
+                total = a.sum(axis=2, dtype=np.int64)[:, :, None] + b.sum(axis=2, dtype=np.int64)[:, None] - 2 * total
             total += c.view(np.int32)
             return (np.clip(total, -(1 << 31), (1 << 31) - 1) if self.saturates else total).astype(np.uint32)
         if op.d_type == "f64":
@@ -137,17 +142,18 @@ def _integers(raw: Array, kind: str) -> Array:
     return ((raw << spare).view(np.int8) >> spare if kind[0] == "s" else raw).astype(np.float64)
 
 
+def decode_product(d: Decoder, op: layout.Instruction) -> Product:
+    differences = op.a_type == "b1" and bool(d.require("popc")) and d.require("and", "xor") == "xor"
+    return Product(op, d.program.capability, d.flag("satfinite"), differences)
+
+
 def decode_atom(d: Decoder) -> tuple[layout.MmaAtom, Product, bool]:
     """Take a matrix instruction's qualifiers: its atom, its arithmetic, and whether its metadata is ordered."""
     atom = layout.atom(d.instruction.opcode)
-    if not isinstance(atom, layout.MmaAtom) or atom.instruction.a_type == "b1":
+    if not isinstance(atom, layout.MmaAtom) or (atom.instruction.family, atom.instruction.a_type) == ("wgmma", "b1"):
         raise Unsupported("it has no arithmetic for these types")
-    op, target = atom.instruction, d.program.module.target
-    if (op.kind and target[:5] + target[6:] not in ("sm_12a", "sm_12f")) or (
-        op.family == "wgmma" and target != "sm_90a"
-    ):
-        raise Unsupported(f"the instruction needs {op.arch}, and this PTX is for {target}")
-    product, ordered = Product(op, d.program.capability, d.flag("satfinite")), d.flag("sp::ordered_metadata")
+    op = atom.instruction
+    product, ordered = decode_product(d, op), d.flag("sp::ordered_metadata")
     for _ in range(5):
         d.option(op.d_type, op.a_type, op.b_type, op.scale_type)
     shape = "m{}n{}k{}".format(*atom.shape_mnk)

@@ -29,9 +29,18 @@ def _shape(d: Decoder) -> tuple[str, int, Array]:
     return op, count, (rows * 8 + columns).ravel()
 
 
-def _rearrange(data: Array, order: Array, rows: int) -> Array:
-    """Permute each warp's pairs of bytes."""
-    return data.reshape(-1, len(order), 2).take(order, axis=1).reshape(rows, -1)
+def _byte_shape(d: Decoder) -> tuple[str, int, Array]:
+    """As `_shape`, for each (lane, byte). A register is laid out as an mma's accumulators, and a row is a column."""
+    for qualifier in ("sync", "aligned", "trans", "b8"):
+        d.require(qualifier)
+    count = int(d.require("x1", "x2", "x4")[1])
+    quad, lane, matrix, half, byte = np.indices((8, 4, count, 2, 2)).reshape(5, -1)
+    return f"stmatrix.x{count}", count, (8 * matrix + 2 * lane + byte) * ROW + 8 * half + quad
+
+
+def _rearrange(data: Array, order: Array, rows: int, size: int = 2) -> Array:
+    """Permute each warp's elements of `size` bytes."""
+    return data.reshape(-1, len(order), size).take(order, axis=1).reshape(rows, -1)
 
 
 def _row_lanes(m: Machine, g: Group, count: int) -> Group:
@@ -90,16 +99,17 @@ def _load_bytes(d: Decoder) -> Step:
 
 @instruction("stmatrix")
 def store_matrices(d: Decoder) -> Step:
-    """The reverse of `ldmatrix`."""
-    op, count, order = _shape(d)
+    """The reverse of `ldmatrix`; and 16x8 matrices of bytes, transposed."""
+    op, count, order = _byte_shape(d) if d.flag("m16n8") else _shape(d)
     locate = shared_operand(d, d.space("shared"), ROW, "writes")
     stored, inverse = Stored(d, "b32", d.items(count)), np.argsort(order)
+    size = 4 * WARP * count // len(order)
 
     def run(m: Machine, g: Group) -> None:
         values, undefined = stored.get(m, g)
         lanes = _row_lanes(m, g, count)
-        undefined = None if undefined is None else _rearrange(undefined, inverse, lanes.size)
-        access.write(m, locate(m, lanes), _rearrange(values, inverse, lanes.size), undefined, op=op)
+        undefined = None if undefined is None else _rearrange(undefined, inverse, lanes.size, size)
+        access.write(m, locate(m, lanes), _rearrange(values, inverse, lanes.size, size), undefined, op=op)
 
     return d.step(run, payload=stored.registers, **together(WARP, complete=True))
 

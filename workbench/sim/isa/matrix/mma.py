@@ -53,7 +53,7 @@ def _check_padding(m: Machine, name: str, elements: Array, kind: str) -> None:
 
 @instruction("mma")
 def matrix_multiply(d: Decoder) -> Step:
-    """f16, bf16, tf32, f64, FP8, int8 and int4, and SM120's narrow and block-scaled kinds; dense and 2:4 sparse."""
+    """f16, bf16, tf32, f64, FP8, int8, int4, b1, and SM120's narrow and block-scaled kinds; dense and sparse."""
     atom, multiply, ordered = decode_atom(d)
     op, depth = atom.instruction, atom.shape_mnk[2]
     a, b = (Fragment(where, op.container_bits) for where in (stored_coordinates(atom), atom.coords("B")))

@@ -11,7 +11,7 @@ from workbench import layout
 from workbench.layout import TYPE_BITS
 from workbench.sim.isa.convergence import together
 from workbench.sim.isa.decode import Decoder, instruction
-from workbench.sim.isa.matrix.fragments import Fragment, Product
+from workbench.sim.isa.matrix.fragments import Fragment, decode_product
 from workbench.sim.isa.payload import Loaded, Stored
 from workbench.sim.machine.events import MatrixProduct, WarpSync
 from workbench.sim.machine.memory import access
@@ -20,12 +20,15 @@ from workbench.sim.machine.state import Machine
 from workbench.sim.machine.threads import WARP, Array, Group
 from workbench.sim.ptx.types import Unsupported
 
-_SHAPES = {"m{}n{}k{}".format(*s): s for s in ((16, 16, 16), (32, 8, 16), (8, 32, 16), (16, 16, 8), (8, 8, 4))}
-_TYPES = ("f16", "bf16", "tf32", "f32", "f64", "s8", "u8", "s32")
+_SHAPES = {
+    "m{}n{}k{}".format(*s): s
+    for s in ((16, 16, 16), (32, 8, 16), (8, 32, 16), (16, 16, 8), (8, 8, 4), (8, 8, 32), (8, 8, 128))
+}
+_TYPES = ("f16", "bf16", "tf32", "f32", "f64", "s8", "u8", "s4", "u4", "b1", "s32")
 
 
 def _atom(shape: tuple[int, int, int], a: str, b: str, d: str) -> layout.MmaAtom:
-    rows = 8 if a == "f64" else 16
+    rows = 8 if shape[:2] == (8, 8) else 16
     atom = layout.atom(f"mma.sync.aligned.m{rows}n8k{shape[2]}.row.col.{d}.{a}.{b}.{d}")
     assert isinstance(atom, layout.MmaAtom)
     return atom
@@ -37,8 +40,8 @@ def _coordinates(shape: tuple[int, int, int], operand: str, kind: str) -> tuple[
     if m < n:  # the hardware computes the transposed product
         rows, columns = _coordinates((n, m, k), {"A": "B", "B": "A", "C": "C"}[operand], kind)
         return (columns, rows) if operand == "C" else (rows, columns)
-    element = kind if operand != "C" else {4: "f64", 8: "tf32", 16: "f16"}[k]
-    atom = _atom(shape, element, element, {"f64": "f64", "s8": "s32", "u8": "s32"}.get(element, "f32"))
+    element = kind if operand != "C" else {4: "f64", 8: "tf32", 16: "f16", 32: "s4", 128: "b1"}[k]
+    atom = _atom(shape, element, element, "f64" if element == "f64" else "f32" if "f" in element else "s32")
     (rows, columns), (height, width) = atom.coords(operand), atom.tile(operand)
     extent = {"A": (m, k), "B": (n, k), "C": (m, n)}[operand]
     corners = [(r, c) for r in range(0, extent[0], height) for c in range(0, extent[1], width)]
@@ -62,10 +65,12 @@ def load_or_store(d: Decoder) -> Step:
     """A tile in either order, in global or shared memory. The profile counts it element by element."""
     shape, operand, kind = _shape(d), d.require("a", "b", "c", "d").upper().replace("D", "C"), d.require(*_TYPES)
     fragment, count = _fragment(shape, operand, kind)
-    space, size, loads = d.space("global", "shared"), TYPE_BITS[kind] // 8, d.name == "wmma.load"
+    space, size, loads = d.space("global", "shared"), TYPE_BITS[kind] // 8 or 4, d.name == "wmma.load"
     slow, fast = _coordinates(shape, operand, kind)[
         :: 1 if (d.require("row", "col") == "row") != (operand == "B") else -1
     ]
+    packed = 8 * size // TYPE_BITS[kind]  # elements below a byte move a register at a time
+    width, slow, fast = fast.max(keepdims=True)[0] + 1, slow[:, ::packed], fast[:, ::packed] // packed
     first, second = d.next(), d.next()
     registers, address = (first, d.address(space, second)) if loads else (second, d.address(space, first))
     stride = d.source("s32") if d.operands else None
@@ -75,7 +80,7 @@ def load_or_store(d: Decoder) -> Step:
     stored = None if loads else Stored(d, fragment.register_type, items)
 
     def elements(m: Machine, g: Group) -> list[access.Request]:
-        pitch = g.spread(stride(m, g) if stride else fast.max(keepdims=True)[0] + 1).astype(np.int64) * size
+        pitch = g.spread(stride(m, g) if stride else width).astype(np.int64) * TYPE_BITS[kind] // 8
         base, verb = address(m, g), "reads" if loads else "writes"
         if (bad := (base % 16 != 0) | (pitch % 16 != 0)).any():
             i = int(np.argmax(bad))
@@ -113,14 +118,14 @@ def load_or_store(d: Decoder) -> Step:
 
 @instruction("wmma.mma")
 def matrix_multiply(d: Decoder) -> Step:
-    """f16, bf16, tf32, f64 and int8, in the shapes with K up to 16."""
-    shape, saturates = _shape(d), d.flag("satfinite")
+    """f16, bf16, tf32, f64, int8, int4 and single bits."""
+    shape = _shape(d)
     d.require("row", "col"), d.require("row", "col"), d.flag("rn")
     kinds = [kind for _ in range(4) if (kind := d.option(*_TYPES))]
     if len(kinds) not in (2, 4) or kinds[0] != kinds[-1]:
         raise Unsupported("its C and D must have one type")
     result, a, b = kinds[:3] if len(kinds) == 4 else (kinds[0], "f16", "f16")
-    multiply = Product(_atom(shape, a, b, result).instruction, d.program.capability, saturates)
+    multiply = decode_product(d, _atom(shape, a, b, result).instruction)
     fragments = [_fragment(shape, operand, kind) for operand, kind in zip("ABC", (a, b, result), strict=True)]
     c = fragments[2][0]
     write = d.destinations(c.register_type, c.registers)

@@ -29,7 +29,7 @@ _INTEGER: dict[str, Callable[..., Array]] = {
     "inc": lambda old, limit: np.where(old >= limit, 0, old + 1),
     "dec": lambda old, limit: np.where((old == 0) | (old > limit), limit, old - 1),
     "exch": lambda old, new: new,
-    "cas": lambda old, expected, new: old + (old == expected) * (new - old),
+    "cas": lambda old, expected, new: old + (old == expected).all(axis=1, keepdims=True) * (new - old),
 }
 _FLOAT: dict[str, Callable[..., Array]] = {"add": np.add, "min": np.fmin, "max": np.fmax}
 _STRIDES = {"inc": 1, "dec": -1}
@@ -113,13 +113,14 @@ class Update:
 
 @instruction("atom", "red")
 def atomic(d: Decoder) -> Step:
-    """Integers, floats and vectors of them. Float sums depend on the order, which the hardware does not fix."""
+    """Integers, floats, vectors and `.b128`. Float sums depend on the order, which the hardware does not fix."""
     space, semantics = d.space("global", "shared", "shared::cluster"), d.semantics("relaxed", "gpu")
     d.flag("noftz")
-    update, count = Update(d.require(*OPERATIONS), d.require(*BITS, *INTEGERS, *FLOATS)), vector_length(d)
-    loaded = Loaded(d, update.kind, d.items(count)) if d.name == "atom" else None
+    kind, count = d.require(*BITS, *INTEGERS, *FLOATS, "b128"), vector_length(d)
+    update = Update(d.require("cas", "exch"), "b64") if kind == "b128" else Update(d.require(*OPERATIONS), kind)
+    loaded = Loaded(d, kind, d.items(count)) if d.name == "atom" else None
     address = d.address(space)
-    operands = [Stored(d, update.kind, d.items(count)) for _ in range(2 if update.operation == "cas" else 1)]
+    operands = [Stored(d, kind, d.items(count)) for _ in range(2 if update.operation == "cas" else 1)]
     d.cache_hints()
     width = operands[0].width
 

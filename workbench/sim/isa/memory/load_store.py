@@ -11,10 +11,10 @@ from workbench.sim.machine.events import Semantics
 from workbench.sim.machine.memory import access, addresses
 from workbench.sim.machine.program import Step, Transfer
 from workbench.sim.machine.state import Machine
-from workbench.sim.machine.threads import Group
+from workbench.sim.machine.threads import Group, alone
 from workbench.sim.ptx.types import BITS, INTEGERS
 
-TYPES = (*BITS, *INTEGERS, "f32", "f64")
+TYPES = (*BITS, *INTEGERS, "f32", "f64", "b128")
 SPACES = ("global", "shared", "shared::cluster", "local", "const", "param")
 
 
@@ -76,13 +76,50 @@ def store(d: Decoder) -> Step:
     return d.step(run, payload=stored.registers, transfer=transfer if semantics.order == "weak" else None)
 
 
+@instruction("st.bulk")
+def clear(d: Decoder) -> Step:
+    """Zeros for a run of shared memory."""
+    d.flag("weak")
+    space = d.space("shared")
+    address, size, base = d.address(space), d.source("u64"), 0 if space else addresses.start(addresses.SHARED)
+    d.literal(0)
+
+    def run(m: Machine, g: Group) -> None:
+        starts, lengths = (address(m, g) - base).tolist(), g.spread(size(m, g)).tolist()
+        for thread, start, length in zip(g.ids.tolist(), starts, lengths, strict=True):
+            if length % 8 or length > 1 << 24:
+                summary = (
+                    f"{m.threads.name(thread)} clears {length:,} bytes; st.bulk takes a multiple of 8, up to 2^24."
+                )
+                raise m.fault("misaligned", summary, thread)
+            if length:
+                whole = access.resolve_shared(m, alone(thread), np.array([start]), length, "clears", align=8)
+                access.write(m, whole.in_pieces(8), np.zeros((length // 8, 8), np.uint8), None, op=None)
+
+    return d.step(run)
+
+
+@instruction("discard")
+def discard(d: Decoder) -> Step:
+    """A write of 128 bytes that PTX leaves undetermined. Here they are all ones, which is a NaN in every float."""
+    d.require("L2")
+    address, size = d.address(d.space("global")), d.literal(128)
+
+    def run(m: Machine, g: Group) -> None:
+        for request in access.resolve(m, g, "global", address(m, g), size, "discards"):
+            pieces = request.in_pieces(16)
+            access.write(m, pieces, np.full((len(pieces.offsets), 16), 0xFF, np.uint8), None, op=None)
+
+    return d.step(run)
+
+
 @instruction("prefetch", "prefetchu", "cp.async.bulk.prefetch", "applypriority")
 def prefetch(d: Decoder) -> Step:
     """Hints to the caches. They do nothing here."""
     d.space(*SPACES)
     d.option("L1", "L2", "tensormap")
     d.option(*(f"{rank}d" for rank in range(1, 6)))
-    d.flag("tensor"), d.flag("tile")
+    d.flag("tensor"), d.option("tile", "tile::gather4", "im2col", "im2col::w", "im2col::w::128")
     d.cache_hints()
     return d.nothing()
 
@@ -90,7 +127,7 @@ def prefetch(d: Decoder) -> Step:
 @instruction("createpolicy")
 def create_policy(d: Decoder) -> Step:
     """A cache policy, which does nothing here."""
-    d.option("fractional", "range")
+    d.option("fractional", "range", "cvt"), d.flag("L2")
     d.flag("global")
     write = d.destination(d.require("b64"))
     d.cache_hints()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from types import EllipsisType
 from typing import TYPE_CHECKING, NoReturn
 
@@ -42,6 +42,12 @@ class Request:
     def part(self, mask: Array) -> Request:
         group, addresses, offsets = Group(self.threads[mask]), self.addresses[mask], self.offsets[mask]
         return Request(self.space, group, group.ids, addresses, self.width, self.memory, offsets, self.span)
+
+    def in_pieces(self, width: int) -> Request:
+        """The same bytes, as several narrower accesses by each thread."""
+        steps = np.arange(0, self.width, width)
+        addresses, offsets = (np.add.outer(starts, steps).ravel() for starts in (self.addresses, self.offsets))
+        return replace(self, threads=self.threads.repeat(len(steps)), addresses=addresses, width=width, offsets=offsets)
 
 
 def resolve(
@@ -248,7 +254,12 @@ def undefined_bits(m: Machine, request: Request) -> Array | None:
 
 
 def write(
-    m: Machine, request: Request, values: Array, undefined: Array | None, semantics: Semantics = WEAK, op: str = "st"
+    m: Machine,
+    request: Request,
+    values: Array,
+    undefined: Array | None,
+    semantics: Semantics = WEAK,
+    op: str | None = "st",
 ) -> None:
     m.emit(Access("write", request, semantics, op, values))
     m.effects += 1
