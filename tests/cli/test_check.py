@@ -1,3 +1,4 @@
+import json
 import os
 import subprocess
 import sys
@@ -7,6 +8,7 @@ import pytest
 
 from workbench import cli
 from workbench.runtime import driver
+from workbench.runtime.launch import audit
 
 PRELUDE = """
 import sys, threading
@@ -56,7 +58,9 @@ def test_a_clean_script_runs_as_under_python(check, tmp_path):
     body = f"import neighbour\nif __name__ == '__main__': {CLEAN}; print(neighbour.WORD, sys.argv[1:]); sys.exit()"
     status, output = check(body, "SCRIPT", "--strict", "-h")
     assert status == 0
-    assert output == "hello ['--strict', '-h']\nChecked in the simulator: 1 launch, 0 faults, 0 warnings.\n"
+    said, never, total = output.splitlines()
+    assert said == "hello ['--strict', '-h']" and never.startswith("Never checked: whether the results are right")
+    assert total == "Checked in the simulator: 1 launch, 0 faults, 0 warnings."
 
 
 def test_a_fault_names_the_kernels_lines_and_the_scripts(check):
@@ -137,3 +141,94 @@ if __name__ == "__main__":
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 1 and "3 launches, 1 fault," in done.stderr
     assert "In a child process, KernelFault: race at line 5" in done.stderr
+
+
+SCAN = """
+scan = wb.Kernel('''__global__ void scan(float* x, int far) {
+  __shared__ float held[64], last;
+  held[threadIdx.x] = x[threadIdx.x];
+  x[threadIdx.x] = held[63 - threadIdx.x];
+  __syncthreads();
+  last = threadIdx.x;
+  __syncthreads();
+  x[threadIdx.x + far] += last;
+}''', "scan", filename="scan.cu")
+x = np.arange(64, dtype=np.float32)
+"""
+
+
+@pytest.fixture
+def verdict(check, tmp_path):
+    def verdict(body, *words):
+        path = tmp_path / "new folder" / "verdict.json"
+        status, output = check(SCAN + body, "--json", str(path), *words, "SCRIPT")
+        found = json.loads(path.read_text())
+        assert (found["version"], found["exit_status"]) == (1, status)
+        return found, output
+
+    return verdict
+
+
+def places(findings):
+    return [(each["kind"], each["lines"][0]["file"], each["lines"][0]["line"], each["launches"]) for each in findings]
+
+
+def reasons(found):
+    return [each["reason"] for each in found["not_checked"]]
+
+
+def test_every_distinct_finding_of_every_launch_is_listed_once(verdict):
+    found, output = verdict('scan(1, 64, (x, 0)); scan(1, 64, (x, 0)); scan(1, 64, (x, 9)); launch(""); print("end")')
+    assert places(found["findings"]) == [
+        ("race", "scan.cu", 4, 3),
+        ("race", "scan.cu", 6, 3),
+        ("out-of-bounds", "scan.cu", 8, 1),
+        ("race", "kernel.cu", 5, 1),
+    ]
+    assert found["exit_status"] == 1 and reasons(found) == ["cut-short"] and output.startswith("end")
+    assert output.count("KernelFault") == 4 and "4 launches, 8 faults (4 distinct)" in output and "Also" not in output
+    first = found["findings"][0]
+    assert first["lines"][1] == {"file": "scan.cu", "line": 3, "text": "held[threadIdx.x] = x[threadIdx.x];"}
+    assert first["message"] in output and first["cure"] in output and "scan(1" in first["called_from"][-1]["text"]
+
+
+def test_an_allowance_covers_its_own_kind_and_place_only(verdict):
+    body = "scan(1, 64, (x, 0))"
+    found, output = verdict(body, "--allow", "race:scan.cu:4", "--allow", "race:other.cu:6", "--allow", "barrier:6")
+    assert places(found["findings"]) == [("race", "scan.cu", 6, 1)] and len(found["allowed"]) == 1
+    assert found["unused_allowances"] == ["race:other.cu:6", "barrier:6"] and "barrier:6 matched nothing" in output
+    found, output = verdict("scan(1, 64, (x, 0), allow='race:6')", "--allow", "race:scan.cu:3")
+    assert found["exit_status"] == 0 and "0 faults, 2 allowed" in output and "the script's `allow=`" in output
+    found, output = verdict("scan(1, 64, (x, 9))", "--allow", "race", "--allow", "out-of-bounds")
+    assert found["exit_status"] == 1 and "--allow out-of-bounds cannot let this pass" in output
+
+
+@pytest.mark.parametrize(
+    ("body", "words", "status", "expected"),
+    [
+        ("", (), 2, ["no-launch"]),
+        ("scan(1, 64, (x, 0), stop=3)", (), 0, ["stopped"]),
+        ("scan(1, 2048, (x, 0))", (), 1, ["not-started", "script-failed"]),
+        ("scan(1, 64, (x, 0)); launch('')", ("--raise",), 1, ["script-failed"]),
+        ("scan(1, 64, (x, 0)); raise KeyboardInterrupt", (), 130, ["script-failed"]),
+        ("while True: scan(1, 64, (x, 9))", (), 1, ["cut-short", "script-failed"]),
+        ("while True: scan(1, 64, (x, 0))", (), 1, ["script-failed"]),
+        ("assert 'race' in repr(wb.viz.diagnose(scan, 1, 64, (x, 0)))", (), 1, []),
+    ],
+)
+def test_it_says_what_it_did_not_check(verdict, monkeypatch, body, words, status, expected):
+    monkeypatch.setattr(audit, "MAX_FAULTY_LAUNCHES", 12)
+    found, output = verdict(body, *words)
+    assert (found["exit_status"], reasons(found)) == (status, expected)
+    assert all(each["message"] in output for each in found["not_checked"])
+
+
+def test_a_mistake_in_an_option_is_refused_before_the_script_runs(check, tmp_path, capsys):
+    (kept := tmp_path / "kept.py").write_text("kept")
+    for path in (kept, tmp_path):
+        status, output = check("print('ran')", "--json", str(path), "SCRIPT")
+        assert status == 2 and output.startswith("workbench check: cannot write")
+    assert kept.read_text() == "kept"
+    with pytest.raises(SystemExit):
+        check("", "--allow", "rase:12", "SCRIPT")
+    assert "The kinds: race" in capsys.readouterr().err

@@ -1,72 +1,106 @@
 """`workbench check`: a script's launches under the simulator's checks, for CI on machines without a GPU."""
 
 import argparse
+import dataclasses
 import json
 import os
 import runpy
 import sys
 import tempfile
 import traceback
+import warnings
 from pathlib import Path
 
 from workbench import sim
-from workbench.runtime.launch.run import CHILD_LOG, Watcher, log_children, process_watchers
-
-CLEAN, FAULT, NOT_CHECKED = 0, 1, 2
+from workbench.cli.verdict import NOT_CHECKED, Verdict, frames, identity
+from workbench.runtime.launch.audit import VARIABLE, Audit, Launch, audits, callers
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--strict", action="store_true", help="count the simulator's warnings as faults")
     parser.add_argument("--budget", type=int, metavar="STEPS", help="steps after which a loop counts as endless")
+    parser.add_argument(
+        "--allow",
+        action="append",
+        default=[],
+        type=_allowance,
+        metavar="KIND:FILE:LINE",
+        help="let a known finding pass, such as race:scan.cu:12; may be repeated",
+    )
+    parser.add_argument("--json", type=Path, metavar="FILE", help="also write the findings to this file")
+    parser.add_argument("--raise", dest="raises", action="store_true", help="raise each fault in the script")
     parser.add_argument("-m", dest="is_module", action="store_true", help="SCRIPT names a module, such as pytest")
     parser.add_argument("script", metavar="SCRIPT", help="a Python file that launches kernels")
     parser.add_argument("rest", nargs=argparse.REMAINDER, metavar="...", help="the script's own arguments")
     parser.epilog = "Exit status: 0 if all launches are clean, 1 on a fault, 2 if the script fails or launches nothing."
 
 
-def run(arguments: argparse.Namespace) -> int:
-    script = arguments.script
-    if not arguments.is_module and (not Path(script).is_file() or Path(script).suffix in (".cu", ".ptx", ".ipynb")):
-        print(f"workbench check: {script} is not a Python script.", file=sys.stderr)
-        return NOT_CHECKED
-    os.environ["CUDA_VISIBLE_DEVICES"] = ""  # So `wb.to_device` leaves the arrays where the checks are.
-    budget = {} if arguments.budget is None else {"budget": arguments.budget}
-    watcher = Watcher({"checks": True, **budget})
-    with tempfile.NamedTemporaryFile(prefix="workbench-check-") as log:
-        # A forked child inherits the second watcher, and any other makes its own from the variable.
-        settings, before = (log.name, os.getpid(), watcher.simulator_options), list(process_watchers)
-        os.environ[CHILD_LOG] = json.dumps(settings)
-        process_watchers.extend([watcher, log_children(*settings)])
-        try:
-            error = _run_script(script, arguments.rest, arguments.is_module)
-        finally:
-            process_watchers[:] = before
-            del os.environ[CHILD_LOG]
-        children = [json.loads(line) for line in log]
+def _allowance(text: str) -> str:
+    try:
+        sim.Allow.parse(text)
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
+    return text
 
-    # A fault counts even if the script caught it. One found before its launch reaches us only as the script's error.
-    faults = list(dict.fromkeys([*watcher.faults, *([error] if isinstance(error, sim.KernelFault) else [])]))
-    for fault in faults:
-        print(f"{_callers(fault)}KernelFault: {fault}\n", file=sys.stderr)
-    elsewhere = [launch["fault"] for launch in children if "fault" in launch]
-    for text in elsewhere:
-        print(f"In a child process, KernelFault: {text}\n", file=sys.stderr)
+
+def run(arguments: argparse.Namespace) -> int:
+    script, output = arguments.script, arguments.json and arguments.json.absolute()  # The script may change folder.
+    if output and (problem := _clear(output)):
+        print(f"workbench check: cannot write the JSON to {arguments.json}: {problem}.", file=sys.stderr)
+        return NOT_CHECKED
+    if not arguments.is_module and (not Path(script).is_file() or Path(script).suffix in (".cu", ".ptx", ".ipynb")):
+        verdict = Verdict([], f"{script} is not a Python script.", [], arguments.strict)
+        print(f"workbench check: {verdict.failure}", file=sys.stderr)
+    else:
+        verdict = Verdict(*_launches(arguments), arguments.allow, arguments.strict)
+        print(verdict, file=sys.stderr)
+        if verdict.failure.endswith("KeyboardInterrupt"):
+            verdict.status = 130  # as a shell gives
+    if output:
+        output.write_text(json.dumps(verdict.as_json(), indent=2) + "\n")
+    return verdict.status
+
+
+def _clear(output: Path) -> str:
+    """Empty the file, so that a run which is killed leaves no older verdict. Returns why not, if it cannot."""
+    if output.suffix in (".py", ".cu", ".cuh", ".ptx", ".ipynb"):
+        return "that is the name of a source file"
+    try:
+        output.parent.mkdir(parents=True, exist_ok=True)
+        output.write_text("")
+    except OSError as error:
+        return str(error.strerror)
+    return ""
+
+
+def _launches(arguments: argparse.Namespace) -> tuple[list[Launch], str]:
+    """Run the script. Returns its launches, and how it failed if it did."""
+    os.environ["CUDA_VISIBLE_DEVICES"] = ""  # So `wb.to_device` leaves the arrays where the checks are.
+    with tempfile.NamedTemporaryFile(prefix="workbench-check-") as log:
+        # A forked child inherits the audit, and any other makes its own from the variable.
+        audit = Audit(log.name, os.getpid(), arguments.budget, arguments.allow, not arguments.raises)
+        os.environ[VARIABLE] = json.dumps(dataclasses.asdict(audit))
+        audits.append(audit)
+        try:
+            with warnings.catch_warnings(action="ignore", category=sim.KernelWarning):  # The verdict lists them.
+                error = _run_script(arguments.script, arguments.rest, arguments.is_module)
+        finally:
+            audits.remove(audit)
+            os.environ.pop(VARIABLE, None)
+        launches: list[Launch] = [json.loads(line) for line in log]
+
+    if error is None:
+        return launches, ""
     if isinstance(error, SystemExit):
-        print(f"{script} exited with {error.code!r}.", file=sys.stderr)
-    elif error and error not in faults:
-        print(_callers(error), *traceback.format_exception_only(error), sep="", file=sys.stderr)
-    clean = [run.report.warnings for run in watcher.runs] + [
-        each["warnings"] for each in children if "warnings" in each
-    ]
-    warnings, faulty = len({warning for launch in clean for warning in launch}), len(faults) + len(elsewhere)
-    counts = {"launch": len(clean) + faulty, "fault": faulty, "warning": warnings}
-    words = [f"{n} {noun if n == 1 else noun + 'e' * noun.endswith('h') + 's'}" for noun, n in counts.items()]
-    print(f"Checked in the simulator: {', '.join(words)}.", file=sys.stderr)
-    if faulty or (warnings and arguments.strict):
-        return FAULT
-    if not error and not clean:
-        print("Nothing was checked: only launches of a wb.Kernel on host arrays are.", file=sys.stderr)
-    return NOT_CHECKED if error or not clean else CLEAN
+        return launches, f"{arguments.script} exited with {error.code!r}."
+    stack = traceback.extract_tb(error.__traceback__)
+    if not isinstance(error, sim.KernelFault):
+        return launches, frames(callers(stack)) + "".join(traceback.format_exception_only(error)).rstrip()
+    # A fault that is found before its launch reaches us only as the script's error.
+    last = audit.describe("", None, error, stack)
+    if identity(last["findings"][0]) not in {identity(each) for launch in launches for each in launch["findings"]}:
+        launches.append(last)
+    return launches, f"{arguments.script} ended at a KernelFault: {error.heading}."
 
 
 def _run_script(script: str, rest: list[str], is_module: bool) -> BaseException | None:
@@ -80,15 +114,8 @@ def _run_script(script: str, rest: list[str], is_module: bool) -> BaseException 
             runpy.run_path(script, run_name="__main__")
     except SystemExit as error:
         return error if error.code else None
-    except Exception as error:
+    except (Exception, KeyboardInterrupt) as error:  # What was found before a Ctrl-C is still worth having.
         return error
     finally:
         sys.stdout.flush()
     return None
-
-
-def _callers(error: BaseException) -> str:
-    """The part of the traceback that is the user's own code."""
-    ours = (str(Path(__file__).parents[1]) + os.sep, "<frozen runpy>")
-    frames = [frame for frame in traceback.extract_tb(error.__traceback__) if not frame.filename.startswith(ours)]
-    return "".join(traceback.format_list(frames))

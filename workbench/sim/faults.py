@@ -95,6 +95,11 @@ class KernelFault(RuntimeError):
         return f"{self.kind} at line {self.line}" if self.site else self.kind
 
     @property
+    def alone(self) -> str:
+        """The message without the run's other findings."""
+        return str(self).removesuffix(f"\n{self.also}")
+
+    @property
     def also(self) -> str:
         """A sentence that names the run's other findings, if there are any."""
         names = [f.heading + f" (with line {f.other_line})" * (f.other_line not in (None, f.line)) for f in self.others]

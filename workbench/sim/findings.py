@@ -18,7 +18,7 @@ GRACE_SECONDS = 5.0  # of processor time, since one step of a large wgmma takes 
 
 @dataclass(frozen=True)
 class Allow:
-    """A known finding: its kind, and optionally a line and a file of either party, or of a helper inlined there."""
+    """A known finding: its kind, and optionally a line and a file of either party. A helper's line needs its file."""
 
     kind: str
     line: int | None = None
@@ -36,7 +36,8 @@ class Allow:
         return cls(kind, int(numbered[2]), numbered[1] or None) if numbered else cls(kind, None, place or None)
 
     def covers(self, fault: KernelFault) -> bool:
-        frames = [frame for site in (fault.site, fault.other) if site for frame in site.location.frames]
+        sites = filter(None, (fault.site, fault.other))
+        frames = [frame for site in sites for frame in site.location.frames[: None if self.file else 1]]
         return fault.kind == self.kind and any(
             self.line in (None, frame.line) and PurePath(self.file or frame.file).name == PurePath(frame.file).name
             for frame in frames

@@ -13,6 +13,7 @@ from workbench.runtime import arrays, driver
 from workbench.runtime.chips import Chip
 from workbench.runtime.errors import LaunchError
 from workbench.runtime.launch.arguments import Argument, Shape, array_of
+from workbench.runtime.launch.audit import audits
 from workbench.runtime.launch.run import Run, watchers
 from workbench.runtime.launch.tensormap import TensorMap
 from workbench.sim import tensormaps
@@ -134,6 +135,8 @@ class GpuLaunch:
             driver.order(stream, other)
         for watcher in watchers.get():
             watcher.runs.append(self._run)
+        for audit in audits:
+            audit.note(self._label, None)
         return self._run
 
 

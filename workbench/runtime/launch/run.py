@@ -1,8 +1,6 @@
 """What a launch returns, and a way to see the launches that other code makes."""
 
 import contextlib
-import json
-import os
 from collections.abc import Iterator, Mapping
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -10,7 +8,6 @@ from typing import Any
 
 from workbench.runtime import driver
 from workbench.runtime.chips import Chip
-from workbench.sim import KernelFault
 
 
 @dataclass(frozen=True, repr=False)
@@ -47,31 +44,9 @@ class Run:
 class Watcher:
     simulator_options: dict[str, Any]
     runs: list[Run] = field(default_factory=list)
-    faults: list[KernelFault] = field(default_factory=list)
 
 
 watchers: ContextVar[tuple[Watcher, ...]] = ContextVar("watchers", default=())
-process_watchers: list[Watcher] = []
-"""These see the simulated launches of every thread."""
-CHILD_LOG = "WORKBENCH_CHECK_LOG"
-"""`workbench check` sets this variable for its script's child processes, to the arguments of `log_children` in JSON."""
-
-
-def log_children(path: str, parent: int, simulator_options: dict[str, int]) -> Watcher:
-    """A watcher for processes other than `parent`. For each launch it adds a line of JSON to the file `path`."""
-
-    class Log(list[Run | KernelFault]):
-        def append(self, launch: Run | KernelFault) -> None:
-            if os.getpid() != parent:
-                found = {"warnings": launch.report.warnings} if isinstance(launch, Run) else {"fault": str(launch)}
-                with open(path, "ab", buffering=0) as log:
-                    log.write(json.dumps(found).encode() + b"\n")
-
-    return Watcher(simulator_options, Log(), Log())  # type: ignore[arg-type]
-
-
-if CHILD_LOG in os.environ:
-    process_watchers.append(log_children(*json.loads(os.environ[CHILD_LOG])))
 
 
 @contextlib.contextmanager

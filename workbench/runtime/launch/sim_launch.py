@@ -14,8 +14,9 @@ from workbench.runtime.compile.compiler import Binary
 from workbench.runtime.errors import LaunchError
 from workbench.runtime.launch import emulation
 from workbench.runtime.launch.arguments import Argument, Shape, array_of
+from workbench.runtime.launch.audit import audits
 from workbench.runtime.launch.progress import Progress
-from workbench.runtime.launch.run import Run, process_watchers, watchers
+from workbench.runtime.launch.run import Run, watchers
 from workbench.runtime.launch.tensormap import TensorMap
 
 
@@ -73,11 +74,13 @@ class SimLaunch:
         remaining = iter(given)
         args = [slot.fill(next(remaining)) if isinstance(slot, _Slot) else slot for slot in self._arguments]
         binary, shape = self._binary, self._shape
-        watching = [*watchers.get(), *process_watchers]
+        watching = watchers.get()
         options: dict[str, Any] = {"shared_mem": shape.shared_mem, "cluster": shape.cluster, "sources": binary.sources}
         options |= {"fmad": binary.fmad} | self._options
         for watcher in watching:
             options |= watcher.simulator_options
+        for audit in audits:
+            options |= audit.options(options)
         flops = options.pop("flops", 0)
         progress = Progress(self._label, 0 if "progress" in options else flops)
         options.setdefault("progress", progress)
@@ -85,9 +88,16 @@ class SimLaunch:
         try:
             report = sim.run(binary.ptx, binary.entry, shape.grid, shape.block, args, **options)
         except sim.KernelFault as fault:
-            for watcher in watching:
-                watcher.faults.append(fault)
-            raise
+            for audit in audits:
+                audit.note(self._label, fault.report, fault)
+            # Code that turns the checks on for itself, as `viz.diagnose` does, is waiting for the fault.
+            awaited = any(watcher.simulator_options.get("checks") for watcher in watching)
+            if awaited or fault.report is None or not (audits and audits[-1].goes_on_after(fault.report)):
+                raise
+            report = fault.report
+        else:
+            for audit in audits:
+                audit.note(self._label, report)
         finally:
             progress.close()
         run = Run(self._label, H100, report, binary.sources)

@@ -1,0 +1,119 @@
+"""The half of `workbench check` that sits in the checked program: it logs each launch of every thread and process."""
+
+import json
+import os
+import sysconfig
+import traceback
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypedDict
+
+from workbench import sim
+
+VARIABLE = "WORKBENCH_CHECK_LOG"
+"""Holds an `Audit`'s arguments in JSON, for child processes."""
+
+# A host loop that waits for a broken kernel's result might never end. Past these counts, a fault is raised again.
+MAX_FAULTY_LAUNCHES = 1000
+MAX_UNFINISHED_LAUNCHES = 10
+_CALLERS = 3
+
+
+class Line(TypedDict):
+    file: str
+    line: int
+    text: str
+
+
+class Finding(TypedDict):
+    kind: str
+    message: str
+    cure: str
+    lines: list[Line]  # the kernel's line, and then the other party's
+    text: str  # all of that, as it is printed
+    allowed: bool
+    covered_by: list[str]  # the command's allowances
+
+
+class Launch(TypedDict):
+    kernel: str
+    called_from: list[Line]
+    in_child: bool
+    unchecked: str  # why not all of it was checked: "gpu", "stopped", "cut-short" or "not-started"
+    findings: list[Finding]
+    warnings: list[str]
+
+
+@dataclass
+class Audit:
+    log: str  # the path of a file with one `Launch` a line
+    parent: int
+    budget: int | None
+    allow: list[str]
+    carry_on: bool
+    faulty: int = 0
+    unfinished: int = 0
+
+    def options(self, given: Mapping[str, object]) -> dict[str, object]:
+        """What replaces the launch's own options to `sim.run`."""
+        own = given.get("allow", ())
+        rules = [*own] if isinstance(own, Iterable) and not isinstance(own, str) else [own]
+        return {"checks": True, "allow": rules + self.allow} | ({} if self.budget is None else {"budget": self.budget})
+
+    def note(self, kernel: str, report: sim.Report | None, fault: sim.KernelFault | None = None) -> None:
+        """Log a launch. With neither a report nor a fault, it went to a GPU."""
+        launch = self.describe(kernel, report, fault, traceback.extract_stack())
+        with open(self.log, "ab", buffering=0) as log:
+            log.write(json.dumps(launch).encode() + b"\n")
+
+    def describe(
+        self, kernel: str, report: sim.Report | None, fault: sim.KernelFault | None, stack: traceback.StackSummary
+    ) -> Launch:
+        if report is None:
+            unchecked = "not-started" if fault else "gpu"
+        else:
+            unchecked = "" if report.finished else "stopped" if report.snapshot else "cut-short"
+        findings = [self._finding(each, False) for each in (fault.findings if fault else ())]
+        findings += [self._finding(each, True) for each in (report.allowed if report else ())]
+        return Launch(
+            kernel=kernel,
+            called_from=callers(stack),
+            in_child=os.getpid() != self.parent,
+            unchecked=unchecked,
+            findings=findings,
+            warnings=report.warnings if report else [],
+        )
+
+    def goes_on_after(self, report: sim.Report) -> bool:
+        """Whether a launch that had a fault returns to the script all the same."""
+        self.faulty += 1
+        self.unfinished += not report.finished
+        within = self.faulty <= MAX_FAULTY_LAUNCHES and (report.finished or self.unfinished <= MAX_UNFINISHED_LAUNCHES)
+        return self.carry_on and within
+
+    def _finding(self, fault: sim.KernelFault, allowed: bool) -> Finding:
+        lines = []
+        for place in dict.fromkeys(site.location.outermost for site in (fault.site, fault.other) if site):
+            text = "".join(fault.sources.get(place.file, "").split("\n")[place.line - 1 : place.line])
+            lines.append(Line(file=place.file, line=place.line, text=text.strip()))
+        return Finding(
+            kind=fault.kind,
+            message=fault.summary,
+            cure=fault.cure,
+            lines=lines,
+            text=fault.alone,
+            allowed=allowed,
+            covered_by=[rule for rule in self.allow if sim.Allow.parse(rule).covers(fault)],
+        )
+
+
+def callers(stack: traceback.StackSummary) -> list[Line]:
+    """The innermost frames that are the user's own code."""
+    others = (str(Path(__file__).parents[2]) + os.sep, "<", *map(sysconfig.get_path, ("stdlib", "purelib")))
+    start = max((i for i, frame in enumerate(stack) if frame.filename == "<frozen runpy>"), default=0)
+    own = [frame for frame in stack[start:] if not frame.filename.startswith(others)]
+    return [Line(file=frame.filename, line=frame.lineno or 0, text=frame.line or "") for frame in own[-_CALLERS:]]
+
+
+audits: list[Audit] = [Audit(**json.loads(os.environ[VARIABLE]))] if VARIABLE in os.environ else []
