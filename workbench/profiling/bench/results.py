@@ -66,7 +66,7 @@ class Result:
         if not all(any(timing.name == OURS for timing in timings) for timings in self.rows.values()):
             return []
         return [
-            f"Against {peer}: worst {speeds.min():.2f}, geometric mean {geometric_mean(speeds):.2f}, "
+            f"Against {peer!s}: worst {speeds.min():.2f}, geometric mean {geometric_mean(speeds):.2f}, "
             f"best {speeds.max():.2f}."
             for peer, speeds in self.table.groupby("peer", sort=False)["speedup"]
             if peer and len(speeds) > 1
