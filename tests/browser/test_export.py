@@ -31,6 +31,16 @@ def test_links_lead_from_the_first_lesson_to_the_index_and_on(lab):
             notebook.page.wait_for_function("file => jupyterapp.shell.currentWidget.title.label == file", arg=file)
 
 
+def test_the_index_opens_the_glossary_rendered(lab):
+    lessons.lay(lab.folder)
+    with lab.open(lessons.shipped()[0].path) as notebook:
+        notebook.page.get_by_role("link", name="index of the course").first.click()
+        notebook.page.get_by_role("link", name="glossary", exact=True).first.click()
+        notebook.page.locator(".jp-MarkdownViewer td", has_text="warpgroup").first.wait_for()
+        notebook.page.evaluate("jupyterapp.shell.currentWidget.close()")  # The fixture ends a notebook's kernel.
+        notebook.page.wait_for_function("jupyterapp.shell.currentWidget?.sessionContext !== undefined")
+
+
 def test_exported_grids_and_panes_answer_to_the_pointer(lab, tmp_path):
     source = """import numpy as np, workbench as wb
 from workbench import viz
