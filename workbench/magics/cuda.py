@@ -47,6 +47,7 @@ def cuda(shell: InteractiveShell, line: str, cell: str) -> None:
 
     Name kernels to take only those, or instances of templates: `%%cuda small=gemm<64> large=gemm<128>`.
     `{expression}` in this line takes its value from Python: `-D TILE={tile}`.
+    The cell's kernels share its __device__ and __constant__ variables: `kernel.variables["scale"] = 2`.
     The cell may include the toolkit's headers, CuTe, the workbench's own ("wgmma.cuh"), and files beside the notebook.
     """
     settings = _parse(line)
@@ -55,11 +56,20 @@ def cuda(shell: InteractiveShell, line: str, cell: str) -> None:
     magics.forget(shell, variables, runtime.Kernel)
     defines = dict(define.split("=", 1) if "=" in define else (define, "1") for define in settings.defines)
     folders = [*settings.folders, ".", kernels.INCLUDE]
+    kernel: runtime.Kernel | None = None
     for variable, name in variables.items():
         kernel = runtime.Kernel(
-            source, name, settings.arch, defines, include_dirs=folders, options=settings.options, filename="cell.cu"
+            source,
+            name,
+            settings.arch,
+            defines,
+            include_dirs=folders,
+            options=settings.options,
+            filename="cell.cu",
+            shares=kernel,
         )
         shell.user_ns[variable] = kernel
         print(f"{variable} for {kernel.binary.arch}: {kernel.resources}")
+    assert kernel
     for warning in re.findall(r"^cell\.cu\(\d+\): warning.*", kernel.binary.log, re.MULTILINE):
         print(re.sub(r" #\d+-D", "", warning))

@@ -5,12 +5,16 @@ import ctypes
 import functools
 import sys
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from workbench.runtime.chips import Chip
 from workbench.runtime.errors import GpuError, ToolMissing
-from workbench.runtime.launch.tensormap import L2_PROMOTIONS, TensorMap
 from workbench.sim import tensormaps
+
+if TYPE_CHECKING:
+    from workbench.runtime.launch.tensormap import TensorMap
+
+L2_PROMOTIONS = (0, 64, 128, 256)
 
 # After one of these the context is lost, and every later call returns the same error.
 _STICKY = {
@@ -134,12 +138,21 @@ def on_device(device: int) -> Iterator[Any]:
         cuda.cuCtxPopCurrent()
 
 
+def load(image: bytes, device: int) -> Any:
+    """Load machine code or PTX. It stays loaded, since a CUDA graph may outlive the `Kernel` that it captured."""
+    with on_device(device) as cuda:
+        return check(cuda.cuModuleLoadData(image + b"\0"), "loading a kernel")
+
+
 @functools.cache
 def function(image: bytes, entry: str, device: int) -> Any:
-    """Load machine code or PTX. It stays loaded, since a CUDA graph may outlive the `Kernel` that it captured."""
+    """A kernel from a load that all callers share. One whose variables matter needs a load of its own."""
+    return function_in(load(image, device), entry, device)
+
+
+def function_in(module: Any, entry: str, device: int) -> Any:
     doing = f"loading {entry}"
     with on_device(device) as cuda:
-        module = check(cuda.cuModuleLoadData(image + b"\0"), doing)
         handle = check(cuda.cuModuleGetFunction(module, entry.encode()), doing)
         # Opt in to all the shared memory that there is. Occupancy follows what each launch really asks for.
         names = cuda.CUfunction_attribute
@@ -154,6 +167,34 @@ def function_attribute(handle: Any, name: str) -> int:
     cuda = api()
     which = getattr(cuda.CUfunction_attribute, f"CU_FUNC_ATTRIBUTE_{name}")
     return check(cuda.cuFuncGetAttribute(which, handle), "describing a kernel")
+
+
+def copy(to: int, source: int, size: int, device: int, to_host: bool = False) -> None:
+    """Copy bytes to a GPU or from it, once all its streams are idle, and wait for them to arrive."""
+    doing = "copying from the GPU" if to_host else "copying to the GPU"
+    with on_device(device) as cuda:
+        check(cuda.cuCtxSynchronize(), doing)
+        check((cuda.cuMemcpyDtoHAsync if to_host else cuda.cuMemcpyHtoDAsync)(to, source, size, 0), doing)
+        check(cuda.cuStreamSynchronize(0), doing)
+
+
+def variable(module: Any, symbol: str, device: int) -> tuple[int, int] | None:
+    """A variable's address and size, or None if the assembler has left it out."""
+    with on_device(device) as cuda:
+        result = cuda.cuModuleGetGlobal(module, symbol.encode())
+    if result[0].name == "CUDA_ERROR_NOT_FOUND":
+        return None
+    return int(check(result, f"looking for {symbol}")), result[2]
+
+
+@functools.cache
+def constant(data: bytes, device: int) -> int:
+    """The address of a copy of some bytes on a GPU. It is never changed or freed: a CUDA graph may point to it."""
+    with on_device(device) as cuda:
+        address = int(check(cuda.cuMemAlloc(len(data)), "allocating room for a tensor map"))
+    source = ctypes.create_string_buffer(data)
+    copy(address, ctypes.addressof(source), len(data), device)
+    return address
 
 
 def order(first: int, then: int) -> None:
@@ -179,7 +220,7 @@ class Encoder:
         "int64": "INT64",
     }
 
-    def __init__(self, tensor_map: TensorMap) -> None:
+    def __init__(self, tensor_map: "TensorMap") -> None:
         cuda, info = api(), tensor_map.info
         element = self._TYPES.get(info.dtype.name, f"UINT{8 * info.itemsize}")
         shape, box = info.shape, tensor_map.box

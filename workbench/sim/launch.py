@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 from collections.abc import Callable, Iterable, Mapping, MutableMapping, Sequence
 
 import numpy as np
 
 from workbench.sim import isa
 from workbench.sim.checks import CHECKS
+from workbench.sim.checks.unset import unset_variables
 from workbench.sim.faults import KernelFault, KernelWarning, warn
 from workbench.sim.findings import Allow, CutShort, Findings
 from workbench.sim.machine import limits
@@ -33,8 +35,11 @@ def run(
     *,
     shared_mem: int = 0,
     cluster: Sequence[int] | None = None,
+    cooperative: bool = False,
+    registers: int = 0,
     sources: Mapping[str, str] | None = None,
     variables: MutableMapping[str, Array] | None = None,
+    unset: Mapping[str, tuple[str, str]] | None = None,
     progress: Callable[[int, int], None] | None = None,
     fmad: bool = True,
     checks: bool = True,
@@ -49,6 +54,8 @@ def run(
     `args` holds arrays, None for a null pointer, NumPy scalars and tensor maps. `sources` gives the text of the files
     that the PTX's line information names. `variables` keeps the module's __device__ variables from launch to launch.
     `progress` is called with the blocks done and their total. `fmad=False` is for PTX that ptxas gets with that option.
+    `unset` has the variables that must not be read, each with a reason and a cure. A `cooperative` launch may use
+    `grid.sync()`. `registers`, a thread's, counts in how many blocks the chip holds at once.
 
     `checks=False` turns off the checks that the hardware does not make. `budget` is the number of steps after which a
     batch of blocks counts as an endless loop; by default that depends on whether the loop nears its end.
@@ -70,16 +77,22 @@ def run(
             shared, room = program.shared_before_dynamic + shared_mem, limits.shared_limit(program.capability)
             if reason := limits.refusal(shape, directives, target, shared, target, room):
                 raise KernelFault("limit", reason)
+            resident = limits.room(shape, program.capability, shared, registers)
+            if cooperative and (reason := limits.cooperative_refusal(shape, resident.blocks)):
+                raise KernelFault("limit", f"{reason} {resident}", cure="Launch fewer blocks, and loop over the work.")
             memory = arguments.load(program, args, variables)
     except KernelFault as fault:  # without the simulator's own frames, which would bury the message
         raise fault.quoting(texts) from None
     stopper = None if stop is None else Stopper(stop if isinstance(stop, Stop) else Stop(stop), program, shape)
     tracer = Trace() if trace else None
     recorders = [recorder.subscribe for recorder in (stopper, profile, tracer) if recorder]
+    subscribers = [*subscribers, functools.partial(unset_variables, unset)] if checks and unset else subscribers
     options = Options(
-        checks, budget, progress, [*recorders, *(CHECKS if checks else ()), *subscribers], not subscribers
+        checks, budget, progress, [*recorders, *(CHECKS if checks else ()), *subscribers], not subscribers, resident
     )
     launch = Launch(program, shape, shared_mem, memory, texts, options, findings)
+    if cooperative:  # its size, and a counter
+        launch.grid_workspace, _ = memory.expose(np.array([8, 0], np.uint32), "the counter of grid.sync()")
 
     fatal, finished = None, False
     try:

@@ -71,7 +71,7 @@ def test_forms(body, expected, saved):
         ("add.u32.fancy x, x, 1;", "qualifier .fancy"),
         ("add.u32 x, x, 1, 2;", "too many operands"),
         ("add.u32 x, %r4, 1;", "name %r4"),
-        ("mov.u32 x, %envreg2;", "needs a cooperative launch"),
+        ("mov.u32 x, %envreg9;", "name %envreg9"),
         ("bra nowhere;", "no label nowhere"),
         ("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32.fancy x, x, x, x;", "fancy"),
     ],

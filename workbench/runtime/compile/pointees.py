@@ -8,10 +8,13 @@ import numpy as np
 
 from workbench.runtime.arrays import ArrayInfo, as_dtype
 from workbench.runtime.errors import LaunchError
+from workbench.runtime.launch.tensormap import TensorMap
 from workbench.runtime.parameters import TYPES
 
 PROBE = "template <class> __global__ void __wb_signature();\n"
 """It is never defined, so it adds no code. An instance's mangled name spells a type with every alias resolved."""
+
+MAP_PARAMETERS = "A tensor map goes to a `const __grid_constant__ CUtensorMap`, or to a `const CUtensorMap*`."
 
 _CUDA_NAMES = {
     "uint8": "uchar",
@@ -44,11 +47,22 @@ def parameter_types(mangled: bytes) -> list[str]:
     return [text.strip() for text in types if text]
 
 
+def array_type(pointer: str) -> tuple[np.dtype, tuple[int, ...]] | None:
+    """The elements and shape that a pointer such as `float (*) [4][2]` points to. Pointers are uint64."""
+    parts = re.fullmatch(r"([\w: ]+?)(\**)(?:\*| ?\(\*\) ([\[\]\d]+))", re.sub(r" (const|volatile)\b", "", pointer))
+    if not parts or not (parts[2] or parts[1] in _POINTEES):
+        return None
+    element, lanes = (np.dtype(np.uint64), 1) if parts[2] else _POINTEES[parts[1]]
+    return element, (*map(int, re.findall(r"\d+", parts[3] or "")), *[lanes] * (lanes > 1))
+
+
 def check_elements(kernel: str, types: Sequence[str], arrays: Sequence[object]) -> None:
     """Refuse an array that its pointer would misread. A pointer to a struct takes any."""
     for position, (declared, array) in enumerate(zip(types, arrays, strict=False)):
         pointer = re.sub(r" (const|volatile)\b", "", declared)
         name = re.fullmatch(r"([\w: ]+?)(?:\*| \(\*\) [\[\]\d]+)", pointer)
+        if isinstance(array, TensorMap) and (pointer in TYPES or (name and _is_wider_than_a_byte(name[1]))):
+            raise LaunchError(f"For {kernel}, args[{position}] is declared `{pointer}`. {MAP_PARAMETERS}")
         if not (isinstance(array, ArrayInfo) and name and name[1] in _POINTEES):
             continue
         element, lanes = _POINTEES[name[1]]
@@ -57,6 +71,10 @@ def check_elements(kernel: str, types: Sequence[str], arrays: Sequence[object]) 
                 f"For {kernel}, args[{position}] is declared `{pointer}`, but the array holds {array.dtype}. "
                 f"Convert it to {element}, or take a `view` of that type if its bits are meant."
             )
+
+
+def _is_wider_than_a_byte(name: str) -> bool:
+    return name in _POINTEES and _POINTEES[name][0].itemsize > 1
 
 
 def _may_hold(element: np.dtype, lanes: int, dtype: np.dtype) -> bool:

@@ -9,6 +9,7 @@ import numpy as np
 
 from workbench.runtime import arrays
 from workbench.runtime.arrays import ArrayInfo
+from workbench.runtime.compile.pointees import MAP_PARAMETERS
 from workbench.runtime.errors import LaunchError
 from workbench.runtime.launch.tensormap import TensorMap
 from workbench.sim import Multicast, tensormaps
@@ -26,6 +27,7 @@ class Shape:
     block: Dim3
     shared_mem: int
     cluster: Dim3 | None
+    cooperative: bool = False
 
 
 def _dim3(what: str, value: Any) -> Dim3:
@@ -39,12 +41,12 @@ def _dim3(what: str, value: Any) -> Dim3:
     return x, y, z
 
 
-def shape(grid: Any, block: Any, shared_mem: Any, cluster: Any) -> Shape:
+def shape(grid: Any, block: Any, shared_mem: Any, cluster: Any, cooperative: bool = False) -> Shape:
     """The sizes as tuples of three. `limits.fitted` says whether they are allowed."""
     if not isinstance(shared_mem, int | np.integer) or shared_mem < 0:
         raise LaunchError(f"`shared_mem` is a number of bytes, not {shared_mem!r}.")
     cluster = None if cluster is None else _dim3("cluster", cluster)
-    return Shape(_dim3("grid", grid), _dim3("block", block), int(shared_mem), cluster)
+    return Shape(_dim3("grid", grid), _dim3("block", block), int(shared_mem), cluster, bool(cooperative))
 
 
 def bind(name: str, parameters: Sequence[Variable], args: Sequence[Any]) -> list[Argument]:
@@ -79,9 +81,9 @@ def _wanted(parameter: Variable) -> str:
 def _bind(parameter: Variable, value: Any) -> Argument:
     family, size = _family(parameter), parameter.size
     if isinstance(value, TensorMap):
-        if size != tensormaps.SIZE:
-            raise TypeError("A tensor map goes to a parameter declared `const __grid_constant__ CUtensorMap`.")
-        if parameter.align % 64:
+        if size != tensormaps.SIZE and (size != 8 or family == "f"):
+            raise TypeError(MAP_PARAMETERS)
+        if size == tensormaps.SIZE and parameter.align % 64:
             raise TypeError(f"A tensor map's struct must be declared `alignas(64)`; this one has {parameter.align}.")
         return value
     if isinstance(value, Multicast):

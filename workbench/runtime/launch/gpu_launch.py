@@ -1,9 +1,10 @@
 """Launches on a GPU. All that does not depend on the arrays' addresses is done once, ahead of the calls."""
 
 import ctypes
+import functools
 import operator
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,8 +18,11 @@ from workbench.runtime.launch.audit import audits
 from workbench.runtime.launch.run import Run, watchers
 from workbench.runtime.launch.tensormap import TensorMap
 from workbench.sim import tensormaps
+from workbench.sim.ptx import Variable
 
 _REMEMBERED_MAPS = 256
+Encode = Callable[[int], bytes]
+"""From an array's address to the parameter of its tensor map."""
 
 
 @dataclass(slots=True)
@@ -27,7 +31,7 @@ class _Slot:
 
     memory: memoryview
     address_of: Any
-    encode: driver.Encoder | None
+    encode: Encode | None
     encoded: dict[int, bytes]
     address: int = -1
 
@@ -48,6 +52,10 @@ def launch_config(shape: Shape, overlap: bool = False) -> Any:
         attributes.append(cuda.CUlaunchAttribute())
         attributes[-1].id = cuda.CUlaunchAttributeID.CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION
         attributes[-1].value.programmaticStreamSerializationAllowed = 1
+    if shape.cooperative:
+        attributes.append(cuda.CUlaunchAttribute())
+        attributes[-1].id = cuda.CUlaunchAttributeID.CU_LAUNCH_ATTRIBUTE_COOPERATIVE
+        attributes[-1].value.cooperative = 1
     if attributes:
         config.attrs, config.numAttrs = attributes, len(attributes)
     return config
@@ -62,6 +70,7 @@ class GpuLaunch:
         gpu: Chip,
         label: str,
         shape: Shape,
+        parameters: Sequence[Variable],
         arguments: Sequence[Argument],
         overlap: bool,
         stream: Any,
@@ -76,10 +85,10 @@ class GpuLaunch:
         self._range = nvtx.get_domain("workbench")
         self._range_name = self._range.get_event_attributes(message=label)
         self._lock = threading.Lock()
-        self._pack(arguments)
+        self._pack(parameters, arguments)
 
         # Run on the stream of the first torch or CuPy array. Another library's stream is ordered around the launch.
-        kinds = dict.fromkeys(info.kind for info in map(array_of, arguments) if info)
+        kinds = dict.fromkeys(info.kind for info in map(array_of, arguments) if info) or {"dlpack": None}
         getters = [arrays.stream_getter(kind, gpu.device) for kind in sorted(kinds, key=lambda kind: kind == "dlpack")]
         if stream is not None:
             handle = operator.index(getattr(stream, "cuda_stream", getattr(stream, "ptr", stream)))
@@ -87,16 +96,18 @@ class GpuLaunch:
         self._current_stream, *self._other_streams = getters
         self._stream = 0
 
-    def _pack(self, arguments: Sequence[Argument]) -> None:
+    def _pack(self, parameters: Sequence[Variable], arguments: Sequence[Argument]) -> None:
         """The driver takes a pointer to each value, and copies the values during the launch call."""
         self._values: list[ctypes.Array[ctypes.c_char]] = []
         self._slots: list[_Slot] = []
-        for argument in arguments:
+        for parameter, argument in zip(parameters, arguments, strict=True):
             if isinstance(argument, np.generic):
                 self._values.append(ctypes.create_string_buffer(argument.tobytes()))
                 continue
-            encode = driver.Encoder(argument) if isinstance(argument, TensorMap) else None
-            self._values.append(ctypes.create_string_buffer(tensormaps.SIZE if encode else 8))
+            encode: Encode | None = driver.Encoder(argument) if isinstance(argument, TensorMap) else None
+            if encode and parameter.size != tensormaps.SIZE:
+                encode = functools.partial(_pointer_to_map, encode, self._device)
+            self._values.append(ctypes.create_string_buffer(parameter.size))
             if info := array_of(argument):
                 memory = memoryview(self._values[-1]).cast("B")
                 address_of = arrays.address_getter(info.kind)
@@ -140,7 +151,11 @@ class GpuLaunch:
         return self._run
 
 
-def _encode(slot: _Slot, encode: driver.Encoder, address: int) -> bytes:
+def _pointer_to_map(encode: Encode, device: int, address: int) -> bytes:
+    return driver.constant(encode(address), device).to_bytes(8, "little")
+
+
+def _encode(slot: _Slot, encode: Encode, address: int) -> bytes:
     if len(slot.encoded) >= _REMEMBERED_MAPS:
         slot.encoded.clear()
     slot.encoded[address] = encode(address)

@@ -1,7 +1,6 @@
 """`Kernel`: CUDA source in, and launches out, on a GPU or in the simulator."""
 
 import functools
-import math
 import re
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from pathlib import Path
@@ -19,10 +18,11 @@ from workbench.runtime.compile.diagnostics import Resources
 from workbench.runtime.compile.pointees import check_elements
 from workbench.runtime.compile.sources import Sources, gather, name_of
 from workbench.runtime.errors import CompileError, LaunchError, PerformanceWarning
-from workbench.runtime.launch import arguments, limits
-from workbench.runtime.launch.gpu_launch import GpuLaunch, launch_config
+from workbench.runtime.launch import arguments, limits, modules
+from workbench.runtime.launch.gpu_launch import GpuLaunch
 from workbench.runtime.launch.run import Run
 from workbench.runtime.launch.sim_launch import SimLaunch
+from workbench.runtime.launch.variables import Variables
 from workbench.runtime.launch.written import written_parameters
 from workbench.sim import warn
 
@@ -38,7 +38,8 @@ class Kernel:
     `source` is CUDA C++ text, or the `Path` of a file. `name` is as C++ writes it: `"scale"`, `"ns::gemm<128, 64>"`.
     With `arch=None` the kernel is portable: it is built for whichever chip it is launched on. `defines` become
     macros, `headers` maps a name in `#include` to its text, and `options` go to NVRTC as they are. `label` names the
-    launches in profiles; by default it is the name and the defines.
+    launches in profiles; by default it is the name and the defines. `shares` is a kernel of the same source whose
+    `variables` this one gets.
     """
 
     def __init__(
@@ -53,6 +54,7 @@ class Kernel:
         options: Sequence[str] = (),
         filename: str | None = None,
         label: str | None = None,
+        shares: "Kernel | None" = None,
     ) -> None:
         if arch is not None and chips.parse_arch(arch)[0] < 80:
             raise ValueError(f"The target must be sm_80 or later, not {arch}.")
@@ -63,11 +65,24 @@ class Kernel:
         self._unit = gather(source, filename or name_of(source, "kernel.cu"), options, include_dirs, headers)
         self._binaries: dict[str, Binary] = {}
         self._launches: dict[Hashable, Launch] = {}
-        self._variables: dict[str, np.ndarray] = {}  # The simulator's `__device__` variables outlive a launch.
         settings = ", ".join(f"{macro}={value}" for macro, value in self._defines.items())
         self.name, self.arch, self.label = name, arch, label or (f"{name}[{settings}]" if settings else name)
         self.binary = self._build(arch or devices.chip().target)
         """The build that `ptx`, `sass` and `resources` show: for `arch`, or else for this machine's chip."""
+        self._made_from: Hashable = (arch, *self._defines.items(), *self._unit.linked.items(), *self._unit.options)
+        if shares and shares._made_from != self._made_from:
+            raise ValueError(f"{name} cannot share the variables of {shares.name}, whose source or options differ.")
+        self._module: modules.Module = shares._module if shares else modules.join(self._made_from, name)
+        self._module.kernels.add(name)
+
+    @functools.cached_property
+    def variables(self) -> Variables:
+        """The source's `__device__` and `__constant__` variables, by name: `kernel.variables["scale"] = 2`.
+
+        Kernels of one source and options share them while they exist together. A second `Kernel` of the same name
+        starts with fresh ones, which the kernels made after it share.
+        """
+        return Variables(self._module, self.binary, getattr(self, "_unit", None), self._defines)
 
     @staticmethod
     def from_ptx(
@@ -161,7 +176,9 @@ class Kernel:
         shared_mem: int = 0,
         *,
         cluster: Dims | None = None,
+        cooperative: bool = False,
         overlap: bool = False,
+        chip: Chip | None = None,
         stream: Any = None,
         **simulator_options: Any,
     ) -> Launch:
@@ -172,14 +189,18 @@ class Kernel:
 
         `cluster` is the cluster's shape in blocks. `overlap` lets the kernel start before the previous one in its
         stream ends (programmatic dependent launch), so it must run `griddepcontrol.wait` before it touches memory.
+        A `cooperative` launch may use `grid.sync()`, and is refused unless all its blocks fit on the chip at once.
+        `chip` says where to run when no argument is an array, as with a struct of addresses.
         `stream` is a torch or CuPy stream, or a handle, in place of the current one.
         `flops`, the launch's tensor-core work, lets a long simulation say so before it starts.
         Other options go to `sim.run`.
         """
-        shape = arguments.shape(grid, block, shared_mem, cluster)
+        shape = arguments.shape(grid, block, shared_mem, cluster, cooperative)
         bound = arguments.bind(self.name, self.binary.signature.parameters, args)
         infos = [info for info in map(arguments.array_of, bound) if info]
-        device = arrays.common_device(infos)
+        device = arrays.common_device(infos) if infos or chip is None else chip.device
+        if chip and chip.device != device:
+            raise LaunchError(f"`chip` says {chip.where}, but the arrays of {self.name} are elsewhere.")
         chip = H100 if device is None else driver.gpus()[device]
         binary = self.binary_for(chip)
         if binary is not self.binary:  # `__CUDA_ARCH__` can change a parameter's type.
@@ -190,33 +211,32 @@ class Kernel:
         if kinds:
             check_elements(self.name, binary.parameter_types, bound)
         launch: Launch
+        home = None
         if device is None:
-            launch = SimLaunch(binary, self.label, shape, bound, {"variables": self._variables, **simulator_options})
+            state = {"variables": self._module.arrays, "unset": functools.partial(self.variables.unset, binary)}
+            launch = SimLaunch(binary, self.label, shape, bound, state | simulator_options)
         elif any(isinstance(argument, arguments.Multicast) for argument in bound):
             raise LaunchError("A multicast address exists only in the simulator. Pass host arrays with it.")
         elif refused := sorted(simulator_options.keys() - {"progress", "flops"}):
             raise LaunchError(f"A GPU launch has no option {', '.join(refused)}. The simulator's need host arrays.")
         else:
-            function = driver.function(binary.image, binary.entry, device)
-            launch = GpuLaunch(function, chip, self.label, shape, bound, overlap, stream)
+            if self.variables:
+                home = self._module.load(binary, device, self.variables.symbols)
+                function = driver.function_in(home.handle, binary.entry, device)
+            else:
+                function = driver.function(binary.image, binary.entry, device)
+            launch = GpuLaunch(function, chip, self.label, shape, binary.signature.parameters, bound, overlap, stream)
+        if self.variables:
+            launch = self.variables.around(launch, binary, home)
         if "torch" in kinds or (kinds and device is None):
             positions = [position for position, argument in enumerate(bound) if arguments.array_of(argument)]
             return TrackedLaunch(launch, self.label, functools.partial(_written, binary, positions))
         return launch
 
-    def resident_blocks(self, chip: Chip, block: Dims, shared_mem: int = 0, cluster: Dims = 1) -> int:
-        """How many blocks a GPU holds at once: the grid of a persistent kernel. Clusters can leave SMs unused."""
-        if chip.device is None:
-            raise LaunchError("Only a GPU can say how many blocks it holds; the simulator runs any grid.")
-        binary, shape = self.binary_for(chip), arguments.shape(cluster, block, shared_mem, cluster)
-        function = driver.function(binary.image, binary.entry, chip.device)
-        doing = f"asking for the occupancy of {self.name}"
-        with driver.on_device(chip.device) as cuda:
-            if math.prod(shape.grid) > 1:
-                clusters = driver.check(cuda.cuOccupancyMaxActiveClusters(function, launch_config(shape)), doing)
-                return clusters * math.prod(shape.grid)
-            result = cuda.cuOccupancyMaxActiveBlocksPerMultiprocessor(function, math.prod(shape.block), shared_mem)
-            return driver.check(result, doing) * chip.sm_count
+    def resident_blocks(self, chip: Chip, block: Dims, shared_mem: int = 0, cluster: Dims | None = None) -> int:
+        """How many blocks a chip holds at once: the grid of a persistent kernel. Clusters can leave SMs unused."""
+        shape = arguments.shape(1, block, shared_mem, cluster)
+        return limits.resident_blocks(self.name, self.binary_for(chip), chip, shape)
 
 
 def _written(binary: Binary, positions: Sequence[int]) -> list[bool]:
@@ -231,7 +251,7 @@ class _PtxKernel(Kernel):
             raise CompileError("This is not PTX: it has no line such as `.target sm_90a`.")
         self.name, self.arch, self.label = name, target[1], label or name
         self.binary = Binary(name, target[1], ptx.removeprefix("\ufeff").rstrip("\0"), b"", "", Sources(texts))
-        self._launches, self._variables = {}, {}
+        self._launches, self._defines, self._made_from, self._module = {}, {}, ptx, modules.join(ptx, name)
         _ = self.binary.signature  # Refuses a wrong name now.
 
     def _build(self, target: str) -> Binary:

@@ -76,11 +76,13 @@ class SimLaunch:
         binary, shape = self._binary, self._shape
         watching = watchers.get()
         options: dict[str, Any] = {"shared_mem": shape.shared_mem, "cluster": shape.cluster, "sources": binary.sources}
-        options |= {"fmad": binary.fmad} | self._options
+        options |= {"cooperative": shape.cooperative, "registers": binary.resources.registers, "fmad": binary.fmad}
+        options |= self._options
         for watcher in watching:
             options |= watcher.simulator_options
         for audit in audits:
             options |= audit.options(options)
+        options["unset"] = options["unset"]() if "unset" in options else None
         flops = options.pop("flops", 0)
         progress = Progress(self._label, 0 if "progress" in options else flops)
         options.setdefault("progress", progress)

@@ -1,5 +1,6 @@
 """Tensor maps: how TMA sees an array. The rules are those of the driver's two `cuTensorMapEncode` functions."""
 
+import copy
 import math
 import operator
 from collections.abc import Sequence
@@ -7,11 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from workbench.runtime.arrays import describe
+from workbench.runtime import driver
+from workbench.runtime.arrays import address, describe
 from workbench.runtime.errors import TensorMapError
 from workbench.sim import tensormaps
-
-L2_PROMOTIONS = (0, 64, 128, 256)
 
 
 class TensorMap:
@@ -31,7 +31,8 @@ class TensorMap:
     Each holds an offset for each of those axes: a filter's first tap goes from `lower` to `upper` past the last pixel.
     `box` is then (pixels, channels), and `element_strides` are the convolution's.
 
-    A kernel takes it as `const __grid_constant__ CUtensorMap`, or as any 128-byte struct aligned to 64.
+    A kernel takes it as `const __grid_constant__ CUtensorMap`, as any 128-byte struct aligned to 64, or as
+    `const CUtensorMap*`.
     """
 
     __slots__ = ("array", "box", "info", "l2_promotion", "packed", "pitches", "swizzle", "traversal")
@@ -76,6 +77,18 @@ class TensorMap:
         if walk.steps and not walk.corners:
             sides = tuple(-(-side // step) for side, step in zip(sides, walk.steps, strict=True))
         return math.prod(sides) * self.info.itemsize
+
+    def encode(self) -> np.ndarray:
+        """The map's 128 bytes as a NumPy array, to put in a table, a struct or a variable.
+
+        They are for where the mapped array is: its GPU, or the simulator. They do not keep it alive.
+        """
+        if self.info.device is not None:
+            with driver.on_device(self.info.device):
+                return np.frombuffer(driver.Encoder(self)(address(self.array)), np.uint8).copy()
+        on_host = copy.copy(self)
+        on_host.array = self.info.numpy()
+        return np.frombuffer(tensormaps.encode(on_host, address(self.array)), np.uint8).copy()
 
     def __repr__(self) -> str:
         return f"TensorMap({self.info.dtype}{list(self.info.shape)}, box={self.box}, swizzle={self.swizzle})"
@@ -148,7 +161,7 @@ class TensorMap:
                 f"With a {self.swizzle}-byte swizzle, a box's last side is at most {self.swizzle // itemsize} "
                 f"elements, but it is {box[-1]} ({row} bytes). Copy a wider tile as several boxes."
             )
-        if self.l2_promotion not in L2_PROMOTIONS:
+        if self.l2_promotion not in driver.L2_PROMOTIONS:
             raise TensorMapError(f"L2 promotion is 0, 64, 128 or 256 bytes, not {self.l2_promotion!r}.")
 
     def _check_packed(self) -> None:

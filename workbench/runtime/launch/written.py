@@ -23,6 +23,17 @@ def written_parameters(text: str, entry: str) -> list[bool]:
         kernel = ptx.parse(text).entry(entry)
     except PTXError:  # A GPU runs more than the simulator reads.
         return [True] * len(ptx.signature(text, entry).parameters)
+    reached = _stored_through(kernel)
+    return [(None, parameter.name) in reached for parameter in kernel.parameters]
+
+
+def written_variables(module: ptx.Module) -> set[str]:
+    """The `__device__` variables that some function of the module may write, by the same rule."""
+    reached = {name for function in module.functions.values() for _, name in _stored_through(function)}
+    return {name for name in reached & module.scope.variables.keys() if module.scope.variables[name].space == "global"}
+
+
+def _stored_through(kernel: ptx.Function) -> set[Register]:
     sources: defaultdict[Register, list[Register]] = defaultdict(list)
     pending: list[Register] = []
     for instruction in kernel.body or ():
@@ -41,7 +52,7 @@ def written_parameters(text: str, entry: str) -> list[bool]:
     while pending:
         reached.add(register := pending.pop())
         pending += sources.pop(register, ())
-    return [(None, parameter.name) in reached for parameter in kernel.parameters]
+    return reached
 
 
 def _registers(operands: Sequence[Operand], scope: ptx.Scope) -> Iterator[Register]:

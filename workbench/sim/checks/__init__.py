@@ -4,6 +4,7 @@ from workbench.sim.checks.accumulators import Accumulators
 from workbench.sim.checks.aliases import Aliases
 from workbench.sim.checks.barriers import BarrierUse
 from workbench.sim.checks.exits import Exits
+from workbench.sim.checks.map_fences import MapFences
 from workbench.sim.checks.neighbours import Neighbours
 from workbench.sim.checks.races import Races
 from workbench.sim.checks.uninitialized import uninitialized
@@ -16,5 +17,6 @@ CHECKS: tuple[Subscriber, ...] = (
     Neighbours,
     Accumulators,
     Aliases,
+    MapFences,
     uninitialized,
 )

@@ -194,8 +194,6 @@ class Decoder:
             plain, offset = self.source(kind, ptx.Name(operand.text)), literal_bits(ptx.Number(operand.offset), kind)
             return lambda m, g: plain(m, g) + offset
         if number is None:
-            if operand.text.startswith("%envreg"):
-                raise Unsupported("cooperative groups' `this_grid()` needs a cooperative launch, which is not offered")
             named = special.REGISTERS.get(operand.text) or self._symbol(operand, generic=False)
             return lambda m, g: np.atleast_1d(named(m, g)).astype(dtype)
         self.reads.append(number)

@@ -57,6 +57,8 @@ REGISTERS: dict[str, Special] = {
     "%cluster_nctarank": lambda m, g: m.threads.shape.cluster_size,
     "%is_explicit_cluster": lambda m, g: np.bool_(m.threads.shape.clustered),
     **{f"%reserved_smem_offset_{name}": _reserved(halves) for name, halves in _RESERVED.items()},
+    "%envreg1": lambda m, g: m.launch.grid_workspace >> 32,  # where cooperative groups look for it
+    "%envreg2": lambda m, g: m.launch.grid_workspace & 0xFFFF_FFFF,
     "%dynamic_smem_size": lambda m, g: m.launch.shared_mem,
     "%total_smem_size": lambda m, g: m.launch.shared_mem + m.program.static_shared,
     "%aggr_smem_size": lambda m, g: m.launch.shared_mem + m.program.static_shared + SHARED_START,

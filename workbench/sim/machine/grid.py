@@ -7,9 +7,11 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
 from workbench.sim.faults import KernelFault
 from workbench.sim.findings import Findings
-from workbench.sim.machine import limits
+from workbench.sim.machine import deadlock, limits, polling
 from workbench.sim.machine.memory.device import GlobalMemory
 from workbench.sim.machine.program import SHARED_START, Program
 from workbench.sim.machine.scheduler import Scheduler
@@ -20,7 +22,9 @@ from workbench.sim.source import Location, Sources
 _BATCH_THREADS = 1 << 14
 _BATCH_BYTES = 1 << 23  # of shared memory
 _BATCH_LOCAL_BYTES = 1 << 24
-_RESIDENT_THREADS = limits.SM_COUNT * 2048  # an H100 runs no more at once, so no block can wait for one beyond them
+# A batch that polls global memory gives way to others after so many rounds, or so many in which nothing happened.
+_TURN, _IDLE_TURN = 256, 16
+_LAST_TURN = 600  # before the verdict: long enough for every try_wait to give up
 
 
 @dataclass(frozen=True)
@@ -30,6 +34,7 @@ class Options:
     progress: Callable[[int, int], None] | None
     subscribers: Sequence[Subscriber]
     bursts: bool  # whether hot loops may run without an event for each step
+    room: limits.Room
 
 
 class Launch(Parts):
@@ -59,26 +64,34 @@ class Launch(Parts):
         self.warnings: dict[Location, str] = {}
         self.printed: list[str] = []
         self._unstarted = range(math.prod(shape.clusters))
+        #: The address of what `grid.sync()` counts in, or 0 unless the launch is cooperative.
+        self.grid_workspace = 0
         self._blocks_done = 0
         self._reported_at = time.monotonic()
 
     def run(self) -> None:
-        """Run batch after batch. One that spins on global memory is kept, in case a later block is to release it."""
+        """Run batch after batch. One that waits for global memory stays, for as long as the chip has room for more."""
         shape = self.shape
+        room = max(1, self.options.room.blocks // shape.cluster_size)
         blocks = min(_BATCH_THREADS // shape.slots, _BATCH_BYTES // self.shared_end)
         blocks = min(blocks, _BATCH_LOCAL_BYTES // max(1, self.program.local_size * shape.slots))
-        per_batch = max(1, blocks // shape.cluster_size)
+        per_batch = max(1, min(room, blocks // shape.cluster_size))
         if any("try_cancel" in i.opcode for function in self.program.functions for i in function.body or ()):
             per_batch = min(per_batch, -(-len(self._unstarted) // 3))  # so that there is work to steal
-        waiting: dict[Scheduler, KernelFault] = {}
-        while batch := self._unstarted[:per_batch]:
-            threads, self._unstarted = Threads(shape, batch[0], len(batch)), self._unstarted[per_batch:]
-            waiting = self._resume([Scheduler(Machine(self, threads)), *waiting])
-            for scheduler, deadlock in waiting.items():
-                if not scheduler.polls_global_memory or len(waiting) * threads.count > _RESIDENT_THREADS:
-                    raise deadlock
-        if waiting:
-            raise list(waiting.values())[-1]
+        waiting: list[_Batch] = []
+        standstills = 0
+        while waiting or self._unstarted:
+            if count := min(per_batch, len(self._unstarted), room - sum(batch.clusters for batch in waiting)):
+                threads, self._unstarted = Threads(shape, self._unstarted[0], count), self._unstarted[count:]
+                waiting.append(_Batch(self, threads))
+            # A new batch runs by itself, so that each costs the same however many wait already.
+            turns = waiting[-1:] if count == per_batch else waiting
+            alone = len(waiting) == 1 and not self._unstarted
+            moved = [self._turn(batch, alone, last=standstills == 2) for batch in turns]
+            standstills = 0 if any(moved) else standstills + 1
+            waiting = [batch for batch in waiting if batch.clusters]
+            if standstills > 2:
+                raise self._crowded(waiting[0].report())
         if self.options.progress:
             self.options.progress(self._blocks_done, self._blocks_done)
 
@@ -90,20 +103,100 @@ class Launch(Parts):
         self._blocks_done += self.shape.cluster_size
         return cluster
 
-    def _resume(self, schedulers: list[Scheduler]) -> dict[Scheduler, KernelFault]:
-        """Run batches in turn until none makes a change, and return those that are stuck."""
-        while True:
-            effects = [scheduler.machine.effects for scheduler in schedulers]
-            stuck = {scheduler: deadlock for scheduler in schedulers if (deadlock := scheduler.run())}
-            for finished in (s.machine for s in schedulers if s not in stuck):
-                self._blocks_done += finished.threads.blocks
-                del finished.local  # A machine is full of cycles, so it lingers until a collection.
-            self.tick()
-            if len(schedulers) == 1 or not stuck or effects == [s.machine.effects for s in schedulers]:
-                return stuck
-            schedulers = list(stuck)
+    def _turn(self, batch: _Batch, alone: bool, last: bool) -> bool:
+        try:
+            moved = batch.run(alone, last)
+        except KernelFault as fault:
+            if fault.kind == "budget" and batch.polls_global_memory:
+                raise self._crowded(fault) from None
+            if fault.kind == "trap" and self.program.uses_grid_workspace and not self.grid_workspace:
+                text = "This launch is not cooperative, which `grid.sync()` needs."
+                raise _amended(fault, text, "Launch with `cooperative=True`.") from None
+            raise
+        if not batch.clusters:
+            self._blocks_done += batch.machine.threads.blocks
+            del batch.machine.local  # A machine is full of cycles, so it lingers until a collection.
+        self.tick()
+        return moved
+
+    def _crowded(self, fault: KernelFault) -> KernelFault:
+        """The same fault. If blocks have yet to start, it says that the chip has no room for them."""
+        if not self._unstarted:
+            return fault
+        left = len(self._unstarted) * self.shape.cluster_size
+        total, room = math.prod(self.shape.grid), self.options.room
+        text = (
+            f"{left:,} of the grid's {total:,} blocks have not started, and cannot "
+            f"until one of the waiting blocks ends. {room}"
+        )
+        cure = f"If blocks wait for later ones, launch at most {room.blocks:,}: `kernel.resident_blocks` gives that."
+        return _amended(fault, text, cure)
 
     def tick(self) -> None:
         if self.options.progress and time.monotonic() - self._reported_at > 0.1:
             self.options.progress(self._blocks_done, math.prod(self.shape.grid))
             self._reported_at = time.monotonic()
+
+
+def _amended(fault: KernelFault, text: str, cure: str) -> KernelFault:
+    return KernelFault(fault.kind, f"{fault.summary}\n{text}", fault.site, fault.other, fault.address, cure)
+
+
+class _Batch:
+    """Blocks that are stepped together, and the turns that they take with others."""
+
+    def __init__(self, launch: Launch, threads: Threads) -> None:
+        self.machine = Machine(launch, threads)
+        self._scheduler = Scheduler(self.machine)
+        self._deadlock: KernelFault | None = None
+        self._cycle: set[int] = set()  # the states that it was going round in when its last turn ended, if it was
+        self._rounds = 0  # since it last did
+
+    @property
+    def clusters(self) -> int:
+        """How many still hold their place on the chip."""
+        live = self.machine.live_in_block.reshape(-1, self.machine.threads.shape.cluster_size)
+        return int(np.count_nonzero(live.any(axis=1)))
+
+    @property
+    def polls_global_memory(self) -> bool:
+        m = self.machine
+        return any(
+            deadlock.polling_step(m, pc).name != "mbarrier" and polling.loop_at(m.program, pc).polls_global_memory
+            for pc in self._scheduler.spinning
+        )
+
+    def run(self, alone: bool, last: bool) -> bool:
+        """Take a turn, and say whether it got anywhere. `alone` says that no other batch could use the time."""
+        m, states, repeats = self.machine, set[int](), False
+        rounds, idle, effects, first_effects = 0, 0, m.effects, m.effects
+
+        def gives_way() -> bool:
+            nonlocal rounds, idle, effects, repeats
+            if not self.polls_global_memory:
+                return False
+            rounds, idle, effects = rounds + 1, (idle + 1) * (m.effects == effects), m.effects
+            if last:
+                return rounds >= _LAST_TURN
+            self._rounds += 1
+            if self._rounds - (1 << self._rounds.bit_length() - 1) < 4:  # ever more rarely, since it takes time
+                repeats = (state := polling.state(self._scheduler)) in states
+                states.add(state)
+            return repeats or (not alone and (rounds >= _TURN or idle >= _IDLE_TURN))
+
+        self._deadlock = self._scheduler.run(gives_way)
+        if self._deadlock and not self.polls_global_memory:
+            raise self._deadlock
+        if not self.clusters:
+            return True
+        if self._deadlock and self._cycle and m.effects == first_effects:
+            return False
+        if last or self._deadlock:
+            states, repeats = {polling.state(self._scheduler)}, True
+        moved = not (repeats and states <= self._cycle)
+        self._cycle = states if repeats else set()
+        self._rounds *= not repeats
+        return moved
+
+    def report(self) -> KernelFault:
+        return self._deadlock or deadlock.report(self.machine, self._scheduler.parked, self._scheduler.spinning)

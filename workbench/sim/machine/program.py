@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, TypedDict
 
@@ -181,6 +181,7 @@ class Program:
         self.shared |= dict.fromkeys(dynamic, self.dynamic_start)
         #: Cooperative groups keep their scratch in the system's kilobyte, which starts as zeros.
         self.uses_reserved = any("%reserved_smem" in i.text for f in self.functions for i in f.body or ())
+        self.uses_grid_workspace = any("%envreg" in i.text for f in self.functions for i in f.body or ())
         self.frame(self.entry, 0)
 
     def frame(self, function: ptx.Function, depth: int) -> Frame:
@@ -239,23 +240,15 @@ class Program:
                 operands = tuple(operand for instruction in item.body or () for operand in instruction.operands)
                 if any(map(self._calls_through_pointer, item.body or ())):  # which another kernel may have stored
                     operands += tuple(ptx.Name(f.name) for f in self.module.functions.values() if not f.is_entry)
-            pending += [unseen.pop(name) for name in _names(operands) if name in unseen]
+            pending += [unseen.pop(name) for name in ptx.named(operands) if name in unseen]
         functions = [item for item in pending if isinstance(item, ptx.Function)]
         variables = [v for v in self.module.scope.variables.values() if v.name not in unseen]
         return functions, [v for function in functions for v in function.variables] + variables
 
     def _calls_through_pointer(self, instruction: ptx.Instruction) -> bool:
         return instruction.opcode.startswith("call") and self.module.functions.keys().isdisjoint(
-            _names(instruction.operands)
+            ptx.named(instruction.operands)
         )
-
-
-def _names(operands: tuple[ptx.Operand, ...]) -> Iterator[str]:
-    for operand in operands:
-        if isinstance(operand, ptx.Name):
-            yield operand.text
-        elif isinstance(operand, ptx.Address):
-            yield from _names((operand.base,))
 
 
 def _round_up(value: int, unit: int) -> int:

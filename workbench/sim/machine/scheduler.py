@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Callable
 
 import numpy as np
 
@@ -30,28 +31,27 @@ class Scheduler:
         self._next_burst: dict[int, int] = {}  # for a step at which bursts have been short, the visit to try again at
         self._standstill: tuple[KernelFault, int] | None = None  # its report, and the effects at the time
 
-    def run(self) -> KernelFault | None:
-        """Run until every thread has exited, or return the deadlock that stops them. It may be called again."""
+    def run(self, gives_way: Callable[[], bool]) -> KernelFault | None:
+        """Run until every thread has exited, or return the deadlock that stops them. It may be called again.
+
+        `gives_way` is asked after each round that leaves threads spinning, and may end the turn.
+        """
         m = self.machine
         try:
-            return self._run()
+            return self._run(gives_way)
         except KernelFault as fault:
             if fault.kind == "trap" and self._standstill and self._standstill[1] == m.effects:
                 raise self._standstill[0] from None  # a watchdog went off: the hang is the cause
             raise
 
-    @property
-    def polls_global_memory(self) -> bool:
-        return any(deadlock.polling_step(self.machine, pc).name != "mbarrier" for pc in self.spinning)
-
-    def _run(self) -> KernelFault | None:
+    def _run(self, gives_way: Callable[[], bool]) -> KernelFault | None:
         m = self.machine
         idle_rounds = fingerprint = 0
         self._standstill, m.timing_out = None, False
         while True:
             executed, effects = self._executed, m.effects
             self._round()
-            if not (self.parked or self.spinning):
+            if not (self.parked or self.spinning) or (self.spinning and gives_way()):
                 return None
             if m.effects != effects:
                 idle_rounds, self._standstill, m.timing_out = 0, None, False

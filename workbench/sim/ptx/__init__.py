@@ -1,6 +1,6 @@
 """PTX as a language: its text, its syntax tree and its number types. Nothing here runs a kernel."""
 
-from workbench.sim.ptx.operands import Address, Name, Number, Operand, Vector
+from workbench.sim.ptx.operands import Address, Name, Number, Operand, Vector, named
 from workbench.sim.ptx.parser import (
     MAX_VARIABLE,
     Function,
@@ -28,6 +28,7 @@ __all__ = [
     "Variable",
     "Vector",
     "files_named",
+    "named",
     "parse",
     "signature",
     "type_bytes",

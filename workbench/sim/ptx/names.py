@@ -2,7 +2,7 @@
 
 import re
 
-_LENGTH = re.compile(r"(?:_ZN?)?L?([1-9]\d{0,3})")
+_LENGTH = re.compile(r"(?:_ZZ?N?)?L?([1-9]\d{0,3})")
 
 
 def readable(symbol: str) -> str:
@@ -13,8 +13,16 @@ def readable(symbol: str) -> str:
             end = length.end() + int(length[0])
             if end <= len(symbol) and re.fullmatch(r"|_\d|__\d+_", symbol[end:]):
                 return symbol[length.end() : end]
-    name, end = symbol, 0
+        return symbol
+    return qualified(symbol).rpartition("::")[2]
+
+
+def qualified(symbol: str) -> str:
+    """With its namespaces, or for a function's own variable with that function: `_ZN2ns5countE` gives `ns::count`."""
+    parts, end = [], 0
     while part := _LENGTH.match(symbol, end) if symbol.startswith("_Z") else None:
         end = part.end() + int(part[1])
-        name = symbol[part.end() : end]
-    return name
+        parts.append(symbol[part.end() : end])
+    if symbol.startswith("_ZZ"):
+        parts.append(readable(symbol))
+    return "::".join(part for part in parts if not part.startswith(("_INTERNAL", "_GLOBAL__N"))) or symbol

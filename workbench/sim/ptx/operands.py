@@ -5,7 +5,7 @@ from __future__ import annotations
 import operator
 import re
 import struct
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 MAX_NESTING = 64  # of scopes, of brackets in an operand, and of inlined helpers
@@ -198,3 +198,12 @@ class _Reader:
                 raise ValueError("a mask takes the name of a variable or function")
             return replace(whole, byte=byte)
         return number
+
+
+def named(operands: tuple[Operand, ...]) -> Iterator[str]:
+    """The registers, variables and functions that stand alone or as an address's base."""
+    for operand in operands:
+        if isinstance(operand, Name):
+            yield operand.text
+        elif isinstance(operand, Address):
+            yield from named((operand.base,))

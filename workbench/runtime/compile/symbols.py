@@ -1,0 +1,49 @@
+"""A source's `__device__` and `__constant__` variables: their names in the PTX, their types, and who sets them."""
+
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from workbench.runtime.compile import compiler, pointees
+from workbench.runtime.compile.declarations import without_comments
+from workbench.runtime.compile.sources import Unit
+from workbench.runtime.errors import CompileError
+from workbench.sim.ptx.names import qualified
+
+_DECLARED = re.compile(r"^(?:\.(?:visible|weak|common) )?\.(?:global|const)\b[^=;\[]*?([\w$]+)\s*[\[=;]", re.MULTILINE)
+_LIBRARIES = ("cooperative_groups", "cub", "cuda", "cute", "cutlass", "std", "thrust")
+_SETS = r"\b(?:cudaMemcpyToSymbol(?:Async)?\s*\(|cudaGetSymbolAddress\s*\([^,;]*,)\s*(?:[\w:]*::)?(\w+)"
+
+
+def declared(ptx: str, texts: Iterable[str] | None) -> dict[str, str]:
+    """The PTX's symbol for each variable that the user's texts name, by its C++ name. Without texts, for all."""
+    names = {qualified(symbol): symbol for symbol in _DECLARED.findall(ptx) if "$" not in symbol}
+    names = {name: symbol for name, symbol in names.items() if name.partition("::")[0] not in _LIBRARIES}
+    words = set(re.findall(r"\w+", " ".join(texts))) if names and texts is not None else None
+    return {name: symbol for name, symbol in names.items() if words is None or words.issuperset(name.split("::"))}
+
+
+def set_by_host(unit: Unit, name: str) -> str | None:
+    """Where the source's host code sets a variable, such as "line 12 of kernel.cu", if it does."""
+    word = name.rpartition("::")[2]
+    for file, text in unit.written.items():
+        code = without_comments(text) if word in text else ""
+        places = [match.start() for match in re.finditer(_SETS, code) if match[1] == word]
+        if re.search(rf"\b__managed__\b[^;(){{}}]*\b{word}\b", code):  # which the host assigns to like any other
+            assignments = re.finditer(rf"[;{{}})]\s*({word})\b(?:\[[^;=]*\]|\.\w+)*\s*=(?!=)", code)
+            places += [match.start(1) for match in assignments]
+        if places:
+            return f"line {code.count(chr(10), 0, places[0]) + 1} of {file}"
+    return None
+
+
+def array_type(unit: Unit, name: str, arch: str, defines: Mapping[str, str]) -> tuple[np.dtype, tuple[int, ...]] | None:
+    """A variable's elements and shape, from the compiler. None for a struct, or a function's own static variable."""
+    probe = f"\n__global__ void __wb_variable(decltype(&{name}) pointer) {{}}\n"
+    probed = replace(unit, linked={**unit.linked, unit.main: unit.linked[unit.main] + probe})
+    try:
+        return pointees.array_type(*compiler.compile_unit(probed, "__wb_variable", arch, defines).parameter_types)
+    except CompileError:
+        return None
