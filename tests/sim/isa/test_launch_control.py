@@ -71,3 +71,15 @@ def test_mistakes_in_the_loop(mistake, kind, mark):
     with pytest.raises(wb.KernelFault) as caught:
         steal((6,), (1,), mistake)
     assert caught.value.kind == kind and SOURCE.splitlines()[caught.value.line - 1].endswith(mark), caught.value
+
+
+def test_the_loop_of_libcudacxx():
+    source = """#include <cuda/work_stealing>
+    extern "C" __global__ void steal(int* visits, int* workers) {
+        cuda::for_each_canceled_block<1>([=](dim3 block) {
+            if (threadIdx.x == 33) ++visits[block.x], workers[block.x] = blockIdx.x;
+        });
+    }"""
+    visits, workers = np.zeros((2, 12), np.int32)
+    wb.Kernel(source, "steal", arch="sm_120a", options=["--device-int128"])(12, 64, (visits, workers))
+    assert (visits == 1).all() and set(workers) == {0, 1, 2, 3}

@@ -14,7 +14,7 @@ from workbench.sim.isa.copies import bulk, cp_async, deliveries, tensormap  # no
 from workbench.sim.isa.decode import Decoder, find
 from workbench.sim.isa.execution import control, launch_control, mbarrier, registers, synchronization, warp  # noqa: F401
 from workbench.sim.isa.matrix import matrix_moves, mma, wgmma, wmma  # noqa: F401
-from workbench.sim.isa.memory import atomics, load_store, multimem  # noqa: F401
+from workbench.sim.isa.memory import atomics, load_store, multimem, stack  # noqa: F401
 from workbench.sim.machine.program import Frame, Program, Step
 from workbench.sim.ptx.types import Unsupported
 

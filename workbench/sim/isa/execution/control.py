@@ -97,6 +97,8 @@ def call(d: Decoder) -> Step:
         for parameter, argument in zip(frame.function.parameters, arguments, strict=False):
             _copy_local(m, g, frame.locals[parameter], caller.locals[argument], min(parameter.size, argument.size))
         m.registers[frame.return_register][g.index] = m.step.index
+        if (stack := frame.registers.get((None, "stack"))) is not None:  # what alloca has taken
+            m.registers[stack][g.index] = 0
         return frame
 
     def run(m: Machine, g: Group) -> Jumps:
