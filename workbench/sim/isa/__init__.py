@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 from functools import lru_cache
 
 from workbench.layout import LayoutError
@@ -21,9 +22,16 @@ from workbench.sim.ptx.types import Unsupported
 
 @lru_cache(maxsize=32)
 def load(text: str, name: str, fmad: bool = True) -> Program:
-    module = ptx.parse(text)
-    targets.check(module)
-    return Program(module, name, _decode, [contract] * fmad)
+    # This makes many objects and no garbage. Collections meanwhile would take a third of the time.
+    collecting = gc.isenabled()
+    gc.disable()
+    try:
+        module = ptx.parse(text)
+        targets.check(module)
+        return Program(module, name, _decode, [contract] * fmad)
+    finally:
+        if collecting:
+            gc.enable()
 
 
 def _decode(frame: Frame, instruction: ptx.Instruction) -> Step:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Unpack
 
 import numpy as np
@@ -46,6 +47,7 @@ def instruction(
     return register
 
 
+@lru_cache(maxsize=1024)
 def find(opcode: str) -> tuple[str, Definition]:
     """The definition with the longest name that starts this opcode."""
     parts = opcode.split(".")
@@ -153,6 +155,8 @@ class Decoder:
     def register(self, operand: ptx.Operand) -> int | None:
         """The number of the register that an operand names, if it names one."""
         if isinstance(operand, ptx.Name):
+            if (known := self.frame.registers.get((self.instruction.scope, operand.text))) is not None:
+                return known
             name, _, half = operand.text.partition("#")
             for scope in self.instruction.scope.chain():
                 if kind := scope.register_type(name):
@@ -199,12 +203,12 @@ class Decoder:
         self.reads.append(number)
         held = self.program.registers[number].dtype
         if operand.negated:
-            return lambda m, g: ~m.registers[number][g.index]
+            return lambda m, g: ~g.of(m.registers[number])
         if held == dtype:
-            return lambda m, g: m.registers[number][g.index]
+            return lambda m, g: g.of(m.registers[number])
         if held.itemsize == dtype.itemsize:
-            return lambda m, g: m.registers[number][g.index].view(dtype)
-        return lambda m, g: m.registers[number][g.index].astype(dtype)
+            return lambda m, g: g.of(m.registers[number]).view(dtype)
+        return lambda m, g: g.of(m.registers[number]).astype(dtype)
 
     def sources(self, kind: str, count: int | None = None, items: Sequence[ptx.Operand] | None = None) -> VectorReader:
         return VectorReader([self.source(kind, item) for item in items or self.items(count)], DTYPES[kind])
@@ -220,7 +224,7 @@ class Decoder:
         self.writes.append(number)
 
         def write(m: Machine, g: Group, values: Array) -> None:
-            m.registers[number][g.index] = values.astype(dtype, copy=False)
+            g.put(m.registers[number], values.astype(dtype, copy=False))
 
         return write
 

@@ -153,7 +153,7 @@ class Scheduler:
         m = self.machine
         if guard in m.undefined.masks:
             m.undefined.decide(step, guard, group)
-        values = m.registers[guard][group.index]
+        values = group.of(m.registers[guard])
         return group.where(~values if step.negated else values)
 
     def _meet(self) -> bool:

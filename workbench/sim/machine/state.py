@@ -111,7 +111,8 @@ class Machine(Parts):
         self.emit(ThreadExit(group))
         if len(finished := np.flatnonzero((leaving > 0) & (self.live_in_block == 0))):
             self.emit(BlockExit(finished, group))
-            self.bulk_stores.finish(np.isin(threads.block, finished))
+            if self.bulk_stores.pending:
+                self.bulk_stores.finish(np.isin(threads.block, finished))
 
     # Messages
 

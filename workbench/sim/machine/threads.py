@@ -13,6 +13,7 @@ from workbench.sim.faults import Index3
 Array = np.ndarray
 WARP = 32
 WARPGROUP = 128
+_BY_WARPS = 1024  # threads
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,26 @@ class Group:
         first, last = int(ids[0]), int(ids[-1])
         #: Picks these threads from an array over the batch. A slice gives a view, so copy what must not change.
         self.index: slice | Array = slice(first, last + 1) if last - first + 1 == self.size else ids
+        # A large group with gaps is mostly whole warps, such as a kernel's consumers. Those move a row at a time.
+        self._warps: Array | None = None
+        if self.index is ids and self.size >= _BY_WARPS and self.size % WARP == 0:
+            leaders = ids[::WARP]
+            if not (leaders % WARP).any() and (ids[WARP - 1 :: WARP] - leaders == WARP - 1).all():
+                self._warps = leaders // WARP
+
+    def of(self, values: Array) -> Array:
+        """`values[self.index]`, for an array over the batch."""
+        if self._warps is None:
+            return values[self.index]
+        return values.reshape(-1, WARP).take(self._warps, axis=0).ravel()
+
+    def put(self, into: Array, values: Array) -> None:
+        """`into[self.index] = values`, for an array over the batch."""
+        if self._warps is None or len(values) == 1:
+            into[self.index] = values
+        else:
+            row = f"V{WARP * into.itemsize}"
+            into.view(row)[self._warps] = np.ascontiguousarray(values, into.dtype).view(row)
 
     def where(self, mask: Array) -> Group | None:
         count = np.count_nonzero(mask)

@@ -48,6 +48,7 @@ class Address:
 Operand = Name | Number | Vector | Address
 
 _TOKEN = re.compile(r"(?:\d++\.\d*+|\.\d++|\d++(?=[eE][-+]?\d))(?:[eE][-+]?\d+)?|[\w$%][\w$.]*|<<|>>|\S")
+_REGISTERS = re.compile(r" %\w+(?:, %\w+){0,7}")
 _CLOSERS = {"{": "}", "(": ")", "[": "]"}
 _UNARY: dict[str, Callable[..., int | float]] = {
     "+": operator.pos,
@@ -73,6 +74,8 @@ _BYTE_MASKS = {0xFF << 8 * byte: byte for byte in range(8)}
 
 def read_operands(text: str, is_call: bool = False) -> tuple[Operand, ...]:
     """A list with commas between. Round brackets hold lists in a call, and arithmetic elsewhere."""
+    if _REGISTERS.fullmatch(text):  # as most are
+        return tuple(map(Name, text.replace(",", " ").split()))
     return _Reader(text, "{[(" if is_call else "{[").until("")
 
 

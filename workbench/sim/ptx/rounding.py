@@ -52,10 +52,13 @@ class Format:
 
     def flush(self, values: Array) -> Array:
         """Subnormals to zeros of the same sign."""
-        return np.where(np.abs(values) < 2.0**self.min_exponent, values * 0, values)
+        tiny = np.abs(values) < 2.0**self.min_exponent
+        return np.where(tiny, values * 0, values) if tiny.any() else values
 
     def flush_result(self, values: Array, mode: str) -> Array:
         """As `flush`, for a result that is yet to be rounded: one that rounds up to a normal value is kept."""
+        if not (np.abs(values) < 2.0**self.min_exponent).any():
+            return values
         return np.where(np.abs(self.round(2 * values, mode)) < 2.0 ** (self.min_exponent + 1), values * 0, values)
 
     def quantum(self, values: Array) -> Array:
@@ -64,8 +67,11 @@ class Format:
 
     def round(self, values: Array, mode: str) -> Array:
         """The nearest value of this format in `mode`, as float64, with no upper limit on the exponent."""
-        quantum = self.quantum(values)
-        return np.ldexp(TO_INTEGER[mode](np.ldexp(values, -quantum)), quantum)
+        values = values.astype(np.float64, copy=False)
+        least, most = (exponent + 1023 << 52 for exponent in (self.min_exponent, 1023))
+        leading_bit = np.minimum(np.maximum(values.view(np.int64) & 0x7FF << 52, least), most).view(np.float64)
+        quantum = leading_bit * 2.0**-self.fraction_bits
+        return TO_INTEGER[mode](values / quantum) * quantum
 
     def encode(self, values: Array, mode: str = "rn", *, finite: bool = False) -> Array:
         """Round float64 values to bits. With `finite`, what is too large becomes the largest value."""

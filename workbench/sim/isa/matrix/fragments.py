@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from workbench import layout
 from workbench.layout import TYPE_BITS
 from workbench.sim import ptx
-from workbench.sim.isa.decode import Decoder
+from workbench.sim.isa.decode import Decoder, Reader, Writer
 from workbench.sim.isa.matrix import dot
 from workbench.sim.machine.state import Machine
 from workbench.sim.machine.threads import Array, Group
@@ -28,7 +29,7 @@ class Fragment:
         self.register_type = "b64" if self.bits == 64 else "b32"
         self.registers = values * self.bits // max(self.bits, 32)
         self._places = (rows * self.shape[1] + columns).ravel()
-        self._owners = np.argsort(self._places)
+        self._owners = _inverse(self._places)
         self._dtype = np.dtype(f"u{max(self.bits // 8, 1)}")
 
     def matrices(self, registers: Array) -> Array:
@@ -39,6 +40,11 @@ class Fragment:
         elif self.bits == 1:
             values = np.unpackbits(values, bitorder="little")
         return self._arrange(values)
+
+    def by_thread(self, values: Array) -> Array:
+        """One value a thread, at each of its elements of the matrices."""
+        holders = self._owners // (len(self._owners) // self.threads)
+        return values.reshape(-1, self.threads).take(holders, axis=1).reshape(-1, *self.shape)
 
     def undefined_elements(self, undefined: Array) -> Array:
         """The undefined bits of (threads, bytes) as one for each element of the matrices."""
@@ -51,11 +57,35 @@ class Fragment:
     def fragments(self, matrices: Array) -> Array:
         return self.values(matrices).view(f"u{max(self.bits, 32) // 8}")
 
+    def read(self, m: Machine, g: Group, registers: Sequence[Reader]) -> Array:
+        """As `matrices`, for 16 bits or more. It copies whole runs of a register, which is quicker for many."""
+        runs = np.empty((g.size // self.threads, len(registers), self.threads), np.uint32)
+        for i, register in enumerate(registers):
+            runs[:, i] = g.spread(register(m, g)).reshape(-1, self.threads)
+        return runs.view(self._dtype).reshape(len(runs), -1).take(self._by_register[1], axis=1).reshape(-1, *self.shape)
+
+    def write(self, m: Machine, g: Group, registers: Sequence[Writer], matrices: Array) -> None:
+        runs = matrices.reshape(len(matrices), -1).take(self._by_register[0], axis=1).view(np.uint32)
+        for register, values in zip(registers, runs.reshape(len(runs), -1, self.threads).swapaxes(0, 1), strict=True):
+            register(m, g, values.ravel())
+
+    @cached_property
+    def _by_register(self) -> tuple[Array, Array]:
+        """`_places` and `_owners`, for values in the order (register, thread, part of the register)."""
+        places = self._places.reshape(self.threads, self.registers, -1).swapaxes(0, 1).ravel()
+        return places, _inverse(places)
+
     def _arrange(self, values: Array) -> Array:
         return values.reshape(-1, len(self._owners)).take(self._owners, axis=1).reshape(-1, *self.shape)
 
     def items(self, d: Decoder) -> Sequence[ptx.Operand]:
         return d.items(self.registers)
+
+
+def _inverse(permutation: Array) -> Array:
+    inverse = np.empty(len(permutation), np.intp)
+    inverse[permutation] = np.arange(len(permutation))
+    return inverse
 
 
 def stored_coordinates(atom: layout.MmaAtom) -> tuple[Array, Array]:

@@ -120,11 +120,14 @@ def matrix_multiply(d: Decoder) -> Step:
             )
         elif a_shared:
             left, a_undefined = a_shared.read(m, start)
-        values, c_undefined = addend.get(m, g)
+        c_undefined = None if m.undefined.masks.keys().isdisjoint(addend.registers) else addend.get(m, g)[1]
         keeps = g.spread(accumulates(m, g))[:, None]
         picks = metadata.columns(m, g) if metadata else None
-        product = multiply(left ^ signs[0], right ^ signs[1], c.matrices(values * keeps), picks)
-        result.set(m, g, c.fragments(product))
+        sums = c.read(m, g, addend.read.elements)
+        if not keeps.all():
+            sums *= c.by_thread(keeps)
+        product = multiply(left ^ signs[0], right ^ signs[1], sums, picks)
+        c.write(m, g, result.write.elements, product)
         descriptors, count = {x.name: g.spread(x.descriptor(m, g))[::WARPGROUP].copy() for x in in_shared}, len(product)
         m.emit(MatrixProduct(g, op, atom.shape_mnk, count, start, *in_use, descriptors, count * shared_bytes))
         if not (a_undefined is None and b_undefined is None and c_undefined is None):

@@ -194,7 +194,20 @@ def _axis(name: str, axis: int, m: Machine) -> Array:
     return getattr(m.threads, name)[axis]
 
 
-_GROUP = cast(Group, SimpleNamespace(index=object(), spread=lambda values: values))
+class _Group:
+    index = object()
+
+    def of(self, column: _Column) -> Value:
+        return column[self.index]
+
+    def put(self, column: _Column, values: Operand) -> None:
+        column[self.index] = values
+
+    def spread(self, values: Operand) -> Operand:
+        return values
+
+
+_GROUP = cast(Group, _Group())
 
 
 class Tape:
