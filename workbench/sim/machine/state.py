@@ -60,6 +60,7 @@ class Machine(Parts):
         self.threads: Threads = threads
         self.program: Program = launch.program
         self.handlers: dict[type[Event], list[Callable[..., object]]] = defaultdict(list)
+        self._wholes: dict[object, Callable[..., bool]] = {}
         self.step = self.program.steps[0]
         self.now = 0
         #: Counts the changes that another thread could see. While it stands still, a spinning thread spins for ever.
@@ -92,6 +93,17 @@ class Machine(Parts):
     def subscribe(self, kind: type[_Event], handler: Callable[[_Event], object]) -> None:
         """Handlers are called in the order in which they subscribed."""
         self.handlers[kind].append(handler)
+
+    def take_whole(self, handler: Callable[[_Event], object], whole: Callable[[_Event, list[_Event]], bool]) -> None:
+        """Offer `whole` what `emit_parts` emits. If it gives True, `handler` is spared the parts."""
+        self._wholes[handler] = whole
+
+    def emit_parts(self, whole: _Event, parts: list[_Event]) -> None:
+        """Emit many like events of one step. `whole` has all their arrays, end to end."""
+        for handler in self.handlers[type(whole)]:
+            if len(parts) == 1 or handler not in self._wholes or not self._wholes[handler](whole, parts):
+                for part in parts:
+                    handler(part)
 
     def wants(self, kind: type[Event]) -> bool:
         """Ask this before making an event whose arrays take work."""

@@ -84,6 +84,10 @@ class Group:
         return values if len(values) == self.size else np.repeat(values, self.size, axis=0)
 
     @cached_property
+    def singles(self) -> list[Group]:
+        return [Group(ids) for ids in self.ids[:, None]]
+
+    @cached_property
     def lanes(self) -> Array:
         return self.ids % WARP
 
@@ -120,6 +124,13 @@ class Group:
     @cached_property
     def active(self) -> Array:
         return self.by_warp(np.ones(self.size, bool))
+
+
+class Repeated(Group):
+    """Threads of which some are named several times, once for each of their addresses."""
+
+    def __init__(self, ids: Array) -> None:
+        self.ids, self.size, self.index, self._warps = ids, len(ids), ids, None
 
 
 def alone(thread: int) -> Group:

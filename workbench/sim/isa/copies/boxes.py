@@ -5,6 +5,8 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
+from typing import NoReturn
 
 import numpy as np
 
@@ -16,9 +18,10 @@ from workbench.sim.machine.threads import Array, Group, alone
 from workbench.sim.ptx.types import Unsupported
 
 CHUNK = 16
+_REMEMBERED = 4096  # boxes
 
 
-@dataclass
+@dataclass(eq=False)
 class Box:
     """The global side of one copy."""
 
@@ -37,7 +40,7 @@ class Box:
     def pieces(self) -> tuple[Box, ...]:
         return self, *self.others
 
-    @property
+    @cached_property
     def bytes(self) -> int:
         return math.prod(self.shape) * self.memory.itemsize
 
@@ -51,7 +54,15 @@ class Box:
         """Bytes from one row to the next in shared memory. A row narrower than the swizzle is padded to its width."""
         return self.swizzle or self.row_bytes
 
+    @cached_property
+    def geometry(self) -> tuple[int, int, int, int]:
+        """Its rows, pitch, row bytes and swizzle: all that decides where its chunks go in shared memory."""
+        return math.prod(self.shape[:-1]), self.pitch, self.row_bytes, self.swizzle
+
     def read(self) -> Array:
+        """Its bytes as (chunks, 16), in a fresh array."""
+        if self.memory.shape == self.shape and self.filled == CHUNK and not self.others:
+            return self.memory.copy().view(np.uint8).reshape(-1, CHUNK)
         values = np.zeros(self.shape, self.memory.dtype)
         if self.fill:
             values.view(np.uint16)[...] = self.fill
@@ -68,6 +79,11 @@ class Box:
 Boxes = Callable[[Machine, Group, str], list[Box]]
 
 
+def _known_boxes(m: Machine) -> dict[tuple[object, ...], Box]:
+    """Many blocks load the same box. It is a view, so it stays right when the array changes."""
+    return {}
+
+
 def tensor_boxes(d: Decoder, operand: ptx.Operand, rank: int) -> Boxes:
     if not isinstance(operand, ptx.Address) or len(operand.coordinates) != rank:
         raise Unsupported(f"it needs a tensor map with {rank} coordinates")
@@ -75,7 +91,15 @@ def tensor_boxes(d: Decoder, operand: ptx.Operand, rank: int) -> Boxes:
 
     def boxes(m: Machine, g: Group, verb: str) -> list[Box]:
         copies = zip(g.ids.tolist(), pointer(m, g).tolist(), corner(m, g)[:, ::-1].tolist(), strict=True)
-        return [tiled_box(m, thread, at, find_tiling(m, thread, at, rank), start, verb) for thread, at, start in copies]
+        known, found, tilings = m.part(_known_boxes), [], dict[int, tensormaps.Tiling]()
+        if len(known) > _REMEMBERED:
+            known.clear()
+        for thread, at, start in copies:
+            tiling = tilings[at] = tilings.get(at) or find_tiling(m, thread, at, rank)
+            if (box := known.get(key := (m.step, at, tiling, *start))) is None:
+                box = known[key] = tiled_box(m, thread, at, tiling, start, verb)
+            found.append(box)
+        return found
 
     return boxes
 
@@ -84,25 +108,24 @@ def find_tiling(m: Machine, thread: int, address: int, rank: int, im2col: bool =
     region, tiling = m.launch.memory.region(address >> addresses.WINDOW_BITS), None
     if region and region.start <= address <= region.end - tensormaps.SIZE:
         tiling = tensormaps.decode(region.data[address - region.origin :][: tensormaps.SIZE].tobytes())
-    who = m.threads.name(thread)
+
+    def refuse(text: str, cure: str | None = None) -> NoReturn:
+        raise m.fault("tensor-map", f"{m.threads.name(thread)} {text}.", thread, address=address, cure=cure)
+
     if tiling is None:
         copied = address >> addresses.WINDOW_BITS in (addresses.LOCAL, addresses.SHARED)
         what = "a copy in local or shared memory, which TMA cannot read" if copied else "bytes that hold no tensor map"
-        raise m.fault("tensor-map", f"{who} gives TMA the address of {what}.", thread, address=address)
+        refuse(f"gives TMA the address of {what}")
     if address % 64:
-        summary = f"{who} gives TMA a tensor map whose address is {address % 64} past a multiple of 64."
-        raise m.fault("tensor-map", summary, thread, address=address, cure="Declare the map's type with alignas(64).")
-    if len(tiling.extents) != rank:
-        summary = f"{who} makes a {rank}-dimensional copy with a {len(tiling.extents)}-dimensional tensor map."
-        raise m.fault(
-            "tensor-map", summary, thread, address=address, cure=f"Use the .{len(tiling.extents)}d instruction."
+        cure = "Declare the map's type with alignas(64)."
+        refuse(f"gives TMA a tensor map whose address is {address % 64} past a multiple of 64", cure)
+    if (axes := len(tiling.extents)) != rank:
+        refuse(
+            f"makes a {rank}-dimensional copy with a {axes}-dimensional tensor map", f"Use the .{axes}d instruction."
         )
     if bool(tiling.traversal.corners) != im2col:
-        summary = (
-            f"{who} makes {'an im2col copy with a tiled' if im2col else 'a tiled copy with an im2col'} tensor map."
-        )
-        cure = "Use .im2col if, and only if, the map was made with `im2col=`."
-        raise m.fault("tensor-map", summary, thread, address=address, cure=cure)
+        mismatch = "an im2col copy with a tiled" if im2col else "a tiled copy with an im2col"
+        refuse(f"makes {mismatch} tensor map", "Use .im2col if, and only if, the map was made with `im2col=`.")
     return tiling
 
 

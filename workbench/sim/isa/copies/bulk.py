@@ -2,43 +2,80 @@
 
 from __future__ import annotations
 
-import math
-from functools import partial
+from dataclasses import dataclass
+from functools import lru_cache, partial
+from itertools import groupby
+from typing import NamedTuple
 
 import numpy as np
 
 from workbench.layout import swizzle_address
 from workbench.sim.isa.copies import gathers
 from workbench.sim.isa.copies.boxes import CHUNK, Box, Boxes, check_length, plain_boxes, tensor_boxes
-from workbench.sim.isa.copies.deliveries import deliver, remote_update, start_delivery
+from workbench.sim.isa.copies.deliveries import barriers_beside, deliver, remote_update, start_delivery
 from workbench.sim.isa.decode import Decoder, Reader, instruction
 from workbench.sim.isa.memory.atomics import OPERATIONS, Update
 from workbench.sim.isa.payload import barrier_operand
-from workbench.sim.machine.events import ASYNC_PROXY, Access, BulkAccess, Kind, Semantics
+from workbench.sim.machine.events import ASYNC_PROXY, Access, AsyncStart, BulkAccess, Kind, Semantics
 from workbench.sim.machine.memory import access, addresses
 from workbench.sim.machine.memory.storage import gather
 from workbench.sim.machine.program import Step
 from workbench.sim.machine.state import Machine
-from workbench.sim.machine.threads import Array, Group, alone
+from workbench.sim.machine.sync.mbarriers import Delivery
+from workbench.sim.machine.threads import Array, Group, Repeated, alone
 from workbench.sim.ptx.types import BITS, FLOATS, INTEGERS, Unsupported
+
+_PERIOD = 1024  # bytes after which every swizzle repeats
+
+
+@lru_cache(maxsize=256)
+def _pattern(rows: int, pitch: int, row_bytes: int, swizzle: int, start: int) -> tuple[Array, Array | None]:
+    """How far each chunk of a box lies from its `start`. Also, if they leave no gap, the chunk at each place."""
+    plain = start + (np.arange(rows)[:, None] * pitch + np.arange(0, row_bytes, CHUNK)).ravel()
+    places = swizzle_address(plain, swizzle) - start
+    order = np.argsort(places)
+    return places, order if np.array_equal(places[order], np.arange(len(places)) * CHUNK) else None
+
+
+@dataclass
+class _Tiles:
+    """Where copies of one shape lie in shared memory."""
+
+    whole: access.Request  # their 16-byte chunks: copy after copy, each in its box's own order
+    each: list[access.Request]
+    orders: list[Array | None]  # as `_pattern` gives them
+
+
+def _tiles(m: Machine, groups: list[Group], threads: Group, starts: Array, box: Box, tensor: bool, verb: str) -> _Tiles:
+    """`threads` names the thread of each start, and `groups` has that thread alone."""
+    rows = box.geometry[0]
+    size, align = rows * box.pitch, 128 if tensor else CHUNK
+    request = access.resolve_shared(m, threads, starts, size, verb, align, remote=True)
+    addresses = request.addresses.tolist()
+    if box.swizzle and m.checked and not (box.others and rows == 4):
+        for start in [start for start in addresses if start % (8 * box.swizzle)][:1]:
+            m.warn(
+                f"this swizzled tile starts at {m.shared_name(start)}, which is not a multiple of {8 * box.swizzle}. "
+                "The swizzle acts on absolute addresses, so the tile begins in the middle of the pattern."
+            )
+    patterns = [_pattern(*box.geometry, start % _PERIOD) for start in addresses]
+    places = np.array([places for places, _ in patterns])
+    tables = threads.ids.repeat(places.shape[1]).reshape(places.shape), places + request.addresses[:, None]
+    offsets = places + request.offsets[:, None]
+
+    def chunks(group: Group, ids: Array, addresses: Array, offsets: Array, low: int, high: int) -> access.Request:
+        span = low - low % 128, high + -high % 128
+        return access.Request("shared", group, ids, addresses, CHUNK, m.shared, offsets, span)
+
+    each = [chunks(*row, at, at + size) for *row, at in zip(groups, *tables, offsets, addresses, strict=True)]
+    whole = chunks(threads, *(table.ravel() for table in tables), offsets.ravel(), *request.span)
+    return _Tiles(whole, each, [order for _, order in patterns])
 
 
 def _chunks(m: Machine, thread: int, address: int, box: Box, tensor: bool, verb: str) -> access.Request:
-    """Where a box's 16-byte chunks lie in shared memory, in the box's own order."""
-    rows = math.prod(box.shape[:-1])
-    align = 128 if tensor else CHUNK
-    request = access.resolve_shared(m, alone(thread), np.array([address]), rows * box.pitch, verb, align, remote=True)
-    start = int(request.addresses[0])
-    if box.swizzle and start % (8 * box.swizzle) and m.checked and not (box.others and rows == 4):
-        m.warn(
-            f"this swizzled tile starts at {m.shared_name(start)}, which is not a multiple of {8 * box.swizzle}. "
-            "The swizzle acts on absolute addresses, so the tile begins in the middle of the pattern."
-        )
-    plain = start + (np.arange(rows)[:, None] * box.pitch + np.arange(0, box.row_bytes, CHUNK)).ravel()
-    swizzled, threads = swizzle_address(plain, box.swizzle), np.full(len(plain), thread)
-    span = start - start % 128, request.span[1] + -request.span[1] % 128
-    offsets = swizzled + (int(request.offsets[0]) - start)
-    return access.Request("shared", request.group, threads, swizzled, CHUNK, m.shared, offsets, span)
+    """Where one box's 16-byte chunks lie in shared memory, in the box's own order."""
+    group = alone(thread)
+    return _tiles(m, [group], group, np.array([address]), box, tensor, verb).whole
 
 
 @instruction("cp.async.bulk", "cp.async.bulk.tensor", "cp.reduce.async.bulk", "cp.reduce.async.bulk.tensor")
@@ -70,20 +107,62 @@ def _load(d: Decoder, boxes: Boxes, destination: Reader, tensor: bool) -> Step:
 
     def run(m: Machine, g: Group) -> None:
         masks = g.spread(multicast(m, g)).tolist() if multicast else [None] * g.size
-        copies = zip(g.ids.tolist(), boxes(m, g, "reads"), destination(m, g), barrier(m, g), masks, strict=True)
-        for thread, box, address, barrier_address, mask in copies:
-            start = start_delivery(m, "tma load", alone(thread), box.bytes)
+        operands = boxes(m, g, "reads"), destination(m, g).tolist(), barrier(m, g).tolist(), masks
+        sends: list[_Send] = []
+        for group, box, address, barrier_address, mask in zip(g.singles, *operands, strict=True):
+            start = start_delivery(m, "tma load", group, box.bytes)
             for piece in box.pieces:
                 m.emit(BulkAccess("read", start, piece.address, piece.memory, box.tensor_map))
-            pair, values = np.array([address, barrier_address]), box.read()
-            ranks = [] if mask is None else [rank for rank in range(16) if mask >> rank & 1]
-            targets = [pair & addresses.SHARED_MASK | rank << addresses.RANK_SHIFT for rank in ranks]
-            for target in ([pair] if mask is None else targets) if box.bytes else ():
-                request = access.resolve_shared(m, start.group, target[1:], 8, "uses an mbarrier of", remote=True)
-                chunks = _chunks(m, thread, int(target[0]), box, tensor, "copies")
-                deliver(m, start, chunks, values, int(request.offsets[0]))
+            if mask is None:
+                sends.append(_Send(start, box, address, barrier_address))
+            else:
+                address, barrier_address = address & addresses.SHARED_MASK, barrier_address & addresses.SHARED_MASK
+                sends += [_Send(start, box, address | rank, barrier_address | rank) for rank in _ranks(mask)]
+        for _, alike in groupby((send for send in sends if send.box.bytes), lambda send: send.box.geometry):
+            _send(m, list(alike), tensor)
 
     return d.step(run)
+
+
+class _Send(NamedTuple):
+    """A load's write to one block."""
+
+    start: AsyncStart
+    box: Box
+    address: int
+    barrier: int
+
+
+@lru_cache(maxsize=256)
+def _ranks(mask: int) -> list[int]:
+    """The blocks of a multicast, as the bits that they have in an address."""
+    return [rank << addresses.RANK_SHIFT for rank in range(16) if mask >> rank & 1]
+
+
+def _send(m: Machine, sends: list[_Send], tensor: bool) -> None:
+    """Start writes of one shape. They are resolved and checked together, since a batch has dozens at each step."""
+    starts, boxes, targets, barrier_addresses = zip(*sends, strict=True)
+    groups = [start.group for start in starts]
+    threads = Repeated(np.concatenate([group.ids for group in groups]))
+    barriers = access.resolve_shared(m, threads, np.array(barrier_addresses), 8, "uses an mbarrier of", remote=True)
+    tiles = _tiles(m, groups, threads, np.array(targets), boxes[0], tensor, "copies")
+    found = barriers_beside(m, threads.ids, barriers.offsets, tiles.whole.offsets[:: len(tiles.each[0].offsets)])
+    values = {box: box.read() for box in set(boxes)}
+    placed: dict[tuple[Box, int], Array] = {}
+    writes = []
+    for start, box, chunks, order, barrier in zip(starts, boxes, tiles.each, tiles.orders, found, strict=True):
+        writes.append(Access("write", chunks, ASYNC_PROXY, None, values[box], start, barrier))
+        if order is None:
+            land = partial(m.shared.store, chunks.offsets, values[box])
+        else:
+            if (key := (box, id(order))) not in placed:
+                placed[key] = values[box].take(order, axis=0).ravel()
+            land = partial(m.shared.fill, int(chunks.offsets[order[0]]), placed[key])
+        barrier.copies.append(Delivery(start, land))
+    m.emit_parts(
+        Access("write", tiles.whole, ASYNC_PROXY, None, np.concatenate([values[box] for box in boxes])), writes
+    )
+    m.effects += len(sends)
 
 
 def _store(d: Decoder, boxes: Boxes, source: Reader, tensor: bool) -> Step:

@@ -14,7 +14,7 @@ from workbench.sim.machine.events import Access, AsyncStart, Semantics, Unit
 from workbench.sim.machine.memory import access
 from workbench.sim.machine.program import Step
 from workbench.sim.machine.state import Machine
-from workbench.sim.machine.sync.mbarriers import Delivery
+from workbench.sim.machine.sync.mbarriers import Delivery, MBarrier
 from workbench.sim.machine.threads import Array, Group
 
 
@@ -22,6 +22,16 @@ def start_delivery(m: Machine, unit: Unit, group: Group, size: int) -> AsyncStar
     """Start an operation that completes on an mbarrier."""
     m.emit(start := AsyncStart(unit, m.step, group, size))
     return start
+
+
+def barriers_beside(m: Machine, threads: Array, offsets: Array, data: Array) -> list[MBarrier]:
+    """The mbarriers at these offsets. Each must be in the block of its copy, which writes at the offset in `data`."""
+    numbers = m.mbarriers.find(threads, offsets)
+    if (apart := offsets // m.shared.stride != data // m.shared.stride).any():
+        thread = int(threads[np.argmax(apart)])
+        summary = f"{m.threads.name(thread)} copies into one block, but names an mbarrier in another."
+        raise m.fault("barrier", summary, thread, cure="Map the barrier's address to the block that receives the data.")
+    return [m.mbarriers.all[number] for number in numbers.tolist()]
 
 
 def deliver(
@@ -35,12 +45,7 @@ def deliver(
     land: Callable[[], None] | None = None,
 ) -> None:
     """Send a write or an `update` to shared memory, whose bytes count on an mbarrier of the same block."""
-    thread = int(start.group.ids[0])
-    (number,) = m.mbarriers.find(np.array([thread]), np.array([barrier_offset]))
-    barrier = m.mbarriers.all[number]
-    if barrier.block != chunks.offsets[0] // m.shared.stride:
-        summary = f"{m.threads.name(thread)} copies into one block, but names an mbarrier in another."
-        raise m.fault("barrier", summary, thread, cure="Map the barrier's address to the block that receives the data.")
+    (barrier,) = barriers_beside(m, start.group.ids[:1], np.array([barrier_offset]), chunks.offsets[:1])
     proxy = "generic" if start.unit == "st.async" else "async"
     if update:
         m.emit(Access("update", chunks, Semantics("relaxed", "cluster", proxy), None, None, start, barrier))

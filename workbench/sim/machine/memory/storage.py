@@ -47,6 +47,12 @@ class BlockMemory:
         elif self.undefined is not None:
             scatter(self.undefined, offsets, np.zeros_like(values))
 
+    def fill(self, offset: int, values: Array) -> None:
+        """Put a run of defined bytes."""
+        self.data[offset : offset + len(values)] = values
+        if self.undefined is not None:
+            self.undefined[offset : offset + len(values)] = 0
+
     def grow(self, size: int) -> None:
         old, self.size = self.stride, size
         self.stride = -(-size // WIDEST) * WIDEST

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Protocol, runtime_checkable
 
 import numpy as np
@@ -89,6 +90,7 @@ def encode(host_map: HostMap, address: int) -> bytes:
     return np.array((_MAGIC, element, address, *lists, array.ndim, host_map.swizzle, packed, *modes), _FIELDS).tobytes()
 
 
+@lru_cache(maxsize=256)
 def decode(raw: bytes) -> Tiling | None:
     """The map in these 128 bytes, or None if they hold none."""
     fields = np.frombuffer(raw, _FIELDS)[0]
