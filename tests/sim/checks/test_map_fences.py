@@ -10,7 +10,7 @@ from workbench import kernels
 SOURCE = (
     PRELUDE.partition('extern "C"')[0]
     + """
-__device__ void fetch(float* out, const Map* map) {
+__device__ void fetch(float* out, const Map* map, bool meddles = false) {
     __shared__ __align__(128) float tile[32];
     __shared__ u64 place;
     u32 full = new_barrier(&place, 1);
@@ -18,6 +18,7 @@ __device__ void fetch(float* out, const Map* map) {
         mbarrier_arrive_expect(full, 128);
         PTX("cp.async.bulk.tensor.1d.shared::cluster.global." TX "[%0], [%1, {0}], [%2];"
             :: "r"(at(tile)), "l"(map), "r"(full));
+        if (meddles) *(volatile u32*)(map->bytes + 124) = 0;
     }
     mbarrier_wait(full, 0);
     out[32 * blockIdx.x + threadIdx.x] = tile[threadIdx.x];
@@ -41,7 +42,7 @@ extern "C" __global__ void change(float* out, Map* map, const float* other, int*
         if (how == 4) ACQUIRE("cta");
         else if (how != 5 && (how != 3 || blockIdx.x == 0)) ACQUIRE("gpu");
     }
-    fetch(out, map);
+    fetch(out, map, how == 7);
 }
 """
 )
@@ -98,3 +99,9 @@ def test_a_map_that_is_not(how, lack):
         change(how)
     lines = SOURCE.splitlines()
     assert caught.value.kind == "proxy-fence" and "tensormap.replace" in lines[caught.value.other_line - 1]
+
+
+def test_a_map_that_changes_under_a_copy():
+    with pytest.raises(wb.KernelFault, match="may still be reading") as caught:
+        change(7)
+    assert caught.value.kind == "race"

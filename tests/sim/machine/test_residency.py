@@ -21,6 +21,18 @@ extern "C" __global__ void counts(int* x) {
     if (threadIdx.x == 0) while (!ALL_HERE) ++turns;
     if (threadIdx.x == 0) x[1 + blockIdx.x] = turns;
 }
+extern "C" __global__ void watches(int* x) {
+    ARRIVE;
+    for (int i = 0; !ALL_HERE; ++i) if (i == 100000000) __trap();
+    LEAVE;
+}
+extern "C" __global__ void repeats(int* x) {
+    for (int lap = 0; lap < blockDim.y; ++lap) {
+        LEAVE;
+        ARRIVE;
+        while (!__syncthreads_and(threadIdx.x || ALL_HERE));
+    }
+}
 extern "C" __global__ void gives_up(int* x) { ARRIVE; for (int i = 0; i < 300 && !ALL_HERE; ++i); LEAVE; }
 extern "C" __global__ void in_order(int* x) {
     if (threadIdx.x == 0) { while (*(volatile int*)x != blockIdx.x); atomicAdd(x, 1); }
@@ -40,6 +52,7 @@ extern "C" __global__ void rotate(int* x) {
 }"""
 PLACES = [pytest.param(lambda x: x, id="simulator"), pytest.param(wb.to_device, id="gpu", marks=pytest.mark.gpu)]
 BARRIERS = ["spins", "votes", "counts"]
+LONG = [pytest.param(name, marks=pytest.mark.long) for name in ("votes", "repeats")]
 
 
 def finishes(name, blocks, threads, shared=0, place=lambda x: x, **options):
@@ -55,7 +68,7 @@ def test_a_grid_barrier_across_batches(name, place):
     finishes(name, 40, 512, place=place, cooperative=True)  # A GPU then refuses the launch rather than hang.
 
 
-@pytest.mark.parametrize("name", BARRIERS)
+@pytest.mark.parametrize("name", ["spins", "counts", "watches", *LONG])
 def test_more_blocks_than_fit_are_a_deadlock(name):
     finishes(name, 132, 32, 200_000, checks=False)
     with pytest.raises(wb.KernelFault, match=r"132 of the grid's 264 blocks have not started") as caught:

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from workbench.sim.machine.events import Access, BulkAccess, Fence
+from workbench.sim.machine.events import Access, AsyncComplete, AsyncStart, AsyncWait, BulkAccess, Fence
 from workbench.sim.machine.memory import tensormaps
 from workbench.sim.machine.memory.addresses import WINDOW_BITS
 from workbench.sim.machine.memory.device import Region
@@ -58,7 +58,10 @@ class MapFences:
     def __init__(self, m: Machine) -> None:
         self.machine, self.ledger = m, m.launch.part(_Ledger)
         self._first_block = m.threads.first_cluster * m.threads.shape.cluster_size
+        self._in_flight: dict[AsyncStart, int] = {}  # each copy's map
         if self.ledger.has_maps_in_memory:
+            m.subscribe(AsyncComplete, lambda event: self._in_flight.pop(event.operation, None))
+            m.subscribe(AsyncWait, self._wait)
             m.subscribe(Access, self._write)
             m.subscribe(Fence, self._fence)
             m.subscribe(BulkAccess, self._use)
@@ -70,12 +73,32 @@ class MapFences:
         request, ledger = event.request, self.ledger
         if event.kind == "read" or not isinstance(region := request.memory, Region):
             return
+        for copy, address in self._in_flight.items():
+            if request.span[0] < address + tensormaps.SIZE and address < request.span[1]:
+                self._check_in_flight(request.addresses, request.threads, region, copy)
         if region not in ledger.writes:
             ledger.writes[region] = np.zeros((region.end // _LINE - region.start // _LINE + 2, 3), np.int64)
         ledger.time += 1
         lines, last = request.addresses // _LINE - region.start // _LINE, ledger.writes[region]
         last[lines] = ledger.time, 0, self.machine.step.index
         last[lines, 1] = self._blocks(request.threads)
+
+    def _check_in_flight(self, addresses: Array, threads: Array, region: Region, copy: AsyncStart) -> None:
+        m, address = self.machine, self._in_flight[copy]
+        for thread in threads[(addresses >= address) & (addresses < address + tensormaps.SIZE)][:1].tolist():
+            summary = (
+                f"{m.threads.name(thread)} changes the tensor map at {region.place(address)}, which the copy "
+                f"started at {m.line_of(copy.step)} may still be reading."
+            )
+            cure = "Wait for that copy first, or give the new map a place of its own."
+            other = copy.step, int(copy.group.ids[0])
+            m.report(m.fault("race", summary, thread, address=address, other=other, cure=cure))
+
+    def _wait(self, event: AsyncWait) -> None:
+        """Any wait of the issuing thread for its bulk copies will do. CUTLASS relies on that for its loads too."""
+        if event.unit == "tma store":
+            waiting = set(event.group.ids.tolist())
+            self._in_flight = {c: at for c, at in self._in_flight.items() if waiting.isdisjoint(c.group.ids.tolist())}
 
     def _fence(self, event: Fence) -> None:
         if event.semantics.proxy != "tensormap":
@@ -93,7 +116,10 @@ class MapFences:
     def _use(self, event: BulkAccess) -> None:
         m, ledger, address = self.machine, self.ledger, event.tensor_map
         region = None if address is None else m.launch.memory.region(address >> WINDOW_BITS)
-        if address is None or region is None or region not in ledger.writes:
+        if address is None or region is None or region.constant:
+            return
+        self._in_flight[event.operation] = address
+        if region not in ledger.writes:
             return
         line = address // _LINE - region.start // _LINE
         written, writer, index = max(ledger.writes[region][line : line + tensormaps.SIZE // _LINE].tolist())

@@ -104,11 +104,14 @@ class Launch(Parts):
         return cluster
 
     def _turn(self, batch: _Batch, alone: bool, last: bool) -> bool:
+        stuck = batch.report() if last else None
         try:
             moved = batch.run(alone, last)
         except KernelFault as fault:
             if fault.kind == "budget" and batch.polls_global_memory:
                 raise self._crowded(fault) from None
+            if fault.kind == "trap" and stuck:  # A watchdog went off: the hang is the cause.
+                raise self._crowded(stuck) from None
             if fault.kind == "trap" and self.program.uses_grid_workspace and not self.grid_workspace:
                 text = "This launch is not cooperative, which `grid.sync()` needs."
                 raise _amended(fault, text, "Launch with `cooperative=True`.") from None
@@ -149,8 +152,11 @@ class _Batch:
         self.machine = Machine(launch, threads)
         self._scheduler = Scheduler(self.machine)
         self._deadlock: KernelFault | None = None
-        self._cycle: set[int] = set()  # the states that it was going round in when its last turn ended, if it was
-        self._rounds = 0  # since it last did
+        self._watch = polling.Watch(self._scheduler)
+        self._cycle: polling.Cycle | None = None  # that it was in when its last turn ended
+        self._rounds = 0  # since it was last in one
+        #: Whether its last round left a thread in a loop that polls global memory.
+        self.polls_global_memory = False
 
     @property
     def clusters(self) -> int:
@@ -158,45 +164,41 @@ class _Batch:
         live = self.machine.live_in_block.reshape(-1, self.machine.threads.shape.cluster_size)
         return int(np.count_nonzero(live.any(axis=1)))
 
-    @property
-    def polls_global_memory(self) -> bool:
-        m = self.machine
-        return any(
-            deadlock.polling_step(m, pc).name != "mbarrier" and polling.loop_at(m.program, pc).polls_global_memory
-            for pc in self._scheduler.spinning
-        )
-
     def run(self, alone: bool, last: bool) -> bool:
         """Take a turn, and say whether it got anywhere. `alone` says that no other batch could use the time."""
-        m, states, repeats = self.machine, set[int](), False
+        m, before, was_stuck = self.machine, self._cycle, self._deadlock is not None
         rounds, idle, effects, first_effects = 0, 0, m.effects, m.effects
 
         def gives_way() -> bool:
-            nonlocal rounds, idle, effects, repeats
+            nonlocal rounds, idle, effects
+            self.polls_global_memory = any(
+                deadlock.polling_step(m, pc).name != "mbarrier" and polling.reads_global_memory(m.program, pc)
+                for pc in self._scheduler.spinning
+            )
             if not self.polls_global_memory:
+                self._watch.stop()
                 return False
             rounds, idle, effects = rounds + 1, (idle + 1) * (m.effects == effects), m.effects
             if last:
                 return rounds >= _LAST_TURN
             self._rounds += 1
             if self._rounds - (1 << self._rounds.bit_length() - 1) < 4:  # ever more rarely, since it takes time
-                repeats = (state := polling.state(self._scheduler)) in states
-                states.add(state)
-            return repeats or (not alone and (rounds >= _TURN or idle >= _IDLE_TURN))
+                self._cycle = self._watch.look(had_effects=not idle)
+            else:
+                self._watch.stop()
+            return self._cycle is not None or (not alone and (rounds >= _TURN or idle >= _IDLE_TURN))
 
+        self._cycle = None
         self._deadlock = self._scheduler.run(gives_way)
-        if self._deadlock and not self.polls_global_memory:
-            raise self._deadlock
-        if not self.clusters:
-            return True
-        if self._deadlock and self._cycle and m.effects == first_effects:
+        self._watch.stop()
+        if self._deadlock:
+            if not (self._scheduler.spinning and self.polls_global_memory):
+                raise self._deadlock
+            return not ((was_stuck or before) and m.effects == first_effects)
+        if last and before and before.state(self._watch.snapshot(before.meets)) in before.states:
             return False
-        if last or self._deadlock:
-            states, repeats = {polling.state(self._scheduler)}, True
-        moved = not (repeats and states <= self._cycle)
-        self._cycle = states if repeats else set()
-        self._rounds *= not repeats
-        return moved
+        self._rounds *= self._cycle is None
+        return self._cycle is None or self._cycle != before
 
     def report(self) -> KernelFault:
         return self._deadlock or deadlock.report(self.machine, self._scheduler.parked, self._scheduler.spinning)
