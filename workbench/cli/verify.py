@@ -12,8 +12,10 @@ import numpy as np
 
 import workbench as wb
 from workbench import formats, kernels, runtime, sim
+from workbench.kernels.common.configs import Config
 from workbench.kernels.teaching import sm120_probes
 from workbench.runtime import Chip
+from workbench.runtime.arrays.types import Array
 
 ToDevice = Callable[[Any], Any]
 """Puts an array, or a quantised tensor, where a launch is to run."""
@@ -26,7 +28,7 @@ _EXPERIMENTS = 16
 class Case:
     group: str
     name: str
-    run: Callable[[ToDevice], Any]
+    run: Callable[[ToDevice], Array]
     """Makes its own inputs, always the same, and returns an array."""
 
 
@@ -79,10 +81,10 @@ def _sm120_instructions() -> Iterator[Case]:
 
 def _instruction(
     statement: str,
-    place: ToDevice,
+    to_device: ToDevice,
     selectors: sm120_probes.Selectors = (0, 0, 0, 0),
     scales: tuple[int, int] = (120, 134),
-) -> Any:
+) -> Array:
     rng, registers = np.random.default_rng(0), np.zeros((_EXPERIMENTS, 32), sm120_probes.REGISTERS)
     for name in "ab":
         # Random bytes, with every NaN and infinity taken out of all experiments but the first.
@@ -91,7 +93,7 @@ def _instruction(
         registers[name] = codes.view(np.uint32)
         registers[f"sf{name}"] = rng.integers(*scales, (_EXPERIMENTS, 128), np.uint8).view(np.uint32)
     registers["d"] = (4 * rng.standard_normal((_EXPERIMENTS, 32, 4), np.float32)).view(np.uint32)
-    arrays = [place(array) for array in sm120_probes.arguments(registers, selectors)]
+    arrays = [to_device(array) for array in sm120_probes.arguments(registers, selectors)]
     sm120_probes.kernel_of(statement)(_EXPERIMENTS, 32, arrays)
     return arrays[-1]
 
@@ -119,42 +121,46 @@ def _sample(rows: int, k: int) -> np.ndarray:
     return (rng.normal(size=(rows, k)) * np.exp2(rng.integers(-3, 4, (rows, 1)))).astype(ml_dtypes.bfloat16)
 
 
-def _linear(x: str | None, w: str | None, config: Any, shape: tuple[int, int, int], place: ToDevice) -> Any:
+def _linear(
+    x: str | None, w: str | None, config: Config | None, shape: tuple[int, int, int], to_device: ToDevice
+) -> Array:
     operands = [(_sample(rows, shape[2]), name) for rows, name in zip(shape, (x, w), strict=False)]
-    first, second = (place(wb.quantize(values, name) if name else values) for values, name in operands)
+    first, second = (to_device(wb.quantize(values, name) if name else values) for values, name in operands)
     return kernels.linear(first, second, np.float32, config)
 
 
-def _sparse_linear(name: str | None, block: int | None, place: ToDevice) -> Any:
+def _sparse_linear(name: str | None, block: int | None, to_device: ToDevice) -> Array:
     x, w = _sample(24, 320), wb.prune(_sample(72, 320), pairs=name in ("mxfp4", "nvfp4"))
     first, second = (wb.quantize(values, name, block=block) if name else values for values in (x, w))
     config = kernels.SparseConfig("mma" if name else "wgmma", (64, 32, 64))
-    return kernels.linear(place(first), place(wb.compress(second)), np.float32, config)
+    return kernels.linear(to_device(first), to_device(wb.compress(second)), np.float32, config)
 
 
-def _quantized(name: str, place: ToDevice) -> np.ndarray:
-    parts = wb.quantize(place(_sample(100, 1000)), name).to_host().arrays
+def _quantized(name: str, to_device: ToDevice) -> np.ndarray:
+    parts = wb.quantize(to_device(_sample(100, 1000)), name).to_host().arrays
     return np.concatenate([part.reshape(-1).view(np.uint8) for part in parts if part is not None])
 
 
-def _integer_gemm(place: ToDevice) -> Any:
+def _integer_gemm(to_device: ToDevice) -> Array:
     a, b = np.random.default_rng(0).integers(-8, 9, (2, 128, 128)).astype(ml_dtypes.bfloat16)
-    return kernels.gemm(place(a), place(b), out_dtype=np.float32, config=kernels.GemmConfig("mma", (64, 64, 64)))
+    return kernels.gemm(
+        to_device(a), to_device(b), out_dtype=np.float32, config=kernels.GemmConfig("mma", (64, 64, 64))
+    )
 
 
 def difference(case: Case, on_card: ToDevice) -> str:
     """How the card's result differs from the simulator's; empty if every bit is the same."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", sim.KernelWarning)  # Random bytes have bits set in their padding, on purpose.
-        card, simulated = (wb.to_host(case.run(place)) for place in (on_card, lambda array: array))
+        card, simulated = (wb.to_host(case.run(to_device)) for to_device in (on_card, lambda array: array))
     card, simulated = (array.view(f"u{array.itemsize}") for array in (card, simulated))
-    places = np.argwhere(card != simulated)
-    if not len(places):
+    differing = np.argwhere(card != simulated)
+    if not len(differing):
         return ""
-    first = tuple(places[0].tolist())
+    first = tuple(differing[0].tolist())
     return (
-        f"{len(places):,} of {card.size:,} results differ; the first, at {first}, is {card[first]:#x} on the card and "
-        f"{simulated[first]:#x} in the simulator"
+        f"{len(differing):,} of {card.size:,} results differ; the first, at {first}, is {card[first]:#x} on the card "
+        f"and {simulated[first]:#x} in the simulator"
     )
 
 

@@ -1,7 +1,5 @@
 """The exercises of lesson 02."""
 
-from typing import Any
-
 import numpy as np
 
 from workbench import layout
@@ -16,7 +14,7 @@ from workbench.kernels.teaching import probes
     stub="8:4",
     solution="(4,2):(2,16)",
 )
-def _fill_the_gaps(answer: Any) -> str:
+def _fill_the_gaps(answer: layout.Layout | str) -> str:
     starts, tile = layout.as_layout(answer), layout.Layout((2, 2), (1, 8))
     expect(starts.size == 8, f"32 offsets take 8 copies of the tile, and {starts} starts {starts.size}.")
     taken: dict[int, int] = {}
@@ -35,7 +33,7 @@ def _fill_the_gaps(answer: Any) -> str:
     stub="<4:1,4:1>",
     solution="<4:2,4:1>",
 )
-def _even_rows(answer: Any) -> str:
+def _even_rows(answer: str) -> str:
     run = probes.partition("(8,8):(8,1)", answer, (1, 1))
     row, column = np.indices((8, 8))
     for place in map(tuple, np.argwhere((run.block == 0) != ((row % 2 == 0) & (column < 4))).tolist()):
@@ -53,7 +51,7 @@ def _even_rows(answer: Any) -> str:
     stub="(4,32):(32,1)",
     solution="(32,4):(1,32)",
 )
-def _coalesced_warps(answer: Any) -> str:
+def _coalesced_warps(answer: layout.Layout | str) -> str:
     threads, matrix = layout.as_layout(answer), layout.Layout((64, 64))
     expect(threads.size == 128, f"The block has 128 threads, and {threads} has {threads.size}.")
     run = probes.partition(matrix, (32, 32), threads)

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from functools import cache
-from typing import Any
 
 import numpy as np
 
@@ -78,7 +77,7 @@ def _refusal(config: kernels.AttentionConfig, keys: int) -> str:
     return ""
 
 
-def merge(row_max: Any, row_sum: Any, acc_o: Any) -> Any:
+def merge(row_max: np.ndarray, row_sum: np.ndarray, acc_o: np.ndarray) -> np.ndarray:
     row_scale = np.exp2(row_max - row_max.max())  # to the largest row max, so that nothing overflows
     return row_scale @ acc_o / (row_scale @ row_sum)
 
@@ -101,7 +100,7 @@ def _decoded(size: float) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarra
     stub=lambda row_max, row_sum, acc_o: (acc_o / row_sum[:, None]).mean(axis=0),
     solution=merge,
 )
-def _(answer: Callable[..., Any]) -> str:
+def _(answer: Callable[..., np.ndarray]) -> str:
     for size in 2, 2000:
         row_max, row_sum, acc_o, merged = _decoded(size)
         with np.errstate(all="ignore"):

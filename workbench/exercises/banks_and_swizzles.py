@@ -1,7 +1,7 @@
 """The exercises of lesson 03."""
 
 from collections.abc import Callable
-from typing import Any, cast
+from typing import cast
 
 import numpy as np
 
@@ -32,7 +32,7 @@ def _tma_by_hand(answer: Callable[[int, int], int]) -> str:
     return f"TMA put all 1,024 elements where you said. Ran on: {dump.run.where}."
 
 
-def _swizzle(answer: Any) -> Swizzle:
+def _swizzle(answer: Swizzle | str) -> Swizzle:
     found = layout.parse(answer) if isinstance(answer, str) else answer
     expect(isinstance(found, Swizzle), f"The answer is a `layout.Swizzle(B, M, S)`, not {answer!r}.")
     return cast(Swizzle, found)
@@ -45,7 +45,7 @@ def _swizzle(answer: Any) -> Swizzle:
     stub=Swizzle(2, 3, 2),
     solution="Sw<2,3,3>",
 )
-def _narrow_rows(answer: Any) -> str:
+def _narrow_rows(answer: Swizzle | str) -> str:
     swizzle = _swizzle(answer)
     dump = banks.round_trip(16, 32, swizzle, simulate=True)
     taken = dump.wavefronts("ldmatrix_x4")
@@ -64,7 +64,7 @@ def _narrow_rows(answer: Any) -> str:
     stub=Swizzle(3, 2, 3),
     solution="Sw<5,0,5>",
 )
-def _transpose(answer: Any) -> str:
+def _transpose(answer: Swizzle | str) -> str:
     tile = ComposedLayout(layout.row_major((32, 32)), _swizzle(answer))
     for access in (Access.rows("st.b32", (32, 32), "f32"), Access.columns("ld.b32", (32, 32), "f32")):
         taken, ideal = access.cost(tile, "f32")

@@ -1,7 +1,5 @@
 """The exercises of lesson 01. Each answer is a layout, through which the copy kernel reads a buffer."""
 
-from typing import Any
-
 import numpy as np
 
 from workbench import layout
@@ -10,7 +8,7 @@ from workbench.kernels.teaching import probes
 from workbench.layout import Tensor
 
 
-def _reads(answer: Any, wanted: np.ndarray) -> str:
+def _reads(answer: layout.Layout | str, wanted: np.ndarray) -> str:
     """Gathers a buffer that holds its own offsets through the answer, and compares the result with `wanted`."""
     view, length = layout.as_layout(answer), int(wanted.max()) + 1
     expect(view.extents == wanted.shape, f"The modes of {view} have sizes {view.extents}, not {wanted.shape}.")
@@ -28,7 +26,7 @@ def _reads(answer: Any, wanted: np.ndarray) -> str:
     stub="(4,6):(6,1)",
     solution="(4,6):(8,1)",
 )
-def _pitched_rows(answer: Any) -> str:
+def _pitched_rows(answer: layout.Layout | str) -> str:
     return _reads(answer, np.arange(32).reshape(4, 8)[:, :6])
 
 
@@ -38,7 +36,7 @@ def _pitched_rows(answer: Any) -> str:
     stub="(5,4):(4,1)",
     solution="(5,4):(2,1)",
 )
-def _sliding_windows(answer: Any) -> str:
+def _sliding_windows(answer: layout.Layout | str) -> str:
     return _reads(answer, np.lib.stride_tricks.sliding_window_view(np.arange(12), 4)[::2])
 
 
@@ -49,5 +47,5 @@ def _sliding_windows(answer: Any) -> str:
     stub="(4,12):(12,1)",
     solution="((2,2),(4,3)):((4,24),(1,8))",
 )
-def _stored_by_tiles(answer: Any) -> str:
+def _stored_by_tiles(answer: layout.Layout | str) -> str:
     return _reads(answer, np.arange(48).reshape(2, 3, 2, 4).swapaxes(1, 2).reshape(4, 12))

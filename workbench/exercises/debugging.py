@@ -88,10 +88,10 @@ def _unset(*shape: int) -> np.ndarray:
     edits={"part[t] = x[i];": "part[t] = i < n ? x[i] : 0;  // Mended: pad the tile with zeros."},
     moral="The edge of a tile needs a guard on the load and a neutral value in its place.",
 )
-def block_sums(kernel: wb.Kernel, n: int, place: ToDevice) -> tuple[object, np.ndarray]:
+def block_sums(kernel: wb.Kernel, n: int, to_device: ToDevice) -> tuple[object, np.ndarray]:
     x, blocks = _numbers(n), -(-n // 64)
-    sums = place(_unset(blocks))
-    kernel(blocks, 64, (sums, place(x), n))
+    sums = to_device(_unset(blocks))
+    kernel(blocks, 64, (sums, to_device(x), n))
     return sums, np.add.reduceat(x, range(0, n, 64))
 
 
@@ -102,9 +102,9 @@ def block_sums(kernel: wb.Kernel, n: int, place: ToDevice) -> tuple[object, np.n
     edits={"b_tile[i][col];\n": "b_tile[i][col];\n        __syncthreads();  // Mended: all have read the tiles.\n"},
     moral="A buffer that is reused needs two barriers a step: one when it is full, and one when it is free.",
 )
-def tiled_product(kernel: wb.Kernel, k: int, place: ToDevice) -> tuple[object, np.ndarray]:
-    a, b, c = _numbers(16, k), _numbers(k, 16), place(_unset(16, 16))
-    kernel(1, (16, 16), (c, place(a), place(b), k))
+def tiled_product(kernel: wb.Kernel, k: int, to_device: ToDevice) -> tuple[object, np.ndarray]:
+    a, b, c = _numbers(16, k), _numbers(k, 16), to_device(_unset(16, 16))
+    kernel(1, (16, 16), (c, to_device(a), to_device(b), k))
     return c, a @ b
 
 
@@ -118,9 +118,9 @@ def tiled_product(kernel: wb.Kernel, k: int, place: ToDevice) -> tuple[object, n
     },
     moral="A wait counts groups, so the last step must commit an empty one, or wait for all.",
 )
-def prefetched_sums(kernel: wb.Kernel, tiles: int, place: ToDevice) -> tuple[object, np.ndarray]:
-    x, sums = _numbers(4 * tiles, 64), place(_unset(64))
-    kernel(1, 64, (sums, place(x), tiles))
+def prefetched_sums(kernel: wb.Kernel, tiles: int, to_device: ToDevice) -> tuple[object, np.ndarray]:
+    x, sums = _numbers(4 * tiles, 64), to_device(_unset(64))
+    kernel(1, 64, (sums, to_device(x), tiles))
     return sums, x.sum(axis=0)
 
 
@@ -131,9 +131,9 @@ def prefetched_sums(kernel: wb.Kernel, tiles: int, place: ToDevice) -> tuple[obj
     edits={"mbarrier_wait(full, 0);": "mbarrier_wait(full, i % 2);  // Mended: the parity flips with each use."},
     moral="A stale parity passes at once or never, by the luck of timing. It flips each time the barrier is used.",
 )
-def tma_sums(kernel: wb.Kernel, tiles: int, place: ToDevice) -> tuple[object, np.ndarray]:
-    x, sums = _numbers(4 * tiles, 64), place(_unset(64))
-    kernel(1, 64, (sums, wb.TensorMap(place(x), (4, 64)), tiles))
+def tma_sums(kernel: wb.Kernel, tiles: int, to_device: ToDevice) -> tuple[object, np.ndarray]:
+    x, sums = _numbers(4 * tiles, 64), to_device(_unset(64))
+    kernel(1, 64, (sums, wb.TensorMap(to_device(x), (4, 64)), tiles))
     return sums, x.sum(axis=0)
 
 
@@ -147,8 +147,8 @@ def tma_sums(kernel: wb.Kernel, tiles: int, place: ToDevice) -> tuple[object, np
     },
     moral="A TMA store needs a proxy fence between the threads' stores and itself, and a wait before the block ends.",
 )
-def times_table(kernel: wb.Kernel, blocks: int, place: ToDevice) -> tuple[object, np.ndarray]:
-    out = place(_unset(16 * blocks, 64))
+def times_table(kernel: wb.Kernel, blocks: int, to_device: ToDevice) -> tuple[object, np.ndarray]:
+    out = to_device(_unset(16 * blocks, 64))
     kernel(blocks, 64, (wb.TensorMap(out, (16, 64)),))
     return out, np.outer(np.arange(16 * blocks), np.arange(64))
 
@@ -164,7 +164,7 @@ def times_table(kernel: wb.Kernel, blocks: int, place: ToDevice) -> tuple[object
     },
     moral="A stage is free only after its wait. Fast kernels wait with `<1>`, then release the previous stage.",
 )
-def pipeline(kernel: wb.Kernel, steps: int, place: ToDevice) -> tuple[object, np.ndarray]:
-    a, c = _numbers(64, 64 * steps, dtype=np.float16), place(_unset(64, 64))
-    kernel(1, 160, (c, wb.TensorMap(place(a), (64, 64), swizzle=128), steps))
+def pipeline(kernel: wb.Kernel, steps: int, to_device: ToDevice) -> tuple[object, np.ndarray]:
+    a, c = _numbers(64, 64 * steps, dtype=np.float16), to_device(_unset(64, 64))
+    kernel(1, 160, (c, wb.TensorMap(to_device(a), (64, 64), swizzle=128), steps))
     return c, a.astype(np.float32) @ a.T.astype(np.float32)

@@ -1,7 +1,6 @@
 """The exercises of lesson 11."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
@@ -19,7 +18,7 @@ def _problem() -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     return a / 8, b, c, (a / 8).astype(np.float64) @ b.astype(np.float64)
 
 
-def _try(answer: Any, right: Callable[[np.ndarray, np.ndarray], np.ndarray]) -> None:
+def _try(answer: str, right: Callable[[np.ndarray, np.ndarray], np.ndarray]) -> None:
     expect(isinstance(answer, str), f"The answer is CUDA source that defines `{SIGNATURE}`.")
     a, b, c, product = _problem()
     got = kernels.gemm(a, b, out_dtype=np.float32, config=CONFIG, c=c, epilogue=answer)
@@ -36,7 +35,7 @@ def _try(answer: Any, right: Callable[[np.ndarray, np.ndarray], np.ndarray]) -> 
     solution=f"{SIGNATURE} {{\n    return silu(x) * c;\n}}",
     language="cuda",
 )
-def _gated(answer: Any) -> str:
+def _gated(answer: str) -> str:
     _try(answer, lambda x, c: x / (1 + np.exp(-x)) * c)
     return "The gate's matrix never reached memory."
 
@@ -48,7 +47,7 @@ def _gated(answer: Any) -> str:
     solution=f"#include <cmath>\n{SIGNATURE} {{\n    return column <= row ? x / 8 : -INFINITY;\n}}",
     language="cuda",
 )
-def _causal_scores(answer: Any) -> str:
+def _causal_scores(answer: str) -> str:
     _try(answer, lambda x, _: np.where(np.tri(*x.shape) > 0, x / 8, -np.inf))
     return "The softmax that follows needs whole rows, and that is where an epilogue ends."
 

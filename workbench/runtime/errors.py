@@ -1,7 +1,5 @@
 """What the runtime raises."""
 
-from typing import Any
-
 from workbench.sim import KernelFault
 from workbench.toolchain.errors import CompileError as CompileError
 from workbench.toolchain.errors import ToolMissing as ToolMissing
@@ -20,7 +18,7 @@ class LimitError(KernelFault, LaunchError):
         super().__init__(self.kind, message)
         self.args, self.cure = (message,), ""
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return type(self), self.args
 
 

@@ -3,7 +3,7 @@
 import operator
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
-from typing import Any, Self
+from typing import Self
 
 POSITIVE = range(1, 1 << 30)
 FLAG = (True, False)
@@ -19,7 +19,7 @@ class ConfigError(ValueError):
 class Config:
     """Its fields are stored as plain tuples, integers and flags, so that equal configurations share one kernel."""
 
-    def but(self, **changes: Any) -> Self:
+    def but(self, **changes: object) -> Self:
         """A copy with these fields changed."""
         return replace(self, **changes)
 
@@ -61,7 +61,7 @@ def check_accumulators(tile: Sequence[int], needed: int, limit: int, how: str = 
         )
 
 
-def _one_of(what: str, value: Any, choices: Sequence[object]) -> object:
+def _one_of(what: str, value: object, choices: Sequence[object]) -> object:
     """The choice that equals `value`."""
     if not isinstance(choices, range):
         plain = tuple(value) if isinstance(value, list) else value

@@ -50,7 +50,7 @@ def _quantize() -> Rows:
 
     for label, name, options, shape in _CASES:
         x = normal(*shape)
-        ours: Callable[[Tensor], wb.Quantized] = partial(wb.quantize, format=name, **options)  # type: ignore[arg-type]
+        ours: Callable[[Tensor], wb.Quantized] = partial(wb.quantize, format=name, **options)
         q = ours(x)
         contenders = {OURS: Contender(ours, expect=partial(_has_the_hosts_bytes, x))}
         if name == "mxfp8":

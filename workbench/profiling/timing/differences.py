@@ -84,7 +84,7 @@ def difference(result: object, expected: object, tolerance: float | None = None)
 def _as_array(value: object) -> Array:
     if kind_of(value) in ("torch", "cupy"):
         return cast(Array, value)
-    return to_host(value) if kind_of(value) == "dlpack" else np.asarray(value)
+    return to_host(cast(Array, value)) if kind_of(value) == "dlpack" else np.asarray(value)
 
 
 def _parts(value: object) -> dict[Hashable, object] | None:

@@ -19,6 +19,7 @@ import numpy as np
 from workbench import sim
 from workbench.runtime.arrays import dlpack
 from workbench.runtime.arrays.autograd import refuse_gradients
+from workbench.runtime.arrays.types import Array, DTypeLike
 from workbench.runtime.errors import LaunchError, OpaqueTensorError, ToolMissing
 
 DType = np.dtype[Any]
@@ -66,7 +67,7 @@ class ArrayInfo:
         """How many bytes past a multiple of 256 a kernel finds the first element, on a GPU or in the simulator."""
         return sim.skew(self.address, self.allocation)
 
-    def view(self, shape: Sequence[int], strides: Sequence[int], dtype: Any = None) -> "ArrayInfo":
+    def view(self, shape: Sequence[int], strides: Sequence[int], dtype: DTypeLike | None = None) -> "ArrayInfo":
         """The same address under another shape, strides (in elements) or type. Launches and tensor maps take it."""
         dtype = self.dtype if dtype is None else as_dtype(dtype)
         return replace(self, shape=tuple(shape), strides=tuple(strides), dtype=dtype)
@@ -93,11 +94,11 @@ class ArrayInfo:
         owner = SimpleNamespace(__array_interface__=interface, allocation=self.allocation, base=self.source, info=self)
         return np.asarray(owner).view(self.dtype)
 
-    def empty(self, shape: Sequence[int], dtype: Any = None) -> Any:
+    def empty(self, shape: Sequence[int], dtype: DTypeLike | None = None) -> Any:
         """A new row-major array of this one's kind, on its device. `dtype` is a NumPy or torch type."""
         return self.allocator(shape, dtype)()
 
-    def allocator(self, shape: Sequence[int], dtype: Any = None) -> Callable[[], Any]:
+    def allocator(self, shape: Sequence[int], dtype: DTypeLike | None = None) -> Callable[[], Any]:
         """`empty`, with all decisions taken now, for code that allocates the same result again and again."""
         dtype = self.dtype if dtype is None else as_dtype(dtype)
         kind = self.kind
@@ -231,7 +232,7 @@ def _describe_dlpack(array: Any) -> ArrayInfo:
     return ArrayInfo(address, shape, strides, tensor.dtype, device, "dlpack", array, capsule, allocation)
 
 
-def address(array: Any) -> int:
+def address(array: Array) -> int:
     """Where a kernel finds an array's first element: on its GPU, or for a host array in the simulator.
 
     It is the pointer to put in a table or a struct. It holds for as long as the array's memory lives, which is the

@@ -2,17 +2,20 @@
 
 import sys
 from collections.abc import Callable
-from typing import Any
+from typing import Any, overload
 
 import numpy as np
 
 from workbench.runtime import arrays, driver
 from workbench.runtime.arrays.autograd import needs_gradient, refuse_gradients
+from workbench.runtime.arrays.types import Array, Holder, HoldsArrays
 from workbench.runtime.chips import H100, Chip
 from workbench.runtime.errors import ToolMissing
 
+Movable = Array | HoldsArrays[object]
 
-def chip(array: Any = None) -> Chip:
+
+def chip(array: Array | arrays.ArrayInfo | None = None) -> Chip:
     """The chip that a kernel would run on with this array: its GPU, or the simulated H100 for a host array.
 
     Without an array: the current GPU if there is one that the workbench supports, or else the simulated H100.
@@ -36,7 +39,16 @@ def gpu_for(arch: str | None) -> Chip | None:
     return min(able, key=lambda gpu: gpu.device != current, default=None)
 
 
-def to_device(*host_arrays: Any, arch: str | None = None, kind: str | None = None) -> Any:
+# Only the machine decides whether an array comes back as NumPy's, torch's or CuPy's.
+@overload
+def to_device(array: Array, /, *, arch: str | None = None, kind: str | None = None) -> Any: ...
+@overload
+def to_device(holder: HoldsArrays[Holder], /, *, arch: str | None = None, kind: str | None = None) -> Holder: ...
+@overload
+def to_device(
+    first: Movable, second: Movable, /, *more: Movable, arch: str | None = None, kind: str | None = None
+) -> tuple[Any, ...]: ...
+def to_device(*host_arrays: Movable, arch: str | None = None, kind: str | None = None) -> object:
     """Copy arrays to a GPU if there is one that can run kernels for `arch`; otherwise return them as they are.
 
     `arch` is None for portable kernels. `kind` is `"torch"` or `"cupy"`; by default, whichever is installed. The copies
@@ -52,28 +64,26 @@ def to_device(*host_arrays: Any, arch: str | None = None, kind: str | None = Non
         except ToolMissing:
             gpu = None
 
-    def move(array: Any) -> Any:
+    def move(array: Array) -> Array:
         info = arrays.describe(array)
         if not (gpu and kind) or info.device is not None:
             return info.source
         if kind == "torch" and needs_gradient(array):
-            return array.cuda(gpu.device)
+            return info.source.cuda(gpu.device)
         refuse_gradients("A copy to CuPy", array)
         return _upload(info, gpu, kind)
 
     return _move_each(host_arrays, move)
 
 
-def _move_each(values: tuple[Any, ...], move: Callable[[Any], Any]) -> Any:
-    """A value with `__map_arrays__` is made of several arrays, as a quantised tensor is."""
-
-    def moved(value: Any) -> Any:
+def _move_each(values: tuple[Movable, ...], move: Callable[[Array], Array]) -> object:
+    def moved(value: Movable) -> object:
         return value.__map_arrays__(moved) if hasattr(value, "__map_arrays__") else move(value)
 
     return moved(values[0]) if len(values) == 1 else tuple(map(moved, values))
 
 
-def _upload(info: arrays.ArrayInfo, gpu: Chip, kind: str) -> Any:
+def _upload(info: arrays.ArrayInfo, gpu: Chip, kind: str) -> Array:
     order = sorted(range(info.ndim), key=lambda axis: -abs(info.strides[axis]))
     dense = np.asarray(info.numpy().transpose(order), order="C")
     copy = arrays.allocator(kind, gpu.device, dense.shape, dense.dtype)()
@@ -88,7 +98,13 @@ def _upload(info: arrays.ArrayInfo, gpu: Chip, kind: str) -> Any:
     return copy.permute(back) if kind == "torch" else copy.transpose(back)
 
 
-def to_host(*any_arrays: Any) -> Any:
+@overload
+def to_host(array: Array, /) -> np.ndarray: ...
+@overload
+def to_host(holder: HoldsArrays[Holder], /) -> Holder: ...
+@overload
+def to_host(first: Movable, second: Movable, /, *more: Movable) -> tuple[Any, ...]: ...
+def to_host(*any_arrays: Movable) -> object:
     """NumPy arrays with the same values: copies of GPU arrays, once their stream has finished, and views of others.
 
     One array gives one result, and several give a tuple.
@@ -96,7 +112,7 @@ def to_host(*any_arrays: Any) -> Any:
     return _move_each(any_arrays, _download)
 
 
-def _download(array: Any) -> np.ndarray:
+def _download(array: Array) -> np.ndarray:
     info = arrays.describe(array)
     if info.device is None:
         return info.numpy()

@@ -1,7 +1,6 @@
 """Reads a DLPack capsule (dlpack.h, `DLManagedTensor`) without taking it over."""
 
 import ctypes
-from typing import Any
 
 import ml_dtypes
 import numpy as np
@@ -37,7 +36,7 @@ class Tensor(ctypes.Structure):
     )
 
     @property
-    def dtype(self) -> np.dtype[Any]:
+    def dtype(self) -> np.dtype:
         name = _NAMED.get(self.code) or f"{_FAMILIES.get(self.code)}{self.bits}"
         if self.lanes != 1 or self.bits % 8 or not (self.code in _NAMED or self.code in _FAMILIES):
             raise TypeError(f"DLPack's type {self.code} of {self.lanes} x {self.bits} bits is not supported.")

@@ -13,6 +13,7 @@ from plotly.subplots import make_subplots
 import workbench as wb
 from workbench import formats
 from workbench.formats.inputs import unmasked
+from workbench.runtime.arrays.types import Array
 from workbench.viz import theme
 from workbench.viz.charts.plotting import captioned, figure, styled
 from workbench.viz.notes import facts
@@ -61,12 +62,12 @@ def explore_block() -> LiveView:
 
 
 def format_errors(
-    tensor: object, names: Sequence[str] = COMPARED, blocks: Sequence[int] = BLOCKS, rule: str = "floor"
+    tensor: Array | ArrayLike, names: Sequence[str] = COMPARED, blocks: Sequence[int] = BLOCKS, rule: str = "floor"
 ) -> go.Figure:
     """What each format loses of a whole tensor, by the size of its blocks. `rule` is for the MX formats."""
     if isinstance(tensor, wb.Quantized):
         raise ValueError("This tensor is already quantised: pass its `dequantize()`.")
-    x = wb.to_host(tensor if hasattr(tensor, "__dlpack__") else unmasked(cast(ArrayLike, tensor)))
+    x = wb.to_host(cast(Array, tensor) if hasattr(tensor, "__dlpack__") else unmasked(cast(ArrayLike, tensor)))
     lines = [[formats.as_format(name, block) for block in blocks] for name in names]
     settings = [(format, rule if format.scale == "ue8m0" else "floor") for line in lines for format in line]
     found = iter(formats.losses(x, settings))
@@ -109,7 +110,7 @@ def _bits_per_value(format: formats.Format, shape: tuple[int, ...]) -> float:
     return format.element.bits + scale_bits / math.prod(shape)
 
 
-def explore_errors(tensor: object = None) -> LiveView:
+def explore_errors(tensor: Array | ArrayLike | None = None) -> LiveView:
     """`format_errors` of your own tensor, or of normal values with a few columns of outliers."""
     if tensor is not None:
         return live(lambda rule: format_errors(tensor, rule=rule), rule=list(formats.RULES))

@@ -6,6 +6,7 @@ import workbench as wb
 from workbench.formats import sparsity
 from workbench.kernels import Sparse
 from workbench.kernels.ops.sparse import metadata
+from workbench.runtime.arrays.types import Array
 from workbench.viz.grid.grid import Grid
 from workbench.viz.grid.panel import Field, Panel
 from workbench.viz.theme import Fill
@@ -15,7 +16,11 @@ _COLORS = [Fill.BLUE, Fill.YELLOW, Fill.GREEN, Fill.PINK]  # without the orange,
 
 
 def sparse_metadata(
-    w: object, selector: int = 0, at: tuple[int, int] = (0, 0), mark: tuple[int, int] | None = None, caption: str = ""
+    w: Array | Sparse,
+    selector: int = 0,
+    at: tuple[int, int] = (0, 0),
+    mark: tuple[int, int] | None = None,
+    caption: str = "",
 ) -> Grid:
     """What one `mma.sp` reads of a bf16 or f16 matrix: 16 x 32 elements, their stored half, and 16 lanes' metadata.
 

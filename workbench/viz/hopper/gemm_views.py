@@ -11,6 +11,7 @@ from workbench.kernels.build import ceil_div
 from workbench.kernels.common.tiles import Major
 from workbench.profiling import Timings
 from workbench.profiling.teaching import gemm_configs
+from workbench.runtime.arrays.types import Array
 from workbench.viz.charts.bars import counts, timings
 from workbench.viz.grid.grid import Grid
 from workbench.viz.grid.panel import Field, Panel, check_size
@@ -93,7 +94,7 @@ def gemm_result(config: GemmConfig, c: np.ndarray, exact: np.ndarray, major: Maj
     )
 
 
-def explore_gemm(a: object, b: object, tried: Sequence[tuple[int, int, int]] = ()) -> LiveView:
+def explore_gemm(a: Array, b: Array, tried: Sequence[tuple[int, int, int]] = ()) -> LiveView:
     """Compile and run `a @ b` with the tile, stages and swizzle that the reader picks, and chart the settings tried.
 
     On a GPU the chart has TFLOP/s beside cuBLAS, on a product large enough to fill the card. In the simulator it has

@@ -7,8 +7,8 @@ import ipywidgets
 import numpy as np
 
 from workbench.kernels.ops import sme
-from workbench.kernels.ops.sme.binary import HostArray
 from workbench.runtime import arm
+from workbench.runtime.arrays.types import Array
 from workbench.runtime.parameters import Argument
 from workbench.viz.grid.grid import Grid
 from workbench.viz.grid.panel import Field, Panel
@@ -120,9 +120,7 @@ def step_through(function: arm.Function, *args: Argument, svl: int | None = None
     return _stepper(source, step, svl=length_slider(arm.machine(svl).svl))
 
 
-def explore_outer_products(
-    a: HostArray, b: HostArray, svl: int | None = None, kernel: str = "2x2", step: int = 0
-) -> LiveView:
+def explore_outer_products(a: Array, b: Array, svl: int | None = None, kernel: str = "2x2", step: int = 0) -> LiveView:
     """Steps `kernels.sme_gemm(a, b)`, with the kernel and the vector length on controls. Neither recompiles."""
     left, right = map(np.array, sme.plan_gemm(a, b, svl, kernel).args[:2])  # Copies, as they are now.
     is_float32 = left.dtype == np.float32

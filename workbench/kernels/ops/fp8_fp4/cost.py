@@ -111,12 +111,14 @@ class Table(NamedTuple):
     blocks_per_sm: np.ndarray
 
     @staticmethod
-    def of(configs: Sequence[Any]) -> "Table":
+    def of(configs: Sequence[Fp8Config | Fp4Config]) -> "Table":
         rows = [(*c.tile, c.stages, c.split_k, c.consumers, c.cluster[0], c.blocks_per_sm) for c in configs]
         return Table(*np.array(rows, float).T)
 
 
-def estimate(kind: type, shape: Shape, t: Table, sm_count: int = H100.sm_count, rates: Any = None) -> np.ndarray:
+def estimate(
+    kind: type, shape: Shape, t: Table, sm_count: int = H100.sm_count, rates: Rates | None = None
+) -> np.ndarray:
     """The nanoseconds that each configuration of the table would take."""
     (m, n, k), r = shape, rates or RATES[kind]
     x_bytes, w_bytes = (1, 1) if kind is Fp8Config else (2, 17 / 32)

@@ -130,7 +130,7 @@ class Table(NamedTuple):
 
         return Table(*np.array([row(config) for config in configs], float).T)
 
-    def either(self, plain: Any, transposed: Any) -> np.ndarray:
+    def either(self, plain: float, transposed: float) -> np.ndarray:
         return np.where(self.transposed > 0, transposed, plain)
 
 

@@ -46,7 +46,7 @@ def operands(plan: Plan, out_dtype: DTypeLike | None) -> Operands:
         raise ValueError(f"Shapes {a.shape} and {b.shape} cannot be multiplied: K is {a.shape[-1]} and {b.shape[0]}.")
 
     shape = (*a.shape[:-1], *b.shape[1:])
-    dtype = (out or a).dtype if out_dtype is None else as_dtype(out_dtype)  # type: ignore[arg-type]
+    dtype = (out or a).dtype if out_dtype is None else as_dtype(out_dtype)
     _check_type("out_dtype" if out is None else "out", dtype, tuple(C_TYPES))
     if out is None:
         out = plan.allocate(shape, dtype)
@@ -60,7 +60,7 @@ def operands(plan: Plan, out_dtype: DTypeLike | None) -> Operands:
         """Put back the axes that a vector leaves out of the result."""
         sides, steps = iter(info.shape), iter(info.strides)
         axes = [(next(sides), next(steps)) if operand.ndim == 2 else (1, 1) for operand in (a, b)]
-        return info.view(*zip(*axes, strict=True))
+        return info.view([side for side, _ in axes], [step for _, step in axes])
 
     rows_a, rows_b = (x if x.ndim == 2 else x.view((1, *x.shape), (0, *x.strides)) for x in (a, b.T))
     return Operands(

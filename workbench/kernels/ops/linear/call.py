@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Hashable
-from typing import Any, overload
+from typing import Any
 
 from workbench import formats
 from workbench.kernels.common.configs import Config
@@ -21,11 +21,9 @@ _UNSCALED = {format.element.dtype: format for format in formats.FORMATS.values()
 Operand = Array | Quantized | Sparse
 
 
-@overload
-def linear(x: ArrayT, w: Operand, out_dtype: DTypeLike | None = None, config: Config | None = None) -> ArrayT: ...
-@overload
-def linear(x: Quantized, w: Operand, out_dtype: DTypeLike | None = None, config: Config | None = None) -> Any: ...
-def linear(x: Operand, w: Operand, out_dtype: DTypeLike | None = None, config: Config | None = None) -> Any:
+def linear(
+    x: ArrayT | Quantized[ArrayT], w: Operand, out_dtype: DTypeLike | None = None, config: Config | None = None
+) -> ArrayT:
     """`x @ w.T`, summed in float32 and rounded once, to bf16 by default.
 
     `x` is (..., K) and `w` is (N, K). Each is a `wb.Quantized`, or a plain array of bf16, f16 or a narrow float.
@@ -49,7 +47,7 @@ def linear(x: Operand, w: Operand, out_dtype: DTypeLike | None = None, config: C
     copied = _addresses(arrays) != _addresses([*x_arrays, *w_arrays])
     if copied and isinstance(config, Hashable):
         key = (rows_key, batch), weights_key, out_dtype, config
-        plan = _plans.get(key)  # type: ignore[arg-type]
+        plan = _plans.get(key)
     return (plan or _plans.keep(key, _plan(rows, weights, batch, out_dtype, config))).run(arrays)
 
 
@@ -59,7 +57,7 @@ def plan_linear(x: Operand, w: Operand, out_dtype: DTypeLike | None = None, conf
 
 
 def _plan(x: Operand, w: Operand, batch: tuple[int, ...], out: DTypeLike | None, config: Config | None) -> LinearPlan:
-    dtype = as_dtype("bfloat16" if out is None else out)  # type: ignore[arg-type]
+    dtype = as_dtype("bfloat16" if out is None else out)
     kinds = [(q.format, q.shape) if isinstance(q, _HOLDERS) else (None, describe(q).shape) for q in (x, w)]
     plan = LinearPlan([*_parts(x)[1], *_parts(w)[1]], kinds, batch, dtype)
     plan.family = family = families.choose(plan, config)

@@ -1,11 +1,14 @@
 """`wb.quantize`."""
 
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, overload
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from workbench import formats, runtime
 from workbench.formats import Format
+from workbench.formats.catalog import Block
 from workbench.formats.scaling import SMALLEST_TENSOR_SCALE
 from workbench.kernels.ops.quantize.any_array import like
 from workbench.kernels.ops.quantize.plans import QuantizePlan, as_stack
@@ -13,15 +16,36 @@ from workbench.kernels.ops.quantize.tensor import Quantized
 from workbench.kernels.ops.transpose.call import transpose
 from workbench.kernels.plans import PlanCache
 from workbench.runtime.arrays import kind_of
+from workbench.runtime.arrays.types import Array, ArrayT
 
 _plans: PlanCache[QuantizePlan] = PlanCache()
 
 
+@overload
+def quantize(
+    x: ArrayT,
+    format: str | Format,
+    *,
+    block: Block | None = None,
+    rule: str = "floor",
+    tensor_scale: float | None = None,
+    simulate: bool = False,
+) -> Quantized[ArrayT]: ...
+@overload
+def quantize(
+    x: Sequence[ArrayLike],
+    format: str | Format,
+    *,
+    block: Block | None = None,
+    rule: str = "floor",
+    tensor_scale: float | None = None,
+    simulate: bool = False,
+) -> Quantized[np.ndarray]: ...
 def quantize(
     x: Any,
     format: str | Format,
     *,
-    block: Any = None,
+    block: Block | None = None,
     rule: str = "floor",
     tensor_scale: float | None = None,
     simulate: bool = False,
@@ -48,7 +72,7 @@ def quantize(
         x = np.asanyarray(x)
         x = x if x.dtype.isnative else x.astype(x.dtype.newbyteorder())
     options = format, tuple(block) if isinstance(block, list | np.ndarray) else block, rule, tensor_scale, simulate
-    key: tuple[Any, ...] = runtime.geometry(x), options
+    key: tuple[object, ...] = runtime.geometry(x), options
     if plan := _plans.get(key):
         return Quantized.unchecked(plan.format, plan.shape, *plan.run([x]))
 
@@ -69,7 +93,7 @@ def quantize(
     return Quantized.unchecked(format, info.shape, *plan.run([stack]))
 
 
-def _check(x: Any, info: runtime.ArrayInfo) -> None:
+def _check(x: Array, info: runtime.ArrayInfo) -> None:
     if not info.ndim:
         raise ValueError("`x` needs at least one axis, along which the blocks run.")
     if str(getattr(x, "dtype", "")) == "torch.float4_e2m1fn_x2":
@@ -78,7 +102,7 @@ def _check(x: Any, info: runtime.ArrayInfo) -> None:
         raise TypeError(f"`x` must hold real numbers, not {info.dtype}.")
 
 
-def _checked_scale(scale: Any, format: Format) -> float:
+def _checked_scale(scale: float, format: Format) -> float:
     if not format.tensor_scaled:
         raise ValueError(f"{format} has no scale for the whole tensor, so it takes no `tensor_scale`.")
     value = float(scale.item() if hasattr(scale, "item") else scale)

@@ -16,6 +16,7 @@ from workbench.kernels.common.schedule import divisor
 from workbench.kernels.ops.quantize.any_array import like, refuse_nan
 from workbench.kernels.plans import Plan, PlanCache, check_sides
 from workbench.runtime import ArrayInfo, Kernel
+from workbench.runtime.arrays.types import Array, ArrayT, DTypeLike
 
 FOLDER = Path(__file__).parent
 THREADS, RUN = 256, 16
@@ -30,10 +31,10 @@ _DIVISOR = np.dtype([("divisor", np.uint32, 3)])
 _dequantizers: PlanCache[Plan] = PlanCache()
 
 
-def as_stack(array: Any, format: Format) -> Any:
+def as_stack(array: ArrayT, format: Format) -> ArrayT:
     """At most two axes, or three if blocks have several rows. It is a copy only if the strides allow no view."""
-    shape, keep = runtime.describe(array).shape, 2 if format.block[0] > 1 else 1
-    return array if len(shape) <= keep + 1 else array.reshape(math.prod(shape[:-keep]), *shape[-keep:])
+    info, keep = runtime.describe(array), 2 if format.block[0] > 1 else 1
+    return array if info.ndim <= keep + 1 else info.source.reshape(math.prod(info.shape[:-keep]), *info.shape[-keep:])
 
 
 def _three_axes(info: ArrayInfo) -> ArrayInfo:
@@ -59,7 +60,7 @@ class QuantizePlan(Plan):
     """Quantises `as_stack(x)` into arrays of `shape`'s sizes. `run` returns `data`, `scales` and `tensor_scale`."""
 
     def __init__(
-        self, x: Any, shape: tuple[int, ...], format: Format, rule: str = "floor", tensor_scale: float | None = None
+        self, x: Array, shape: tuple[int, ...], format: Format, rule: str = "floor", tensor_scale: float | None = None
     ) -> None:
         info, carry = runtime.describe(x), format.carry(rule)
         if info.dtype.name not in ("bfloat16", "float16", "float32"):
@@ -75,7 +76,7 @@ class QuantizePlan(Plan):
         data = self.allocate(format.data_shape(shape), np.uint8)
         scales = self.allocate(format.scales_shape(shape), format.scale_dtype) if format.scale else None
         whole = self.allocate((), np.float32) if format.tensor_scaled else None
-        self._places = [info and info.source.index for info in (data, scales, whole)]
+        self._results = [info and info.source.index for info in (data, scales, whole)]
 
         stack = _three_axes(self.input(0))
         if whole and tensor_scale is None:
@@ -84,7 +85,7 @@ class QuantizePlan(Plan):
         kernel = _build(self, "quantize.cu", "quantize", format, {**constants, "CARRY": carry})
         self.add(kernel, blocks, THREADS, (stack, argument, data, scales, whole, np.float32(tensor_scale or 0)))
 
-    def _reading(self, stack: ArrayInfo, block: tuple[int, int], runs: int = 2) -> tuple[Constants, Any, int]:
+    def _reading(self, stack: ArrayInfo, block: tuple[int, int], runs: int = 2) -> tuple[Constants, np.ndarray, int]:
         """The constants of `runs.cuh`, its `Input`, and how many blocks of threads cover the stack."""
         (count, rows, columns), (height, width) = stack.shape, block
         across, down = ceil_div(columns, width), ceil_div(rows, height)
@@ -119,10 +120,12 @@ class QuantizePlan(Plan):
     def run(self, arrays: list[Any]) -> list[Any]:
         refuse_nan(arrays[0], self.format)
         super().run(arrays)
-        return [place and arrays[place] for place in self._places]
+        return [index and arrays[index] for index in self._results]
 
 
-def dequantize(arrays: Sequence[Any], format: Format, shape: tuple[int, ...], dtype: object) -> Any:
+def dequantize(
+    arrays: tuple[ArrayT, ArrayT | None, ArrayT | None], format: Format, shape: tuple[int, ...], dtype: DTypeLike
+) -> ArrayT:
     """The values of a quantised tensor's `arrays`: by NumPy on the host, and by a kernel on a GPU."""
     dtype = runtime.as_dtype(dtype)
     if dtype.name not in ("bfloat16", "float16", "float32", "float64"):
@@ -136,7 +139,7 @@ def dequantize(arrays: Sequence[Any], format: Format, shape: tuple[int, ...], dt
     return plan.run(stacks)
 
 
-def plan_dequantize(arrays: list[Any], shape: tuple[int, ...], format: Format, dtype: np.dtype) -> Plan:
+def plan_dequantize(arrays: Sequence[Array | None], shape: tuple[int, ...], format: Format, dtype: np.dtype) -> Plan:
     """`arrays` has the data and the scales, each from `as_stack`, and the tensor's scale."""
     infos = [None if array is None else runtime.describe(array) for array in arrays]
     plan = Plan(runtime.chip(infos[0]), infos)

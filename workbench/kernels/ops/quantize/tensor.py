@@ -4,10 +4,9 @@ import math
 import operator
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any, Generic, cast
 
 import numpy as np
-from numpy.typing import DTypeLike
 
 from workbench import formats, runtime
 from workbench.formats import Format
@@ -17,10 +16,14 @@ from workbench.kernels.ops.quantize.any_array import like
 from workbench.kernels.ops.quantize.plans import dequantize
 from workbench.runtime import describe
 from workbench.runtime.arrays.autograd import is_tensor, refuse_gradients, torch_is_tracing
+from workbench.runtime.arrays.types import ArrayT, DTypeLike
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 
 @dataclass(init=False, eq=False, repr=False)
-class Quantized:
+class Quantized(Generic[ArrayT]):
     """A tensor in a narrow format, on the host or on a GPU. `wb.quantize` makes one from floats.
 
     `data` has the packed codes of each row, as uint8. `scales` has one scale a block, row-major: uint8 codes, or
@@ -33,16 +36,16 @@ class Quantized:
 
     format: Format
     shape: tuple[int, ...]
-    data: Any
-    scales: Any
-    tensor_scale: Any
+    data: ArrayT
+    scales: ArrayT | Any  # None in some formats. A caller knows the format, and so is not made to check.
+    tensor_scale: ArrayT | Any
 
     def __init__(
         self,
         format: str | Format,
-        data: Any,
-        scales: Any = None,
-        tensor_scale: Any = None,
+        data: ArrayT,
+        scales: ArrayT | None = None,
+        tensor_scale: ArrayT | float | np.floating | None = None,
         *,
         shape: Sequence[int] | None = None,
         block: Block | None = None,
@@ -53,7 +56,7 @@ class Quantized:
             raise ValueError("`data` needs at least one axis.")
         element = format.element
         if info.dtype == element.dtype and element.bits < 8:  # ml_dtypes spends a byte on each.
-            data, shape = formats.pack(info.numpy().view(np.uint8), element.bits), shape or info.shape
+            data, shape = cast(ArrayT, formats.pack(info.numpy().view(np.uint8), element.bits)), shape or info.shape
         elif shape is None:
             shape = (*info.shape[:-1], info.shape[-1] * 8 // element.bits)
         self.shape = tuple(map(operator.index, shape))
@@ -64,7 +67,7 @@ class Quantized:
         if isinstance(tensor_scale, float | int | np.generic):
             tensor_scale = like(np.array(tensor_scale, np.float32), self.data)
         elif tensor_scale is not None and describe(tensor_scale).size == 1:
-            tensor_scale = tensor_scale.reshape(())
+            tensor_scale = describe(tensor_scale).source.reshape(())
         stack = self.shape[:-2] if tensor_scale is not None and describe(tensor_scale).ndim else ()
         self.tensor_scale = self._checked(
             "tensor_scale", tensor_scale, stack if format.tensor_scaled else None, np.float32
@@ -72,7 +75,12 @@ class Quantized:
         runtime.common_device([describe(array) for array in self.arrays if array is not None])
 
     def _checked(
-        self, name: str, array: Any, shape: tuple[int, ...] | None, dtype: DTypeLike, narrow: np.dtype | None = None
+        self,
+        name: str,
+        array: Any,
+        shape: tuple[int, ...] | None,
+        dtype: type | np.dtype,
+        narrow: np.dtype | None = None,
     ) -> Any:
         if (array is None) != (shape is None):
             raise ValueError(f"{self.format} {'needs' if array is None else 'has no'} `{name}`.")
@@ -90,30 +98,37 @@ class Quantized:
         return array if info.dtype == dtype else array.view(dtype)
 
     @classmethod
-    def unchecked(cls, format: Format, shape: tuple[int, ...], data: Any, scales: Any, whole: Any) -> "Quantized":
+    def unchecked(
+        cls, format: Format, shape: tuple[int, ...], data: ArrayT, scales: ArrayT | None, whole: ArrayT | None
+    ) -> "Quantized[ArrayT]":
         """From arrays that are known to be right, at no cost."""
         self = cls.__new__(cls)
         self.format, self.shape, self.data, self.scales, self.tensor_scale = format, shape, data, scales, whole
         return self
 
     @classmethod
-    def from_torch(cls, data: Any, scales: Any = None, tensor_scale: Any = None) -> "Quantized":
+    def from_torch(
+        cls: "type[Quantized]",
+        data: "Tensor",
+        scales: "Tensor | None" = None,
+        tensor_scale: "Tensor | float | None" = None,
+    ) -> "Quantized[Tensor]":
         """From tensors of torch's FP4 and FP8 types, which tell the format. It shares their memory.
 
         `scales` are row-major, or flat in the tiled layout. NVFP4's `tensor_scale` is 1 if it is left out.
         """
         format = torch_types.format_of(data, scales, tensor_scale is not None)
-        if format.scale in formats.ELEMENTS and (data.ndim, scales.ndim) == (2, 1):
+        if format.scale in formats.ELEMENTS and scales is not None and (data.ndim, scales.ndim) == (2, 1):
             sides = format.scales_shape((data.shape[0], data.shape[1] * 8 // format.element.bits))
             scales = like(formats.untile_scales(runtime.to_host(scales), *sides), data)
         return cls(format, data, scales, 1.0 if format.tensor_scaled and tensor_scale is None else tensor_scale)
 
-    def to_torch(self, tiled: bool = False) -> tuple[Any, Any, Any]:
+    def to_torch(self, tiled: bool = False) -> "tuple[Tensor, Tensor | None, Tensor | None]":
         """`arrays` in torch's FP4 and FP8 types. With `tiled` the scales are flat, as `torch._scaled_mm` takes them."""
         return torch_types.to_torch(self.arrays, self.format, tiled)
 
     @property
-    def arrays(self) -> tuple[Any, Any, Any]:
+    def arrays(self) -> tuple[ArrayT, ArrayT | None, ArrayT | None]:
         """`data`, `scales` and `tensor_scale`."""
         return self.data, self.scales, self.tensor_scale
 
@@ -122,7 +137,7 @@ class Quantized:
         return len(self.shape)
 
     @property
-    def nbytes(self) -> int:
+    def nbytes(self: "Quantized") -> int:
         return sum(array.nbytes for array in self.arrays if array is not None)
 
     @property
@@ -132,7 +147,7 @@ class Quantized:
         stacked = getattr(self.tensor_scale, "ndim", 0)
         return format.name, format.block, self.shape, runtime.geometry(self.data), scales, stacked
 
-    def map(self, function: Callable[[Any], Any]) -> "Quantized":
+    def map(self: "Quantized", function: Callable[[Any], Any]) -> "Quantized":
         """The tensor whose arrays are `function` of these, such as copies."""
         arrays = (None if array is None else function(array) for array in self.arrays)
         return self.unchecked(self.format, self.shape, *arrays)
@@ -143,17 +158,17 @@ class Quantized:
         """As `wb.to_device`."""
         return runtime.to_device(self, arch=arch, kind=kind)
 
-    def to_host(self) -> "Quantized":
+    def to_host(self) -> "Quantized[np.ndarray]":
         """As `wb.to_host`."""
         return self.map(runtime.to_host)
 
-    def dequantize(self, dtype: object = np.float32) -> Any:
+    def dequantize(self, dtype: DTypeLike = np.float32) -> ArrayT:
         """The values, as an array of the same kind and in the same place. float64 keeps every bit."""
         if torch_is_tracing() and is_tensor(self.data):
             from workbench.kernels.torch_ops import dequantize as traced
 
             self._check_one_tensor_scale()
-            return traced.dequantize(self.arrays, self.format, self.shape, dtype)
+            return traced.dequantize(self.arrays, self.format, self.shape, dtype)  # type: ignore[arg-type, return-value]
         if getattr(self.tensor_scale, "ndim", 0) and describe(self.data).device is not None:
             self._check_one_tensor_scale()  # The kernel reads one.
         return dequantize(self.arrays, self.format, self.shape, dtype)
@@ -162,14 +177,14 @@ class Quantized:
         """The elements' bits in a NumPy array, one element a byte."""
         return formats.unpack(runtime.to_host(self.data), self.format.element.bits, self.shape[-1])
 
-    def __getitem__(self, index: int | slice | tuple[int | slice, ...]) -> "Quantized":
+    def __getitem__(self, index: int | slice | tuple[int | slice, ...]) -> "Quantized[ArrayT]":
         """Some of the rows or matrices, such as one expert's weights. Integers and slices give views."""
         indices = index if isinstance(index, tuple) else (index,)
         free = self.ndim - (2 if self.format.block[0] > 1 else 1)
         if len(indices) > free or not all(isinstance(part, int | np.integer | slice) for part in indices):
             raise IndexError(f"{self.format} of shape {self.shape} takes at most {free} integers or slices.")
-        data, scales = self.data[index], None if self.scales is None else self.scales[index]
-        whole = self.tensor_scale
+        data, scales, whole = cast("tuple[Any, ...]", self.arrays)
+        data, scales = data[index], None if scales is None else scales[index]
         if whole is not None and whole.ndim:
             whole = whole[(*indices[: whole.ndim], ...)]
             if whole.ndim and whole.ndim != data.ndim - 2:
@@ -178,16 +193,16 @@ class Quantized:
 
     __iter__ = None  # Otherwise a refused index would look like the end of an empty sequence.
 
-    def as_matrix(self) -> "Quantized":
+    def as_matrix(self) -> "Quantized[ArrayT]":
         """All rows, one after another."""
         self._check_one_tensor_scale()
         rows, height = math.prod(self.shape[:-1]), self.format.block[0]
         if self.ndim > 2 and self.shape[-2] % height and rows > self.shape[-2]:
             raise ValueError(f"The blocks of {self.format} do not line up when shape {self.shape} becomes a matrix.")
         shape = rows, self.shape[-1]
-        scales = None if self.scales is None else self.scales.reshape(self.format.scales_shape(shape))
-        data = self.data.reshape(self.format.data_shape(shape))
-        return self.unchecked(self.format, shape, data, scales, self.tensor_scale)
+        data, scales, whole = cast("tuple[Any, ...]", self.arrays)
+        scales = None if scales is None else scales.reshape(self.format.scales_shape(shape))
+        return self.unchecked(self.format, shape, data.reshape(self.format.data_shape(shape)), scales, whole)
 
     def _check_one_tensor_scale(self) -> None:
         if getattr(self.tensor_scale, "ndim", 0):

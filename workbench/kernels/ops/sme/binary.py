@@ -3,22 +3,16 @@
 import functools
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Protocol
 
 import numpy as np
 
 from workbench import runtime
 from workbench.runtime import arm
 from workbench.runtime.arrays.autograd import refuse_gradients
+from workbench.runtime.arrays.types import Array
 from workbench.runtime.parameters import Argument
 
 SOURCES = Path(__file__).parent
-
-
-class HostArray(Protocol):
-    """A NumPy array, or a tensor on the CPU."""
-
-    def __dlpack_device__(self) -> tuple[int, int]: ...
 
 
 @functools.cache
@@ -43,7 +37,7 @@ def call(
     return function.in_process(*args)
 
 
-def host_array(array: HostArray, name: str, ndim: int) -> np.ndarray:
+def host_array(array: Array, name: str, ndim: int) -> np.ndarray:
     """A NumPy array or a tensor on the CPU, dense and in this machine's byte order."""
     if not isinstance(array, np.ndarray) or np.ma.isMaskedArray(array):  # `describe` refuses a mask.
         if not hasattr(array, "__dlpack__"):

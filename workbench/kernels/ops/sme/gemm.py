@@ -4,8 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from workbench.kernels.ops.sme.binary import HostArray, call, host_array, library
+from workbench.kernels.ops.sme.binary import call, host_array, library
 from workbench.runtime import LaunchError, arm
+from workbench.runtime.arrays.types import Array
 from workbench.runtime.parameters import Argument
 
 KERNELS = {"neon": "", "sve": "sve", "one-tile": "sme", "2x2": "sme", "sme2": "sme2"}
@@ -48,8 +49,8 @@ class GemmPlan:
 
 
 def sme_gemm(
-    a: HostArray,
-    b: HostArray,
+    a: Array,
+    b: Array,
     svl: int | None = None,
     kernel: str | None = None,
     cpu: str | None = None,
@@ -65,8 +66,8 @@ def sme_gemm(
 
 
 def plan_gemm(
-    a: HostArray,
-    b: HostArray,
+    a: Array,
+    b: Array,
     svl: int | None = None,
     kernel: str | None = None,
     cpu: str | None = None,

@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from workbench.kernels.ops.sme.binary import HostArray, call, host_array
+from workbench.kernels.ops.sme.binary import call, host_array
 from workbench.runtime import LaunchError, arm
 from workbench.runtime.arm.steps import ELEMENT_BYTES
+from workbench.runtime.arrays.types import Array
 
 
 def _side_bytes(svl: int | None, cpu: str | None) -> int:
@@ -14,7 +15,7 @@ def _side_bytes(svl: int | None, cpu: str | None) -> int:
     return machine.svl // 8
 
 
-def outer_product(a: HostArray, b: HostArray, svl: int | None = None, cpu: str | None = None) -> np.ndarray:
+def outer_product(a: Array, b: Array, svl: int | None = None, cpu: str | None = None) -> np.ndarray:
     """`np.outer(a, b)` by one FMOPA, for float32 vectors that each fit a register."""
     a, b = host_array(a, "a", 1), host_array(b, "b", 1)
     side = _side_bytes(svl, cpu) // 4
@@ -25,7 +26,7 @@ def outer_product(a: HostArray, b: HostArray, svl: int | None = None, cpu: str |
     return c
 
 
-def transpose(a: HostArray, svl: int | None = None, cpu: str | None = None) -> np.ndarray:
+def transpose(a: Array, svl: int | None = None, cpu: str | None = None) -> np.ndarray:
     """The transpose of a matrix of 4-byte elements, through a tile's horizontal and vertical slices."""
     a = host_array(a, "a", 2)
     if a.itemsize != 4:
@@ -36,7 +37,7 @@ def transpose(a: HostArray, svl: int | None = None, cpu: str | None = None) -> n
     return out
 
 
-def read_tiles(za: HostArray, element: str, cpu: str | None = None) -> np.ndarray:
+def read_tiles(za: Array, element: str, cpu: str | None = None) -> np.ndarray:
     """Loads a square of bytes into ZA, and reads it back as the tiles of `element`: "B", "H", "S", "D" or "Q".
 
     The square's side gives the vector length. The result is bytes, of shape (tile, row, byte of the row).

@@ -22,7 +22,7 @@ from workbench.runtime.arrays.types import Array, ArrayT
 SOURCE = Path(__file__).with_name("compress.cu")
 _THREADS = 256
 
-Compressed = tuple[Array | None, Array | None, int, int]
+Compressed = tuple[ArrayT | None, ArrayT | None, int, int]
 """The values, the metadata, how many groups have too many non-zeros, and the flat index of the first."""
 
 
@@ -54,7 +54,7 @@ def prune(w: Any, pairs: bool = False) -> Any:
     return prune_by_kernel(w)
 
 
-def compress(w: Array | Quantized | Sparse) -> Sparse:
+def compress(w: ArrayT | Quantized[ArrayT] | Sparse[ArrayT]) -> Sparse[ArrayT]:
     """The stored half of a 2:4 sparse matrix, and its metadata, for `kernels.linear(x, wb.compress(w))`.
 
     `w` is N x K, in bf16 or f16. For SM120 it may be `wb.quantize`d to "mxfp8", "mxfp8_e5m2" or "mxfp4" with
@@ -78,7 +78,7 @@ def compress(w: Array | Quantized | Sparse) -> Sparse:
     return Sparse((info.shape[0], info.shape[1]), values, words)
 
 
-def compress_on_host(data: Array, pairs: bool = False) -> Compressed:
+def compress_on_host(data: ArrayT, pairs: bool = False) -> Compressed[ArrayT]:
     matrix = runtime.to_host(data)
     whole = sparsity.groups(matrix, metadata.DEPTH)
     whole = whole.reshape(len(matrix), whole.shape[1] * metadata.DEPTH)
@@ -90,7 +90,7 @@ def compress_on_host(data: Array, pairs: bool = False) -> Compressed:
     return like(sparsity.gather(whole, codes), data), like(metadata.pack(codes, matrix.itemsize), data), 0, 0
 
 
-def compress_by_kernel(data: Array, pairs: bool = False) -> Compressed:
+def compress_by_kernel(data: ArrayT, pairs: bool = False) -> Compressed[ArrayT]:
     arrays = [data, like(np.zeros(2, np.int64), data)]
     plan = Plan(runtime.chip(data), [describe(array) for array in arrays])
     shape = metadata.shape_for(*plan.input(0).shape)

@@ -55,7 +55,7 @@ def table_of(configs: Sequence[SparseConfig]) -> np.ndarray:
     return np.array([(*c.tile, *c.cluster, c.split_k, c.stage_count, c.stage_bytes) for c in configs], float).T
 
 
-def estimate(m: Any, n: int, k: int, table: np.ndarray, sm_count: int, r: Rates = RATES) -> np.ndarray:
+def estimate(m: int, n: int, k: int, table: np.ndarray, sm_count: int, r: Rates = RATES) -> np.ndarray:
     """The nanoseconds of each configuration."""
     rows, columns, depth, down, across, split, stages, stage_bytes = table
     steps, size = np.ceil(np.ceil(k / depth) / split), down * across * split

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
-from typing import Any
+from typing import Generic
 
 import numpy as np
 
@@ -12,10 +12,11 @@ from workbench.kernels.ops.quantize.any_array import like
 from workbench.kernels.ops.quantize.tensor import Quantized
 from workbench.kernels.ops.sparse import metadata as words
 from workbench.runtime import describe
+from workbench.runtime.arrays.types import Array, ArrayT
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Sparse:
+class Sparse(Generic[ArrayT]):
     """A 2:4 sparse matrix of `shape`, on the host or on a GPU. `wb.compress` makes one, and `kernels.linear` takes it.
 
     `values` has two of each four elements of a row, which is filled up with zeros to a multiple of 64 elements.
@@ -24,11 +25,11 @@ class Sparse:
     """
 
     shape: tuple[int, int]
-    values: Any
-    metadata: Any
+    values: ArrayT
+    metadata: ArrayT
     format: Format | None = None
-    scales: Any = None
-    tensor_scale: Any = None
+    scales: ArrayT | None = None
+    tensor_scale: ArrayT | None = None
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "shape", tuple(map(int, self.shape)))
@@ -63,12 +64,12 @@ class Sparse:
         return self.format.data_shape(self.shape)[1] if self.format else self.shape[1]
 
     @property
-    def arrays(self) -> tuple[Any, ...]:
+    def arrays(self) -> tuple[ArrayT, ArrayT | None, ArrayT | None, ArrayT]:
         """`values`, `scales`, `tensor_scale` and `metadata`."""
         return self.values, self.scales, self.tensor_scale, self.metadata
 
     @property
-    def nbytes(self) -> int:
+    def nbytes(self: "Sparse") -> int:
         return sum(array.nbytes for array in self.arrays if array is not None)
 
     @property
@@ -77,7 +78,7 @@ class Sparse:
         scaled = self.format and (self.format.name, self.format.block, runtime.geometry(self.scales))
         return self.shape, runtime.geometry(self.values), runtime.geometry(self.metadata), scaled
 
-    def map(self, function: Callable[[Any], Any]) -> "Sparse":
+    def map(self, function: Callable[[ArrayT], Array]) -> "Sparse":
         """The matrix whose arrays are `function` of these, such as copies."""
         values, scales, whole, metadata = (None if array is None else function(array) for array in self.arrays)
         return Sparse(self.shape, values, metadata, self.format, scales, whole)
@@ -89,7 +90,7 @@ class Sparse:
         codes = words.unpack(runtime.to_host(self.metadata), describe(self.values).itemsize)
         return codes[: self.shape[0], : -(-self._elements // 4)]
 
-    def dense(self) -> Any:
+    def dense(self) -> ArrayT | Quantized[ArrayT]:
         """The matrix that was compressed, of the same kind and on the same device. The work is done on the host."""
         codes = self.codes()
         stored = runtime.to_host(self.values)[:, : 2 * codes.shape[1]]
