@@ -65,3 +65,77 @@ def test_the_cell_reaches_the_compiler_untouched(shell):
 def test_a_mistake_in_the_first_line_is_one_sentence(shell, line, cell, words):
     with pytest.raises(UsageError, match=words):
         shell.run_cell_magic("cuda", line, cell)
+
+
+K = "__global__ void k(int* x) { *x = 1; }"
+OTHER = "__global__ void other(int* x) { *x = 2; }"
+
+
+@pytest.mark.parametrize("above", ["", "\n", "\n  \n\t\n", "\r\n\r\n"])
+def test_blank_lines_above_the_magic_count_as_the_editor_counts_them(shell, above):
+    result = shell.run_cell(f"{above}%%cuda\n\n__global__ void k(int* x) {{\n  *x = tpyo;\n}}\n\n")
+    assert result.error_in_exec.line == 4 + above.count("\n")
+
+
+@pytest.mark.parametrize("cell_id", [None, "the cell"])
+@pytest.mark.parametrize(
+    "edited",
+    [
+        "\n" + K.replace("__global__", "__global"),
+        "\n" + K.replace("__global__", "__global") + OTHER,
+        "\n" + K.replace("k(", "k "),
+        "\n" + K.replace("__global__", "") + OTHER,
+        "\n/* " + K,
+        " --fast\n" + K,
+    ],
+)
+def test_a_kernel_that_a_typo_hides_does_not_stay_defined(shell, edited, cell_id):
+    shell.run_cell("%%cuda\n__global__ void elsewhere(int* x) { *x = 3; }", cell_id=cell_id and "another")
+    shell.run_cell(f"%%cuda\n{K}", cell_id=cell_id).raise_error()
+    shell.run_cell(f"%%cuda{edited}", cell_id=cell_id)
+    assert "k" not in shell.user_ns and value_of(shell, "elsewhere") == 3
+
+
+def test_a_failed_cell_defines_nothing_and_spares_the_readers_own_variables(shell):
+    shell.run_cell(f"%%cuda\n{K}{OTHER}", cell_id="both").raise_error()
+    shell.user_ns["other"] = "mine"
+    shell.run_cell(f"%%cuda k absent\n{K}", cell_id="both")
+    assert "k" not in shell.user_ns and shell.user_ns["other"] == "mine"
+    with pytest.raises(UsageError, match="line 3 has `__global`"):
+        shell.run_cell_magic("cuda", "", f"{OTHER}\n__global void k() {{}}")
+
+
+def test_instances_from_an_earlier_run_of_the_cell_stay(shell):
+    for line in ("one=fill<1>", "fill<2>", "three=fill<3>"):
+        shell.run_cell(f"%%cuda {line}\n{FILL}", cell_id="fill").raise_error()
+    assert [value_of(shell, name) for name in ("one", "fill", "three")] == [1, 2, 3]
+
+
+@pytest.mark.parametrize(
+    ("code", "words"),
+    [
+        ("k(1, 1, (x,), stop=2)", "Line 2 of cell.cu compiled to no instruction"),
+        ("k(1, 1, (x,), stop='3')", "is a line's number"),
+        ("k(1, 1, (x,), stop=wb.sim.Stop(3, file='a.cuh'))", "They come from: cell.cu"),
+        ("k(1, 1, x)", "go in a tuple"),
+        ("k(1, 1, (x,), allow='rase')", "no fault of the kind"),
+        ("wb.Kernel('', 'k', 'sm_70')", "sm_80 or later"),
+        ("wb.viz.pipeline(k(1, 1, (x,)))", "trace=True"),
+        ("k(1, 1, (x,)).report.events()", "trace=True"),
+        ("wb.viz.stop(k(1, 1, (x,)))", "not a stopped run"),
+        ("wb.viz.annotate(k)", "what a launch returns"),
+    ],
+)
+def test_a_wrong_call_shows_its_message_and_none_of_our_frames(shell, capsys, code, words):
+    shell.run_cell(f"%%cuda\n\n{K}")
+    shell.run_cell("import numpy as np, workbench as wb; x = np.zeros(1, np.int32)")
+    capsys.readouterr()
+    assert shell.run_cell(code).error_in_exec
+    shown = capsys.readouterr().out
+    assert words in shown and f"From Python: {code}" in shown and "Traceback" not in shown
+
+
+def test_a_crash_keeps_its_traceback(shell, capsys):
+    shell.run_cell(f"%%cuda\n{K}")
+    shell.run_cell("import numpy as np\nk(1, 1, (np.zeros(1, np.int32),), subscribers=[lambda m: int('x')])")
+    assert "Traceback" in capsys.readouterr().out

@@ -58,3 +58,9 @@ def test_what_would_fault_on_an_m4_is_named(shell, capsys):
 def test_misuse(shell, line, words):
     with pytest.raises(UsageError, match=words):
         shell.run_cell_magic("sme", line, "static void f(void) {}")
+
+
+def test_a_function_that_a_typo_hides_does_not_stay_defined(shell):
+    shell.run_cell("%%sme\nint g(void) { return 1; }").raise_error()
+    result = shell.run_cell("\n\n%%sme\nint g(void { return 1; }")
+    assert result.error_in_exec.line == 4 and "g" not in shell.user_ns

@@ -325,7 +325,7 @@ TOOL_LINES = [
 @pytest.mark.parametrize(
     ("source", "message"),
     [
-        (CRASH, r"(?s)crashed: Segmentation fault.*profiled cell>\", line 2"),
+        (CRASH, r"(?s)crashed: Segmentation fault.*profiled cell>\", line 3"),
         ("trnaspose()", "NameError: name 'trnaspose'"),
         ("import os\nos._exit(0)", "before it had finished"),
     ],

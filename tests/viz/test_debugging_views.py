@@ -167,3 +167,23 @@ def test_a_diagnosis_is_of_its_own_call():
     assert "the simulator warns" in repr(viz.diagnose(wb.Kernel(skips, "k"), 1, 64, ()))
     with pytest.raises(NameError):
         viz.diagnose(lambda: undefined)  # noqa: F821
+
+
+def test_a_racing_kernel_still_shows_its_bank_conflicts_and_its_stop(race):
+    card = viz.diagnose(launch, build(sync=""))
+    for text in (card.html, " ".join(" ".join(race._render_traceback_()).split())):
+        assert "line 6 takes 4 wavefronts where 1 would do" in text
+    assert repr(viz.annotate(card)) == repr(viz.annotate(race)) and "4 / 1" in repr(viz.annotate(card))
+    late = build(sync="v = tile[0][t]; y[t + 32] = v")
+    stopped = viz.diagnose(late, 1, 32, (np.zeros(64, np.float32), np.ones(64, np.float32), 1), stop=8)
+    assert stopped.fault.kind == "race" and "before line 8" in viz.stop(stopped).title
+
+
+def test_a_card_unfolds_each_other_finding_with_its_source_and_cure():
+    card = viz.diagnose(launch, build(sync="y[t] = tile[0][t ^ 1]; __syncthreads(); y[t + 99] = 0"))
+    folded = re.findall(r"<details.*?</details>", card.html, re.DOTALL)
+    assert len(folded) == len(card.fault.others) > 0
+    for html, other in zip(folded, card.fault.others, strict=True):
+        assert other.heading in html and "◀ thread" in html and "Usual cure" in html
+    assert "out-of-bounds at line 7: Thread 0" in "".join(card.fault._render_traceback_())
+    assert "allowed: race" in repr(viz.diagnose(launch, build(sync=""), allow=["race", "uninitialized"]))

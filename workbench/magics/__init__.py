@@ -3,11 +3,13 @@
 import argparse
 import importlib
 import shlex
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import NoReturn
 
 from IPython.core.error import UsageError
 from IPython.core.interactiveshell import InteractiveShell
+
+from workbench.magics import cells
 
 # Each magic's function, as "module:name". It takes the shell, the rest of the first line, and the cell.
 CELL_MAGICS = {
@@ -21,6 +23,7 @@ CELL_MAGICS = {
 
 def load_ipython_extension(shell: InteractiveShell) -> None:
     """What `%load_ext workbench` calls."""
+    cells.follow(shell)
     for name, place in CELL_MAGICS.items():
         module, _, function = place.partition(":")
         shell.register_magic_function(_bound(shell, getattr(importlib.import_module(module), function)), "cell", name)
@@ -50,15 +53,3 @@ class Parser(argparse.ArgumentParser):
 
     def error(self, message: str) -> NoReturn:
         raise UsageError(f"{self.prog}: {message}. `{self.prog}?` lists the options.")
-
-
-def as_in_editor(cell: str) -> str:
-    """The cell after an empty line for the magic's own, so that line numbers equal the editor's."""
-    return f"\n{cell}"
-
-
-def forget(shell: InteractiveShell, variables: Iterable[str], kind: type) -> None:
-    """Remove what an earlier run of the cell made: if the compile fails, later cells must not run the old code."""
-    for variable in variables:
-        if isinstance(shell.user_ns.get(variable), kind):
-            del shell.user_ns[variable]

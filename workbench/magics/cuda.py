@@ -8,7 +8,8 @@ from IPython.core.error import UsageError
 from IPython.core.interactiveshell import InteractiveShell
 
 from workbench import kernels, magics, runtime
-from workbench.runtime.compile.declarations import declared_kernels
+from workbench.magics import cells
+from workbench.runtime.compile.declarations import declared_kernels, without_comments
 
 
 def _parse(line: str) -> argparse.Namespace:
@@ -22,8 +23,14 @@ def _parse(line: str) -> argparse.Namespace:
     return parser.parse_intermixed_args(parser.words(re.sub(r",\s+", ",", line)))
 
 
-def _variables(names: list[str], source: str) -> dict[str, str]:
+def _variables(names: list[str], source: str, macros: dict[str, str]) -> dict[str, str]:
     """Each Python variable to set, and the kernel that it gets."""
+    code = without_comments(source)
+    for typo in re.finditer(r"(?i)\b_*global_*(?=\s+void\b)", code):
+        if typo[0] != "__global__" and not re.search(rf"#\s*define\s+{typo[0]}\b", code) and typo[0] not in macros:
+            number = code.count("\n", 0, typo.start()) + 1
+            if "#include" not in code or typo[0].islower():  # In capitals, it may be a header's macro.
+                raise UsageError(f"%%cuda: line {number} has `{typo[0]}`. A kernel is marked `__global__`.")
     declared = declared_kernels(source)
     names = names or [kernel.name for kernel in declared if not kernel.is_template]
     if not names and declared:
@@ -50,26 +57,17 @@ def cuda(shell: InteractiveShell, line: str, cell: str) -> None:
     The cell's kernels share its __device__ and __constant__ variables: `kernel.variables["scale"] = 2`.
     The cell may include the toolkit's headers, CuTe, the workbench's own ("wgmma.cuh"), and files beside the notebook.
     """
-    settings = _parse(line)
-    source = magics.as_in_editor(cell)
-    variables = _variables(settings.names, source)
-    magics.forget(shell, variables, runtime.Kernel)
-    defines = dict(define.split("=", 1) if "=" in define else (define, "1") for define in settings.defines)
-    folders = [*settings.folders, ".", kernels.INCLUDE]
-    kernel: runtime.Kernel | None = None
-    for variable, name in variables.items():
-        kernel = runtime.Kernel(
-            source,
-            name,
-            settings.arch,
-            defines,
-            include_dirs=folders,
-            options=settings.options,
-            filename="cell.cu",
-            shares=kernel,
-        )
-        shell.user_ns[variable] = kernel
-        print(f"{variable} for {kernel.binary.arch}: {kernel.resources}")
-    assert kernel
+    with cells.defining(shell, line, cell, runtime.Kernel) as made:
+        settings = _parse(line)
+        source = cells.as_in_editor(shell, cell)
+        defines = dict(define.split("=", 1) if "=" in define else (define, "1") for define in settings.defines)
+        variables = _variables(settings.names, source, defines)
+        cells.forget(shell, variables, runtime.Kernel)
+        folders = [*settings.folders, ".", kernels.INCLUDE]
+        for variable, name in variables.items():
+            made[variable] = kernel = runtime.Kernel(
+                source, name, settings.arch, defines, include_dirs=folders, options=settings.options, filename="cell.cu"
+            )
+            print(f"{variable} for {kernel.binary.arch}: {kernel.resources}")
     for warning in re.findall(r"^cell\.cu\(\d+\): warning.*", kernel.binary.log, re.MULTILINE):
         print(re.sub(r" #\d+-D", "", warning))

@@ -13,6 +13,7 @@ from IPython.display import display
 import workbench as wb
 from workbench import magics
 from workbench.cli.profile import TOOLS, add_tool_options
+from workbench.magics import cells
 
 if TYPE_CHECKING:
     from IPython.core.interactiveshell import InteractiveShell
@@ -47,9 +48,9 @@ def _profile(tool: str, parser: magics.Parser, shell: InteractiveShell, line: st
     variable, recording = options.pop("to"), options.pop("or_recorded", None)
     if variable and not variable.isidentifier():
         parser.error(f"--to takes the name of a variable, not {variable!r}")
-    magics.forget(shell, [variable] if variable else [], Report)
+    cells.forget(shell, [variable] if variable else [], Report)
     try:
-        cell = Cell.reading(source, shell.user_ns)
+        cell = Cell.reading(cells.as_in_editor(shell, source), shell.user_ns)
         run = functools.partial(_run, tool, cell, **options)
         settings = sorted(f"{name}={value}" for name, value in options.items() if name != "output")
         code = {"the cell": (tool, cell.text, *settings), **cell.variables}

@@ -1,12 +1,14 @@
 """What the runtime raises."""
 
-from workbench.sim import KernelFault
+from workbench.sim import KernelFault, short_traceback
 from workbench.toolchain.errors import CompileError as CompileError
 from workbench.toolchain.errors import ToolMissing as ToolMissing
 
 
 class LaunchError(ValueError):
     """A launch was refused before anything ran."""
+
+    _render_traceback_ = short_traceback
 
 
 class LimitError(KernelFault, LaunchError):
@@ -31,13 +33,19 @@ class TensorMapError(LimitError):
 class GradientError(RuntimeError):
     """A tensor needs a gradient that the call cannot give."""
 
+    _render_traceback_ = short_traceback
+
 
 class OpaqueTensorError(TypeError):
     """A tensor's memory does not hold its values: it is of a class, such as `FakeTensor`, that computes its own way."""
 
+    _render_traceback_ = short_traceback
+
 
 class GpuError(RuntimeError):
     """The CUDA driver reported a failure."""
+
+    _render_traceback_ = short_traceback
 
 
 class PerformanceWarning(UserWarning):

@@ -2,6 +2,8 @@
 
 from workbench.sim.faults import CURES as CURES
 from workbench.sim.faults import ArgumentError, KernelFault, KernelWarning, PTXError, Site
+from workbench.sim.faults import refuses_briefly as refuses_briefly
+from workbench.sim.faults import short_traceback as short_traceback
 from workbench.sim.faults import warn as warn
 from workbench.sim.findings import Allow
 from workbench.sim.launch import run
@@ -19,6 +21,7 @@ from workbench.sim.report.stops import RegisterValue, Snapshot, Stop
 from workbench.sim.report.summary import Report
 from workbench.sim.source import Location
 from workbench.sim.source import Sources as Sources
+from workbench.sim.source import is_macro_call as is_macro_call
 
 # The names imported `as` themselves are for the runtime, and no part of the public API.
 __all__ = [

@@ -2,19 +2,23 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import sys
 import traceback
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ParamSpec, TypeVar
 
 from workbench.sim.source import Location, Sources
+from workbench.sim.wording import in_words_of
 
 if TYPE_CHECKING:
     from workbench.sim.report.summary import Report
 
+_P = ParamSpec("_P")
+_R = TypeVar("_R")
 Index3 = tuple[int, int, int]
 _NAMED = 5  # further findings in a message
 
@@ -107,10 +111,11 @@ class KernelFault(RuntimeError):
         return f"Also found, perhaps as a result: {listed}. The fault's `findings` has each in full." * bool(names)
 
     def quoting(self, sources: Sources, others: Sequence[KernelFault] = ()) -> KernelFault:
-        """The same fault, with the text of its lines."""
+        """The same fault, with the text of its lines, and its cure in their words."""
         locations = dict.fromkeys(site.location for site in (self.site, self.other) if site)
         texts = {frame.file: sources.file(frame.file) for location in locations for frame in location.frames}
-        return KernelFault(*self._facts, "\n".join(map(sources.quote, locations)), texts, others)
+        cure = in_words_of(self.cure, texts[self.file], texts.values()) if self.file else self.cure
+        return KernelFault(*self._facts[:-1], cure, "\n".join(map(sources.quote, locations)), texts, others)
 
     @property
     def _facts(self) -> tuple[str, str, Site | None, Site | None, int | None, str]:
@@ -120,14 +125,36 @@ class KernelFault(RuntimeError):
         return type(self), (*self._facts, self.listing, self.sources, self.others)
 
     def _render_traceback_(self) -> list[str]:
-        from workbench import viz
-
-        return viz.traceback_lines(self)
+        return short_traceback(self)
 
     def _repr_html_(self) -> str:
         from workbench import viz
 
         return viz.fault(self).html
+
+
+def short_traceback(error: BaseException) -> list[str]:
+    """What IPython shows, where it is the error's `_render_traceback_`: the message, and no frame of ours."""
+    from workbench import viz
+
+    return viz.traceback_lines(error)
+
+
+def refuses_briefly(function: Callable[_P, _R]) -> Callable[_P, _R]:
+    """Gives a short traceback to the errors that our code under `function` raises on purpose. A crash keeps its own."""
+
+    @functools.wraps(function)
+    def call(*args: _P.args, **options: _P.kwargs) -> _R:
+        try:
+            return function(*args, **options)
+        except (ValueError, TypeError, KeyError) as error:
+            *_, (frame, line) = traceback.walk_tb(error.__traceback__)
+            code = traceback.FrameSummary(frame.f_code.co_filename, line, "").line or ""
+            if frame.f_globals.get("__name__", "").startswith("workbench.") and code.startswith("raise "):
+                vars(error)["_render_traceback_"] = functools.partial(short_traceback, error)
+            raise
+
+    return call
 
 
 class KernelWarning(UserWarning):

@@ -11,7 +11,7 @@ import numpy as np
 from workbench.sim import isa
 from workbench.sim.checks import CHECKS
 from workbench.sim.checks.unset import unset_variables
-from workbench.sim.faults import KernelFault, KernelWarning, warn
+from workbench.sim.faults import KernelFault, KernelWarning, refuses_briefly, warn
 from workbench.sim.findings import Allow, CutShort, Findings
 from workbench.sim.machine import limits
 from workbench.sim.machine.budget import MAX_STEPS
@@ -26,6 +26,7 @@ from workbench.sim.report.trace import Trace
 from workbench.sim.source import Sources
 
 
+@refuses_briefly
 def run(
     ptx: str,
     name: str,

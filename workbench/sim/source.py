@@ -2,11 +2,17 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import PurePath
 
 PTX_FILE = "PTX"  # the file name of instructions that carry no line information
+
+
+def is_macro_call(line: str) -> bool:
+    """Whether a line is only a macro that defines functions. A helper made there has that line, which tells nothing."""
+    return bool(re.fullmatch(r"[A-Z_][A-Z0-9_]*\s*\(.*\)\s*;?\s*", line))
 
 
 @dataclass(frozen=True)
@@ -45,14 +51,21 @@ class Sources:
 
     def text(self, file: str, line: int) -> str:
         """One line of a file, or "" when its text was not supplied."""
+        return self._indented(file, line).strip()
+
+    def _indented(self, file: str, line: int) -> str:
         if file not in self._lines:
             self._lines[file] = self.file(file).split("\n")
         lines = self._lines[file]
-        return lines[line - 1].strip() if 0 < line <= len(lines) else ""
+        return lines[line - 1] if 0 < line <= len(lines) else ""
+
+    def helpers(self, location: Location) -> list[Location]:
+        """The lines under the kernel's own that are worth showing, inward."""
+        return [frame for frame in location.frames[1:] if not is_macro_call(self._indented(frame.file, frame.line))]
 
     def quote(self, location: Location) -> str:
         """The kernel's line and the helpers' lines under it, indented for a message."""
         return "\n".join(
             f"    {'in ' if depth else ''}{frame}  {self.text(frame.file, frame.line)}".rstrip()
-            for depth, frame in enumerate(location.frames)
+            for depth, frame in enumerate([location.outermost, *self.helpers(location)])
         )

@@ -115,3 +115,22 @@ def test_errors_and_faults_keep_their_lines():
 def test_what_might_matter_is_never_left_out(mistake, words):
     with pytest.raises(wb.CompileError, match=words):
         result("\n".join([*HOST, *DEVICE, mistake]))
+
+
+HELPER = "int pick() {\n  return cudaGetDevice(0);\n}\n__global__ void sum(int* out) { *out = pick(); }"
+
+
+@pytest.mark.parametrize(
+    ("source", "line", "parts"),
+    [
+        (HELPER, 2, ["cudaGetDevice", "`pick`, at kernel.cu(1), was taken for host code", '"pick" is undefined']),
+        (f"#include <iostream>\n{HELPER}", 5, ['"pick" is undefined', "at kernel.cu(2), was taken", '"iostream"']),
+        ("__global void sum(int* out) { cudaFree(out); }", 1, ["kernel.cu(1): error", "no __global__ function"]),
+        ("#include <vector>\n__global__ void sum(int* out) { *out = tpyo; }", 2, ["tpyo", "As written", '"vector"']),
+    ],
+)
+def test_a_file_that_fails_twice_gives_both_errors_and_the_cause_first(source, line, parts):
+    with pytest.raises(wb.CompileError) as error:
+        result(source)
+    places = [str(error.value).index(part) for part in parts]
+    assert error.value.line == line and places == sorted(places)

@@ -2,8 +2,10 @@
 
 import ctypes
 import gc
+import os
 import pickle
 import struct
+import sys
 import weakref
 
 import cupy
@@ -13,7 +15,7 @@ import pytest
 from IPython.core.interactiveshell import InteractiveShell
 
 import workbench as wb
-from workbench import runtime
+from workbench import cli, runtime
 from workbench.runtime.arrays import dlpack
 
 driver = ctypes.CDLL("libcuda.so.1")
@@ -219,3 +221,14 @@ def test_resident_blocks():
     kernel, gpu = wb.Kernel(SOURCE, "scale"), runtime.gpus()[0]
     assert kernel.resident_blocks(gpu, 512) == 4 * 132
     assert kernel.resident_blocks(gpu, 512, cluster=4) == 128
+
+
+def test_workbench_check_says_that_a_launch_on_a_gpu_was_not_checked(tmp_path, monkeypatch, capsys):
+    for name, value in (("sys.argv", []), ("sys.path", list(sys.path)), ("os.environ", dict(os.environ))):
+        monkeypatch.setattr(name, value)
+    assert runtime.gpu_for(None)  # Found before the command hides it, as by a script that sets the variable itself.
+    (script := tmp_path / "on_gpu.py").write_text(
+        "from cases import *\nwb.Kernel(SOURCE, 'pair')(1, 1, (zeros(), zeros()))"
+    )
+    assert cli.main(["check", str(script)]) == 2
+    assert "Not checked: 1 launch of pair ran on a GPU" in capsys.readouterr().err

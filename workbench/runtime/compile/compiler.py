@@ -69,11 +69,15 @@ def compile_unit(unit: Unit, name: str, arch: str, defines: Mapping[str, str]) -
     def build() -> cache.Entry:
         try:
             return _run_nvrtc(unit, prelude, name, arch, options)
-        except CompileError:
+        except CompileError as error:
+            as_written = error
             part, implied = whole_files.device_part(unit, name, defines)
             if part == unit and not implied:
                 raise
-        return _run_nvrtc(part, prelude + implied, name, arch, options)
+        try:
+            return _run_nvrtc(part, prelude + implied, name, arch, options)
+        except CompileError as error:
+            raise diagnostics.both_errors(as_written, error, unit, part, name) from None
 
     files = cache.cached(inputs, build, unit.complete)
     ptx = files["ptx"].decode()
@@ -136,7 +140,7 @@ def _without_toolkit_paths(text: str) -> str:
 def _without_paths(text: str, unit: Unit) -> str:
     names = "|".join(map(re.escape, unit.linked))
     # PTX escapes what is not ASCII in a `.file` line, so there the name cannot be matched.
-    return re.sub(rf'(?<![^\s"])/(?={names})|(\.file\s+\d+ ")/', r"\1", _without_toolkit_paths(text))
+    return re.sub(rf'(?<![^\s"])/(?:source/)?(?={names})|(\.file\s+\d+ ")/', r"\1", _without_toolkit_paths(text))
 
 
 def assemble(binary: Binary) -> Binary:

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 
 from workbench.runtime import toolkit
 from workbench.runtime.chips import parse_arch
-from workbench.runtime.compile import listings
+from workbench.runtime.compile import listings, whole_files
 from workbench.runtime.compile.declarations import declared_kernels
 from workbench.runtime.compile.sources import Unit
 from workbench.runtime.errors import CompileError
+from workbench.sim import is_macro_call
 
 
 @dataclass(frozen=True)
@@ -74,11 +75,38 @@ def compile_error(log: str, unit: Unit, name: str, arch: str, ptx: str) -> Compi
     return CompileError(f"{message}\n\n{_advice(log, unit, arch)}".strip(), file, line, log)
 
 
+def both_errors(as_written: CompileError, second: CompileError, unit: Unit, part: Unit, name: str) -> CompileError:
+    """One error for a file that failed as written, and again as `part`. It starts with the likelier cause."""
+    log = f"{as_written.log}\n\nWithout host code:\n{second.log}"
+    first_error, headline = (str(error).partition("\n")[0] for error in (as_written, second))
+    if first_error in str(second):
+        return CompileError(str(second), second.file, second.line, log)
+
+    missing = re.findall(r'identifier "(\w+)" is undefined', headline) if second.file else re.findall(r"\w+", name)[:1]
+    removed = next(filter(None, (whole_files.left_out(unit, part, word) for word in missing)), None)
+    note = ""
+    if removed:
+        note = f"\n\n`{missing[0]}`, at {removed[0]}({removed[1][0]}), was taken for host code and left out."
+    is_in_removed = removed and as_written.file == removed[0] and as_written.line in removed[1]
+    is_in_added = second.file and second.file not in unit.written and as_written.file in unit.written
+    if is_in_removed or (is_in_added and "cannot open source file" not in first_error):
+        lead, then = (
+            as_written,
+            f"A second try, without host code and with the headers that nvcc adds, gave:\n  {headline}",
+        )
+    else:
+        lead = second
+        then = f"That is without host code, and with the headers that nvcc adds. As written, it gave:\n  {first_error}"
+    return CompileError(f"{lead}{note}\n\n{then}", lead.file, lead.line, log)
+
+
 def _assembler_report(unit: Unit, places: tuple[listings.SourceLine, ...], problems: list[str]) -> str:
     text = f"error: {'; '.join(dict.fromkeys(problems))}"
     for depth, (file, line) in enumerate(reversed(places)):
-        text = f"{text}\n  inside {file}({line})" if depth else f"{file}({line}): {text}"
-        text += "".join(f"\n    {code.strip()}" for code in unit.written.get(file, "").split("\n")[line - 1 : line])
+        code = "".join(unit.written.get(file, "").split("\n")[line - 1 : line])
+        if not (depth and is_macro_call(code)):
+            text = f"{text}\n  inside {file}({line})" if depth else f"{file}({line}): {text}"
+            text += f"\n    {code.strip()}" * bool(code)
     return text
 
 

@@ -94,6 +94,19 @@ def device_part(unit: Unit, kernel: str, defines: Mapping[str, str]) -> tuple[Un
     return replace(unit, linked=linked), "".join(f"{line}\n" for line in implied)
 
 
+def left_out(unit: Unit, part: Unit, word: str) -> tuple[str, range] | None:
+    """The file and lines of a declaration of `word` that `device_part` took for host code."""
+    for file, text in unit.linked.items():
+        kept = part.linked[file].split("\n")
+        for declaration in split(text):
+            if word in _WORD.findall(declaration.head.partition("=")[0]):
+                first = text.count("\n", 0, declaration.start) + 1
+                lines = range(first, first + declaration.code.rstrip().count("\n") + 1)
+                if word not in _WORD.findall("\n".join(kept[first - 1 : lines[-1]])):
+                    return file, lines
+    return None
+
+
 class _Macros:
     """Which words each macro may expand to, over all its definitions."""
 

@@ -24,7 +24,7 @@ from workbench.runtime.launch.run import Run
 from workbench.runtime.launch.sim_launch import SimLaunch
 from workbench.runtime.launch.variables import Variables
 from workbench.runtime.launch.written import written_parameters
-from workbench.sim import warn
+from workbench.sim import refuses_briefly, warn
 
 Launch = Callable[..., Run]
 Dims = int | Sequence[int]
@@ -42,6 +42,7 @@ class Kernel:
     `variables` this one gets.
     """
 
+    @refuses_briefly
     def __init__(
         self,
         source: str | Path,
@@ -168,6 +169,7 @@ class Kernel:
                 self._launches[key] = launch
         return launch(*given)
 
+    @refuses_briefly
     def prepare(
         self,
         grid: Dims,

@@ -9,6 +9,7 @@ from pathlib import PurePath
 import numpy as np
 from numpy.typing import DTypeLike
 
+from workbench.sim.faults import refuses_briefly
 from workbench.sim.machine.events import Issue
 from workbench.sim.machine.program import Program, Step
 from workbench.sim.machine.state import Machine
@@ -55,6 +56,7 @@ class Snapshot:
     written: Array  # which of those bytes hold a defined value
     variables: dict[str, tuple[int, int]] = field(default_factory=dict)  # name -> address, size
 
+    @refuses_briefly
     def array(self, name: str, dtype: DTypeLike) -> Array:
         """A __shared__ variable's contents."""
         if name not in self.variables:
@@ -73,6 +75,9 @@ class Stopper:
     def __init__(self, stop: Stop, program: Program, shape: Shape) -> None:
         self.stop = stop
         self.snapshot: Snapshot | None = None
+        numbers = stop.line, stop.block, stop.warp, stop.visit
+        if not all(isinstance(number, int | np.integer) for number in numbers):
+            raise ValueError(f"`stop` is a line's number, or a sim.Stop of whole numbers, not {stop}.")
         blocks, warps = int(np.prod(shape.grid)), -(-int(np.prod(shape.block)) // WARP)
         if not (0 <= stop.block < blocks and 0 <= stop.warp < warps and stop.visit >= 1):
             raise ValueError(
@@ -81,6 +86,9 @@ class Stopper:
         locations = [i.location for function in program.functions for i in function.body or ()]
         self._file = PurePath(stop.file or locations[0].outermost.file).name
         lines = {f.line for location in locations for f in location.frames if PurePath(f.file).name == self._file}
+        if not lines:
+            files = sorted({PurePath(f.file).name for location in locations for f in location.frames})
+            raise ValueError(f"No instruction comes from {self._file}. They come from: {', '.join(files)}.")
         if stop.line not in lines:
             nearest = sorted(sorted(lines, key=lambda line: abs(line - stop.line))[:3])
             raise ValueError(

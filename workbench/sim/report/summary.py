@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import PurePath
 from typing import TYPE_CHECKING
 
-from workbench.sim.faults import KernelFault
+from workbench.sim.faults import KernelFault, refuses_briefly
 from workbench.sim.machine.program import Step
 from workbench.sim.report.profile import METRICS, Pattern, Profile
 from workbench.sim.report.stops import Snapshot
@@ -58,6 +58,7 @@ class Report:
         own = [step.instruction.location.outermost.file for step in self._profile.counts["instructions"]]
         return {name: self._sources.file(name) for name in dict.fromkeys(own + self.files) if self._sources.file(name)}
 
+    @refuses_briefly
     def lines(self, file: str | None = None) -> Counters:
         """The counts of each source line. An inlined helper's go to the kernel's line that calls it.
 
@@ -84,6 +85,7 @@ class Report:
         ]
         return sorted(found, key=lambda pattern: pattern.ideal - pattern.cost)
 
+    @refuses_briefly
     def events(self) -> Timeline:
         """The barriers and asynchronous operations of the first cluster, on an axis of steps."""
         import pandas as pd

@@ -10,6 +10,7 @@ from workbench import runtime, sim
 from workbench.viz import theme
 from workbench.viz.bundles import Bundle
 from workbench.viz.debug.requests import request
+from workbench.viz.debug.runs import RunOrFault, run_of
 from workbench.viz.excerpts import colored_lines
 from workbench.viz.grid.grid import Grid
 from workbench.viz.notes import aside, note
@@ -50,17 +51,14 @@ _COLUMNS = (
 )
 
 
-def annotate(run: runtime.Run | sim.KernelFault, line: int | None = None, file: str | None = None) -> "Annotated":
+@sim.refuses_briefly
+def annotate(run: RunOrFault, line: int | None = None, file: str | None = None) -> "Annotated":
     """The source of a simulated run, with what each line cost. Click a line to see its worst request to memory.
 
     `line` starts open; by default, the one that wastes most. `file` names a header to show in place of the kernel's.
-    A fault stands for the run that raised it.
+    A fault, or the card that `viz.diagnose` made of it, stands for the run that raised it.
     """
-    if isinstance(run, sim.KernelFault):
-        if run.report is None:
-            raise ValueError(f"This `{run.kind}` fault comes with no counts: no kernel ran in the simulator.")
-        run = runtime.Run(run.report.name, runtime.H100, run.report, run.report.sources)
-    return Annotated(run, line, file)
+    return Annotated(run_of(run), line, file)
 
 
 class Annotated:

@@ -6,6 +6,7 @@ from html import escape
 
 from workbench import runtime
 from workbench.runtime.compile import listings
+from workbench.sim import refuses_briefly
 from workbench.viz import theme
 from workbench.viz.bundles import Bundle
 from workbench.viz.excerpts import colored_lines
@@ -16,6 +17,7 @@ STATIC_LINES, STATIC_INSTRUCTIONS = 40, 6  # How much of a long kernel the stati
 _OPCODE = re.compile(r"(/\*\w+\*/ +)?((?:[{]? ?@\S+ )?)([\w.:]+(?=[ ;]))?(.*)", re.DOTALL)
 
 
+@refuses_briefly
 def assembly(kernel: runtime.Kernel, line: int | None = None, file: str | None = None) -> "Assembly":
     """Source, PTX and SASS, linked by line: point at a row to light its relatives, and click to scroll to them.
 

@@ -11,10 +11,12 @@ from pathlib import Path
 import workbench
 from workbench import runtime, sim
 from workbench.viz import theme
+from workbench.viz.debug.runs import FaultCard
 from workbench.viz.excerpts import colored_lines
 from workbench.viz.notes import Html, aside, card, note, prose
 
 CONTEXT = 2  # lines on each side of a faulty one
+CONFLICTS = 3  # lines with bank conflicts that a card names
 WIDTH = 110  # characters
 _BOLD, _RED, _GREEN, _GREY, _PLAIN = (f"\x1b[{code}m" for code in (1, "1;31", 32, 90, 0))
 
@@ -37,17 +39,41 @@ def diagnose(function: Callable[..., object], /, *args: object, **options: objec
             return note(f"Not checked: {run.wait()}. The checks are in the simulator, which takes host arrays.")
     if suspect := dict.fromkeys(warning for run in runs for warning in run.report.warnings):
         return note("\n".join(["No fault, but the simulator warns:", *suspect]))
+    if allowed := dict.fromkeys(each.heading for run in runs for each in run.report.allowed):
+        return note(f"No fault, but for those allowed: {'; '.join(allowed)}.")
     if stopped := [run.name for run in runs if run.report.snapshot]:
         return note(f"No fault so far: {stopped[0]} was stopped before its end.")
     return note(f"Clean. {'The simulator found no fault' if runs else 'The call ended without an error'}.", "good")
 
 
-def fault(error: sim.KernelFault) -> Html:
-    """The fault as a card, with the source around each line that takes part in it."""
-    first, *details = error.summary.split("\n")
+def fault(error: sim.KernelFault) -> FaultCard:
+    """The fault as a card, with the source around each line that takes part in it. Other findings unfold below."""
     parts = [
         f'<div style="font-size:14px;font-weight:600"><span style="color:{theme.RED}">✗</span> '
-        f"{escape(error.heading)}</div><div>{prose(first)}</div>",
+        f"{escape(error.heading)}</div>",
+        _finding(error),
+    ]
+    rule = f"margin-top:8px;padding-top:6px;border-top:1px solid {theme.GREY}55"
+    if error.others:
+        parts.append(f'<div style="{rule}">Also found, perhaps as a result. Click one to open it.</div>')
+    for other in error.others:
+        code = sim.Sources("", other.sources).text(other.file or "", other.line or 0)
+        code = textwrap.shorten(code, 80, placeholder=" …")
+        label = f"<b>{escape(_both_lines(other))}</b> &nbsp;<code>{escape(code)}</code>"
+        parts.append(
+            f'<details style="margin:3px 0"><summary style="cursor:pointer;display:list-item">{label}</summary>'
+            f'<div style="margin:2px 0 8px 16px">{_finding(other)}</div></details>'
+        )
+    if conflicts := _conflicts(error):
+        more = aside("For the cost of every line, give this fault or its card to viz.annotate.")
+        parts.append(f'<div style="{rule}">{escape(conflicts)}</div>{more}')
+    return FaultCard(card("".join(parts), theme.RED, "wb-fault"), str(error), error)
+
+
+def _finding(error: sim.KernelFault) -> str:
+    first, *details = error.summary.split("\n")
+    parts = [
+        f"<div>{prose(first)}</div>",
         *(f'<div style="margin-left:12px">{escape(line.strip().replace("- ", "• ", 1))}</div>' for line in details),
     ]
     sources = error.sources
@@ -57,18 +83,30 @@ def fault(error: sim.KernelFault) -> Html:
     )
     if error.cure:
         parts.append(f"<div><b>Usual cure:</b> {prose(error.cure)}</div>")
-    if error.also:
-        parts.append(f'<div style="margin-top:6px">{prose(error.also)}</div>')
-    return Html(card("".join(parts), theme.RED, "wb-fault"), str(error))
+    return "".join(parts)
+
+
+def _both_lines(error: sim.KernelFault) -> str:
+    return error.heading + f", with line {error.other_line}" * (error.other_line not in (None, error.line))
+
+
+def _conflicts(error: sim.KernelFault) -> str:
+    """A sentence on the bank conflicts of the fault's run, if it had any."""
+    worst: dict[int, sim.Pattern] = {}
+    for pattern in error.report.patterns() if error.report else ():
+        if pattern.space == "shared" and pattern.cost > pattern.ideal:
+            worst.setdefault(pattern.location.outermost.line, pattern)
+    lines = [f"line {line} takes {each.cost} wavefronts where {each.ideal} would do" for line, each in worst.items()]
+    return f"Bank conflicts, in each line's worst request: {'; '.join(lines[:CONFLICTS])}." * bool(lines)
 
 
 def _marks(error: sim.KernelFault) -> dict[str, dict[int, list[str]]]:
     """For each file, the lines to pick out, and who was at each. Helpers' lines follow the kernel's own."""
     marks: dict[str, dict[int, list[str]]] = {}
     for site in filter(None, (error.site, error.other)):
-        own, *helpers = site.location.frames
+        own = site.location.outermost
         marks.setdefault(own.file, {}).setdefault(own.line, []).append(_who(site))
-        for helper in helpers[-1:]:
+        for helper in sim.Sources("", error.sources).helpers(site.location)[-1:]:
             marks.setdefault(helper.file, {}).setdefault(helper.line, [])
     return marks
 
@@ -78,7 +116,8 @@ def _who(site: sim.Site) -> str:
     short = ".".join(opcode.split(".")[:3])
     if site.thread is None:
         return short
-    return f"thread {site.thread if any(site.thread[1:]) else site.thread[0]}: {short}"
+    x, y, z = site.thread
+    return f"thread {site.thread if z else (x, y) if y else x}: {short}"
 
 
 def _excerpt(file: str, text: str, marks: dict[int, list[str]]) -> str:
@@ -96,7 +135,8 @@ def _excerpt(file: str, text: str, marks: dict[int, list[str]]) -> str:
             row = f'<span style="{tint}">{row}   {marker}</span>'
         rows.append(row)
     body = "\n".join(rows)
-    style = "margin:0;font-size:12px;line-height:1.45;white-space:pre-wrap;background-color:transparent"
+    font = "font:12px/1.45 var(--jp-code-font-family, monospace)"
+    style = f"margin:0;{font};white-space:pre-wrap;background-color:transparent"
     return (
         f'<div class="highlight" style="background:none;margin:6px 0">{aside(file)}'
         f'<pre style="{style}">{body}</pre></div>'
@@ -108,12 +148,21 @@ def traceback_lines(error: BaseException) -> list[str]:
     ours = (str(Path(workbench.__file__).parent), str(Path(traceback.__file__).parent))
     frames = [frame for frame in traceback.extract_tb(error.__traceback__) if not frame.filename.startswith(ours)]
     calls = [frame.line for frame in frames if frame.line and "IPython" not in Path(frame.filename).parts]
+    message = str(error.args[0] if isinstance(error, KeyError) else error)
+    if isinstance(error, sim.KernelFault):
+        others = [f"  - {_both_lines(other)}: {other.summary.splitlines()[0]}" for other in error.others]
+        parts = [error.alone, *["Also found, perhaps as a result:"] * bool(others), *others, _conflicts(error)]
+        if any(parts[1:]):
+            parts.append("After `import sys`, give sys.last_value to viz.fault, or to viz.annotate for the costs.")
+        message = "\n".join(filter(None, parts))
     # A notebook would break a long sentence in mid-word. Indented lines are code, and stay whole.
     first, *rest = (
         line
         if re.match(r"  +[^ -]", line)
-        else textwrap.fill(line, WIDTH, subsequent_indent="  ", break_on_hyphens=False)
-        for line in f"{type(error).__name__}: {error}".split("\n")
+        else textwrap.fill(
+            line, WIDTH, subsequent_indent="    " if line.startswith("  -") else "  ", break_on_hyphens=False
+        )
+        for line in f"{type(error).__name__}: {message}".split("\n")
     )
     lines = [f"{_RED}{first.replace(': ', f'{_PLAIN}: {_BOLD}', 1)}{_PLAIN}"]
     lines += [re.sub(r"^Usual cure:", rf"{_GREEN}\g<0>{_PLAIN}", line) for line in rest]

@@ -8,6 +8,7 @@ from typing import TypeAlias
 import numpy as np
 
 from workbench import layout, runtime, sim
+from workbench.viz.debug.runs import RunOrFault, run_of
 from workbench.viz.grid.grid import Grid
 from workbench.viz.grid.panel import Field, Panel
 from workbench.viz.layouts.bank_maps import LINE
@@ -37,13 +38,15 @@ _C_TYPES = {
 }
 
 
-def stop(run: runtime.Run, registers: int | Sequence[str] = 8, shared: Mapping[str, Form] | None = None) -> Grid:
+@sim.refuses_briefly
+def stop(run: RunOrFault, registers: int | Sequence[str] = 8, shared: Mapping[str, Form] | None = None) -> Grid:
     """What a launch with `stop=LINE` left: the warp's registers, and the block's shared memory.
 
     `registers` names PTX registers, or is the number of recent source lines to show the last result of. `shared` maps
     the variables to show to their element type, or to `(type, columns)`. By default all are shown: as they are
     declared where that is plain, and otherwise as words in hexadecimal.
     """
+    run = run_of(run)
     snapshot = run.report.snapshot if isinstance(run, runtime.Run) and run.simulated else None
     if snapshot is None:
         raise ValueError("This is not a stopped run. Launch on host arrays, with `stop=LINE` or `stop=sim.Stop(...)`.")

@@ -10,6 +10,7 @@ from workbench import runtime
 from workbench.kernels import GemmConfig
 from workbench.kernels.teaching import hopper
 from workbench.kernels.teaching.hopper.states import ACTIVITIES, STATES, History, PipelineState, Stage, listed
+from workbench.sim import KernelFault, refuses_briefly
 from workbench.viz.grid.grid import Grid
 from workbench.viz.grid.panel import Field, Panel
 from workbench.viz.notes import Html, note
@@ -20,7 +21,7 @@ from workbench.viz.widgets.stepper import Stepper
 if TYPE_CHECKING:
     from workbench.tables import Timeline
 
-Source: TypeAlias = "GemmConfig | History | runtime.Run | Timeline"
+Source: TypeAlias = "GemmConfig | History | runtime.Run | KernelFault | Timeline"
 
 # A stage and the role that owns it have one colour. Waits are warm.
 STATE_COLORS = (Fill.GREY, Fill.BLUE, Fill.SKY, Fill.GREEN)
@@ -44,6 +45,7 @@ WIDTH, COLUMNS, STAGES_IN_A_ROW = 790, 395, 6
 PAGE_STATES, PAGE_CYCLES = 130, 120_000
 
 
+@refuses_briefly
 def pipeline(
     source: "Source | Mapping[str, Source]", moment: int = 0, *, block: int = 0, steps: int | None = None
 ) -> LiveView:

@@ -13,6 +13,7 @@ from workbench.kernels.ops.gemm.call import gemm
 from workbench.kernels.ops.gemm.config import GemmConfig
 from workbench.kernels.teaching.hopper import stamped
 from workbench.kernels.teaching.hopper.states import Event, History, Ring, Stage, replay
+from workbench.sim import KernelFault, refuses_briefly
 
 if TYPE_CHECKING:
     from workbench.tables import Timeline
@@ -37,12 +38,13 @@ class _Row(NamedTuple):
 _Record = TypeVar("_Record", _Row, stamped.Stamp)
 
 
-def history(source: "runtime.Run | Timeline", block: int = 0, steps: int | None = None) -> History:
+@refuses_briefly
+def history(source: "runtime.Run | KernelFault | Timeline", block: int = 0, steps: int | None = None) -> History:
     """The pipeline of one block, from a launch simulated with `trace=True`, its events, or `kernels.stamp_gemm`.
 
     A trace knows nothing of tiles. To have them marked, give the `steps` of each.
     """
-    if isinstance(source, runtime.Run):
+    if isinstance(source, runtime.Run | KernelFault):
         if source.report is None:
             raise ValueError("Only the simulator traces a launch: use host arrays, or `kernels.stamp_gemm` on a GPU.")
         timeline = source.report.events()
