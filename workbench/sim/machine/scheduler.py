@@ -196,4 +196,6 @@ def _join(groups: dict[int, Group], pc: int, group: Group) -> None:
 def _without(group: Group, part: Group) -> Group | None:
     if part.size == group.size:
         return None
-    return Group(np.delete(group.ids, np.searchsorted(group.ids, part.ids)))
+    stays = np.ones(int(group.ids[-1]) + 1, bool)
+    stays[part.index] = False
+    return Group(group.ids.compress(stays[group.index]))

@@ -74,10 +74,14 @@ class Group:
 
     def where(self, mask: Array) -> Group | None:
         count = np.count_nonzero(mask)
-        return self if count == self.size else Group(self.ids[mask]) if count else None
+        return self if count == self.size else Group(self.ids.compress(mask)) if count else None
 
     def union(self, other: Group) -> Group:
-        return Group(np.sort(np.concatenate([self.ids, other.ids]), kind="stable"))
+        if self.size + other.size < _BY_WARPS:
+            return Group(np.sort(np.concatenate([self.ids, other.ids]), kind="stable"))
+        present = np.zeros(max(self.ids[-1], other.ids[-1]) + 1, bool)
+        present[self.index] = present[other.index] = True
+        return Group(present.nonzero()[0])
 
     def spread(self, values: Array) -> Array:
         """One value a thread, from values that may be a single literal."""
@@ -89,11 +93,11 @@ class Group:
 
     @cached_property
     def lanes(self) -> Array:
-        return self.ids % WARP
+        return self.ids & WARP - 1
 
     @cached_property
     def warp_starts(self) -> Array:
-        return run_starts(self.ids // WARP)
+        return run_starts(self.ids & -WARP)
 
     @cached_property
     def warp_count(self) -> int:
@@ -139,9 +143,10 @@ def alone(thread: int) -> Group:
 
 def run_starts(*keys: Array) -> Array:
     """True where any of the keys differs from the element before."""
-    starts = np.zeros(len(keys[0]), bool)
+    starts = np.empty(len(keys[0]), bool)
     starts[:1] = True
-    for key in keys:
+    np.not_equal(keys[0][1:], keys[0][:-1], out=starts[1:])
+    for key in keys[1:]:
         starts[1:] |= key[1:] != key[:-1]
     return starts
 

@@ -94,6 +94,13 @@ class Profile:
         if op is None:
             return
         group, width = request.group, request.width
+        if (
+            request.span[1] - request.span[0] == width
+            and (m.step, request.space) in self.worst
+            and (request.space == "global" or (width <= 4 and "." not in op))
+        ):
+            self._count(m, event.kind, request, group.warp_count, group.warp_count)  # all use one address
+            return
         if "." not in op:
             op = f"{op}.b{8 * width}"
         if request.space in ("shared", "global"):
@@ -158,6 +165,8 @@ def _sectors(offsets: Array, active: Array | None, width: int) -> tuple[Array, A
     ordered = np.sort(offsets if active is None else np.where(active, offsets, -SECTOR), axis=1)
 
     def distinct(values: Array) -> Array:
-        return np.count_nonzero(values[:, 1:] != values[:, :-1], axis=1) + (values[:, 0] >= 0)
+        firsts = run_starts(values.ravel()).reshape(-1, WARP)
+        firsts[:, 0] = values[:, 0] >= 0
+        return np.bitwise_count(np.packbits(firsts).view(np.uint32)).astype(np.int64)
 
     return distinct(ordered >> 5), -(-distinct(ordered) * width // SECTOR)
