@@ -1,20 +1,23 @@
-"""How long the simulator takes, with every check on: `python -m benchmarks.simulator`.
+"""How long the simulator takes, with every check on: `python -m benchmarks.simulator [WORK ...]`.
 
+To time another checkout, run `PYTHONPATH=CHECKOUT python benchmarks/simulator.py`. Equal checksums mean equal bits.
 These are times of the simulator on this processor. They say nothing about a kernel's speed on a GPU.
 """
 
-import os
-
-os.environ["NUMBA_ENABLE_CUDASIM"] = "1"
+import argparse
+import time
+import zlib
+from collections.abc import Callable
+from functools import partial
 
 import ml_dtypes
 import numpy as np
-from numba import cuda, float32
 
 import workbench as wb
-from workbench import kernels, profiling
+from workbench import kernels
 
-TILED = """extern "C" __global__ void matmul(const float* a, const float* b, float* c, int n) {
+Work = Callable[[], np.ndarray]
+SOURCE = """extern "C" __global__ void matmul(const float* a, const float* b, float* c, int n) {
     __shared__ float left[16][16], right[16][16];
     int x = threadIdx.x, y = threadIdx.y, row = blockIdx.y * 16 + y, column = blockIdx.x * 16 + x;
     float sum = 0;
@@ -26,63 +29,93 @@ TILED = """extern "C" __global__ void matmul(const float* a, const float* b, flo
         __syncthreads();
     }
     c[row * n + column] = sum;
+}
+extern "C" __global__ void atomics(const float* x, float* y, int n) {
+    int i = blockIdx.x * blockDim.x + threadIdx.x;
+    if (i < n) atomicAdd(y, x[i]);
+}
+extern "C" __global__ void loop(const float* x, float* y, int n) {
+    float sum = 0;
+    for (int i = 0; i < n; ++i) sum += x[i];
+    *y = sum;
+}
+// As curand_init does: each thread multiplies its state by matrices of bits, which its number chooses.
+extern "C" __global__ void seeds(const float* x, float* y, int n) {
+    const unsigned* matrix = (const unsigned*)x;
+    unsigned id = blockIdx.x * blockDim.x + threadIdx.x, state[5] = {123456789, 362436069, 521288629, 88675123, 5783};
+    for (unsigned rest = id; rest; rest >>= 2, matrix += 8)
+        for (unsigned turn = 0; turn < (rest & 3); ++turn) {
+            unsigned product[5] = {};
+            for (int i = 0; i < 5; ++i)
+                for (int j = 0; j < 32; ++j)
+                    if (state[i] >> j & 1)
+                        for (int k = 0; k < 5; ++k) product[k] ^= matrix[5 * (32 * i + j) + k];
+            for (int i = 0; i < 5; ++i) state[i] = product[i];
+        }
+    y[id] = state[0] ^ state[4];
 }"""
-tiled = wb.Kernel(TILED, "matmul")
+MATMUL = wb.Kernel(SOURCE, "matmul")
 
 
-@cuda.jit
-def numba_matmul(a, b, c, n):
-    left = cuda.shared.array((16, 16), float32)
-    right = cuda.shared.array((16, 16), float32)
-    x, y = cuda.threadIdx.x, cuda.threadIdx.y
-    row, column = cuda.blockIdx.y * 16 + y, cuda.blockIdx.x * 16 + x
-    total = float32(0)
-    for start in range(0, n, 16):
-        left[y, x] = a[row, start + x]
-        right[y, x] = b[start + y, column]
-        cuda.syncthreads()
-        for k in range(16):
-            total += left[y, k] * right[k, x]
-        cuda.syncthreads()
-    c[row, column] = total
-
-
-def in_our_simulator(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    c, n = np.empty_like(a), len(a)
-    tiled((n // 16, n // 16), (16, 16), (a, b, c, n))
-    return c
-
-
-def in_numba(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    c, n = np.empty_like(a), len(a)
-    numba_matmul[(n // 16, n // 16), (16, 16)](a, b, c, n)
-    return c
-
-
-def normal(shape: tuple[int, int], dtype: type) -> np.ndarray:
+def normal(shape: tuple[int, ...], dtype: type) -> np.ndarray:
     return np.random.default_rng(shape).normal(size=shape).astype(dtype)
 
 
-def main() -> None:
-    a = normal((64, 64), np.float32)
-    contenders = {"ours": in_our_simulator, "Numba's simulator": in_numba}
-    timings = profiling.measure(contenders, (a, a), expect=a @ a, tolerance=1e-4, method="wall", rounds=3)
-    print("A 64 x 64 x 64 matmul through shared memory", timings, sep="\n", end="\n\n")
+def tiled_matmul(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    c, n = np.empty_like(a), len(a)
+    MATMUL((n // 16, n // 16), (16, 16), (a, b, c, n))
+    return c
 
-    print("Growth with the work, in processor time")
-    forms = {"scalar": (in_our_simulator, np.float32, [(n, n, n) for n in (64, 128, 256)])}
-    for name in ("mma.sync", "TMA store"):
-        shapes = [(256, 256, 256), (256, 256, 2560), (768, 768, 288), (1024, 1024, 1024)]
-        config = kernels.LADDER[name].config
-        forms[config.form] = (lambda a, b, config=config: kernels.gemm(a, b, config=config), ml_dtypes.bfloat16, shapes)
-    for name, (function, dtype, shapes) in forms.items():
-        for m, n, k in shapes:
-            a, b = normal((m, k), dtype), normal((k, n), dtype)
-            expected = a.astype(np.float64) @ b.astype(np.float64)
-            seconds = profiling.measure({name: function}, (a, b), expect=expected, method="cpu", rounds=3)[name].seconds
-            print(
-                f"  {name:6} {m:4} x {n:4} x {k:4}: {seconds:6.3f} s, {seconds / (m * n * k) * 1e9:5.1f} ns a product"
-            )
+
+def gemm(m: int, n: int, k: int, rung: str | None = None) -> Work:
+    a, b = normal((m, k), ml_dtypes.bfloat16), normal((k, n), ml_dtypes.bfloat16)
+    return partial(kernels.gemm, a, b, config=kernels.LADDER[rung].config if rung else None)
+
+
+def plain(name: str, blocks: int, threads: int, n: int, launches: int = 1) -> Work:
+    kernel, x = wb.Kernel(SOURCE, name), normal((n,), np.float32)
+
+    def run() -> np.ndarray:
+        y = np.zeros(n, np.float32)
+        for _ in range(launches):
+            kernel((blocks,), (threads,), (x, y, n))
+        return y
+
+    return run
+
+
+WORK: dict[str, tuple[str, Callable[[], Work]]] = {
+    "gemm": ("kernels.gemm, 768 cubed", lambda: gemm(768, 768, 768)),
+    "attention": (
+        "kernels.attention, 4 heads of 1,024 x 128",
+        lambda: partial(kernels.attention, *normal((3, 1, 4, 1024, 128), ml_dtypes.bfloat16)),
+    ),
+    "atomics": ("200,000 float atomics on one address", lambda: plain("atomics", 782, 256, 200_000)),
+    "loop": ("one thread sums 200,000 floats", lambda: plain("loop", 1, 1, 200_000)),
+    "seeds": ("16,384 threads seed their generators", lambda: plain("seeds", 128, 128, 16_384)),
+    "wgmma": ("wgmma GEMM with no cluster, 256 cubed", lambda: gemm(256, 256, 256, "TMA store")),
+    "mma": ("mma.sync GEMM, 512 cubed", lambda: gemm(512, 512, 512, "mma.sync")),
+    "scalar": (
+        "matmul through shared memory, 128 cubed",
+        lambda: partial(tiled_matmul, *normal((2, 128, 128), np.float32)),
+    ),
+    "launches": ("100 launches of one warp", lambda: plain("atomics", 1, 32, 32, launches=100)),
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("work", nargs="*", default=list(WORK), help=f"of: {', '.join(WORK)}")
+    parser.add_argument("--rounds", type=int, default=3, help="the least processor time of these is given")
+    arguments = parser.parse_args()
+    for name in arguments.work:
+        (description, make), times = WORK[name], []
+        run = make()
+        for _ in range(arguments.rounds):
+            start = time.process_time()
+            result = run()
+            times.append(time.process_time() - start)
+        print(f"{description:45} {min(times):7.3f} s   checksum {zlib.crc32(result.tobytes()):08x}", flush=True)
 
 
 if __name__ == "__main__":
