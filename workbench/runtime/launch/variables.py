@@ -25,7 +25,7 @@ class Variables(Mapping[str, np.ndarray]):
 
     def __init__(self, module: Module, binary: Binary, unit: Unit | None, defines: Mapping[str, str]) -> None:
         self._module, self._binary, self._unit, self._defines = module, binary, unit, defines
-        self.symbols = symbols.declared(binary.ptx, unit and [*unit.written.values(), *defines.values()])
+        self.symbols = symbols.declared(binary.ptx, [*unit.written.values(), *defines.values()] if unit else None)
         self._types: dict[str, tuple[np.dtype, tuple[int, ...]] | None] = {}
         self._left_to_host: dict[str, dict[str, tuple[str, str]]] = {}
         module.note(binary, self.symbols)

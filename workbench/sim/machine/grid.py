@@ -65,7 +65,7 @@ class Launch(Parts):
         self.printed: list[str] = []
         self._unstarted = range(math.prod(shape.clusters))
         #: The address of what `grid.sync()` counts in, or 0 unless the launch is cooperative.
-        self.grid_workspace = 0
+        self.grid_workspace: int = 0
         self._blocks_done = 0
         self._reported_at = time.monotonic()
 

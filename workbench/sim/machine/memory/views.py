@@ -25,7 +25,8 @@ class View:
     def of(cls, array: Array, name: str, shift: int) -> View:
         """`shift` is what turns a host address into the simulator's."""
         low, high = bounds(array)
-        gaps, inner = [], array.itemsize
+        gaps: list[tuple[int, int]] = []
+        inner = array.itemsize
         for stride, side in sorted(zip(map(abs, array.strides), array.shape, strict=True)):
             if side > 1 and stride:
                 # Axes that run through each other, as a sliding window's do, count as having no gaps.
