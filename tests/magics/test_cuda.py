@@ -122,6 +122,7 @@ def test_instances_from_an_earlier_run_of_the_cell_stay(shell):
         ("wb.Kernel('', 'k', 'sm_70')", "sm_80 or later"),
         ("wb.viz.pipeline(k(1, 1, (x,)))", "trace=True"),
         ("k(1, 1, (x,)).report.events()", "trace=True"),
+        ("wb.viz.pipeline(wb.viz.diagnose(k, 1, 1, (None,)).fault)", "trace=True"),
         ("wb.viz.stop(k(1, 1, (x,)))", "not a stopped run"),
         ("wb.viz.annotate(k)", "what a launch returns"),
     ],
