@@ -93,7 +93,7 @@ thread.join()
         ('launch("tpyo")', (), 2, "kernel.cu(4): error"),
         ("", ("absent.py",), 2, "absent.py is not a Python script"),
         ('launch("__syncthreads()", shared_mem=1 << 20)', (), 1, "at most 232,448"),
-        ('launch("while (*(volatile float*)x >= 0) x[1]++")', ("--budget", "5000", "SCRIPT"), 1, "after 5,000 steps"),
+        ('launch("while (x[threadIdx.x] += 1) __syncwarp()")', ("--budget", "5000", "SCRIPT"), 1, "after 5,000 steps"),
     ],
 )
 def test_the_exit_status_tells_a_fault_from_an_unchecked_script(check, body, words, status, text):
