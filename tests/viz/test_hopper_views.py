@@ -81,7 +81,7 @@ def test_the_descriptor_explorer_names_what_cannot_be():
 def test_a_cluster_shows_what_its_blocks_report(shape, order):
     blocks, a, b = viz.cluster(*shape, order).panels
     found = hopper.multicast(hopper.Cluster(*shape, order), simulate=True)
-    for rank, (m, n) in enumerate(found.places):
+    for rank, (m, n) in enumerate(found.coords):
         assert blocks["block"][m, n] == rank
         assert tuple(int(texts(blocks, f"mask for {name}")[m][n], 2) for name in "AB") == found.masks[rank]
         assert (int(texts(a, "mask")[m][n], 2), int(texts(b, "mask")[m][n], 2)) == found.masks[rank]

@@ -138,7 +138,7 @@ def test_the_fence_the_commit_and_the_wait_are_each_needed(line):
 def test_multicast_reaches_the_blocks_of_each_mask(shape, order, simulate):
     cluster = hopper.Cluster(*shape, order)
     found, ranks = hopper.multicast(cluster, simulate=simulate), range(cluster.size)
-    assert found.places == [cluster.place(rank) for rank in ranks]
+    assert found.coords == [cluster.coord(rank) for rank in ranks]
     assert found.masks == [cluster.masks(rank) for rank in ranks]
     assert found.senders == [cluster.sharers(rank) for rank in ranks]
 

@@ -5,7 +5,7 @@ import pytest
 
 from workbench import layout
 from workbench.kernels import probes
-from workbench.kernels.teaching.probes import launching
+from workbench.kernels.teaching import launching
 from workbench.layout import LayoutError, Tensor
 from workbench.layout.atoms.instructions import instructions
 
@@ -17,7 +17,7 @@ def places(arch):
     def place(request, monkeypatch):
         """Sends the probes to one place, and gives a check that they say so."""
         if request.param == "simulator":
-            monkeypatch.setattr(launching.wb, "to_device", lambda *arrays, arch: arrays)
+            monkeypatch.setattr(launching.runtime, "to_device", lambda array, arch: array)
         return lambda where: ("simulat" in where.lower()) == (request.param == "simulator")
 
     return place

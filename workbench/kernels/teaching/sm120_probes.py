@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from workbench import formats, layout
 from workbench.kernels.build import build
 from workbench.kernels.ops.sm120.config import KINDS
-from workbench.kernels.teaching.probes.launching import launch
+from workbench.kernels.teaching.launching import launch
 from workbench.runtime import Kernel
 
 SOURCE = Path(__file__).with_name("sm120_probe.cu")
@@ -53,15 +53,15 @@ def ldmatrix_statement(bits: int) -> str:
     return f"instructions::ldmatrix_unpack_x4<{bits}>(r.result, row);"
 
 
-def atom(kind: str, a: str = "e2m1", b: str = "e2m1") -> Any:
+def atom(kind: str, a: str = "e2m1", b: str = "e2m1") -> layout.MmaAtom:
     """The instruction's entry in the table of atoms."""
     if kind == "f8f6f4":
-        return layout.atom(f"mma.sync.aligned.kind::f8f6f4.m16n8k32.row.col.f32.{a}.{b}.f32")
+        return cast(layout.MmaAtom, layout.atom(f"mma.sync.aligned.kind::f8f6f4.m16n8k32.row.col.f32.{a}.{b}.f32"))
     if kind not in SCALED_KINDS:
         raise ValueError(f"A kind is f8f6f4, {', '.join(SCALED_KINDS)}, not {kind!r}.")
     k, count, scale = SCALED_KINDS[kind]
     qualifiers = f"kind::{kind}.block_scale.scale_vec::{count}X.m16n8k{k}"
-    return layout.atom(f"mma.sync.aligned.{qualifiers}.row.col.f32.{a}.{b}.f32.{scale}")
+    return cast(layout.MmaAtom, layout.atom(f"mma.sync.aligned.{qualifiers}.row.col.f32.{a}.{b}.f32.{scale}"))
 
 
 def check_selectors(kind: str, operand: str, byte: int, thread: int) -> None:
@@ -83,10 +83,10 @@ def check_selectors(kind: str, operand: str, byte: int, thread: int) -> None:
 
 
 def scale_sources(kind: str, operand: str, byte: int = 0, thread: int = 0) -> tuple[np.ndarray, np.ndarray]:
-    """The lane and the byte of its register that give each scale, by the PTX ISA: (rows of A or columns of B, runs)."""
+    """The lane and its register's byte that give each scale, by the PTX ISA: (rows of A or columns of B, blocks)."""
     check_selectors(kind, operand, byte, thread)
-    row, run = np.indices((16 if operand == "A" else 8, SCALED_KINDS[kind].scales))
-    return 4 * (row % 8) + (2 * thread + row // 8 if operand == "A" else thread), byte + run
+    row, block = np.indices((16 if operand == "A" else 8, SCALED_KINDS[kind].scales))
+    return 4 * (row % 8) + (2 * thread + row // 8 if operand == "A" else thread), byte + block
 
 
 @dataclass(frozen=True)
@@ -127,7 +127,7 @@ def multiply(
 def find_scale_sources(kind: str, operand: str, byte: int = 0, thread: int = 0) -> tuple[np.ndarray, np.ndarray, str]:
     """`scale_sources` as the instruction itself tells them, and where it ran.
 
-    Experiment i makes byte i of the warp's 128 a scale of 2, and all others 1. A run of K is then the only one with
+    Experiment i makes byte i of the warp's 128 a scale of 2, and all others 1. A block of K is then the only one with
     elements that are not zero, so a result doubles if that byte is its scale.
     """
     check_selectors(kind, operand, byte, thread)

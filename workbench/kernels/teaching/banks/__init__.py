@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from workbench import layout, runtime
-from workbench.kernels.build import INCLUDE, config_header, round_up
+from workbench.kernels.build import round_up
+from workbench.kernels.teaching import launching
 from workbench.layout import ComposedLayout, Layout, Swizzle
 
 SOURCE = Path(__file__).with_name("round_trip.cu")
@@ -81,22 +81,18 @@ def round_trip(
     constants |= {"B": swizzle.bits, "M": swizzle.base, "S": swizzle.shift}
     arrays = numbered(rows, columns), np.zeros(size, np.uint16), np.zeros((rows, columns), np.uint16)
     # An edited kernel may fault, so it runs only where a fault is harmless.
-    arrays = arrays if simulate or source != SOURCE else runtime.to_device(*arrays)
-    run = _kernel(source, "round_trip", constants, None)((1,), (32,), arrays, shared_mem=2 * size)
-    return Dump(shared, *runtime.to_host(*arrays[1:]), run)  # type: ignore[call-arg]
+    given, memory, tile = launching.placed(*arrays, simulate=simulate or source != SOURCE, arch=None)
+    file, edited = (SOURCE, source) if isinstance(source, str) else (source, None)
+    run = launching.kernel(file, "round_trip", constants, edited, arch=None)(1, 32, (given, memory, tile), 2 * size)
+    return Dump(shared, runtime.to_host(memory), runtime.to_host(tile), run)
 
 
 def tma_tile(rows: int, width: int, *, simulate: bool = False) -> Dump:
     """TMA loads `rows` rows of `width` bytes of 16-bit elements, with its swizzle of that width."""
     swizzle, columns = layout.tma_swizzle(width, 16), max(width, 16) // 2
     arrays = numbered(rows, columns), np.zeros(rows * columns, np.uint16)
-    tile, memory = arrays if simulate else runtime.to_device(*arrays, arch="sm_90a")
+    tile, memory = launching.placed(*arrays, simulate=simulate)
     tensor_map = runtime.TensorMap(tile, box=(rows, columns), swizzle=width)
-    kernel = _kernel(TMA_SOURCE, "tma_tile", {"SIZE": rows * columns}, "sm_90a")
+    kernel = launching.kernel(TMA_SOURCE, "tma_tile", {"SIZE": rows * columns})
     run = kernel((1,), (32,), (tensor_map, memory), shared_mem=2 * rows * columns + 8)
     return Dump(ComposedLayout(Layout((rows, columns), (columns, 1)), swizzle), runtime.to_host(memory), None, run)
-
-
-def _kernel(source: str | Path, name: str, constants: dict[str, Any], arch: str | None) -> runtime.Kernel:
-    headers = {"config.cuh": config_header(constants)}
-    return runtime.Kernel(source, name, arch, include_dirs=[INCLUDE], headers=headers)

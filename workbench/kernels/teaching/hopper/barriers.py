@@ -7,12 +7,15 @@ deliver 256, and `arrive` only arrives.
 import re
 import warnings
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 
 from workbench import runtime, sim
-from workbench.kernels.teaching.hopper import launching
+from workbench.kernels.teaching import launching
+from workbench.kernels.teaching.launching import Finding
 
+SOURCE = Path(__file__).with_name("mbarrier.cu")
 ACTIONS = ("arrive", "expect", "copy")  # `Action` in mbarrier.cu
 COPY_BYTES = 256
 MAX_STEPS, MAX_COUNT = 32, 2**20 - 1
@@ -31,15 +34,6 @@ class BarrierState:
     def returns(self) -> tuple[bool, bool]:
         """Whether a wait for parity 0, and one for parity 1, would return: it does unless that phase is under way."""
         return self.phase % 2 != 0, self.phase % 2 != 1
-
-
-@dataclass(frozen=True)
-class Waits:
-    """For the new barrier and after each step, whether a wait for parity 0 and one for parity 1 would return."""
-
-    predicted: np.ndarray
-    found: np.ndarray
-    run: runtime.Run
 
 
 def _parse(steps: str) -> list[tuple[str, int]]:
@@ -76,8 +70,8 @@ def barrier_states(steps: str, arrivals: int = 1) -> list[BarrierState]:
     return states
 
 
-def run_barrier(steps: str, arrivals: int = 1, *, simulate: bool = False) -> Waits:
-    """One thread does `steps` to a real mbarrier, and tests both parities after each."""
+def run_barrier(steps: str, arrivals: int = 1, *, simulate: bool = False) -> Finding[np.ndarray]:
+    """One thread does `steps` to a real mbarrier. At first and after each, it tests which parity's wait returns."""
     predicted = np.array([state.returns for state in barrier_states(steps, arrivals)])
     codes = np.array([(ACTIONS.index(action), amount) for action, amount in _parse(steps)], np.int32)
     arrays = np.zeros((1, COPY_BYTES), np.uint8), codes, np.zeros(predicted.shape, np.int32)
@@ -85,5 +79,5 @@ def run_barrier(steps: str, arrivals: int = 1, *, simulate: bool = False) -> Wai
     args = runtime.TensorMap(box, (1, COPY_BYTES)), arrivals, script, len(codes), returns
     # The steps may stop in the middle of a phase, with a copy that nobody waits for.
     with warnings.catch_warnings(action="ignore", category=sim.KernelWarning):
-        run = launching.kernel("mbarrier.cu", "run_steps")(1, 1, args, len(codes) * COPY_BYTES + 8)
-    return Waits(predicted, runtime.to_host(returns).astype(bool), run)
+        run = launching.kernel(SOURCE, "run_steps")(1, 1, args, len(codes) * COPY_BYTES + 8)
+    return Finding(predicted, runtime.to_host(returns).astype(bool), run)

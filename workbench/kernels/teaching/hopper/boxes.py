@@ -5,14 +5,16 @@ The matrix has 16-bit elements, numbered from 1 along its rows, so that each say
 
 import warnings
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 
 from workbench import layout, runtime, sim
 from workbench.kernels.build import round_up
-from workbench.kernels.teaching.hopper import launching
+from workbench.kernels.teaching import launching
+from workbench.kernels.teaching.launching import Finding
 
-SOURCE = launching.FOLDER / "box.cu"
+SOURCE = Path(__file__).with_name("box.cu")
 UNTOUCHED = 0xFFFF
 MAX_ELEMENTS = 16_384
 
@@ -87,34 +89,25 @@ class Box:
             raise ValueError(f"A load may start at a negative coordinate, but a store may not: {self.at}.")
 
 
-@dataclass(frozen=True)
-class Copied:
-    """The memory that a copy wrote to."""
-
-    predicted: np.ndarray
-    found: np.ndarray
-    run: runtime.Run
-
-
-def load_box(box: Box, *, simulate: bool = False, source: str | None = None) -> Copied:
+def load_box(box: Box, *, simulate: bool = False, source: str | None = None) -> Finding[np.ndarray]:
     """TMA loads `box` into shared memory. `source` is an edited text of the kernel, which is always simulated."""
     box.check_corner()
     predicted = box.loaded()
     arrays = box.memory(), np.full_like(predicted, UNTOUCHED)
     memory, shared = launching.placed(*arrays, simulate=simulate or source is not None)
     args = box.tensor_map(memory), *box.at, box.bytes, shared, predicted.size
-    run = launching.kernel(SOURCE.name, "load_box", source=source)(1, 128, args, predicted.nbytes + 8)
-    return Copied(predicted, runtime.to_host(shared), run)
+    run = launching.kernel(SOURCE, "load_box", edited=source)(1, 128, args, predicted.nbytes + 8)
+    return Finding(predicted, runtime.to_host(shared), run)
 
 
-def store_box(box: Box, *, simulate: bool = False, source: str | None = None) -> Copied:
+def store_box(box: Box, *, simulate: bool = False, source: str | None = None) -> Finding[np.ndarray]:
     """TMA stores `box` from shared memory whose elements hold their own offsets. The rest is as in `load_box`."""
     box.check_corner(store=True)
     predicted, size = box.stored(), box.shape[0] * box.pitch
     arrays = np.full_like(predicted, UNTOUCHED), np.arange(size, dtype=np.uint16)
     memory, shared = launching.placed(*arrays, simulate=simulate or source is not None)
-    kernel = launching.kernel(SOURCE.name, "store_box", source=source)
+    kernel = launching.kernel(SOURCE, "store_box", edited=source)
     # The simulator warns of a store past a row's end. Here that is the point, and the report keeps the warning.
     with warnings.catch_warnings(action="ignore", category=sim.KernelWarning):
         run = kernel(1, 128, (box.tensor_map(memory), *box.at, shared, size, memory), 2 * size)
-    return Copied(predicted, runtime.to_host(memory), run)
+    return Finding(predicted, runtime.to_host(memory), run)

@@ -1,13 +1,14 @@
 """A cluster's blocks and their multicast masks: the twin of `Cluster` in `include/cluster.cuh`, and its probe."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 
 from workbench import runtime
-from workbench.kernels.teaching.hopper import launching
+from workbench.kernels.teaching import launching
 
-SOURCE = launching.FOLDER / "multicast.cu"
+SOURCE = Path(__file__).with_name("multicast.cu")
 ORDERS = ("row-major", "column-major")
 MAX_BLOCKS = 16
 
@@ -35,7 +36,7 @@ class Cluster:
         """The rank of the block at each (m, n)."""
         return np.arange(self.size).reshape((self.m, self.n), order="C" if self.order == "row-major" else "F")
 
-    def place(self, rank: int) -> tuple[int, int]:
+    def coord(self, rank: int) -> tuple[int, int]:
         if rank not in range(self.size):
             raise ValueError(f"The ranks of this cluster are 0 to {self.size - 1}, not {rank}.")
         m, n = np.argwhere(self.ranks == rank)[0].tolist()
@@ -43,7 +44,7 @@ class Cluster:
 
     def sharers(self, rank: int) -> tuple[list[int], list[int]]:
         """The ranks that need the same tile of A as this block, and those that need the same tile of B."""
-        m, n = self.place(rank)
+        m, n = self.coord(rank)
         return self.ranks[m].tolist(), self.ranks[:, n].tolist()
 
     def masks(self, rank: int) -> tuple[int, int]:
@@ -56,7 +57,7 @@ class Cluster:
 class Multicast:
     """What each block reported, in the order of their ranks."""
 
-    places: list[tuple[int, int]]
+    coords: list[tuple[int, int]]
     masks: list[tuple[int, int]]
     senders: list[tuple[list[int], list[int]]]
     """Whose data it found in each share of its tile of A, and of B."""
@@ -69,8 +70,8 @@ def multicast(cluster: Cluster, *, simulate: bool = False, source: str | None = 
     arrays = np.arange(size, dtype=np.int32)[:, None].repeat(32, axis=1), np.zeros((size, 4 + n + m), np.int32)
     ranks, out = launching.placed(*arrays, simulate=simulate or source is not None)
     constants = {"M": m, "N": n, "ROW_MAJOR": cluster.order == "row-major"}
-    kernel = launching.kernel(SOURCE.name, "multicast", constants, source)
+    kernel = launching.kernel(SOURCE, "multicast", constants, source)
     run = kernel(size, 32, (runtime.TensorMap(ranks, (1, 32)), out), 128 * (m + n) + 8, cluster=size)
     reports = runtime.to_host(out).tolist()
-    places, masks = ([(report[i], report[i + 1]) for report in reports] for i in (0, 2))
-    return Multicast(places, masks, [(report[4 : 4 + n], report[4 + n :]) for report in reports], run)
+    coords, masks = ([(report[i], report[i + 1]) for report in reports] for i in (0, 2))
+    return Multicast(coords, masks, [(report[4 : 4 + n], report[4 + n :]) for report in reports], run)

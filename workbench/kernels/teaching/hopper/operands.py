@@ -2,15 +2,19 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 
 from workbench import layout, runtime
 from workbench.kernels.build import C_TYPES, round_up
-from workbench.kernels.teaching.hopper import launching
+from workbench.kernels.teaching import launching
+from workbench.kernels.teaching.launching import Finding
 from workbench.layout import Descriptor
 
-TILE_SOURCE = launching.FOLDER / "one_tile.cu"
+READ_SOURCE = Path(__file__).with_name("descriptors.cu")
+WALK_SOURCE = Path(__file__).with_name("iterator.cu")
+TILE_SOURCE = Path(__file__).with_name("one_tile.cu")
 FIRST_ADDRESS, PROBED_BYTES = 1024, 48 * 1024
 MOVES = ("reset", "advance", "step")  # `Move` in iterator.cu
 _FIRST_LABEL = 0x1000  # Elements are labelled by their bits. As bf16, all labels from here on are normal numbers.
@@ -46,26 +50,17 @@ def read_operand(descriptor: Descriptor, rows: int = 64, major: str = "K", *, si
     labels = _FIRST_LABEL + np.arange(size, dtype=np.uint16)
     arrays = labels, np.zeros(1, np.int64), np.zeros((16, rows), np.float32)
     memory, bits, out = launching.placed(*arrays, simulate=simulate)
-    kernel = launching.kernel("descriptors.cu", "read_operand", {"N": rows, "K_MAJOR": major == "K"})
+    kernel = launching.kernel(READ_SOURCE, "read_operand", {"N": rows, "K_MAJOR": major == "K"})
     fields = descriptor.start, descriptor.leading, descriptor.stride, descriptor.swizzle
     run = kernel(1, 128, (memory, size, *fields, bits, out), 2 * size)
     elements = (runtime.to_host(out).view(np.int32).T >> 16) - _FIRST_LABEL
     return Read(predicted, FIRST_ADDRESS + 2 * elements, runtime.to_host(bits).view(np.uint64).item(), run)
 
 
-@dataclass(frozen=True)
-class Walk:
-    """The descriptor after each move of an iterator."""
-
-    predicted: list[Descriptor]
-    found: list[Descriptor]
-    run: runtime.Run
-
-
 def walk(
     first: Descriptor, stages: int, stage_bytes: int, moves: Sequence[tuple[str, int]], *, simulate: bool = False
-) -> Walk:
-    """Move a `DescriptorIterator` from `first`. A move is ("reset", stage), ("advance", stage) or ("step", bytes)."""
+) -> Finding[list[Descriptor]]:
+    """A `DescriptorIterator` after each move from `first`: ("reset", stage), ("advance", stage) or ("step", bytes)."""
     if not moves or any(move not in MOVES for move, _ in moves):
         raise ValueError(f"Give one or more moves, each of them {', '.join(map(repr, MOVES))} and a number.")
     predicted, at = [], first
@@ -81,9 +76,9 @@ def walk(
         predicted.append(at)
     codes = np.array([(MOVES.index(move), argument) for move, argument in moves], np.int32)
     script, out = launching.placed(codes, np.zeros(len(moves), np.int64), simulate=simulate)
-    kernel = launching.kernel("iterator.cu", "walk", {"STAGES": stages, "STAGE_BYTES": stage_bytes})
+    kernel = launching.kernel(WALK_SOURCE, "walk", {"STAGES": stages, "STAGE_BYTES": stage_bytes})
     run = kernel(1, 1, (np.uint64(first.encode()), script, len(moves), out))
-    return Walk(predicted, [Descriptor.decode(bits) for bits in runtime.to_host(out).tolist()], run)
+    return Finding(predicted, [Descriptor.decode(bits) for bits in runtime.to_host(out).tolist()], run)
 
 
 @dataclass(frozen=True)
@@ -128,6 +123,6 @@ def one_tile(
     arrays = map(np.ascontiguousarray, (a, b.T, before))
     left, right, registers = launching.placed(*arrays, simulate=simulate or source is not None)
     maps = runtime.TensorMap(left, (64, 64), 128), runtime.TensorMap(right, (n, 64), 128)
-    kernel = launching.kernel(TILE_SOURCE.name, "one_tile", {"N": n, "In": element}, source)
+    kernel = launching.kernel(TILE_SOURCE, "one_tile", {"N": n, "In": element}, source)
     run = kernel(1, 128, (*maps, registers, int(accumulate)), (64 + n) * 128 + 8)
     return Product(atom, runtime.to_host(registers), run)

@@ -1,14 +1,15 @@
 """Copies whose every address comes from a layout."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from pathlib import Path
 
 import numpy as np
 
 from workbench import layout
 from workbench.kernels.build import bits_type, build, ceil_div
-from workbench.kernels.teaching.probes.launching import FOLDER, PORTABLE, launch
+from workbench.kernels.teaching.launching import PORTABLE, launch
 from workbench.layout import AnyLayout, ComposedLayout, Layout, LayoutError, Tensor, numbering
+from workbench.layout.algebra.signatures import LayoutLike, TilerLike
 
 THREADS = 256
 MAX_ELEMENTS = 1 << 22
@@ -40,7 +41,7 @@ def copy(source: Tensor, target: Tensor) -> str:
 
     types = {"Source": layout_type(source.layout), "Target": layout_type(target.layout)}
     constants: dict[str, int | str] = {"Element": bits_type(source.buffer.dtype), "SIZE": source.size, **types}
-    kernel = build(FOLDER / "copy.cu", "layout_copy", constants, PORTABLE, "layout_copy")
+    kernel = build(Path(__file__).with_name("copy.cu"), "layout_copy", constants, PORTABLE, "layout_copy")
     # The kernel writes to a buffer of its own, so the two tensors may share theirs.
     bits = f"u{source.buffer.itemsize}"
     result = np.zeros(len(target.buffer), bits)
@@ -57,7 +58,7 @@ class Gathered:
     where: str
 
 
-def read_through(view: Any) -> Gathered:
+def read_through(view: AnyLayout | str) -> Gathered:
     """Copies, through a layout, a buffer in which each element is its own offset."""
     view = layout.as_layout(view)
     _check_size(max(view.size, view.cosize))
@@ -91,17 +92,17 @@ class Partition:
     where: str
 
 
-def divide_work(matrix: Any, tile: Any, threads: Any) -> Layout:
+def divide_work(matrix: Layout | str, tile: TilerLike, threads: LayoutLike) -> Layout:
     """A matrix as (thread, value, block): a block for each tile, and the layout `threads` repeated over a tile."""
     threads = numbering(threads, "The thread layout")
     one_tile, blocks = layout.zipped_divide(matrix, tile)
     if one_tile.rank != threads.rank or any(np.remainder(one_tile.extents, threads.extents)):
         raise LayoutError(f"Threads in the shape {threads.extents} do not divide a tile of {one_tile.extents}.")
-    places, values = layout.zipped_divide(one_tile, threads.extents)
-    return layout.make_layout(layout.composition(places, layout.right_inverse(threads)), values, blocks)
+    positions, values = layout.zipped_divide(one_tile, threads.extents)
+    return layout.make_layout(layout.composition(positions, layout.right_inverse(threads)), values, blocks)
 
 
-def partition(matrix: Any, tile: Any, threads: Any, guard: bool = True) -> Partition:
+def partition(matrix: Layout | str, tile: TilerLike, threads: LayoutLike, guard: bool = True) -> Partition:
     """Copies a matrix tile by tile, as `divide_work` shares it out, and reports who moved each element.
 
     Without the `guard`, ragged tiles run over the edge. The buffers have room for that, so it is safe on a GPU too.
@@ -119,7 +120,13 @@ def partition(matrix: Any, tile: Any, threads: Any, guard: bool = True) -> Parti
     row, column = (divide_work(Layout((rows, columns), unit), tile, threads) for unit in ((1, 0), (0, 1)))
     constants = {"Data": layout_type(work), "Row": layout_type(row), "Column": layout_type(column)}
     sizes = {"ROWS": rows, "COLUMNS": columns, "THREADS": count, "VALUES": values, "GUARD": bool(guard)}
-    kernel = build(FOLDER / "partition.cu", "partitioned_copy", {**constants, **sizes}, PORTABLE, "partitioned_copy")
+    kernel = build(
+        Path(__file__).with_name("partition.cu"),
+        "partitioned_copy",
+        {**constants, **sizes},
+        PORTABLE,
+        "partitioned_copy",
+    )
 
     source = np.arange(1, work.cosize + 1, dtype=np.int32)
     target, mover, visits = (np.zeros_like(source) for _ in range(3))

@@ -1,14 +1,15 @@
 """What `ldmatrix` and `stmatrix` really move."""
 
 from dataclasses import dataclass
-from typing import Any
+from pathlib import Path
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 import workbench as wb
 from workbench import layout
 from workbench.kernels.build import build
-from workbench.kernels.teaching.probes.launching import FOLDER, PORTABLE, launch
+from workbench.kernels.teaching.launching import PORTABLE, launch
 
 ELEMENTS = 4096
 
@@ -26,7 +27,7 @@ class Loaded:
     where: str
 
 
-def ldmatrix(matrices: int = 4, trans: bool = False, row_starts: Any = None) -> Loaded:
+def ldmatrix(matrices: int = 4, trans: bool = False, row_starts: ArrayLike | None = None) -> Loaded:
     """Runs one `ldmatrix`. Lane i points at element `row_starts[i]`; by default the rows follow each other."""
     starts = 8 * np.arange(32) if row_starts is None else np.asarray(row_starts)
     if starts.shape != (32,) or starts.dtype.kind not in "iu":
@@ -64,4 +65,4 @@ def _kernel(family: str, matrices: int, trans: bool, arch: str) -> wb.Kernel:
     atom = layout.atom(f"{family}.x{matrices}{'.trans' if trans else ''}")
     assert isinstance(atom, layout.CopyAtom)
     constants = {"MATRICES": atom.matrices, "TRANSPOSE": atom.trans, "ELEMENTS": ELEMENTS}
-    return build(FOLDER / "matrix_copy.cu", f"{family}_probe", constants, arch, atom.ptx)
+    return build(Path(__file__).with_name("matrix_copy.cu"), f"{family}_probe", constants, arch, atom.ptx)

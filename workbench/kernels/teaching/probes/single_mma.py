@@ -1,18 +1,18 @@
 """Works out an `mma` instruction's fragment maps from its results alone."""
 
 from dataclasses import dataclass
-from typing import Any
+from pathlib import Path
 
 import ml_dtypes
 import numpy as np
 
 from workbench import layout
 from workbench.kernels.build import build
-from workbench.kernels.teaching.probes.launching import FOLDER, launch
+from workbench.kernels.teaching.launching import launch
 from workbench.layout import Instruction
 
 #: How each type is stored. A 4-bit value takes a byte here, until two are packed into one.
-DTYPES: dict[str, Any] = {
+DTYPES: dict[str, type] = {
     "f16": np.float16,
     "bf16": ml_dtypes.bfloat16,
     "tf32": np.float32,
@@ -49,7 +49,9 @@ def run_mma(
     counts = {"A_REGISTERS": a.shape[2], "B_REGISTERS": b.shape[2], "D_REGISTERS": d.shape[2]}
     header = _instruction_header(op, d.shape[2], a.shape[2], b.shape[2], selector)
     constants = {"Register": f"u{8 * a.itemsize}", **counts}
-    kernel = build(FOLDER / "one_mma.cu", "one_mma", constants, op.arch, op.ptx, {"instruction.cuh": header})
+    kernel = build(
+        Path(__file__).with_name("one_mma.cu"), "one_mma", constants, op.arch, op.ptx, {"instruction.cuh": header}
+    )
     metadata = np.zeros((len(a), 32), np.uint32) if metadata is None else metadata.astype(np.uint32)
     where = launch(kernel, len(a), 32, [a, b, metadata], [d])
     return d.view(DTYPES[op.d_type]), where
@@ -80,9 +82,8 @@ def mma(name: str) -> Fragments:
     a_slot, d_slot = np.nonzero(partner >= 0)
     b_slot = partner[a_slot, d_slot]
 
-    run = op.per_register
-    a_m = _classes(a_slot, d_slot, a_slots, run)
-    b_n, b_k = _classes(b_slot, d_slot, b_slots, run), _classes(b_slot, a_slot, b_slots, run)
+    a_m = _classes(a_slot, d_slot, a_slots, op.per_register)
+    b_n, b_k = (_classes(b_slot, met, b_slots, op.per_register) for met in (d_slot, a_slot))
     held_a, held_d = np.full(a_slots, -1), np.full(op.m * op.n, -1)
     held_a[a_slot] = a_m[a_slot] + op.m * b_k[b_slot]
     held_d[d_slot] = a_m[a_slot] + op.m * b_n[b_slot]
@@ -90,11 +91,11 @@ def mma(name: str) -> Fragments:
     return Fragments({operand: slots.reshape(32, -1) for operand, slots in held.items()}, where)
 
 
-def _classes(slot: np.ndarray, met: np.ndarray, slots: int, run: int) -> np.ndarray:
-    """Gives one number to the slots that met the same others, counting in the order of (register, lane, place)."""
+def _classes(slot: np.ndarray, met: np.ndarray, slots: int, per_register: int) -> np.ndarray:
+    """Gives one number to the slots that met the same others, counting in the order of (register, lane, value)."""
     lowest_met = np.full(slots, met.max() + 1)
     np.minimum.at(lowest_met, slot, met)
-    in_order = lowest_met.reshape(32, -1, run).swapaxes(0, 1).ravel().tolist()
+    in_order = lowest_met.reshape(32, -1, per_register).swapaxes(0, 1).ravel().tolist()
     numbers = {key: number for number, key in enumerate(dict.fromkeys(in_order))}
     return np.array([numbers[key] for key in lowest_met.tolist()])
 

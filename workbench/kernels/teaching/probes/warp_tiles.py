@@ -2,13 +2,14 @@
 
 import functools
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 
 import workbench as wb
 from workbench import layout
 from workbench.kernels.build import build
-from workbench.kernels.teaching.probes.launching import FOLDER, PORTABLE, launch
+from workbench.kernels.teaching.launching import PORTABLE, launch
 from workbench.kernels.teaching.probes.single_mma import Fragments
 
 #: float16 holds every whole number up to here, so an element can hold its own index.
@@ -34,7 +35,9 @@ def warp_tile(warps_m: int = 2, warps_n: int = 2) -> TileRun:
     if not (1 <= warps_m <= 8 and 1 <= warps_n <= 8 and warps_m * warps_n <= 32):
         raise ValueError(f"The probe takes 1 to 8 warps each way and 32 in all, not {warps_m} by {warps_n}.")
     constants = {"WARPS_M": int(warps_m), "WARPS_N": int(warps_n)}
-    kernel = build(FOLDER / "warp_tile.cu", "warp_tile", constants, PORTABLE, f"warp_tile[{warps_m}x{warps_n}]")
+    kernel = build(
+        Path(__file__).with_name("warp_tile.cu"), "warp_tile", constants, PORTABLE, f"warp_tile[{warps_m}x{warps_n}]"
+    )
     return _run(kernel, (16 * warps_m, 16 * warps_n, 16), 32 * warps_m * warps_n, (8, 8, 8))
 
 
@@ -55,7 +58,7 @@ def cute_tile(mma: layout.TiledMma) -> TileRun:
 @functools.cache
 def _cute_kernel(operation: str, atom_layout: str, permutation: str) -> wb.Kernel:
     defines = {"OPERATION": operation, "ATOM_LAYOUT": atom_layout, "PERMUTATION": permutation}
-    return wb.Kernel(FOLDER / "cute_tile.cu", "cute_tile", PORTABLE, defines, label="cute_tile")
+    return wb.Kernel(Path(__file__).with_name("cute_tile.cu"), "cute_tile", PORTABLE, defines, label="cute_tile")
 
 
 def _run(kernel: wb.Kernel, shape: tuple[int, int, int], threads: int, values: tuple[int, int, int]) -> TileRun:
