@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 
@@ -95,14 +96,14 @@ class Partition:
 def divide_work(matrix: Layout | str, tile: TilerLike, threads: LayoutLike) -> Layout:
     """A matrix as (thread, value, block): a block for each tile, and the layout `threads` repeated over a tile."""
     threads = numbering(threads, "The thread layout")
-    one_tile, blocks = layout.zipped_divide(matrix, tile)
+    one_tile, blocks = cast(Layout, layout.zipped_divide(matrix, tile))
     if one_tile.rank != threads.rank or any(np.remainder(one_tile.extents, threads.extents)):
         raise LayoutError(f"Threads in the shape {threads.extents} do not divide a tile of {one_tile.extents}.")
     positions, values = layout.zipped_divide(one_tile, threads.extents)
     return layout.make_layout(layout.composition(positions, layout.right_inverse(threads)), values, blocks)
 
 
-def partition(matrix: Layout | str, tile: TilerLike, threads: LayoutLike, guard: bool = True) -> Partition:
+def partition(matrix: AnyLayout | str, tile: TilerLike, threads: LayoutLike, guard: bool = True) -> Partition:
     """Copies a matrix tile by tile, as `divide_work` shares it out, and reports who moved each element.
 
     Without the `guard`, ragged tiles run over the edge. The buffers have room for that, so it is safe on a GPU too.

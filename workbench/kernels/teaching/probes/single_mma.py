@@ -107,7 +107,7 @@ def _check(op: Instruction) -> None:
 
 def _pack(values: np.ndarray, type_name: str) -> np.ndarray:
     """Each lane's values as its registers, the first value in the lowest bits."""
-    stored = np.ascontiguousarray(values.astype(DTYPES[type_name]))
+    stored: np.ndarray = np.ascontiguousarray(values.astype(DTYPES[type_name]))
     if type_name in ("s4", "u4"):
         nibbles = stored.view(np.uint8) & 15
         stored = nibbles[..., 0::2] | nibbles[..., 1::2] << 4
