@@ -47,7 +47,7 @@ def timings(results: Timings | Mapping[Label, Timings], title: str = "", metric:
     names = [timing.name for timing in every] if isinstance(results, Timings) else list(groups)
     wheres = [group.where for group in groups.values()]
     shown = names if isinstance(results, Timings) else marked(names, wheres)
-    places = dict(zip(names, categories(shown), strict=True))
+    ticks = dict(zip(names, categories(shown), strict=True))
     rows = []
     for label, group in groups.items():
         peer = group.timings[-1]
@@ -56,16 +56,16 @@ def timings(results: Timings | Mapping[Label, Timings], title: str = "", metric:
             low, high = sorted(height(timing, seconds) / scale for seconds in timing.quartiles)
             ratio = f" ({units.digits(group.speedup(timing.name, peer.name))}x as fast)"
             ratio *= timing is not peer and group.compares(timing.name)
-            place = places[timing.name if isinstance(results, Timings) else label]
+            tick = ticks[timing.name if isinstance(results, Timings) else label]
             hover = f"{text(timing.name)}<br>{units.seconds(timing.seconds)}, spread {timing.spread:.1%}"
             hover += f"<br>{wrapped(f'{group.where} {group.how}')}"
             is_peer = timing is peer and len(group.timings) > 1
-            rows.append((timing.name, place, value, low, high, units.digits(value) + ratio, hover, is_peer))
-    bars = pd.DataFrame(rows, columns=["name", "place", "value", "low", "high", "label", "hover", "peer"])
+            rows.append((timing.name, tick, value, low, high, units.digits(value) + ratio, hover, is_peer))
+    bars = pd.DataFrame(rows, columns=["name", "tick", "value", "low", "high", "label", "hover", "peer"])
 
     fig = figure(title=text(title or "Speed"), x=axis, height=130 + 26 * len(bars) + 8 * len(groups))
     for number, (name, own) in enumerate(bars.groupby("name", sort=False)):
-        shared = {"y": own["place"], "orientation": "h", "offsetgroup": str(number) if len(groups) > 1 else "0"}
+        shared = {"y": own["tick"], "orientation": "h", "offsetgroup": str(number) if len(groups) > 1 else "0"}
         whiskers = {"array": own["high"] - own["value"], "arrayminus": own["value"] - own["low"]}
         fig.add_bar(
             x=own["value"],
@@ -83,7 +83,7 @@ def timings(results: Timings | Mapping[Label, Timings], title: str = "", metric:
     fig.update_layout(
         bargap=0.25, barcornerradius=0, xaxis_exponentformat="none", xaxis_range=[0, 1.3 * bars["high"].max()]
     )
-    fig.update_yaxes(type="category", autorange="reversed", categoryarray=bars["place"].unique(), ticksuffix=" ")
+    fig.update_yaxes(type="category", autorange="reversed", categoryarray=bars["tick"].unique(), ticksuffix=" ")
     methods = {group.how for group in groups.values()}  # where they differ, each bar's tip has its own
     caption = [sources(groups, wheres), *(methods if len(methods) == 1 else ())]
     return captioned(fig, " ".join(caption), legend=not isinstance(results, Timings) and bars["name"].nunique() > 1)

@@ -1,6 +1,7 @@
 """SM120's block-scaled mma: containers, who supplies each scale, the scales in memory, and the GEMM's tiles."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
@@ -10,13 +11,12 @@ from workbench.kernels.ops.sm120.config import SHARED_BYTES, TILES, Sm120Design
 from workbench.kernels.teaching import sm120_probes
 from workbench.viz.formats.narrow_floats import part_field, parts_of
 from workbench.viz.grid.grid import Grid
-from workbench.viz.grid.panel import Field, Panel, check_size
+from workbench.viz.grid.panel import Field, Fields, Panel, check_size, scattered
 from workbench.viz.hopper import capacity
 from workbench.viz.notes import facts
 from workbench.viz.theme import Fill
 from workbench.viz.widgets.controls import LiveView, live, slider
 
-Fields = dict[str, Field | np.ndarray]
 Arrangement = Callable[[np.ndarray], np.ndarray]
 
 
@@ -44,28 +44,23 @@ def containers() -> Grid:
 
 def scale_sources(kind: str = "mxf4", operand: str = "A", byte: int = 0, thread: int = 0) -> Grid:
     """Which lane and byte gives each scale of one mma, as the instruction itself tells."""
-    lanes, places, where = sm120_probes.find_scale_sources(kind, operand, byte, thread)
+    lanes, bytes_, where = sm120_probes.find_scale_sources(kind, operand, byte, thread)
     (k, count, _), axis = sm120_probes.SCALED_KINDS[kind], "m" if operand == "A" else "n"
-    runs = [f"{start}-{start + k // count - 1}" for start in range(0, k, k // count)]
-    row, run = np.meshgrid(*map(np.arange, lanes.shape), indexing="ij")
-
-    def by_register(values: np.ndarray) -> np.ma.MaskedArray:
-        held = np.ma.masked_all((4, 32), np.int64)
-        held[places, lanes] = values
-        return held
+    blocks = [f"{start}-{start + k // count - 1}" for start in range(0, k, k // count)]
+    row, block = np.mgrid[: len(lanes), :count]
 
     def fields(spread: Arrangement) -> Fields:
         return {
             "lane": Field(spread(lanes), "lanes"),
-            "byte": spread(places),
+            "byte": spread(bytes_),
             axis: spread(row),
-            "k": Field(spread(run), names=runs),
-            "_scale": spread(4 * lanes + places),
+            "k": Field(spread(block), names=blocks),
+            "_scale": spread(4 * lanes + bytes_),
         }
 
     registers = Panel(
         f"The warp's scale registers. A byte shows the {axis} that it scales; the others are ignored",
-        fields(by_register),
+        fields(partial(scattered, (4, 32), (bytes_, lanes))),
         label=f"{{{axis}}}",
         rows="byte",
         cols="lane",
@@ -78,7 +73,7 @@ def scale_sources(kind: str = "mxf4", operand: str = "A", byte: int = 0, thread:
         label="L{lane}\nb{byte}",
         rows="k",
         cols=axis,
-        row_names=runs,
+        row_names=blocks,
         cell=(48, 34),
     )
     caption = f"{lanes.size} of the warp's 128 bytes are read. Found by running the instruction on: {where}."
@@ -89,13 +84,8 @@ def scale_sources(kind: str = "mxf4", operand: str = "A", byte: int = 0, thread:
 
 def explore_scales() -> LiveView:
     """`scale_sources`, with the selectors to hand."""
-    choices = {
-        "kind": list(sm120_probes.SCALED_KINDS),
-        "operand": ["A", "B"],
-        "byte": [0, 1, 2, 3],
-        "thread": [0, 1, 2, 3],
-    }
-    return live(scale_sources, **choices)
+    kinds, selectors = list(sm120_probes.SCALED_KINDS), [0, 1, 2, 3]
+    return live(scale_sources, kind=kinds, operand=["A", "B"], byte=selectors, thread=selectors)
 
 
 def scale_tiles(rows: int = 128, columns: int = 4) -> Grid:
@@ -110,11 +100,6 @@ def scale_tiles(rows: int = 128, columns: int = 4) -> Grid:
         bands = Field(arrange(row % 128 // 32), names=["0-31", "32-63", "64-95", "96-127"])
         return {"row mod 128": bands, "row": arrange(row), "column": arrange(column), "offset": arrange(offsets)}
 
-    def in_memory(values: np.ndarray) -> np.ma.MaskedArray:
-        memory = np.ma.masked_all(size, np.int64)
-        memory[offsets] = values
-        return memory.reshape(-1, 16).T
-
     matrix = Panel(
         f"{rows} x {columns} scales, drawn sideways",
         fields(np.transpose),
@@ -126,7 +111,7 @@ def scale_tiles(rows: int = 128, columns: int = 4) -> Grid:
     )
     memory = Panel(
         f"In memory: {size:,} bytes. A cell shows its scale's row",
-        fields(in_memory),
+        fields(lambda values: scattered(size, offsets, values).reshape(-1, 16).T),
         label="{row}",
         rows="byte",
         cols="offset",
@@ -175,7 +160,7 @@ def sm120_tile(design: Sm120Design) -> list[object]:
     figures = {
         "kind": design.kind,
         "stages": design.stages,
-        "sums a thread": design.accumulators,
+        "accumulators a thread": design.accumulators,
         "mma for each ldmatrix": f"{(warp_m // 16) * (warp_n // 8) / ((warp_m + warp_n) // 16):.3g}",
         "bytes a row, in a stage": row_bytes,
         "the result leaves": "by TMA" if design.shared_parts["staging"] else "from registers",

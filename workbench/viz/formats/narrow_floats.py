@@ -13,7 +13,7 @@ from workbench.formats import Element
 from workbench.viz import theme
 from workbench.viz.charts.plotting import figure
 from workbench.viz.grid.grid import Grid
-from workbench.viz.grid.panel import Field, Panel
+from workbench.viz.grid.panel import Field, Fields, Panel
 from workbench.viz.theme import Fill
 from workbench.viz.widgets.controls import LiveView, live
 
@@ -54,13 +54,13 @@ def float_bits(
     element = formats.as_element(element)
     if code not in range(2**element.bits):
         raise ValueError(f"{element} has the codes 0 to {2**element.bits - 1}, not {code}.")
-    places = np.arange(element.bits)[::-1]
-    fields: dict[str, Field | np.ndarray] = {"part": part_field(parts_of(element)), "bit": code >> places & 1}
+    bits = np.arange(element.bits)[::-1]
+    fields: Fields = {"part": part_field(parts_of(element)), "bit": code >> bits & 1}
     title = f"{element}, code {code:#04x}: {reading(element, code)}"
     panel = Panel(
-        "", fields, label="{bit}", rows="", cols="bit", row_names=[""], col_names=places.tolist(), cell=(44, 40)
+        "", fields, label="{bit}", rows="", cols="bit", row_names=[""], col_names=bits.tolist(), cell=(44, 40)
     )
-    on_click = (lambda _, row, col: flip(int(places[col]))) if flip else None
+    on_click = (lambda _, row, col: flip(int(bits[col]))) if flip else None
     return Grid(
         panel, title=title, caption=f"{remark} {'Click a bit to flip it.' * bool(flip)}".strip(), on_click=on_click
     )
@@ -70,14 +70,14 @@ def number_line(element: str | Element, code: int | None = None, log: bool = Fal
     """Every finite value of a type, with one code picked out. A logarithmic line shows magnitudes."""
     element = formats.as_element(element)
     values = element.values.astype(np.float64)
-    places = np.abs(values) if log else values
+    x = np.abs(values) if log else values
     shown = np.isfinite(values) & (values > 0 if log else True)
     small = np.abs(values) < element.smallest_normal
     fig = figure(height=190, x="magnitude" if log else "value", margin={"t": 36}, showlegend=True)
     for name, chosen, color in (("normal", ~small, theme.BLUE), ("subnormal or zero", small, theme.ORANGE)):
         codes = np.flatnonzero(shown & chosen)
         fig.add_scatter(
-            x=places[codes],
+            x=x[codes],
             y=0 * codes,
             name=name,
             mode="markers",
@@ -89,7 +89,7 @@ def number_line(element: str | Element, code: int | None = None, log: bool = Fal
         marker = {"symbol": "triangle-down", "size": 12, "color": theme.RED}
         text = {"text": [_number(values[code])], "textposition": "top center", "cliponaxis": False}
         fig.add_scatter(
-            x=[places[code]], y=[0.8], mode="markers+text", marker=marker, showlegend=False, hoverinfo="skip", **text
+            x=[x[code]], y=[0.8], mode="markers+text", marker=marker, showlegend=False, hoverinfo="skip", **text
         )
     fig.update_xaxes(type="log" if log else "linear", showgrid=False, zeroline=False, exponentformat="power")
     return fig.update_yaxes(visible=False, range=[-0.7, 1.7])

@@ -15,7 +15,7 @@ from workbench.viz import theme
 from workbench.viz.charts.plotting import captioned, figure, text
 from workbench.viz.formats.narrow_floats import part_field, parts_of
 from workbench.viz.grid.grid import Grid
-from workbench.viz.grid.panel import Field, Panel
+from workbench.viz.grid.panel import Field, Fields, Panel
 from workbench.viz.widgets.controls import LiveView, live, slider
 
 INTERVALS = {"128": 128, "512": 512, "2048": 2048, "never": fp8_sums.NEVER}
@@ -75,9 +75,9 @@ def e2m1_in_bf16() -> Grid:
     wide = ["sign", *["exponent"] * 8, *["mantissa"] * 7]
 
     def panel(title: str, bits: np.ndarray, parts: list[str], used: Sequence[int]) -> Panel:
-        places = np.arange(len(parts))[::-1]
-        fields: dict[str, Field | np.ndarray] = {"part": part_field([parts]), "bit": bits >> places & 1}
-        faded = np.broadcast_to(~np.isin(places, used), (8, len(parts)))
+        positions = np.arange(len(parts))[::-1]
+        fields: Fields = {"part": part_field([parts]), "bit": bits >> positions & 1}
+        faded = np.broadcast_to(~np.isin(positions, used), (8, len(parts)))
         return Panel(
             title,
             fields,
@@ -86,7 +86,7 @@ def e2m1_in_bf16() -> Grid:
             cols="bit",
             faded=faded,
             row_names=names,
-            col_names=places.tolist(),
+            col_names=positions.tolist(),
             cell=(26, 24),
         )
 

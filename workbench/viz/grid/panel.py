@@ -118,6 +118,18 @@ class Field:
         return 2 * one + 1 if (distinct == 2).any() else one + 2 * bool((distinct > 2).any())
 
 
+Fields = dict[str, Field | np.ndarray]
+
+
+def scattered(
+    shape: int | tuple[int, ...], at: np.ndarray | tuple[np.ndarray, ...], values: ArrayLike
+) -> np.ma.MaskedArray:
+    """Integer `values` in the cells `at` of an array whose other cells are absent."""
+    cells = np.ma.masked_all(shape, np.int64)
+    cells[at] = values
+    return cells
+
+
 class Panel:
     """A rectangle of cells.
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from workbench.kernels.teaching import hopper
 from workbench.viz.grid.grid import Grid
-from workbench.viz.grid.panel import Field, Panel
+from workbench.viz.grid.panel import Field, Fields, Panel
 from workbench.viz.notes import Html, probed
 from workbench.viz.widgets.controls import LiveView, live
 
@@ -19,7 +19,7 @@ def cluster(m: int, n: int, order: str = "row-major") -> Grid:
     shape = hopper.Cluster(m, n, order)
     ranks, (row, column) = shape.ranks, np.indices((m, n))
     masks = np.array([[f"0b{mask:0{shape.size}b}" for mask in shape.masks(rank)] for rank in range(shape.size)])[ranks]
-    block: dict[str, Field | np.ndarray] = {"block": Field(ranks, "categories")}
+    block: Fields = {"block": Field(ranks, "categories")}
     cell = max(88, 7 * shape.size + 40), 52
     shares = partial(Panel, label="from {block}", cell=(56, 52))
     return Grid(

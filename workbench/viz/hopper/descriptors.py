@@ -5,12 +5,11 @@ import re
 from dataclasses import replace
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from workbench.layout import DESCRIPTOR_FIELDS, Descriptor
 from workbench.layout.core.elements import Element
 from workbench.viz.grid.grid import Grid
-from workbench.viz.grid.panel import Field, Panel
+from workbench.viz.grid.panel import Field, Fields, Panel, scattered
 from workbench.viz.notes import Html, facts
 from workbench.viz.theme import Fill
 from workbench.viz.widgets.controls import LiveView, live, slider
@@ -93,7 +92,7 @@ def _bits(found: Descriptor, bits: int) -> Panel:
     for number, (low, width) in enumerate(DESCRIPTOR_FIELDS.values()):
         field[(bit >= low) & (bit < low + width)] = number
     digits = np.array([[bits >> int(i) & 1 for i in word] for word in bit])
-    fields: dict[str, Field | ArrayLike] = {
+    fields: Fields = {
         "field": Field(field, names=FIELDS, colors=FIELD_COLORS),
         "value": np.ma.array(np.array([*_meanings(found), ""])[field], mask=field == FIELDS.index("unused")),
         "bit": bit,
@@ -123,11 +122,9 @@ def _memory(address: np.ndarray, row: np.ndarray, k: np.ndarray, core: np.ndarra
         again[line[chunk[later]], chunks[chunk[later]] % 8] += f"({row[first][later]},{k[first][later]}) "
 
     def placed(values: np.ndarray) -> np.ma.MaskedArray:
-        cells = np.ma.masked_all((len(lines), 8, *values.shape[2:]), np.int64)
-        cells[line, chunks % 8] = values[first][earliest]
-        return cells
+        return scattered((len(lines), 8, *values.shape[2:]), (line, chunks % 8), values[first][earliest])
 
-    fields: dict[str, Field | ArrayLike] = {
+    fields: Fields = {
         "core matrix": Field(placed(core), colors=CORE_COLORS),
         "first row": placed(row),
         "first k": placed(k),

@@ -7,7 +7,7 @@ import numpy as np
 from workbench.kernels.teaching import hopper
 from workbench.kernels.teaching.hopper.boxes import UNTOUCHED
 from workbench.viz.grid.grid import Grid
-from workbench.viz.grid.panel import Field, Panel
+from workbench.viz.grid.panel import Field, Fields, Panel, scattered
 from workbench.viz.layouts.bank_maps import SWIZZLE_CHOICES
 from workbench.viz.notes import Html, probed
 from workbench.viz.theme import Fill
@@ -40,16 +40,13 @@ def tma_box(box: hopper.Box, store: bool = False) -> Grid:
     on_matrix[row - top, column - left], offset[row - top, column - left] = in_box, box.offsets()
     on_matrix[row[in_box == UNCOPIED] - top, column[in_box == UNCOPIED] - left] = np.ma.masked
 
-    def in_shared(values: np.ndarray, rest: int | None = None) -> np.ma.MaskedArray:
-        cells = np.ma.zeros(box.shape[0] * box.pitch, np.int64)
-        cells[:] = np.ma.masked if rest is None else rest
-        cells[box.offsets()] = values
-        return cells.reshape(-1, box.pitch)
+    def in_shared(values: np.ndarray) -> np.ma.MaskedArray:
+        return scattered(box.shape[0] * box.pitch, box.offsets(), values).reshape(-1, box.pitch)
 
     side = min(14, ROOM / max(len(all_columns), box.pitch), ROOM / len(all_rows))
     panel = partial(Panel, label="", cell=(side, max(side, min(12, ROOM / len(all_rows)))))
-    shared: dict[str, Field | np.ndarray] = {
-        "holds": holds(in_shared(in_box, UNCOPIED)),
+    shared: Fields = {
+        "holds": holds(in_shared(in_box).filled(UNCOPIED)),
         "matrix row": in_shared(row),
         "matrix column": in_shared(column),
         "offset": in_shared(box.offsets()),
@@ -108,7 +105,7 @@ def mbarrier(steps: str, arrivals: int = 1) -> Grid:
     parity = np.array([state.phase % 2 for state in states])
     kinds = np.vstack([parity, parity, parity, 3 - np.equal(waits, "returns")])
     names, colors = ("even phase", "odd phase", "returns", "blocks"), (Fill.SKY, Fill.YELLOW, Fill.GREEN, Fill.GREY)
-    fields: dict[str, Field | np.ndarray] = {
+    fields: Fields = {
         "_colour": Field(np.ma.vstack([np.ma.masked_all((1, len(states)), int), kinds]), names=names, colors=colors),
         "value": np.array([[state.step for state in states], *counts, *waits]),
     }

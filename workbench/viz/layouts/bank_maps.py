@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 from workbench import layout
 from workbench.layout import AnyLayout, ComposedLayout, Element
 from workbench.viz.grid.grid import Grid
-from workbench.viz.grid.panel import Field, Panel
+from workbench.viz.grid.panel import Field, Fields, Panel
 from workbench.viz.layouts.fragment_maps import register_panel
 from workbench.viz.layouts.layout_maps import as_matrix, corner, gather, layout_panel, owners
 
@@ -200,7 +200,7 @@ def banks(
     return Grid(first, *others, link="_unit", related=related, title=title or str(tile), caption=caption)
 
 
-def _matrix_registers(request: _Request, address: np.ma.MaskedArray, unit: int) -> tuple[dict[str, Any], Panel]:
+def _matrix_registers(request: _Request, address: np.ma.MaskedArray, unit: int) -> tuple[Fields, Panel]:
     """The thread and register of each element of the tile, and a panel of those registers."""
     if "matrix" not in request.op:
         raise ValueError(f"Only ldmatrix and stmatrix spread their rows over a warp's registers, not {request.op}.")

@@ -7,7 +7,7 @@ import numpy as np
 from workbench import layout
 from workbench.layout import CopyAtom, Mma, ThreadValues
 from workbench.viz.grid.grid import Grid
-from workbench.viz.grid.panel import Field, Panel, check_size
+from workbench.viz.grid.panel import Field, Fields, Panel, check_size
 from workbench.viz.grid.sizes import label_font, own_cell
 from workbench.viz.layouts.layout_maps import MAX_OWNERS, owners
 
@@ -63,8 +63,8 @@ def _names_addresses(atom: ThreadValues, operand: str) -> bool:
     return isinstance(copy, CopyAtom) and bool(copy.matrices) and copy.ptx.startswith("ld") == (operand == "SRC")
 
 
-def _holder(atom: ThreadValues, operand: str, thread: np.ndarray, value: np.ndarray, color: str) -> dict[str, Any]:
-    fields: dict[str, Any] = {"thread": Field(thread, "lanes"), "value": Field(value, "categories")}
+def _holder(atom: ThreadValues, operand: str, thread: np.ndarray, value: np.ndarray, color: str) -> Fields:
+    fields: Fields = {"thread": Field(thread, "lanes"), "value": Field(value, "categories")}
     if color == "warp" or thread.max() >= WARP:
         fields["warp"] = Field(thread // WARP, "categories")
     if isinstance(atom, Mma):
@@ -90,7 +90,7 @@ def operand_panel(
     atom: ThreadValues,
     operand: str,
     color: str = "thread",
-    fields: dict[str, Any] | None = None,
+    fields: Fields | None = None,
     *,
     held: np.ndarray | None = None,
     side: int | None = None,
@@ -127,7 +127,7 @@ def register_panel(atom: ThreadValues, operand: str, color: str = "thread", **ex
     coords = dict(reversed(coords.items())) if operand in _TURNED else coords
     fields = coords | _holder(atom, operand, thread, value, color) | extra
     fields.setdefault("_element", _element_ids(atom, operand, offsets))
-    per_register = int((fields["register"] == 0).sum()) if "register" in fields else 0
+    per_register = int(np.count_nonzero(fields["register"] == 0)) if "register" in fields else 0
     return Panel(
         f"{'Elements addressed' if _names_addresses(atom, operand) else 'Registers'} ({','.join(coords)})",
         fields,

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from workbench.layout import AnyLayout, ComposedLayout, IntTuple, Layout, Shape, Swizzle, idx2crd, make_layout
-from workbench.viz.grid.panel import Field, Panel, check_size
+from workbench.viz.grid.panel import Field, Fields, Panel, check_size
 
 SHOWN_CELLS = 1 << 17  # a larger layout shows its first rows and columns
 LINE = 32  # cells in a line of a buffer, or of a layout with one mode
@@ -47,13 +47,13 @@ def as_matrix(values: np.ndarray) -> np.ma.MaskedArray:
     return np.ma.concatenate([values, np.ma.masked_all(-len(values) % width, values.dtype)]).reshape(-1, width)
 
 
-def layout_panel(layout: AnyLayout, title: str = "", fields: dict[str, Any] | None = None, **options: Any) -> Panel:
+def layout_panel(layout: AnyLayout, title: str = "", fields: Fields | None = None, **options: Any) -> Panel:
     """A cell for each coordinate, showing its offset. `fields` adds matrices of the panel's shape."""
     whole, layout = layout, corner(layout)
     index = as_matrix(np.arange(layout.size).reshape(layout.extents, order="F"))
     if layout.gives_coordinates:
         entries = np.moveaxis(layout.coordinates(), -1, 0)
-        own: dict[str, Any] = {f"entry {i}": as_matrix(entry) for i, entry in enumerate(entries)}
+        own: Fields = {f"entry {i}": as_matrix(entry) for i, entry in enumerate(entries)}
         defaults: dict[str, Any] = {"label": ",".join(f"{{{name}}}" for name in own)}
     else:
         own, defaults = {"offset": as_matrix(layout.offsets())}, {}

@@ -5,7 +5,7 @@ import numpy as np
 from workbench.kernels.teaching.probes import Fragments, Gathered, Partition
 from workbench.layout import AnyLayout, Mma
 from workbench.viz.grid.grid import Grid
-from workbench.viz.grid.panel import Field, Panel
+from workbench.viz.grid.panel import Field, Fields, Panel
 from workbench.viz.layouts.comparison import compare
 from workbench.viz.layouts.fragment_maps import WARP, drawn_indices, operand_panel
 from workbench.viz.layouts.layout_maps import as_matrix, axes_of
@@ -23,7 +23,7 @@ def movers(run: Partition, color: str = "block") -> Grid:
     element = np.arange(wrong.size).reshape(wrong.shape)
 
     def panel(title: str, block: np.ndarray, thread: np.ndarray, **more: np.ndarray) -> Panel:
-        fields: dict[str, Field | np.ndarray] = {
+        fields: Fields = {
             "block": Field(block, "categories"),
             "thread": Field(thread, "lanes"),
             "_element": element,

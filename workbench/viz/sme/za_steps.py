@@ -11,7 +11,7 @@ from workbench.runtime import arm
 from workbench.runtime.arrays.types import Array
 from workbench.runtime.parameters import Argument
 from workbench.viz.grid.grid import Grid
-from workbench.viz.grid.panel import Field, Panel
+from workbench.viz.grid.panel import Field, Fields, Panel
 from workbench.viz.notes import facts
 from workbench.viz.sme.za_maps import check_length, length_slider
 from workbench.viz.theme import Fill
@@ -38,7 +38,7 @@ def outer_product(step: arm.Step) -> Grid:
     touched = step.pn.astype(int) @ step.pm.astype(int) > 0
 
     def edge(title: str, values: np.ndarray, active: np.ndarray, **index: np.ndarray) -> Panel:
-        fields: dict[str, Field | np.ndarray] = {
+        fields: Fields = {
             "operand": _values(values, step.zn, step.zm),
             "active": active,
             **index,
@@ -58,7 +58,7 @@ def outer_product(step: arm.Step) -> Grid:
     sums = {"before": step.before, "added": added, "after": step.after, "_row": row, "_column": column}
 
     def tile(title: str, shown: str, values: np.ndarray) -> Panel:
-        fields: dict[str, Field | np.ndarray] = {"value": _values(values, added, step.after), **sums}
+        fields: Fields = {"value": _values(values, added, step.after), **sums}
         return Panel(title, fields, label=f"{{{shown}}}", rows="", cols="", faded=~touched)
 
     return Grid(
