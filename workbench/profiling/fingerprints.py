@@ -22,8 +22,9 @@ from types import BuiltinFunctionType, CodeType, FunctionType, MethodType, Modul
 
 import numpy as np
 
-from workbench.profiling.timing.operands import Array, is_tensor, members
+from workbench.profiling.timing.operands import Array, members
 from workbench.runtime.arrays import kind_of
+from workbench.runtime.arrays.autograd import is_tensor
 
 Fingerprint = dict[str, str]
 """A digest for each part, such as `time_one`, `SIZE` or `config.tile`."""

@@ -253,11 +253,8 @@ class Sweep:
 
     @property
     def where(self) -> str:
-        outcomes, recorded, version = (
-            self.outcomes,
-            dict(zip(self.points, self.recorded, strict=True)),
-            self._versions[-1],
-        )
+        outcomes, version = self.outcomes, self._versions[-1]
+        recorded = dict(zip(self.points, self.recorded, strict=True))
         timed = [Timings.from_dict(o["timings"], recorded[key]) for key, o in outcomes.items() if "timings" in o]
         counts = pd.Series([outcomes.get(key, {}).get("status", "waiting") for key in self.points]).value_counts()
         sentences = [*dict.fromkeys(timings.where for timings in timed)]

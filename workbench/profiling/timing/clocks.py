@@ -154,9 +154,8 @@ class GpuClock:
         copies = self._copies[id(args)]
 
         def work(calls: int) -> list[object]:
-            outputs: list[object] = [None] * len(
-                copies
-            )  # each lives until its turn comes again, so that outputs rotate too
+            # Each lives until its turn comes again, so that outputs rotate too.
+            outputs: list[object] = [None] * len(copies)
             for call in range(calls):
                 outputs[call % len(copies)] = function(*copies[call % len(copies)])
             return outputs

@@ -14,8 +14,9 @@ import ml_dtypes
 import numpy as np
 
 from workbench.profiling.timing import scales
-from workbench.profiling.timing.operands import Array, arrays_in, is_tensor, members
+from workbench.profiling.timing.operands import Array, arrays_in, members
 from workbench.runtime.arrays import kind_of
+from workbench.runtime.arrays.autograd import is_tensor
 from workbench.runtime.arrays.devices import to_host
 
 _WIDE = {"float64": 1e-9, "complex128": 1e-9}  # for other floats, the default tolerance is at least 1e-3

@@ -13,21 +13,17 @@ from typing import TYPE_CHECKING, TypeAlias, TypeVar, cast
 import numpy as np
 
 from workbench.runtime.arrays import kind_of
+from workbench.runtime.arrays.autograd import is_tensor
 
 if TYPE_CHECKING:
     import cupy
     import torch
-    from typing_extensions import TypeIs
 
 Array: TypeAlias = "np.ndarray | torch.Tensor"  # CuPy's arrays are used as NumPy's are
 Span = tuple[np.ndarray, int, int, tuple[int, ...], np.dtype, tuple[int, ...]]
 T = TypeVar("T")
 
 _ALIGNMENT = 256  # a copy keeps its address modulo this, as kernels choose their path by alignment
-
-
-def is_tensor(value: object) -> TypeIs[torch.Tensor]:
-    return kind_of(value) == "torch"
 
 
 def cuda_device(array: Array) -> int | None:

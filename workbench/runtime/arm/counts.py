@@ -43,10 +43,10 @@ class Counts(Counters):
         self.listing, self.svl, where = listing, machine.svl, machine.where
         heads = np.maximum.accumulate([i.number * i.starts_block for i in listing.instructions])
         self.executed: np.ndarray = np.array(counters[heads])
-        places: dict[tuple[str, int], list[Instruction]] = {}
+        by_line: dict[tuple[str, int], list[Instruction]] = {}
         for i in filter(_metrics, self._ran()):
-            places.setdefault((i.location.file, i.location.line) if i.location else ("", 0), []).append(i)
-        rows = [{"file": file, "line": line, **self._sum(places[file, line])} for file, line in sorted(places)]
+            by_line.setdefault((i.location.file, i.location.line) if i.location else ("", 0), []).append(i)
+        rows = [{"file": file, "line": line, **self._sum(by_line[file, line])} for file, line in sorted(by_line)]
         table = Counters.from_wide(rows, subject, where)
         super().__init__(table.rows, f"Counted on {where}.", sources)
 

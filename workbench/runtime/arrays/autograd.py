@@ -3,12 +3,13 @@
 import sys
 from collections.abc import Callable, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Generic, TypeGuard, TypeVar
+from typing import TYPE_CHECKING, Generic, TypeVar
 
 from workbench.runtime.errors import GradientError
 
 if TYPE_CHECKING:
     from torch import Tensor
+    from typing_extensions import TypeIs
 
 Result = TypeVar("Result")
 
@@ -24,7 +25,7 @@ def torch_is_tracing() -> bool:
     )
 
 
-def is_tensor(array: object) -> TypeGuard["Tensor"]:
+def is_tensor(array: object) -> "TypeIs[Tensor]":
     """It never imports torch: whoever holds a tensor has done so."""
     torch = sys.modules.get("torch")
     return torch is not None and isinstance(array, torch.Tensor)
