@@ -3,8 +3,6 @@
 A pickle would not serve: it holds line numbers and addresses, which change when nothing else has.
 """
 
-from __future__ import annotations
-
 import ast
 import dis
 import functools

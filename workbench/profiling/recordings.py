@@ -3,8 +3,6 @@
 `python tools/record_profiles.py NOTEBOOK` runs a lesson and saves what it measured among the recordings.
 """
 
-from __future__ import annotations
-
 import importlib.util
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """Opens the files of each profiler, and our own. The contents tell the format, not the name."""
 
-from __future__ import annotations
-
 import codecs
 import gzip
 import io

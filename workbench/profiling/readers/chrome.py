@@ -1,7 +1,5 @@
 """Reads Chrome's trace-event JSON, as torch's profiler and our Perfetto export write it."""
 
-from __future__ import annotations
-
 import json
 import re
 from collections.abc import Iterator

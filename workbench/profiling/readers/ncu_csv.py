@@ -1,7 +1,5 @@
 """Reads `ncu --csv`, of the details page or the raw page, among the program's output and ncu's own remarks."""
 
-from __future__ import annotations
-
 import csv
 import io
 import math

@@ -1,7 +1,5 @@
 """Reads Nsight Compute's own format, through NVIDIA's `ncu-report` package."""
 
-from __future__ import annotations
-
 import io
 import json
 import math

@@ -1,7 +1,5 @@
 """Reads Nsight Systems' SQLite export. Tables are absent when empty, and their columns differ by version."""
 
-from __future__ import annotations
-
 import math
 import re
 import sqlite3

@@ -1,7 +1,5 @@
 """Reads perf's samples of the call stack: the output of `perf script`, perf.data through that, and folded stacks."""
 
-from __future__ import annotations
-
 import re
 from collections import Counter
 from pathlib import Path, PurePosixPath

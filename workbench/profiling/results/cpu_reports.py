@@ -1,7 +1,5 @@
 """What perf gives: counts of events, and samples of the call stack."""
 
-from __future__ import annotations
-
 import math
 import re
 from collections.abc import Sequence

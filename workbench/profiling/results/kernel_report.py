@@ -1,7 +1,5 @@
 """Nsight Compute's counters, and what the main ones mean."""
 
-from __future__ import annotations
-
 import math
 import re
 from collections.abc import Iterator, Mapping

@@ -1,7 +1,5 @@
 """What a measurement ran on: the processor or card, and the versions that matter. Never a host name or a path."""
 
-from __future__ import annotations
-
 import platform
 import re
 import sys

@@ -1,7 +1,5 @@
 """Writes a timeline in Chrome's trace-event format, which Perfetto opens."""
 
-from __future__ import annotations
-
 import json
 import os
 

@@ -1,7 +1,5 @@
 """What the result of every profiler can do: show itself as text or in a page, and be saved."""
 
-from __future__ import annotations
-
 import html
 from collections.abc import Hashable, Iterable, Sequence
 from pathlib import Path

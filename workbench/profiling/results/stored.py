@@ -1,7 +1,5 @@
 """The workbench's own files: JSON that starts with the name of its format and a version."""
 
-from __future__ import annotations
-
 import contextlib
 import json
 import os

@@ -1,7 +1,5 @@
 """The points of a sweep, and the names under which their results are kept."""
 
-from __future__ import annotations
-
 import itertools
 import json
 import math

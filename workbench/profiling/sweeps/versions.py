@@ -4,8 +4,6 @@ A line holds a point and its outcome, with the `version` that gave it. A version
 fingerprint. Lines of the first release have neither.
 """
 
-from __future__ import annotations
-
 import os
 import time
 from collections.abc import Callable, Iterable, Mapping

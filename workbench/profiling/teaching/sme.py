@@ -1,7 +1,5 @@
 """The float32 Arm kernels side by side: counted anywhere, and timed only on a processor that has SME."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Iterable
 from dataclasses import dataclass, field

@@ -1,7 +1,5 @@
 """The clocks behind `measure`. Each turns a function and its arguments into a `Batch` of calls that can be timed."""
 
-from __future__ import annotations
-
 import functools
 import gc
 import math

@@ -1,7 +1,5 @@
 """Whether a function's result is the expected one, and if not, a sentence on how it differs."""
 
-from __future__ import annotations
-
 import dataclasses
 import itertools
 import math

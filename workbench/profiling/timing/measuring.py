@@ -1,7 +1,5 @@
 """The one timing function. It checks each contender's result, warms up, and then times them in turns."""
 
-from __future__ import annotations
-
 import math
 import time
 from collections.abc import Callable, Mapping, Sequence

@@ -7,8 +7,6 @@ scales are quantiles, so that a few huge elements change nothing.
 The arrays here are float64, of NumPy, CuPy or torch. Only what the three spell alike is used.
 """
 
-from __future__ import annotations
-
 import math
 import sys
 from collections.abc import Callable, Iterator

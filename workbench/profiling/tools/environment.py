@@ -6,8 +6,6 @@ server. `--inherit-environment=false` leaves out the second alone, and the copy 
 back once nsys has looked; and the export is checked afterwards.
 """
 
-from __future__ import annotations
-
 import json
 import os
 import re

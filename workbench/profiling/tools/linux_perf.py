@@ -1,7 +1,5 @@
 """Runs perf."""
 
-from __future__ import annotations
-
 import mmap
 import os
 import re

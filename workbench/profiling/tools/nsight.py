@@ -1,7 +1,5 @@
 """Runs Nsight Systems and Nsight Compute."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 
 from workbench.profiling.errors import ProfileError, Unavailable

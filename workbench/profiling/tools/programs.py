@@ -1,7 +1,5 @@
 """Finds the profilers and runs them. A command is a list of words from start to finish: no shell ever sees it."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import re

@@ -1,7 +1,5 @@
 """What a run of each tool shares: a private folder to work in, and a place to keep its report."""
 
-from __future__ import annotations
-
 import contextlib
 import itertools
 import shutil

@@ -1,7 +1,5 @@
 """A timeline from torch's profiler, which needs no other program."""
 
-from __future__ import annotations
-
 import warnings
 from collections.abc import Callable
 
