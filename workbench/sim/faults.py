@@ -25,7 +25,8 @@ _NAMED = 5  # further findings in a message
 #: Every kind of fault, with its usual cure. A check that knows more gives a cure of its own.
 CURES = {
     "race": "Put a barrier that both threads reach between the two accesses.",
-    "proxy-fence": "Run fence.proxy.async in every thread that wrote, after its stores and before the barrier.",
+    "proxy-fence": "Run fence.proxy.async between the stores and the read: in each writer before the barrier, or in "
+    "each thread that issues the TMA store or the wgmma, after the barrier.",
     "accumulator": "Run wgmma.commit_group and wgmma.wait_group before touching the accumulators.",
     "early-exit": "Commit the store and run cp.async.bulk.wait_group.read 0 before the block ends.",
     "deadlock": "Check each barrier's count, its expected bytes, and that the parity flips once per lap of the stages.",

@@ -10,6 +10,7 @@ import numpy as np
 
 from workbench.sim import isa
 from workbench.sim.checks import CHECKS
+from workbench.sim.checks.dependent import Dependency
 from workbench.sim.checks.unset import unset_variables
 from workbench.sim.faults import KernelFault, KernelWarning, refuses_briefly, warn
 from workbench.sim.findings import Allow, CutShort, Findings
@@ -43,6 +44,7 @@ def run(
     unset: Mapping[str, tuple[str, str]] | None = None,
     progress: Callable[[int, int], None] | None = None,
     fmad: bool = True,
+    overlap: bool = False,
     checks: bool = True,
     budget: int | None = None,
     trace: bool = False,
@@ -57,6 +59,7 @@ def run(
     `progress` is called with the blocks done and their total. `fmad=False` is for PTX that ptxas gets with that option.
     `unset` has the variables that must not be read, each with a reason and a cure. A `cooperative` launch may use
     `grid.sync()`. `registers`, a thread's, counts in how many blocks the chip holds at once.
+    `overlap` lets it start while this thread's previous launch still runs, as far as the checks are concerned.
 
     `checks=False` turns off the checks that the hardware does not make. `budget` is the number of steps after which a
     batch of blocks counts as an endless loop; by default that depends on whether the loop nears its end.
@@ -88,9 +91,9 @@ def run(
     tracer = Trace() if trace else None
     recorders = [recorder.subscribe for recorder in (stopper, profile, tracer) if recorder]
     subscribers = [*subscribers, functools.partial(unset_variables, unset)] if checks and unset else subscribers
-    options = Options(
-        checks, budget, progress, [*recorders, *(CHECKS if checks else ()), *subscribers], not subscribers, resident
-    )
+    every_check = (*CHECKS, Dependency(overlap).subscribe)
+    listeners = [*recorders, *(every_check if checks else ()), *subscribers]
+    options = Options(checks, budget, progress, listeners, not subscribers, resident)
     launch = Launch(program, shape, shared_mem, memory, texts, options, findings)
     if cooperative:  # its size, and a counter
         launch.grid_workspace, _ = memory.expose(np.array([8, 0], np.uint32), "the counter of grid.sync()")

@@ -22,6 +22,7 @@ tile[256] = t;  // all
 __syncthreads();
 out[256 + t] = tile[256] + 1000;
 """
+OWN_OUT = "static float outs[130][384]; out = outs[blockIdx.x];"
 
 
 def line(body, mark):
@@ -43,7 +44,7 @@ READ, WRITE, UNWRITTEN, ALL = (line(THREE, mark) for mark in ("read", "write", "
 
 
 def test_each_distinct_fault_is_found_once_over_many_turns_and_batches():
-    fault = caught(THREE, blocks=130)
+    fault = caught(OWN_OUT + THREE, blocks=130)
     assert kinds(fault.findings) == [("race", READ), ("uninitialized", UNWRITTEN), ("race", ALL)]
     assert fault.findings[0] is fault and "tile[256] = t;" in str(fault.findings[2])
     for text in (str(fault), viz.fault(fault).html):

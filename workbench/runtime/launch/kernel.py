@@ -216,7 +216,7 @@ class Kernel:
         home = None
         if device is None:
             state = {"variables": self._module.arrays, "unset": functools.partial(self.variables.unset, binary)}
-            launch = SimLaunch(binary, self.label, shape, bound, state | simulator_options)
+            launch = SimLaunch(binary, self.label, shape, bound, state | {"overlap": overlap} | simulator_options)
         elif any(isinstance(argument, arguments.Multicast) for argument in bound):
             raise LaunchError("A multicast address exists only in the simulator. Pass host arrays with it.")
         elif refused := sorted(simulator_options.keys() - {"progress", "flops"}):

@@ -4,6 +4,7 @@ from workbench.sim.checks.accumulators import Accumulators
 from workbench.sim.checks.aliases import Aliases
 from workbench.sim.checks.barriers import BarrierUse
 from workbench.sim.checks.exits import Exits
+from workbench.sim.checks.global_races import GlobalRaces
 from workbench.sim.checks.map_fences import MapFences
 from workbench.sim.checks.neighbours import Neighbours
 from workbench.sim.checks.races import Races
@@ -12,6 +13,7 @@ from workbench.sim.machine.state import Subscriber
 
 CHECKS: tuple[Subscriber, ...] = (
     Races,
+    lambda machine: machine.part(GlobalRaces),
     BarrierUse,
     Exits,
     Neighbours,

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from workbench.sim.checks.ordering.flags import is_strong
 from workbench.sim.machine import events
 from workbench.sim.machine.grid import Launch
 from workbench.sim.machine.memory.access import Request
@@ -75,7 +74,7 @@ class Aliases:
     def _unicast(self, event: events.Access) -> None:
         if event.operation:
             return
-        request, strong = event.request, is_strong(self.machine.program, event.semantics)
+        request, strong = event.request, event.semantics.order != "weak"
         if strong and event.kind != "read":
             self._signal(request.group)
         if strong and event.kind != "write":

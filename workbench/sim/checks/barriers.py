@@ -49,6 +49,9 @@ class BarrierUse:
         m = self.machine
         makers, times, steps = self._inits[event.numbers].T
         late = self.clocks.unordered(self.clocks.agent_of[makers], times, event.threads)
+        if len(late):  # fence.mbarrier_init publishes it in the barrier's own column
+            agents = np.array(m.part(Synchronization).barrier_agents)[event.numbers[late]]
+            late = late[self.clocks.unordered(agents, times[late], event.threads[late])]
         for i in late[:1]:
             thread, maker, step = int(event.threads[i]), int(makers[i]), m.program.steps[steps[i]]
             address = m.mbarriers.all[event.numbers[i]].address

@@ -55,8 +55,8 @@ class Neighbours:
         m, threads, clocks, group = self.machine, self.machine.threads, self.clocks, event.group
         for block in event.blocks:
             known, touched = self._known_at_exit[block], self._touched_at[block, : clocks.per_cluster]
-            columns = [np.arange(clocks.per_cluster), clocks.warp.column_of[: clocks.per_cluster]]
-            late = np.flatnonzero(touched > np.maximum(*(known[c] for c in columns)))
+            known = clocks.with_flags(known, int(block) * threads.shape.slots)
+            late = np.flatnonzero(touched > clocks.columns.threads(known))
             for agent in late[firsts(self._touched_by[block, late])].tolist():
                 thread = int(group.ids[np.argmax(threads.block[group.index] == block)])
                 other = thread - int(clocks.agent_of[thread]) + agent

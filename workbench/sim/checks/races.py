@@ -6,31 +6,24 @@ settles them. Cells start 16 bytes wide, and split as soon as a narrower access 
 
 from __future__ import annotations
 
-from bisect import bisect_left
-
 import numpy as np
 
+from workbench.sim.checks import advice
 from workbench.sim.checks.history import IN_FLIGHT, History, Record
-from workbench.sim.checks.ordering.flags import is_strong
+from workbench.sim.checks.ordering import idioms
+from workbench.sim.checks.ordering.proxies import ProxyFences
+from workbench.sim.checks.ordering.signals import CTA, REACH
 from workbench.sim.checks.ordering.synchronization import Synchronization
 from workbench.sim.machine import events
 from workbench.sim.machine.memory.storage import gather
 from workbench.sim.machine.program import SHARED_START, Step
 from workbench.sim.machine.state import Machine
 from workbench.sim.machine.sync.mbarriers import MBarrier
-from workbench.sim.machine.threads import WARP, WARPGROUP, Array, Group, firsts
+from workbench.sim.machine.threads import WARP, WARPGROUP, Array, firsts
 
 # A stamp is: time << 36 | step << 16 | ordinary store << 15 | agent. Zero means never written.
 _TIME, _STEP, _ORDINARY, _AGENT = 36, 16, 1 << 15, (1 << 15) - 1
 _STEP_FIELD = (1 << _TIME) - (1 << _STEP)
-
-_DRAIN_CURE = "Refill a stage only after every reader has released it, and release it only after its last read."
-_CURES = {
-    "cp.async": "Run cp.async.wait_group for that copy's group, then a barrier, before another thread uses its bytes.",
-    "wgmma": "Run wgmma.wait_group for that wgmma before releasing or overwriting its tile.",
-    "TMA store": "Run cp.async.bulk.wait_group.read in the thread that stored, then a barrier, before reusing it.",
-    "TMA load": "Wait on the stage's full barrier before using it. Check that wait's parity, and the expected bytes.",
-}
 
 
 class Races:
@@ -43,27 +36,28 @@ class Races:
         self._reads = History()
         self._strong_writes = History()
         self._twins = History()  # writes of the value that another thread wrote, in no order with it
-        self._fences: list[tuple[int, Group]] = []
+        self._proxy_fences = machine.part(ProxyFences)
+        self._strong: dict[Step, tuple[events.Kind, events.Semantics]] = {}
         self._all_settled = True  # every stamp is behind every thread that can reach its cell
         self._any_async = self._any_ordinary = self._raced = False
         self._in_flight: dict[tuple[events.AsyncStart, MBarrier | None], list[tuple[events.Kind, Record]]] = {}
         machine.subscribe(events.Access, self._access)
         machine.subscribe(events.AsyncComplete, self._complete)
-        machine.subscribe(events.Fence, self._fence)
         machine.subscribe(events.BarrierComplete, self._settle)
 
     def _access(self, event: events.Access) -> None:
         m, request, operation = self.machine, event.request, event.operation
         if request.space != "shared" or (request.span[1] <= SHARED_START and not operation):
             return  # the system's scratch follows a protocol of its own
-        strong = not operation and is_strong(m.program, event.semantics)
+        if strong := event.semantics.order != "weak" and not operation and idioms.is_strong(m.program, m.step, event):
+            self._strong[m.step] = event.kind, event.semantics
         access = Record(m.step, request.offsets, request.width, request.threads, request.span, m.now, strong)
         # A copy between blocks counts as reading its source at once.
         if operation and (operation.unit, event.kind) != ("tma copy", "read"):
             access.times = IN_FLIGHT
             self._in_flight.setdefault((operation, event.barrier), []).append((event.kind, access))
         if event.kind == "update":
-            access.strong |= operation is not None
+            access.strong, self._strong[m.step] = True, (event.kind, event.semantics)
             self._update(access)
         elif event.values is not None:
             agent = self._synchronization.barrier_agents[event.barrier.number] if event.barrier else None
@@ -92,11 +86,6 @@ class Races:
                 cells = cells[self._stamps[cells] >> _TIME == IN_FLIGHT]
             self._stamps[cells] = self._stamps[cells] & (1 << _TIME) - 1 | now << _TIME
 
-    def _fence(self, event: events.Fence) -> None:
-        if event.semantics.proxy == "async" and event.only != "global":
-            self._fences.append((self.machine.now, event.group))
-            self.clocks.proxy_fence(event.group)
-
     def _settle(self, event: events.BarrierComplete) -> None:
         """Forget the accesses of threads that have passed a barrier with all who share their memory."""
         threads = self.machine.threads
@@ -117,8 +106,8 @@ class Races:
             if needs_fence:
                 stamps[late] = 0  # no fence would mend a race
                 self._check_proxy_fence(cells.ravel(), stamps, watchers)
-        if self._strong_writes and not access.strong:
-            self._check_history(access, "reads", [(self._strong_writes, "wrote")], settle=False)
+        if self._strong_writes:
+            self._check_history(access, "read", [self._strong_writes], settle=False)
         self._reads.add(access)
 
     def _write(self, access: Record, values: Array, agent: int | None, ordinary: bool) -> None:
@@ -130,12 +119,15 @@ class Races:
         per_access, cells = cells.shape[1], cells.ravel()
         threads, values = access.threads.repeat(per_access), values.reshape(-1, self._cell)
         twins = self._same_value_writes(access, cells, threads, values)
-        histories = [(self._reads, "read"), (self._strong_writes, "wrote")]
-        self._check_history(access, "writes", histories, settle=not access.strong, exempt=twins)
-        if self._twins:
+        self._check_history(access, "write", [self._reads], settle=not access.strong, exempt=twins)
+        if self._twins or self._strong_writes:
             unchanged = (gather(self.memory.data, cells * self._cell, self._cell) == values).all(axis=1)
-            self._check_history(access, "writes", [(self._twins, "wrote")], settle=True, exempt=unchanged)
+            self._check_history(access, "write", [self._twins], settle=not access.strong, exempt=unchanged)
+            exempt = unchanged if access.strong else twins
+            self._check_history(access, "write", [self._strong_writes], settle=not access.strong, exempt=exempt)
         if access.strong:
+            if self._is_volatile_store(access):
+                self._duplicates(access, cells, threads, values)
             self._strong_writes.add(access)
             return
 
@@ -156,9 +148,9 @@ class Races:
         """Check an atomic operation."""
         cells = self._cells(access.offsets, access.width)
         threads = access.threads.repeat(cells.shape[1])
-        self._check_last_write(access, cells.ravel(), self._stamps.take(cells).ravel(), threads, "updates")
-        self._check_history(access, "updates", [(self._reads, "read")], settle=False)
-        self._strong_writes.add(access)
+        self._check_last_write(access, cells.ravel(), self._stamps.take(cells).ravel(), threads, "update")
+        self._strong_writes.add(access)  # first, since its own threads may be out of each other's scope
+        self._check_history(access, "update", [self._reads, self._twins, self._strong_writes], settle=False)
 
     def _split(self, width: int) -> None:
         """Make the cells at most this wide, which renumbers them."""
@@ -179,14 +171,14 @@ class Races:
         return np.concatenate([np.flatnonzero(times == IN_FLIGHT), late]) if times.max() == IN_FLIGHT else late
 
     def _check_last_write(
-        self, access: Record, cells: Array, stamps: Array, observers: Array, verb: str = "reads"
+        self, access: Record, cells: Array, stamps: Array, observers: Array, kind: events.Kind = "read"
     ) -> Array:
         late = self._late(stamps, observers)
-        if len(late) and self._twins:
+        if len(late) and self._twins and kind == "read":
             landed = stamps[late] >> _TIME != IN_FLIGHT
             late = late[~(landed & self._behind_a_twin(access, cells[late], observers[late]))]
         if len(late):
-            self._report_stamps(verb, observers[late], cells[late], stamps[late])
+            self._report_stamps(kind, observers[late], cells[late], stamps[late])
         return late
 
     def _behind_a_twin(self, access: Record, cells: Array, observers: Array) -> Array:
@@ -218,7 +210,7 @@ class Races:
             same &= (stamps[late] & _ORDINARY != 0) & (access.times != IN_FLIGHT)
             if not same.all():
                 racing = late[~same]
-                self._report_stamps("writes", threads[racing], cells[racing], stamps[racing])
+                self._report_stamps("write", threads[racing], cells[racing], stamps[racing])
             twins[late[same]] = True
         return twins
 
@@ -234,120 +226,117 @@ class Races:
             if differs.any():
                 i = int(np.argmax(differs))
                 offset = int(cells[i]) * self._cell
-                self._report("writes", int(threads[i]), offset, "wrote", access.step, int(threads[winners[i]]), False)
+                other = self._party(access.step, int(threads[winners[i]]), self.machine.now, "write")
+                self._report("write", int(threads[i]), offset, other)
                 losers &= ~differs
         return losers
 
     def _check_history(
-        self, access: Record, verb: str, histories: list[tuple[History, str]], settle: bool, exempt: Array | None = None
+        self, access: Record, kind: events.Kind, histories: list[History], settle: bool, exempt: Array | None = None
     ) -> None:
         """Check an access against earlier ones. With `settle`, drop those whose bytes it overwrites entirely."""
         earlier = [
-            (history, past_verb, past)
-            for history, past_verb in histories
+            (history, past)
+            for history in histories
             for past in history.overlapping(access.span)
-            if not (past.strong and access.strong)
+            if not (past.strong and access.strong) or self._both_volatile(access, past) or self._narrow(access, past)
         ]
         if not earlier:
             return
-        self._split(min(past.width for _, _, past in earlier))
+        self._split(min(past.width for _, past in earlier))
         cells = self._cells(access.offsets, access.width)
         threads, cells = access.threads.repeat(cells.shape[1]), cells.ravel()
         if exempt is not None and exempt.any():
             cells, threads = cells[~exempt], threads[~exempt]
 
-        self._owner[cells] = threads
-        for history, past_verb, past in earlier:
-            owners = self._owner.take(self._cells(past.offsets, past.width))
-            rows, columns = np.nonzero(owners >= 0)
-            if not len(rows):
-                continue
-            times, observers = past.times_at(rows), owners[rows, columns]
-            late = np.flatnonzero(times == IN_FLIGHT)
-            if not len(late):
-                agents = self.clocks.agent_of[past.threads[rows]]
-                late = self.clocks.unordered(agents, times, observers, reads=history is self._reads)
-            if len(late):
-                i = late[0]
-                offset = int(past.offsets[rows[i]] + columns[i] * self._cell)
-                other = int(past.threads[rows[i]])
-                self._report(verb, int(observers[i]), offset, past_verb, past.step, other, times[i] == IN_FLIGHT)
-            if settle and len(rows) == owners.size:
-                history.discard(past)
-            elif settle:
-                past.keep(owners.min(axis=1) < 0)
+        # Many threads may read or update one cell: the first and the last stand for them.
+        for order in (slice(None),) if settle else (slice(None, None, -1), slice(None)):
+            self._owner[cells[order]] = threads[order]
+            for history, past in earlier:
+                owners = self._owner.take(self._cells(past.offsets, past.width))
+                rows, columns = np.nonzero(owners >= 0)
+                if not len(rows):
+                    continue
+                self._check_pairs(access, kind, past, history is self._reads, rows, columns, owners[rows, columns])
+                if settle and len(rows) == owners.size:
+                    history.discard(past)
+                elif settle:
+                    past.keep(owners.min(axis=1) < 0)
         self._owner[cells] = -1
 
-    def _check_proxy_fence(self, cells: Array, stamps: Array, observers: Array) -> None:
-        """Each ordinary store needs a proxy fence in its own thread, after it and behind the asynchronous reader.
-
-        For wgmma the readers may fence after the barrier instead, as Triton has them do.
-        """
-        pending = np.flatnonzero(stamps & _ORDINARY)
-        if self.machine.step.name == "wgmma":
-            known = self.clocks.knew_at_fence(observers[pending], stamps[pending] & _AGENT)
-            pending = pending[known < stamps[pending] >> _TIME]
-        if not len(pending):
-            return
-        agents, times = stamps[pending] & _AGENT, stamps[pending] >> _TIME
-        writers = observers[pending] - self.clocks.agent_of[observers[pending]] + agents
-        unfenced = np.ones(len(pending), bool)
-        for time, group in self._fences[bisect_left(self._fences, times.min(), key=lambda fence: fence[0]) :]:
-            fenced = np.zeros(self.machine.threads.count, bool)
-            fenced[group.index] = True
-            covered = np.flatnonzero(unfenced & fenced[writers] & (times < time))
-            late = self.clocks.unordered(agents[covered], np.full(len(covered), time), observers[pending[covered]])
-            unfenced[np.delete(covered, late)] = False
-            if not unfenced.any():
+    def _check_pairs(
+        self, access: Record, kind: events.Kind, past: Record, read: bool, rows: Array, columns: Array, observers: Array
+    ) -> None:
+        """Each observer touches the cell in that column of that row of `past`."""
+        times, threads = past.times_at(rows), past.threads[rows]
+        late = np.flatnonzero(times == IN_FLIGHT)
+        if not len(late):
+            late = self.clocks.unordered(self.clocks.agent_of[threads], times, observers, reads=read)
+        if past.strong and access.strong and not self._both_volatile(access, past):
+            blocks = self.machine.threads.block
+            late = late[blocks[threads[late]] != blocks[observers[late]]]
+        for i in advice.sample(late) if len(late) else ():
+            offset, thread, time = int(past.offsets[rows[i]]), int(threads[i]), int(times[i])
+            if read or not past.strong or not self._observed(access, past, offset, (time, thread), int(observers[i])):
+                other = self._party(past.step, thread, time, "read" if read else "write")
+                self._report(kind, int(observers[i]), offset + int(columns[i]) * self._cell, other)
                 return
-        m, pending, writers = self.machine, pending[unfenced], writers[unfenced]
-        for first in firsts(stamps[pending] & _STEP_FIELD):
-            i, writer = pending[first], int(writers[first])
-            store, reader = self._step_of(int(stamps[i])), int(observers[i])
-            address = int(cells[i]) * self._cell % self.memory.stride
-            summary = (
-                f"{_actor(m.step, m.threads.name(reader), 'reads')} reads {m.shared_name(address)}. "
-                f"{m.threads.name(writer).capitalize()} wrote it with an ordinary store at {m.line_of(store)}, and ran "
-                "no fence.proxy.async between that store and the barrier that leads here."
-            )
-            m.report(m.fault("proxy-fence", summary, reader, address=address, other=(store, writer)))
+
+    def _is_volatile_store(self, access: Record) -> bool:
+        kind, semantics = self._strong[access.step]
+        return (kind, semantics.order) == ("write", "volatile")
+
+    def _both_volatile(self, access: Record, past: Record) -> bool:
+        """Two volatile stores of different values race all the same: either may be the one that stays."""
+        return self._is_volatile_store(access) and self._is_volatile_store(past)
+
+    def _narrow(self, access: Record, past: Record) -> bool:
+        """Whether two strong accesses race if their threads are in different blocks."""
+        clustered = self.machine.threads.shape.cluster_size > 1
+        return clustered and any(REACH[self._strong[each.step][1].scope] == CTA for each in (access, past))
+
+    def _observed(self, access: Record, write: Record, offset: int, when: tuple[int, int], observer: int) -> bool:
+        """Whether the observer is after a strong read that saw this strong write, made at (time, thread)."""
+        for look in (*self._reads.overlapping(write.span), *self._strong_writes.overlapping(write.span)):
+            if look.strong and look is not access and idioms.of(self.machine.program).is_used(look.step):
+                rows = np.flatnonzero(look.offsets == offset)
+                times, threads = look.times_at(rows), look.threads[rows]
+                after = (times > when[0]) | ((times == when[0]) & (threads > when[1]))
+                agents, count = self.clocks.agent_of[threads[after]], np.count_nonzero(after)
+                if len(self.clocks.unordered(agents, times[after], np.full(count, observer), reads=True)) < count:
+                    return True
+        return False
+
+    def _check_proxy_fence(self, cells: Array, stamps: Array, observers: Array) -> None:
+        if not len(pending := np.flatnonzero(stamps & _ORDINARY)):
+            return
+        m, first, readers, stamps = self.machine, self.clocks.first, observers[pending], stamps[pending]
+        writers, times = readers - self.clocks.agent_of[readers] + (stamps & _AGENT), stamps >> _TIME
+        unfenced = self._proxy_fences.unfenced("shared", first, writers + first, times, readers)
+        for i in unfenced[firsts(stamps[unfenced] & _STEP_FIELD)].tolist() if len(unfenced) else ():
+            store = self._party(self._step_of(int(stamps[i])), int(writers[i]), int(times[i]), "write")
+            reader = self._party(m.step, int(readers[i]), m.now, "read")
+            address = int(cells[pending[i]]) * self._cell % self.memory.stride
+            advice.report_proxy_fence(m, store, reader, m.shared_name(address), address, "shared")
 
     def _step_of(self, stamp: int) -> Step:
         return self.machine.program.steps[(stamp & _STEP_FIELD) >> _STEP]
 
-    def _report_stamps(self, verb: str, threads: Array, cells: Array, stamps: Array) -> None:
+    def _report_stamps(self, kind: events.Kind, threads: Array, cells: Array, stamps: Array) -> None:
         """One race for each instruction that left one of these stamps."""
         for thread, cell, stamp in np.stack([threads, cells, stamps], axis=1)[firsts(stamps & _STEP_FIELD)].tolist():
-            agent, flying = stamp & _AGENT, stamp >> _TIME == IN_FLIGHT
+            agent = stamp & _AGENT
             other = thread - int(self.clocks.agent_of[thread]) + agent if agent < self.clocks.per_cluster else None
-            self._report(verb, thread, cell * self._cell, "wrote", self._step_of(stamp), other, flying)
+            earlier = self._party(self._step_of(stamp), other, stamp >> _TIME, "write")
+            self._report(kind, thread, cell * self._cell, earlier)
 
-    def _report(
-        self, verb: str, thread: int, offset: int, past_verb: str, past: Step, other: int | None, flying: bool
-    ) -> None:
+    def _party(self, step: Step, thread: int | None, time: int, kind: events.Kind) -> advice.Party:
+        kind, semantics = self._strong.get(step, (kind, events.WEAK))
+        number = None if thread is None else thread + self.clocks.first
+        return advice.Party(step, number, time, kind, REACH[semantics.scope])
+
+    def _report(self, kind: events.Kind, thread: int, offset: int, earlier: advice.Party) -> None:
         self._raced = True
         m, address = self.machine, offset % self.memory.stride
-        first = _actor(past, None if other is None else m.threads.name(other), past_verb)
-        if flying:
-            doing = "reading" if past_verb == "read" else "writing"
-            conflict = f"while {first} at {m.line_of(past)} may still be {doing} it."
-        else:
-            conflict = f"which {first} {past_verb} at {m.line_of(past)}, and nothing orders the two."
-        units = _unit(past, past_verb), _unit(m.step, verb)
-        refills = units[1] in ("TMA load", "cp.async") and not (flying and past_verb == "read")
-        cure = _DRAIN_CURE if refills else _CURES.get(units[0] or "")
-        summary = f"{_actor(m.step, m.threads.name(thread), verb)} {verb} {m.shared_name(address)}, {conflict}"
-        m.report(m.fault("race", summary, thread, address=address, other=(past, other), cure=cure))
-
-
-def _unit(step: Step, verb: str) -> str | None:
-    """The asynchronous unit that makes this step's access, if one does."""
-    opcode = step.instruction.opcode
-    if ".bulk" in opcode:
-        return "TMA store" if verb.startswith("read") else "TMA load"
-    return next((unit for unit in ("cp.async", "wgmma", "st.async", "red.async") if opcode.startswith(unit)), None)
-
-
-def _actor(step: Step, thread: str | None, verb: str) -> str:
-    unit = _unit(step, verb)
-    return (f"the {unit} of {thread}" if thread else f"the {unit}") if unit else thread or "a thread"
+        later = self._party(m.step, thread, m.now, kind)
+        advice.report_race(m, earlier, later, m.shared_name(address), address, "shared")

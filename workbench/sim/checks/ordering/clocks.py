@@ -6,15 +6,23 @@ Threads that leave a barrier together know the same things, so each thread holds
 
 Three more kinds of column make the commonest synchronisation cost one assignment instead of a join: a warp's
 accesses as a whole, a warp's reads, and a warpgroup's reads.
+
+The clocks follow barriers. What flags add, within a cluster or between two, is asked of `flags.py`.
 """
 
 from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 
 from workbench.sim.machine.threads import WARP, WARPGROUP, Array, Group, Threads, run_starts
 
 BARRIER_AGENTS = 64  # for each block; further mbarriers share columns, which can hide a race but never invents one
+_LATEST = 1 << 30  # later than any step
 
 
 class _Scope:
@@ -30,11 +38,86 @@ class _Scope:
         self.used = True
 
 
+@dataclass(frozen=True)
+class Columns:
+    """Where a vector speaks of an agent: in its own column, and in that of each of `teams`."""
+
+    per_cluster: int
+    width: int
+    teams: tuple[Array, ...]  # its warp's accesses, its warp's reads, its warpgroup's reads
+
+    def latest(self, vectors: Array, rows: Array | int, agents: Array, reads: bool) -> Array:
+        """The latest time of each agent that its row of `vectors` has."""
+        known = vectors[rows, agents]
+        for column_of in self.teams if reads else self.teams[:1]:
+            known = np.maximum(known, vectors[rows, column_of[agents]])
+        return known
+
+    def threads(self, vector: Array) -> Array:
+        """The same for every thread of the cluster."""
+        return np.maximum(vector[: self.per_cluster], vector[self.teams[0][: self.per_cluster]])
+
+
+@dataclass(eq=False, slots=True)
+class Snapshot:
+    """What some threads knew at one time. It outlives their batch."""
+
+    columns: Columns
+    threads: Array  # by their numbers in the launch, ascending
+    time: int
+    table: Array
+    rows: Array  # each thread's in `table`
+    met_at: Array  # [team, thread]
+
+    @property
+    def weight(self) -> int:
+        """Roughly its size, in accesses."""
+        return 32 + len(self.threads) + self.table.size // 8
+
+    def vector(self, positions: Array, own: bool = True) -> Array:
+        """The join of what these threads of one cluster knew of and, with `own`, had done."""
+        rows, agents = self.rows[positions], self.threads[positions] % self.columns.per_cluster
+        vector = self.table[list(set(rows.tolist()))].max(axis=0)
+        for column_of, met_at in zip(self.columns.teams, self.met_at, strict=True):
+            np.maximum.at(vector, column_of[agents], met_at[positions])
+        if own:
+            vector[agents] = self.time
+        return vector
+
+    def alike(self) -> Iterator[tuple[int, int]]:
+        """The runs of positions that knew the same of other threads' writes."""
+        warps = self.threads // WARP * (self.met_at[0] > 0)
+        starts = run_starts(self.threads // self.columns.per_cluster, self.rows, warps, self.met_at[0])
+        return itertools.pairwise([*np.flatnonzero(starts).tolist(), len(starts)])
+
+    def find(self, threads: Array) -> tuple[Array, Array]:
+        """Each thread's position, and whether it has one."""
+        positions = np.searchsorted(self.threads[:-1], threads)
+        return positions, self.threads[positions] == threads
+
+    def knew(self, observers: Array, writers: Array, times: Array) -> Array:
+        """Whether each observer is here, and barriers had put a write behind it."""
+        (positions, here), size = self.find(observers), self.columns.per_cluster
+        known = self.columns.latest(self.table, self.rows[positions], writers % size, False)
+        known = np.maximum(known, self.met_at[0, positions] * (observers // WARP == writers // WARP))
+        return here & (observers // size == writers // size) & (known >= times)
+
+
+class ThroughFlags(Protocol):
+    used: bool
+
+    def known(self, snapshot: Snapshot, observers: Array, threads: tuple[Array, Array], reads: bool) -> Array: ...
+
+    def closure(self, cluster: int, vector: Array, snapshot: Snapshot) -> Array: ...
+
+
 class Clocks:
-    def __init__(self, threads: Threads) -> None:
-        self.threads = threads
+    def __init__(self, threads: Threads, flags: ThroughFlags) -> None:
+        self.threads, self._flags = threads, flags
         shape = threads.shape
         self.per_cluster = shape.cluster_size * shape.slots
+        #: The number in the launch of the batch's first thread.
+        self.first = threads.first_cluster * self.per_cluster
         self.agent_of = threads.ids % self.per_cluster
         self.width = agents = self.per_cluster + BARRIER_AGENTS * shape.cluster_size
         scopes = []
@@ -44,10 +127,10 @@ class Clocks:
             self.width += self.per_cluster // size
             scopes.append(_Scope(column_of, threads.count))
         self.warp, self.warp_reads, self.warpgroup_reads = self._scopes = scopes
+        self.columns = Columns(self.per_cluster, self.width, tuple(scope.column_of for scope in scopes))
         self._table = self.vectors(4 * threads.blocks + 64)
         self._rows = 1
         self._row_of = np.zeros(threads.count, np.intp)
-        self._row_at_fence = np.zeros(threads.count, np.intp)  # what each thread knew at its last proxy fence
 
     def vectors(self, count: int) -> Array:
         return np.zeros((count, self.width), np.int32)
@@ -114,15 +197,36 @@ class Clocks:
         """The latest time of each agent that is behind its observer, counting direct knowledge only."""
         return self._table.ravel().take(self._row_of.take(observers) * self.width + agents)
 
-    def proxy_fence(self, group: Group) -> None:
-        self._row_at_fence[group.index] = self._row_of[group.index]
-
-    def knew_at_fence(self, observers: Array, agents: Array) -> Array:
-        known = self._table[self._row_at_fence[observers], np.stack([agents, self.warp.column_of[agents]])]
-        return known.max(axis=0)
+    def snapshot(self, ids: Array, now: int) -> Snapshot:
+        rows = self._row_of[ids]
+        starts = run_starts(rows)
+        distinct, where = np.unique(rows[starts], return_inverse=True)
+        met_at = np.array([scope.met_at[ids] for scope in self._scopes])
+        return Snapshot(self.columns, ids + self.first, now, self._table[distinct], where[starts.cumsum() - 1], met_at)
 
     def unordered(self, agents: Array, times: Array, observers: Array, *, reads: bool = False) -> Array:
         """The positions i at which what `agents[i]` did at `times[i]` is not behind thread `observers[i]`."""
+        late = self._past_barriers(agents, times, observers, reads)
+        if len(late) and self._flags.used:
+            clusters = self.threads.cluster[observers[late]] + self.threads.first_cluster
+            late = late[self._by_flags(clusters, agents[late], observers[late], reads) < times[late]]
+        return late
+
+    def unordered_in_launch(
+        self, threads: Array, times: Array, observers: Array, agents: Array | None = None, *, reads: bool = False
+    ) -> Array:
+        """The same for any `threads` of the launch, or for `agents` of their clusters."""
+        clusters, own = np.divmod(threads, self.per_cluster)
+        agents = own if agents is None else agents
+        apart = clusters != self.threads.cluster[observers] + self.threads.first_cluster
+        near = np.flatnonzero(~apart)
+        apart[near[self._past_barriers(agents[near], times[near], observers[near], reads)]] = True
+        late = np.flatnonzero(apart & (times > 0))
+        if len(late) and self._flags.used:
+            late = late[self._by_flags(clusters[late], agents[late], observers[late], reads) < times[late]]
+        return late
+
+    def _past_barriers(self, agents: Array, times: Array, observers: Array, reads: bool) -> Array:
         own = self.agent_of.take(observers)
         late = np.flatnonzero((self.knows(observers, agents) < times) & (agents != own))
         for scope in self._scopes if reads else self._scopes[:1]:
@@ -133,6 +237,17 @@ class Clocks:
                 late = late[known < times[late]]
         return late
 
+    def _by_flags(self, clusters: Array, agents: Array, observers: Array, reads: bool) -> Array:
+        ids, positions = np.unique(observers, return_inverse=True)
+        return self._flags.known(self.snapshot(ids, _LATEST), positions, (clusters, agents), reads)
+
+    def with_flags(self, vector: Array, thread: int) -> Array:
+        """A vector of this thread's cluster, and what flags have taught those who are behind it."""
+        if not self._flags.used:
+            return vector
+        snapshot = self.snapshot(np.array([thread]), _LATEST)
+        return self._flags.closure((thread + self.first) // self.per_cluster, vector, snapshot)
+
     def knows_of_block(self, observers: Array, ranks: Array) -> Array:
         """Whether each observer has synchronised with any thread of the block with that rank."""
         rows, slots = self._row_of[observers], self.threads.shape.slots
@@ -141,7 +256,11 @@ class Clocks:
             self._table[row, r * slots : (r + 1) * slots].any()
             for row, r in zip(rows[first], ranks[first], strict=True)
         ]
-        return np.array(met)[np.cumsum(first) - 1]
+        known = np.array(met)[np.cumsum(first) - 1]
+        for i in np.flatnonzero(~known).tolist() if self._flags.used else ():
+            vector = self.with_flags(self.snapshot(observers[i : i + 1], _LATEST).vector(np.array([0])), observers[i])
+            known[i] = vector[ranks[i] * slots :][:slots].any()
+        return known
 
     def _new_rows(self, vectors: Array) -> Array:
         """Put vectors into the table, and give their numbers. It may replace `_row_of`."""
@@ -154,9 +273,9 @@ class Clocks:
         """Drop the rows that no thread holds, and grow the table if that is not enough."""
         if self._rows + count > len(self._table):
             held = np.zeros(self._rows, bool)
-            held[self._row_of] = held[self._row_at_fence] = True
+            held[self._row_of] = True
             kept = self._table[: self._rows][held]
-            self._row_of, self._row_at_fence = (np.cumsum(held) - 1)[np.stack([self._row_of, self._row_at_fence])]
+            self._row_of = (np.cumsum(held) - 1)[self._row_of]
             if 2 * (len(kept) + count) > len(self._table):
                 self._table = self.vectors(3 * (len(kept) + count))
             self._table[: len(kept)], self._rows = kept, len(kept)

@@ -1,12 +1,25 @@
-"""What each kind of barrier orders: from their events to the vector clocks."""
+"""What each barrier, fence and strong access orders: from their events to the vector clocks and the flags."""
 
 import numpy as np
 
 from workbench.sim.checks.ordering.clocks import BARRIER_AGENTS, Clocks
 from workbench.sim.checks.ordering.flags import Flags
+from workbench.sim.checks.ordering.signals import (
+    ACQUIRES,
+    CLUSTER,
+    CTA,
+    GPU,
+    REACH,
+    RELEASES,
+    Fences,
+    MemoryFence,
+    Signal,
+)
 from workbench.sim.machine import events
 from workbench.sim.machine.state import Machine
-from workbench.sim.machine.threads import WARP, Array
+from workbench.sim.machine.threads import WARP, Array, Group
+
+_UNACQUIRED = 64  # relaxed waits that may await their fence. An older one counts as having had it.
 
 
 class Synchronization:
@@ -14,10 +27,15 @@ class Synchronization:
 
     def __init__(self, machine: Machine) -> None:
         threads = machine.threads
-        self.machine, self.clocks = machine, Clocks(threads)
-        Flags(machine, self.clocks)
+        self._flags = machine.launch.part(Flags)
+        self.machine, self.clocks = machine, Clocks(threads, self._flags)
+        self._fences: Fences | None = None
+        self._last_fence = np.empty((GPU + 1, 0), object)  # [scope, thread]
+        self._acquired_at = np.zeros((GPU + 1, threads.count), np.int32)
+        self._unacquired: list[tuple[Array, Array, Array]] = []  # what relaxed waits saw, as `Clocks.acquire` takes it
+        self._inits: list[tuple[int, int]] = []  # the thread and the time of each mbarrier's
+        self._init_fences: list[tuple[Array, Array]] = []  # threads, and the mbarriers that each has published
         self._passed_by: dict[int, Array] = {}  # by named barrier: the clock of those who arrived and did not wait
-        self._fenced = np.zeros(threads.count, bool)  # since the thread's last arrival at the cluster's barrier
         # Cluster barriers and mbarriers have two clocks: of the phase under way, and of the last complete one.
         self._clusters: tuple[Array, Array] | None = None
         self._under_way = self._complete = self.clocks.vectors(0)
@@ -29,6 +47,8 @@ class Synchronization:
         machine.subscribe(events.AsyncWait, self._async_wait)
         machine.subscribe(events.AsyncComplete, self._async_complete)
         machine.subscribe(events.Fence, self._fence)
+        machine.subscribe(events.Access, self._access)
+        machine.subscribe(events.MulticastAccess, self._multicast)
         machine.subscribe(events.BarrierArrive, self._barrier_arrive)
         machine.subscribe(events.BarrierComplete, self._barrier_complete)
         machine.subscribe(events.ClusterArrive, self._cluster_arrive)
@@ -37,7 +57,7 @@ class Synchronization:
         machine.subscribe(events.MBarrierInit, self._mbarrier_init)
         machine.subscribe(events.MBarrierArrive, self._mbarrier_arrive)
         machine.subscribe(events.MBarrierComplete, self._mbarrier_complete)
-        machine.subscribe(events.MBarrierWait, lambda e: self.clocks.acquire(self._complete, e.numbers, e.threads))
+        machine.subscribe(events.MBarrierWait, self._mbarrier_wait)
 
     def _warp_sync(self, event: events.WarpSync) -> None:
         m, g = self.machine, event.group
@@ -57,8 +77,71 @@ class Synchronization:
             self._under_way[barrier.number, self.barrier_agents[barrier.number]] = self.machine.now
 
     def _fence(self, event: events.Fence) -> None:
-        if event.semantics.proxy == "generic":
-            self._fenced[event.group.index] = True
+        m, clocks, ids, order = self.machine, self.clocks, event.group.ids, event.semantics.order
+        if event.semantics.proxy != "generic":
+            return
+        if event.only == "mbarrier_init":
+            self._publish_mbarriers(ids)
+            return
+        reach = REACH[event.semantics.scope]
+        if order in ACQUIRES:
+            self._acquired_at[: reach + 1, ids] = m.now
+            waits, self._unacquired = self._unacquired, []
+            for vectors, slots, waiting in waits:
+                if (mine := np.isin(waiting, ids)).any():
+                    clocks.acquire(vectors, slots[mine], waiting[mine])
+                self._unacquired += [(vectors, slots[~mine], waiting[~mine])] * (not mine.all())
+        fence = MemoryFence(m.step, clocks.snapshot(ids, m.now), reach, order == "sc")
+        if order in ACQUIRES:
+            self._flags.fence(fence)
+        if order in RELEASES:
+            if not self._fences:
+                self._fences = Fences(clocks.first, np.zeros_like(self._acquired_at))
+                self._last_fence = np.empty(self._acquired_at.shape, object)
+            self._fences, self._last_fence[: reach + 1, ids] = self._fences.after(fence), fence
+
+    def _publish_mbarriers(self, ids: Array) -> None:
+        """fence.mbarrier_init orders nothing but the mbarrier.init instructions that are behind it."""
+        threads, clocks = self.machine.threads, self.clocks
+        makers, times = np.array(self._inits, np.intp).reshape(-1, 2).T
+        numbers = np.arange(len(makers))
+        starts, ends = (np.searchsorted(threads.cluster[ids], threads.cluster[makers], s) for s in ("left", "right"))
+        numbers = numbers.repeat(ends - starts)
+        fencing = ids[np.arange(len(numbers)) + (ends - np.cumsum(ends - starts))[numbers]]
+        late = clocks.unordered(clocks.agent_of[makers[numbers]], times[numbers], fencing)
+        self._init_fences.append((np.delete(fencing, late), np.delete(numbers, late)))
+
+    def _access(self, event: events.Access) -> None:
+        if event.semantics.order == "weak" or event.operation:
+            return
+        m, request = self.machine, event.request
+        if request.space == "global":
+            self._signal(event.kind, event.semantics, request.group, request.addresses)
+        elif request.space == "shared":
+            before = m.threads.first_cluster * m.threads.shape.cluster_size * m.shared.stride
+            self._signal(event.kind, event.semantics, request.group, ~(request.offsets + before))
+
+    def _multicast(self, event: events.MulticastAccess) -> None:
+        for replica in range(event.replicas.count if event.semantics.order != "weak" else 0):
+            addresses = event.replicas.first + replica * event.replicas.size + event.offsets
+            self._signal(event.kind, event.semantics, event.group, addresses)
+
+    def _signal(self, kind: events.Kind, semantics: events.Semantics, group: Group, locations: Array) -> None:
+        m, first = self.machine, self.clocks.first
+        signal = Signal(m.step, kind, semantics, m.now, group.ids + first, locations.copy(), self._acquired_at, first)
+        if kind != "read" and (self._fences or semantics.order in RELEASES):
+            signal.snapshot, signal.fences = self.clocks.snapshot(group.ids, m.now), self._fences
+            signal.own = self._last_fence[:, group.ids] if self._fences else None
+        self._flags.signal(signal)
+
+    def _release_fenced(self, vectors: Array, slots: Array, ids: Array, reach: int) -> None:
+        """A relaxed arrival releases what its thread's last fence did."""
+        last = self._last_fence[reach, ids] if self._fences else np.empty(0, object)
+        for fence in filter(None, dict.fromkeys(last.tolist())):
+            theirs = last == fence
+            positions = fence.snapshot.find(ids[theirs] + self.clocks.first)[0]
+            for slot in np.unique(slots[theirs]).tolist():
+                np.maximum(vectors[slot], fence.snapshot.vector(positions[slots[theirs] == slot]), out=vectors[slot])
 
     def _barrier_arrive(self, event: events.BarrierArrive) -> None:
         if (passing := ~event.waits & (event.counts != WARP)).any():
@@ -87,10 +170,17 @@ class Synchronization:
         # A relaxed arrival shows that the block has started, which time 1 stands for, and orders nothing more.
         entries = clusters, clocks.agent_of[group.index]
         under_way[entries] = np.maximum(under_way[entries], 1)
-        # After fence.mbarrier_init or any wider fence, it releases all the same.
-        if (releasing := self._fenced[group.index] | (event.semantics.order != "relaxed")).any():
-            clocks.release(under_way, clusters[releasing], group.ids[releasing], self.machine.now)
-        self._fenced[group.index] = False
+        if event.semantics.order != "relaxed":
+            clocks.release(under_way, clusters, group.ids, self.machine.now)
+            return
+        self._release_fenced(under_way, clusters, group.ids, CLUSTER)
+        arriving = np.zeros(threads.count, bool)
+        arriving[group.index] = True
+        for fencing, numbers in self._init_fences:  # an mbarrier's own column stands for its initialisation too
+            for number in np.unique(numbers[arriving[fencing]]).tolist():
+                maker, time = self._inits[number]
+                entry = threads.cluster[maker], self.barrier_agents[number]
+                under_way[entry] = max(under_way[entry], time)
 
     def _cluster_complete(self, event: events.ClusterComplete) -> None:
         if self._clusters:
@@ -102,6 +192,7 @@ class Synchronization:
 
     def _mbarrier_init(self, event: events.MBarrierInit) -> None:
         barriers, cluster_size = self.machine.mbarriers.all, self.machine.threads.shape.cluster_size
+        self._inits += [(thread, self.machine.now) for thread in event.threads.tolist()]
         for barrier in barriers[event.numbers[0] :]:
             ordinal = self._ordinals.setdefault(barrier.address, len(self._ordinals) % BARRIER_AGENTS)
             self.barrier_agents.append(
@@ -114,7 +205,32 @@ class Synchronization:
             )
 
     def _mbarrier_arrive(self, event: events.MBarrierArrive) -> None:
-        self.clocks.release(self._under_way, event.numbers, event.threads, self.machine.now)
+        clocks, ids = self.clocks, event.threads
+        if event.semantics.order != "relaxed":
+            clocks.release(self._under_way, event.numbers, ids, self.machine.now)
+            return
+        self._release_fenced(self._under_way, event.numbers, ids, CTA)
+        for scope in (clocks.warp_reads, clocks.warpgroup_reads):  # reads that have returned need no release
+            np.maximum.at(self._under_way, (event.numbers, scope.column_of[clocks.agent_of[ids]]), scope.met_at[ids])
+        np.maximum.at(
+            self._under_way, (event.numbers, clocks.warp_reads.column_of[clocks.agent_of[ids]]), clocks.warp.met_at[ids]
+        )
+
+    def _mbarrier_wait(self, event: events.MBarrierWait) -> None:
+        if event.semantics.order != "relaxed":
+            self.clocks.acquire(self._complete, event.numbers, event.threads)
+            return
+        # The barrier's own copies have landed. The rest takes a fence.
+        numbers, slots = np.unique(event.numbers, return_inverse=True)
+        seen, landed = self._complete[numbers], self.clocks.vectors(len(numbers))
+        reads = self.clocks.warp_reads.column_of[0]
+        landed[:, reads:] = seen[:, reads:]
+        entries = np.arange(len(numbers)), np.array(self.barrier_agents)[numbers]
+        landed[entries] = seen[entries]
+        self.clocks.acquire(landed, slots, event.threads)
+        self._unacquired.append((seen, slots, event.threads))
+        if len(self._unacquired) > _UNACQUIRED:
+            self.clocks.acquire(*self._unacquired.pop(0))
 
     def _mbarrier_complete(self, event: events.MBarrierComplete) -> None:
         self._complete[event.barrier.number] = self._under_way[event.barrier.number]

@@ -148,7 +148,7 @@ def sleep(d: Decoder) -> Step:
 
 @instruction("griddepcontrol", "pmevent")
 def no_effect(d: Decoder) -> Step:
-    """Nothing to do: launches never overlap here, and there are no counters to trigger."""
+    """Launches run one by one here, and a check finds what an overlap would break. `pmevent` does nothing."""
     if action := d.option("wait", "launch_dependents"):
         return d.step(lambda m, g: m.emit(GridDependency(g, action)))
     d.flag("mask")

@@ -72,7 +72,7 @@ def fence(d: Decoder) -> Step:
 
 @instruction("fence.proxy", "membar.proxy")
 def proxy_fence(d: Decoder) -> Step:
-    """`.async` lets TMA and wgmma see a thread's shared stores. `.alias` orders multicast and unicast accesses."""
+    """`.async` lets TMA and wgmma see the stores before it. `.alias` orders multicast and unicast accesses."""
     proxy = d.require("async", "async::generic", "alias", "tensormap::generic")
     only = d.space("shared", "shared::cluster", "global") or _restriction(d)
     semantics = d.semantics("acq_rel", "sys", proxy.removesuffix("::generic"))

@@ -1,0 +1,258 @@
+"""Races on global memory, between any two threads of a launch.
+
+Two accesses to a byte race if one writes, nothing orders them, and they are not *morally strong*: both strong, each
+with a scope that holds the other's thread.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+
+from workbench.sim.checks import advice
+from workbench.sim.checks.history import IN_FLIGHT
+from workbench.sim.checks.ordering import idioms
+from workbench.sim.checks.ordering.proxies import ProxyFences
+from workbench.sim.checks.ordering.signals import GPU, REACH, distance
+from workbench.sim.checks.ordering.synchronization import Synchronization
+from workbench.sim.checks.shadow import READ, SERIAL, THREAD, WRITE, Accesses, Ledger, Role, Shadow, Touch
+from workbench.sim.machine import events
+from workbench.sim.machine.grid import Launch
+from workbench.sim.machine.memory import addresses
+from workbench.sim.machine.memory.device import Region
+from workbench.sim.machine.memory.storage import gather
+from workbench.sim.machine.state import Machine
+from workbench.sim.machine.threads import Array, firsts
+
+
+class Footprint:
+    """What a launch has touched, as `launch.part(Footprint)`. It holds none of the launch's arrays."""
+
+    def __init__(self, launch: Launch) -> None:
+        self.ledger = Ledger()
+        self.shadows: dict[int, Shadow] = {}  # by window
+
+
+class GlobalRaces:
+    def __init__(self, machine: Machine) -> None:
+        self.machine, self._synchronization = machine, machine.part(Synchronization)
+        self.clocks, self._proxy_fences = self._synchronization.clocks, machine.part(ProxyFences)
+        footprint = machine.launch.part(Footprint)
+        self._ledger, self._shadows = footprint.ledger, footprint.shadows
+        self._in_flight: dict[events.AsyncStart, list[int]] = {}
+        self._multicasts: dict[events.AsyncStart, list[int]] = {}  # loads that have completed on one barrier
+        #: Called with each access's region, role and `Touch`.
+        self.watchers: list[Callable[[Region, Role, Touch], None]] = []
+        machine.subscribe(events.Access, self._access)
+        machine.subscribe(events.BulkAccess, self._bulk)
+        machine.subscribe(events.MulticastAccess, self._multicast)
+        machine.subscribe(events.AsyncComplete, self._complete)
+
+    def _access(self, event: events.Access) -> None:
+        request, region = event.request, event.request.memory
+        if request.space == "global" and isinstance(region, Region):
+            origin, (low, high) = region.origin, request.span
+            serial = self._start(event.operation, False)
+            touch = Touch(serial, request.threads, request.offsets, request.width, (low - origin, high - origin))
+            self._touch(region, touch, Role(event.kind, REACH[event.semantics.scope]), event.values, event.operation)
+
+    def _bulk(self, event: events.BulkAccess) -> None:
+        if event.elements.size and (region := self._region(event.address)):
+            serial, offset = self._start(event.operation, True), event.address - region.origin
+            touch = Touch.of_box(serial, event.operation.group.ids, offset, event.elements)
+            self._touch(region, touch, Role(event.kind, REACH[event.semantics.scope]), None, event.operation)
+
+    def _multicast(self, event: events.MulticastAccess) -> None:
+        replicas = event.replicas
+        if region := self._region(replicas.first):
+            starts = replicas.first - region.origin + replicas.size * np.arange(replicas.count)
+            offsets, threads = (event.offsets[:, None] + starts).ravel(), event.group.ids.repeat(replicas.count)
+            span = int(offsets.min()), int(offsets.max()) + event.width
+            touch = Touch(self._start(None, False), threads, offsets, event.width, span)
+            self._touch(region, touch, Role(event.kind, REACH[event.semantics.scope]), None, None)
+
+    def _region(self, address: int) -> Region | None:
+        region = self.machine.launch.memory.region(address >> addresses.WINDOW_BITS)
+        return None if region is None or region.constant else region
+
+    def _start(self, operation: events.AsyncStart | None, by_async_proxy: bool) -> int:
+        m = self.machine
+        serial = self._ledger.add(self.clocks.first, IN_FLIGHT if operation else m.now, m.step.index, by_async_proxy)
+        if operation:
+            self._in_flight.setdefault(operation, []).append(serial)
+        return serial
+
+    def _complete(self, event: events.AsyncComplete) -> None:
+        """An access has one time and one agent: those of its first completion, or none after a multicast's second."""
+        operation, barrier = event.operation, event.barrier
+        if serials := self._in_flight.pop(operation, None):
+            agent = self._synchronization.barrier_agents[barrier.number] if barrier else -1
+            for serial in serials:
+                self._ledger.complete(serial, self.machine.now, agent)
+            if "multicast" in operation.step.instruction.opcode:
+                self._multicasts[operation] = serials
+        elif self._multicasts:
+            for serial in self._multicasts.pop(operation, ()):
+                self._ledger.complete(serial, 0, -1)
+
+    def _touch(
+        self, region: Region, touch: Touch, role: Role, values: Array | None, operation: events.AsyncStart | None
+    ) -> None:
+        for watcher in self.watchers:
+            watcher(region, role, touch)
+        shadow = self._shadows.get(window := region.start >> addresses.WINDOW_BITS)
+        if shadow is None:
+            shadow = self._shadows[window] = Shadow(region.origin, len(region.data))
+        shadow.fit(touch.unit)
+        own = shadow.writes if role == WRITE else shadow.others[role]
+        if shadow.only_thread is not None:
+            thread = int(touch.threads[0]) + self.clocks.first
+            alone = not operation and shadow.only_thread in (-1, thread) and (touch.threads == touch.threads[0]).all()
+            shadow.only_thread = thread if alone else None
+            if alone:
+                own.add(touch)
+                return
+        if role.kind != "read" and 0 <= role.reach < GPU:  # its own threads may be out of each other's scope
+            own.add(touch)
+            self._check(region, shadow, touch, role, values)
+            return
+        suspect = shadow.writes.overlaps(touch.span) or self._rivals(shadow, touch, role)
+        if role != WRITE:
+            if suspect:
+                self._check(region, shadow, touch, role, values)
+            own.add(touch)
+        elif suspect or (touch.rows is None and not (touch.offsets[1:] > touch.offsets[:-1]).all()):
+            self._write(region, shadow, touch, values)
+        else:
+            own.add(touch)
+
+    def _rivals(self, shadow: Shadow, touch: Touch, role: Role) -> list[tuple[Role, Accesses]]:
+        return [
+            (other, accesses)
+            for other, accesses in shadow.others.items()
+            if (role.kind != "read" or (other.kind != "read" and other != WRITE))
+            and min(role.reach, other.reach) < GPU
+            and accesses.overlaps(touch.span)
+        ]
+
+    def _write(self, region: Region, shadow: Shadow, touch: Touch, values: Array | None) -> None:
+        """Check a weak write, before its values are stored, and stamp its cells."""
+        (cells, threads), last = touch.cells(shadow.cell), shadow.writes.latest()
+        stamps, old = threads | touch.serial << SERIAL, last.take(cells)
+        last[cells] = stamps
+        distinct = np.array_equal(last.take(cells), stamps)
+        if distinct and READ in shadow.others:
+            shadow.others[READ].drop_twin_of(touch, self._ledger)
+        shadow.writes.widen(touch.span)
+        if distinct and not old.any() and not self._rivals(shadow, touch, WRITE):
+            return
+        last[cells] = positions = np.arange(len(cells))
+        winners = last.take(cells)
+        last[cells] = old
+        twins = self._check(region, shadow, touch, WRITE, values)
+        if not distinct:
+            differs = winners != positions
+            if values is not None:
+                rows = values.reshape(len(cells), -1)
+                differs &= (rows != rows[winners]).any(axis=1)
+            if differs.any():
+                i = int(np.argmax(differs))
+                self._report(region, shadow, WRITE, int(threads[i]), int(cells[i]), WRITE, int(stamps[winners[i]]))
+            twins |= (winners != positions) & ~differs
+        last[cells[~twins]] = stamps[~twins]
+        if twins.any():
+            offsets = cells[twins] * shadow.cell
+            shadow.others[WRITE].add(Touch(touch.serial, threads[twins], offsets, shadow.cell, touch.span))
+
+    def _check(self, region: Region, shadow: Shadow, touch: Touch, role: Role, values: Array | None) -> Array:
+        """Report the races with earlier accesses. Marks the cells that get the value of an unordered write again."""
+        cells, threads = touch.cells(shadow.cell)
+        written = shadow.writes.overlaps(touch.span)
+        last = shadow.writes.latest().take(cells) if written else np.zeros(len(cells), np.int64)
+        earlier = [(WRITE, positions := np.flatnonzero(last), last[positions])]
+        for other, accesses in sorted(self._rivals(shadow, touch, role), key=lambda rival: rival[0].kind == "read"):
+            reach = min(role.reach, other.reach)
+            positions, stamps = accesses.pairs(cells, thorough=reach < 0)
+            live = stamps | THREAD >= last[positions]
+            if reach >= 0:
+                theirs = self._ledger.look_up(stamps)[Ledger.FIRST] + (stamps & THREAD)
+                live &= distance(self.machine.threads.shape, theirs, threads[positions] + self.clocks.first) > reach
+            earlier.append((other, positions[live], stamps[live]))
+
+        twins = np.zeros(len(cells), bool)
+        for other, positions, stamps in earlier:
+            if not len(positions):
+                continue
+            late = self._late(stamps, threads[positions], other.kind == "read")
+            if touch.rows is not None and other.kind != "read":
+                ordered = np.delete(positions, late)
+                self._check_proxy_fence(region, shadow, role, cells[ordered], threads[ordered], np.delete(stamps, late))
+            if len(late) and values is not None and other.kind == "write":
+                now = gather(region.data, cells[positions[late]] * shadow.cell, shadow.cell)
+                same = (now == values.reshape(len(cells), -1)[positions[late]]).all(axis=1)
+                same &= self._ledger.look_up(stamps[late])[Ledger.TIME] != IN_FLIGHT
+                twins[positions[late[same]]], late = True, late[~same]
+            elif other.kind == "read":
+                late = late[~twins[positions[late]]]
+            steps = self._ledger.look_up(stamps[late])[Ledger.STEP]
+            for step in steps[firsts(steps)].tolist() if len(late) else ():
+                for i in advice.sample(late[steps == step]):
+                    race = int(threads[positions[i]]), int(cells[positions[i]]), other, int(stamps[i])
+                    if not self._excused(shadow, touch, role, *race):
+                        self._report(region, shadow, role, *race)
+                        break
+        return twins
+
+    def _late(self, stamps: Array, observers: Array, reads: bool = False) -> Array:
+        """The positions of the stamps that are not behind their observers."""
+        first, times, _, agents, _ = self._ledger.look_up(stamps)
+        threads = first + (stamps & THREAD)
+        agents = np.where(agents < 0, threads % self.clocks.per_cluster, agents)
+        late = self.clocks.unordered_in_launch(threads, times, observers, agents, reads=reads)
+        return np.union1d(late, np.flatnonzero(times == IN_FLIGHT)) if times.max() == IN_FLIGHT else late
+
+    def _excused(
+        self, shadow: Shadow, touch: Touch, role: Role, thread: int, cell: int, other: Role, stamp: int
+    ) -> bool:
+        """Whether the thread is after a write of the same value, or after a strong read that observed that write."""
+        m, at = self.machine, np.array([cell])
+        if other == WRITE and role.kind == "read" and WRITE in shadow.others:
+            stamps = shadow.others[WRITE].pairs(at)[1]
+            stamps = stamps[stamps | THREAD >= stamp]
+        elif other.kind != "read" and other.reach >= 0 and not self._ledger.look_up(np.array(stamp))[Ledger.ASYNC]:
+            looks = [a.pairs(at)[1] for r, a in shadow.others.items() if r.kind != "write" and r.reach >= 0]
+            stamps = np.concatenate([at[:0], *looks])
+            stamps = stamps[(stamps > stamp) & (stamps >> SERIAL != touch.serial)]
+            steps = self._ledger.look_up(stamps)[Ledger.STEP]
+            used = [s for s in np.unique(steps).tolist() if idioms.of(m.program).is_used(m.program.steps[s])]
+            stamps = stamps[np.isin(steps, used)]
+        else:
+            return False
+        return len(stamps) > 0 and len(self._late(stamps, np.full(len(stamps), thread))) < len(stamps)
+
+    def _check_proxy_fence(
+        self, region: Region, shadow: Shadow, role: Role, cells: Array, threads: Array, stamps: Array
+    ) -> None:
+        first, times, steps, _, by_async_proxy = self._ledger.look_up(stamps)
+        for batch in np.unique(first[by_async_proxy == 0]).tolist():
+            mine = np.flatnonzero((first == batch) & (by_async_proxy == 0))
+            writers = batch + (stamps[mine] & THREAD)
+            mine = mine[self._proxy_fences.unfenced("global", batch, writers, times[mine], threads[mine])]
+            for i in mine[firsts(steps[mine])].tolist():
+                address = shadow.origin + int(cells[i]) * shadow.cell
+                parties = self._party(WRITE, int(stamps[i])), self._me(role, int(threads[i]))
+                advice.report_proxy_fence(self.machine, *parties, region.place(address), address, "global")
+
+    def _party(self, role: Role, stamp: int) -> advice.Party:
+        first, time, step = self._ledger.look_up(np.array(stamp))[:3].tolist()
+        return advice.Party(self.machine.program.steps[step], first + (stamp & THREAD), time, *role)
+
+    def _me(self, role: Role, thread: int) -> advice.Party:
+        return advice.Party(self.machine.step, thread + self.clocks.first, self.machine.now, *role)
+
+    def _report(
+        self, region: Region, shadow: Shadow, role: Role, thread: int, cell: int, other: Role, stamp: int
+    ) -> None:
+        address, parties = shadow.origin + cell * shadow.cell, (self._party(other, stamp), self._me(role, thread))
+        advice.report_race(self.machine, *parties, region.place(address), address, "global")

@@ -1,0 +1,83 @@
+"""What a program means by a load, as far as its text shows: it watches a flag, or begins `x += ...`."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from functools import cache, lru_cache
+
+from workbench.sim import ptx
+from workbench.sim.machine import events
+from workbench.sim.machine.program import Program, Step
+
+_COLLECTIVES = ("shfl", "vote", "redux", "match", "bar", "barrier")
+
+
+class Idioms:
+    def __init__(self, program: Program) -> None:
+        self._steps = program.steps
+        self._users: dict[int, list[Step]] = defaultdict(list)
+        for step in program.steps:
+            for register in {*step.reads, *step.payload, step.guard} - {None}:
+                self._users[register or 0].append(step)
+        self.watches, self._reached = cache(self._watches), cache(self._follow)
+
+    def _follow(self, load: Step) -> tuple[set[int], set[Step]]:
+        """The registers that are computed from a load's value, and the steps that use them."""
+        registers, steps, todo = set(load.writes), set[Step](), list(load.writes)
+        while todo:
+            for step in self._users[register := todo.pop()]:
+                steps.add(step)
+                if (step.pure or step.name in _COLLECTIVES) and step.guard != register:
+                    todo += set(step.writes) - registers
+                    registers.update(step.writes)
+        return registers, steps
+
+    def is_used(self, load: Step) -> bool:
+        return bool(self._reached(load)[1])
+
+    def decides(self, load: Step) -> bool:
+        """Whether a branch or a predicate depends on its value."""
+        registers, steps = self._reached(load)
+        return any(step.guard in registers for step in steps)
+
+    def _watches(self, load: Step) -> bool:
+        """Whether it is how a loop waits, or else only decides something or begins a compare-and-swap."""
+        registers, steps = self._reached(load)
+        if not any(step.name == "st" and registers.intersection(step.payload) for step in steps):
+            return self.decides(load) or any(".cas" in step.instruction.opcode for step in steps)
+        for end in self._steps[load.index :]:
+            for top in (target for target in end.targets if end.name == "bra" and target <= load.index):
+                loop = self._steps[top : end.index + 1]
+                exits = (s for s in loop if s is end or any(not top <= t <= end.index for t in s.targets))
+                if not any(s.name == "st" for s in loop) and any(s.guard in registers for s in exits):
+                    return True
+        return False
+
+    def modifies(self, access: Step) -> bool:
+        """Whether it is the load or the store of something like `x[i] += 1`."""
+        mates = [s for s in self._steps if s.name in ("ld", "st") and _address(s) == _address(access)]
+        return any(
+            store.name == "st" and self._reached(load)[0].intersection(store.payload) and access in (load, store)
+            for load in mates
+            if load.name == "ld"
+            for store in mates
+        )
+
+
+def _address(step: Step) -> ptx.Operand | None:
+    return next((operand for operand in step.instruction.operands if isinstance(operand, ptx.Address)), None)
+
+
+@lru_cache(maxsize=32)
+def of(program: Program) -> Idioms:
+    return Idioms(program)
+
+
+def is_strong(program: Program, step: Step, access: events.Access) -> bool:
+    """As PTX has it, but a volatile load of shared memory counts as weak unless it watches a flag.
+
+    Lanes once ran in step, and code from then passes data through volatile shared memory with no barrier.
+    """
+    if (access.semantics.order, access.kind, access.request.space) == ("volatile", "read", "shared"):
+        return of(program).watches(step)
+    return access.semantics.order != "weak"
