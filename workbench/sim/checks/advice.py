@@ -24,6 +24,7 @@ _DOES = {"read": "reads", "write": "writes", "update": "updates"}
 _DID = {"read": "read", "write": "wrote", "update": "updated"}
 _SCOPES = ("block (.cta)", "cluster (.cluster)", "GPU (.gpu)")
 _FENCES = ("__threadfence_block()", "__threadfence()", "__threadfence()")
+_PASS_ON = "After the wait, run {} and then __syncthreads() or __syncwarp(), so that the others wait too."
 _DRAIN = "Refill a stage only after every reader has released it, and release it only after its last read."
 _WAITS = {
     ("shared", "cp.async"): "Run cp.async.wait_group for that copy's group, then a barrier, before another thread "
@@ -142,6 +143,12 @@ def _missing(m: Machine, earlier: Party, later: Party, space: str) -> tuple[str,
         )
     if hops := _route(m, earlier, later.thread):
         return _broken_hop(m, earlier, later.thread, hops)
+    if apart and (wait := _unheeded_wait(m, later.thread)):
+        return (
+            f"{_name(m, wait[1]).capitalize()} waits for a flag at {m.line_of(wait[0].step)}, but no barrier passes "
+            f"the acquire on to {_name(m, later.thread)}.",
+            _PASS_ON.format(_FENCES[apart]),
+        )
     if meaning.modifies(earlier.step) and meaning.modifies(later.step):
         return (
             "Each loads the value, changes it and stores it back, so an update can be lost.",
@@ -160,6 +167,21 @@ def _missing(m: Machine, earlier: Party, later: Party, space: str) -> tuple[str,
     if "read" not in (earlier.kind, later.kind) and earlier.step is later.step:
         return "", "Give each thread a place of its own, let only one write, or combine their values with an atomic."
     return far, f"Put {order} between the two accesses."
+
+
+def _unheeded_wait(m: Machine, thread: int) -> tuple[Signal, int] | None:
+    """A look at a flag by another thread of its block, which this one has run past."""
+    slots = m.threads.shape.slots
+    for signal in reversed(m.launch.part(Flags).recent.values()):
+        mates = signal.threads[signal.threads // slots == thread // slots]
+        if len(mates) and thread not in mates and signal.observes and idioms.of(m.program).watches(signal.step):
+            return None if _is_after(m, thread, int(mates[0]), signal.time) else (signal, int(mates[0]))
+    return None
+
+
+def _is_after(m: Machine, thread: int, other: int, time: int) -> bool:
+    clocks = m.part(Synchronization).clocks
+    return not len(clocks.unordered_in_launch(*np.array([[other], [time], [thread - clocks.first]])))
 
 
 @dataclass(frozen=True)
@@ -251,18 +273,18 @@ def _broken_hop(m: Machine, earlier: Party, target: int, hops: tuple[_Hop, ...])
             cures.append(f"Put {fence} before the flag's write at {write}{gather}, or make that write a release.")
 
     reach = acquired(hop, heir)
-    if reach < CTA:
+    if heir == target and not _is_after(m, target, hop.reader, hop.read.time):
+        faults.append(f"no barrier passes the acquire on to {_name(m, heir)}")
+        cures.append(_PASS_ON.format(fence))
+    elif reach < CTA:
         faults.append("the acquire is missing")
         cures.append(f"Put {fence} after the flag's read at {read}, or make that read an acquire.")
     elif reach < apart:
         faults.append(f"the scope of its acquire is only the {_SCOPES[reach]}")
         cures.append(f"Acquire with the scope of the {_SCOPES[apart]}, as {fence} does.")
-    elif not faults and heir != hop.reader:
-        faults.append(f"no barrier passes the acquire on to {_name(m, heir)}")
-        cures.append(f"After the wait, run {fence} and then __syncthreads() or __syncwarp().")
     elif not faults:
-        faults.append("that read need not see that write, or its acquire comes too late")
-        cures.append(f"Wait until the flag has the value that the write gives it, and then run {fence}.")
+        faults.append("the acquire is in the wrong place, or that read need not see that write")
+        cures.append(f"Wait for the value that the write gives the flag, then run {fence}, then any barrier.")
     writer, reader = _name(m, hop.writer).capitalize(), _name(m, hop.reader)
     story = f"{writer} writes a flag at {write} and {reader} reads it at {read}, but {', and '.join(faults)}."
     return story, " ".join(cures)
