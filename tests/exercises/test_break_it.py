@@ -18,7 +18,12 @@ SHOWN = {
     "15": [r"^out-of-bounds at line 6"],
     "16": [r"^illegal-instruction.*fadd"],
     "18": [r"SparsityError", r"^metadata"],
-    "19": [r"^race", r"^proxy-fence"],
+    "19": [
+        r"^race.*release is missing, and the acquire is missing",
+        r"^race.*scope",
+        r"^race.*acquire is missing",
+        r"^proxy-fence",
+    ],
 }
 
 

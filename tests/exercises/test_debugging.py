@@ -39,7 +39,7 @@ def test_each_broken_kernel_faults_at_the_lines_of_its_mistake(name):
             "Correct",
         ),
         ("tma_sums", "mbarrier_wait(full, 0)", "mbarrier_wait(full, (i + 1) % 2)", "race"),
-        ("times_table", "        tma_store(", "fence_proxy_async(); tma_store(", "proxy-fence"),
+        ("times_table", "        tma_store(", "fence_proxy_async(); tma_store(", "early-exit"),
         ("times_table", "__syncthreads", "fence_proxy_async(); __syncthreads", "early-exit"),
         ("pipeline", "mbarrier_arrive(shared_address(&empty[i % 2]));", "", "deadlock"),
     ],

@@ -14,12 +14,12 @@ RAISE = "if (lane == 0) flag = 1;"
 @pytest.mark.parametrize(
     ("name", "edits", "verdict"),
     [
-        ("hand_over", {RAISE: "flag = 1;"}, "need not run in step"),
-        ("hand_over", {RAISE: f"__syncwarp(); {RAISE}"}, "no fence after"),
+        ("hand_over", {RAISE: "flag = 1;"}, "race"),
+        ("hand_over", {RAISE: f"__syncwarp(); {RAISE}"}, "Correct"),
         (
             "hand_over",
             {"* lane;": "* lane; __syncwarp();", "(!flag);\n        __threadfence_block();": "(!flag);"},
-            "Warp 0",
+            "the acquire is missing",
         ),
         ("hand_over", {RAISE: "__syncwarp(); if (lane == 0) { __threadfence_block(); flag = 1; }"}, "Correct"),
         ("hand_over", {RAISE: "atomicAdd((int*)&flag, 1);", "(!flag)": "(flag < 32)"}, "Correct"),

@@ -140,7 +140,7 @@ def tma_sums(kernel: wb.Kernel, tiles: int, to_device: ToDevice) -> tuple[object
 @_broken(
     sizes=(3,),
     keeps="cp.async.bulk.tensor",
-    hint="Run `fence_proxy_async()` in each thread that wrote, before the barrier. Then look at `tma_store_wait<0>()`.",
+    hint="Run `fence_proxy_async()` between the stores and the copy. Then look at `tma_store_wait<0>()`.",
     edits={
         "    __syncthreads();": "    fence_proxy_async();  // Mended: TMA will see these stores.\n    __syncthreads();",
         "tma_store_commit();\n": "tma_store_commit();\n        tma_store_wait<0>();  // Mended: TMA has read it.\n",

@@ -1,6 +1,5 @@
 """The exercises of lesson 19."""
 
-import re
 from collections.abc import Mapping
 
 import numpy as np
@@ -57,20 +56,6 @@ __global__ void hand_over(int* out) {
 """
 
 
-def _keeps_the_patterns(ptx: str) -> None:
-    """The simulator does not check where a fence stands, nor which lane's store of a flag is seen, so read the PTX."""
-    fence = r"\b(membar|fence)\."
-    if writer := re.search(r".*\bst\.shared(.*?)\bst\.volatile\S*\s+\[\w*flag\]", ptx, re.DOTALL):
-        _, *after_barrier = re.split(r"\bbar(?:rier)?\.", writer[1])
-        expect(after_barrier, "Lanes need not run in step. The first to raise the flag speaks for its own number only.")
-        expect(
-            re.search(fence, after_barrier[-1]),
-            "A release is one thread's fence and then its strong store. Lane 0 has no fence after it meets the others.",
-        )
-    if reader := re.search(r".*\bld\.volatile(.*?)\bld\.shared", ptx, re.DOTALL):
-        expect(re.search(fence, reader[1]), "Warp 0 needs its fence too, between seeing the flag and reading.")
-
-
 @exercise(
     "hand_over",
     hint="A release publishes what is already behind the thread that makes it. What puts lane 5's store behind lane 0?",
@@ -85,7 +70,6 @@ def _hand_over(answer: wb.Kernel | str) -> str:
     kernel(1, 64, (out,))
     expect(np.array_equal(out, np.arange(31, -1, -1) ** 2), "It runs clean, but `out` is not the squares in reverse.")
     expect("ld.volatile" in kernel.ptx, "That is right, but nothing waits on the flag any more. Keep the flag.")
-    _keeps_the_patterns(kernel.ptx)
     return "Order is transitive: gather the team with a barrier, then let one thread release for all."
 
 

@@ -25,6 +25,13 @@ def test_what_each_order_compiles_to(scope, ordered, fence, invalidates):
     assert (f"MEMBAR.ALL.{fence}" in sass if fence else "MEMBAR" not in sass) and ("CCTL.IVALL" in sass) == invalidates
 
 
+def test_the_simulator_passes_only_the_forms_that_are_right():
+    ordering.check_messages("gpu"), ordering.check_messages("sys")
+    for form, phrase in [(("cta",), "scope"), (("cluster",), "scope"), (("gpu", False), "release is missing")]:
+        with pytest.raises(wb.KernelFault, match=phrase):
+            ordering.check_messages(*form)
+
+
 def test_too_weak_an_order_reads_stale_values_on_an_h100():
     stale = ordering.stale_reads()["stale"]
     assert stale["relaxed"] > 0 and stale["cta"] > 0 and stale["gpu"] == stale["sys"] == 0

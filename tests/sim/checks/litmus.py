@@ -39,7 +39,9 @@ def _instruction(text):
     address = f"[{'near' if shared else '%out'}+{4 * (ord(letter) - ord('a'))}]"
     opcode += ".shared.u32" if shared else ".global.u32"
     if test:
-        return f"again: {opcode} %v, {address}; setp.{'ne' if test == '==' else 'lt'}.u32 %p, %v, {value}; @%p bra again;"
+        return (
+            f"again: {opcode} %v, {address}; setp.{'ne' if test == '==' else 'lt'}.u32 %p, %v, {value}; @%p bra again;"
+        )
     if opcode.startswith("atom"):  # whose result is used
         return f"{opcode} %v, {address}, {value}; setp.eq.u32 %p, %v, 99999; @%p trap;"
     return f"{opcode} %v, {address};" if value is None else f"{opcode} {address}, {value};"

@@ -136,7 +136,13 @@ def test_a_box_delivers_all_its_bytes_even_outside_the_array():
         "RIGHT(__syncwarp();) if (t % 32 == 0) fence_proxy_async(); __syncthreads();",
         "if (RIGHT(1) BROKEN(t != 77)) fence_proxy_async(); __syncthreads();",
     ],
-    ids=["none", "in the issuer, after the barrier", "in a third thread", "in one lane for its warp", "all but one writer"],
+    ids=[
+        "none",
+        "in the issuer, after the barrier",
+        "in a third thread",
+        "in one lane for its warp",
+        "all but one writer",
+    ],
 )
 def test_ordinary_stores_reach_tma_only_through_a_proxy_fence(ordering):
     body = f"""

@@ -114,7 +114,7 @@ def test_a_dependent_launch_may_load_other_data_early(move):
 
 def test_a_dependent_launch_must_wait_for_what_the_one_before_touches():
     for mistake, phrase in [(1, "it writes that byte"), (2, "it reads that byte"), (3, "Thread 1 of block 0 reads")]:
-        with pytest.raises(wb.KernelFault, match="before any griddepcontrol.wait") as caught:
+        with pytest.raises(wb.KernelFault, match=r"before any griddepcontrol\.wait") as caught:
             two_launches(arrays(), mistake)
         assert phrase in caught.value.summary and caught.value.other_line == marked("early")[0]
         two_launches(arrays(), mistake, overlap=False)

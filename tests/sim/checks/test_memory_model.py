@@ -46,30 +46,89 @@ def test_message_passing_with_each_scope(writer, reader):
 
 A, B, C = (3, 0), (0, 0), (5, 7)
 LITMUS = {
-    "MP, relaxed": ("release is missing, and the acquire is missing", "st x 1; st.relaxed.gpu f 1", "ld.relaxed.gpu f == 1; ld x"),
+    "MP, relaxed": (
+        "release is missing, and the acquire is missing",
+        "st x 1; st.relaxed.gpu f 1",
+        "ld.relaxed.gpu f == 1; ld x",
+    ),
     "MP, no release": ("but the release is missing.", "st x 1; st.relaxed.gpu f 1", "ld.acquire.gpu f == 1; ld x"),
     "MP, no acquire": ("but the acquire is missing.", "st x 1; st.release.gpu f 1", "ld.relaxed.gpu f == 1; ld x"),
-    "MP, fence too early": ("no release comes between", "fence.sc.gpu; st x 1; st.relaxed.gpu f 1", "ld.acquire.gpu f == 1; ld x"),
-    "MP, acquire too early": ("acquire is missing", "st x 1; st.release.gpu f 1", "fence.sc.gpu; ld.relaxed.gpu f == 1; ld x"),
-    "MP, release of another flag": ("release", "st x 1; st.release.gpu g 1; st.relaxed.gpu f 1", "ld.acquire.gpu f == 1; ld x"),
+    "MP, fence too early": (
+        "no release comes between",
+        "fence.sc.gpu; st x 1; st.relaxed.gpu f 1",
+        "ld.acquire.gpu f == 1; ld x",
+    ),
+    "MP, acquire too early": (
+        "acquire is missing",
+        "st x 1; st.release.gpu f 1",
+        "fence.sc.gpu; ld.relaxed.gpu f == 1; ld x",
+    ),
+    "MP, release of another flag": (
+        "release",
+        "st x 1; st.release.gpu g 1; st.relaxed.gpu f 1",
+        "ld.acquire.gpu f == 1; ld x",
+    ),
     "MP, a reduction acquires nothing": ("", "st x 1; red.release.gpu.add f 1", "red.add f 1; fence.sc.gpu; ld x"),
-    "release, then a strong store": (None, "st x 1; st.release.gpu f 1; st.relaxed.gpu f 2", "ld.acquire.gpu f == 2; ld x"),
-    "a strong load, then an acquire": (None, "st x 1; st.release.gpu f 1", "ld.relaxed.gpu f == 1; st.relaxed.gpu f 2; ld.acquire.gpu f; ld x"),
-    "release sequence": (None, "st x 1; st.release.gpu f 1", "ld.acquire.gpu f == 2; ld x", "ld.relaxed.gpu f == 1; atom.add f 1"),
-    "release sequence, cut by a store": ("", "st x 1; st.release.gpu f 1", "ld.relaxed.gpu g == 1; ld.acquire.gpu f == 2; ld x", "ld.relaxed.gpu f == 1; st.relaxed.gpu f 2; st.relaxed.gpu g 1"),
+    "release, then a strong store": (
+        None,
+        "st x 1; st.release.gpu f 1; st.relaxed.gpu f 2",
+        "ld.acquire.gpu f == 2; ld x",
+    ),
+    "a strong load, then an acquire": (
+        None,
+        "st x 1; st.release.gpu f 1",
+        "ld.relaxed.gpu f == 1; st.relaxed.gpu f 2; ld.acquire.gpu f; ld x",
+    ),
+    "release sequence": (
+        None,
+        "st x 1; st.release.gpu f 1",
+        "ld.acquire.gpu f == 2; ld x",
+        "ld.relaxed.gpu f == 1; atom.add f 1",
+    ),
+    "release sequence, cut by a store": (
+        "",
+        "st x 1; st.release.gpu f 1",
+        "ld.relaxed.gpu g == 1; ld.acquire.gpu f == 2; ld x",
+        "ld.relaxed.gpu f == 1; st.relaxed.gpu f 2; st.relaxed.gpu g 1",
+    ),
     "SB, weak": ("", "st x 1; fence.sc.gpu; ld y", "st y 1; fence.sc.gpu; ld x"),
     "SB, relaxed": (None, "st.relaxed.gpu x 1; ld.relaxed.gpu y", "st.relaxed.gpu y 1; ld.relaxed.gpu x"),
     "SB, out of scope": ("scope", "st.relaxed.cta x 1; ld.relaxed.cta y", "st.relaxed.cta y 1; ld.relaxed.cta x"),
     "WRC": (None, "st.relaxed.gpu x 1", "ld.acquire.gpu f == 1; ld x", "ld.relaxed.gpu x == 1; st.release.gpu f 1"),
-    "WRC, no release": ("", "st.relaxed.gpu x 1", "ld.acquire.gpu f == 1; ld x", "ld.relaxed.gpu x == 1; st.relaxed.gpu f 1"),
+    "WRC, no release": (
+        "",
+        "st.relaxed.gpu x 1",
+        "ld.acquire.gpu f == 1; ld x",
+        "ld.relaxed.gpu x == 1; st.relaxed.gpu f 1",
+    ),
     "CoRR": (None, "st.relaxed.gpu x 1", "ld.relaxed.gpu x == 1; ld x"),
-    "ISA2": (None, "st x 1; st.release.gpu f 1", "ld.acquire.gpu g == 1; ld x", "ld.acquire.gpu f == 1; st.release.gpu g 1"),
-    "ISA2, one fence between": (None, "st x 1; st.release.gpu f 1", "ld.acquire.gpu g == 1; ld x", "ld.relaxed.gpu f == 1; fence.acq_rel.gpu; st.relaxed.gpu g 1"),
-    "ISA2, no acquire between": ("thread 7 of block 5 reads it at line 16, but the acquire is missing", "st x 1; st.release.gpu f 1", "ld.acquire.gpu g == 1; ld x", "ld.relaxed.gpu f == 1; st.release.gpu g 1"),
-    "ISA2, no release between": ("line 17 and thread 0 of block 0 reads it at line 14, but the release is missing", "st x 1; st.release.gpu f 1", "ld.acquire.gpu g == 1; ld x", "ld.acquire.gpu f == 1; st.relaxed.gpu g 1"),
+    "ISA2": (
+        None,
+        "st x 1; st.release.gpu f 1",
+        "ld.acquire.gpu g == 1; ld x",
+        "ld.acquire.gpu f == 1; st.release.gpu g 1",
+    ),
+    "ISA2, one fence between": (
+        None,
+        "st x 1; st.release.gpu f 1",
+        "ld.acquire.gpu g == 1; ld x",
+        "ld.relaxed.gpu f == 1; fence.acq_rel.gpu; st.relaxed.gpu g 1",
+    ),
+    "ISA2, no acquire between": (
+        "thread 7 of block 5 reads it at line 16, but the acquire is missing",
+        "st x 1; st.release.gpu f 1",
+        "ld.acquire.gpu g == 1; ld x",
+        "ld.relaxed.gpu f == 1; st.release.gpu g 1",
+    ),
+    "ISA2, no release between": (
+        "line 17 and thread 0 of block 0 reads it at line 14, but the release is missing",
+        "st x 1; st.release.gpu f 1",
+        "ld.acquire.gpu g == 1; ld x",
+        "ld.acquire.gpu f == 1; st.relaxed.gpu g 1",
+    ),
     "LB": (None, "ld x; st.release.gpu f 1", "ld.acquire.gpu f == 1; st x 1"),
     "LB, no release": ("release is missing", "ld x; st.relaxed.gpu f 1", "ld.acquire.gpu f == 1; st x 1"),
-}  # fmt: skip
+}
 
 
 @pytest.mark.parametrize("name", LITMUS)
@@ -122,7 +181,9 @@ def relay(rng):
 
     def fence():
         if rng.random() < 0.9:
-            statements.append((block, rng.choice([thread, everyone]), f"fence.{rng.choice(['sc', 'acq_rel'])}.{scope()}"))
+            statements.append(
+                (block, rng.choice([thread, everyone]), f"fence.{rng.choice(['sc', 'acq_rel'])}.{scope()}")
+            )
 
     def pass_on():
         nonlocal thread
@@ -138,9 +199,13 @@ def relay(rng):
         statements.append((block, thread, f"{rng.choice(['st', 'atom.add', 'red.add'])}.{order} {flag} 1"))
         if goal := rng.random() < 0.3:  # a bystander moves the flag on
             place = rng.randrange(4), rng.randrange(64)
-            statements += threads((place, f"ld.relaxed.gpu {flag} >= 1; {rng.choice([f'atom.add {flag} 1', f'st.relaxed.gpu {flag} 2'])}"))  # fmt: skip
+            statements += threads(
+                (place, f"ld.relaxed.gpu {flag} >= 1; {rng.choice([f'atom.add {flag} 1', f'st.relaxed.gpu {flag} 2'])}")
+            )
         block, thread, fenced = rng.randrange(4), rng.randrange(64), rng.random() < 0.5
-        statements.append((block, thread, f"ld.{'relaxed.gpu' if fenced else f'acquire.{scope()}'} {flag} >= {1 + goal}"))
+        statements.append(
+            (block, thread, f"ld.{'relaxed.gpu' if fenced else f'acquire.{scope()}'} {flag} >= {1 + goal}")
+        )
         if fenced:
             pass_on(), fence()
         pass_on()
@@ -163,7 +228,13 @@ def test_no_false_alarm_and_no_miss(seeds, monkeypatch):
 
 
 def test_past_its_limits_it_invents_no_race(monkeypatch):
-    for module, name, limit in [(flags, "_SEQUENCE", 1), (flags, "_TIMELINE", 2), (flags, "_BACKLOG", 1), (flags, "_RECENT", 1), (shadow, "_EXACT", 64)]:  # fmt: skip
+    for module, name, limit in [
+        (flags, "_SEQUENCE", 1),
+        (flags, "_TIMELINE", 2),
+        (flags, "_BACKLOG", 1),
+        (flags, "_RECENT", 1),
+        (shadow, "_EXACT", 64),
+    ]:
         monkeypatch.setattr(module, name, limit)
     found = 0
     for seed in range(12):

@@ -21,6 +21,8 @@ CONVERGENCE, PUBLICATION = "bar.warp.sync", "fence.mbarrier_init.release.cluster
 WAIT, RELEASE = "mbarrier.try_wait.parity.shared::cta.b64", "mbarrier.arrive.shared::cta.b64"
 LATER_FENCE = "wgmma.fence.sync.aligned"  # only the first is checked, since ptxas puts the others back
 USUAL = [CONVERGENCE, CONVERGENCE, PUBLICATION]
+# After stmatrix the warp has met, so the proxy fence of the lane that issues the TMA store is enough.
+STMATRIX = [*USUAL, CONVERGENCE]
 
 
 def gemm(config, *shape):
@@ -61,15 +63,15 @@ PIPELINES = {
     "cp.async": (gemm(GemmConfig("mma", (64, 64, 32), 3), 64, 64, 256), []),
     # Its prologue waits for stages that nobody has used yet.
     "one role": (gemm(GemmConfig("wgmma_simple", (128, 64, 64), 2), 128, 64, 320), [*USUAL, WAIT]),
-    "multicast": (gemm(PERSISTENT.but(max_blocks=2, cluster=(2, 1)), 512, 128, 192), [CONVERGENCE, CONVERGENCE]),
-    "ping-pong": (gemm(SMALL, 256, 128, 192), USUAL),
-    "keep_b": (gemm(SMALL.but(keep_b=True), 384, 128, 128), USUAL),
-    "FP8": (lambda: fp8((128, 128)), USUAL),
-    "FP8 with a scale for each column": (lambda: fp8((1, 128)), USUAL),
+    "multicast": (gemm(PERSISTENT.but(max_blocks=2, cluster=(2, 1)), 512, 128, 192), [CONVERGENCE] * 3),
+    "ping-pong": (gemm(SMALL, 256, 128, 192), STMATRIX),
+    "keep_b": (gemm(SMALL.but(keep_b=True), 384, 128, 128), STMATRIX),
+    "FP8": (lambda: fp8((128, 128)), STMATRIX),
+    "FP8 with a scale for each column": (lambda: fp8((1, 128)), STMATRIX),
     "4-bit": (fp4, [PUBLICATION]),
-    "sparse": (sparse(SparseConfig(tile=(128, 64, 64), stages=2, max_blocks=1), 64, 256, 256), USUAL),
+    "sparse": (sparse(SparseConfig(tile=(128, 64, 64), stages=2, max_blocks=1), 64, 256, 256), STMATRIX),
     "sparse mma": (sparse(SparseConfig("mma", (64, 16, 64)), 16, 64, 320), []),
-    "SM120": (sm120, USUAL),
+    "SM120": (sm120, STMATRIX),
     "transpose": (lambda: kernels.transpose(normal((64, 64))), [PUBLICATION]),
     # Two releases are for tiles of one step, and nobody awaits the last. A ring of two stages of K and V also holds
     # the producer back from Q's.

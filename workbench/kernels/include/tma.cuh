@@ -42,7 +42,7 @@ __device__ inline void tma_prefetch(const TensorMap& map, int inner, int outer) 
 }
 
 // region: tma-store
-// Copy shared memory to the box at (inner, outer). Whoever wrote it must have run `fence_proxy_async`.
+// Copy shared memory to the box at (inner, outer). A `fence_proxy_async` must lie between its stores and this.
 // What lies outside the tensor is dropped, but a row's end only from the next multiple of 16 bytes on.
 __device__ inline void tma_store(const TensorMap& map, int inner, int outer, u32 from) {
     asm volatile("cp.async.bulk.tensor.2d.global.shared::cta.bulk_group [%0, {%1, %2}], [%3];"

@@ -117,6 +117,12 @@ def _name(m: Machine, thread: int) -> str:
     return Threads.name(*_among(m, thread))
 
 
+def _inner_line(step: Step) -> str:
+    """The line that has the instruction itself, as far as that is in the kernel's own file."""
+    location = step.instruction.location
+    return f"line {[frame for frame in location.frames if frame.file == location.outermost.file][-1].line}"
+
+
 def _unit(party: Party, space: str) -> str | None:
     """The asynchronous unit that makes this access, if one does."""
     opcode = party.step.instruction.opcode
@@ -137,7 +143,7 @@ def _missing(m: Machine, earlier: Party, later: Party, space: str) -> tuple[str,
     apart, meaning = distance(m.threads.shape, earlier.thread, later.thread), idioms.of(m.program)
     if (narrow := min(earlier, later, key=lambda party: party.reach)).reach >= 0 and narrow.reach < apart:
         return (
-            f"The scope of the access at {m.line_of(narrow.step)} is its {_SCOPES[narrow.reach]}, which leaves the "
+            f"The scope of the access at {_inner_line(narrow.step)} is its {_SCOPES[narrow.reach]}, which leaves the "
             "other thread out.",
             f"Give both the scope of the {_SCOPES[apart]}. atomicAdd has it, and atomicAdd_block does not.",
         )
@@ -145,7 +151,7 @@ def _missing(m: Machine, earlier: Party, later: Party, space: str) -> tuple[str,
         return _broken_hop(m, earlier, later.thread, hops)
     if apart and (wait := _unheeded_wait(m, later.thread)):
         return (
-            f"{_name(m, wait[1]).capitalize()} waits for a flag at {m.line_of(wait[0].step)}, but no barrier passes "
+            f"{_name(m, wait[1]).capitalize()} waits for a flag at {_inner_line(wait[0].step)}, but no barrier passes "
             f"the acquire on to {_name(m, later.thread)}.",
             _PASS_ON.format(_FENCES[apart]),
         )
@@ -257,7 +263,7 @@ def _broken_hop(m: Machine, earlier: Party, target: int, hops: tuple[_Hop, ...])
             hop, heir = this, following.writer
             break
     apart = distance(shape, hop.writer, hop.reader)
-    fence, write, read = _FENCES[apart], m.line_of(hop.write.step), m.line_of(hop.read.step)
+    fence, write, read = _FENCES[apart], _inner_line(hop.write.step), _inner_line(hop.read.step)
     faults, cures, holder = [], [], earlier.thread if hop is hops[0] else hops[hops.index(hop) - 1].reader
     if not released(hop, apart):
         if narrow := [reach for reach in range(apart) if released(hop, reach)]:

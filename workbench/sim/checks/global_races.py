@@ -45,6 +45,7 @@ class GlobalRaces:
         #: Called with each access's region, role and `Touch`.
         self.watchers: list[Callable[[Region, Role, Touch], None]] = []
         machine.subscribe(events.Access, self._access)
+        machine.take_whole(self._access, lambda whole, _: whole.request.space == "shared")
         machine.subscribe(events.BulkAccess, self._bulk)
         machine.subscribe(events.MulticastAccess, self._multicast)
         machine.subscribe(events.AsyncComplete, self._complete)

@@ -8,6 +8,7 @@ import numpy as np
 
 from workbench import recordings, runtime, sim
 from workbench.kernels.build import INCLUDE
+from workbench.kernels.teaching.ordering import protocols as protocols
 
 FOLDER = Path(__file__).parent
 SCOPES = ("cta", "cluster", "gpu", "sys")
@@ -30,11 +31,25 @@ def message_kernel(scope: str = "gpu", ordered: bool = True) -> runtime.Kernel:
 def pass_messages(
     scope: str = "gpu", ordered: bool = True, *, simulate: bool = False
 ) -> tuple[np.ndarray, runtime.Run]:
-    """What each trial's reader saw: `MESSAGE`, or the 0 that was there before. It runs on a GPU if there is one."""
-    arrays = np.zeros((PAIRS * THREADS, 3, 32), np.uint32), np.zeros(PAIRS * THREADS, np.uint32)
-    trials, seen = arrays if simulate else runtime.to_device(*arrays, arch="sm_90")
-    run = message_kernel(scope, ordered)(2 * PAIRS, THREADS, (trials, seen))
+    """What each trial's reader saw: `MESSAGE`, or the 0 that was there before. It runs on a GPU if there is one.
+
+    The simulator has no caches, so there every form delivers. `check_messages` gives its verdict.
+    """
+    trials, seen = _trials() if simulate else runtime.to_device(*_trials(), arch="sm_90")
+    kernel, on_host = message_kernel(scope, ordered), isinstance(seen, np.ndarray)
+    run = kernel(2 * PAIRS, THREADS, (trials, seen), **({"allow": "race"} if on_host else {}))
     return runtime.to_host(seen), run
+
+
+def check_messages(scope: str = "gpu", ordered: bool = True) -> runtime.Run:
+    """Simulate it, and raise any race but that of the reader's early look, which is made on purpose."""
+    before, _ = (FOLDER / "message.cu").read_text("utf-8").split("signal(trial.ready")
+    early_look = sim.Allow("race", line=before.count("\n") + 1, file="message.cu")
+    return message_kernel(scope, ordered)(2 * PAIRS, THREADS, _trials(), allow=early_look)
+
+
+def _trials() -> tuple[np.ndarray, np.ndarray]:
+    return np.zeros((PAIRS * THREADS, 3, 32), np.uint32), np.zeros(PAIRS * THREADS, np.uint32)
 
 
 def all_reduce_kernel(source: str | None = None) -> runtime.Kernel:

@@ -48,6 +48,7 @@ class Synchronization:
         machine.subscribe(events.AsyncComplete, self._async_complete)
         machine.subscribe(events.Fence, self._fence)
         machine.subscribe(events.Access, self._access)
+        machine.take_whole(self._access, lambda whole, _: whole.semantics.order == "weak")
         machine.subscribe(events.MulticastAccess, self._multicast)
         machine.subscribe(events.BarrierArrive, self._barrier_arrive)
         machine.subscribe(events.BarrierComplete, self._barrier_complete)
