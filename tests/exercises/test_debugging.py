@@ -10,7 +10,7 @@ FAULTS = {
     "block_sums": ("out-of-bounds", "x[i]", None),
     "tiled_product": ("race", "a_tile[row][col] =", "sum +="),
     "prefetched_sums": ("race", "sum +=", "cp_async_16"),
-    "tma_sums": ("race", "sum +=", "tma_load"),
+    "tma_sums": ("race", "mbarrier_wait", "tma_load"),
     "times_table": ("proxy-fence", "tma_store(", "tile[row][col] ="),
     "pipeline": ("race", "tma_load", "wgmma<f16>"),
 }
@@ -39,8 +39,8 @@ def test_each_broken_kernel_faults_at_the_lines_of_its_mistake(name):
             "Correct",
         ),
         ("tma_sums", "mbarrier_wait(full, 0)", "mbarrier_wait(full, (i + 1) % 2)", "race"),
-        ("times_table", "        tma_store(", "fence_proxy_async(); tma_store(", "early-exit"),
-        ("times_table", "__syncthreads", "fence_proxy_async(); __syncthreads", "early-exit"),
+        ("times_table", "        tma_store(", "fence_proxy_async(); tma_store(", "Correct"),
+        ("times_table", "__syncthreads", "fence_proxy_async(); __syncthreads", "Correct"),
         ("pipeline", "mbarrier_arrive(shared_address(&empty[i % 2]));", "", "deadlock"),
     ],
 )

@@ -58,7 +58,7 @@ def source(body):
     return f"{PRELUDE}{body}\n}}\n"
 
 
-def launch(body, broken=False, threads=128, blocks=1, **options):
+def launch(body, broken=False, threads=128, blocks=1, place=np.asarray, **options):
     """Run a kernel's body, and return its `out`."""
     defines = {"RIGHT(...)": "" if broken else "__VA_ARGS__", "BROKEN(...)": "__VA_ARGS__" if broken else ""}
     header = "".join(f"#define {name} {value}\n" for name, value in defines.items())
@@ -67,9 +67,10 @@ def launch(body, broken=False, threads=128, blocks=1, **options):
         warnings.simplefilter("ignore", wb.runtime.PerformanceWarning)
         headers = {"twin.cuh": '#include "shared.cuh"\n' + header}
         kernel = wb.Kernel(text, "kernel", "sm_90a", include_dirs=[kernels.INCLUDE], headers=headers)
-    out = np.zeros(1024, np.float32)
-    kernel((blocks,), (threads,), (out, INPUT, wb.TensorMap(INPUT.reshape(32, 32)[:8], (16, 32), 128)), **options)
-    return out
+    out, values = place(np.zeros(1024, np.float32)), place(INPUT)
+    tiles = wb.TensorMap(place(INPUT.reshape(32, 32)[:8]), (16, 32), 128)
+    kernel((blocks,), (threads,), (out, values, tiles), **options).wait()
+    return wb.to_host(out)
 
 
 def clean(body, **options):

@@ -140,12 +140,11 @@ def tma_sums(kernel: wb.Kernel, tiles: int, to_device: ToDevice) -> tuple[object
 @_broken(
     sizes=(3,),
     keeps="cp.async.bulk.tensor",
-    hint="Run `fence_proxy_async()` between the stores and the copy. Then look at `tma_store_wait<0>()`.",
+    hint="Run `fence_proxy_async()` between the stores and the copy.",
     edits={
         "    __syncthreads();": "    fence_proxy_async();  // Mended: TMA will see these stores.\n    __syncthreads();",
-        "tma_store_commit();\n": "tma_store_commit();\n        tma_store_wait<0>();  // Mended: TMA has read it.\n",
     },
-    moral="A TMA store needs a proxy fence between the threads' stores and itself, and a wait before the block ends.",
+    moral="A TMA store needs a proxy fence between the threads' stores and itself. A barrier alone is not enough.",
 )
 def times_table(kernel: wb.Kernel, blocks: int, to_device: ToDevice) -> tuple[object, np.ndarray]:
     out = to_device(_unset(16 * blocks, 64))

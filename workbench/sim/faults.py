@@ -28,7 +28,7 @@ CURES = {
     "proxy-fence": "Run fence.proxy.async between the stores and the read: in each writer before the barrier, or in "
     "each thread that issues the TMA store or the wgmma, after the barrier.",
     "accumulator": "Run wgmma.commit_group and wgmma.wait_group before touching the accumulators.",
-    "early-exit": "Commit the store and run cp.async.bulk.wait_group.read 0 before the block ends.",
+    "early-exit": "End the kernel with a cluster barrier, so that no block exits while another uses its memory.",
     "deadlock": "Check each barrier's count, its expected bytes, and that the parity flips once per lap of the stages.",
     "barrier": "Make the barrier's count equal to the number of arrivals in one phase.",
     "divergence": "Move the instruction out of the branch, so that the whole warp reaches it.",

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import re
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import PurePath
 
@@ -54,6 +55,7 @@ class Findings:
         self._rules = [rule if isinstance(rule, Allow) else Allow.parse(rule) for rule in rules]
         self._found: dict[object, KernelFault] = {}
         self.allowed: dict[object, KernelFault] = {}
+        self._suspicions: list[Callable[[KernelFault | None], KernelFault | None]] = []
         self._steps_left, self._deadline = GRACE_STEPS, 0.0
 
     def add(self, fault: KernelFault) -> None:
@@ -73,6 +75,23 @@ class Findings:
     def room(self, steps: int) -> int:
         """How many of these steps may yet run."""
         return min(steps, self._steps_left + 1) if self._found else steps
+
+    def suspect(self, verdict: Callable[[KernelFault | None], KernelFault | None]) -> None:
+        """Have `verdict` called when the run is over, with its first fault or None. What it gives comes before that.
+
+        What happens after a finding may be a result of it, and is not suspected.
+        """
+        if not self._found:
+            self._suspicions.append(verdict)
+
+    def settle(self, fatal: KernelFault | None, finished: bool) -> None:
+        """Pass those verdicts, unless the run was stopped with nothing wrong."""
+        if (first := next(iter(self._found.values()), fatal)) or finished:
+            later, self._found = self._found, {}
+            with contextlib.suppress(CutShort):
+                for fault in filter(None, (verdict(first) for verdict in self._suspicions)):
+                    self.add(fault)
+            self._found |= later
 
     def spend(self, steps: int) -> None:
         """Count steps that have run, and end the launch if it is past a limit."""

@@ -109,6 +109,7 @@ def run(
         memory.close()
         print(end="".join(launch.printed))
 
+    findings.settle(fatal, finished)
     snapshot, warnings = stopper.snapshot if stopper else None, list(launch.warnings.values())
     allowed = [fault.quoting(texts) for fault in findings.allowed.values()]
     report = Report(

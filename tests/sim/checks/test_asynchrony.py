@@ -178,15 +178,6 @@ def test_overwriting_what_a_tma_store_still_reads():
     check(body, "race", "may still be reading", "wait_group.read")
 
 
-def test_exit_while_a_tma_store_still_reads():
-    body = """
-    tile[t] = in[t], fence_proxy_async(), __syncthreads();
-    if (t == 0) bulk_store(out, tile, 512);  // here
-    RIGHT(PLAIN("cp.async.bulk.wait_group.read 0;");)
-    """
-    check(body, "early-exit")
-
-
 def test_wgmma_needs_a_proxy_fence_after_stores():
     body = f"""
     {FILL}  // there
@@ -305,10 +296,6 @@ def test_exit_while_another_block_still_reads():
 
 def test_what_is_only_suspect_is_a_warning():
     start = "u32 full = new_barrier(barriers, 1); if (t == 0) { mbarrier_arrive_expect(full, 2048);"
-    with pytest.warns(sim.KernelWarning, match="middle of the pattern"):
-        launch(start + TENSOR_LOAD.replace("at(tile)", "at(tile + 32)") + "} mbarrier_wait(full, 0);")
-    with pytest.warns(sim.KernelWarning, match="parity must be 0 or 1") as caught:
-        launch(start + TENSOR_LOAD + "} mbarrier_wait(full, (u32)in[2]);")
-    assert "tests" in Path(caught[0].filename).parts  # The launch's caller is blamed, and not the simulator.
-    with pytest.warns(sim.KernelWarning, match="may still be in flight"):
+    with pytest.warns(sim.KernelWarning, match="may still be in flight") as caught:
         launch(start + TENSOR_LOAD + "}")
+    assert "tests" in Path(caught[0].filename).parts  # The launch's caller is blamed, and not the simulator.

@@ -19,7 +19,6 @@ PERSISTENT = GemmConfig("wgmma", (128, 128, 64), 2, persistent=True, store="tma"
 # does not. Without a cluster, __syncthreads() already publishes new mbarriers.
 CONVERGENCE, PUBLICATION = "bar.warp.sync", "fence.mbarrier_init.release.cluster"
 WAIT, RELEASE = "mbarrier.try_wait.parity.shared::cta.b64", "mbarrier.arrive.shared::cta.b64"
-LATER_FENCE = "wgmma.fence.sync.aligned"  # only the first is checked, since ptxas puts the others back
 USUAL = [CONVERGENCE, CONVERGENCE, PUBLICATION]
 # After stmatrix the warp has met, so the proxy fence of the lane that issues the TMA store is enough.
 STMATRIX = [*USUAL, CONVERGENCE]
@@ -75,8 +74,8 @@ PIPELINES = {
     "transpose": (lambda: kernels.transpose(normal((64, 64))), [PUBLICATION]),
     # Two releases are for tiles of one step, and nobody awaits the last. A ring of two stages of K and V also holds
     # the producer back from Q's.
-    "attention": (attention, [CONVERGENCE, PUBLICATION, *[RELEASE] * 3, WAIT, *[LATER_FENCE] * 4]),
-    "MLA": (mla, [PUBLICATION, LATER_FENCE]),
+    "attention": (attention, [CONVERGENCE, PUBLICATION, *[RELEASE] * 3, WAIT]),
+    "MLA": (mla, [PUBLICATION]),
 }
 
 

@@ -57,7 +57,7 @@ __device__ inline void tma_store(const TensorMap& map, int inner, int middle, in
 // Close this thread's stores since the last commit into one group.
 __device__ inline void tma_store_commit() { asm volatile("cp.async.bulk.commit_group;" ::: "memory"); }
 
-// Wait until at most PENDING groups still read shared memory: before it is reused, and before the block exits.
+// Wait until at most PENDING groups still read shared memory: before it is reused.
 template <int PENDING> __device__ inline void tma_store_wait() {
     asm volatile("cp.async.bulk.wait_group.read %0;" :: "n"(PENDING) : "memory");
 }

@@ -7,8 +7,12 @@ from workbench.sim.checks.exits import Exits
 from workbench.sim.checks.global_races import GlobalRaces
 from workbench.sim.checks.map_fences import MapFences
 from workbench.sim.checks.neighbours import Neighbours
+from workbench.sim.checks.parities import Parities
 from workbench.sim.checks.races import Races
+from workbench.sim.checks.register_counts import RegisterCounts
+from workbench.sim.checks.swizzles import Swizzles
 from workbench.sim.checks.uninitialized import uninitialized
+from workbench.sim.checks.wgmma_fences import WgmmaFences
 from workbench.sim.machine.state import Subscriber
 
 CHECKS: tuple[Subscriber, ...] = (
@@ -18,6 +22,10 @@ CHECKS: tuple[Subscriber, ...] = (
     Exits,
     Neighbours,
     Accumulators,
+    WgmmaFences,
+    Parities,
+    RegisterCounts,
+    Swizzles,
     Aliases,
     MapFences,
     uninitialized,

@@ -1,17 +1,21 @@
-"""A warp stays together at a named barrier, and whoever uses an mbarrier knows that it has been initialised."""
+"""Warps stay together at a barrier, and blocks in a loop that has one. Users of an mbarrier know that it exists."""
 
 import numpy as np
 
 from workbench.sim.checks.ordering.synchronization import Synchronization
 from workbench.sim.machine import events
 from workbench.sim.machine.state import Machine
-from workbench.sim.machine.threads import WARP, run_starts
+from workbench.sim.machine.threads import WARP, Array, run_starts
 
 
 class BarrierUse:
     def __init__(self, machine: Machine) -> None:
         self.machine, self.clocks = machine, machine.part(Synchronization).clocks
         self._live_before = np.zeros(machine.threads.blocks, np.int64)  # at each block's previous barrier
+        self._sites = np.full(
+            machine.threads.count, -1
+        )  # each thread's last barrier, if a __syncthreads()
+        self._met: dict[int, Array] = {}  # for each __syncthreads(), the threads that last passed it
         self._inits = np.zeros((0, 3), np.int64)  # the thread, time and step of each mbarrier's initialisation
         machine.subscribe(events.BarrierArrive, self._arrive)
         machine.subscribe(events.BarrierComplete, self._complete)
@@ -20,6 +24,7 @@ class BarrierUse:
 
     def _arrive(self, event: events.BarrierArrive) -> None:
         m = self.machine
+        self._sites[event.threads] = np.where(event.counts == 0, event.steps, -1)
         if (split := run_starts(event.steps, event.barriers) & ~run_starts(event.threads // WARP)).any():
             pair = np.argmax(split) - np.arange(2)
             thread, neighbour = event.threads[pair].tolist()
@@ -33,6 +38,12 @@ class BarrierUse:
     def _complete(self, event: events.BarrierComplete) -> None:
         if event.blocks is None:
             return
+        if event.barriers:
+            sites = self._sites[event.threads]
+            for site in np.unique(sites[sites >= 0]).tolist():
+                self._pass(site, event.threads[sites == site])
+        else:
+            self._pass(self.machine.step.index, event.threads)
         live, before = self.machine.live_in_block[event.blocks], self._live_before[event.blocks]
         if ((before > 0) & (live > 0) & ((before - live) % WARP != 0)).any():
             self.machine.warn(
@@ -40,6 +51,31 @@ class BarrierUse:
                 "Every thread of the block must reach a __syncthreads() that any of them reaches."
             )
         self._live_before[event.blocks] = live
+
+    def _pass(self, site: int, threads: Array) -> None:
+        """Some of the threads that last passed a __syncthreads() must not come back to it without the others."""
+        m, before = self.machine, self._met.get(site)
+        if before is not None and len(threads) == m.threads.count and before.all():
+            return
+        here = np.zeros((m.threads.blocks, m.threads.shape.slots), bool)
+        here.ravel()[threads] = True
+        if before is None:
+            self._met[site] = here
+            return
+        blocks, step = here.any(axis=1), m.program.steps[site]
+        absent = before & ~here & (blocks & ~(here & ~before).any(axis=1))[:, None]
+        before[blocks] = here[blocks]
+        if absent.any() and (step.name == "bar" or "aligned" in step.instruction.opcode):
+            missing = int(np.argmax(absent))
+            thread = int(threads[np.argmax(m.threads.block[threads] == m.threads.block[missing])])
+            other = m.program.steps[self._sites[missing]] if m.threads.live[missing] else None
+            other = other if self._sites[missing] >= 0 else None
+            summary = (
+                f"{m.threads.name(thread)} comes back to this __syncthreads(), but {m.threads.name(missing)} has left "
+                f"the loop{f', and is at the barrier at {m.line_of(other)}' if other else ''}."
+            )
+            cure = "Give every thread of the block the same number of turns, and guard the work inside the loop."
+            m.report(m.fault("divergence", summary, thread, step=step, other=other and (other, missing), cure=cure))
 
     def _initialize(self, event: events.MBarrierInit) -> None:
         m = self.machine

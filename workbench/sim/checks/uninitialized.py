@@ -1,4 +1,4 @@
-"""Shared and local bytes that nothing wrote must not reach a result. machine/undefined.py follows them there."""
+"""Unwritten bytes, and shuffles from absent lanes, must not reach a result. machine/undefined.py follows them there."""
 
 from workbench.sim.machine.events import UndefinedUse
 from workbench.sim.machine.state import Machine
@@ -6,16 +6,16 @@ from workbench.sim.machine.state import Machine
 
 def uninitialized(m: Machine) -> None:
     def used(use: UndefinedUse) -> None:
-        local = use.load in m.undefined.local_loads
-        place = f"byte {use.address:,} of its local memory" if local else m.shared_name(use.address)
-        summary = (
-            f"{m.threads.name(use.reader)} reads {place}, which nothing has written. "
-            f"That reaches {use.what} at {m.line_of(m.step)}."
-        )
-        m.report(
-            m.fault(
-                "uninitialized", summary, use.reader, address=use.address, step=use.load, other=(m.step, use.thread)
-            )
-        )
+        reader, cure = m.threads.name(use.reader), None
+        if use.load.name == "shfl":
+            source = f"{reader} shuffles from lane {use.address}, which is outside the mask or has exited."
+            cure = "Keep all 32 lanes running, with a neutral value in the idle ones, or ignore what those lanes give."
+        else:
+            local = use.load in m.undefined.local_loads
+            place = f"byte {use.address:,} of its local memory" if local else m.shared_name(use.address)
+            source = f"{reader} reads {place}, which nothing has written."
+        summary, other = f"{source} That reaches {use.what} at {m.line_of(m.step)}.", (m.step, use.thread)
+        address = None if cure else use.address
+        m.report(m.fault("uninitialized", summary, use.reader, address=address, step=use.load, other=other, cure=cure))
 
     m.subscribe(UndefinedUse, used)

@@ -28,6 +28,25 @@ def barrier_operand(d: Decoder, space: str | None) -> Locator:
     return shared_operand(d, space, 8, "uses an mbarrier of")
 
 
+def own_barrier_operand(d: Decoder, space: str | None, verb: str) -> Locator:
+    """The same, for what PTX allows only on a barrier of the thread's own block."""
+    locate = barrier_operand(d, space)
+
+    def checked(m: Machine, g: Group) -> access.Request:
+        request = locate(m, g)
+        if m.threads.shape.cluster_size > 1 and space != "shared":
+            blocks = request.offsets // m.shared.stride
+            if (remote := blocks != m.threads.block[g.index]).any():
+                thread, block = int(g.ids[np.argmax(remote)]), int(blocks[np.argmax(remote)])
+                owner = m.threads.block_name(block * m.threads.shape.slots)
+                summary = f"{m.threads.name(thread)} {verb} an mbarrier of {owner}. Only that block's threads may."
+                cure = "Give each block its own barrier to wait on. Others may arrive at it, with `_` for the result."
+                raise m.fault("barrier", summary, thread, cure=cure)
+        return request
+
+    return checked
+
+
 def vector_length(d: Decoder) -> int:
     return int((d.option("v2", "v4", "v8") or "v1")[1])
 

@@ -93,6 +93,16 @@ class BlockExit(Event):
 
 
 @dataclass(slots=True)
+class RegisterCount(Event):
+    """setmaxnreg. `at_entry` is the count that threads start with, or None if ptxas ignores the instruction."""
+
+    group: Group
+    count: int
+    grows: bool
+    at_entry: int | None
+
+
+@dataclass(slots=True)
 class GridDependency(Event):
     group: Group
     action: str  # griddepcontrol's wait or launch_dependents
@@ -167,6 +177,17 @@ class BulkAccess(Event):
 
 
 @dataclass(slots=True)
+class TensorTile(Event):
+    """The shared side of copies through tensor maps, before their `Access`. Each takes `size` bytes from an offset."""
+
+    chunks: Request
+    offsets: Array
+    size: int
+    swizzle: int
+    loads: bool
+
+
+@dataclass(slots=True)
 class MulticastAccess(Event):
     """A multimem instruction: `width` bytes at each offset, in every replica."""
 
@@ -198,7 +219,7 @@ class Fence(Event):
 
 @dataclass(slots=True)
 class UndefinedUse(Event):
-    """Undefined bits reach `what` in `thread`. They stem from `reader`'s `load` of a shared address."""
+    """Undefined bits reach `what` in `thread`. They stem from `reader`'s `load` of an address, or its shuffle."""
 
     thread: int
     what: str

@@ -47,6 +47,7 @@ class Undefined:
         self._origins: dict[int, Array] = {}
         #: By the step where they end: the pure branches being taken on undefined bits, with each thread's origin.
         self.branches: dict[int, dict[PureBranch, Array]] = {}
+        self._made: list[tuple[int, Group, Array]] | None = None  # what `make` must hold back during the trials
         self._in_branch = np.zeros(machine.threads.count, bool)
         #: The steps that have found such bits in local memory. An origin has no room to say so.
         self.local_loads: set[Step] = set()
@@ -78,6 +79,14 @@ class Undefined:
                 int(threads[found[0] * len(threads) // undefined.size]),
                 "a store to global memory",
             )
+
+    def make(self, register: int, group: Group, lanes: Array) -> None:
+        """The present step, a shuffle, gives these threads the values of `lanes` that take no part in it."""
+        origins = (self.machine.step.index + 1) << _STEP | group.ids << _THREAD | (_ADDRESS - lanes) << 8
+        if self._made is None:
+            self._spoil(register, group, origins)
+        else:
+            self._made = [(register, group, origins)]
 
     def origin_of(self, registers: tuple[int, ...], group: Group) -> Array:
         origins = np.zeros(group.size, np.int64)
@@ -174,7 +183,7 @@ class Undefined:
         m, index = self.machine, group.index
         origin = self.origin_of(step.reads, group)
         before = {r: m.registers[r][index].copy() for r in step.touches}
-        outcomes, handlers = [], m.handlers
+        outcomes, handlers, self._made = [], m.handlers, []
         for pattern in (*_PATTERNS, None):  # last of all, the real values
             for register, values in before.items():
                 mask = tainted.get(register)
@@ -190,3 +199,6 @@ class Undefined:
         for register, results in zip(step.writes, zip(*outcomes, strict=True), strict=True):
             changed = np.bitwise_or.reduce([result ^ results[-1] for result in results[:-1]])
             self.set(register, group, changed if compared is None else changed | compared, origin)
+        for made in self._made:
+            self._spoil(*made)
+        self._made = None

@@ -8,10 +8,13 @@ Here an instruction comes after everything that can lead to it, and a loop's who
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Callable, Iterable
+from typing import TypeVar
 
 from workbench.sim.faults import PTXError
 
 MAX_LOOP_DEPTH = 256
+_Node = TypeVar("_Node")
 
 
 def ranks(successors: list[list[int]]) -> list[int]:
@@ -40,6 +43,17 @@ def ranks(successors: list[list[int]]) -> list[int]:
     for place, node in enumerate(sorted(order, key=lambda node: [*keys[node], position[node]])):
         places[node] = place
     return places
+
+
+def reachable(starts: Iterable[_Node], onward: Callable[[_Node], Iterable[_Node]]) -> set[_Node]:
+    """`starts`, and all that `onward` leads to from them."""
+    found = set(starts)
+    frontier = list(found)
+    while frontier:
+        new = set(onward(frontier.pop())) - found
+        found |= new
+        frontier += new
+    return found
 
 
 def basic_blocks(successors: list[list[int]], ends: set[int]) -> dict[int, list[int]]:

@@ -14,16 +14,25 @@ from workbench.sim.isa.copies import gathers
 from workbench.sim.isa.copies.boxes import CHUNK, Box, Boxes, check_length, plain_boxes, tensor_boxes
 from workbench.sim.isa.copies.deliveries import barriers_beside, deliver, remote_update, start_delivery
 from workbench.sim.isa.decode import Decoder, Reader, instruction
-from workbench.sim.isa.memory.atomics import OPERATIONS, Update
+from workbench.sim.isa.memory.atomics import Update
 from workbench.sim.isa.payload import barrier_operand
-from workbench.sim.machine.events import ASYNC_PROXY, Access, AsyncStart, BulkAccess, Kind, Semantics
+from workbench.sim.machine.events import ASYNC_PROXY, Access, AsyncStart, BulkAccess, Kind, Semantics, TensorTile
 from workbench.sim.machine.memory import access, addresses
 from workbench.sim.machine.memory.storage import gather
 from workbench.sim.machine.program import Step
 from workbench.sim.machine.state import Machine
 from workbench.sim.machine.sync.mbarriers import Delivery
 from workbench.sim.machine.threads import Array, Group, Repeated, alone
-from workbench.sim.ptx.types import BITS, FLOATS, INTEGERS, Unsupported
+from workbench.sim.ptx.types import BITS, Unsupported
+
+_WORDS = ("u32", "s32", "u64")
+#: The element types of each reduction. Through a tensor map, any other is an illegal instruction on an H100.
+_REDUCIBLE = {
+    "add": (*_WORDS, "f16", "bf16", "f32", "f64"),
+    **dict.fromkeys(("min", "max"), (*_WORDS, "s64", "f16", "bf16")),
+    **dict.fromkeys(("inc", "dec"), ("u32",)),
+    **dict.fromkeys(("and", "or", "xor"), (*_WORDS, "b32", "b64")),
+}
 
 _PERIOD = 1024  # bytes after which every swizzle repeats
 
@@ -52,12 +61,6 @@ def _tiles(m: Machine, groups: list[Group], threads: Group, starts: Array, box: 
     size, align = rows * box.pitch, 128 if tensor else CHUNK
     request = access.resolve_shared(m, threads, starts, size, verb, align, remote=True)
     addresses = request.addresses.tolist()
-    if box.swizzle and m.checked and not (box.others and rows == 4):
-        for start in [start for start in addresses if start % (8 * box.swizzle)][:1]:
-            m.warn(
-                f"this swizzled tile starts at {m.shared_name(start)}, which is not a multiple of {8 * box.swizzle}. "
-                "The swizzle acts on absolute addresses, so the tile begins in the middle of the pattern."
-            )
     patterns = [_pattern(*box.geometry, start % _PERIOD) for start in addresses]
     places = np.array([places for places, _ in patterns])
     tables = threads.ids.repeat(places.shape[1]).reshape(places.shape), places + request.addresses[:, None]
@@ -69,6 +72,8 @@ def _tiles(m: Machine, groups: list[Group], threads: Group, starts: Array, box: 
 
     each = [chunks(*row, at, at + size) for *row, at in zip(groups, *tables, offsets, addresses, strict=True)]
     whole = chunks(threads, *(table.ravel() for table in tables), offsets.ravel(), *request.span)
+    if tensor:
+        m.emit(TensorTile(whole, request.offsets, size, box.swizzle, loads=verb != "stores"))
     return _Tiles(whole, each, [order for _, order in patterns])
 
 
@@ -167,8 +172,8 @@ def _send(m: Machine, sends: list[_Send], tensor: bool) -> None:
 
 def _store(d: Decoder, boxes: Boxes, source: Reader, tensor: bool) -> Step:
     d.require("bulk_group")
-    operation = d.require(*OPERATIONS) if "reduce" in d.name else None
-    kind = d.require(*BITS, *INTEGERS, *FLOATS) if operation and not tensor else None
+    operation = d.require(*_REDUCIBLE) if "reduce" in d.name else None
+    kind = d.require(*_REDUCIBLE[operation]) if operation and not tensor else None
     d.flag("noftz")
     d.cache_hints()
     if not (operation or tensor) and d.flag("cp_mask"):
@@ -198,6 +203,11 @@ def _store(d: Decoder, boxes: Boxes, source: Reader, tensor: bool) -> Step:
         for thread, box, address in zip(g.ids.tolist(), boxes(m, g, "writes"), source(m, g).tolist(), strict=True):
             if not box.bytes:
                 continue
+            if operation and tensor and box.element not in _REDUCIBLE[operation]:
+                what = "1-byte elements" if box.element == "u8" else box.element
+                summary = f"{m.threads.name(thread)} reduces with .{operation} through a tensor map of {what}."
+                types = ", ".join(x for x in _REDUCIBLE[operation] if x not in BITS)
+                raise m.fault("tensor-map", summary, thread, cure=f"TMA has .{operation} only for {types}.")
             chunks = _chunks(m, thread, address, box, tensor, "stores")
             if (undefined := access.undefined_bits(m, chunks)) is not None:
                 for piece in box.pieces:

@@ -8,7 +8,7 @@ import numpy as np
 
 from workbench.sim import ptx
 from workbench.sim.isa.decode import Decoder, instruction
-from workbench.sim.isa.payload import barrier_operand, shared_operand
+from workbench.sim.isa.payload import own_barrier_operand, shared_operand
 from workbench.sim.machine.events import Access, AsyncStart, Semantics
 from workbench.sim.machine.memory import access
 from workbench.sim.machine.memory.storage import gather
@@ -89,7 +89,7 @@ def arrive_when_copied(d: Decoder) -> Step:
     """Arrives at an mbarrier once the thread's copies so far have landed."""
     counted = d.flag("noinc")
     d.require("b64")
-    locate = barrier_operand(d, d.space("shared"))
+    locate = own_barrier_operand(d, d.space("shared"), "has its copies arrive at")
 
     def run(m: Machine, g: Group) -> None:
         numbers, copies = m.mbarriers.find(g.ids, locate(m, g).offsets), list(m.copies.pending)

@@ -6,7 +6,7 @@ import numpy as np
 
 from workbench.sim import ptx
 from workbench.sim.isa.decode import Decoder, instruction
-from workbench.sim.isa.payload import barrier_operand
+from workbench.sim.isa.payload import barrier_operand, own_barrier_operand
 from workbench.sim.machine.events import MBarrierBlock, MBarrierWait
 from workbench.sim.machine.program import Step
 from workbench.sim.machine.state import Machine
@@ -24,14 +24,14 @@ def _qualifiers(d: Decoder) -> str | None:
 @instruction("mbarrier.init")
 def initialize(d: Decoder) -> Step:
     """Whoever uses the barrier must be ordered after this."""
-    locate, count = barrier_operand(d, _qualifiers(d)), d.source("u32")
+    locate, count = own_barrier_operand(d, _qualifiers(d), "initialises"), d.source("u32")
     return d.step(lambda m, g: m.mbarriers.initialize(g, locate(m, g).offsets, g.spread(count(m, g))))
 
 
 @instruction("mbarrier.inval")
 def invalidate(d: Decoder) -> Step:
     """Ends a barrier's life."""
-    locate = barrier_operand(d, _qualifiers(d))
+    locate = own_barrier_operand(d, _qualifiers(d), "invalidates")
     return d.step(lambda m, g: m.mbarriers.invalidate(g, locate(m, g).offsets))
 
 
@@ -52,18 +52,21 @@ def arrive(d: Decoder) -> Step:
     """With a count or with `.expect_tx`, on this block's barrier or another's."""
     semantics = d.semantics("release", "cta")
     space, expects, drop = _qualifiers(d), d.flag("expect_tx"), d.name.endswith("drop")
-    counts_pending = d.flag("noComplete")
-    write, locate = d.destination("b64"), barrier_operand(d, space)
+    incomplete = d.flag("noComplete")
+    write = d.destination("b64")
+    locate = own_barrier_operand(d, space, "takes the state of") if d.writes else barrier_operand(d, space)
     amount = d.source("u32", None if d.operands else ptx.Number(1))
 
     def run(m: Machine, g: Group) -> None:
         numbers, amounts = m.mbarriers.find(g.ids, locate(m, g).offsets), g.spread(amount(m, g))
         if expects:
             m.mbarriers.expect(g.ids, numbers, amounts)
-        pending = _pending_before(m, numbers, amounts) if counts_pending else 0
+        pending = _pending_before(m, numbers, amounts) if incomplete else 0
         phases = m.mbarriers.arrive(
             g.ids, numbers, np.ones(g.size, np.int64) if expects else amounts, semantics, drop=drop
         )
+        if incomplete and m.checked:
+            _check_incomplete(m, g, numbers, phases)
         write(m, g, phases << _PHASE_BIT | pending)
 
     return d.step(run)
@@ -84,21 +87,24 @@ def pending_count(d: Decoder) -> Step:
     return d.elementwise(lambda state: state, "u32", d.require("b64"))
 
 
+def _check_incomplete(m: Machine, g: Group, numbers: Array, phases: Array) -> None:
+    ended = phases != [m.mbarriers.all[number].phase for number in numbers.tolist()]
+    for thread in g.ids[ended][-1:].tolist():
+        summary = f"{m.threads.name(thread)} completes an mbarrier's phase with a .noComplete arrival."
+        m.report(m.fault("barrier", summary, thread, cure="Leave out .noComplete where an arrival may be the last."))
+
+
 @instruction("mbarrier.try_wait", "mbarrier.test_wait")
 def wait(d: Decoder) -> Step:
-    """By parity or by state. `try_wait` blocks, and gives up only when no other thread can run."""
+    """By state, or by a parity's lowest bit. `try_wait` blocks, and gives up only when no other thread can run."""
     semantics = d.semantics("acquire", "cta")
     space, by_parity, blocks = _qualifiers(d), d.flag("parity"), d.name == "mbarrier.try_wait"
-    write, locate = d.destination("pred"), barrier_operand(d, space)
+    write, locate = d.destination("pred"), own_barrier_operand(d, space, "waits on")
     phase = d.source("u32" if by_parity else "u64")
     if blocks and d.operands:
         d.source("u32")  # how long to wait
 
     def state(m: Machine, g: Group) -> tuple[Array, Array]:
-        if by_parity and (phase(m, g) > 1).any():
-            m.warn(
-                "a parity must be 0 or 1, and this one is more. Only its lowest bit is used here: write `phase & 1`."
-            )
         parities = phase(m, g) & 1 if by_parity else phase(m, g) >> _PHASE_BIT
         return m.mbarriers.find(g.ids, locate(m, g).offsets), g.spread(parities.astype(np.int64))
 

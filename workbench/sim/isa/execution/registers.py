@@ -6,12 +6,20 @@ import math
 
 import numpy as np
 
+from workbench.sim import ptx
 from workbench.sim.isa.decode import Decoder, instruction
-from workbench.sim.machine.program import Step
+from workbench.sim.machine.events import RegisterCount
+from workbench.sim.machine.program import Program, Step
 from workbench.sim.machine.state import Machine
 from workbench.sim.machine.threads import WARPGROUP, Array, Group
 
 _REGISTER_FILE = 65536
+
+
+def _largest_request(program: Program) -> int:
+    """ptxas starts a thread with no more registers than this."""
+    body = (i for function in program.functions for i in function.body or () if i.opcode.startswith("setmaxnreg.inc"))
+    return max((int(x.value) for i in body for x in i.operands if isinstance(x, ptx.Number)), default=0)
 
 
 @instruction("setmaxnreg")
@@ -28,7 +36,9 @@ def set_register_count(d: Decoder) -> Step:
         warpgroups = -(-math.prod(bound) // WARPGROUP) * directives["minnctapersm"][0]
         at_entry = min(256, _REGISTER_FILE // (warpgroups * WARPGROUP) // 8 * 8)
     else:
-        return d.nothing()  # ptxas ignores it when the kernel does not fix its registers at entry
+        # ptxas ignores it when the kernel does not fix its registers at entry.
+        return d.step(lambda m, g: m.emit(RegisterCount(g, count, grows, None)))
+    at_entry = min(at_entry, _largest_request(d.program) or at_entry)
 
     def spare(m: Machine, leader: int) -> int:
         """What a thread of this warpgroup could have: its block's share, less what the other warpgroups hold."""
@@ -53,4 +63,4 @@ def set_register_count(d: Decoder) -> Step:
         leader = int(g.ids[0] - m.threads.in_block[g.ids[0]] % WARPGROUP)
         return f"{count} registers a thread, but the other warpgroups leave only {spare(m, leader)}"
 
-    return d.step(lambda m, g: None, gate=gate, waits_for=waits_for)
+    return d.step(lambda m, g: m.emit(RegisterCount(g, count, grows, at_entry)), gate=gate, waits_for=waits_for)

@@ -42,6 +42,7 @@ class _Collective:
     writers: Sequence[Writer]
     readers: Sequence[Reader]  # the member mask first
     orders_writes: bool
+    result: int | None  # the first register that it writes
 
     def gate(self, m: Machine, g: Group) -> Array | None:
         return None if g.whole_warps else _complete(m, g, self.readers[0](m, g))
@@ -50,6 +51,12 @@ class _Collective:
         results = self.apply(m, g, [g.spread(read(m, g)) for read in self.readers])
         for write, values in zip(self.writers, results, strict=False):
             write(m, g, values)
+        self.spoil(m, g, results[2:])
+
+    def spoil(self, m: Machine, g: Group, lost: Sequence[Array]) -> None:
+        """A shuffle's third result, if it has one, is 1 + the source lane where that takes no part, and else 0."""
+        if lost and m.checked and self.result is not None and (takers := g.where(lost[0] > 0)):
+            m.undefined.make(self.result, takers, lost[0][lost[0] > 0] - 1)
 
     def apply(self, m: Machine, g: Group, sources: list[Array]) -> Sequence[Array]:
         masks = sources[0]
@@ -72,8 +79,12 @@ def _meet(m: Machine, parties: list[tuple[Step, Group]]) -> list[Array]:
         results = ops[0][0].apply(m, going, [source[passed] for source in sources])
         for op, g in ops:
             if mine := g.where(np.isin(g.ids, going.ids)):
-                for write, values in zip(op.writers, results, strict=False):
-                    write(m, mine, values[np.searchsorted(going.ids, mine.ids)])
+                own = [values[np.searchsorted(going.ids, mine.ids)] for values in results]
+                for write, values in zip(op.writers, own, strict=False):
+                    write(m, mine, values)
+                if op.result is not None:
+                    m.undefined.set(op.result, mine, None)
+                op.spoil(m, mine, own[2:])
     return [np.isin(g.ids, everyone.ids[passed]) for _, g in parties]
 
 
@@ -82,7 +93,7 @@ def _collective(
 ) -> Step:
     writers = [d.destination(kind, item) for kind, item in zip(results, d.items(), strict=False)] if results else []
     readers = [d.source(kind) for kind in kinds]
-    op = _Collective(exchange, writers, [d.source("b32"), *readers], orders_writes)
+    op = _Collective(exchange, writers, [d.source("b32"), *readers], orders_writes, next(iter(d.writes), None))
 
     def waits_for(m: Machine, g: Group) -> str:
         return f"the other lanes of mask {op.readers[0](m, g)[0]:#010x} to reach this {d.name}"
@@ -92,7 +103,7 @@ def _collective(
 
 @instruction("shfl.sync")
 def shuffle(d: Decoder) -> Step:
-    """All four modes. A lane that takes no part supplies zero, where the hardware's value is undefined."""
+    """All four modes. The value of a lane that takes no part is undefined, and must not reach a result."""
     mode = d.require("up", "down", "bfly", "idx")
     d.require("b32")
 
@@ -102,7 +113,9 @@ def shuffle(d: Decoder) -> Step:
         bound = first | c & 31 & ~segment
         source = {"up": lane - b, "down": lane + b, "bfly": lane ^ b, "idx": first | b & ~segment}[mode]
         inside = source >= bound if mode == "up" else source <= bound
-        return g.by_warp(values)[g.rows, np.where(inside, source, lane)], inside
+        source = np.where(inside, source, lane)
+        results = [g.by_warp(values)[g.rows, source], inside]
+        return results if (members == _FULL).all() else [*results, (~members >> source & 1) * (source + 1)]
 
     return _collective(d, exchange, ("b32", "pred"), ("b32", "b32", "b32"))
 
