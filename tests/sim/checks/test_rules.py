@@ -69,9 +69,7 @@ def product(step):
 
 def ring(producer, consumer, unroll=1):
     marks = ("// here", "") if consumer == "step" else ("", "// here")
-    body = (
-        RING.replace("PRODUCER", producer).replace("CONSUMER", consumer).replace("UNROLL", str(unroll))
-    )
+    body = RING.replace("PRODUCER", producer).replace("CONSUMER", consumer).replace("UNROLL", str(unroll))
     return body.replace("EMPTY", marks[0]).replace("FULL", marks[1])
 
 
@@ -83,7 +81,8 @@ TWINS = {
     ),
     "A copied before the wait": (
         product(f"other = in[k + 1]; WGMMA_FENCE; {MULTIPLY} {WAIT} a = other;").replace(
-            "++k) {", "++k) {  // here"  # compilers give the copy to the loop
+            "++k) {",
+            "++k) {  // here",  # compilers give the copy to the loop
         ),
         *("accumulator", "register of A", [48] * 128),
     ),

@@ -12,9 +12,7 @@ class BarrierUse:
     def __init__(self, machine: Machine) -> None:
         self.machine, self.clocks = machine, machine.part(Synchronization).clocks
         self._live_before = np.zeros(machine.threads.blocks, np.int64)  # at each block's previous barrier
-        self._sites = np.full(
-            machine.threads.count, -1
-        )  # each thread's last barrier, if a __syncthreads()
+        self._sites = np.full(machine.threads.count, -1)  # each thread's last barrier, if a __syncthreads()
         self._met: dict[int, Array] = {}  # for each __syncthreads(), the threads that last passed it
         self._inits = np.zeros((0, 3), np.int64)  # the thread, time and step of each mbarrier's initialisation
         machine.subscribe(events.BarrierArrive, self._arrive)
