@@ -36,6 +36,7 @@ class Swizzles:
         self._shifted: dict[tuple[int, int], int] = {}  # the swizzles of loaded tiles that start off their boundary
         machine.subscribe(events.TensorTile, self._tile)
         machine.subscribe(events.Access, self._access)
+        machine.take_whole(self._access, lambda whole, parts: ".tensor" in machine.step.instruction.opcode)
         machine.subscribe(events.MatrixProduct, self._product)
 
     def _tile(self, event: events.TensorTile) -> None:
@@ -83,7 +84,8 @@ class Swizzles:
             return
         if event.kind == "write" and ".tensor" not in m.step.instruction.opcode:
             chunks = request.offsets // _CHUNK
-            self._writers[chunks], self._swizzles[chunks] = m.step.index, _NO_MAP
+            known = event.op or event.operation  # a burst's writes are not the present step's
+            self._writers[chunks], self._swizzles[chunks] = m.step.index if known else -1, _NO_MAP
         elif self._shifted and event.kind == "read" and event.op:
             for (start, end), swizzle in self._shifted.items():
                 inside = (request.addresses >= start) & (request.addresses < end)
