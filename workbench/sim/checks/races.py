@@ -41,7 +41,10 @@ class Races:
         self._all_settled = True  # every stamp is behind every thread that can reach its cell
         self._any_async = self._any_ordinary = self._raced = False
         self._in_flight: dict[tuple[events.AsyncStart, MBarrier | None], list[tuple[events.Kind, Record]]] = {}
+        #: Loads that write one run of bytes, with its first offset and its end.
+        self._runs_in_flight: dict[tuple[events.AsyncStart, MBarrier | None], tuple[int, int]] = {}
         machine.subscribe(events.Access, self._access)
+        machine.take_whole(self._access, self._loads)
         machine.subscribe(events.AsyncComplete, self._complete)
         machine.subscribe(events.BarrierComplete, self._settle)
 
@@ -60,14 +63,36 @@ class Races:
             access.strong, self._strong[m.step] = True, (event.kind, event.semantics)
             self._update(access)
         elif event.values is not None:
-            agent = self._synchronization.barrier_agents[event.barrier.number] if event.barrier else None
-            self._write(access, event.values, agent, ordinary=not operation)
+            loads = [self._synchronization.barrier_agents[event.barrier.number]] if event.barrier else []
+            self._write(access, event.values, loads, ordinary=not operation)
         else:
             others = event.by_warpgroup and (self._any_ordinary or not self.clocks.alike(request.group, WARPGROUP))
             self._read(access, event.semantics.proxy == "async", range(0, WARPGROUP if others else 1, WARP))
 
+    def _loads(self, whole: events.Access, parts: list[events.Access]) -> bool:
+        """Check TMA loads of one size as one write, unless they overlap."""
+        request = whole.request
+        offsets = request.offsets.reshape(len(parts), -1)
+        lows, highs = offsets.min(axis=1), offsets.max(axis=1) + request.width
+        order, size = np.argsort(lows), offsets.shape[1] * request.width
+        if (highs - lows != size).any() or (lows[order[1:]] < highs[order[:-1]]).any():
+            return False
+        agents = []
+        for part, low in zip(parts, lows.tolist(), strict=True):
+            assert part.operation and part.barrier
+            self._runs_in_flight[part.operation, part.barrier] = low, low + size
+            agents.append(self._synchronization.barrier_agents[part.barrier.number])
+        assert whole.values is not None
+        access = Record(self.machine.step, request.offsets, request.width, request.threads, request.span, IN_FLIGHT)
+        self._write(access, whole.values, agents, ordinary=False)
+        return True
+
     def _complete(self, event: events.AsyncComplete) -> None:
         key, now = (event.operation, event.barrier), self.machine.now
+        if run := self._runs_in_flight.pop(key, None):
+            stamps = self._stamps[run[0] // self._cell : run[1] // self._cell]
+            stamps += (now - IN_FLIGHT << _TIME) * (stamps >> _TIME == IN_FLIGHT if self._raced else 1)
+            return
         for kind, access in self._in_flight.pop(key, ()) if event.last else self._in_flight.get(key, ()):
             if kind == "read" and event.finished is not None:
                 access.land(event.finished, now)
@@ -110,8 +135,8 @@ class Races:
             self._check_history(access, "read", [self._strong_writes], settle=False)
         self._reads.add(access)
 
-    def _write(self, access: Record, values: Array, agent: int | None, ordinary: bool) -> None:
-        """Check a write of `values`, before they are stored. `agent` is the mbarrier of a TMA load."""
+    def _write(self, access: Record, values: Array, loads: list[int], ordinary: bool) -> None:
+        """Check a write of `values`, before they are stored. `loads` has the mbarrier of each TMA load in it."""
         for history in (self._reads, self._strong_writes):  # now, so that the cells keep their numbers below
             for past in history.overlapping(access.span):
                 self._split(past.width)
@@ -132,7 +157,7 @@ class Races:
             return
 
         twins |= self._duplicates(access, cells, threads, values)
-        agents = self.clocks.agent_of[threads] if agent is None else np.full(len(threads), agent)
+        agents = np.repeat(loads, len(threads) // len(loads)) if loads else self.clocks.agent_of[threads]
         stamps = agents | (access.times << _TIME | access.step.index << _STEP | ordinary * _ORDINARY)
         if twins.any():
             if ordinary:
