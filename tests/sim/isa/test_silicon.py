@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import workbench as wb
-from tests.sim.silicon import RECORDING, cases, scalars
+from tests.sim.silicon import RECORDING, cases, matrices, scalars
 from workbench.sim.isa.matrix import dot
 from workbench.sim.ptx.rounding import FORMATS
 
@@ -93,3 +93,17 @@ def test_dot_products(name):
     with np.errstate(all="ignore"):
         result = dot.multiply(a, b, c.view(np.uint32), (kind, kind, "f32"), family)
     np.testing.assert_array_equal(result, d.view(np.uint32))
+
+
+@pytest.mark.parametrize("in_registers", [False, True])
+def test_wgmma_of_single_bits_is_that_of_bytes_where_each_byte_is_0_or_1(in_registers):
+    """It has no recording of its own."""
+    bytewise, bitwise = (matrices.wgmma("s32", kind, kind, in_registers=in_registers) for kind in ("u8", "b1"))
+    out, *given = bytewise.arguments(np.asarray)
+    results = []
+    for case, shift in ((bytewise, 0), (bitwise, 5)):
+        inputs = [(array & 0x01010101) << shift for array in given]
+        inputs[0][:, -4:] = 0  # the accumulators
+        case.kernel()(1, 128, (out, *inputs), **case.options)
+        results.append(out.copy())
+    assert results[0].any() and np.array_equal(*results)

@@ -101,6 +101,7 @@ def wgmma(d, a, b, data="plain", n=8, mode=1, major=(0, 0), in_registers=False, 
     sparse, bits = selector is not None, BITS.get(a, 8)
     counts = {"a": 4 * in_registers, "c": n * BITS[d] // 64, "e": int(sparse)}
     opcode = f"wgmma.mma_async{'.sp' * sparse}.sync.aligned.m64n{n}k{256 // bits * (1 + sparse)}.{d}.{a}.{b}"
+    opcode += ".and.popc" * (a == "b1")
     operands = [_list("c", counts["c"]), _list("a", 4) if in_registers else "%left", "%right"]
     operands += [f"%e0, {selector}"] * sparse + ["%keep"] + [*map(str, signs)] * (d != "s32")
     operands += [*map(str, major[in_registers:])] * (bits == 16)

@@ -24,14 +24,7 @@ def move(d: Decoder) -> Step:
     """Registers, literals, special registers and addresses; packing and unpacking."""
     kind = d.require(*DTYPES, "b128")
     if kind == "b128":
-        to, of = (
-            d.halves(kind, items) if len(items) == 1 else ("b64" if len(items) == 2 else "b32", items)
-            for items in (d.items(), d.items())
-        )
-        if not {len(to[1]), len(of[1])} <= {2, 4}:
-            raise Unsupported("a .b128 has two or four parts")
-        write, read = d.destinations(to[0], items=to[1]), d.sources(of[0], items=of[1])
-        return d.step(lambda m, g: write(m, g, read(m, g).view(DTYPES[to[0]])), pure=True)
+        return _move_wide(d)
     counts = [len(operand.items) if isinstance(operand, ptx.Vector) else 1 for operand in d.operands[:2]]
     if max(counts, default=1) == 1:
         write, read = d.destination(kind, d.items(1)[0]), d.source(kind, d.items(1)[0])
@@ -55,6 +48,17 @@ def move(d: Decoder) -> Step:
         write(m, g, reduce(or_, [read(m, g).astype(DTYPES[whole]) << i * bits for i, read in enumerate(readers)]))
 
     return d.step(pack, pure=True)
+
+
+def _move_wide(d: Decoder) -> Step:
+    to, of = (
+        d.halves("b128", items) if len(items) == 1 else ("b64" if len(items) == 2 else "b32", items)
+        for items in (d.items(), d.items())
+    )
+    if not {len(to[1]), len(of[1])} <= {2, 4}:
+        raise Unsupported("a .b128 has two or four parts")
+    write, read = d.destinations(to[0], items=to[1]), d.sources(of[0], items=of[1])
+    return d.step(lambda m, g: write(m, g, read(m, g).view(DTYPES[to[0]])), pure=True)
 
 
 @instruction("cvta")

@@ -24,6 +24,8 @@ class Fragment:
 
     def __init__(self, coordinates: tuple[Array, Array], bits: int) -> None:
         rows, columns = coordinates
+        if bits == 1:  # single bits stay packed along K, eight to an element
+            rows, columns, bits = rows[:, ::8], columns[:, ::8] // 8, 8
         self.threads, values = rows.shape
         self.shape, self.bits = (int(rows.max()) + 1, int(columns.max()) + 1), bits
         self.register_type = "b64" if self.bits == 64 else "b32"
@@ -37,8 +39,6 @@ class Fragment:
         values = registers.view(self._dtype)
         if self.bits == 4:
             values = np.stack([values & 15, values >> 4], axis=-1)
-        elif self.bits == 1:
-            values = np.unpackbits(values, bitorder="little")
         return self._arrange(values)
 
     def by_thread(self, values: Array) -> Array:
@@ -145,6 +145,8 @@ class Product:
 
             scales = scales and (scales[0].reshape(count, 1, depth), met(scales[1]))
             return self(a.reshape(count, 1, depth), met(b), c.reshape(count, 1, -1), None, scales).reshape(c.shape)
+        if op.a_type == "b1":
+            a, b = np.unpackbits(a, axis=2), np.unpackbits(b, axis=2)
         if op.d_type == "s32":
             total = (_integers(a, op.a_type) @ _integers(b, op.b_type).transpose(0, 2, 1)).astype(np.int64)
             if self.differences:
@@ -180,7 +182,7 @@ def decode_product(d: Decoder, op: layout.Instruction) -> Product:
 def decode_atom(d: Decoder) -> tuple[layout.MmaAtom, Product, bool]:
     """Take a matrix instruction's qualifiers: its atom, its arithmetic, and whether its metadata is ordered."""
     atom = layout.atom(d.instruction.opcode)
-    if not isinstance(atom, layout.MmaAtom) or (atom.instruction.family, atom.instruction.a_type) == ("wgmma", "b1"):
+    if not isinstance(atom, layout.MmaAtom):
         raise Unsupported("it has no arithmetic for these types")
     op = atom.instruction
     product, ordered = decode_product(d, op), d.flag("sp::ordered_metadata")

@@ -90,8 +90,8 @@ def matrix_multiply(d: Decoder) -> Step:
     """Every type, N, swizzle and major order; A from registers; negation; scale-d; dense and 2:4 sparse."""
     atom, multiply, _ = decode_atom(d)
     op, (_, columns, depth) = atom.instruction, atom.shape_mnk
-    bits = TYPE_BITS[op.a_type]
-    c, a = Fragment(atom.coords("C"), TYPE_BITS[op.d_type]), Fragment(stored_coordinates(atom), bits)
+    c, a = Fragment(atom.coords("C"), TYPE_BITS[op.d_type]), Fragment(stored_coordinates(atom), TYPE_BITS[op.a_type])
+    bits, depth = a.bits, depth * TYPE_BITS[op.a_type] // a.bits
     accumulators = c.items(d)
     addend, result = Stored(d, "b32", accumulators), Loaded(d, "b32", accumulators)
     a_registers = Stored(d, "b32", a.items(d)) if d.operands and isinstance(d.operands[0], ptx.Vector) else None

@@ -133,7 +133,9 @@ def matrix_multiply(d: Decoder) -> Step:
 
     def run(m: Machine, g: Group) -> None:
         left, right, addend = (fragment.matrices(read(m, g)) for fragment, read in readers)
-        for part in np.split(np.arange(shape[2]), 2 if a == "tf32" else 1):  # tf32 takes two instructions, of K = 4
+        for part in np.split(
+            np.arange(left.shape[2]), 2 if a == "tf32" else 1
+        ):  # tf32 takes two instructions, of K = 4
             addend = multiply(left[:, :, part], right[:, :, part], addend)
         write(m, g, c.fragments(addend))
         m.emit(MatrixProduct(g, multiply.op, shape, g.warp_count))
