@@ -1,7 +1,7 @@
 """Writes docs/instructions.md from the simulator's table and from what its tests really run."""
 
 import sys
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Generator
 from pathlib import Path
 
@@ -19,11 +19,17 @@ EVIDENCE = {
     "kernels/test_recordings.py": "H100",
     "test_all_hashes_from_silicon": "RTX PRO 6000",
 }
+#: Watching every step turns bursts off, so their tests are left out.
+CHOSEN = "not damaged and not manual and not test_bursts"
 INTRODUCTION = """\
 # Instructions that the simulator runs
 
 `python tools/list_instructions.py` writes this page. Any other instruction or qualifier is refused, with its source
-line, before the kernel starts, or in a function that is not inlined, at its first call.
+line, before the kernel starts, or in a function that is not inlined, at its first call. One that the PTX's
+`.target` lacks is refused too, as ptxas refuses it.
+
+Among the refused are textures and surfaces, `tcgen05` and TMA's `.cta_group::2` and `.im2col::w`, interleaved tensor
+maps, Volta's `mma.m8n8k4` on f16, `multimem`'s bulk copies and FP8 types, and `cvt`'s `.s2f6x2` and `.ue5m3x2`.
 
 The last column counts the forms, that is, opcodes with their qualifiers, that ran in a test:
 
@@ -64,6 +70,7 @@ def page(ran: dict[str, set[str]]) -> str:
         for definition in definitions:
             rows[definition.decode.__module__][definition.decode].append(name)
 
+    forms_run = {card: Counter(decode.find(opcode)[1].decode for opcode in ran[card]) for card in ran}
     lines = [INTRODUCTION]
     for module, decoders in sorted(rows.items()):
         summary = str(sys.modules[module].__doc__).partition("\n")[0]
@@ -73,7 +80,7 @@ def page(ran: dict[str, set[str]]) -> str:
             "|---|---|---|",
         ]
         for decoder, names in decoders.items():
-            counts = {card: sum(decode.find(op)[1].decode is decoder for op in ran[card]) for card in sorted(ran)}
+            counts = {card: forms_run[card][decoder] for card in sorted(ran)}
             checked = "; ".join(f"{card}: {count}" for card, count in counts.items() if count) or "not run"
             forms = str(decoder.__doc__).replace("|", "\\|")
             lines.append(f"| {', '.join(f'`{name}`' for name in names)} | {forms} | {checked} |")
@@ -87,7 +94,7 @@ def main() -> None:
         str(ROOT / "tests" / part)
         for part in ("sim", "kernels/test_recordings.py", "kernels/teaching/test_ordering.py")
     ]
-    if pytest.main(["-q", "-m", "not long and not gpu", "-k", "not damaged and not manual", *tests], [witness]):
+    if pytest.main(["-q", "-m", "not long and not gpu", "-k", CHOSEN, *tests], [witness]):
         raise SystemExit("The tests must pass first.")
     if not witness.ran["RTX PRO 6000"]:
         raise SystemExit("Set WORKBENCH_PUBLIC_DATA, so that the SM120 hashes are checked.")

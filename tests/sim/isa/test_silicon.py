@@ -58,7 +58,7 @@ def differences(case, expected, actual):
 def test_generated_kernels_give_what_the_h100_gave(family, place):
     move = (lambda array: wb.to_device(array, arch="sm_90a")) if place == "gpu" else np.asarray
     with np.load(RECORDING) as recorded:
-        chosen = [case for name, case in cases().items() if name.replace(".", "-").startswith(family + "-")]
+        chosen = [case for name, case in cases().items() if f"{name}-".replace(".", "-").startswith(family + "-")]
         found = [
             line for case in chosen for line in differences(case, recorded[case.name], case.run(case.kernel(), move))
         ]
