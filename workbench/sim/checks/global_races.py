@@ -44,8 +44,7 @@ class GlobalRaces:
         self._multicasts: dict[events.AsyncStart, list[int]] = {}  # loads that have completed on one barrier
         #: Called with each access's region, role and `Touch`.
         self.watchers: list[Callable[[Region, Role, Touch], None]] = []
-        machine.subscribe(events.Access, self._access)
-        machine.take_whole(self._access, lambda whole, _: whole.request.space == "shared")
+        machine.subscribe_access(self._access, copies=None)
         machine.subscribe(events.BulkAccess, self._bulk)
         machine.subscribe(events.MulticastAccess, self._multicast)
         machine.subscribe(events.AsyncComplete, self._complete)

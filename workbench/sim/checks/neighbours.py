@@ -22,6 +22,7 @@ class Neighbours:
         self._touched_at = clocks.vectors(blocks)  # by each agent of the cluster
         self._touched_by = clocks.vectors(blocks)  # the step
         self._known_at_exit = clocks.vectors(blocks)
+        self._has_met = np.zeros((machine.threads.count, machine.threads.shape.cluster_size), bool)  # by rank
         machine.subscribe(events.ClusterAddress, self._touch)
         machine.subscribe(events.ThreadExit, self._thread_exit)
         machine.subscribe(events.BlockExit, self._block_exit)
@@ -33,7 +34,9 @@ class Neighbours:
             return
         ids, blocks = ids[remote], blocks[remote]
         running = m.live_in_block[blocks] > 0
-        started = self.clocks.knows_of_block(ids, blocks % threads.shape.cluster_size)
+        ranks = blocks % threads.shape.cluster_size
+        if not (started := self._has_met[ids, ranks]).all():
+            started = self._has_met[ids, ranks] = self.clocks.knows_of_block(ids, ranks)
         if not (running & started).all():
             i = int(np.argmin(running & started))
             thread, target = int(ids[i]), threads.block_name(int(blocks[i]) * threads.shape.slots)

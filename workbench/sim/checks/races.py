@@ -43,8 +43,7 @@ class Races:
         self._in_flight: dict[tuple[events.AsyncStart, MBarrier | None], list[tuple[events.Kind, Record]]] = {}
         #: Loads that write one run of bytes, with its first offset and its end.
         self._runs_in_flight: dict[tuple[events.AsyncStart, MBarrier | None], tuple[int, int]] = {}
-        machine.subscribe(events.Access, self._access)
-        machine.take_whole(self._access, self._loads)
+        machine.subscribe_access(self._access, self._copies)
         machine.subscribe(events.AsyncComplete, self._complete)
         machine.subscribe(events.BarrierComplete, self._settle)
 
@@ -69,22 +68,24 @@ class Races:
             others = event.by_warpgroup and (self._any_ordinary or not self.clocks.alike(request.group, WARPGROUP))
             self._read(access, event.semantics.proxy == "async", range(0, WARPGROUP if others else 1, WARP))
 
-    def _loads(self, whole: events.Access, parts: list[events.Access]) -> bool:
-        """Check TMA loads of one size as one write, unless they overlap."""
-        request = whole.request
-        offsets = request.offsets.reshape(len(parts), -1)
+    def _copies(self, copies: events.Copies) -> bool:
+        """Check TMA stores as one read, and TMA loads as one write unless they overlap."""
+        request = copies.request
+        access = Record(self.machine.step, request.offsets, request.width, request.threads, request.span, IN_FLIGHT)
+        if copies.values is None:
+            for operation in copies.operations:  # each of another thread, which completes only its own part
+                self._in_flight[operation, None] = [("read", access)]
+            self._read(access, True, range(1))
+            return True
+        offsets = request.offsets.reshape(len(copies.operations), -1)
         lows, highs = offsets.min(axis=1), offsets.max(axis=1) + request.width
         order, size = np.argsort(lows), offsets.shape[1] * request.width
         if (highs - lows != size).any() or (lows[order[1:]] < highs[order[:-1]]).any():
             return False
-        agents = []
-        for part, low in zip(parts, lows.tolist(), strict=True):
-            assert part.operation and part.barrier
-            self._runs_in_flight[part.operation, part.barrier] = low, low + size
-            agents.append(self._synchronization.barrier_agents[part.barrier.number])
-        assert whole.values is not None
-        access = Record(self.machine.step, request.offsets, request.width, request.threads, request.span, IN_FLIGHT)
-        self._write(access, whole.values, agents, ordinary=False)
+        for operation, barrier, low in zip(copies.operations, copies.barriers, lows.tolist(), strict=True):
+            self._runs_in_flight[operation, barrier] = low, low + size
+        agents = [self._synchronization.barrier_agents[barrier.number] for barrier in copies.barriers]
+        self._write(access, copies.values, agents, ordinary=False)
         return True
 
     def _complete(self, event: events.AsyncComplete) -> None:

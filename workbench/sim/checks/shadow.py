@@ -11,6 +11,7 @@ from array import array
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -56,6 +57,17 @@ class Ledger:
         return np.frombuffer(self._rows, np.int64).reshape(-1, 5).take(stamps >> SERIAL, axis=0).T
 
 
+@lru_cache(maxsize=256)
+def _box_rows(
+    shape: tuple[int, ...], strides: tuple[int, ...], width: int
+) -> tuple[int, int, tuple[tuple[int, int], ...]]:
+    """A box's bytes in one run, those from its first to its last, and its outer axes."""
+    axes = list(zip(shape, strides, strict=True))
+    while axes and (axes[-1][0] == 1 or axes[-1][1] == width):
+        width *= axes.pop()[0]
+    return width, width + sum((extent - 1) * stride for extent, stride in axes), tuple(axes)
+
+
 @dataclass(eq=False, slots=True)
 class Touch:
     """One instruction's access: `width` bytes at each offset, or with `rows` at each row of one thread's box."""
@@ -69,11 +81,8 @@ class Touch:
 
     @classmethod
     def of_box(cls, serial: int, thread: Array, offset: int, elements: Array) -> Touch:
-        axes, width = list(zip(elements.shape, elements.strides, strict=True)), elements.itemsize
-        while axes and (axes[-1][0] == 1 or axes[-1][1] == width):
-            width *= axes.pop()[0]
-        end = offset + width + sum((extent - 1) * stride for extent, stride in axes)
-        return cls(serial, thread, np.array([offset]), width, (offset, end), tuple(axes))
+        width, length, rows = _box_rows(elements.shape, elements.strides, elements.itemsize)
+        return cls(serial, thread, np.array([offset]), width, (offset, offset + length), rows)
 
     @property
     def unit(self) -> int:

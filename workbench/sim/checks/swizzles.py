@@ -35,8 +35,7 @@ class Swizzles:
         self._writers, self._swizzles = np.full((2, len(machine.shared.data) // _CHUNK + 1), _NO_MAP, np.int32)
         self._shifted: dict[tuple[int, int], int] = {}  # the swizzles of loaded tiles that start off their boundary
         machine.subscribe(events.TensorTile, self._tile)
-        machine.subscribe(events.Access, self._access)
-        machine.take_whole(self._access, lambda whole, parts: ".tensor" in machine.step.instruction.opcode)
+        machine.subscribe_access(self._access, lambda _: ".tensor" in machine.step.instruction.opcode)
         machine.subscribe(events.MatrixProduct, self._product)
 
     def _tile(self, event: events.TensorTile) -> None:
@@ -84,9 +83,8 @@ class Swizzles:
             return
         if event.kind == "write" and ".tensor" not in m.step.instruction.opcode:
             chunks = request.offsets // _CHUNK
-            known = event.op or event.operation  # a burst's writes are not the present step's
-            self._writers[chunks], self._swizzles[chunks] = m.step.index if known else -1, _NO_MAP
-        elif self._shifted and event.kind == "read" and event.op:
+            self._writers[chunks], self._swizzles[chunks] = m.step.index, _NO_MAP
+        elif self._shifted and event.kind == "read" and (event.op or m.step.transfer):
             for (start, end), swizzle in self._shifted.items():
                 inside = (request.addresses >= start) & (request.addresses < end)
                 offsets = request.offsets[inside]

@@ -6,6 +6,7 @@ Threads and blocks go by their numbers in the batch. A subscriber may keep an ev
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
@@ -162,6 +163,17 @@ class Access(Event):
     operation: AsyncStart | None = None  # the access lasts until this completes
     barrier: MBarrier | None = None  # on which it completes
     by_warpgroup: bool = False  # the request names the first warp, and all four read those bytes, as with wgmma's B
+
+
+@dataclass(slots=True)
+class Copies:
+    """The shared memory of one step's TMA copies of one size, end to end. `access` gives each one's event."""
+
+    request: Request
+    values: Array | None  # that loads write; stores read
+    operations: Sequence[AsyncStart]
+    barriers: Sequence[MBarrier]  # of loads
+    access: Callable[[int], Access]
 
 
 @dataclass(slots=True)

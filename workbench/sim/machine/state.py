@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Self, TypeVar, cast
 import numpy as np
 
 from workbench.sim.faults import KernelFault, Site
-from workbench.sim.machine.events import BlockExit, BlockStart, Event, ThreadExit
+from workbench.sim.machine.events import Access, BlockExit, BlockStart, Copies, Event, ThreadExit
 from workbench.sim.machine.memory.storage import WIDEST, BlockMemory
 from workbench.sim.machine.program import SHARED_START, Program, Step
 from workbench.sim.machine.sync.barriers import Barriers, ClusterBarriers
@@ -60,7 +60,7 @@ class Machine(Parts):
         self.threads: Threads = threads
         self.program: Program = launch.program
         self.handlers: dict[type[Event], list[Callable[..., object]]] = defaultdict(list)
-        self._wholes: dict[object, Callable[..., bool]] = {}
+        self._takes_copies: dict[object, Callable[[Copies], bool]] = {}
         self.step = self.program.steps[0]
         self.now = 0
         #: Counts the changes that another thread could see. While it stands still, a spinning thread spins for ever.
@@ -94,16 +94,18 @@ class Machine(Parts):
         """Handlers are called in the order in which they subscribed."""
         self.handlers[kind].append(handler)
 
-    def take_whole(self, handler: Callable[[_Event], object], whole: Callable[[_Event, list[_Event]], bool]) -> None:
-        """Offer `whole` what `emit_parts` emits. If it gives True, `handler` is spared the parts."""
-        self._wholes[handler] = whole
+    def subscribe_access(self, handler: Callable[[Access], object], copies: Callable[[Copies], bool] | None) -> None:
+        """Subscribe to `Access`, except for the TMA copies for which `copies` gives True. None skips them all."""
+        self.subscribe(Access, handler)
+        self._takes_copies[handler] = copies or (lambda _: True)
 
-    def emit_parts(self, whole: _Event, parts: list[_Event]) -> None:
-        """Emit many like events of one step. `whole` has all their arrays, end to end."""
-        for handler in self.handlers[type(whole)]:
-            if len(parts) == 1 or handler not in self._wholes or not self._wholes[handler](whole, parts):
-                for part in parts:
-                    handler(part)
+    def emit_copies(self, copies: Copies) -> None:
+        accesses: list[Access] = []
+        for handler in self.handlers[Access]:
+            if handler not in self._takes_copies or not self._takes_copies[handler](copies):
+                accesses = accesses or [copies.access(i) for i in range(len(copies.operations))]
+                for access in accesses:
+                    handler(access)
 
     def wants(self, kind: type[Event]) -> bool:
         """Ask this before making an event whose arrays take work."""

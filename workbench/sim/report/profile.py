@@ -70,7 +70,7 @@ class Profile:
         m.subscribe(events.Issue, issue)
         m.subscribe(events.Burst, partial(self._burst, m))
         m.subscribe(events.AsyncStart, start)
-        m.subscribe(events.Access, partial(self._access, m))
+        m.subscribe_access(partial(self._access, m), copies=None)
         m.subscribe(events.MatrixProduct, partial(self._product, m))
         m.subscribe(events.BulkAccess, lambda event: self._traffic(m, event.kind, event.elements.nbytes))
         m.subscribe(events.MulticastAccess, lambda event: self._traffic(m, event.kind, event.group.size * event.width))

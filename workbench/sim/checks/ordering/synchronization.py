@@ -47,8 +47,7 @@ class Synchronization:
         machine.subscribe(events.AsyncWait, self._async_wait)
         machine.subscribe(events.AsyncComplete, self._async_complete)
         machine.subscribe(events.Fence, self._fence)
-        machine.subscribe(events.Access, self._access)
-        machine.take_whole(self._access, lambda whole, _: whole.semantics.order == "weak")
+        machine.subscribe_access(self._access, copies=None)
         machine.subscribe(events.MulticastAccess, self._multicast)
         machine.subscribe(events.BarrierArrive, self._barrier_arrive)
         machine.subscribe(events.BarrierComplete, self._barrier_complete)
@@ -200,10 +199,10 @@ class Synchronization:
                 self.clocks.per_cluster + barrier.block % cluster_size * BARRIER_AGENTS + ordinal
             )
         if len(barriers) > len(self._under_way):
-            spare = self.clocks.vectors(len(barriers))
-            self._under_way, self._complete = (
-                np.concatenate([old, spare]) for old in (self._under_way, self._complete)
-            )
+            grown = [self.clocks.vectors(2 * len(barriers)) for _ in range(2)]  # unused pages cost nothing
+            for new, old in zip(grown, (self._under_way, self._complete), strict=True):
+                new[: event.numbers[0]] = old[: event.numbers[0]]
+            self._under_way, self._complete = grown
 
     def _mbarrier_arrive(self, event: events.MBarrierArrive) -> None:
         clocks, ids = self.clocks, event.threads

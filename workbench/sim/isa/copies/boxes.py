@@ -12,6 +12,7 @@ import numpy as np
 
 from workbench.sim import ptx
 from workbench.sim.isa.decode import Decoder, Reader
+from workbench.sim.machine.grid import Launch
 from workbench.sim.machine.memory import access, addresses, tensormaps
 from workbench.sim.machine.state import Machine
 from workbench.sim.machine.threads import Array, Group, alone
@@ -79,7 +80,7 @@ class Box:
 Boxes = Callable[[Machine, Group, str], list[Box]]
 
 
-def _known_boxes(m: Machine) -> dict[tuple[object, ...], Box]:
+def _known_boxes(launch: Launch) -> dict[tuple[object, ...], Box]:
     """Many blocks load the same box. It is a view, so it stays right when the array changes."""
     return {}
 
@@ -91,7 +92,7 @@ def tensor_boxes(d: Decoder, operand: ptx.Operand, rank: int) -> Boxes:
 
     def boxes(m: Machine, g: Group, verb: str) -> list[Box]:
         copies = zip(g.ids.tolist(), pointer(m, g).tolist(), corner(m, g)[:, ::-1].tolist(), strict=True)
-        known, found, tilings = m.part(_known_boxes), [], dict[int, tensormaps.Tiling]()
+        known, found, tilings = m.launch.part(_known_boxes), [], dict[int, tensormaps.Tiling]()
         if len(known) > _REMEMBERED:
             known.clear()
         for thread, at, start in copies:

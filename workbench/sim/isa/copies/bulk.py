@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from itertools import groupby
@@ -16,7 +17,16 @@ from workbench.sim.isa.copies.deliveries import barriers_beside, deliver, remote
 from workbench.sim.isa.decode import Decoder, Reader, instruction
 from workbench.sim.isa.memory.atomics import Update
 from workbench.sim.isa.payload import barrier_operand
-from workbench.sim.machine.events import ASYNC_PROXY, Access, AsyncStart, BulkAccess, Kind, Semantics, TensorTile
+from workbench.sim.machine.events import (
+    ASYNC_PROXY,
+    Access,
+    AsyncStart,
+    BulkAccess,
+    Copies,
+    Kind,
+    Semantics,
+    TensorTile,
+)
 from workbench.sim.machine.memory import access, addresses
 from workbench.sim.machine.memory.storage import gather
 from workbench.sim.machine.program import Step
@@ -51,36 +61,43 @@ class _Tiles:
     """Where copies of one shape lie in shared memory."""
 
     whole: access.Request  # their 16-byte chunks: copy after copy, each in its box's own order
-    each: list[access.Request]
+    starts: list[int]  # as offsets
+    addresses: list[int]  # the same, within their blocks
+    size: int
     orders: list[Array | None]  # as `_pattern` gives them
 
+    def one(self, i: int, group: Group) -> access.Request:
+        whole, count = self.whole, len(self.whole.offsets) // len(self.starts)
+        rows, low = slice(i * count, (i + 1) * count), self.addresses[i]
+        arrays = whole.threads[rows], whole.addresses[rows], CHUNK, whole.memory, whole.offsets[rows]
+        return access.Request("shared", group, *arrays, _lines(low, low + self.size))
 
-def _tiles(m: Machine, groups: list[Group], threads: Group, starts: Array, box: Box, tensor: bool, verb: str) -> _Tiles:
-    """`threads` names the thread of each start, and `groups` has that thread alone."""
+
+def _lines(low: int, high: int) -> tuple[int, int]:
+    """A swizzle moves a chunk within its 128 bytes."""
+    return low - low % 128, high + -high % 128
+
+
+def _tiles(m: Machine, threads: Group, starts: Array, box: Box, tensor: bool, verb: str) -> _Tiles:
+    """`threads` names the thread of each start."""
     rows = box.geometry[0]
     size, align = rows * box.pitch, 128 if tensor else CHUNK
     request = access.resolve_shared(m, threads, starts, size, verb, align, remote=True)
     addresses = request.addresses.tolist()
-    patterns = [_pattern(*box.geometry, start % _PERIOD) for start in addresses]
-    places = np.array([places for places, _ in patterns])
-    tables = threads.ids.repeat(places.shape[1]).reshape(places.shape), places + request.addresses[:, None]
-    offsets = places + request.offsets[:, None]
-
-    def chunks(group: Group, ids: Array, addresses: Array, offsets: Array, low: int, high: int) -> access.Request:
-        span = low - low % 128, high + -high % 128
-        return access.Request("shared", group, ids, addresses, CHUNK, m.shared, offsets, span)
-
-    each = [chunks(*row, at, at + size) for *row, at in zip(groups, *tables, offsets, addresses, strict=True)]
-    whole = chunks(threads, *(table.ravel() for table in tables), offsets.ravel(), *request.span)
+    phases = [start % _PERIOD for start in addresses]
+    patterns = {phase: _pattern(*box.geometry, phase) for phase in set(phases)}
+    places = np.array([patterns[phase][0] for phase in (phases if len(patterns) > 1 else phases[:1])])
+    within, offsets = ((places + starts[:, None]).ravel() for starts in (request.addresses, request.offsets))
+    ids, span = threads.ids.repeat(places.shape[1]), _lines(*request.span)
+    whole = access.Request("shared", threads, ids, within, CHUNK, m.shared, offsets, span)
     if tensor:
         m.emit(TensorTile(whole, request.offsets, size, box.swizzle, loads=verb != "stores"))
-    return _Tiles(whole, each, [order for _, order in patterns])
+    return _Tiles(whole, request.offsets.tolist(), addresses, size, [patterns[phase][1] for phase in phases])
 
 
 def _chunks(m: Machine, thread: int, address: int, box: Box, tensor: bool, verb: str) -> access.Request:
     """Where one box's 16-byte chunks lie in shared memory, in the box's own order."""
-    group = alone(thread)
-    return _tiles(m, [group], group, np.array([address]), box, tensor, verb).whole
+    return _tiles(m, alone(thread), np.array([address]), box, tensor, verb).whole
 
 
 @instruction("cp.async.bulk", "cp.async.bulk.tensor", "cp.reduce.async.bulk", "cp.reduce.async.bulk.tensor")
@@ -147,26 +164,25 @@ def _ranks(mask: int) -> list[int]:
 def _send(m: Machine, sends: list[_Send], tensor: bool) -> None:
     """Start writes of one shape. They are resolved and checked together, since a batch has dozens at each step."""
     starts, boxes, targets, barrier_addresses = zip(*sends, strict=True)
-    groups = [start.group for start in starts]
-    threads = Repeated(np.concatenate([group.ids for group in groups]))
+    threads = Repeated(np.concatenate([start.group.ids for start in starts]))
     barriers = access.resolve_shared(m, threads, np.array(barrier_addresses), 8, "uses an mbarrier of", remote=True)
-    tiles = _tiles(m, groups, threads, np.array(targets), boxes[0], tensor, "copies")
-    found = barriers_beside(m, threads.ids, barriers.offsets, tiles.whole.offsets[:: len(tiles.each[0].offsets)])
+    tiles = _tiles(m, threads, np.array(targets), boxes[0], tensor, "copies")
+    found = barriers_beside(m, threads.ids, barriers.offsets, np.array(tiles.starts))
     values = {box: box.read() for box in set(boxes)}
     placed: dict[tuple[Box, int], Array] = {}
-    writes = []
-    for start, box, chunks, order, barrier in zip(starts, boxes, tiles.each, tiles.orders, found, strict=True):
-        writes.append(Access("write", chunks, ASYNC_PROXY, None, values[box], start, barrier))
+    for i, (start, box, order, barrier) in enumerate(zip(starts, boxes, tiles.orders, found, strict=True)):
         if order is None:
-            land = partial(m.shared.store, chunks.offsets, values[box])
+            land = partial(m.shared.store, tiles.one(i, start.group).offsets, values[box])
         else:
             if (key := (box, id(order))) not in placed:
                 placed[key] = values[box].take(order, axis=0).ravel()
-            land = partial(m.shared.fill, int(chunks.offsets[order[0]]), placed[key])
+            land = partial(m.shared.fill, tiles.starts[i], placed[key])
         barrier.copies.append(Delivery(start, land))
-    m.emit_parts(
-        Access("write", tiles.whole, ASYNC_PROXY, None, np.concatenate([values[box] for box in boxes])), writes
-    )
+
+    def write(i: int) -> Access:
+        return Access("write", tiles.one(i, starts[i].group), ASYNC_PROXY, None, values[boxes[i]], starts[i], found[i])
+
+    m.emit_copies(Copies(tiles.whole, np.concatenate([values[box] for box in boxes]), starts, found, write))
     m.effects += len(sends)
 
 
@@ -199,25 +215,37 @@ def _store(d: Decoder, boxes: Boxes, source: Reader, tensor: bool) -> Step:
             values = reduced
         box.memory[...] = values
 
-    def run(m: Machine, g: Group) -> None:
-        for thread, box, address in zip(g.ids.tolist(), boxes(m, g, "writes"), source(m, g).tolist(), strict=True):
-            if not box.bytes:
-                continue
+    def store(m: Machine, threads: Group, each: Sequence[Box], starts: Array) -> None:
+        for thread, box in zip(threads.ids.tolist(), each, strict=True):
             if operation and tensor and box.element not in _REDUCIBLE[operation]:
                 what = "1-byte elements" if box.element == "u8" else box.element
                 summary = f"{m.threads.name(thread)} reduces with .{operation} through a tensor map of {what}."
                 types = ", ".join(x for x in _REDUCIBLE[operation] if x not in BITS)
                 raise m.fault("tensor-map", summary, thread, cure=f"TMA has .{operation} only for {types}.")
-            chunks = _chunks(m, thread, address, box, tensor, "stores")
-            if (undefined := access.undefined_bits(m, chunks)) is not None:
+        tiles, readings = _tiles(m, threads, starts, each[0], tensor, "stores"), []
+        parts = [tiles.one(i, group) for i, group in enumerate(threads.singles)]
+        suspect = access.undefined_bits(m, tiles.whole) is not None
+        for box, chunks in zip(each, parts, strict=True):
+            if suspect and (undefined := access.undefined_bits(m, chunks)) is not None:
                 for piece in box.pieces:
                     m.undefined.store(undefined.reshape(*box.shape, -1)[piece.inside], chunks.threads[:1])
-            reading = m.bulk_stores.start(chunks.group, box.bytes, partial(complete, m, box, chunks))
-            m.emit(Access("read", chunks, ASYNC_PROXY, operation=reading))
+            readings.append(m.bulk_stores.start(chunks.group, box.bytes, partial(complete, m, box, chunks)))
+
+        def read(i: int) -> Access:
+            return Access("read", parts[i], ASYNC_PROXY, operation=readings[i])
+
+        m.emit_copies(Copies(tiles.whole, None, readings, (), read))
+        for box, chunks in zip(each, parts, strict=True):
             writing = m.bulk_writes.start(chunks.group, box.bytes)
             for piece in box.pieces:
                 change: Kind = "update" if operation else "write"
                 m.emit(BulkAccess(change, writing, piece.address, piece.memory, box.tensor_map, semantics))
+
+    def run(m: Machine, g: Group) -> None:
+        copies = zip(g.ids.tolist(), boxes(m, g, "writes"), source(m, g).tolist(), strict=True)
+        for _, alike in groupby((copy for copy in copies if copy[1].bytes), lambda copy: copy[1].geometry):
+            threads, each, starts = zip(*alike, strict=True)
+            store(m, Group(np.array(threads)), each, np.array(starts))
 
     return d.step(run)
 

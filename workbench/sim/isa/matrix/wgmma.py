@@ -25,12 +25,12 @@ from workbench.sim.machine.threads import WARP, WARPGROUP, Array, Group
 from workbench.sim.machine.undefined import with_origins
 
 
-@lru_cache(maxsize=1024)
+@lru_cache(maxsize=512)
 def _footprint(descriptor: int, rows: int, bits: int, major: str, depth: int) -> tuple[Array, Array, Array]:
-    """The address of each element, the 16-byte chunks that they lie in, and the first row in each chunk."""
-    elements = layout.Descriptor.decode(descriptor).addresses(rows, bits, major, depth).astype(np.int32)
+    """Each element's address in elements, the 16-byte chunks that they lie in, and the first row in each chunk."""
+    elements = layout.Descriptor.decode(descriptor).addresses(rows, bits, major, depth).astype(np.int64)
     chunks, first = np.unique(elements & ~15, return_index=True)
-    return elements, chunks, first // depth
+    return elements // (bits // 8), chunks, first // depth
 
 
 @dataclass
@@ -54,16 +54,20 @@ class SharedOperand:
             raise m.fault(
                 "divergence", summary, thread, cure="Compute a descriptor from the warpgroup's index, not the thread's."
             )
-        prints = [self._locate(m, *pair) for pair in zip(leaders.tolist(), descriptors[:, 0].tolist(), strict=True)]
+        # Warpgroups mostly name the same few places, each in its own block.
+        located: dict[int, tuple[Array, Array, Array]] = {}
+        for leader, descriptor in zip(leaders.tolist(), named := descriptors[:, 0].tolist(), strict=True):
+            if descriptor not in located:
+                located[descriptor] = self._locate(m, leader, descriptor)
+        prints, size = [located[descriptor] for descriptor in named], self.bits // 8
         bases = m.threads.block[leaders] * m.shared.stride
-        addresses = np.stack([elements for elements, _, _ in prints])
-        size = self.bits // 8
-        offsets = (addresses + bases[:, None, None]) // size
+        places = prints[0][0] if len(located) == 1 else np.stack([elements for elements, _, _ in prints])
+        offsets = places + bases[:, None, None] // size
 
         counts, chunks = [len(chunk) for _, chunk, _ in prints], np.concatenate([chunk for _, chunk, _ in prints])
         threads, span = leaders.repeat(counts), (int(chunks.min()), int(chunks.max()) + 16)
         if self.name == "A":  # each warp reads its own 16 rows of A, and all of B
-            threads += WARP * (np.concatenate([row for _, _, row in prints]) // 16)
+            threads += WARP * (np.concatenate([row for _, _, row in prints]) >> 4)
         request = access.Request("shared", g, threads, chunks, 16, m.shared, chunks + bases.repeat(counts), span)
         m.emit(Access("read", request, ASYNC_PROXY, operation=start, by_warpgroup=self.name == "B"))
         undefined = None
