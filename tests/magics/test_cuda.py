@@ -140,3 +140,13 @@ def test_a_crash_keeps_its_traceback(shell, capsys):
     shell.run_cell(f"%%cuda\n{K}")
     shell.run_cell("import numpy as np\nk(1, 1, (np.zeros(1, np.int32),), subscribers=[lambda m: int('x')])")
     assert "Traceback" in capsys.readouterr().out
+
+
+def test_a_cells_kernels_share_its_variables_until_it_runs_again(shell):
+    cell = "__device__ int total;\n__global__ void add(int* x) { total += 2; }\n"
+    cell += "__global__ void show(int* x) { *x = total; }"
+    for _ in range(2):
+        shell.run_cell_magic("cuda", "", cell)
+        kept = shell.user_ns["show"]
+        value_of(shell, "add")
+        assert value_of(shell, "show") == kept.variables["total"] == 2
