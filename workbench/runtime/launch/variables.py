@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Callable, Iterator, Mapping
-from typing import TypeVar
+from typing import TypeVar, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from workbench.runtime import arrays
 from workbench.runtime.arrays import devices
+from workbench.runtime.arrays.types import Array
 from workbench.runtime.compile import symbols
 from workbench.runtime.compile.compiler import Binary
 from workbench.runtime.compile.sources import Unit
@@ -50,7 +51,7 @@ class Variables(Mapping[str, np.ndarray]):
     def __setitem__(self, name: str, values: ArrayLike) -> None:
         """A number fills the variable. An array sets its first elements, or of a struct its first bytes."""
         target = self._typed(name)
-        given = devices.to_host(values) if arrays.kind_of(values) else np.asarray(values)
+        given = devices.to_host(cast(Array, values)) if arrays.kind_of(values) else np.asarray(values)
         if self._types[name] is None or given.dtype == np.uint8 != target.dtype or given.dtype.names:
             if not (arrays.kind_of(values) or isinstance(values, np.generic)):
                 raise LaunchError(f"The type of {name} is not NumPy's: give its bytes as a NumPy array or scalar.")
