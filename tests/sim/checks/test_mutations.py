@@ -20,6 +20,7 @@ PERSISTENT = GemmConfig("wgmma", (128, 128, 64), 2, persistent=True, store="tma"
 CONVERGENCE, PUBLICATION = "bar.warp.sync", "fence.mbarrier_init.release.cluster"
 WAIT, RELEASE = "mbarrier.try_wait.parity.shared::cta.b64", "mbarrier.arrive.shared::cta.b64"
 LAST_WAIT = "cp.async.bulk.wait_group.read"  # a block may end while its TMA store still reads
+SECOND_FENCE = "wgmma.fence.sync.aligned"  # where another has run since the last wait
 USUAL = [CONVERGENCE, CONVERGENCE, PUBLICATION]
 # After stmatrix the warp has met, so the proxy fence of the lane that issues the TMA store is enough.
 STMATRIX = [*USUAL, CONVERGENCE, LAST_WAIT]
@@ -75,7 +76,7 @@ PIPELINES = {
     "transpose": (lambda: kernels.transpose(normal((64, 64))), [PUBLICATION, "cp.async.bulk.commit_group", LAST_WAIT]),
     # Two releases are for tiles of one step, and nobody awaits the last. A ring of two stages of K and V also holds
     # the producer back from Q's.
-    "attention": (attention, [CONVERGENCE, PUBLICATION, *[RELEASE] * 3, WAIT, LAST_WAIT]),
+    "attention": (attention, [*USUAL, LAST_WAIT, *[RELEASE] * 3, WAIT, *[SECOND_FENCE] * 2]),
     "MLA": (mla, [PUBLICATION]),
 }
 

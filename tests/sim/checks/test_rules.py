@@ -141,6 +141,13 @@ TWINS = {
         )
         for n, after in [("192", ""), ("(int)in[192]", ""), ("(int)in[192]", "__syncthreads();  // there")]
     },
+    "warps skip the barrier of an unrolled loop": (
+        """
+        for (int i = 0; i < 3; ++i)
+            if (RIGHT(1) BROKEN(t < 64 || i < 1)) out[t] += 1, __syncthreads();  // here
+        __syncthreads();  // there""",
+        *("divergence", "has left the loop", [3] * 128),
+    ),
     "a sum over lanes that have exited": (
         """
         BROKEN(if (t >= 20) return;)

@@ -1,5 +1,7 @@
 """Warps stay together at a barrier, and blocks in a loop that has one. Users of an mbarrier know that it exists."""
 
+from collections import defaultdict
+
 import numpy as np
 
 from workbench.sim.checks.ordering.synchronization import Synchronization
@@ -13,7 +15,8 @@ class BarrierUse:
         self.machine, self.clocks = machine, machine.part(Synchronization).clocks
         self._live_before = np.zeros(machine.threads.blocks, np.int64)  # at each block's previous barrier
         self._sites = np.full(machine.threads.count, -1)  # each thread's last barrier, if a __syncthreads()
-        self._met: dict[int, Array] = {}  # for each __syncthreads(), the threads that last passed it
+        #: For each __syncthreads() of the source, the step at which each thread last passed it, or -1.
+        self._met: dict[object, Array] = {}
         self._inits = np.zeros((0, 3), np.int64)  # the thread, time and step of each mbarrier's initialisation
         machine.subscribe(events.BarrierArrive, self._arrive)
         machine.subscribe(events.BarrierComplete, self._complete)
@@ -38,8 +41,11 @@ class BarrierUse:
             return
         if event.barriers:
             sites = self._sites[event.threads]
+            copies: dict[object, list[int]] = defaultdict(list)  # a compiler may give each role its own
             for site in np.unique(sites[sites >= 0]).tolist():
-                self._pass(site, event.threads[sites == site])
+                copies[self.machine.program.steps[site].instruction.location].append(site)
+            for same in copies.values():
+                self._pass(same[0], event.threads[np.isin(sites, same)])
         else:
             self._pass(self.machine.step.index, event.threads)
         live, before = self.machine.live_in_block[event.blocks], self._live_before[event.blocks]
@@ -52,28 +58,32 @@ class BarrierUse:
 
     def _pass(self, site: int, threads: Array) -> None:
         """Some of the threads that last passed a __syncthreads() must not come back to it without the others."""
-        m, before = self.machine, self._met.get(site)
-        if before is not None and len(threads) == m.threads.count and before.all():
+        m, step = self.machine, self.machine.program.steps[site]
+        if step.name != "bar" and "aligned" not in step.instruction.opcode:
             return
-        here = np.zeros((m.threads.blocks, m.threads.shape.slots), bool)
+        if (place := step.instruction.location) not in self._met:
+            self._met[place] = np.full((m.threads.blocks, m.threads.shape.slots), -1, np.int32)
+        before = self._met[place]
+        if len(threads) == m.threads.count:
+            before.fill(site)
+            return
+        here = np.zeros(before.shape, bool)
         here.ravel()[threads] = True
-        if before is None:
-            self._met[site] = here
+        blocks = here.any(axis=1)
+        absent = (before >= 0) & ~here & (blocks & ~(here & (before < 0)).any(axis=1))[:, None]
+        missing = int(np.argmax(absent))
+        unrolled = before.flat[missing] != site
+        before[blocks] = np.where(here[blocks], site, -1)
+        if not absent.any() or (unrolled and not m.threads.live[missing]):  # no different from a return between two
             return
-        blocks, step = here.any(axis=1), m.program.steps[site]
-        absent = before & ~here & (blocks & ~(here & ~before).any(axis=1))[:, None]
-        before[blocks] = here[blocks]
-        if absent.any() and (step.name == "bar" or "aligned" in step.instruction.opcode):
-            missing = int(np.argmax(absent))
-            thread = int(threads[np.argmax(m.threads.block[threads] == m.threads.block[missing])])
-            other = m.program.steps[self._sites[missing]] if m.threads.live[missing] else None
-            other = other if self._sites[missing] >= 0 else None
-            summary = (
-                f"{m.threads.name(thread)} comes back to this __syncthreads(), but {m.threads.name(missing)} has left "
-                f"the loop{f', and is at the barrier at {m.line_of(other)}' if other else ''}."
-            )
-            cure = "Give every thread of the block the same number of turns, and guard the work inside the loop."
-            m.report(m.fault("divergence", summary, thread, step=step, other=other and (other, missing), cure=cure))
+        thread = int(threads[np.argmax(m.threads.block[threads] == m.threads.block[missing])])
+        other = m.program.steps[self._sites[missing]] if m.threads.live[missing] and self._sites[missing] >= 0 else None
+        summary = (
+            f"{m.threads.name(thread)} comes back to this __syncthreads(), but {m.threads.name(missing)} has left "
+            f"the loop{f', and is at the barrier at {m.line_of(other)}' if other else ''}."
+        )
+        cure = "Give every thread of the block the same number of turns, and guard the work inside the loop."
+        m.report(m.fault("divergence", summary, thread, step=step, other=other and (other, missing), cure=cure))
 
     def _initialize(self, event: events.MBarrierInit) -> None:
         m = self.machine
