@@ -53,6 +53,7 @@ def burst_steps(monkeypatch):
         return outcome
 
     monkeypatch.setattr(runner.Bursts, "run", counting)
+    monkeypatch.setattr(runner, "WARM_UP", 0)
     return steps
 
 
@@ -86,7 +87,7 @@ def force_bursts(monkeypatch):
 
     monkeypatch.setattr(Scheduler, "_advance", one_step)
     monkeypatch.setattr(Program, "loops", lambda self: [range(-(1 << 40), 1 << 40)])
-    for name, value in (("FIRST_TRY", 0), ("WORTHWHILE", 0), ("MAX_THREADS", 1 << 14)):
+    for name, value in (("WARM_UP", 0), ("FIRST_TRY", 0), ("WORTHWHILE", 0), ("MAX_THREADS", 1 << 14)):
         monkeypatch.setattr(runner, name, value)
 
 

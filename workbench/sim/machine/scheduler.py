@@ -88,6 +88,8 @@ class Scheduler:
     def _burst(self, pc: int, group: Group, next_rank: int | None) -> bool:
         """Run a hot loop without NumPy, if that can be done and has not proved a waste."""
         m, budget, outcome = self.machine, self._budget, None
+        if m.now < runner.WARM_UP:
+            return False
         unwatched = m.launch.options.bursts and len(m.handlers[Issue]) <= len(m.handlers[Burst])
         if unwatched and group.size <= runner.MAX_THREADS and not m.polled:
             outcome = m.part(runner.Bursts).run(pc, group, next_rank, m.launch.findings.room(budget.limit - m.now))

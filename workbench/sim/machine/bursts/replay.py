@@ -53,9 +53,9 @@ def show(m: Machine, log: Array, memories: list[Memory]) -> None:
     # An access belongs to a later round than those before it at its address, unless they all only read.
     rounds = np.zeros(len(log), np.int64)
     if writes.any():
-        keys = log["offset"] // log["width"].max(), log["memory"]
-        order = np.lexsort(keys)
-        writing, fresh = writes[order], run_starts(*(key[order] for key in keys))
+        places = log["offset"] // log["width"].max(), log["memory"]
+        order = np.lexsort(places)
+        writing, fresh = writes[order], run_starts(*(key[order] for key in places))
         count = np.cumsum((writing | np.roll(writing, 1)) & run_starts(log["time"][order]))
         rounds[order] = count - np.maximum.accumulate(count * fresh)
 

@@ -19,6 +19,7 @@ from workbench.sim.machine.threads import Group
 from workbench.toolchain import zig
 
 MAX_THREADS = 512  # for more, NumPy is as quick
+WARM_UP = 1024  # steps. A shorter launch never waits for lanes.c to compile.
 FIRST_TRY = 24  # visits to a step, which by then have cost about as much as tracing its loop
 WORTHWHILE = 100  # steps, below which a burst costs more than it saves
 _LONGEST = 1 << 20  # steps times threads, so that progress and Ctrl-C get their turn

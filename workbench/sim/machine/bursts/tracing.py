@@ -121,13 +121,13 @@ class Value(np.lib.mixins.NDArrayOperatorsMixin):
             return add(Code.TO_SIGNED, to, self)
         return self.tape.ask_numpy(lambda values: values.astype(to), [to], self)[0]
 
-    def __array_ufunc__(  # type: ignore[override]
+    def __array_ufunc__(
         self, ufunc: np.ufunc, method: str, *inputs: Operand, dtype: DTypeLike | None = None, out: object = None
     ) -> object:
         if method != "__call__" or ufunc.signature or out is not None:
             raise Untraceable
         given = [type(x) if type(x) in (int, float) else getattr(x, "dtype", _BOOL) for x in inputs]
-        signature = (None,) * ufunc.nin + (dtype and np.dtype(dtype),) * ufunc.nout
+        signature = (None,) * ufunc.nin + (None if dtype is None else np.dtype(dtype),) * ufunc.nout
         types = ufunc.resolve_dtypes((*given, *[None] * ufunc.nout), signature=signature)
         operands = [self.tape.value(x, to) for x, to in zip(inputs, types, strict=False)]
         kind, is_real = types[0].kind, types[0] in (_F32, _F64)
