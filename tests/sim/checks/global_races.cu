@@ -72,6 +72,14 @@ KERNEL(a_lock_for_every_thread) {
     atomicExch(flag, 0);
 }
 
+KERNEL(read_only_cache) {
+    if (b == 0) x[t] = 4, raise(flag);  // read_only_cache
+    if (b != last) return;
+    wait(flag, 64);
+    if (broken) PTX("ld.global.nc.u32 %0, [%1];" : "=r"(y[t]) : "l"(x + t));  // read_only_cache
+    else y[t] = x[t];
+}
+
 KERNEL(tma_store_then_flag) {
     __shared__ __align__(16) int tile[64];
     if (b == 0) {

@@ -38,7 +38,7 @@ extern "C" __global__ void steal(int* visits, int* workers, int mistake) {
             : "=r"(found), "=r"(tile.x), "=r"(tile.y), "=r"(tile.z) : "r"(answer));
         asm volatile("fence.proxy.async;" ::: "memory");
         tile.x += own.x, tile.y += own.y;
-        if (!found && mistake == TRUSTS_FAILURE && threadIdx.x == 32) workers[number] = tile.x;
+        if (!found && mistake == TRUSTS_FAILURE && threadIdx.x == 32) workers[blockIdx.x] = tile.x;
         if (!found && !spare--) break;
     }
     meet();

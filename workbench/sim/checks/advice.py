@@ -96,6 +96,15 @@ def report_proxy_fence(m: Machine, store: Party, later: Party, place: str, addre
     m.report(_fault(m, "proxy-fence", summary, store, later, address, cure if space == "global" else None))
 
 
+def report_read_only(m: Machine, write: Party, load: Party, place: str, address: int) -> None:
+    summary = (
+        f"{_actor(m, load, 'global')} reads {place} through the read-only cache, which no fence or barrier brings up "
+        f"to date. {_actor(m, write, 'global').capitalize()} wrote it in this launch, at {m.line_of(write.step)}."
+    )
+    cure = "Use an ordinary load for data that the launch writes: no __ldg, and no `const ... __restrict__`."
+    m.report(_fault(m, "race", summary, write, load, address, cure))
+
+
 def _fault(
     m: Machine, kind: str, summary: str, earlier: Party, later: Party, address: int, cure: str | None
 ) -> KernelFault:

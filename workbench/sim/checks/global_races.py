@@ -42,6 +42,7 @@ class GlobalRaces:
         self._ledger, self._shadows = footprint.ledger, footprint.shadows
         self._in_flight: dict[events.AsyncStart, list[int]] = {}
         self._multicasts: dict[events.AsyncStart, list[int]] = {}  # loads that have completed on one barrier
+        self._read_only = False  # whether the last load or store went through the read-only cache
         #: Called with each access's region, role and `Touch`.
         self.watchers: list[Callable[[Region, Role, Touch], None]] = []
         machine.subscribe_access(self._access, copies=None)
@@ -53,7 +54,7 @@ class GlobalRaces:
         request, region = event.request, event.request.memory
         if request.space == "global" and isinstance(region, Region):
             origin, (low, high) = region.origin, request.span
-            serial = self._start(event.operation, False)
+            serial, self._read_only = self._start(event.operation, False), event.semantics.proxy == "readonly"
             touch = Touch(serial, request.threads, request.offsets, request.width, (low - origin, high - origin))
             self._touch(region, touch, Role(event.kind, REACH[event.semantics.scope]), event.values, event.operation)
 
@@ -188,6 +189,9 @@ class GlobalRaces:
             if touch.rows is not None and other.kind != "read":
                 ordered = np.delete(positions, late)
                 self._check_proxy_fence(region, shadow, role, cells[ordered], threads[ordered], np.delete(stamps, late))
+            elif self._read_only and role == READ and other.kind != "read":
+                ordered = np.delete(positions, late)
+                self._check_read_only(region, shadow, cells[ordered], threads[ordered], np.delete(stamps, late))
             if len(late) and values is not None and other.kind == "write":
                 now = gather(region.data, cells[positions[late]] * shadow.cell, shadow.cell)
                 same = (now == values.reshape(len(cells), -1)[positions[late]]).all(axis=1)
@@ -243,6 +247,16 @@ class GlobalRaces:
                 address = shadow.origin + int(cells[i]) * shadow.cell
                 parties = self._party(WRITE, int(stamps[i])), self._me(role, int(threads[i]))
                 advice.report_proxy_fence(self.machine, *parties, region.place(address), address, "global")
+
+    def _check_read_only(self, region: Region, shadow: Shadow, cells: Array, threads: Array, stamps: Array) -> None:
+        """No fence reaches the cache behind ld.global.nc, so it may miss another block's write for good."""
+        first, _, steps, _, _ = self._ledger.look_up(stamps)
+        apart = distance(self.machine.threads.shape, first + (stamps & THREAD), threads + self.clocks.first)
+        theirs = np.flatnonzero(apart)
+        for i in theirs[firsts(steps[theirs])].tolist():
+            address = shadow.origin + int(cells[i]) * shadow.cell
+            parties = self._party(WRITE, int(stamps[i])), self._me(READ, int(threads[i]))
+            advice.report_read_only(self.machine, *parties, region.place(address), address)
 
     def _party(self, role: Role, stamp: int) -> advice.Party:
         first, time, step = self._ledger.look_up(np.array(stamp))[:3].tolist()

@@ -159,7 +159,7 @@ class Access(Event):
     semantics: Semantics = WEAK
     #: How warps ask for it: "ld", "st", or such as "ldmatrix.x4". None if it takes another path, as TMA's does.
     op: str | None = None
-    values: Array | None = None  # a write's (rows, width) bytes; a change to a tensor map gives none
+    values: Array | None = None  # a write's (rows, width) bytes
     operation: AsyncStart | None = None  # the access lasts until this completes
     barrier: MBarrier | None = None  # on which it completes
     by_warpgroup: bool = False  # the request names the first warp, and all four read those bytes, as with wgmma's B

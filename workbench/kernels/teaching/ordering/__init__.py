@@ -1,6 +1,6 @@
 """Small kernels about memory ordering: scopes, acquire and release, multicast addresses, and memory-mapped I/O."""
 
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -36,8 +36,8 @@ def pass_messages(
     The simulator has no caches, so there every form delivers. `check_messages` gives its verdict.
     """
     trials, seen = _trials() if simulate else runtime.to_device(*_trials(), arch="sm_90")
-    kernel, on_host = message_kernel(scope, ordered), isinstance(seen, np.ndarray)
-    run = kernel(2 * PAIRS, THREADS, (trials, seen), **({"allow": "race"} if on_host else {}))
+    launch = partial(message_kernel(scope, ordered), 2 * PAIRS, THREADS, (trials, seen))
+    run = launch(allow="race") if isinstance(seen, np.ndarray) else launch()
     return runtime.to_host(seen), run
 
 

@@ -41,5 +41,5 @@ def column_sums(rows: np.ndarray, name: str, mistake: str = "none") -> np.ndarra
     """Of a matrix of integers, with a block for each row. Always simulated."""
     rows = np.ascontiguousarray(rows, np.int32)
     scratch, flags, sums = (np.zeros(size, np.int32) for size in (2 * rows.size, *rows.shape))
-    kernel(name, mistake)(*rows.shape, (rows, scratch, flags, sums))
+    kernel(name, mistake)(len(rows), len(sums), (rows, scratch, flags, sums))
     return sums

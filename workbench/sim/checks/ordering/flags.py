@@ -97,8 +97,8 @@ class Flags:
         self._kept += signal.weight - (old.weight if (old := self.recent.pop(key, None)) else 0)
         self.recent[key] = signal
         if self._kept > 2 * _RECENT:
-            for key in list(self.recent)[:-1]:
-                self._kept -= self.recent.pop(key).weight if self._kept > _RECENT else 0
+            for oldest in list(self.recent)[:-1]:
+                self._kept -= self.recent.pop(oldest).weight if self._kept > _RECENT else 0
         self.used |= signal.releases
         self._defer(signal, signal.weight)
 

@@ -24,15 +24,16 @@ def replace(d: Decoder) -> Step:
 
     def run(m: Machine, g: Group) -> None:
         for request in access.resolve(m, g, space, address(m, g), tensormaps.SIZE, "changes a tensor map of"):
-            if request.space == "global":
-                m.emit(Access("write", request))
-            for offset, new in zip(
-                request.offsets.tolist(), g.spread(value(m, g))[request.positions].tolist(), strict=True
-            ):
-                if not tensormaps.replace(request.memory.data[offset:][: tensormaps.SIZE], field, axis, new):
+            places = request.offsets[:, None] + np.arange(tensormaps.SIZE)
+            maps = request.memory.data[places]
+            for one, new in zip(maps, g.spread(value(m, g))[request.positions].tolist(), strict=True):
+                if not tensormaps.replace(one, field, axis, new):
                     raise m.fault(
                         "unsupported", f"The simulator has no tensor maps whose {field} is {new}.", int(g.ids[0])
                     )
+            if request.space == "global":
+                m.emit(Access("write", request, values=maps))
+            request.memory.data[places] = maps
 
     return d.step(run)
 
@@ -50,7 +51,7 @@ def publish(d: Decoder) -> Step:
             access.resolve_shared(m, g, source(m, g), size, "reads").offsets[:, None] + np.arange(size)
         ]
         for request in access.resolve(m, g, "global", to(m, g), size, "writes", align=64):
-            m.emit(Access("write", request))
+            m.emit(Access("write", request, values=maps[request.positions]))
             request.memory.data[request.offsets[:, None] + np.arange(size)] = maps[request.positions]
             m.emit(Fence(request.group, semantics, addresses=request.addresses))
 
