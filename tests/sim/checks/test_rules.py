@@ -96,6 +96,15 @@ TWINS = {
     ),
     "the parity restarts": (ring(RESTARTS, RESTARTS), "barrier", "parity 0", SIX_ROWS),
     "the parity restarts, unrolled": (ring(RESTARTS, RESTARTS, 6), "barrier", "parity 0", SIX_ROWS),
+    "the parity restarts in a loop of test_wait": (
+        """auto mbarrier_wait = [](u32 barrier, u32 parity) {
+            for (u32 over = 0; !over;)
+                PTX("{ .reg .pred p; mbarrier.test_wait.parity.shared.b64 p, [%1], %2; selp.b32 %0, 1, 0, p; }"
+                    : "=r"(over) : "r"(barrier), "r"(parity));
+        };"""
+        + ring(RESTARTS, RESTARTS),
+        *("barrier", "parity 0", SIX_ROWS),
+    ),
     "the parity restarts with one role": (
         """
         u32 full = new_barrier(barriers, 1); new_barrier(barriers + 1, 1);
@@ -232,6 +241,16 @@ RIGHT = {
                     mbarrier_arrive(empty);
                 }""",
         [0] * 32 + list(4 * INPUT[32:128]),
+    ),
+    "a thread asks about an old phase, and does not wait for it": (
+        """
+        u32 barrier = new_barrier(barriers, 2), over;
+        for (int i = 0; i < 4 && t == 0; ++i) {
+            PTX("{ .reg .pred p; mbarrier.test_wait.parity.shared.b64 p, [%1], 1; selp.b32 %0, 1, 0, p; }"
+                : "=r"(over) : "r"(barrier));
+            out[i] = over, mbarrier_arrive(barrier);
+        }""",
+        [1, 1, 0, 0],
     ),
     "warps return between two barriers": (
         "tile[t] = in[t]; __syncthreads(); if (t >= 64) return; tile[t] += 1; __syncthreads(); out[t] = tile[t ^ 32];",

@@ -69,7 +69,7 @@ class BarrierUse:
             return
         here = np.zeros(before.shape, bool)
         here.ravel()[threads] = True
-        blocks = here.any(axis=1)
+        blocks = np.asarray(here.any(axis=1))
         absent = (before >= 0) & ~here & (blocks & ~(here & (before < 0)).any(axis=1))[:, None]
         missing = int(np.argmax(absent))
         unrolled = before.flat[missing] != site

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from functools import partial
+from functools import lru_cache, partial
 
 import numpy as np
 
 from workbench.sim.faults import KernelFault
 from workbench.sim.machine import events
-from workbench.sim.machine.program import Step
+from workbench.sim.machine.program import Program, Step
 from workbench.sim.machine.state import Machine
 from workbench.sim.machine.sync.mbarriers import MBarrier
+from workbench.sim.ptx.flow import reachable
 
 _CURE = (
     "Flip the parity each time that this barrier is used. Derive the stage and the parity from one count of all steps "
@@ -58,7 +59,7 @@ class Parities:
         m, rows = self.machine, self._rows[event.numbers]
         entries, phases = rows * self._waits.shape[1] + m.threads.in_block[event.threads], self._ended[rows]
         seen, times, steps = self._waits.reshape(-1, 3).T
-        if (again := seen[entries] == phases).any():
+        if (again := seen[entries] == phases).any() and _insists(m.program, m.step):
             threads, numbers, earlier = event.threads[again], event.numbers[again], entries[again]
             lapped = self._arrived[threads] > times[earlier]
             for number in np.unique(numbers).tolist():
@@ -90,6 +91,17 @@ class Parities:
         else:
             fault = m.fault("barrier", summary + ".", thread, address=barrier.address, cure=_CURE)
             m.launch.findings.suspect(partial(_verdict, fault, barrier, phase, self._heeded[barrier.number], producing))
+
+
+@lru_cache(maxsize=1024)
+def _insists(program: Program, wait: Step) -> bool:
+    """Whether it is a try_wait, or a test_wait in a loop that does nothing else. Any other only asks."""
+
+    def onward(index: int) -> list[int]:
+        step = program.steps[index]
+        return step.successors if step.pure or step.name in ("bra", "nanosleep") else []
+
+    return "try_wait" in wait.instruction.opcode or wait.index in reachable(wait.successors, onward)
 
 
 def _verdict(
