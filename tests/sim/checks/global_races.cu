@@ -72,6 +72,21 @@ KERNEL(a_lock_for_every_thread) {
     atomicExch(flag, 0);
 }
 
+// As NVIDIA's guide builds an atomic from compare-and-swap, with an ordinary load of the first guess.
+__device__ void add_one(int* word) {
+    int old = *word, guess;
+    do guess = old, old = atomicCAS(word, guess, guess + 1);
+    while (guess != old);
+}
+KERNEL(swap_loops) {
+    __shared__ int count;
+    if (t == 0) count = 0;
+    __syncthreads();
+    if (t % 32 == 0) add_one(&count);
+    if (t == 0) add_one(y);  // swap_loops
+    if (broken && i == 64) y[1] = *y;  // swap_loops
+}
+
 KERNEL(read_only_cache) {
     if (b == 0) x[t] = 4, raise(flag);  // read_only_cache
     if (b != last) return;

@@ -26,6 +26,7 @@ TWINS = {
     "block_atomics": ([THREADS] * BLOCKS, "The scope of the access", "block (.cta)"),
     "fences_beyond_the_barriers": ([BLOCKS] * THREADS, "thread 37", "release"),
     "a_lock_for_every_thread": ([80], "thread 33", "no release comes between the access and the flag"),
+    "swap_loops": ([BLOCKS], "An atomic is safe only beside other atomics"),
     "read_only_cache": ([4] * THREADS, "through the read-only cache", "__ldg"),
     "tma_store_then_flag": ([3] * THREADS, "may still be writing it", "wait_group without .read"),
     "writers_fence": ([6] * THREADS, "proxy-fence at", "fence.proxy.async.global"),

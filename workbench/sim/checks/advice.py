@@ -71,7 +71,7 @@ def report_race(m: Machine, earlier: Party, later: Party, place: str, address: i
     else:
         conflict = f"which {first} {_DID[earlier.kind]} at {line}, and nothing orders the two."
         if space == "global" or not any(units):
-            missing, cure = _missing(m, earlier, later, space)
+            missing, cure = _missing(m, earlier, later)
             conflict += f" {missing}" * bool(missing)
     if (
         space == "shared"
@@ -145,7 +145,7 @@ def _actor(m: Machine, party: Party, space: str) -> str:
     return (f"the {unit} of {thread}" if thread else f"the {unit}") if unit else thread or "a thread"
 
 
-def _missing(m: Machine, earlier: Party, later: Party, space: str) -> tuple[str, str | None]:
+def _missing(m: Machine, earlier: Party, later: Party) -> tuple[str, str | None]:
     """A sentence on what is missing, and the cure."""
     if earlier.thread is None or later.thread is None:
         return "", None
@@ -156,9 +156,11 @@ def _missing(m: Machine, earlier: Party, later: Party, space: str) -> tuple[str,
             "other thread out.",
             f"Give both the scope of the {_SCOPES[apart]}. atomicAdd has it, and atomicAdd_block does not.",
         )
-    if hops := _route(m, earlier, later.thread):
+    hops, wait = _route(m, earlier, later.thread), _unheeded_wait(m, later.thread)
+    racing = earlier.step, later.step  # neither is a flag that could order the two
+    if hops and not any(hop.write.step in racing or hop.read.step in racing for hop in hops):
         return _broken_hop(m, earlier, later.thread, hops)
-    if apart and (wait := _unheeded_wait(m, later.thread)):
+    if apart and wait and wait[0].step not in racing:
         return (
             f"{_name(m, wait[1]).capitalize()} waits for a flag at {_inner_line(wait[0].step)}, but no barrier passes "
             f"the acquire on to {_name(m, later.thread)}.",
@@ -178,17 +180,18 @@ def _missing(m: Machine, earlier: Party, later: Party, space: str) -> tuple[str,
         flag = "If this is a flag, make its load and its store atomic or volatile, with a release and an acquire."
         return far, f"{flag} Otherwise put {order} between the two."
     if "update" in (earlier.kind, later.kind):
-        return f"An atomic is safe only beside other atomics. {far}".strip(), f"Put {order} between the two."
+        stale = " If an old value does no harm, make the load volatile." * bool(loads and meaning.watches(loads[0]))
+        return f"An atomic is safe only beside other atomics. {far}".strip(), f"Put {order} between the two.{stale}"
     if "read" not in (earlier.kind, later.kind) and earlier.step is later.step:
         return "", "Give each thread a place of its own, let only one write, or combine their values with an atomic."
     return far, f"Put {order} between the two accesses."
 
 
 def _unheeded_wait(m: Machine, thread: int) -> tuple[Signal, int] | None:
-    """A look at a flag by another thread of its block, which this one has run past."""
+    """A look at a global flag by another thread of its block, which this one has run past."""
     slots = m.threads.shape.slots
     for signal in reversed(m.launch.part(Flags).recent.values()):
-        mates = signal.threads[signal.threads // slots == thread // slots]
+        mates = signal.threads[(signal.threads // slots == thread // slots) & (signal.locations >= 0)]
         if len(mates) and thread not in mates and signal.observes and idioms.of(m.program).watches(signal.step):
             return None if _is_after(m, thread, int(mates[0]), signal.time) else (signal, int(mates[0]))
     return None

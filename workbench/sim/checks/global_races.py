@@ -56,7 +56,9 @@ class GlobalRaces:
             origin, (low, high) = region.origin, request.span
             serial, self._read_only = self._start(event.operation, False), event.semantics.proxy == "readonly"
             touch = Touch(serial, request.threads, request.offsets, request.width, (low - origin, high - origin))
-            self._touch(region, touch, Role(event.kind, REACH[event.semantics.scope]), event.values, event.operation)
+            guess = self.machine.step in idioms.of(self.machine.program).guesses
+            role = Role(event.kind, GPU if guess else REACH[event.semantics.scope])
+            self._touch(region, touch, role, event.values, event.operation)
 
     def _bulk(self, event: events.BulkAccess) -> None:
         if event.elements.size and (region := self._region(event.address)):

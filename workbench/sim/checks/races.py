@@ -51,7 +51,7 @@ class Races:
         m, request, operation = self.machine, event.request, event.operation
         if request.space != "shared" or (request.span[1] <= SHARED_START and not operation):
             return  # the system's scratch follows a protocol of its own
-        if strong := event.semantics.order != "weak" and not operation and idioms.is_strong(m.program, m.step, event):
+        if strong := not operation and idioms.is_strong(m.program, m.step, event):
             self._strong[m.step] = event.kind, event.semantics
         access = Record(m.step, request.offsets, request.width, request.threads, request.span, m.now, strong)
         # A copy between blocks counts as reading its source at once.

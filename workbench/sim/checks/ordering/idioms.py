@@ -20,6 +20,16 @@ class Idioms:
             for register in {*step.reads, *step.payload, step.guard} - {None}:
                 self._users[register or 0].append(step)
         self.watches, self._reached = cache(self._watches), cache(self._follow)
+        #: Loads of the first guess for a compare-and-swap loop. A stale one only costs a turn, so they are strong.
+        self.guesses: set[Step] = set()
+        if swaps := {step for step in program.steps if ".cas" in step.instruction.opcode}:
+            loads = (s for s in program.steps if s.name == "ld" and ".param" not in s.instruction.opcode)
+            self.guesses = {load for load in loads if self._begins(load, swaps)}
+
+    def _begins(self, load: Step, swaps: set[Step]) -> bool:
+        """Whether its value is what one of them expects, and that one's result takes its place for the next turn."""
+        registers, steps = self._reached(load)
+        return any(swap in self._reached(swap)[1] and registers & self._reached(swap)[0] for swap in swaps & steps)
 
     def _follow(self, load: Step) -> tuple[set[int], set[Step]]:
         """The registers that are computed from a load's value, and the steps that use them."""
@@ -68,8 +78,12 @@ def _address(step: Step) -> ptx.Operand | None:
     return next((operand for operand in step.instruction.operands if isinstance(operand, ptx.Address)), None)
 
 
-@lru_cache(maxsize=32)
 def of(program: Program) -> Idioms:
+    return _of(program, len(program.steps))  # a function is decoded at its first call
+
+
+@lru_cache(maxsize=32)
+def _of(program: Program, steps: int) -> Idioms:
     return Idioms(program)
 
 
@@ -80,4 +94,4 @@ def is_strong(program: Program, step: Step, access: events.Access) -> bool:
     """
     if (access.semantics.order, access.kind, access.request.space) == ("volatile", "read", "shared"):
         return of(program).watches(step)
-    return access.semantics.order != "weak"
+    return access.semantics.order != "weak" or step in of(program).guesses
