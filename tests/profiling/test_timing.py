@@ -8,7 +8,7 @@ import pytest
 
 import workbench as wb
 from workbench import profiling
-from workbench.profiling.timing import differences, operands, scales
+from workbench.profiling.timing import operands, result_check, tolerances
 from workbench.runtime.launch import emulation
 
 
@@ -75,17 +75,17 @@ def test_spread_is_between_the_quartiles():
 @pytest.mark.parametrize("bad", [np.nan, np.inf, 40.0])
 @pytest.mark.parametrize("dtype", [np.float32, np.float16, ml_dtypes.bfloat16])
 def test_one_bad_element_has_no_speed(bad, dtype, monkeypatch):
-    monkeypatch.setattr(scales, "PIECE", 999)
+    monkeypatch.setattr(tolerances, "PIECE", 999)
     right = np.random.default_rng(0).normal(size=(300, 200))
     wrong = right.astype(dtype)
-    assert differences.difference(wrong, right) is None
+    assert result_check.difference(wrong, right) is None
     wrong[7, 9] = bad
     with pytest.raises(profiling.WrongResult, match=r"1 of 60,000 elements.*\(7, 9\)"):
         profiling.measure({"ours": lambda: wrong}, expect=right)
 
 
 def test_checks_of_other_kinds():
-    assert differences.difference(0.1 + 0.2, 0.3) is None and differences.difference(np.float32(1), 2.0)
+    assert result_check.difference(0.1 + 0.2, 0.3) is None and result_check.difference(np.float32(1), 2.0)
     with pytest.raises(profiling.WrongResult, match="differs from that of 'peer'"):
         profiling.measure({"ours": lambda: "(4,2)", "peer": lambda: "(2,4)"})
     with pytest.raises(profiling.WrongResult, match="returned False"):
@@ -121,15 +121,15 @@ def test_arrays_inside_other_values_are_copied_and_compared(hold, take):
 
 def test_a_missing_item_is_named():
     x = np.ones(3)
-    assert differences.difference((x, x), (x, x, x)) == "it has the items [0, 1], and should have [0, 1, 2]"
-    assert "['a'], and should have ['b']" in differences.difference({"a": x}, {"b": x})
+    assert result_check.difference((x, x), (x, x, x)) == "it has the items [0, 1], and should have [0, 1, 2]"
+    assert "['a'], and should have ['b']" in result_check.difference({"a": x}, {"b": x})
 
 
 @pytest.mark.parametrize("dtype", [np.int64, np.uint64])
 def test_integers_are_compared_in_all_their_bits(dtype):
     right = np.array([0, 2**60], dtype)
-    assert differences.difference(right.copy(), right) is None
-    assert f"is {2**60 + 1} and should be {2**60}" in differences.difference(right + np.arange(2, dtype=dtype), right)
+    assert result_check.difference(right.copy(), right) is None
+    assert f"is {2**60 + 1} and should be {2**60}" in result_check.difference(right + np.arange(2, dtype=dtype), right)
 
 
 def test_unchecked_results_must_be_asked_for():
@@ -175,8 +175,8 @@ def test_torch_copies_and_arrays_inside_dataclasses():
     packed = dataclasses.make_dataclass("Packed", ["data"], frozen=True)(view)
     twin = operands.map_arrays(operands.clone, [packed])[0].data
     assert twin.stride() == view.stride() and twin.data_ptr() != view.data_ptr()
-    assert differences.difference(twin.bfloat16(), view.numpy()) is None
-    assert "elements are off" in differences.difference(view.numpy() + 1, twin)
+    assert result_check.difference(twin.bfloat16(), view.numpy()) is None
+    assert "elements are off" in result_check.difference(view.numpy() + 1, twin)
 
 
 def test_names_stay_text():
@@ -217,4 +217,4 @@ class TestOnGpu:
 
         view = cupy.arange(600.0).reshape(20, 30)[::-2, 3::4]
         twin = operands.clone(view)
-        assert twin.strides == view.strides and differences.difference(twin, view.get()) is None
+        assert twin.strides == view.strides and result_check.difference(twin, view.get()) is None

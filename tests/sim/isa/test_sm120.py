@@ -82,17 +82,32 @@ def test_all_hashes_from_silicon():
     assert {name: (ldmatrix_hash if "." in name else mma_hash)(name) for name in recorded} == recorded
 
 
-@pytest.mark.skipif(not PUBLIC, reason="WORKBENCH_PUBLIC_DATA is not set")
+def fp8_mma(kind):
+    return f"mma.sync.aligned.m16n8k32.row.col.f32.{kind}.{kind}.f32 {C}, {A}, {B}, {C};"
+
+
+@pytest.mark.parametrize("kind", ["e4m3", "e5m2"])
+def test_sm100_sums_fp8_as_an_h100_does_and_not_as_sm120(kind):
+    rng = np.random.default_rng(0)
+    words = rng.integers(0, 1 << 32, (15, 32)) & 0xEFEFEFEF  # no NaN and no infinity
+    words[11:] = rng.standard_normal((4, 32), np.float32).view(np.uint32)
+    hopper, blackwell, sm120 = (run_warp(fp8_mma(kind), words, target) for target in ("sm_90a", "sm_100a", "sm_120a"))
+    assert np.array_equal(blackwell, hopper) and not np.array_equal(blackwell, sm120)
+
+
+@pytest.mark.long
 @pytest.mark.parametrize("kind", ["e4m3", "e5m2"])
 def test_sm100_sums_fp8_as_a_b200_does(kind):
-    with np.load(Path(PUBLIC, f"b200_{kind}.npz")) as recorded:
+    """The file has the raw bits of MATLAB-tensor-core's `model_validation/B200/`, as the arrays a, b, c and d."""
+    if not (path := Path(PUBLIC or "", f"b200_{kind}.npz")).exists():
+        pytest.skip(f"WORKBENCH_PUBLIC_DATA has no {path.name}")
+    with np.load(path) as recorded:
         a, b, c, d = (recorded[name][:40] for name in "abcd")
-    instruction = f"mma.sync.aligned.m16n8k32.row.col.f32.{kind}.{kind}.f32 {C}, {A}, {B}, {C};"
     sums = []
     for left, right, addend in zip(a.view(np.uint32), b.view(np.uint32), c, strict=True):
         words = np.zeros((15, 32), np.uint32)  # the first four lanes hold row 0 of A and column 0 of B
         words[[0, 2], :4], words[[4, 5], :4], words[11, 0] = left.reshape(2, 4), right.reshape(2, 4), addend
-        sums.append(run_warp(instruction, words, "sm_100a").view(np.uint32).flat[0])
+        sums.append(run_warp(fp8_mma(kind), words, "sm_100a").view(np.uint32).flat[0])
     np.testing.assert_array_equal(sums, d)
 
 

@@ -10,7 +10,7 @@ from workbench.formats import Format
 from workbench.kernels.common.configs import Config
 from workbench.kernels.ops.quantize.tensor import Quantized
 from workbench.kernels.ops.sparse.tensor import Sparse
-from workbench.kernels.torch_ops import dense, dequantize, forward_only, schema  # noqa: F401  One import registers all.
+from workbench.kernels.torch_ops import dequantize, forward_only, schema, with_backward  # noqa: F401  One import registers all.
 from workbench.kernels.torch_ops.schema import config_text, torch_type
 from workbench.runtime.arrays import kind_of
 from workbench.runtime.arrays.autograd import is_dual, needs_gradient, refuse_gradients
@@ -60,8 +60,8 @@ def gemm(
     if any(isinstance(number, Tensor) for number in (alpha, beta, out_scale)):
         raise TypeError("`alpha`, `beta` and `out_scale` are numbers. To learn one, multiply by it outside the call.")
     if any(needs_gradient(tensor) for tensor in (a, b, bias, c)):
-        dense.check_backward(epilogue, dtype)
-    result = dense.gemm(a, b, bias, c, activation, epilogue, alpha, beta, out_scale, dtype, config_text(config))
+        with_backward.check_backward(epilogue, dtype)
+    result = with_backward.gemm(a, b, bias, c, activation, epilogue, alpha, beta, out_scale, dtype, config_text(config))
     if out is None:
         return result
     if (out.shape, out.dtype) != (result.shape, dtype):
@@ -73,8 +73,8 @@ def linear(x: Operand, w: Operand, out_dtype: object = None, config: Config | No
     dtype = torch.bfloat16 if out_dtype is None else torch_type(out_dtype)
     if isinstance(x, Tensor) and isinstance(w, Tensor) and x.dtype.itemsize == w.dtype.itemsize == 2:
         if needs_gradient(x) or needs_gradient(w):
-            dense.check_backward(None, dtype)
-        return dense.linear(x, w, dtype, config_text(config))
+            with_backward.check_backward(None, dtype)
+        return with_backward.linear(x, w, dtype, config_text(config))
     refuse_gradients("`linear` with a quantised or sparse operand", *_arrays(x), *_arrays(w))
     if isinstance(x, Sparse):
         raise TypeError("Only `w` can be sparse. Swap the two, and transpose the result.")
@@ -141,7 +141,7 @@ def compress(w: Operand) -> Sparse:
 _ROUTES: dict[str, Callable[..., object]] = {
     "gemm": gemm,
     "linear": linear,
-    "transpose": lambda a: dense.transpose(a),
+    "transpose": lambda a: with_backward.transpose(a),
     "attention": attention,
     "mla_decode": mla_decode,
     "quantize": quantize,

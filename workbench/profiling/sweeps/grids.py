@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 from typing import TypeVar
 
 from workbench.profiling.results import stored
-from workbench.profiling.timing.differences import difference
+from workbench.profiling.timing.result_check import difference
 
 MAX_POINTS = 1_000_000
 OWN_COLUMNS = ("status", "reason")  # of a sweep's table

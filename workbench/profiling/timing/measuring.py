@@ -9,7 +9,7 @@ from typing import Literal, TypedDict
 from workbench.profiling.errors import ProfileError, SimulatedTime, WrongResult
 from workbench.profiling.results import machine
 from workbench.profiling.timing import clocks, operands
-from workbench.profiling.timing.differences import difference
+from workbench.profiling.timing.result_check import difference
 from workbench.profiling.timing.timings import METHODS, Timing, Timings
 from workbench.runtime.launch import emulation
 

@@ -13,8 +13,8 @@ import pandas as pd
 from workbench.profiling.errors import Unavailable
 from workbench.profiling.results import stored, units
 from workbench.profiling.timing import operands
-from workbench.profiling.timing.differences import difference, widened
 from workbench.profiling.timing.measuring import Contender, measure
+from workbench.profiling.timing.result_check import difference, widened
 from workbench.profiling.timing.timings import Timing, Timings
 from workbench.runtime import driver
 from workbench.tables import captioned_html

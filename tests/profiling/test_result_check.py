@@ -6,8 +6,8 @@ import pytest
 import torch
 
 from workbench import profiling
-from workbench.profiling.timing import scales
-from workbench.profiling.timing.differences import difference
+from workbench.profiling.timing import tolerances
+from workbench.profiling.timing.result_check import difference
 
 BF16, E4M3, E5M2 = ml_dtypes.bfloat16, ml_dtypes.float8_e4m3fn, ml_dtypes.float8_e5m2
 
@@ -73,7 +73,7 @@ def test_a_mask_of_zeros_and_fills(differs):
 @pytest.mark.parametrize("axes", ["rows", "columns", "both", "one row", "one column"])
 @pytest.mark.parametrize("dtype", [np.float32, BF16])
 def test_rows_and_columns_of_very_different_scale(differs, axes, dtype, monkeypatch):
-    monkeypatch.setattr(scales, "PIECE", 5000)
+    monkeypatch.setattr(tolerances, "PIECE", 5000)
     wild, lone, flat = 10 ** np.linspace(-6, 6, 128), np.r_[1e-6, np.ones(127)], np.ones(128)
     rows, columns = {
         "rows": (wild, flat),

@@ -11,7 +11,7 @@ from typing import cast
 import ml_dtypes
 import numpy as np
 
-from workbench.profiling.timing import scales
+from workbench.profiling.timing import tolerances
 from workbench.profiling.timing.operands import Array, arrays_in, members
 from workbench.runtime.arrays import kind_of
 from workbench.runtime.arrays.autograd import is_tensor
@@ -61,7 +61,7 @@ def difference(result: object, expected: object, tolerance: float | None = None)
     """A sentence on how `result` differs from `expected`, or None if it does not.
 
     Every element must lie within `tolerance` times (its expected size + the size that is typical of its row and column;
-    see `scales`). One norm over the whole array would hide a single bad element. NaN never passes.
+    see `tolerances`). One norm over the whole array would hide a single bad element. NaN never passes.
     """
     if (ours := _parts(result)) is not None and (theirs := _parts(expected)) is not None:
         if ours.keys() != theirs.keys():
@@ -106,17 +106,17 @@ def _compare(result: Array, expected: Array, given: float | None) -> str | None:
     width = next((side for side in reversed(shape) if side > 1), 1)
     got, wanted = (cast(np.ndarray, array.reshape(-1, width)) for array in (result, expected))
     typical, bad, first = None, 0, 0
-    for piece in itertools.product(scales.spans(count // width, width), scales.spans(width, 1)):
+    for piece in itertools.product(tolerances.spans(count // width, width), tolerances.spans(width, 1)):
         ours, theirs = widen(got[piece]), widen(wanted[piece])
         wrong = ours != theirs
         if exact and names.count("uint64") == 1:  # In 64 bits, -1 and 2**64 - 1 look the same.
             wrong |= ours < 0
         if tolerance and wrong.any():
             with np.errstate(all="ignore"):
-                error, allowed = abs(ours - theirs), tolerance * scales.magnitudes(theirs)
+                error, allowed = abs(ours - theirs), tolerance * tolerances.magnitudes(theirs)
                 wrong &= ~((error <= allowed) | (error <= underflow))
                 if wrong.any():
-                    typical = typical or scales.of(wanted, widen)
+                    typical = typical or tolerances.of(wanted, widen)
                     wrong &= ~((error <= allowed + of_scale * typical.at(*piece, theirs)) & (error < math.inf))
         if not bad and wrong.any():
             first = piece[0].start * width + piece[1].start + int((wrong * 1).argmax())
