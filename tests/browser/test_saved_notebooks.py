@@ -32,7 +32,7 @@ view
 """,
     "failing = viz.live(draw, stride=[1, 5])\nfailing",
     """
-from workbench.viz.stepper import Stepper
+from workbench.viz.widgets.stepper import Stepper
 stepper = Stepper()
 stepper.among(9)
 viz.live(lambda step: viz.Grid(viz.Panel("", {"step": [[step]]}), on_click=print), step=stepper)

@@ -22,7 +22,7 @@ def test_za_tiles(lab):
         survey = notebook.cell("viz.explore_sme_kernels")
         assert "65,536" in survey.text and "not a measurement" in survey.text
         assert "16,384" in survey.set("SVL", 1024).text and "not a measurement" not in survey.text
-        assert "element 5 of a" in notebook.cell("except wb.KernelFault").text
+        assert "element 5 of a" in notebook.cell("careless(a, a").text
 
 
 def test_streaming_mode(lab):
