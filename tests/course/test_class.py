@@ -80,7 +80,7 @@ def test_all_start_at_once_on_a_read_only_installation(tmp_path, cold, students)
             path.chmod(0o755)
     assert sorted([package.parent, *package.parent.rglob("*")]) == sorted(contents)
     assert_whole(cold, *folders)
-    assert sorted(path.suffix for path in cold.iterdir()) == [".so", ".zip", ".zip", ".zip"]
+    assert sorted(path.suffix for path in cold.iterdir()) == [".so"] * 2 + [".zip"] * 5
 
 
 @pytest.mark.parametrize("delays", [[0.2], pytest.param([n / 10 for n in range(20)], marks=pytest.mark.long)], ids=len)

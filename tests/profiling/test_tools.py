@@ -342,7 +342,7 @@ def test_a_cell_that_does_not_finish_has_no_result(shell, tool, line, source, me
 @pytest.mark.parametrize("options", [[], ["--record"]], ids=str)
 @pytest.mark.parametrize(("name", "message"), [("SEGV", "Segmentation fault"), ("KILL", "Killed")])
 def test_a_command_that_a_signal_ends(capsys, options, name, message):
-    assert cli.main(["profile", "perf", *options, "--", "sh", "-c", f"printf half; kill -{name} $$"]) == 1
+    assert cli.main(["profile", "perf", *options, "--", "sh", "-c", f"printf half; sleep 0.3; kill -{name} $$"]) == 1
     assert f"crashed: {message}" in capsys.readouterr().err
 
 

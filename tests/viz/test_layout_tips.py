@@ -15,6 +15,7 @@ from workbench.kernels import banks, probes
 from workbench.layout import ComposedLayout, Layout, Pointer, Swizzle
 from workbench.viz.debug import requests
 from workbench.viz.layouts import dumps
+from workbench.viz.layouts.bank_maps import named_access
 
 MMA = "SM80_16x8x16_F32F16F16F32_TN"
 
@@ -116,7 +117,7 @@ def test_banks_of_a_tile_wherever_its_pointer_stands(seed):
     swizzle = random.choice([None, layout.tma_swizzle(128, bits)])
     tile = ComposedLayout(Layout((16, 64), (random.choice([64, 80]), 1)), swizzle, 0, Pointer(bits, address=start))
     grid = viz.banks(tile, access=op, request=1)
-    addresses = viz.bank_maps.named_access(op, (16, 64), bits).addresses(tile)[1]
+    addresses = named_access(op, (16, 64), bits).addresses(tile)[1]
     for tip in tips(grid.panels[0], random):
         address = start + tile(tip["row"][0], tip["column"][0]) * bits // 8
         assert (tip["byte address"], tip["bank"]) == ([address], [address // 4 % 32])

@@ -12,6 +12,7 @@ from workbench import kernels
 from workbench.runtime import arm, host
 from workbench.runtime.compile.declarations import Type, declared_kernels, functions
 from workbench.runtime.parameters import TYPES, c_type
+from workbench.toolchain import zig
 
 HEAD = """#include <stddef.h>
 #include <stdint.h>
@@ -47,7 +48,7 @@ def test_any_spelling_has_the_type_that_clang_gives_it():
           _Static_assert(((T)0.5 > 0) == {int(dtype.kind == "f")} && sizeof({c_type(dtype)}) == sizeof(T), "kind");
           _Static_assert(__builtin_types_compatible_p(T*, const T*) == {int(is_const)}, "const");
         }}""")
-    assert host.compile_c("\n".join(checks), [*host.PLAIN_C, "-w", "-S", "-g0"])
+    assert host.compile_c("\n".join(checks), [*zig.PLAIN_C, "-w", "-S", "-g0"])
 
 
 def on_the_host(source, *options):
