@@ -187,3 +187,13 @@ def test_a_card_unfolds_each_other_finding_with_its_source_and_cure():
         assert other.heading in html and "◀ thread" in html and "Usual cure" in html
     assert "out-of-bounds at line 7: Thread 0" in "".join(card.fault._render_traceback_())
     assert "allowed: race" in repr(viz.diagnose(launch, build(sync=""), allow=["race", "uninitialized"]))
+
+
+def test_the_card_of_a_race_between_blocks_names_them_and_shows_the_line_that_lacks_its_fence():
+    rows = np.arange(4 * 64).reshape(4, 64)
+    with pytest.raises(wb.KernelFault) as caught:
+        wb.kernels.ordering.protocols.column_sums(rows, "last_block", mistake="no acquire")
+    card = viz.fault(caught.value).html
+    named = re.findall(r"line (\d+)", caught.value.summary)
+    assert named and all(f"{line:>4}  </span>" in card for line in named)
+    assert len(set(re.findall(r"block (\d), thread", card))) == 2

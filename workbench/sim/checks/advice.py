@@ -154,7 +154,7 @@ def _missing(m: Machine, earlier: Party, later: Party) -> tuple[str, str | None]
         return (
             f"The scope of the access at {_inner_line(narrow.step)} is its {_SCOPES[narrow.reach]}, which leaves the "
             "other thread out.",
-            f"Give both the scope of the {_SCOPES[apart]}. atomicAdd has it, and atomicAdd_block does not.",
+            f"Give both the scope of the {_SCOPES[apart]}. The suffixes .cta and _block limit an access to its block.",
         )
     hops, wait = _route(m, earlier, later.thread), _unheeded_wait(m, later.thread)
     racing = earlier.step, later.step  # neither is a flag that could order the two

@@ -103,21 +103,28 @@ def _conflicts(error: sim.KernelFault) -> str:
 def _marks(error: sim.KernelFault) -> dict[str, dict[int, list[str]]]:
     """For each file, the lines to pick out, and who was at each. Helpers' lines follow the kernel's own."""
     marks: dict[str, dict[int, list[str]]] = {}
-    for site in filter(None, (error.site, error.other)):
+    sites = list(filter(None, (error.site, error.other)))
+    in_two_blocks = len({site.block for site in sites} - {None}) > 1
+    for site in sites:
         own = site.location.outermost
-        marks.setdefault(own.file, {}).setdefault(own.line, []).append(_who(site))
+        block = f"block {_index(site.block)}, " if in_two_blocks and site.block else ""
+        marks.setdefault(own.file, {}).setdefault(own.line, []).append(block + _who(site))
         for helper in sim.Sources("", error.sources).helpers(site.location)[-1:]:
             marks.setdefault(helper.file, {}).setdefault(helper.line, [])
+    for line in re.findall(r"\bline (\d+)", error.summary) if sites else ():  # such as a flag that lacks its fence
+        marks[sites[0].location.outermost.file].setdefault(int(line), [])
     return marks
 
 
 def _who(site: sim.Site) -> str:
     opcode = re.sub(r"^@\S+ ", "", site.instruction).partition(" ")[0]
     short = ".".join(opcode.split(".")[:3])
-    if site.thread is None:
-        return short
-    x, y, z = site.thread
-    return f"thread {site.thread if z else (x, y) if y else x}: {short}"
+    return short if site.thread is None else f"thread {_index(site.thread)}: {short}"
+
+
+def _index(index: tuple[int, int, int]) -> str:
+    x, y, z = index
+    return str(index if z else (x, y) if y else x)
 
 
 def _excerpt(file: str, text: str, marks: dict[int, list[str]]) -> str:
