@@ -150,6 +150,19 @@ TWINS = {
         )
         for n, after in [("192", ""), ("(int)in[192]", ""), ("(int)in[192]", "__syncthreads();  // there")]
     },
+    **{
+        f"an uneven loop to {n}, unrolled by four": (
+            f"""
+            int n = in[{n}];
+            #pragma unroll 4
+            for (int i = RIGHT(0) BROKEN(t); i < n; i += 128) {{
+                if (i RIGHT(+ t) < n) out[t] += 1;
+                __syncthreads();  // here
+            }}""",
+            *("divergence", "has left the loop", [n // 128 + 1] * 64 + [n // 128] * 64),
+        )
+        for n in (576, 960)
+    },
     "warps skip the barrier of an unrolled loop": (
         """
         for (int i = 0; i < 3; ++i)

@@ -45,9 +45,10 @@ class BarrierUse:
             for site in np.unique(sites[sites >= 0]).tolist():
                 copies[self.machine.program.steps[site].instruction.location].append(site)
             for same in copies.values():
-                self._pass(same[0], event.threads[np.isin(sites, same)])
+                theirs = np.isin(sites, same)
+                self._pass(same[0], event.threads[theirs], sites[theirs])
         else:
-            self._pass(self.machine.step.index, event.threads)
+            self._pass(self.machine.step.index, event.threads, self.machine.step.index)
         live, before = self.machine.live_in_block[event.blocks], self._live_before[event.blocks]
         if ((before > 0) & (live > 0) & ((before - live) % WARP != 0)).any():
             self.machine.warn(
@@ -56,7 +57,7 @@ class BarrierUse:
             )
         self._live_before[event.blocks] = live
 
-    def _pass(self, site: int, threads: Array) -> None:
+    def _pass(self, site: int, threads: Array, copies: Array | int) -> None:
         """Some of the threads that last passed a __syncthreads() must not come back to it without the others."""
         m, step = self.machine, self.machine.program.steps[site]
         if step.name != "bar" and "aligned" not in step.instruction.opcode:
@@ -64,7 +65,7 @@ class BarrierUse:
         if (place := step.instruction.location) not in self._met:
             self._met[place] = np.full((m.threads.blocks, m.threads.shape.slots), -1, np.int32)
         before = self._met[place]
-        if len(threads) == m.threads.count:
+        if len(threads) == m.threads.count and isinstance(copies, int):
             before.fill(site)
             return
         here = np.zeros(before.shape, bool)
@@ -72,11 +73,13 @@ class BarrierUse:
         blocks = np.asarray(here.any(axis=1))
         absent = (before >= 0) & ~here & (blocks & ~(here & (before < 0)).any(axis=1))[:, None]
         missing = int(np.argmax(absent))
-        unrolled = before.flat[missing] != site
-        before[blocks] = np.where(here[blocks], site, -1)
+        thread = int(threads[np.argmax(m.threads.block[threads] == m.threads.block[missing])])
+        # Threads with different numbers of turns go through a partly unrolled loop at different copies of its barrier.
+        unrolled = before.flat[thread] == before.flat[missing] != site
+        before[blocks] = -1
+        before.ravel()[threads] = copies
         if not absent.any() or (unrolled and not m.threads.live[missing]):  # no different from a return between two
             return
-        thread = int(threads[np.argmax(m.threads.block[threads] == m.threads.block[missing])])
         other = m.program.steps[self._sites[missing]] if m.threads.live[missing] and self._sites[missing] >= 0 else None
         summary = (
             f"{m.threads.name(thread)} comes back to this __syncthreads(), but {m.threads.name(missing)} has left "
