@@ -26,6 +26,8 @@ _SCOPES = ("block (.cta)", "cluster (.cluster)", "GPU (.gpu)")
 _FENCES = ("__threadfence_block()", "__threadfence()", "__threadfence()")
 _PASS_ON = "After the wait, run {} and then __syncthreads() or __syncwarp(), so that the others wait too."
 _DRAIN = "Refill a stage only after every reader has released it, and release it only after its last read."
+_LOST = "Each loads the value, changes it and stores it back, so an update can be lost."
+_USE_AN_ATOMIC = "Use an atomic, such as atomicAdd, or give each thread a place of its own."
 _WAITS = {
     ("shared", "cp.async"): "Run cp.async.wait_group for that copy's group, then a barrier, before another thread "
     "uses its bytes.",
@@ -81,6 +83,14 @@ def report_race(m: Machine, earlier: Party, later: Party, place: str, address: i
         cure = _DRAIN
     summary = f"{_actor(m, later, space)} {_DOES[later.kind]} {place}, {conflict}"
     m.report(_fault(m, "race", summary, earlier, later, address, cure))
+
+
+def report_lost_update(m: Machine, earlier: Party, later: Party, place: str, address: int) -> None:
+    summary = (
+        f"{_actor(m, later, 'global')} writes {place}, which {_actor(m, earlier, 'global')} wrote at "
+        f"{m.line_of(earlier.step)} after this thread had loaded it. {_LOST} `volatile` does not make that one step."
+    )
+    m.report(_fault(m, "race", summary, earlier, later, address, _USE_AN_ATOMIC))
 
 
 def report_proxy_fence(m: Machine, store: Party, later: Party, place: str, address: int, space: str) -> None:
@@ -167,10 +177,7 @@ def _missing(m: Machine, earlier: Party, later: Party) -> tuple[str, str | None]
             _PASS_ON.format(_FENCES[apart]),
         )
     if meaning.modifies(earlier.step) and meaning.modifies(later.step):
-        return (
-            "Each loads the value, changes it and stores it back, so an update can be lost.",
-            "Use an atomic, such as atomicAdd, or give each thread a place of its own.",
-        )
+        return _LOST, _USE_AN_ATOMIC
     order = "a barrier that both threads reach"
     if apart:
         order = "a cluster barrier" if apart < GPU else "a second launch, a grid barrier, or a release and an acquire"

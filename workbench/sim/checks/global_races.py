@@ -12,6 +12,7 @@ import numpy as np
 
 from workbench.sim.checks import advice
 from workbench.sim.checks.history import IN_FLIGHT
+from workbench.sim.checks.lost_updates import LostUpdates
 from workbench.sim.checks.ordering import idioms
 from workbench.sim.checks.ordering.proxies import ProxyFences
 from workbench.sim.checks.ordering.signals import GPU, REACH, distance
@@ -42,6 +43,7 @@ class GlobalRaces:
         self._ledger, self._shadows = footprint.ledger, footprint.shadows
         self._in_flight: dict[events.AsyncStart, list[int]] = {}
         self._multicasts: dict[events.AsyncStart, list[int]] = {}  # loads that have completed on one barrier
+        self._lost_updates = LostUpdates(machine)
         self._read_only = False  # whether the last load or store went through the read-only cache
         #: Called with each access's region, role and `Touch`.
         self.watchers: list[Callable[[Region, Role, Touch], None]] = []
@@ -56,8 +58,12 @@ class GlobalRaces:
             origin, (low, high) = region.origin, request.span
             serial, self._read_only = self._start(event.operation, False), event.semantics.proxy == "readonly"
             touch = Touch(serial, request.threads, request.offsets, request.width, (low - origin, high - origin))
-            guess = self.machine.step in idioms.of(self.machine.program).guesses
-            role = Role(event.kind, GPU if guess else REACH[event.semantics.scope])
+            step, meaning = self.machine.step, idioms.of(self.machine.program)
+            role = Role(event.kind, GPU if step in meaning.guesses else REACH[event.semantics.scope])
+            if step in meaning.unguarded:
+                role = Role(event.kind, REACH[None])
+            elif event.semantics.order == "volatile":
+                self._lost_updates.access(event, region)
             self._touch(region, touch, role, event.values, event.operation)
 
     def _bulk(self, event: events.BulkAccess) -> None:

@@ -25,6 +25,33 @@ class Idioms:
         if swaps := {step for step in program.steps if ".cas" in step.instruction.opcode}:
             loads = (s for s in program.steps if s.name == "ld" and ".param" not in s.instruction.opcode)
             self.guesses = {load for load in loads if self._begins(load, swaps)}
+        #: The volatile stores of something like `x += 1`, each with its load.
+        self.updates: dict[Step, Step] = {}
+        loads_of: dict[ptx.Operand | None, Step] = {}
+        for step in (s for s in program.steps if ".volatile" in s.instruction.opcode):
+            if step.name == "ld":
+                loads_of[_address(step)] = step
+            elif (load := loads_of.get(_address(step))) and self._changes(load, step):
+                self.updates[step] = load
+        #: Those loads and stores, if the kernel looks at no flag. No lock can then guard them, so they count as weak.
+        self.unguarded: set[Step] = set()
+        if self.updates and not any(map(self._may_look, program.steps)):
+            self.unguarded = {*self.updates, *self.updates.values()}
+
+    def _changes(self, load: Step, store: Step) -> bool:
+        """Whether it stores what it made of the load's value. Many may run `found |= 1`, as they may `found = 1`."""
+        registers, steps = self._reached(load)
+        makers = [step for step in steps if set(step.writes).intersection(store.payload)]
+        sets_bits = all(s.name in ("or", "and") and len(s.reads) == 1 for s in makers)
+        return bool(registers.intersection(store.payload)) and not sets_bits
+
+    def _may_look(self, step: Step) -> bool:
+        """Whether a thread may learn from it what others have done, other than to update that value."""
+        if step in self.updates.values():
+            return self.decides(step) or any(not s.pure and s not in self.updates for s in self._reached(step)[1])
+        if step.name == "ld":
+            return any(order in step.instruction.opcode for order in (".volatile", ".relaxed", ".acquire"))
+        return step.name == "call" or (step.name == "atom" and self.is_used(step))
 
     def _begins(self, load: Step, swaps: set[Step]) -> bool:
         """Whether its value is what one of them expects, and that one's result takes its place for the next turn."""
