@@ -12,10 +12,10 @@ from workbench.runtime import arrays, chips, driver
 from workbench.runtime.arrays import devices
 from workbench.runtime.arrays.autograd import TrackedLaunch
 from workbench.runtime.chips import H100, Chip
-from workbench.runtime.compile import compiler, diagnostics, listings
+from workbench.runtime.compile import compiler, diagnostics, layouts, listings
 from workbench.runtime.compile.compiler import Binary
 from workbench.runtime.compile.diagnostics import Resources
-from workbench.runtime.compile.pointees import check_elements
+from workbench.runtime.compile.pointees import check_elements, points_to_struct
 from workbench.runtime.compile.sources import Sources, gather, name_of
 from workbench.runtime.errors import CompileError, LaunchError, PerformanceWarning
 from workbench.runtime.launch import arguments, limits, modules
@@ -99,6 +99,16 @@ class Kernel:
             for note in diagnostics.notes(binary.log, binary.entry):
                 warn(f"{self.label}: {note}", PerformanceWarning)
         return self._binaries[target]
+
+    def _structs(self, binary: Binary) -> dict[int, Callable[[], np.ndarray | None]]:
+        """For each pointer to a struct, what finds its padding. Few launches need to know."""
+        return {
+            position: functools.cache(
+                functools.partial(layouts.member_bits, self._unit, self.name, binary.arch, self._defines, position)
+            )
+            for position, declared in enumerate(binary.parameter_types)
+            if points_to_struct(declared)
+        }
 
     def binary_for(self, chip: Chip) -> Binary:
         """The build that runs on this chip."""
@@ -216,7 +226,8 @@ class Kernel:
         home = None
         if device is None:
             state = {"variables": self._module.arrays, "unset": functools.partial(self.variables.unset, binary)}
-            launch = SimLaunch(binary, self.label, shape, bound, state | {"overlap": overlap} | simulator_options)
+            options = {"overlap": overlap, "structs": self._structs(binary)}
+            launch = SimLaunch(binary, self.label, shape, bound, state | options | simulator_options)
         elif any(isinstance(argument, arguments.Multicast) for argument in bound):
             raise LaunchError("A multicast address exists only in the simulator. Pass host arrays with it.")
         elif refused := sorted(simulator_options.keys() - {"progress", "flops"}):

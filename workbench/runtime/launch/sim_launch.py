@@ -84,6 +84,9 @@ class SimLaunch:
             options |= audit.options(options)
         options["unset"] = options["unset"]() if "unset" in options else None
         flops = options.pop("flops", 0)
+        for position, member_bits in options.pop("structs", {}).items():
+            if isinstance(args[position], np.ndarray):
+                args[position] = sim.Structs(args[position], member_bits)
         progress = Progress(self._label, 0 if "progress" in options else flops)
         options.setdefault("progress", progress)
         emulation.note("the simulator")

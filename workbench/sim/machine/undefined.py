@@ -71,8 +71,11 @@ class Undefined:
         inherited = 0 if memory.origins is None else memory.origins[where]
         return with_origins(np.where(inherited, inherited, fresh), undefined)
 
-    def store(self, undefined: Array, threads: Array) -> None:
-        """These bytes, a row for each of `threads`, are going to global memory."""
+    def store(self, undefined: Array, threads: Array, places: Array) -> None:
+        """These bytes, a row for each of `threads`, are going to global memory. Each row starts at one of `places`."""
+        if (memory := self.machine.launch.memory).structs:
+            starts = places.reshape(*undefined.shape[:-1], 1)
+            undefined = memory.without_padding(undefined, starts + np.arange(undefined.shape[-1]))
         if len(found := np.flatnonzero(undefined)):
             self._reach(
                 int(undefined.flat[found[0]]),

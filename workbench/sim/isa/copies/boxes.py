@@ -60,6 +60,12 @@ class Box:
         """Its rows, pitch, row bytes and swizzle: all that decides where its chunks go in shared memory."""
         return math.prod(self.shape[:-1]), self.pitch, self.row_bytes, self.swizzle
 
+    @property
+    def places(self) -> Array:
+        """The address of each element of `memory`."""
+        axes = zip(self.memory.shape, self.memory.strides, strict=True)
+        return self.address + np.asarray(sum(np.ix_(*(np.arange(extent) * stride for extent, stride in axes))))
+
     def read(self) -> Array:
         """Its bytes as (chunks, 16), in a fresh array."""
         if self.memory.shape == self.shape and self.filled == CHUNK and not self.others:

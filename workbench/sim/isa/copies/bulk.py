@@ -228,7 +228,7 @@ def _store(d: Decoder, boxes: Boxes, source: Reader, tensor: bool) -> Step:
         for box, chunks in zip(each, parts, strict=True):
             if suspect and (undefined := access.undefined_bits(m, chunks)) is not None:
                 for piece in box.pieces:
-                    m.undefined.store(undefined.reshape(*box.shape, -1)[piece.inside], chunks.threads[:1])
+                    m.undefined.store(undefined.reshape(*box.shape, -1)[piece.inside], chunks.threads[:1], piece.places)
             readings.append(m.bulk_stores.start(chunks.group, box.bytes, partial(complete, m, box, chunks)))
 
         def read(i: int) -> Access:

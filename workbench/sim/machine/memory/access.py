@@ -267,5 +267,5 @@ def write(
         request.memory.store(request.offsets, values, undefined)
         return
     if undefined is not None:
-        m.undefined.store(undefined, request.threads)
+        m.undefined.store(undefined, request.threads, request.addresses)
     scatter(request.memory.data, request.offsets, values)

@@ -12,11 +12,12 @@ from workbench.sim.machine.memory import addresses, tensormaps, variables
 from workbench.sim.machine.memory.allocations import DEVICE
 from workbench.sim.machine.memory.device import GlobalMemory
 from workbench.sim.machine.memory.multicast import Multicast, Replicas
+from workbench.sim.machine.memory.structs import Structs
 from workbench.sim.machine.memory.views import overlapping
 from workbench.sim.machine.program import Program
 from workbench.sim.machine.threads import Array
 
-Argument = Array | np.generic | Multicast | tensormaps.HostMap | None
+Argument = Array | np.generic | Multicast | Structs | tensormaps.HostMap | None
 
 
 def load(program: Program, args: Sequence[Argument], values: variables.Variables) -> GlobalMemory:
@@ -44,6 +45,9 @@ def load(program: Program, args: Sequence[Argument], values: variables.Variables
                 copy.flags.writeable = False
                 address, view = memory.expose(copy, f"args[{position}] (a tensor map)")
                 raw, memory.arguments[position] = address.to_bytes(8, "little"), [view]
+        elif isinstance(argument, Structs):
+            raw = pointers[position].to_bytes(8, "little")
+            memory.structs.append((pointers[position], argument.array.nbytes, argument.member_bits))
         elif argument is None or isinstance(argument, np.ndarray):
             raw = pointers.get(position, 0).to_bytes(8, "little")
         else:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from types import SimpleNamespace
 
@@ -72,6 +72,8 @@ class GlobalMemory:
         #: By position: what may be reached from an argument that is an array, its own view first. None for a number
         #: that could be an address.
         self.arguments: dict[int, list[View] | None] = {}
+        #: The address and the size of each array of structs, and its `Structs.member_bits`.
+        self.structs: list[tuple[int, int, Callable[[], Array | None]]] = []
         self._named: list[View] = []
         self._held: list[object] = []
 
@@ -81,6 +83,14 @@ class GlobalMemory:
         self._named.append(view := replace(view, name=name))
         self._held.append(array)
         return address, view
+
+    def without_padding(self, undefined: Array, places: Array) -> Array:
+        """Of the undefined bits of the bytes at these addresses, those that land in no struct's padding."""
+        for start, size, member_bits in self.structs:
+            inside = (undefined != 0) & (places >= start) & (places < start + size)
+            if inside.any() and (bits := member_bits()) is not None:
+                undefined = np.where(inside & (undefined & bits[(places - start) % len(bits)] == 0), 0, undefined)
+        return undefined
 
     def set_parameters(self, packed: Array) -> None:
         shift = addresses.start(addresses.PARAMETERS) - packed.ctypes.data
