@@ -93,6 +93,21 @@ def report_lost_update(m: Machine, earlier: Party, later: Party, place: str, add
     m.report(_fault(m, "race", summary, earlier, later, address, _USE_AN_ATOMIC))
 
 
+def report_stale_load(m: Machine, store: Party, load: Party, flag: tuple[Step, Step], place: str, address: int) -> None:
+    write, read = map(_inner_line, flag)
+    summary = (
+        f"{_actor(m, load, 'global')} reads {place}, which {_actor(m, store, 'global')} wrote at "
+        f"{m.line_of(store.step)}. The writer's block updates a flag at {write} and the reader's reads it at {read}, "
+        "but the release is missing between the store and the flag. So the load may give the old value, though it is "
+        "`volatile`."
+    )
+    cure = (
+        f"Put __threadfence() after the store and before the flag's write at {write}. If different threads make "
+        "those two, gather them with a barrier too."
+    )
+    m.report(_fault(m, "race", summary, store, load, address, cure))
+
+
 def report_proxy_fence(m: Machine, store: Party, later: Party, place: str, address: int, space: str) -> None:
     fence = "fence.proxy.async" + ".global" * (space == "global")
     summary = (
@@ -200,11 +215,11 @@ def _unheeded_wait(m: Machine, thread: int) -> tuple[Signal, int] | None:
     for signal in reversed(m.launch.part(Flags).recent.values()):
         mates = signal.threads[(signal.threads // slots == thread // slots) & (signal.locations >= 0)]
         if len(mates) and thread not in mates and signal.observes and idioms.of(m.program).watches(signal.step):
-            return None if _is_after(m, thread, int(mates[0]), signal.time) else (signal, int(mates[0]))
+            return None if is_after(m, thread, int(mates[0]), signal.time) else (signal, int(mates[0]))
     return None
 
 
-def _is_after(m: Machine, thread: int, other: int, time: int) -> bool:
+def is_after(m: Machine, thread: int, other: int, time: int) -> bool:
     clocks = m.part(Synchronization).clocks
     return not len(clocks.unordered_in_launch(*np.array([[other], [time], [thread - clocks.first]])))
 
@@ -298,7 +313,7 @@ def _broken_hop(m: Machine, earlier: Party, target: int, hops: tuple[_Hop, ...])
             cures.append(f"Put {fence} before the flag's write at {write}{gather}, or make that write a release.")
 
     reach = acquired(hop, heir)
-    if heir == target and not _is_after(m, target, hop.reader, hop.read.time):
+    if heir == target and not is_after(m, target, hop.reader, hop.read.time):
         faults.append(f"no barrier passes the acquire on to {_name(m, heir)}")
         cures.append(_PASS_ON.format(fence))
     elif reach < CTA:

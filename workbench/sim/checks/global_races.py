@@ -10,7 +10,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from workbench.sim.checks import advice
+from workbench.sim.checks import advice, stale_loads
 from workbench.sim.checks.history import IN_FLIGHT
 from workbench.sim.checks.lost_updates import LostUpdates
 from workbench.sim.checks.ordering import idioms
@@ -65,6 +65,12 @@ class GlobalRaces:
             elif event.semantics.order == "volatile":
                 self._lost_updates.access(event, region)
             self._touch(region, touch, role, event.values, event.operation)
+            if (
+                event.semantics.order == "volatile"
+                and role == Role("read", GPU)
+                and stale_loads.is_suspect(self.machine)
+            ):
+                self._check_release(region, touch, role)
 
     def _bulk(self, event: events.BulkAccess) -> None:
         if event.elements.size and (region := self._region(event.address)):
@@ -255,6 +261,25 @@ class GlobalRaces:
                 address = shadow.origin + int(cells[i]) * shadow.cell
                 parties = self._party(WRITE, int(stamps[i])), self._me(role, int(threads[i]))
                 advice.report_proxy_fence(self.machine, *parties, region.place(address), address, "global")
+
+    def _check_release(self, region: Region, touch: Touch, role: Role) -> None:
+        """Look into a volatile load of what a strong store of another block wrote last, in no order with it."""
+        m, shadow, other = self.machine, self._shadows[region.start >> addresses.WINDOW_BITS], Role("write", GPU)
+        if other not in shadow.others or not shadow.others[other].overlaps(touch.span):
+            return
+        cells, threads = touch.cells(shadow.cell)
+        stamps = np.zeros(len(cells), np.int64)
+        np.maximum.at(stamps, *shadow.others[other].pairs(cells))
+        writers = self._ledger.look_up(stamps)[Ledger.FIRST] + (stamps & THREAD)
+        live = stamps > (shadow.writes.latest()[cells] if shadow.writes.overlaps(touch.span) else 0)
+        theirs = np.flatnonzero(live & (distance(m.threads.shape, writers, threads + self.clocks.first) > 0))
+        for i in advice.sample(theirs[self._late(stamps[theirs], threads[theirs])]) if len(theirs) else ():
+            thread, cell, stamp = int(threads[i]), int(cells[i]), int(stamps[i])
+            address, parties = shadow.origin + cell * shadow.cell, (self._party(other, stamp), self._me(role, thread))
+            flag = stale_loads.is_suspect(m) and stale_loads.unreleased_flag(m, *parties, address)
+            if flag and not self._excused(shadow, touch, role, thread, cell, other, stamp):
+                advice.report_stale_load(m, *parties, flag, region.place(address), address)
+                return
 
     def _check_read_only(self, region: Region, shadow: Shadow, cells: Array, threads: Array, stamps: Array) -> None:
         """No fence reaches the cache behind ld.global.nc, so it may miss another block's write for good."""

@@ -20,6 +20,7 @@ class Idioms:
             for register in {*step.reads, *step.payload, step.guard} - {None}:
                 self._users[register or 0].append(step)
         self.watches, self._reached = cache(self._watches), cache(self._follow)
+        self.relies_on = cache(self._relies_on)
         #: Loads of the first guess for a compare-and-swap loop. A stale one only costs a turn, so they are strong.
         self.guesses: set[Step] = set()
         if swaps := {step for step in program.steps if ".cas" in step.instruction.opcode}:
@@ -89,6 +90,39 @@ class Idioms:
                 if not any(s.name == "st" for s in loop) and any(s.guard in registers for s in exits):
                     return True
         return False
+
+    def _relies_on(self, load: Step) -> set[Step]:
+        """The earlier reads of flags that a load seems to count on for a fresh value.
+
+        There are none if it tests its value, as a poll does, or begins an update. A read in one loop with it hands out
+        work, and a swap takes a lock.
+        """
+        users = self._reached(load)[1]
+        if not users or load in self.updates.values() or any(s.name in ("setp", "set", "atom") for s in users):
+            return set()
+        later, todo = set[int](), [load.index]
+        while todo:
+            if (index := todo.pop()) not in later and index < len(self._steps):
+                later.add(index)
+                step = self._steps[index]
+                leaves = step.guard is None and step.name in ("bra", "ret", "exit")
+                todo += [*step.targets, *[index + 1] * (not leaves)]
+        return {
+            step
+            for step in self._steps
+            if step.index not in later
+            if step.name in ("ld", "atom") and self._may_look(step) and self._only_compares(step)
+            if not any(swap in step.instruction.opcode for swap in (".cas", ".exch"))
+        }
+
+    def _only_compares(self, read: Step) -> bool:
+        """Whether comparisons are all that becomes of its value. A ticket that picks a task is used as it is."""
+        seen, todo = set[Step](), list(read.writes)
+        while todo:
+            for step in set(self._users[todo.pop()]) - seen:
+                seen.add(step)
+                todo += step.writes if step.name != "setp" else ()
+        return any(s.name == "setp" for s in seen) and all(s.pure or s.name == "shfl" for s in seen)
 
     def modifies(self, access: Step) -> bool:
         """Whether it is the load or the store of something like `x[i] += 1`."""
