@@ -1,10 +1,12 @@
 """Run, move the controls, save, lose the kernel, open again: every picture shows as the reader left it."""
 
 import json
+import os
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
-import nbclient
 import nbformat
 import pytest
 from nbformat.v4 import new_code_cell, new_notebook, new_output
@@ -175,8 +177,10 @@ def test_a_reloaded_page_is_live_again_even_if_the_notebook_is_not_trusted(lab, 
 
 def test_a_notebook_that_ran_without_a_browser_shows_its_last_state(lab, tmp_path):
     cells = [new_code_cell(source) for source in [*CELLS[:3], CELLS[7], "view.set(stride=3);"]]
-    ran = nbclient.NotebookClient(new_notebook(cells=cells, metadata=METADATA)).execute(cwd=ROOT)
-    nbformat.write(ran, tmp_path / "batch.ipynb")
+    nbformat.write(new_notebook(cells=cells, metadata=METADATA), tmp_path / "batch.ipynb")
+    # In a process of its own, since Playwright keeps an event loop running in this one.
+    execute = [sys.executable, "-m", "jupyter", "execute", "--inplace", "--timeout=60", tmp_path / "batch.ipynb"]
+    subprocess.run(execute, env=os.environ | {"PYTHONPATH": str(ROOT)}, check=True, timeout=120)
     with lab.open(tmp_path / "batch.ipynb") as notebook:
         notebook.settle()
         assert "offset 70" in notebook.cell(2).hover(2, 1) and "stride 3" in words(notebook.cell(2))

@@ -110,16 +110,15 @@ source = '''
 #include "shared.cuh"
 #include "tma.cuh"
 using namespace wb;
-__global__ void off_pattern(const __grid_constant__ TensorMap map) {
+__global__ void never_waits(const __grid_constant__ TensorMap map) {
   u32 base = dynamic_shared();
   mbarrier_init(base, 1);
   fence_mbarrier_init();
   mbarrier_arrive_expect(base, 1024);
   tma_load(base + 128, map, 0, 0, base);
-  mbarrier_wait(base, 0);
 }'''
 tensor_map = wb.TensorMap(np.ones((8, 64), np.float16), (8, 64), swizzle=128)
-wb.Kernel(source, "off_pattern", include_dirs=[kernels.INCLUDE])(1, 1, (tensor_map,), 2048)
+wb.Kernel(source, "never_waits", include_dirs=[kernels.INCLUDE])(1, 1, (tensor_map,), 2048)
 """
     status, output = check(body)
     assert status == 0 and "0 faults, 1 warning." in output

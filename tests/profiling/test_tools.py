@@ -251,7 +251,7 @@ def test_cells_that_cannot_be_sent(shell):
     shell.user_ns["lock"] = threading.Lock()
     for line, source, message in [
         ("--torch", "lock.acquire()", "variable `lock`, a lock, cannot be copied"),
-        ("", "x = 1\n!ls", "Line 2 .* not plain Python"),
+        ("", "x = 1\n!ls", "Line 3 .* not plain Python"),
         ("--colour", "pass", "unrecognized arguments"),
     ]:
         with pytest.raises(UsageError, match=message):

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import workbench as wb
-from workbench import kernels, sim, viz
+from workbench import kernels, viz
 from workbench.sim import wording
 
 WAIT = "Run cp.async.wait_group for that copy."
@@ -50,7 +50,7 @@ def test_a_kernel_written_with_our_helpers_is_told_of_helpers_and_shown_no_macro
         (WAIT, "wb::cp_async_16(a, b);", "cp_async_wait<N>()"),
         (WAIT, 'using namespace wb; asm("cp.async.commit_group;");', None),
         (WAIT, "// wb::cp_async_wait<0>() would do", None),
-        (sim.CURES["early-exit"], "wb::tma_store(map, 0, 0, at);", "tma_store_wait<0>()"),
+        ("Run cp.async.bulk.wait_group.read 0 first.", "wb::tma_store(map, 0, 0, at);", "tma_store_wait<0>()"),
         ("Run cp.async.bulk.wait_group without .read.", "wb::tma_store_wait<0>();", None),
         ("Run fence.proxy.async after the stores to global memory.", "wb::fence_proxy_async();", None),
         ("Put a barrier after mbarrier.init, first.", "wb::mbarrier_init(full, 1);", "mbarrier_init()"),

@@ -226,6 +226,7 @@ class Kernel:
         home = None
         if device is None:
             state = {"variables": self._module.arrays, "unset": functools.partial(self.variables.unset, binary)}
+            overlap = overlap and chips.parse_arch(binary.arch)[0] >= 90  # Older cards run launches one by one.
             options = {"overlap": overlap, "structs": self._structs(binary)}
             launch = SimLaunch(binary, self.label, shape, bound, state | options | simulator_options)
         elif any(isinstance(argument, arguments.Multicast) for argument in bound):
