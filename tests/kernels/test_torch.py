@@ -125,6 +125,7 @@ WITHOUT_BACKWARD = {
     "attention": lambda x, y: kernels.attention(y[None, None], y[None, None], x[None, None]),
     "mla": lambda x, y: kernels.mla_decode(x.repeat(1, 9)[None, :2], y.repeat(1, 9)[None], [5]),
     "quantize": lambda x, y: wb.quantize(x, "mxfp4"),
+    "tensor_scale": lambda x, y: wb.quantize(y, "nvfp4", tensor_scale=x[0, 0].abs() + 1),
     "4-bit": lambda x, y: kernels.linear(x, wb.quantize(y, "mxfp4")),
     "scales": lambda x, y: wb.Quantized("fp8_block", y.view(torch.uint8), x[:, :1].float()),
     "prune": lambda x, y: wb.prune(x),

@@ -16,6 +16,7 @@ from workbench.kernels.ops.quantize.tensor import Quantized
 from workbench.kernels.ops.transpose.call import transpose
 from workbench.kernels.plans import PlanCache
 from workbench.runtime.arrays import kind_of
+from workbench.runtime.arrays.autograd import refuse_gradients
 from workbench.runtime.arrays.types import Array, ArrayT
 
 _plans: PlanCache[QuantizePlan] = PlanCache()
@@ -105,6 +106,7 @@ def _check(x: Array, info: runtime.ArrayInfo) -> None:
 def _checked_scale(scale: float, format: Format) -> float:
     if not format.tensor_scaled:
         raise ValueError(f"{format} has no scale for the whole tensor, so it takes no `tensor_scale`.")
+    refuse_gradients("`quantize`", scale)
     value = float(scale.item() if hasattr(scale, "item") else scale)
     if not SMALLEST_TENSOR_SCALE <= value <= 1 / SMALLEST_TENSOR_SCALE:
         raise ValueError(f"`tensor_scale` must be from 2^-120 to 2^120, not {value}.")
