@@ -8,6 +8,7 @@ from . import (
     sim as sim,
     viz as viz,
 )
+from .frontends import simulate as simulate
 from .kernels import (
     Quantized as Quantized,
     Sparse as Sparse,

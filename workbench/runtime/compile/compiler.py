@@ -34,6 +34,8 @@ class Binary:
     """In C++'s words. A kernel that came as PTX has none."""
     fmad: bool = True
     """Whether its options let ptxas fuse a product into a sum."""
+    reported: Resources | None = None
+    """What another compiler says of the cubin that it made, in place of a `log`."""
 
     @property
     def image(self) -> bytes:
@@ -47,7 +49,7 @@ class Binary:
 
     @cached_property
     def resources(self) -> Resources:
-        return diagnostics.resources(self.log, self.entry)
+        return self.reported or diagnostics.resources(self.log, self.entry)
 
     @cached_property
     def listing(self) -> str:
