@@ -5,14 +5,20 @@ import ctypes
 import functools
 import sys
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from types import ModuleType
+from typing import TYPE_CHECKING, Any, SupportsInt
 
 from workbench.runtime.chips import Chip
 from workbench.runtime.errors import GpuError, ToolMissing
 from workbench.sim import tensormaps
 
 if TYPE_CHECKING:
+    from IPython.core.interactiveshell import ExecutionResult
+
     from workbench.runtime.launch.tensormap import TensorMap
+
+Handle = SupportsInt
+"""Of a context, a module or a function."""
 
 L2_PROMOTIONS = (0, 64, 128, 256)
 
@@ -35,7 +41,7 @@ _ADVICE = {
 
 
 @functools.cache
-def api() -> Any:
+def api() -> ModuleType:
     """The module `cuda.bindings.driver`, initialised."""
     try:
         from cuda.bindings import driver
@@ -86,7 +92,7 @@ def gpus() -> tuple[Chip, ...]:
     return tuple(_chip(cuda, number) for number in range(check(cuda.cuDeviceGetCount(), "counting GPUs")))
 
 
-def _chip(cuda: Any, number: int) -> Chip:
+def _chip(cuda: ModuleType, number: int) -> Chip:
     doing = f"describing GPU {number}"
     device = check(cuda.cuDeviceGet(number), doing)
 
@@ -106,7 +112,7 @@ def _chip(cuda: Any, number: int) -> Chip:
 
 
 @functools.cache
-def primary_context(device: int) -> Any:
+def primary_context(device: int) -> Handle:
     """The context that torch and CuPy use on this GPU."""
     cuda, doing = api(), f"opening GPU {device}"
     context = check(cuda.cuDevicePrimaryCtxRetain(check(cuda.cuDeviceGet(device), doing)), doing)
@@ -115,7 +121,7 @@ def primary_context(device: int) -> Any:
     return context
 
 
-def _explain_failed_cell(device: int, result: Any) -> None:
+def _explain_failed_cell(device: int, result: "ExecutionResult | None") -> None:
     """Launches are asynchronous, so torch or CuPy is often the first to meet a fault, and neither says to restart."""
     if result is None or result.error_in_exec is None or isinstance(result.error_in_exec, GpuError):
         return
@@ -128,7 +134,7 @@ def _explain_failed_cell(device: int, result: Any) -> None:
 
 
 @contextlib.contextmanager
-def on_device(device: int) -> Iterator[Any]:
+def on_device(device: int) -> Iterator[ModuleType]:
     """Make this GPU current for the calling thread, and put the previous one back afterwards."""
     cuda = api()
     check(cuda.cuCtxPushCurrent(primary_context(device)), f"selecting GPU {device}")
@@ -138,19 +144,19 @@ def on_device(device: int) -> Iterator[Any]:
         cuda.cuCtxPopCurrent()
 
 
-def load(image: bytes, device: int) -> Any:
+def load(image: bytes, device: int) -> Handle:
     """Load machine code or PTX. It stays loaded, since a CUDA graph may outlive the `Kernel` that it captured."""
     with on_device(device) as cuda:
         return check(cuda.cuModuleLoadData(image + b"\0"), "loading a kernel")
 
 
 @functools.cache
-def function(image: bytes, entry: str, device: int) -> Any:
+def function(image: bytes, entry: str, device: int) -> Handle:
     """A kernel from a load that all callers share. One whose variables matter needs a load of its own."""
     return function_in(load(image, device), entry, device)
 
 
-def function_in(module: Any, entry: str, device: int) -> Any:
+def function_in(module: Handle, entry: str, device: int) -> Handle:
     doing = f"loading {entry}"
     with on_device(device) as cuda:
         handle = check(cuda.cuModuleGetFunction(module, entry.encode()), doing)
@@ -163,7 +169,7 @@ def function_in(module: Any, entry: str, device: int) -> Any:
     return handle
 
 
-def function_attribute(handle: Any, name: str) -> int:
+def function_attribute(handle: Handle, name: str) -> int:
     cuda = api()
     which = getattr(cuda.CUfunction_attribute, f"CU_FUNC_ATTRIBUTE_{name}")
     return check(cuda.cuFuncGetAttribute(which, handle), "describing a kernel")
@@ -178,7 +184,7 @@ def copy(to: int, source: int, size: int, device: int, to_host: bool = False) ->
         check(cuda.cuStreamSynchronize(0), doing)
 
 
-def variable(module: Any, symbol: str, device: int) -> tuple[int, int] | None:
+def variable(module: Handle, symbol: str, device: int) -> tuple[int, int] | None:
     """A variable's address and size, or None if the assembler has left it out."""
     with on_device(device) as cuda:
         result = cuda.cuModuleGetGlobal(module, symbol.encode())

@@ -7,7 +7,7 @@ import importlib.util
 import shutil
 import sys
 from pathlib import Path
-from typing import Any
+from types import ModuleType
 
 from workbench.runtime.errors import ToolMissing
 
@@ -19,7 +19,7 @@ def _missing(tool: str, package: str) -> ToolMissing:
 
 
 @functools.cache
-def nvrtc() -> Any:
+def nvrtc() -> ModuleType:
     """The module `cuda.bindings.nvrtc`, with its library loaded."""
     try:
         from cuda import bindings

@@ -232,3 +232,14 @@ def test_workbench_check_says_that_a_launch_on_a_gpu_was_not_checked(tmp_path, m
     )
     assert cli.main(["check", str(script)]) == 2
     assert "Not checked: 1 launch of pair ran on a GPU" in capsys.readouterr().err
+
+
+def test_constants_do_not_give_a_kernel_a_load_of_its_own():
+    source = 'constexpr int AT = 3;\nextern "C" __global__ void constant(float* x) { x[AT] = 1; }'
+    wb.Kernel(source, "constant")(1, 1, (zeros(),))
+    before = number("loads").value
+    wb.Kernel(source, "constant")(1, 1, (zeros(),))
+    assert number("loads").value == before
+    for _ in range(2):
+        wb.Kernel(source.replace("constexpr", "__device__"), "constant")(1, 1, (zeros(),))
+    assert number("loads").value == before + 2

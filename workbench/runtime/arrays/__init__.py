@@ -265,6 +265,15 @@ def geometry(array: Any) -> Hashable:
     return kind, info.device, info.shape, info.strides, info.dtype, info.skew & 31
 
 
+def pointer_key(array: Any) -> Hashable:
+    """For an array that a kernel takes as a bare pointer, where only its place and type count. None for no array."""
+    if (cls := type(array)) in _plain_tensors:
+        dtype = array.dtype
+        if array.is_cuda and not (array.is_neg() or (dtype.is_complex and array.is_conj())):
+            return array.get_device(), dtype
+    return geometry(array) if _kind_of_type(cls) in ("torch", "cupy", "dlpack") else None
+
+
 def address_getter(kind: str) -> Callable[[Any], int]:
     """The quickest way to the address of an array of this kind."""
     if kind == "torch":

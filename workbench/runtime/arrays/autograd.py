@@ -52,8 +52,8 @@ def refuse_gradients(call: str, *arrays: object) -> None:
 
 def mark_written(array: object) -> None:
     """Raise a tensor's version, so that a backward which saved its old values stops with torch's own error."""
-    if is_tensor(array):
-        sys.modules["torch"]._C._increment_version((array,))
+    if (torch := sys.modules.get("torch")) and isinstance(array, torch.Tensor):
+        torch._C._increment_version((array,))
 
 
 class TrackedLaunch(Generic[Result]):

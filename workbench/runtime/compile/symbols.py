@@ -1,7 +1,7 @@
 """A source's `__device__` and `__constant__` variables: their names in the PTX, their types, and who sets them."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -23,6 +23,11 @@ def declared(ptx: str, texts: Iterable[str] | None) -> dict[str, str]:
     names = {name: symbol for name, symbol in names.items() if name.partition("::")[0] not in _LIBRARIES}
     words = set(re.findall(r"\w+", " ".join(texts))) if names and texts is not None else None
     return {name: symbol for name, symbol in names.items() if words is None or words.issuperset(name.split("::"))}
+
+
+def any_used(ptx: str, symbols: Collection[str]) -> bool:
+    """Whether the PTX names one of them outside its declaration. It declares even a `constexpr` that was folded."""
+    return bool(symbols) and not set(re.findall(r"[\w$]+", _DECLARED.sub("", ptx))).isdisjoint(symbols)
 
 
 def set_by_host(unit: Unit, name: str) -> str | None:

@@ -3,7 +3,6 @@
 import operator
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -15,6 +14,7 @@ from workbench.runtime.launch.tensormap import TensorMap
 from workbench.sim import Multicast, tensormaps
 from workbench.sim.ptx import Variable
 
+Dims = int | Sequence[int]
 Dim3 = tuple[int, int, int]
 Argument = ArrayInfo | TensorMap | Multicast | np.generic | None
 
@@ -30,7 +30,7 @@ class Shape:
     cooperative: bool = False
 
 
-def _dim3(what: str, value: Any) -> Dim3:
+def _dim3(what: str, value: Dims) -> Dim3:
     try:
         sides = [operator.index(side) for side in (value if isinstance(value, Sequence) else [value])]
     except TypeError:
@@ -41,7 +41,7 @@ def _dim3(what: str, value: Any) -> Dim3:
     return x, y, z
 
 
-def shape(grid: Any, block: Any, shared_mem: Any, cluster: Any, cooperative: bool = False) -> Shape:
+def shape(grid: Dims, block: Dims, shared_mem: int, cluster: Dims | None, cooperative: bool = False) -> Shape:
     """The sizes as tuples of three. `limits.fitted` says whether they are allowed."""
     if not isinstance(shared_mem, int | np.integer) or shared_mem < 0:
         raise LaunchError(f"`shared_mem` is a number of bytes, not {shared_mem!r}.")
@@ -49,7 +49,7 @@ def shape(grid: Any, block: Any, shared_mem: Any, cluster: Any, cooperative: boo
     return Shape(_dim3("grid", grid), _dim3("block", block), int(shared_mem), cluster, bool(cooperative))
 
 
-def bind(name: str, parameters: Sequence[Variable], args: Sequence[Any]) -> list[Argument]:
+def bind(name: str, parameters: Sequence[Variable], args: Sequence[object]) -> list[Argument]:
     """One checked value for each parameter. A Python number takes its parameter's type."""
     if not isinstance(args, tuple | list):
         raise LaunchError(f"The arguments go in a tuple, such as `(x,)`, not in a bare {type(args).__name__}.")
@@ -78,7 +78,7 @@ def _wanted(parameter: Variable) -> str:
     return "an array or a 64-bit integer" if size == 8 else f"{'an' if size == 1 else 'a'} {8 * size}-bit integer"
 
 
-def _bind(parameter: Variable, value: Any) -> Argument:
+def _bind(parameter: Variable, value: object) -> Argument:
     family, size = _family(parameter), parameter.size
     if isinstance(value, TensorMap):
         if size != tensormaps.SIZE and (size != 8 or family == "f"):
@@ -111,26 +111,26 @@ def _bind(parameter: Variable, value: Any) -> Argument:
     raise TypeError(f"It is a Python {type(value).__name__}.{advice}")
 
 
-def fingerprint(args: Sequence[Any]) -> tuple[Hashable, list[Any]]:
-    """A quick key that two sets of GPU arguments share if they differ only in their addresses, and their arrays."""
+def fingerprint(args: Sequence[object]) -> tuple[Hashable, list[object]]:
+    """A quick key that two sets of GPU arguments share if one prepared launch serves both, and their arrays."""
     if type(args) not in (tuple, list):
         raise TypeError("The arguments are not in a tuple.")
     keys: list[Hashable] = []
     given = []
     for value in args:
-        if arrays.kind_of(value) in ("torch", "cupy", "dlpack"):
-            keys.append(arrays.geometry(value))
-            given.append(value)
-        elif value is None or isinstance(value, int):
+        if value is None or isinstance(value, int):
             keys.append(value)
+        elif key := arrays.pointer_key(value):
+            keys.append(key)
+            given.append(value)
         elif isinstance(value, np.generic):
             keys.append((value.dtype, value.tobytes()))
         elif isinstance(value, float):
             keys.append(value.hex())  # 0.0 equals -0.0, and a NaN equals nothing.
         elif isinstance(value, TensorMap):
-            settings = value.box, value.swizzle, value.l2_promotion, value.packed, value.traversal
-            keys.append((arrays.geometry(value.info), value.info.kind, settings))
-            given.append(value.info.source)
+            info, settings = value.info, (value.box, value.swizzle, value.l2_promotion, value.packed, value.traversal)
+            keys.append((info.kind, info.device, info.shape, info.strides, info.dtype, settings))
+            given.append(info.source)
         else:
             raise TypeError("This argument has no quick key.")
     return tuple(keys), given

@@ -6,7 +6,7 @@ import operator
 import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -25,12 +25,25 @@ Encode = Callable[[int], bytes]
 """From an array's address to the parameter of its tensor map."""
 
 
+class _TorchStream(Protocol):
+    @property
+    def cuda_stream(self) -> int: ...
+
+
+class _CupyStream(Protocol):
+    @property
+    def ptr(self) -> int: ...
+
+
+Stream = _TorchStream | _CupyStream | int
+
+
 @dataclass(slots=True)
 class _Slot:
     """The part of the parameter buffer that depends on one array's address."""
 
     memory: memoryview
-    address_of: Any
+    address_of: Callable[[object], int]
     encode: Encode | None
     encoded: dict[int, bytes]
     address: int = -1
@@ -66,21 +79,21 @@ class GpuLaunch:
 
     def __init__(
         self,
-        function: Any,
+        function: driver.Handle,
         gpu: Chip,
         label: str,
         shape: Shape,
         parameters: Sequence[Variable],
         arguments: Sequence[Argument],
         overlap: bool,
-        stream: Any,
+        stream: Stream | None,
     ) -> None:
         import nvtx  # It exists only where GPUs do.
 
         assert gpu.device is not None
         self._cuda, self._function, self._device, self._label = driver.api(), function, gpu.device, label
         self._context = int(driver.primary_context(gpu.device))
-        self._config = launch_config(shape, overlap and gpu.capability >= 90)
+        self._config = launch_config(shape, overlap)
         self._run = Run(label, gpu)
         self._range = nvtx.get_domain("workbench")
         self._range_name = self._range.get_event_attributes(message=label)
@@ -115,7 +128,7 @@ class GpuLaunch:
         self._pointers = (ctypes.c_void_p * len(self._values))(*map(ctypes.addressof, self._values))
         self._parameters = ctypes.addressof(self._pointers)
 
-    def __call__(self, *given: Any) -> Run:
+    def __call__(self, *given: object) -> Run:
         if len(given) != len(self._slots):
             raise LaunchError(f"This launch of {self._label} takes {len(self._slots)} arrays, not {len(given)}.")
         cuda = self._cuda

@@ -12,14 +12,15 @@ from workbench.runtime import arrays, chips, driver
 from workbench.runtime.arrays import devices
 from workbench.runtime.arrays.autograd import TrackedLaunch
 from workbench.runtime.chips import H100, Chip
-from workbench.runtime.compile import compiler, diagnostics, layouts, listings
+from workbench.runtime.compile import compiler, diagnostics, layouts, listings, symbols
 from workbench.runtime.compile.compiler import Binary
 from workbench.runtime.compile.diagnostics import Resources
 from workbench.runtime.compile.pointees import check_elements, points_to_struct
 from workbench.runtime.compile.sources import Sources, gather, name_of
 from workbench.runtime.errors import CompileError, LaunchError, PerformanceWarning
 from workbench.runtime.launch import arguments, limits, modules
-from workbench.runtime.launch.gpu_launch import GpuLaunch
+from workbench.runtime.launch.arguments import Argument, Dims, Shape
+from workbench.runtime.launch.gpu_launch import GpuLaunch, Stream
 from workbench.runtime.launch.run import Run
 from workbench.runtime.launch.sim_launch import SimLaunch
 from workbench.runtime.launch.variables import Variables
@@ -27,7 +28,6 @@ from workbench.runtime.launch.written import written_parameters
 from workbench.sim import refuses_briefly, warn
 
 Launch = Callable[..., Run]
-Dims = int | Sequence[int]
 
 _REMEMBERED_LAUNCHES = 128
 
@@ -156,10 +156,10 @@ class Kernel:
     def __repr__(self) -> str:
         return f"<Kernel {self.label} for {self.binary.arch}{f': {self.resources}' if self.binary.cubin else ''}>"
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> dict[str, object]:
         return {**self.__dict__, "_launches": {}}
 
-    def __call__(self, grid: Dims, block: Dims, args: Sequence[Any], shared_mem: int = 0, **options: Any) -> Run:
+    def __call__(self, grid: Dims, block: Dims, args: Sequence[object], shared_mem: int = 0, **options: Any) -> Run:
         """Launch the kernel, which writes its arrays in place. `prepare` lists the options."""
         key: Hashable
         try:
@@ -184,15 +184,15 @@ class Kernel:
         self,
         grid: Dims,
         block: Dims,
-        args: Sequence[Any],
+        args: Sequence[object],
         shared_mem: int = 0,
         *,
         cluster: Dims | None = None,
         cooperative: bool = False,
         overlap: bool = False,
         chip: Chip | None = None,
-        stream: Any = None,
-        **simulator_options: Any,
+        stream: Stream | None = None,
+        **simulator_options: object,
     ) -> Launch:
         """Check and pack a launch once, to repeat it at little cost on other arrays.
 
@@ -222,30 +222,38 @@ class Kernel:
         kinds = {arrays.kind_of(info.source) for info in infos} - {None}
         if kinds:
             check_elements(self.name, binary.parameter_types, bound)
-        launch: Launch
-        home = None
+        overlap = overlap and chips.parse_arch(binary.arch)[0] >= 90  # Older cards run launches one by one.
         if device is None:
-            state = {"variables": self._module.arrays, "unset": functools.partial(self.variables.unset, binary)}
-            overlap = overlap and chips.parse_arch(binary.arch)[0] >= 90  # Older cards run launches one by one.
-            options = {"overlap": overlap, "structs": self._structs(binary)}
-            launch = SimLaunch(binary, self.label, shape, bound, state | options | simulator_options)
-        elif any(isinstance(argument, arguments.Multicast) for argument in bound):
-            raise LaunchError("A multicast address exists only in the simulator. Pass host arrays with it.")
+            launch = self._in_simulator(binary, shape, bound, {"overlap": overlap} | simulator_options)
         elif refused := sorted(simulator_options.keys() - {"progress", "flops"}):
             raise LaunchError(f"A GPU launch has no option {', '.join(refused)}. The simulator's need host arrays.")
         else:
-            if self.variables:
-                home = self._module.load(binary, device, self.variables.symbols)
-                function = driver.function_in(home.handle, binary.entry, device)
-            else:
-                function = driver.function(binary.image, binary.entry, device)
-            launch = GpuLaunch(function, chip, self.label, shape, binary.signature.parameters, bound, overlap, stream)
-        if self.variables:
-            launch = self.variables.around(launch, binary, home)
+            launch = self._on_gpu(binary, chip, shape, bound, overlap, stream)
         if "torch" in kinds or (kinds and device is None):
             positions = [position for position, argument in enumerate(bound) if arguments.array_of(argument)]
             return TrackedLaunch(launch, self.label, functools.partial(_written, binary, positions))
         return launch
+
+    def _in_simulator(self, binary: Binary, shape: Shape, bound: list[Argument], options: dict[str, object]) -> Launch:
+        unset = functools.partial(self.variables.unset, binary)
+        state = {"variables": self._module.arrays, "unset": unset, "structs": self._structs(binary)}
+        launch = SimLaunch(binary, self.label, shape, bound, state | options)
+        return self.variables.around(launch, binary, None) if self.variables else launch
+
+    def _on_gpu(
+        self, binary: Binary, chip: Chip, shape: Shape, bound: list[Argument], overlap: bool, stream: Stream | None
+    ) -> Launch:
+        assert chip.device is not None
+        if any(isinstance(argument, arguments.Multicast) for argument in bound):
+            raise LaunchError("A multicast address exists only in the simulator. Pass host arrays with it.")
+        home = None
+        if symbols.any_used(binary.ptx, self.variables.symbols.values()):
+            home = self._module.load(binary, chip.device, self.variables.symbols)
+            function = driver.function_in(home.handle, binary.entry, chip.device)
+        else:
+            function = driver.function(binary.image, binary.entry, chip.device)
+        launch = GpuLaunch(function, chip, self.label, shape, binary.signature.parameters, bound, overlap, stream)
+        return self.variables.around(launch, binary, home) if home else launch
 
     def resident_blocks(self, chip: Chip, block: Dims, shared_mem: int = 0, cluster: Dims | None = None) -> int:
         """How many blocks a chip holds at once: the grid of a persistent kernel. Clusters can leave SMs unused."""

@@ -9,7 +9,6 @@ import threading
 import weakref
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -26,7 +25,7 @@ class Load:
 
     binary: Binary
     device: int
-    handle: Any
+    handle: driver.Handle
     symbols: tuple[str, ...]
 
 

@@ -42,7 +42,7 @@ class Run:
 
 @dataclass(frozen=True)
 class Watcher:
-    simulator_options: dict[str, Any]
+    simulator_options: dict[str, object]
     runs: list[Run] = field(default_factory=list)
 
 
@@ -50,7 +50,7 @@ watchers: ContextVar[tuple[Watcher, ...]] = ContextVar("watchers", default=())
 
 
 @contextlib.contextmanager
-def watch(**simulator_options: Any) -> Iterator[list[Run]]:
+def watch(**simulator_options: object) -> Iterator[list[Run]]:
     """Collect the runs of all launches inside the block, and give those in the simulator these options.
 
     with wb.watch(trace=True) as runs:

@@ -10,7 +10,6 @@ from workbench.runtime.arrays.autograd import mark_written
 from workbench.runtime.arrays.types import Array, ArrayT, DTypeLike
 
 _plans: PlanCache[GemmPlan] = PlanCache()
-_hazards: PlanCache[Hazards] = PlanCache()
 
 
 def gemm(
@@ -52,10 +51,12 @@ def gemm(
     try:
         if out is not None:
             key += (geometry(out),)
-            key += ((_hazards.get(key) or _hazards.keep(key, Hazards(arrays)))(arrays), "out")
         plan = _plans.get(key)
     except TypeError:  # An argument has no hash, or is no array. `plan_gemm` says which.
         plan = None
+    if plan and plan.hazards and (overwritten := plan.hazards(arrays)) != plan.overwritten:
+        key += (overwritten, "overwritten")  # `out` overlaps other inputs than in the first call of this geometry.
+        plan = _plans.get(key)
     if plan is None:
         options: dict = {"alpha": alpha, "beta": beta, "c": c, "epilogue": epilogue, "out": out}
         plan = _plans.keep(key, plan_gemm(a, b, bias, activation, out_dtype, out_scale, config, **options))
@@ -82,4 +83,4 @@ def plan_gemm(
     """What `gemm` would do with these arguments, compiled but not run: its `.config`, `.kernel` and `.steps`."""
     finish = Epilogue.of(activation, epilogue, alpha, beta, out_scale, has_c=c is not None)
     arrays = [a, b, c, bias, out]
-    return GemmPlan(arrays, finish, out_dtype, config, () if out is None else Hazards(arrays)(arrays))
+    return GemmPlan(arrays, finish, out_dtype, config, None if out is None else Hazards(arrays))

@@ -119,13 +119,14 @@ class Hazards:
                 alike = name == "c" and (info.shape, info.strides, info.dtype) == (out.shape, out.strides, out.dtype)
                 self._inputs.append((name, index, address_getter(info.kind), start - high, end - low, alike))
 
-    def __call__(self, arrays: Sequence[Array | None]) -> tuple[str, ...]:
-        origin, names = self._address_of_out(arrays[-1]), []
+    def __call__(self, arrays: Sequence[Array | ArrayInfo | None]) -> tuple[str, ...]:
+        origin = self._address_of_out(arrays[-1])
+        names: tuple[str, ...] = ()
         for name, index, address_of, nearest, farthest, alike in self._inputs:
             distance = address_of(arrays[index]) - origin
             if nearest < distance < farthest and not (alike and distance == 0):
-                names.append(name)
-        return tuple(names)
+                names += (name,)
+        return names
 
 
 def _reach(info: ArrayInfo) -> tuple[int, int]:

@@ -17,7 +17,7 @@ from workbench.kernels.common.tiles import Major
 from workbench.kernels.ops.gemm import cost
 from workbench.kernels.ops.gemm.config import OPERANDS, GemmConfig
 from workbench.kernels.ops.gemm.epilogues import Epilogue
-from workbench.kernels.ops.gemm.operands import Operands, operands
+from workbench.kernels.ops.gemm.operands import Hazards, Operands, operands
 from workbench.kernels.plans import Plan, described, is_tma_ready
 from workbench.runtime import ArrayInfo, Kernel
 from workbench.runtime.arrays.types import Array, DTypeLike
@@ -45,17 +45,19 @@ class GemmPlan(Plan):
         epilogue: Epilogue,
         out_dtype: DTypeLike | None,
         config: GemmConfig | None,
-        overwritten: Sequence[str] = (),
+        hazards: Hazards | None = None,
         stamps: bool = False,
     ) -> None:
         if config is not None and not isinstance(config, GemmConfig):
             raise TypeError(f"`config` is a kernels.GemmConfig, not {type(config).__name__}.")
         super().__init__(*described(arrays))
-        self._stamps = stamps
+        self._stamps, self.hazards = stamps, hazards
+        self.overwritten = hazards(arrays) if hazards else ()
+        """The inputs that `out` overlaps, which the plan copies first."""
         given = operands(self, out_dtype)
         (m, k), n = given.a.shape, given.b.shape[0]
         if m and n:
-            given = self._readable(replace(given, c=given.c if epilogue.reads_c else None), overwritten)
+            given = self._readable(replace(given, c=given.c if epilogue.reads_c else None))
         self.shape = m, n, k
         self.task = _task(given, epilogue)
         self.config = config or cost.choose(self.task, self.chip)
@@ -76,13 +78,13 @@ class GemmPlan(Plan):
             self._add_gemm(Operands(given.a, given.b, None, None, first), Epilogue.of(), partials)
         self._add_reduction(partials, splits, given, epilogue)
 
-    def _readable(self, given: Operands, overwritten: Sequence[str]) -> Operands:
+    def _readable(self, given: Operands) -> Operands:
         """Copy the operands that TMA and cp.async cannot read, and all that the result would overwrite."""
         copies = {}
         for name in ("a", "b", "c", "bias"):
             info = getattr(given, name)
             unreadable = name in ("a", "b") and not (is_tma_ready(info) or is_tma_ready(info.T))
-            if info and info.size and (unreadable or name in overwritten):
+            if info and info.size and (unreadable or name in self.overwritten):
                 # An operand with few rows becomes K-major, or all blocks would queue for the same few lines.
                 copies[name] = repack(self, info, keep_order=info.shape[0] >= 64)
         return replace(given, **copies)
