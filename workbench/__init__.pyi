@@ -26,6 +26,8 @@ from .runtime import (
     LaunchError as LaunchError,
     TensorMap as TensorMap,
     address as address,
+    mark_unwritten as mark_unwritten,
+    unwritten as unwritten,
     chip as chip,
     to_device as to_device,
     to_host as to_host,

@@ -5,6 +5,7 @@ from workbench.runtime.arrays import as_dtype as as_dtype
 from workbench.runtime.arrays import common_device as common_device
 from workbench.runtime.arrays.devices import chip, to_device, to_host
 from workbench.runtime.arrays.devices import gpu_for as gpu_for
+from workbench.runtime.arrays.marks import mark_unwritten, unwritten
 from workbench.runtime.chips import H100 as H100
 from workbench.runtime.chips import Chip
 from workbench.runtime.chips import shared_limit as shared_limit
@@ -44,7 +45,9 @@ __all__ = [
     "describe",
     "geometry",
     "gpus",
+    "mark_unwritten",
     "to_device",
     "to_host",
+    "unwritten",
     "watch",
 ]

@@ -8,6 +8,7 @@ from workbench.sim.faults import warn as warn
 from workbench.sim.findings import Allow
 from workbench.sim.launch import run
 from workbench.sim.machine import limits as limits
+from workbench.sim.machine.memory import host as host
 from workbench.sim.machine.memory import tensormaps as tensormaps
 from workbench.sim.machine.memory import variables as variables
 from workbench.sim.machine.memory.allocations import address as address

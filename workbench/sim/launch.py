@@ -84,7 +84,7 @@ def run(
             resident = limits.room(shape, program.capability, shared, registers)
             if cooperative and (reason := limits.cooperative_refusal(shape, resident.blocks)):
                 raise KernelFault("limit", f"{reason} {resident}", cure="Launch fewer blocks, and loop over the work.")
-            memory = arguments.load(program, args, variables)
+            memory = arguments.load(program, args, variables, checks)
     except KernelFault as fault:  # without the simulator's own frames, which would bury the message
         raise fault.quoting(texts) from None
     stopper = None if stop is None else Stopper(stop if isinstance(stop, Stop) else Stop(stop), program, shape)

@@ -237,6 +237,7 @@ class UndefinedUse(Event):
     what: str
     load: Step
     reader: int
+    space: str
     address: int
 
 

@@ -1,4 +1,4 @@
-"""Follows the bits of shared and local memory that nothing wrote, and says when they reach a result.
+"""Follows the bits of memory that nothing wrote, and says when they reach a result.
 
 They are part of the machine's state, like the values that they shadow: only an instruction knows where it moves a byte.
 Whether a use is a fault is for a subscriber to `UndefinedUse` to say.
@@ -9,17 +9,22 @@ in those bits: whatever changes in its results is undefined. So `x & 0`, an unse
 
 On their way to and from memory, bytes travel with their *undefined bits*: an int64 for each, 0 if it is defined.
 Otherwise its low byte marks the undefined bits, and the rest names their origin, the load that first read them.
+
+Global memory keeps only a mark on each unwritten byte. A kernel may move such bytes, as when it copies a buffer that is
+half full, and the marks go with them. Any other undefined bits that get there are a result.
 """
 
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from workbench.sim.faults import KernelFault
 from workbench.sim.machine.events import UndefinedUse
+from workbench.sim.machine.memory.device import Region
 from workbench.sim.machine.memory.storage import BlockMemory, gather
 from workbench.sim.machine.program import Jumps, Step
 from workbench.sim.machine.pure_branches import PureBranch, pure_branch
@@ -32,12 +37,19 @@ if TYPE_CHECKING:
 _PATTERNS = np.array([0, 2**64 - 1, 0x7B7B7B7B7B7B7B7B, 0xF5F5F5F5F5F5F5F5], np.uint64)
 # An origin is: (step + 1) << 42 | thread << 27 | the address inverted << 8, so that the greatest is the first byte's.
 _STEP, _THREAD, _ADDRESS = 42, 27, (1 << 19) - 1
+_MOVED = 1 << 41  # in an origin: the bits come from global memory, and only these instructions have handled them
+_MOVES = ("mov", "cvt", "prmt", "selp", "shfl", "movmatrix", "and", "or", "lop3", "shl", "shr", "shf", "bfe", "bfi")
 _USES = {"atom": "an atomic operation", "red": "an atomic operation", "multimem": "a multimem instruction"}
 
 
 def with_origins(origins: Array, bits: Array | int = 255) -> Array:
     """Undefined bits in their travelling form: these `bits` of each byte that has an origin."""
     return np.where((origins != 0) & (bits != 0), origins & ~255 | bits, 0)
+
+
+def computed(undefined: Array) -> Array:
+    """The same undefined bits or origins, for a result of arithmetic."""
+    return undefined & ~_MOVED
 
 
 class Undefined:
@@ -49,39 +61,53 @@ class Undefined:
         self.branches: dict[int, dict[PureBranch, Array]] = {}
         self._made: list[tuple[int, Group, Array]] | None = None  # what `make` must hold back during the trials
         self._in_branch = np.zeros(machine.threads.count, bool)
-        #: The steps that have found such bits in local memory. An origin has no room to say so.
-        self.local_loads: set[Step] = set()
+        # What an origin has no room for: the steps that found such bits in local memory, and for those that did so in
+        # global memory, each thread's latest address.
+        self._local_loads: set[Step] = set()
+        self._global_loads: dict[Step, Array] = {}
 
     def mask(self, register: int | None, group: Group) -> Array | None:
         mask = self.masks[register][group.index] if register in self.masks else None
         return mask if mask is not None and mask.any() else None
 
-    def load(self, memory: BlockMemory, offsets: Array, width: int, threads: Array) -> Array | None:
+    def load(self, memory: BlockMemory | Region, offsets: Array, width: int, threads: Array) -> Array | None:
         """The undefined bits of `width` bytes at each offset, as the present step reads them, if there are any."""
         if memory.undefined is None:
             return None
         undefined = gather(memory.undefined, offsets, width)
         if not undefined.view(f"u{min(width, 8)}").any():
             return None
+        if isinstance(memory, Region):
+            return self.from_global(undefined, threads, memory.origin + offsets)
         if memory is self.machine.local:
-            self.local_loads.add(self.machine.step)
+            self._local_loads.add(self.machine.step)
         where = offsets[:, None] + np.arange(width)
         reader = (self.machine.step.index + 1) << _STEP | threads[:, None] << _THREAD
         fresh = reader | (_ADDRESS - where % memory.stride) << 8
         inherited = 0 if memory.origins is None else memory.origins[where]
         return with_origins(np.where(inherited, inherited, fresh), undefined)
 
-    def store(self, undefined: Array, threads: Array, places: Array) -> None:
-        """These bytes, a row for each of `threads`, are going to global memory. Each row starts at one of `places`."""
-        if (memory := self.machine.launch.memory).structs:
-            starts = places.reshape(*undefined.shape[:-1], 1)
-            undefined = memory.without_padding(undefined, starts + np.arange(undefined.shape[-1]))
-        if len(found := np.flatnonzero(undefined)):
-            self._reach(
-                int(undefined.flat[found[0]]),
-                int(threads[found[0] * len(threads) // undefined.size]),
-                "a store to global memory",
-            )
+    def from_global(self, marks: Array, threads: Array, places: Array) -> Array:
+        """The undefined bits for rows of marks, which `threads` read in the present step from `places` on."""
+        m, rows = self.machine, np.flatnonzero(marks.any(axis=1))[::-1]
+        if m.step not in self._global_loads:
+            self._global_loads[m.step] = np.zeros(m.threads.count, np.int64)
+        self._global_loads[m.step][threads[rows]] = places[rows] + marks[rows].argmax(axis=1)
+        return with_origins((m.step.index + 1) << _STEP | _MOVED | threads[:, None] << _THREAD, marks)
+
+    def store(self, undefined: Array, threads: Array, region: Region, starts: Array) -> Callable[[], None]:
+        """These bytes, a row for each of `threads`, are going to global memory. Call the result once they are there."""
+        places = starts.reshape(*undefined.shape[:-1], 1) + np.arange(undefined.shape[-1])
+        moved = (undefined & _MOVED != 0) & region.may_be_unwritten
+        results = self.machine.launch.memory.without_padding(np.where(moved, 0, undefined), places)
+        self.reach(results, threads, "a store to global memory")
+        offsets = places[moved & (undefined & 255 == 255)] - region.origin
+        return lambda: region.spoil(offsets) if len(offsets) else None
+
+    def reach(self, undefined: Array | None, threads: Array, what: str) -> None:
+        """These bytes, a row for each of `threads`, are used for `what`."""
+        if undefined is not None and len(found := np.flatnonzero(undefined)):
+            self._reach(int(undefined.flat[found[0]]), int(threads[found[0] * len(threads) // undefined.size]), what)
 
     def make(self, register: int, group: Group, lanes: Array) -> None:
         """The present step, a shuffle, gives these threads the values of `lanes` that take no part in it."""
@@ -161,9 +187,11 @@ class Undefined:
 
     def _reach(self, origin: int, user: int, what: str) -> None:
         m = self.machine
-        load, thread = m.program.steps[(origin >> _STEP) - 1], origin >> _THREAD & (1 << _STEP - _THREAD) - 1
-        address = ~origin >> 8 & _ADDRESS
-        m.emit(UndefinedUse(user, what, load, thread, address))
+        load, thread = m.program.steps[(origin >> _STEP) - 1], (origin & _MOVED - 1) >> _THREAD
+        space, address = "local" if load in self._local_loads else "shared", ~origin >> 8 & _ADDRESS
+        if address == _ADDRESS and load in self._global_loads:
+            space, address = "global", int(self._global_loads[load][thread])
+        m.emit(UndefinedUse(user, what, load, thread, space, address))
 
     def _load_from_anywhere(self, step: Step, group: Group, tainted: dict[int, Array]) -> None:
         """A look-up in a table by an undefined index gives an undefined value."""
@@ -180,11 +208,13 @@ class Undefined:
             self._spoil(register, Group(group.ids[lost]), origins[lost])
 
     def _spoil(self, register: int, group: Group, origins: Array) -> None:
-        self.set(register, group, ~np.zeros(group.size, self.machine.program.registers[register].dtype), origins)
+        ones = ~np.zeros(group.size, self.machine.program.registers[register].dtype)
+        self.set(register, group, ones, computed(origins))
 
     def _propagate(self, step: Step, group: Group, tainted: dict[int, Array]) -> None:
         m, index = self.machine, group.index
         origin = self.origin_of(step.reads, group)
+        origin = origin if step.name in _MOVES else computed(origin)
         before = {r: m.registers[r][index].copy() for r in step.touches}
         outcomes, handlers, self._made = [], m.handlers, []
         for pattern in (*_PATTERNS, None):  # last of all, the real values

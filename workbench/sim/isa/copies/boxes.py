@@ -14,6 +14,7 @@ from workbench.sim import ptx
 from workbench.sim.isa.decode import Decoder, Reader
 from workbench.sim.machine.grid import Launch
 from workbench.sim.machine.memory import access, addresses, tensormaps
+from workbench.sim.machine.memory.device import Region
 from workbench.sim.machine.state import Machine
 from workbench.sim.machine.threads import Array, Group, alone
 from workbench.sim.ptx.types import Unsupported
@@ -35,6 +36,7 @@ class Box:
     address: int = 0  # of the first element of `memory`
     tensor_map: int | None = None  # the address of its map
     fill: int = 0  # for every two bytes that lie outside the array
+    region: Region | None = None  # that holds `memory`, unless that is empty
     others: tuple[Box, ...] = ()  # further parts of the same box, where no one view holds them all
 
     @property
@@ -77,6 +79,31 @@ class Box:
             values[piece.inside] = piece.memory
         chunks = np.full((self.bytes // self.filled, CHUNK), 0xFF, np.uint8)
         chunks[:, : self.filled] = values.view(np.uint8).reshape(-1, self.filled)
+        return chunks
+
+    @property
+    def marks(self) -> Array | None:
+        """The region's marks of unwritten bytes, viewed as `memory` is."""
+        memory, region = self.memory, self.region
+        if region is None or region.undefined is None or not memory.size:
+            return None
+        return np.ndarray(memory.shape, memory.dtype, region.undefined, self.address - region.origin, memory.strides)
+
+    def undefined_bits(self, m: Machine, thread: int) -> Array | None:
+        """Those of the bytes that `read` gives."""
+        pieces = [(piece, marks) for piece in self.pieces if (marks := piece.marks) is not None and marks.any()]
+        if not pieces:
+            return None
+        size = self.memory.itemsize
+        undefined, chunks = (
+            np.zeros((*self.shape, size), np.int64),
+            np.zeros((self.bytes // self.filled, CHUNK), np.int64),
+        )
+        for piece, marks in pieces:
+            rows = marks.copy().view(np.uint8).reshape(-1, size)
+            found = m.undefined.from_global(rows, np.full(len(rows), thread), piece.places.ravel())
+            undefined[piece.inside] = found.reshape(*marks.shape, size)
+        chunks[:, : self.filled] = undefined.reshape(-1, self.filled)
         return chunks
 
     def part_inside(self, chunks: Array) -> Array:
@@ -185,6 +212,7 @@ def tiled_box(m: Machine, thread: int, tensor_map: int, tiling: tensormaps.Tilin
         tiling.address + first,
         tensor_map,
         tensormaps.OOB_NAN * tiling.traversal.nan_fill,
+        m.launch.memory.regions.get(tiling.address + first >> addresses.WINDOW_BITS),
     )
 
 
@@ -192,7 +220,11 @@ def plain_boxes(pointer: Reader, size: Reader) -> Boxes:
     def box(m: Machine, thread: int, address: int, length: int, verb: str) -> Box:
         check_length(m, thread, length)
         (request,) = access.resolve(m, alone(thread), "global", np.array([address]), length, verb, align=CHUNK)
-        return Box(request.memory.data[request.offsets[0] :][:length], (slice(None),), (length,), address=address)
+        run, region = (
+            request.memory.data[request.offsets[0] :][:length],
+            m.launch.memory.regions[address >> addresses.WINDOW_BITS],
+        )
+        return Box(run, (slice(None),), (length,), address=address, region=region)
 
     def boxes(m: Machine, g: Group, verb: str) -> list[Box]:
         copies = zip(g.ids.tolist(), pointer(m, g).tolist(), g.spread(size(m, g)).tolist(), strict=True)

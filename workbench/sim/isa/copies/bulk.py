@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from itertools import groupby
@@ -33,6 +33,7 @@ from workbench.sim.machine.program import Step
 from workbench.sim.machine.state import Machine
 from workbench.sim.machine.sync.mbarriers import Delivery
 from workbench.sim.machine.threads import Array, Group, Repeated, alone
+from workbench.sim.machine.undefined import computed
 from workbench.sim.ptx.types import BITS, Unsupported
 
 _WORDS = ("u32", "s32", "u64")
@@ -169,10 +170,12 @@ def _send(m: Machine, sends: list[_Send], tensor: bool) -> None:
     tiles = _tiles(m, threads, np.array(targets), boxes[0], tensor, "copies")
     found = barriers_beside(m, threads.ids, barriers.offsets, np.array(tiles.starts))
     values = {box: box.read() for box in set(boxes)}
+    suspects = {box for box in values if box.others or (box.region and box.region.undefined is not None)}
     placed: dict[tuple[Box, int], Array] = {}
     for i, (start, box, order, barrier) in enumerate(zip(starts, boxes, tiles.orders, found, strict=True)):
-        if order is None:
-            land = partial(m.shared.store, tiles.one(i, start.group).offsets, values[box])
+        undefined = box.undefined_bits(m, int(start.group.ids[0])) if box in suspects else None
+        if order is None or undefined is not None:
+            land = partial(m.shared.store, tiles.one(i, start.group).offsets, values[box], undefined)
         else:
             if (key := (box, id(order))) not in placed:
                 placed[key] = values[box].take(order, axis=0).ravel()
@@ -196,10 +199,12 @@ def _store(d: Decoder, boxes: Boxes, source: Reader, tensor: bool) -> Step:
         boxes = gathers.masked_boxes(boxes, d.source("u16"))
     semantics = Semantics("relaxed", "gpu", "async") if operation else ASYNC_PROXY
 
-    def complete(m: Machine, box: Box, chunks: access.Request, finished: Array) -> None:
+    def complete(m: Machine, box: Box, chunks: access.Request, spoilers: list[Callable[[], None]], _: Array) -> None:
         tile = gather(m.shared.data, chunks.offsets, CHUNK)
         for piece in box.pieces:
             put(piece, piece.part_inside(tile))
+        for spoil in spoilers:
+            spoil()
         m.effects += 1
 
     def put(box: Box, values: Array) -> None:
@@ -214,6 +219,8 @@ def _store(d: Decoder, boxes: Boxes, source: Reader, tensor: bool) -> Step:
             )
             values = reduced
         box.memory[...] = values
+        if (marks := box.marks) is not None:
+            marks[...] = 0
 
     def store(m: Machine, threads: Group, each: Sequence[Box], starts: Array) -> None:
         for thread, box in zip(threads.ids.tolist(), each, strict=True):
@@ -226,10 +233,17 @@ def _store(d: Decoder, boxes: Boxes, source: Reader, tensor: bool) -> Step:
         parts = [tiles.one(i, group) for i, group in enumerate(threads.singles)]
         suspect = access.undefined_bits(m, tiles.whole) is not None
         for box, chunks in zip(each, parts, strict=True):
+            thread, spoilers = chunks.threads[:1], []
             if suspect and (undefined := access.undefined_bits(m, chunks)) is not None:
-                for piece in box.pieces:
-                    m.undefined.store(undefined.reshape(*box.shape, -1)[piece.inside], chunks.threads[:1], piece.places)
-            readings.append(m.bulk_stores.start(chunks.group, box.bytes, partial(complete, m, box, chunks)))
+                undefined = (computed(undefined) if operation else undefined).reshape(*box.shape, -1)
+                spoilers = [
+                    m.undefined.store(undefined[piece.inside], thread, piece.region, piece.places)
+                    for piece in box.pieces
+                    if piece.region
+                ]
+            if operation:
+                m.undefined.reach(box.undefined_bits(m, int(thread[0])), thread, "a reduction")
+            readings.append(m.bulk_stores.start(chunks.group, box.bytes, partial(complete, m, box, chunks, spoilers)))
 
         def read(i: int) -> Access:
             return Access("read", parts[i], ASYNC_PROXY, operation=readings[i])

@@ -17,8 +17,8 @@ from workbench.sim.machine.state import Machine
 from workbench.sim.machine.threads import Array, Group
 
 
-def _fetch(m: Machine, start: AsyncStart, addresses: Array, sizes: Array, width: int) -> Array:
-    """The first `sizes` bytes at each address, then zeros. An address with a size of 0 is never looked at."""
+def _fetch(m: Machine, start: AsyncStart, addresses: Array, sizes: Array, width: int) -> tuple[Array, Array | None]:
+    """The first `sizes` bytes at each address, then zeros, and their undefined bits. A size of 0 needs no address."""
     g = start.group
     if (sizes > width).any():
         thread = int(g.ids[np.argmax(sizes > width)])
@@ -26,7 +26,7 @@ def _fetch(m: Machine, start: AsyncStart, addresses: Array, sizes: Array, width:
         raise m.fault(
             "out-of-bounds", summary, thread, cure="Clamp the source size to the range from 0 to the copy's size."
         )
-    values = np.zeros((g.size, width), np.uint8)
+    values, undefined = np.zeros((g.size, width), np.uint8), None
     for size in np.flatnonzero(np.bincount(sizes)).tolist():
         rows = np.flatnonzero(sizes == size)
         group = g if len(rows) == g.size else Group(g.ids[rows])
@@ -36,7 +36,10 @@ def _fetch(m: Machine, start: AsyncStart, addresses: Array, sizes: Array, width:
                 values[rows[request.positions]] = gather(request.memory.data, request.offsets, width)
             else:
                 values[rows[request.positions], :size] = request.memory.data[request.offsets[:, None] + np.arange(size)]
-    return values
+            if (found := m.undefined.load(request.memory, request.offsets, width, request.threads)) is not None:
+                undefined = np.zeros(values.shape, np.int64) if undefined is None else undefined
+                undefined[rows[request.positions], :size] = found[:, :size]
+    return values, undefined
 
 
 @instruction("cp.async")
@@ -59,11 +62,11 @@ def copy(d: Decoder) -> Step:
 
         def land(finished: Array) -> None:
             mine = finished[g.index]
-            m.shared.store(request.offsets[mine], values[mine])
+            m.shared.store(request.offsets[mine], values[mine], None if undefined is None else undefined[mine])
             m.effects += 1
 
         start = m.copies.start(g, width * g.size, land)
-        values = _fetch(m, start, source(m, g), sizes, width)
+        values, undefined = _fetch(m, start, source(m, g), sizes, width)
         m.emit(Access("write", request, op="st", values=values, operation=start))
 
     return d.step(run)

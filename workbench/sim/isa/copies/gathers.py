@@ -101,7 +101,13 @@ def masked_boxes(whole: Boxes, mask: Reader) -> Boxes:
         chunks = box.memory.reshape(-1, CHUNK)
         spans = [run.span() for run in re.finditer("1+", f"{bits:016b}"[::-1])] or [(0, 0)]
         first, *others = (
-            Box(chunks[:, start:stop], np.s_[:, start:stop], chunks.shape, address=box.address + start)
+            Box(
+                chunks[:, start:stop],
+                np.s_[:, start:stop],
+                chunks.shape,
+                address=box.address + start,
+                region=box.region,
+            )
             for start, stop in spans
         )
         return replace(first, others=tuple(others))

@@ -22,7 +22,7 @@ from workbench.sim.machine.memory import access
 from workbench.sim.machine.program import Step
 from workbench.sim.machine.state import Machine
 from workbench.sim.machine.threads import WARP, WARPGROUP, Array, Group
-from workbench.sim.machine.undefined import with_origins
+from workbench.sim.machine.undefined import computed, with_origins
 
 
 @lru_cache(maxsize=512)
@@ -143,7 +143,7 @@ def matrix_multiply(d: Decoder) -> Step:
             spoilt = spoilt if b_undefined is None else np.maximum(spoilt, b_undefined[:, None, :])
             for register in addend.registers:
                 m.undefined.set(register, g, None)
-            result.set(m, g, c.fragments(product), with_origins(c.values(spoilt)).repeat(c.bits // 8, axis=1))
+            result.set(m, g, c.fragments(product), with_origins(computed(c.values(spoilt))).repeat(c.bits // 8, axis=1))
 
     return d.step(run, payload=in_use[0] + in_use[1], **together(WARPGROUP, complete=True))
 

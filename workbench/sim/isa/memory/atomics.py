@@ -12,7 +12,7 @@ from workbench.sim.isa.decode import Decoder, instruction
 from workbench.sim.isa.payload import Loaded, Stored, vector_length
 from workbench.sim.machine.events import Access
 from workbench.sim.machine.memory import access
-from workbench.sim.machine.memory.storage import BlockMemory, gather, scatter
+from workbench.sim.machine.memory.storage import gather, scatter
 from workbench.sim.machine.program import Step
 from workbench.sim.machine.state import Machine
 from workbench.sim.machine.threads import Array, Group, run_starts
@@ -136,7 +136,10 @@ def atomic(d: Decoder) -> Step:
             m.effects += changed
             m.polled |= not changed or update.operation in ("cas", "exch")
             undefined = access.undefined_bits(m, request)
-            if update.operation == "exch" and isinstance(memory, BlockMemory):
+            if undefined is not None and update.operation != "exch" and not in_shared:
+                m.undefined.reach(undefined, request.threads, "an atomic operation")
+                undefined = None
+            if update.operation == "exch" or (memory.undefined is not None and not in_shared):
                 memory.store(request.offsets, gather(memory.data, request.offsets, width))
             if loaded:
                 loaded.set(m, request.group, found, undefined)

@@ -9,6 +9,7 @@ from workbench.sim.isa.decode import Decoder, instruction
 from workbench.sim.isa.payload import Loaded, Stored, vector_length
 from workbench.sim.machine.events import Semantics
 from workbench.sim.machine.memory import access, addresses
+from workbench.sim.machine.memory.device import Region
 from workbench.sim.machine.program import Step, Transfer
 from workbench.sim.machine.state import Machine
 from workbench.sim.machine.threads import Group, alone
@@ -101,7 +102,7 @@ def clear(d: Decoder) -> Step:
 
 @instruction("discard")
 def discard(d: Decoder) -> Step:
-    """A write of 128 bytes that PTX leaves undetermined. Here they are all ones, which is a NaN in every float."""
+    """A write of 128 bytes that PTX leaves undetermined. They count as unwritten from then on."""
     d.require("L2")
     address, size = d.address(d.space("global")), d.literal(128)
 
@@ -109,6 +110,8 @@ def discard(d: Decoder) -> Step:
         for request in access.resolve(m, g, "global", address(m, g), size, "discards"):
             pieces = request.in_pieces(16)
             access.write(m, pieces, np.full((len(pieces.offsets), 16), 0xFF, np.uint8), None, op=None)
+            if m.checked and isinstance(request.memory, Region):
+                request.memory.spoil(request.offsets[:, None] + np.arange(size))
 
     return d.step(run)
 

@@ -11,10 +11,11 @@ from workbench.sim.isa.memory.atomics import Update
 from workbench.sim.isa.payload import Loaded, Stored, vector_length
 from workbench.sim.machine.events import Kind, MulticastAccess, Semantics
 from workbench.sim.machine.memory import access, addresses
-from workbench.sim.machine.memory.storage import gather, scatter
+from workbench.sim.machine.memory.storage import gather
 from workbench.sim.machine.program import Step
 from workbench.sim.machine.state import Machine
 from workbench.sim.machine.threads import Array, Group
+from workbench.sim.machine.undefined import computed
 from workbench.sim.ptx.rounding import FORMATS
 from workbench.sim.ptx.types import BITS, FLOATS, INTEGERS, Unsupported
 
@@ -69,7 +70,8 @@ def load_and_reduce(d: Decoder) -> Step:
                 total = number.encode(sum(terms, total.view(number.dtype).astype(np.float32)).astype(np.float64))
             for part in () if wide else others:
                 update.apply(total.ravel(), np.arange(len(positions)) * width, [part])
-            loaded.set(m, requests[0].group, total.view(np.uint8))
+            found = [bits for request in requests if (bits := access.undefined_bits(m, request)) is not None]
+            loaded.set(m, requests[0].group, total.view(np.uint8), computed(np.max(found, axis=0)) if found else None)
 
     return d.step(run)
 
@@ -90,9 +92,10 @@ def store_or_reduce(d: Decoder) -> Step:
         ):
             for request in requests:
                 if update:
+                    m.undefined.reach(access.undefined_bits(m, request), request.threads, "an atomic operation")
                     update.apply(request.memory.data, request.offsets, [values[positions]])
                 else:
-                    scatter(request.memory.data, request.offsets, values[positions])
+                    request.memory.store(request.offsets, values[positions])
         m.effects += 1
 
     return d.step(run)

@@ -123,8 +123,8 @@ class Bursts:
     def _map_memory(self) -> None:
         """Give each traced load and store the ranges of generic addresses that it may use."""
         m, zeros, steps = self.machine, self._zeros, self._steps
-        shadows = m.local.undefined is None, m.shared.undefined is None
-        if (state := (len(self._operations), len(m.launch.memory.regions), m.local.size, *shadows)) == self._mapped:
+        shadows = [memory.undefined is None for memory in (m.local, m.shared, *m.launch.memory.regions.values())]
+        if (state := (len(self._operations), m.local.size, *shadows)) == self._mapped:
             return
         self._mapped = state
         self._local_bases = m.threads.ids * m.local.stride
@@ -136,7 +136,7 @@ class Bursts:
             for memory, start, end in access.allowed(m, transfer.space, bool(transfer.readers)) if transfer else ():
                 if isinstance(memory, Region):
                     head = [start, end, memory.origin, -1 if memory.constant else numbers[memory]]
-                    arrays = [memory.data, None, zeros, zeros]
+                    arrays = [memory.data, memory.undefined, zeros, zeros]
                 else:
                     origin = addresses.start(addresses.LOCAL if memory is m.local else addresses.SHARED)
                     head = [origin + start, origin + end, origin, numbers.get(memory, -1)]

@@ -15,7 +15,7 @@ from workbench.sim.machine.memory import addresses as layout
 from workbench.sim.machine.memory.allocations import DEVICE
 from workbench.sim.machine.memory.device import Region
 from workbench.sim.machine.memory.provenance import LocalArray
-from workbench.sim.machine.memory.storage import BlockMemory, gather, scatter
+from workbench.sim.machine.memory.storage import BlockMemory, gather
 from workbench.sim.machine.memory.views import View
 from workbench.sim.machine.threads import Array, Group
 
@@ -177,6 +177,8 @@ def _refuse_window(m: Machine, g: Group, addresses: Array, width: int, verb: str
         _refuse(m, "out-of-bounds", g, 0, addresses, f"{verb} at a multicast address, which only multimem may use.")
     if abs(addresses[0]) < 1 << 32:
         what, cure = "through a null pointer", None
+    elif window in DEVICE.freed:
+        what, cure = f"in {DEVICE.freed[window]}", "Free the memory only after the last launch that uses it."
     elif DEVICE.was_given(window):
         what, cure = (
             "in an array that no longer exists",
@@ -248,8 +250,6 @@ def read(m: Machine, request: Request, semantics: Semantics = WEAK, op: str = "l
 
 
 def undefined_bits(m: Machine, request: Request) -> Array | None:
-    if isinstance(request.memory, Region):
-        return None
     return m.undefined.load(request.memory, request.offsets, request.width, request.threads)
 
 
@@ -266,6 +266,6 @@ def write(
     if isinstance(request.memory, BlockMemory):
         request.memory.store(request.offsets, values, undefined)
         return
+    request.memory.store(request.offsets, values)
     if undefined is not None:
-        m.undefined.store(undefined, request.threads, request.addresses)
-    scatter(request.memory.data, request.offsets, values)
+        m.undefined.store(undefined, request.threads, request.memory, request.addresses)()

@@ -1,7 +1,7 @@
 """Device memory: host memory that has been given an address, which it keeps for as long as it lives.
 
 An *allocation* is the memory behind an array and all its views. Its window is never given to another, so a pointer that
-outlives it leads nowhere. Nothing here keeps an array alive: to free one, drop it.
+outlives it leads nowhere. Nothing here keeps an array alive: to free one, drop it or call `free`.
 """
 
 from __future__ import annotations
@@ -15,10 +15,12 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from workbench.sim.machine.memory import addresses
+from workbench.sim.machine.memory.marks import Marks
 from workbench.sim.machine.memory.views import View, bounds
 from workbench.sim.machine.threads import Array
 
 _MAX_VIEWS = 64  # of one owner; more are remembered as one, from the first byte to the last
+_MAX_FREED = 4096  # allocations whose ends are remembered
 
 
 def allocation(array: Array) -> int:
@@ -85,6 +87,18 @@ class Allocation:
     constant: bool
     #: Usually one. An array and a tensor made from it are two owners of the same bytes.
     leases: list[_Lease] = field(default_factory=list)
+    marks: Marks | None = None  # if any of it was ever unwritten
+
+    def look_for_writes(self) -> bool:
+        """Bring the marks up to date with what the host has written. False if none are left."""
+        if self.marks:
+            self.marks.look_for_writes(self.low + self.shift, self.high + self.shift)
+        return bool(self.marks)
+
+    def owner_died(self, _: object) -> None:
+        """The marks are as large as the array, and must not wait for a sweep."""
+        if all(lease.owner() is None for lease in self.leases):
+            self.marks = None
 
     def holders(self) -> list[object]:
         """The owners that are still alive. The others are forgotten."""
@@ -100,34 +114,59 @@ class DeviceMemory:
         self._windows = itertools.count(addresses.FIRST_ALLOCATION)
         self._newest, self._sweep_at = 0, 64
         self._lock = threading.Lock()
+        #: By window, such as "an array (float32, shape (4,)), which was freed at line 9".
+        self.freed: dict[int, str] = {}
 
     def expose(self, array: Array, name: str | None = None, constant: bool = False) -> tuple[int, View]:
         """The address of an array's first element, and its view. From now on a kernel may follow a pointer there."""
-        owner = _owner(array)
-        low, high = (extent := _extent(owner)) or bounds(array)
         with self._lock:
-            found = self._overlapping(low, max(high, low + 1))
-            if found is None:
-                shift = addresses.start(window := self._new_window()) + skew(low, allocation(array)) - low
-                found = self._by_window[window] = Allocation(window, shift, low, max(high, low + 1), constant)
-                self._by_host.insert(bisect_left(self._by_host, low, key=lambda a: a.low), found)
-            found.low, found.high = min(found.low, low), max(found.high, high)
-            lease = next((lease for lease in found.leases if lease.owner() is owner), None)
-            if lease is None:
-                found.leases.append(lease := _Lease(weakref.ref(owner), extent))
+            found, lease = self._lease(array, constant)
             view = View.of(array, name or f"an array ({array.dtype}, shape {array.shape})", found.shift)
             lease.add(view)
         return array.ctypes.data + found.shift, view
+
+    def allocation_of(self, array: Array) -> Allocation:
+        with self._lock:
+            return self._lease(array, constant=False)[0]
+
+    def find(self, array: Array) -> Allocation | None:
+        """The same, only if it has one already."""
+        with self._lock:
+            return self._overlapping(*bounds(array)) if array.size else None
+
+    def free(self, array: Array, how: str) -> None:
+        with self._lock:
+            found = self._lease(array, constant=False)[0]
+            name = next((view.name for lease in found.leases for view in lease.views), "an array")
+            self.freed[found.window] = f"{name}, which was freed {how}".rstrip()
+            found.leases.clear()
+            if len(self.freed) > _MAX_FREED:
+                del self.freed[next(iter(self.freed))]
 
     def open(self, window: int) -> tuple[Allocation, list[View], list[object]] | None:
         """A live allocation, its exposed views, and the owners to hold for as long as its bytes are in use."""
         with self._lock:
             found = self._by_window.get(window)
             holders = found.holders() if found else []
-            return (found, [v for lease in found.leases for v in lease.views], holders) if found and holders else None
+            views = [view for lease in found.leases for view in lease.views] if found else []
+            return (found, views, holders) if found and views else None
 
     def was_given(self, window: int) -> bool:
         return addresses.FIRST_ALLOCATION <= window <= self._newest
+
+    def _lease(self, array: Array, constant: bool) -> tuple[Allocation, _Lease]:
+        owner = _owner(array)
+        low, high = (extent := _extent(owner)) or bounds(array)
+        found = self._overlapping(low, max(high, low + 1))
+        if found is None:
+            shift = addresses.start(window := self._new_window()) + skew(low, allocation(array)) - low
+            found = self._by_window[window] = Allocation(window, shift, low, max(high, low + 1), constant)
+            self._by_host.insert(bisect_left(self._by_host, low, key=lambda a: a.low), found)
+        found.low, found.high = min(found.low, low), max(found.high, high)
+        lease = next((lease for lease in found.leases if lease.owner() is owner), None)
+        if lease is None:
+            found.leases.append(lease := _Lease(weakref.ref(owner, found.owner_died), extent))
+        return found, lease
 
     def _overlapping(self, low: int, high: int) -> Allocation | None:
         """A live allocation with some of these host addresses. The host reuses those of the dead."""
@@ -155,6 +194,6 @@ class DeviceMemory:
 DEVICE = DeviceMemory()
 
 
-def address(array: Array) -> int:
+def address(array: Array, name: str | None = None) -> int:
     """Where every simulated kernel finds a host array's first element, for as long as the array's memory lives."""
-    return DEVICE.expose(array)[0]
+    return DEVICE.expose(array, name)[0]

@@ -16,15 +16,16 @@ from workbench.sim.machine.memory.structs import Structs
 from workbench.sim.machine.memory.views import overlapping
 from workbench.sim.machine.program import Program
 from workbench.sim.machine.threads import Array
+from workbench.sim.ptx.names import readable
 
 Argument = Array | np.generic | Multicast | Structs | tensormaps.HostMap | None
 
 
-def load(program: Program, args: Sequence[Argument], values: variables.Variables) -> GlobalMemory:
+def load(program: Program, args: Sequence[Argument], values: variables.Variables, checked: bool) -> GlobalMemory:
     entry = program.entry
     if len(args) != len(entry.parameters):
         raise ArgumentError(f"{entry.name} takes {len(entry.parameters)} arguments, but was given {len(args)}.")
-    memory = GlobalMemory()
+    memory = GlobalMemory(readable(entry.name), checked)
     memory.variables = {v.name: variables.address(v, program.module, values) for v in program.globals}
     pointers = _map_arrays(memory, args)
 

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from types import SimpleNamespace
 
 import numpy as np
 
 from workbench.sim.machine.memory import addresses
-from workbench.sim.machine.memory.allocations import DEVICE
+from workbench.sim.machine.memory.allocations import DEVICE, Allocation
+from workbench.sim.machine.memory.marks import POISON, Marks
 from workbench.sim.machine.memory.multicast import Replicas
-from workbench.sim.machine.memory.storage import WIDEST
+from workbench.sim.machine.memory.storage import WIDEST, host_bytes, scatter
 from workbench.sim.machine.memory.views import View
 from workbench.sim.machine.threads import Array
 
@@ -26,19 +26,38 @@ class Region:
     views: Sequence[View]  # the launch's own first
     #: The host's own bytes, from `origin`. Its ends are rounded out so that it can be viewed at any width.
     data: Array
+    allocation: Allocation | None = None  # None for the parameters
+    #: Beside `data`, 255 for each unwritten byte. None while there is none.
+    undefined: Array | None = None
 
     @classmethod
     def over(cls, views: Sequence[View], shift: int, constant: bool) -> Region:
         start, end = min(view.start for view in views), max(view.end for view in views)
         length = -(-(end - start + start % WIDEST) // WIDEST) * WIDEST
-        interface = {
-            "data": (start - start % WIDEST - shift, False),
-            "shape": (length,),
-            "typestr": "|u1",
-            "version": 3,
-        }
-        data = np.asarray(SimpleNamespace(__array_interface__=interface)) if length else np.empty(0, np.uint8)
-        return cls(start, end, constant, views, data)
+        return cls(start, end, constant, views, host_bytes(start - start % WIDEST - shift, length))
+
+    @property
+    def may_be_unwritten(self) -> bool:
+        """Whether the host knows it as memory that can hold unwritten bytes."""
+        return self.allocation is not None and self.allocation.marks is not None
+
+    def marks(self) -> Array:
+        """`undefined`, which is made if need be."""
+        if self.undefined is None:
+            allocation = self.allocation
+            assert allocation
+            allocation.marks = Marks(allocation.shift) if allocation.marks is None else allocation.marks
+            self.undefined = allocation.marks.between(self.origin, self.origin + len(self.data))
+        return self.undefined
+
+    def store(self, offsets: Array, values: Array) -> None:
+        scatter(self.data, offsets, values)
+        if self.undefined is not None:
+            scatter(self.undefined, offsets, np.zeros_like(values))
+
+    def spoil(self, offsets: Array) -> None:
+        """The bytes at these offsets are unwritten from now on."""
+        self.marks()[offsets], self.data[offsets] = 255, POISON[offsets % len(POISON)]
 
     @property
     def origin(self) -> int:
@@ -64,7 +83,8 @@ class Region:
 class GlobalMemory:
     """The regions of one launch, by window. One is opened when the kernel first touches it."""
 
-    def __init__(self) -> None:
+    def __init__(self, kernel: str, checked: bool) -> None:
+        self._kernel, self._checked = kernel, checked
         self.regions: dict[int, Region] = {}
         self.multicast: dict[int, Replicas] = {}
         #: The address of each of the module's variables, by its name in the PTX.
@@ -103,7 +123,12 @@ class GlobalMemory:
             allocation, earlier, holders = opened
             own = [view for view in self._named if view.start >> addresses.WINDOW_BITS == window]
             others = [view for view in earlier if not any(mine.covers(view) for mine in own)]
-            self.regions[window] = Region.over(own + others, allocation.shift, allocation.constant)
+            region = self.regions[window] = Region.over(own + others, allocation.shift, allocation.constant)
+            region.allocation = allocation
+            if allocation.marks is not None:
+                allocation.marks.kernel = self._kernel
+            if self._checked and allocation.look_for_writes():
+                region.marks()
             self._held += holders
         return self.regions.get(window)
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from types import SimpleNamespace
+
 import numpy as np
 
 from workbench.sim.machine.threads import Array
@@ -22,6 +24,12 @@ def scatter(data: Array, offsets: Array, values: Array) -> None:
 
 def _elements(data: Array, width: int) -> Array:
     return data.view(_ELEMENTS[width])
+
+
+def host_bytes(address: int, length: int) -> Array:
+    """The host's own memory. The caller keeps it alive."""
+    interface = {"data": (address, False), "shape": (length,), "typestr": "|u1", "version": 3}
+    return np.asarray(SimpleNamespace(__array_interface__=interface)) if length else np.empty(0, np.uint8)
 
 
 class BlockMemory:
