@@ -11,12 +11,20 @@ import traceback
 import warnings
 from pathlib import Path
 
-from workbench import sim
+from workbench import frontends, sim
 from workbench.cli.verdict import NOT_CHECKED, Verdict, frames, identity
-from workbench.runtime.launch.audit import VARIABLE, Audit, Launch, audits, callers
+from workbench.frontends.scripts import children
+from workbench.runtime import chips
+from workbench.runtime.launch.audit import VARIABLE, Audit, Launch, Note, audits, callers, note_gap
+
+_UNSEEN = ("numba.cuda", "tilelang", "pycuda", "warp", "taichi", "jax", "tensorflow")
+"""Libraries that can compile and launch kernels, and have no front end."""
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--arch", type=_target, default="sm_90a", help="the GPU that the script finds, such as sm_80 (default: sm_90a)"
+    )
     parser.add_argument("--strict", action="store_true", help="count the simulator's warnings as faults")
     parser.add_argument("--budget", type=int, metavar="STEPS", help="steps after which a loop counts as endless")
     parser.add_argument(
@@ -35,6 +43,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.epilog = "Exit status: 0 if all launches are clean, 1 on a fault, 2 if the script fails or launches nothing."
 
 
+def _target(text: str) -> str:
+    try:
+        if chips.parse_arch(text)[0] < 80:
+            raise ValueError(f"The target must be sm_80 or later, not {text}.")
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
+    return text
+
+
 def _allowance(text: str) -> str:
     try:
         sim.Allow.parse(text)
@@ -49,7 +66,7 @@ def run(arguments: argparse.Namespace) -> int:
         print(f"workbench check: cannot write the JSON to {arguments.json}: {problem}.", file=sys.stderr)
         return NOT_CHECKED
     if not arguments.is_module and (not Path(script).is_file() or Path(script).suffix in (".cu", ".ptx", ".ipynb")):
-        verdict = Verdict([], f"{script} is not a Python script.", [], arguments.strict)
+        verdict = Verdict([], [], f"{script} is not a Python script.", [], arguments.strict)
         print(f"workbench check: {verdict.failure}", file=sys.stderr)
     else:
         verdict = Verdict(*_launches(arguments), arguments.allow, arguments.strict)
@@ -73,8 +90,8 @@ def _clear(output: Path) -> str:
     return ""
 
 
-def _launches(arguments: argparse.Namespace) -> tuple[list[Launch], str]:
-    """Run the script. Returns its launches, and how it failed if it did."""
+def _launches(arguments: argparse.Namespace) -> tuple[list[Launch], list[Note], str]:
+    """Run the script. Returns what it logged, and how it failed if it did."""
     os.environ["CUDA_VISIBLE_DEVICES"] = ""  # So `wb.to_device` leaves the arrays where the checks are.
     with tempfile.NamedTemporaryFile(prefix="workbench-check-") as log:
         # A forked child inherits the audit, and any other makes its own from the variable.
@@ -83,24 +100,38 @@ def _launches(arguments: argparse.Namespace) -> tuple[list[Launch], str]:
         audits.append(audit)
         try:
             with warnings.catch_warnings(action="ignore", category=sim.KernelWarning):  # The verdict lists them.
-                error = _run_script(arguments.script, arguments.rest, arguments.is_module)
+                error = _simulate_script(arguments)
         finally:
             audits.remove(audit)
             os.environ.pop(VARIABLE, None)
-        launches: list[Launch] = [json.loads(line) for line in log]
+        records = [json.loads(line) for line in log]
+    launches: list[Launch] = [record for record in records if "kernel" in record]
+    notes: list[Note] = [record for record in records if "reason" in record]
 
     if error is None:
-        return launches, ""
+        return launches, notes, ""
     if isinstance(error, SystemExit):
-        return launches, f"{arguments.script} exited with {error.code!r}."
+        return launches, notes, f"{arguments.script} exited with {error.code!r}."
     stack = traceback.extract_tb(error.__traceback__)
     if not isinstance(error, sim.KernelFault):
-        return launches, frames(callers(stack)) + "".join(traceback.format_exception_only(error)).rstrip()
+        return launches, notes, frames(callers(stack)) + "".join(traceback.format_exception_only(error)).rstrip()
     # A fault that is found before its launch reaches us only as the script's error.
     last = audit.describe("", None, error, stack)
     if identity(last["findings"][0]) not in {identity(each) for launch in launches for each in launch["findings"]}:
         launches.append(last)
-    return launches, f"{arguments.script} ended at a KernelFault: {error.heading}."
+    return launches, notes, f"{arguments.script} ended at a KernelFault: {error.heading}."
+
+
+def _simulate_script(arguments: argparse.Namespace) -> BaseException | None:
+    """Run the script, with the simulator as the GPU of its process and of those that it starts."""
+    imported = set(sys.modules)
+    os.environ.update(children.environment(arguments.arch))
+    with frontends.simulate(arguments.arch, cuda=True):
+        error = _run_script(arguments.script, arguments.rest, arguments.is_module)
+    for library in _UNSEEN:
+        if library in sys.modules.keys() - imported:
+            note_gap("library", f"Kernels of {library}, which the script imported. It has no front end.")
+    return error
 
 
 def _run_script(script: str, rest: list[str], is_module: bool) -> BaseException | None:

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
-from workbench.runtime.launch.audit import Finding, Launch, Line
+from workbench.runtime.launch.audit import Finding, Launch, Line, Note
 
 CLEAN, FAULT, NOT_CHECKED = 0, 1, 2
 FORMAT_VERSION = 1
@@ -18,7 +18,7 @@ _UNCHECKED = {
 NEVER_CHECKED = (
     "whether the results are right",
     "branches, sizes and inputs that the script did not run",
-    "kernels that are not launched through a wb.Kernel",
+    "kernels that come compiled, as in cuBLAS, torch and their extensions",
     'the rest of "What it does not check" in docs/simulator.md',
 )
 
@@ -39,7 +39,9 @@ def identity(finding: Finding) -> object:
 class Verdict:
     """`failure` says how the script ended, if that was not at its end."""
 
-    def __init__(self, launches: Sequence[Launch], failure: str, allow: Sequence[str], strict: bool) -> None:
+    def __init__(
+        self, launches: Sequence[Launch], notes: Sequence[Note], failure: str, allow: Sequence[str], strict: bool
+    ) -> None:
         distinct: dict[object, _Distinct] = {}
         for launch in launches:
             for finding in launch["findings"]:
@@ -47,20 +49,23 @@ class Verdict:
         self.faults = [each for each in distinct.values() if not each.finding["allowed"]]
         self.allowed = [each for each in distinct.values() if each.finding["allowed"]]
         self.warnings = list(dict.fromkeys(warning for launch in launches for warning in launch["warnings"]))
-        self.simulated = sum(launch["unchecked"] != "gpu" for launch in launches)
+        self.simulated = sum(launch["unchecked"] not in ("gpu", "host") for launch in launches)
         used = {rule for launch in launches for finding in launch["findings"] for rule in finding["covered_by"]}
         self.unused = [rule for rule in dict.fromkeys(allow) if rule not in used]
         self.failure = failure
 
         self.gaps: list[tuple[str, str]] = []
         for (reason, kernel), count in Counter((each["unchecked"], each["kernel"]) for each in launches).items():
-            if reason:
+            if reason in _UNCHECKED:
                 which = f"{_counted(count, 'launch')} of {kernel}" if kernel else _counted(count, "launch")
                 self.gaps.append((reason, f"{which} {_UNCHECKED[reason]}"))
+        noted = dict.fromkeys((note["reason"], note["message"]) for note in notes)
+        self.gaps += [(reason, message) for reason, message in noted if reason]
+        self.remarks = [message for reason, message in noted if not reason]
         if failure:
             self.gaps.append(("script-failed", "The script failed, so any launch after that point never ran."))
         elif not self.simulated:
-            self.gaps.append(("no-launch", "Nothing was checked: only launches of a wb.Kernel on host arrays are."))
+            self.gaps.append(("no-launch", "Nothing was checked: no launch reached the simulator."))
 
         if self.faults or (self.warnings and strict):
             self.status = FAULT
@@ -75,6 +80,7 @@ class Verdict:
             places = " and ".join(f"{line['file']}:{line['line']}" for line in each.finding["lines"])
             lines.append(f"Allowed by {rules}: {each.finding['kind']} at {places}.")
         lines += [f"--allow {rule} matched nothing." for rule in self.unused]
+        lines += self.remarks
         lines += [text if reason == "no-launch" else f"Not checked: {text}" for reason, text in self.gaps]
         if self.simulated:
             lines.append(f"Never checked: {'; '.join(NEVER_CHECKED)}.")
@@ -97,6 +103,7 @@ class Verdict:
             "allowed": [*map(_as_json, self.allowed)],
             "unused_allowances": self.unused,
             "warnings": self.warnings,
+            "remarks": self.remarks,
             "not_checked": [{"reason": reason, "message": text} for reason, text in self.gaps],
             "never_checked": NEVER_CHECKED,
             "script_error": self.failure or None,

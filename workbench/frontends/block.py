@@ -25,6 +25,8 @@ class FrontEnd:
 
 FRONT_ENDS = [
     FrontEnd("triton", "workbench.frontends.triton"),
+    FrontEnd("triton", "workbench.frontends.scripts.triton_timing", stands_in_for_cuda=True),
+    FrontEnd("torch", "workbench.frontends.scripts.torch", stands_in_for_cuda=True),
 ]
 
 

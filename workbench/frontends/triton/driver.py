@@ -59,7 +59,7 @@ class Driver(DriverBase):
     def get_active_torch_device(self) -> object:
         import torch
 
-        return torch.device("cpu")
+        return torch.device("cuda:0" if current().cuda else "cpu")
 
     def map_python_to_cpp_type(self, ty: str) -> str:
         return ty_to_cpp(ty)

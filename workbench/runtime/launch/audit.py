@@ -1,10 +1,12 @@
 """The half of `workbench check` that sits in the checked program: it logs each launch of every thread and process."""
 
+import functools
 import json
 import os
 import sysconfig
 import traceback
 from collections.abc import Iterable, Mapping
+from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypedDict
@@ -40,14 +42,23 @@ class Launch(TypedDict):
     kernel: str
     called_from: list[Line]
     in_child: bool
-    unchecked: str  # why not all of it was checked: "gpu", "stopped", "cut-short" or "not-started"
+    unchecked: str  # why not all of it was checked: "gpu", "stopped", "cut-short" or "not-started"; "host" is no launch
     findings: list[Finding]
     warnings: list[str]
 
 
+class Note(TypedDict):
+    reason: str  # a word for something that was not checked, or "" for a remark
+    message: str
+
+
+called_from: ContextVar[list[Line] | None] = ContextVar("called_from", default=None)
+"""Stands for Python's stack, where the program is in another language."""
+
+
 @dataclass
 class Audit:
-    log: str  # the path of a file with one `Launch` a line
+    log: str  # the path of a file with one `Launch` or `Note` a line
     parent: int
     budget: int | None
     allow: list[str]
@@ -63,9 +74,11 @@ class Audit:
 
     def note(self, kernel: str, report: sim.Report | None, fault: sim.KernelFault | None = None) -> None:
         """Log a launch. With neither a report nor a fault, it went to a GPU."""
-        launch = self.describe(kernel, report, fault, traceback.extract_stack())
-        with open(self.log, "ab", buffering=0) as log:
-            log.write(json.dumps(launch).encode() + b"\n")
+        _write(self.log, self.describe(kernel, report, fault, traceback.extract_stack()))
+
+    def note_call(self, name: str, fault: sim.KernelFault) -> None:
+        """Log the fault of a call that is no launch, such as a copy past an allocation's end."""
+        _write(self.log, self.describe(name, None, fault, traceback.extract_stack()) | {"unchecked": "host"})
 
     def describe(
         self, kernel: str, report: sim.Report | None, fault: sim.KernelFault | None, stack: traceback.StackSummary
@@ -78,7 +91,7 @@ class Audit:
         findings += [self._finding(each, True) for each in (report.allowed if report else ())]
         return Launch(
             kernel=kernel,
-            called_from=callers(stack),
+            called_from=callers(stack) if (given := called_from.get()) is None else given,
             in_child=os.getpid() != self.parent,
             unchecked=unchecked,
             findings=findings,
@@ -106,6 +119,27 @@ class Audit:
             allowed=allowed,
             covered_by=[rule for rule in self.allow if sim.Allow.parse(rule).covers(fault)],
         )
+
+
+def _write(path: str, record: Mapping[str, object]) -> None:
+    with open(path, "ab", buffering=0) as log:
+        log.write(json.dumps(record).encode() + b"\n")
+
+
+@functools.cache
+def _write_once(path: str, reason: str, message: str) -> None:
+    _write(path, Note(reason=reason, message=message))
+
+
+def note_gap(reason: str, message: str) -> None:
+    """Have the verdict say that something was not checked. Outside `workbench check` this does nothing."""
+    for audit in audits:
+        _write_once(audit.log, reason, message)
+
+
+def note_remark(message: str) -> None:
+    """Have the verdict say something that is neither a finding nor a gap."""
+    note_gap("", message)
 
 
 def callers(stack: traceback.StackSummary) -> list[Line]:

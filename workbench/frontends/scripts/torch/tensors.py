@@ -1,0 +1,211 @@
+"""Host tensors that tell the script they are on a GPU.
+
+Each storage carries a mark that says which side the script believes it is on. So `x.cuda()` copies, `x.cpu()` copies
+back, a result is where its operands are, and code that chooses a path by `x.is_cuda` chooses as it would on a GPU.
+"""
+
+import contextlib
+import functools
+import sys
+import threading
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import ParamSpec, TypeVar, cast
+
+import torch
+import torch.utils._device as default_device
+from torch import Tensor
+from torch.overrides import TorchFunctionMode, _get_current_function_mode_stack, _pop_mode, _push_mode
+
+from workbench.frontends.scripts.patching import is_script, package_of, patched
+from workbench.runtime.launch.audit import note_gap
+
+GPU, HOST = torch.device("cuda", 0), torch.device("cpu")
+Arguments, Result = ParamSpec("Arguments"), TypeVar("Result")
+Storage = TypeVar("Storage")
+
+_MARK = "_workbench_on_gpu"
+_ANSWERS: dict[object, object] = {
+    Tensor.device.__get__: GPU,  # type: ignore[attr-defined]
+    Tensor.is_cuda.__get__: True,  # type: ignore[attr-defined]
+    Tensor.is_cpu.__get__: False,  # type: ignore[attr-defined]
+    Tensor.get_device: 0,
+}
+_EMPTY = {torch.empty, torch.empty_like, torch.empty_strided, Tensor.new_empty, Tensor.new_empty_strided}
+_MAX_FILLED_BYTES = 1 << 28  # A larger array is a workspace, most of whose pages nobody will touch.
+_PASSED_ON = {torch._C._nn._parse_to, torch.device}  # These only name a device.
+
+
+def names_gpu(device: object) -> bool:
+    """Whether an argument such as `"cuda:0"` or `0` means the GPU, of which there is one."""
+    if isinstance(device, str) and device.startswith("cuda"):
+        device = torch.device(device)
+    if isinstance(device, torch.device):
+        if device.type != "cuda":
+            return False
+        device = device.index or 0
+    if type(device) is int and device > 0:
+        raise RuntimeError(f"There is no device cuda:{device}: the simulator stands for one GPU.")
+    return type(device) is int
+
+
+def _storage(tensor: Tensor) -> object:
+    """None for a tensor without host memory of its own, such as a sparse one or one on the device "meta"."""
+    with torch._C.DisableTorchFunction():
+        return tensor.untyped_storage() if tensor.is_cpu and torch._C._has_storage(tensor) else None
+
+
+def on_gpu(tensor: Tensor, if_new: bool | None = None) -> bool:
+    """Whether the script takes a tensor to be on the GPU. A storage that has no mark yet gets `if_new`.
+
+    By default it is on the host, like one from NumPy, unless it is a gradient that autograd has just made.
+    """
+    if (storage := _storage(tensor)) is None:
+        return False
+    if if_new is None:
+        if_new = Devices.gpu_in_use and torch._C._current_graph_task_id() >= 0
+    return vars(storage).setdefault(_MARK, if_new)
+
+
+def tensors_in(values: object) -> Iterator[Tensor]:
+    if isinstance(values, Tensor):
+        yield values
+    elif isinstance(values, tuple | list):
+        for value in values:
+            if isinstance(value, Tensor | tuple | list):
+                yield from tensors_in(value)
+
+
+class Devices(TorchFunctionMode):
+    """Sees every call of a torch function. It changes "cuda" to "cpu" on the way in, and marks what comes out."""
+
+    gpu_in_use = False
+
+    def __torch_function__(
+        self,
+        func: Callable[..., object],
+        types: object,
+        args: Sequence[object] = (),
+        kwargs: Mapping[str, object] | None = None,
+    ) -> object:
+        options = dict(kwargs or {})
+        if torch.compiler.is_dynamo_compiling() or func in _PASSED_ON:
+            return func(*args, **options)
+        caller, first = sys._getframe(1), cast(Tensor, args[0] if args else None)
+        while caller.f_back and caller.f_code.co_name == "__torch_function__":  # another mode's
+            caller = caller.f_back
+        if func in _ANSWERS:
+            return _ANSWERS[func] if is_script(caller) and on_gpu(first) else func(*args)
+        if func is Tensor.record_stream:
+            return None
+        if func is Tensor.pin_memory:
+            return first.clone()
+        options.pop("pin_memory", None)
+
+        func, args, wanted = _for_host(func, args, options)
+        operands = [on_gpu(tensor) for tensor in tensors_in([args, *options.values()])]
+        if package_of(caller) == "workbench" and func in _EMPTY:  # the result of one of our library's kernels
+            wanted = Devices.gpu_in_use
+        to_gpu = any(operands) if wanted is None else wanted
+        if wanted and not Devices.gpu_in_use:
+            _first_use()
+        if func is Tensor.to and to_gpu != operands[0]:
+            options["copy"] = True
+        result = func(*args, **options)
+        if func in (torch.as_tensor, torch.asarray) and isinstance(result, Tensor):  # It may share its source's memory.
+            result = result.clone() if to_gpu != on_gpu(result, False) else result
+        for tensor in tensors_in(result):
+            on_gpu(tensor, to_gpu)
+        if to_gpu and func in _EMPTY and "out" not in options:
+            _spoil(cast(Tensor, result))
+        return result
+
+
+def _for_host(
+    func: Callable[..., object], args: Sequence[object], options: dict[str, object]
+) -> tuple[Callable[..., object], Sequence[object], bool | None]:
+    """The same call for the host, and whether its result was asked to be on the GPU: None if that was left open."""
+    if func in (Tensor.cuda, Tensor.cpu):
+        names_gpu(options.pop("device", args[1] if len(args) > 1 else None))
+        return Tensor.to, (args[0], HOST), func is Tensor.cuda
+    if func is Tensor.type_as:
+        func, args = Tensor.to, (args[0], options.pop("other") if options else args[1])
+    if func is Tensor.to and len(args) > 1 and not isinstance(args[1], torch.dtype):
+        if isinstance(args[1], Tensor):
+            return func, args, on_gpu(args[1])
+        if names_gpu(args[1]):
+            return func, (args[0], HOST, *args[2:]), True
+        return func, args, None if args[1] is None else False
+    device = options.get("device")
+    if device is None and func in default_device._device_constructors():
+        device = default_device.CURRENT_DEVICE
+    if names_gpu(device):
+        options["device"] = HOST
+        return func, args, True
+    return func, args, None if device is None else False
+
+
+def _first_use() -> None:
+    Devices.gpu_in_use = True
+    note_gap("torch", "torch's own operators ran on the CPU. They round as a CPU does, and draw its random numbers.")
+
+
+def _spoil(tensor: Tensor) -> None:
+    """Set every bit of a new, empty tensor. That is NaN, so what a kernel fails to write shows, in every run alike."""
+    storage = _storage(tensor)
+    if isinstance(storage, torch.UntypedStorage) and storage.nbytes() <= _MAX_FILLED_BYTES:
+        storage.fill_(0xFF)
+
+
+def _load(storage: Storage, location: str) -> Storage | None:
+    """How `torch.load` restores a storage to the GPU."""
+    if not location.startswith("cuda"):
+        return None
+    _first_use()
+    vars(storage)[_MARK] = True
+    return storage
+
+
+@contextlib.contextmanager
+def _active() -> Iterator[None]:
+    """The mode is on in this thread. Other modes may come and go meanwhile, as with `torch.set_default_device`."""
+    if any(isinstance(mode, Devices) for mode in _get_current_function_mode_stack()):
+        yield
+        return
+    _push_mode(mine := Devices())
+    try:
+        yield
+    finally:
+        for mode in reversed([_pop_mode() for _ in _get_current_function_mode_stack()]):
+            if mode is not mine:
+                _push_mode(mode)
+
+
+def as_script(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """For code that calls the script back where torch has no mode on: in a new thread, or inside one of its calls."""
+
+    @functools.wraps(function)
+    def called(*args: Arguments.args, **options: Arguments.kwargs) -> Result:
+        with _active():
+            return function(*args, **options)
+
+    return called
+
+
+@contextlib.contextmanager
+def installed() -> Iterator[None]:
+    start = threading.Thread.start
+
+    def start_with_mode(thread: threading.Thread) -> None:
+        thread.run = as_script(thread.run)  # type: ignore[method-assign]
+        start(thread)
+
+    with (
+        patched(Devices, gpu_in_use=False),
+        patched(threading.Thread, start=start_with_mode),
+        patched(torch.autograd, _engine_run_backward=as_script(torch.autograd._engine_run_backward)),
+        patched(
+            torch.serialization, _package_registry=[(0, lambda _: None, _load), *torch.serialization._package_registry]
+        ),
+        _active(),
+    ):
+        yield
