@@ -30,7 +30,7 @@ def _skip(mark: triton.testing.Mark, bench: triton.testing.Benchmark, *args: obj
     import pandas
 
     print(f"{bench.plot_name or mark.fn.__name__}: skipped, since there is no GPU to time.")
-    note_gap("benchmark", f"The benchmark {mark.fn.__name__} was skipped, and its sizes with it.")
+    note_gap("benchmark", f"The sizes in `{mark.fn.__name__}`, a benchmark, which was skipped.")
     return pandas.DataFrame(columns=[*bench.x_names, *bench.line_names])
 
 
