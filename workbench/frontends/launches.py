@@ -1,10 +1,13 @@
 """From a compiler's PTX and a library's arrays to a launch of the runtime. Every front end comes through here."""
 
+import contextlib
+import copy
 import linecache
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from workbench.runtime import Kernel, LaunchError, Resources, Run, arrays
+from workbench.frontends import pointers
+from workbench.runtime import Kernel, LaunchError, Resources, Run, TensorMap, arrays
 from workbench.runtime.launch.kernel import Dims
 from workbench.sim.ptx import files_named
 
@@ -34,22 +37,37 @@ def load(
 
 
 def launch(
-    kernel: Kernel, grid: Dims, block: Dims, args: Sequence[object], shared_mem: int = 0, **options: object
+    kernel: Kernel,
+    grid: Dims,
+    block: Dims,
+    args: Sequence[object],
+    shared_mem: int = 0,
+    *,
+    host_addresses: bool = False,
+    **options: object,
 ) -> Run:
     """Simulate a launch. `args` has a value for each parameter of the PTX, and the options are `Kernel.prepare`'s.
 
     As on a GPU, autograd hears nothing of it: a tensor may need a gradient, and its version stays.
+    With `host_addresses`, 64-bit numbers and arrays may hold what `tensor.data_ptr()` gave.
+    `reword` is a function that gives a fault's summary and cure in the words of the kernel's language.
     """
-    return kernel(grid, block, [_host_view(kernel, value) for value in args], shared_mem, **options)
+    values = [_host_view(kernel, value) for value in args]
+    with pointers.translated(values) if host_addresses else contextlib.nullcontext(values) as values:
+        return kernel(grid, block, values, shared_mem, **options)
 
 
 def _host_view(kernel: Kernel, value: object) -> object:
-    if not arrays.kind_of(value):
+    if not (arrays.kind_of(value) or isinstance(value, TensorMap)):
         return value
-    info = arrays.describe(value)
+    info = value.info if isinstance(value, TensorMap) else arrays.describe(value)
     if info.device is not None:
         raise LaunchError(
             f"{kernel.label} was compiled for the simulator, but was given an array on GPU {info.device}. "
             "Copy the array to the host, as with `tensor.cpu()`, or launch outside `wb.simulate`."
         )
-    return info.numpy()
+    if not isinstance(value, TensorMap):
+        return info.numpy()
+    on_host = copy.copy(value)
+    on_host.info = arrays.describe(info.numpy())
+    return on_host

@@ -118,6 +118,14 @@ class KernelFault(RuntimeError):
         cure = in_words_of(self.cure, texts[self.file], texts.values()) if self.file else self.cure
         return KernelFault(*self._facts[:-1], cure, "\n".join(map(sources.quote, locations)), texts, others)
 
+    def reworded(self, words: Callable[[KernelFault], tuple[str, str]]) -> KernelFault:
+        """The same fault and its others, each with the summary and the cure that `words` gives it."""
+        summary, cure = words(self)
+        others = [other.reworded(words) for other in self.others]
+        fault = KernelFault(self.kind, summary, *self._facts[2:-1], cure, self.listing, self.sources, others)
+        fault.report = self.report
+        return fault
+
     @property
     def _facts(self) -> tuple[str, str, Site | None, Site | None, int | None, str]:
         return self.kind, self.summary, self.site, self.other, self.address, self.cure

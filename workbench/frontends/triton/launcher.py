@@ -1,86 +1,104 @@
-"""Turns a compiled Triton kernel and its Python arguments into a launch."""
+"""What Triton calls to load a compiled kernel, and to launch it."""
 
 import math
 import re
 import subprocess
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
+from types import SimpleNamespace
 
-import ml_dtypes
 import numpy as np
 import triton
+from triton.compiler import ASTSource
+from triton.runtime import _allocation
 
 from workbench.frontends import launches
-from workbench.runtime import Kernel, Resources, TensorMap, describe
+from workbench.frontends.triton import arguments, autotune, cures, lines
+from workbench.runtime import Kernel, Resources
+from workbench.sim import KernelFault, KernelWarning, warn
 
-_SCALARS = {"i1": np.int8, "u1": np.uint8, "bf16": ml_dtypes.bfloat16}
+Hook = Callable[[object], None] | None
 
 
 class Function:
-    """What Triton holds in place of a `CUfunction`."""
+    """What Triton holds in place of a `CUfunction`. It is given the cubin first, and then its other files."""
 
     def __init__(self, name: str, cubin: bytes) -> None:
-        self.name, self.cubin, self.ptx = name, cubin, ""
-        with tempfile.NamedTemporaryFile(suffix=".cubin") as file:
-            Path(file.name).write_bytes(cubin)
-            usage = subprocess.check_output([triton.knobs.nvidia.cuobjdump.path, "-res-usage", file.name], text=True)
-        found = dict(re.findall(r"(\w+):(\d+)", usage.partition(f"Function {name}:")[2].split("\n")[1]))
-        stack = int(found["STACK"])
-        self.resources = Resources(int(found["REG"]), stack, stack, stack, 0, 0)
+        self.name, self.cubin, self.ptx, self.ir = name, cubin, "", ""
+        with tempfile.TemporaryDirectory() as folder:
+            (path := Path(folder, "kernel.cubin")).write_bytes(cubin)
+            usage = subprocess.check_output([triton.knobs.nvidia.cuobjdump.path, "-res-usage", path], text=True)
+        figures = dict(re.findall(r"(\w+):(\d+)", usage.partition(f"Function {name}:")[2].split("\n")[1]))
+        self.registers, self.stack_bytes = int(figures["REG"]), int(figures["STACK"])
 
     @staticmethod
-    def note_files(module: object, function: object, name: str, files: Mapping[str, str], key: str) -> None:
+    def read_files(module: object, function: object, name: str, files: Mapping[str, str], key: str) -> None:
         if isinstance(function, Function):
-            function.ptx = next(Path(path).read_text() for file, path in files.items() if file.endswith(".ptx"))
+            paths = {Path(path).suffix: Path(path) for path in files.values()}
+            function.ptx = paths[".ptx"].read_text()
+            function.ir = paths[".ttgir"].read_text() if ".ttgir" in paths else ""
+
+    def kernel(self, fmad: bool) -> Kernel:
+        ptx, sources = lines.with_callers(self.ptx, self.ir)
+        barriers = 1 + max(map(int, re.findall(r"\bbar(?:rier)?\.(?:sync|arrive)\S*\s+(\d+)", ptx)), default=-1)
+        # Triton keeps no log of ptxas. It counts the stack as spills, and its shared memory is all dynamic.
+        used = Resources(self.registers, self.stack_bytes, self.stack_bytes, self.stack_bytes, 0, barriers)
+        return launches.load(ptx, self.name, sources=sources, cubin=self.cubin, resources=used, fmad=fmad)
 
 
 class Launcher:
-    def __init__(self, source, metadata) -> None:
+    def __init__(self, source: ASTSource, metadata: SimpleNamespace) -> None:
         self._signature, self._metadata = source.signature, metadata
+        self._gluon = isinstance(source, ASTSource) and source.fn.is_gluon()
         self._kernel: Kernel | None = None
 
-    def __call__(self, x, y, z, stream, function, packed, launch_metadata, enter_hook, exit_hook, *args) -> None:
+    def __call__(
+        self,
+        x: int,
+        y: int,
+        z: int,
+        stream: int,
+        function: Function,
+        packed_metadata: object,
+        launch_metadata: object,
+        enter_hook: Hook,
+        exit_hook: Hook,
+        *args: object,
+    ) -> None:
+        if enter_hook is not None:
+            enter_hook(launch_metadata)
+        if x * y * z:
+            self._launch(function, (x * self._metadata.num_ctas, y, z), args)
+        if exit_hook is not None:
+            exit_hook(launch_metadata)
+
+    def _launch(self, function: Function, grid: tuple[int, int, int], args: tuple[object, ...]) -> None:
         meta = self._metadata
-        if self._kernel is None:
-            self._kernel = launches.load(
-                function.ptx,
-                function.name,
-                cubin=function.cubin,
-                resources=function.resources,
-                fmad=meta.enable_fp_fusion,
-            )
-        maps = iter(getattr(meta, "tensordesc_meta", None) or ())
-        values = list(_flatten(tuple(self._signature.values()), args, maps))
-        grid = (x * meta.num_ctas, y, z)
-        scratch = np.empty(math.prod(grid) * meta.global_scratch_size, np.uint8) if meta.global_scratch_size else None
-        if math.prod(grid) > 0:
-            launches.launch(
-                self._kernel,
-                grid,
-                32 * meta.num_warps,
-                [*values, scratch, None],
-                meta.shared,
-                cluster=meta.num_ctas if meta.num_ctas > 1 else None,
-                cooperative=meta.launch_cooperative_grid,
-                overlap=meta.launch_pdl,
-            )
+        self._kernel = self._kernel or function.kernel(meta.enable_fp_fusion)
+        named = arguments.parameters(self._signature, args, getattr(meta, "tensordesc_meta", None) or ())
+        if meta.global_scratch_size and isinstance(_allocation._allocator.get(), _allocation.NullAllocator):
+            warn(f"On a GPU, {function.name} would fail for want of `triton.set_allocator`.", KernelWarning)
+        for name, size in (("the descriptors", meta.global_scratch_size), ("the profile", meta.profile_scratch_size)):
+            named.append((f"Triton's memory for {name}", np.zeros(math.prod(grid) * size, np.uint8) if size else None))
+        names, values = zip(*named, strict=True)
+        trial = autotune.trial.get()
 
+        def reword(fault: KernelFault) -> tuple[str, str]:
+            summary, cure = cures.reworded(fault, self._gluon)
+            summary = re.sub(r"\bargs\[(\d+)\]", lambda match: names[int(match[1])], summary)
+            return summary + f"\nThat is with autotune's configuration {trial}." * (trial is not None), cure
 
-def _flatten(kind, value, maps) -> Iterator[object]:
-    if isinstance(kind, tuple):
-        for pair in zip(kind, value, strict=True):
-            yield from _flatten(*pair, maps)
-    elif kind.startswith("*"):
-        yield getattr(value, "base", value)
-    elif kind.startswith("tensordesc"):
-        if chosen := next(maps, None):
-            view = describe(value.base).view(value.shape, value.strides).numpy()
-            yield TensorMap(
-                view, chosen["block_size"], (0, 32, 64, 128)[chosen["swizzle"]], nan_fill=value.padding == "nan"
-            )
-        else:
-            yield from (value.base, *map(np.int64, (*value.shape, *value.strides)), np.int8(value.padding == "nan"))
-        yield from (*map(np.int32, value.shape), *map(np.int64, value.strides))
-    elif kind != "constexpr":
-        yield np.dtype(_SCALARS.get(kind) or f"{kind[0]}{int(kind.lstrip('fpiu')) // 8}").type(value)
+        has_addresses = "tt.int_to_ptr" in function.ir or any(isinstance(value, arguments.Address) for value in values)
+        launches.launch(
+            self._kernel,
+            grid,
+            32 * meta.num_warps,
+            values,
+            meta.shared,
+            cluster=meta.num_ctas if meta.num_ctas > 1 else None,
+            cooperative=meta.launch_cooperative_grid,
+            overlap=meta.launch_pdl,
+            host_addresses=has_addresses,
+            reword=reword,
+        )

@@ -83,7 +83,7 @@ class SimLaunch:
         for audit in audits:
             options |= audit.options(options)
         options["unset"] = options["unset"]() if "unset" in options else None
-        flops = options.pop("flops", 0)
+        flops, reword = options.pop("flops", 0), options.pop("reword", None)
         for position, member_bits in options.pop("structs", {}).items():
             if isinstance(args[position], np.ndarray):
                 args[position] = sim.Structs(args[position], member_bits)
@@ -92,13 +92,14 @@ class SimLaunch:
         emulation.note("the simulator")
         try:
             report = sim.run(binary.ptx, binary.entry, shape.grid, shape.block, args, **options)
-        except sim.KernelFault as fault:
+        except sim.KernelFault as found:
+            fault = found.reworded(reword) if reword else found
             for audit in audits:
                 audit.note(self._label, fault.report, fault)
             # Code that turns the checks on for itself, as `viz.diagnose` does, is waiting for the fault.
             awaited = any(watcher.simulator_options.get("checks") for watcher in watching)
             if awaited or fault.report is None or not (audits and audits[-1].goes_on_after(fault.report)):
-                raise
+                raise fault from None
             report = fault.report
         else:
             for audit in audits:
