@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import TypeVar, cast
 
 from workbench.kernels.ops.attention import forward, mla
 from workbench.kernels.ops.gemm import call as matmul
@@ -13,7 +13,7 @@ from workbench.kernels.ops.transpose import call as transposition
 from workbench.runtime.arrays.autograd import torch_is_tracing
 from workbench.runtime.errors import GradientError, OpaqueTensorError
 
-Call = TypeVar("Call", bound=Callable[..., Any])
+Call = TypeVar("Call", bound=Callable[..., object])
 
 
 def _seen_by_torch(direct: Call) -> Call:

@@ -1,9 +1,11 @@
 """A plan is all that a kernel's public function decides from its arrays' geometry. Kept, it makes later calls quick."""
 
 import operator
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Collection, Hashable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Generic, TypeVar
+
+import numpy as np
 
 from workbench import runtime
 from workbench.runtime import ArrayInfo, Chip, Kernel, Launch, LaunchError, TensorMap, describe
@@ -12,7 +14,12 @@ from workbench.runtime.arrays.types import Array, DTypeLike
 MAX_SIDE = 2**31 - 2**16
 """The longest side of a matrix. Coordinates have 32 bits, and the last tile overhangs; offsets have 64."""
 
+HALF_TYPES = ("bfloat16", "float16")
+FLOAT_TYPES = (*HALF_TYPES, "float32")
+
 T = TypeVar("T")
+Arrays = list[Array | None]
+"""Those of one call, in the order of a plan's `inputs`."""
 
 
 @dataclass(frozen=True)
@@ -31,7 +38,7 @@ class Step:
     block: int
     shared_bytes: int
     launch: Launch = field(repr=False)
-    pick: Callable[[list[Any]], Sequence[Array]] = field(repr=False)
+    pick: Callable[[Arrays], Sequence[Array]] = field(repr=False)
     """Takes the launch's arrays from those of a call."""
 
 
@@ -48,7 +55,7 @@ class Plan:
         self.steps: list[Step] = []
         self.result = 0
         """The position of the array that a call returns."""
-        self.delegate: Callable[[list[Any]], object] | None = None
+        self.delegate: Callable[[Arrays], object] | None = None
         """Runs on a call's arrays after the steps, for work that is another plan's, or no kernel's."""
         self._allocators: list[Callable[[], Array]] = []
         present = [info for info in self.inputs if info]
@@ -140,6 +147,12 @@ class PlanCache(dict[Hashable, T], Generic[T]):
             self.clear()
         self[key] = plan
         return plan
+
+
+def check_type(what: str, dtype: np.dtype, allowed: Collection[str] = HALF_TYPES) -> None:
+    if dtype.name not in allowed:
+        *others, last = allowed
+        raise TypeError(f"{what} must be {', '.join(others)} or {last}, not {dtype}.")
 
 
 def check_sides(name: str, info: ArrayInfo) -> None:

@@ -112,6 +112,16 @@ def test_out_may_be_an_operand(place):
     assert_product(place.host(there_a), a, b)
 
 
+def test_each_call_copies_just_the_operand_that_its_out_overlaps(place):
+    a, b = pair(72, 72, 72)
+    for target in 0, 1, 2, 0:
+        given = place(a.copy(), np.ascontiguousarray(b), np.zeros_like(a))
+        with wb.watch() as runs:
+            kernels.gemm(*given[:2], out=given[target], config=SMALL["wgmma"])
+        assert [run.name for run in runs[:-1]] == ["repack"] * (target < 2)
+        assert_product(place.host(given[target]), a, b)
+
+
 KEEPING = GemmConfig(tile=(64, 64, 64), stages=4, persistent=True, store="tma", keep_b=True)
 
 

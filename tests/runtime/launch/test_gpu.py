@@ -209,3 +209,18 @@ for action in (lambda: wild(1, 1, (x, 1 << 40)).wait(), lambda: wild(1, 1, (x, 0
 """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert done.stdout.count("restart the notebook's kernel") == 3, done.stdout + done.stderr
+
+
+def test_a_warm_launch_takes_any_shape_and_still_refuses_what_a_first_one_does():
+    torch = pytest.importorskip("torch")
+    kernel = wb.Kernel('extern "C" __global__ void fill(float* x) { x[threadIdx.x] = 1; }', "fill")
+    for shape in (32,), (8, 8), (32,):
+        x = torch.zeros(shape, device="cuda")
+        kernel(1, 32, (x,))
+        assert x.sum() == 32
+    with pytest.raises(wb.LaunchError, match="holds float64"):
+        kernel(1, 32, (x.double(),))
+    with pytest.raises(wb.LaunchError, match="resolve_neg"):
+        kernel(1, 32, (x._neg_view(),))
+    with pytest.raises(wb.GradientError):
+        kernel(1, 32, (x.requires_grad_(),))

@@ -36,9 +36,9 @@ class SharedTile:
         return cls(rows, depth, major, width if width > 16 else 0, width, sharers, itemsize)
 
     @classmethod
-    def for_ldmatrix(cls, rows: int, depth: int, major: Major, swizzle: int, itemsize: int = 2) -> "SharedTile":
+    def for_ldmatrix(cls, rows: int, depth: int, major: Major, swizzle: int) -> "SharedTile":
         """A tile with rows of up to 128 bytes whatever its swizzle, so that a narrow swizzle leaves bank conflicts."""
-        return cls(rows, depth, major, swizzle, _widest((depth if major == "K" else rows) * itemsize, 128), 1, itemsize)
+        return cls(rows, depth, major, swizzle, _widest(2 * (depth if major == "K" else rows), 128))
 
     @property
     def inner(self) -> int:

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from workbench.formats import Format
 from workbench.kernels.common.configs import Config
+from workbench.kernels.ops.linear.call import check_dense
 from workbench.kernels.ops.quantize.tensor import Quantized
 from workbench.kernels.ops.sparse.tensor import Sparse
 from workbench.kernels.torch_ops import dequantize, forward_only, schema, with_backward  # noqa: F401  One import registers all.
@@ -76,8 +77,7 @@ def linear(x: Operand, w: Operand, out_dtype: object = None, config: Config | No
             with_backward.check_backward(None, dtype)
         return with_backward.linear(x, w, dtype, config_text(config))
     refuse_gradients("`linear` with a quantised or sparse operand", *_arrays(x), *_arrays(w))
-    if isinstance(x, Sparse):
-        raise TypeError("Only `w` can be sparse. Swap the two, and transpose the result.")
+    check_dense(x)
     words = w.metadata if isinstance(w, Sparse) else None
     return forward_only.packed_linear(*_flat(x), *_flat(w), words, dtype, config_text(config))
 

@@ -136,7 +136,7 @@ def instructions() -> dict[Instruction, None]:
 _IGNORED = {"sync", "aligned", "mma_async", "satfinite", "block_scale", "and", "xor", "popc", "rn", "rz", "rm", "rp"}
 
 
-def read_ptx(opcode: str, a_in_registers: bool = True) -> Instruction:
+def read_ptx(opcode: str) -> Instruction:
     """The instruction that an opcode spells, with its qualifiers in any order. It may be one that does not exist."""
     family, *qualifiers = opcode.split(".")
     shape, types, orders, sparse, kind, scales = None, [], [], False, "", 0
@@ -165,4 +165,4 @@ def read_ptx(opcode: str, a_in_registers: bool = True) -> Instruction:
         raise LayoutError(f"{opcode!r}: mma takes .row.col only, and C has the type of D")
     scales = scales or {"mxf8f6f4": 1, "mxf4": 2}.get(kind, 0)
     m, n, k = shape
-    return Instruction(family, m, n, k, types[0], types[1], types[2], sparse, kind, scale_type, scales, a_in_registers)
+    return Instruction(family, m, n, k, types[0], types[1], types[2], sparse, kind, scale_type, scales)

@@ -53,12 +53,15 @@ class Counts(Counters):
     def _ran(self) -> list[Instruction]:
         return [self.listing.instructions[number] for number in np.flatnonzero(self.executed)]
 
+    def _tally(self, named: Iterable[tuple[str, Instruction]]) -> dict[str, int]:
+        """How often the instructions under each name ran."""
+        found: Counter[str] = Counter()
+        for name, instruction in named:
+            found[name] += int(self.executed[instruction.number])
+        return dict(found)
+
     def _sum(self, instructions: Iterable[Instruction]) -> dict[str, int]:
-        totals = dict.fromkeys(METRICS, 0)
-        for instruction in instructions:
-            for metric in _metrics(instruction):
-                totals[metric] += int(self.executed[instruction.number])
-        return totals
+        return dict.fromkeys(METRICS, 0) | self._tally((metric, i) for i in instructions for metric in _metrics(i))
 
     @property
     def totals(self) -> dict[str, int]:
@@ -67,21 +70,14 @@ class Counts(Counters):
     @property
     def tiles(self) -> dict[str, int]:
         """The outer products that went into each tile, such as "za0.s"."""
-        found: Counter[str] = Counter()
-        for instruction in self._ran():
-            if instruction.is_outer_product:
-                found[instruction.text.split()[1].rstrip(",")] += int(self.executed[instruction.number])
-        return dict(sorted(found.items()))
+        products = (i for i in self._ran() if i.is_outer_product)
+        return dict(sorted(self._tally((i.text.split()[1].rstrip(","), i) for i in products).items()))
 
     @property
     def uncounted(self) -> dict[str, int]:
         """The calls of each routine of the C library, whose instructions are in no count. A loop can become one."""
-        found: Counter[str] = Counter()
-        for instruction in self._ran():
-            leaves = instruction.opcode in ("b", "bl") and instruction.target not in self.listing.labels
-            if leaves and not re.match(r"_+arm_(?!sc_)", instruction.target):
-                found[instruction.target] += int(self.executed[instruction.number])
-        return dict(found)
+        calls = (i for i in self._ran() if i.opcode in ("b", "bl") and i.target not in self.listing.labels)
+        return self._tally((i.target, i) for i in calls if not re.match(r"_+arm_(?!sc_)", i.target))
 
     def main_loop(self) -> list[Instruction]:
         """The innermost loop around the outer product, or else the vector multiply-add, that ran most often."""

@@ -7,11 +7,12 @@ import functools
 import importlib
 import importlib.util
 import math
+import operator
 import sys
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
 from types import SimpleNamespace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import ml_dtypes
 import numpy as np
@@ -21,6 +22,9 @@ from workbench.runtime.arrays import dlpack
 from workbench.runtime.arrays.autograd import refuse_gradients
 from workbench.runtime.arrays.types import Array, DTypeLike
 from workbench.runtime.errors import LaunchError, OpaqueTensorError, ToolMissing
+
+if TYPE_CHECKING:
+    import torch
 
 DType = np.dtype[Any]
 
@@ -66,6 +70,12 @@ class ArrayInfo:
     def skew(self) -> int:
         """How many bytes past a multiple of 256 a kernel finds the first element, on a GPU or in the simulator."""
         return sim.skew(self.address, self.allocation)
+
+    @property
+    def reach(self) -> tuple[int, int]:
+        """Its first byte and the one past its last, counted from `address`."""
+        moves = [(side - 1) * step * self.itemsize for side, step in zip(self.shape, self.strides, strict=True)]
+        return sum(min(move, 0) for move in moves), sum(max(move, 0) for move in moves) + self.itemsize
 
     def view(self, shape: Sequence[int], strides: Sequence[int], dtype: DTypeLike | None = None) -> "ArrayInfo":
         """The same address under another shape, strides (in elements) or type. Launches and tensor maps take it."""
@@ -124,7 +134,7 @@ def allocator(kind: str, device: int | None, shape: tuple[int, ...], dtype: DTyp
     if dtype.name.startswith(("float8_", "float6_", "float4_")):
         raise TypeError(f"CuPy has no type {dtype.name}: use torch tensors, or hold the bytes as uint8.")
 
-    def allocate() -> Any:
+    def allocate() -> Array:
         with library.cuda.Device(device):
             return library.empty(shape, dtype)
 
@@ -143,14 +153,14 @@ def gpu_library() -> str:
 
 
 @functools.cache
-def as_dtype(dtype: Any) -> DType:
+def as_dtype(dtype: DTypeLike) -> DType:
     """NumPy's type for a NumPy, ml_dtypes or torch type, or for its name."""
     if type(dtype).__module__ == "torch":
         dtype = str(dtype).removeprefix("torch.").replace("float4_e2m1fn_x2", "uint8")
-    return np.dtype(getattr(ml_dtypes, dtype, dtype) if isinstance(dtype, str) else dtype)
+    return np.dtype(getattr(ml_dtypes, dtype, dtype) if isinstance(dtype, str) else dtype)  # type: ignore[arg-type]
 
 
-def torch_dtype(dtype: DType) -> Any:
+def torch_dtype(dtype: DType) -> "torch.dtype":
     found = getattr(sys.modules["torch"], dtype.name, None)
     if found is None or found.itemsize != dtype.itemsize:
         raise TypeError(f"torch has no type {dtype.name}.")
@@ -200,7 +210,7 @@ def describe(array: Any) -> ArrayInfo:
     return ArrayInfo(array.data.ptr, array.shape, strides, dtype, array.device.id, kind, array)
 
 
-def _describe_torch(tensor: Any) -> ArrayInfo:
+def _describe_torch(tensor: "torch.Tensor") -> ArrayInfo:
     if type(tensor).__torch_dispatch__ is not sys.modules["torch"].Tensor.__torch_dispatch__:
         raise OpaqueTensorError(f"A kernel cannot read a {type(tensor).__name__}: make a plain tensor of it.")
     if not (tensor.is_cuda or tensor.is_cpu):
@@ -212,7 +222,7 @@ def _describe_torch(tensor: Any) -> ArrayInfo:
     address, shape, dtype = tensor.data_ptr(), tuple(tensor.shape), as_dtype(tensor.dtype)
     if tensor.is_cuda:
         return ArrayInfo(address, shape, tensor.stride(), dtype, tensor.get_device(), "torch", tensor)
-    allocation = address - tensor.storage_offset() * tensor.element_size()
+    allocation = address - int(tensor.storage_offset()) * tensor.element_size()
     return ArrayInfo(address, shape, tensor.stride(), dtype, None, "torch", tensor, allocation=allocation)
 
 
@@ -274,12 +284,12 @@ def pointer_key(array: Any) -> Hashable:
     return geometry(array) if _kind_of_type(cls) in ("torch", "cupy", "dlpack") else None
 
 
-def address_getter(kind: str) -> Callable[[Any], int]:
+def address_getter(kind: str) -> Callable[[object], int]:
     """The quickest way to the address of an array of this kind."""
     if kind == "torch":
         return sys.modules["torch"].Tensor.data_ptr
     if kind == "cupy":
-        return lambda array: array.data.ptr
+        return operator.attrgetter("data.ptr")
     return lambda array: describe(array).address
 
 

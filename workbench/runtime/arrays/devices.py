@@ -119,12 +119,11 @@ def _download(array: Array) -> np.ndarray:
     if info.size == 0:
         return np.empty(info.shape, info.dtype)
     # Fetch every byte from the lowest element to the highest, then view them as the array does.
-    reach = [(side - 1) * stride * info.itemsize for side, stride in zip(info.shape, info.strides, strict=True)]
-    below = -sum(step for step in reach if step < 0)
-    span = np.empty(sum(map(abs, reach)) + info.itemsize, np.uint8)
+    low, high = info.reach
+    span = np.empty(high - low, np.uint8)
     with driver.on_device(info.device) as cuda:
         doing = "copying an array from the GPU"
-        driver.check(cuda.cuMemcpyDtoHAsync(span.ctypes.data, info.address - below, span.size, info.stream), doing)
+        driver.check(cuda.cuMemcpyDtoHAsync(span.ctypes.data, info.address + low, span.size, info.stream), doing)
         driver.check(cuda.cuStreamSynchronize(info.stream), doing)
-    view = np.ndarray(info.shape, info.dtype, span, below, tuple(stride * info.itemsize for stride in info.strides))
+    view = np.ndarray(info.shape, info.dtype, span, -low, tuple(stride * info.itemsize for stride in info.strides))
     return view if view.nbytes == span.size else view.copy(order="K")

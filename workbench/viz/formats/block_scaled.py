@@ -9,7 +9,7 @@ from workbench import formats
 from workbench.kernels import Sm120Config
 from workbench.kernels.ops.sm120.config import SHARED_BYTES, TILES, Sm120Design
 from workbench.kernels.teaching import sm120_probes
-from workbench.viz.formats.narrow_floats import part_field, parts_of
+from workbench.viz.formats.narrow_floats import bits_panel, parts_of
 from workbench.viz.grid.grid import Grid
 from workbench.viz.grid.panel import Field, Fields, Panel, check_size, scattered
 from workbench.viz.hopper import capacity
@@ -28,17 +28,7 @@ def containers() -> Grid:
         rows[f"k32, {name}"] = parts if len(parts) == 8 else (padding + parts + padding)[:8]
     rows["k64, two e2m1"] = 2 * parts_of(formats.ELEMENTS["e2m1"])
     letters = [["0" if part == "padding" else part[0] for part in row] for row in rows.values()]
-    fields: Fields = {"part": part_field(list(rows.values())), "_letter": np.array(letters)}
-    panel = Panel(
-        "",
-        fields,
-        label="{_letter}",
-        rows="",
-        cols="bit",
-        cell=(36, 28),
-        row_names=list(rows),
-        col_names=range(7, -1, -1),
-    )
+    panel = bits_panel("", list(rows.values()), {"_letter": np.array(letters)}, row_names=list(rows), cell=(36, 28))
     return Grid(panel, caption="With k64, the low four bits are the element with the lower k.")
 
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from typing import Unpack
 
 import ipywidgets
 import numpy as np
@@ -13,7 +14,7 @@ from workbench.formats import Element
 from workbench.viz import theme
 from workbench.viz.charts.plotting import figure
 from workbench.viz.grid.grid import Grid
-from workbench.viz.grid.panel import Field, Fields, Panel
+from workbench.viz.grid.panel import Field, Fields, Panel, PanelOptions
 from workbench.viz.theme import Fill
 from workbench.viz.widgets.controls import LiveView, live
 
@@ -25,8 +26,11 @@ def parts_of(element: Element) -> list[str]:
     return ["sign"] * element.signed + ["exponent"] * element.exponent_bits + ["mantissa"] * element.mantissa_bits
 
 
-def part_field(parts: ArrayLike) -> Field:
-    return Field(np.vectorize(list(PARTS).index)(parts), names=list(PARTS), colors=list(PARTS.values()))
+def bits_panel(title: str, parts: ArrayLike, fields: Fields, **options: Unpack[PanelOptions]) -> Panel:
+    """A column for each bit, the highest first, coloured by its part and labelled with the one field in `fields`."""
+    part = Field(np.vectorize(list(PARTS).index)(parts), names=list(PARTS), colors=list(PARTS.values()))
+    usual: PanelOptions = {"label": f"{{{next(iter(fields))}}}", "rows": "", "cols": "bit"}
+    return Panel(title, {"part": part, **fields}, **usual | {"col_names": range(np.shape(parts)[-1])[::-1]} | options)
 
 
 def _number(value: float) -> str:
@@ -55,11 +59,8 @@ def float_bits(
     if code not in range(2**element.bits):
         raise ValueError(f"{element} has the codes 0 to {2**element.bits - 1}, not {code}.")
     bits = np.arange(element.bits)[::-1]
-    fields: Fields = {"part": part_field(parts_of(element)), "bit": code >> bits & 1}
     title = f"{element}, code {code:#04x}: {reading(element, code)}"
-    panel = Panel(
-        "", fields, label="{bit}", rows="", cols="bit", row_names=[""], col_names=bits.tolist(), cell=(44, 40)
-    )
+    panel = bits_panel("", parts_of(element), {"bit": code >> bits & 1}, row_names=[""], cell=(44, 40))
     on_click = (lambda _, row, col: flip(int(bits[col]))) if flip else None
     return Grid(
         panel, title=title, caption=f"{remark} {'Click a bit to flip it.' * bool(flip)}".strip(), on_click=on_click

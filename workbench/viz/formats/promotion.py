@@ -13,9 +13,9 @@ from workbench.kernels.teaching import fp8_sums
 from workbench.profiling.bench import Result
 from workbench.viz import theme
 from workbench.viz.charts.plotting import captioned, figure, text
-from workbench.viz.formats.narrow_floats import part_field, parts_of
+from workbench.viz.formats.narrow_floats import bits_panel, parts_of
 from workbench.viz.grid.grid import Grid
-from workbench.viz.grid.panel import Field, Fields, Panel
+from workbench.viz.grid.panel import Field, Panel
 from workbench.viz.widgets.controls import LiveView, live, slider
 
 INTERVALS = {"128": 128, "512": 512, "2048": 2048, "never": fp8_sums.NEVER}
@@ -76,19 +76,8 @@ def e2m1_in_bf16() -> Grid:
 
     def panel(title: str, bits: np.ndarray, parts: list[str], used: Sequence[int]) -> Panel:
         positions = np.arange(len(parts))[::-1]
-        fields: Fields = {"part": part_field([parts]), "bit": bits >> positions & 1}
-        faded = np.broadcast_to(~np.isin(positions, used), (8, len(parts)))
-        return Panel(
-            title,
-            fields,
-            label="{bit}",
-            rows="value",
-            cols="bit",
-            faded=faded,
-            row_names=names,
-            col_names=positions.tolist(),
-            cell=(26, 24),
-        )
+        digits, faded = bits >> positions & 1, ~np.isin(positions, used)
+        return bits_panel(title, parts, {"bit": digits}, rows="value", faded=faded, row_names=names, cell=(26, 24))
 
     return Grid(
         panel("e2m1", codes, narrow, range(4)),

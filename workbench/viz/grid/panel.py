@@ -4,6 +4,7 @@ import copy
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from string import Formatter
+from typing import TypedDict
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -128,6 +129,21 @@ def scattered(
     cells = np.ma.masked_all(shape, np.int64)
     cells[at] = values
     return cells
+
+
+class PanelOptions(TypedDict, total=False):
+    """The keywords of `Panel`, for a function that passes them on."""
+
+    color: str
+    label: str
+    rows: str
+    cols: str
+    row_names: Sequence[object]
+    col_names: Sequence[object]
+    blocks: tuple[int, int] | None
+    faded: ArrayLike
+    marked: ArrayLike
+    cell: tuple[float, float] | None
 
 
 class Panel:

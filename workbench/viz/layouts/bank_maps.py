@@ -1,14 +1,12 @@
 """Pictures of shared memory: which bank each element lies in, and how one warp's request is served."""
 
-from typing import Any
-
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from workbench import layout
 from workbench.layout import AnyLayout, ComposedLayout, Element
 from workbench.viz.grid.grid import Grid
-from workbench.viz.grid.panel import Field, Fields, Panel
+from workbench.viz.grid.panel import Field, Fields, Panel, PanelOptions
 from workbench.viz.layouts.fragment_maps import register_panel
 from workbench.viz.layouts.layout_maps import as_matrix, corner, gather, layout_panel, owners
 
@@ -73,7 +71,7 @@ def _units(address: np.ndarray, size: int, unit: int) -> np.ma.MaskedArray:
     return np.ma.asarray(address)[..., None] // unit + np.arange(max(1, size // unit))
 
 
-def _word_fields(address: np.ndarray, unit: int) -> dict[str, Any]:
+def _word_fields(address: np.ndarray, unit: int) -> Fields:
     return {
         "bank": Field(layout.bank(address), "lanes"),
         "byte address": address,
@@ -82,26 +80,25 @@ def _word_fields(address: np.ndarray, unit: int) -> dict[str, Any]:
 
 
 def _memory_panel(
-    lines: NDArray[np.int64], unit: int, request: _Request | None, used: Any = None, chunks: Any = None
+    lines: NDArray[np.int64], unit: int, shown: _Request | np.ndarray, used: np.ndarray | None = None
 ) -> Panel:
-    """Some lines of memory. `used` lists the words that a tile fills, in order, and `chunks` colours them."""
+    """Some lines of memory. `used` lists a tile's words in order. `shown` is a request, or their chunks."""
     address = np.ma.asarray(lines[:, None] * LINE + np.arange(BANKS) * WORD)
     if used is not None:
         address[~np.isin(address.data // WORD, used)] = np.ma.masked
     fields = _word_fields(address, unit)
-    options: dict[str, Any]
-    if request is None:
-        index = np.ma.array(np.searchsorted(used, address.data // WORD), mask=np.ma.getmaskarray(address))
-        fields[CHUNK] = Field(gather(chunks, index), "categories")
-        options = {"title": "Shared memory, in lines of 128 bytes", "color": CHUNK}
+    options: PanelOptions = {"rows": "line at byte", "cols": "bank", "row_names": (lines * LINE).tolist()}
+    options["cell"] = SMALL_CELL if len(lines) <= 32 else None
+    if isinstance(shown, _Request):
+        title, lanes = "Shared memory, and the lane that asks", shown.lanes_at(address, WORD)
+        fields["lane"], late = lanes, np.isin(address.data // WORD, shown.words[shown.late])
+        options |= {"label": "{lane}", "marked": late, "faded": np.ma.getmaskarray(lanes)[..., 0]}
+        options["cell"] = options["cell"] if lanes.shape[2] == 1 else None
     else:
-        fields["lane"] = lanes = request.lanes_at(address, WORD)
-        late = np.isin(address.data // WORD, request.words[request.late])
-        options = {"title": "Shared memory, and the lane that asks", "label": "{lane}", "marked": late}
-        options["faded"] = np.ma.getmaskarray(lanes)[..., 0]
-    cell = SMALL_CELL if len(lines) <= 32 and (not request or fields["lane"].shape[2] == 1) else None
-    names = (lines * LINE).tolist()
-    return Panel(fields=fields, rows="line at byte", cols="bank", row_names=names, cell=cell, **options)
+        index = np.ma.array(np.searchsorted(np.asarray(used), address.data // WORD), mask=np.ma.getmaskarray(address))
+        fields[CHUNK] = Field(gather(shown, index), "categories")
+        title, options["color"] = "Shared memory, in lines of 128 bytes", CHUNK
+    return Panel(title, fields, **options)
 
 
 def _wavefront_panel(request: _Request, unit: int) -> Panel:
@@ -163,7 +160,7 @@ def banks(
     unit = min(size, WORD)
     address = as_matrix((start + corner(tile).offsets()) * bits // 8)
     fields = _word_fields(address, unit) | {"_unit": _units(address, size, unit)}
-    axes: dict[str, Any] = {"rows": "row", "cols": "column"} if tile.rank == 2 else {}
+    options: PanelOptions = {"color": "bank", "rows": "row", "cols": "column"} if tile.rank == 2 else {"color": "bank"}
     words = _units(address.compressed(), size, WORD).data
     used, first_use = np.unique(words, return_index=True)
     lines = np.unique(used // BANKS)
@@ -172,8 +169,8 @@ def banks(
         down = len(address) > 1 and tile.rank > 1 and abs(tile(1) - tile(0)) == 1
         cells, width = np.flatnonzero(~np.ma.getmaskarray(address)), address.shape[1]
         along = cells if tile.rank == 1 else cells // width if down else cells % width
-        memory = _memory_panel(lines, unit, None, used, along[first_use // words.shape[1]] * bits // 128)
-        panels = [layout_panel(tile, "The tile, by bank", fields, color="bank", **axes), memory]
+        memory = _memory_panel(lines, unit, along[first_use // words.shape[1]] * bits // 128, used)
+        panels = [layout_panel(tile, "The tile, by bank", fields, **options), memory]
         return Grid(*panels, link="_unit", related="bank", title=title or str(tile), caption=" ".join(notes))
 
     access = named_access(access, tile.extents, element) if isinstance(access, str) else access
@@ -193,8 +190,8 @@ def banks(
         holders, panel = _matrix_registers(asked, address, unit)
         fields |= holders
         others = [panel, others[1]]
-    faded = np.ma.getmaskarray(lanes)[..., 0]
-    first = layout_panel(tile, "The tile, by bank", fields, color="bank", faded=faded, **axes)
+    options["faded"] = np.ma.getmaskarray(lanes)[..., 0]
+    first = layout_panel(tile, "The tile, by bank", fields, **options)
     related = "thread" if registers else "bank"
     caption = " ".join([asked.sentence(), *notes])
     return Grid(first, *others, link="_unit", related=related, title=title or str(tile), caption=caption)
@@ -210,10 +207,8 @@ def _matrix_registers(request: _Request, address: np.ma.MaskedArray, unit: int) 
     held = request.addresses[row] + 2 * col
     order = np.argsort(address.filled(-1), axis=None)
     cell = order[np.searchsorted(address.filled(-1).ravel()[order], held, side="right") - 1]
-    coords: dict[str, Any] = dict(zip(("row", "column"), np.divmod(cell, address.shape[1]), strict=True))
-    panel = register_panel(
-        atom, side, "bank", **coords, bank=Field(layout.bank(held), "lanes"), _unit=_units(held, 2, unit)
-    )
+    (row, col), bank = np.divmod(cell, address.shape[1]), Field(layout.bank(held), "lanes")
+    panel = register_panel(atom, side, "bank", row=row, column=col, bank=bank, _unit=_units(held, 2, unit))
     thread, value = np.divmod(owners(cell, address.size).reshape(*address.shape, -1), held.shape[1])
     return {"thread": thread, "register": value // 2}, panel
 

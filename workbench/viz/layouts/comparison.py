@@ -1,13 +1,13 @@
 """A prediction beside what a kernel really did."""
 
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Unpack
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from workbench.viz.grid.grid import Grid
-from workbench.viz.grid.panel import Field, Panel
+from workbench.viz.grid.panel import Field, Panel, PanelOptions
 
 
 def compare(
@@ -18,8 +18,7 @@ def compare(
     name: str = "value",
     scale: str | None = None,
     derived: Mapping[str, Callable[[np.ma.MaskedArray], Field | ArrayLike]] | None = None,
-    marked: ArrayLike = False,
-    **options: Any,
+    **options: Unpack[PanelOptions],
 ) -> Grid:
     """Two matrices side by side, with the cells that differ outlined, and a caption that counts them.
 
@@ -31,12 +30,14 @@ def compare(
         raise ValueError(f"Two matrices of one shape are needed, not {first.shape} and {second.shape}.")
     absent = np.ma.getmaskarray(first), np.ma.getmaskarray(second)
     a, b = first.data, second.data
-    differs = (absent[0] != absent[1]) | (~absent[0] & (a != b) & ((a == a) | (b == b))) | np.asarray(marked, bool)
+    marked = np.asarray(options.get("marked", False), bool)
+    differs = (absent[0] != absent[1]) | (~absent[0] & (a != b) & ((a == a) | (b == b))) | marked
+    options["marked"] = differs
     cell = np.arange(first.size).reshape(first.shape)
     panels = []
     for title, values in (("Predicted", first), ("From the kernel", second)):
         more = {key: function(values) for key, function in (derived or {}).items()}
-        panels.append(Panel(title, {name: Field(values, scale), **more, "_cell": cell}, marked=differs, **options))
+        panels.append(Panel(title, {name: Field(values, scale), **more, "_cell": cell}, **options))
     count = int(differs.sum())
     caption = f"{count:,} of {first.size:,} cells differ." if count else f"All {first.size:,} cells agree."
     table = 2 if first.shape[1] <= 16 else None

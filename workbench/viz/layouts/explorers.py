@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Sequence
-from typing import Any, TypeVar
+from typing import TypeVar, cast
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from workbench import layout
 from workbench.layout import AnyLayout, ComposedLayout, Element, Layout, Swizzle
 from workbench.viz.excerpts import code
 from workbench.viz.grid.grid import Grid
-from workbench.viz.grid.panel import Field, Panel
+from workbench.viz.grid.panel import Field, Fields, Panel, PanelOptions
 from workbench.viz.layouts.bank_maps import SWIZZLE_CHOICES, banks, named_access
 from workbench.viz.layouts.display import in_words, read, remark, show
 from workbench.viz.layouts.fragment_maps import fragments
@@ -53,8 +53,8 @@ def _including(choices: Sequence[_T], start: _T) -> list[_T]:
     """The usual choices, and the caller's own if it is not among them."""
     if start in choices:
         return list(choices)
-    both: list[Any] = [*choices, start]
-    return sorted(both) if isinstance(start, int) and isinstance(choices[0], int) else both
+    both = [*choices, start]
+    return sorted(both) if isinstance(start, int) and isinstance(choices[0], int) else both  # type: ignore[type-var]
 
 
 def explore_layout(
@@ -104,7 +104,7 @@ def explore_algebra(operation: str = "zipped_divide", a: object = None, b: objec
         except layout.LayoutError as error:
             works = " and ".join(f"{name} = {text}" for name, text in zip("AB", example, strict=True) if text)
             raise ValueError(f"{error}\nAn example of {operation}: {works}") from None
-        return [_operation_grid(operation, operands, explained.result), note(in_words(explained))]
+        return [_operation_grid(operation, operands, cast(AnyLayout, explained.result)), note(in_words(explained))]
 
     example = EXAMPLES.get(operation, _DIVIDE)
     texts = {name: own if given is None else str(given) for name, given, own in zip("AB", (a, b), example, strict=True)}
@@ -116,27 +116,29 @@ def _required(operation: str) -> int:
     return sum(p.default is p.empty for p in inspect.signature(layout.OPERATIONS[operation]).parameters.values())
 
 
-def _operation_grid(operation: str, operands: list[Any], result: Any) -> Grid:
+def _operation_grid(operation: str, operands: Sequence[object], result: AnyLayout) -> Grid:
     """The operands and the result, linked by offset, and coloured by tile or by copy where the operation has those."""
     swizzled = isinstance(operands[0], Swizzle)
-    a = layout.as_layout(operands[swizzled])
+    given = cast(Sequence[Layout], operands)
+    a = layout.as_layout(given[swizzled])
     named = {"AB"[swizzled]: a, "result": result}
-    groups: Any = None
+    groups = None
     if corner(a) is a and corner(result) is result and not a.gives_coordinates:
         if operation.endswith("divide"):
-            groups = "tile", layout.zipped_divide(*operands).offsets()
+            groups = "tile", layout.zipped_divide(*given).offsets()
         elif operation in ("blocked_product", "raked_product"):
-            groups = "copy", layout.logical_product(a, layout.as_layout(operands[1])).offsets()
+            groups = "copy", layout.logical_product(a, layout.as_layout(given[1])).offsets()
         elif operation.endswith("product"):
-            groups = "copy", layout.zipped_product(*operands).offsets()
+            groups = "copy", layout.zipped_product(*given).offsets()
     panels: list[Panel] = []
     for name, each in named.items():
-        options: dict[str, Any] = {}
+        fields: Fields = {}
+        options: PanelOptions = {}
         if groups and (numbers := _group_of(as_matrix(each.offsets()), groups[1])) is not None:
-            options = {"fields": {groups[0]: Field(numbers, "categories")}, "color": groups[0], "label": "{offset}"}
+            fields, options = {groups[0]: Field(numbers, "categories")}, {"color": groups[0], "label": "{offset}"}
         elif operation == "composition" and name == "A" and not a.gives_coordinates and corner(result) is result:
             options = {"faded": ~np.isin(as_matrix(corner(a).offsets()).data, result.offsets())}
-        panels.append(layout_panel(each, f"{name} = {each}", **options))
+        panels.append(layout_panel(each, f"{name} = {each}", fields, **options))
     related = [name for name in ("tile", "copy") if name in panels[0].fields]
     return Grid(*panels, link=[] if a.gives_coordinates else "offset", related=related)
 

@@ -1,7 +1,5 @@
 """Pictures of who holds what: the operands of MMA and copy instructions, by thread and register."""
 
-from typing import Any
-
 import numpy as np
 
 from workbench import layout
@@ -94,7 +92,10 @@ def operand_panel(
     *,
     held: np.ndarray | None = None,
     side: int | None = None,
-    **options: Any,
+    title: str = "",
+    label: str = "T{thread}\nV{value}",
+    blocks: tuple[int, int] | None = None,
+    marked: np.ndarray | None = None,
 ) -> Panel:
     """An operand's tile, with every owner of each element.
 
@@ -108,9 +109,9 @@ def operand_panel(
     axes = _AXES.get(operand, ("row", "column"))[:: -1 if operand in _TURNED else 1]
     thread, value = np.divmod(owners(offsets, rows * cols)[index], offsets.shape[1])
     own = _holder(atom, operand, thread, value, color) | {"_element": _element_ids(atom, operand, index)}
-    defaults: dict[str, Any] = {"color": color, "label": "T{thread}\nV{value}", "rows": axes[0], "cols": axes[1]}
-    title = options.pop("title", f"{operand}, {index.shape[0]} \N{MULTIPLICATION SIGN} {index.shape[1]}")
-    return Panel(title, own | (fields or {}), **defaults | options)
+    title = title or f"{operand}, {index.shape[0]} \N{MULTIPLICATION SIGN} {index.shape[1]}"
+    own |= fields or {}
+    return Panel(title, own, color=color, label=label, rows=axes[0], cols=axes[1], blocks=blocks, marked=marked)
 
 
 def _corner_panel(atom: ThreadValues, operand: str, color: str) -> Panel:
@@ -119,7 +120,7 @@ def _corner_panel(atom: ThreadValues, operand: str, color: str) -> Panel:
     return panel
 
 
-def register_panel(atom: ThreadValues, operand: str, color: str = "thread", **extra: Any) -> Panel:
+def register_panel(atom: ThreadValues, operand: str, color: str = "thread", **extra: Field | np.ndarray) -> Panel:
     """A row for each thread, with the coordinates of the elements that it holds. `extra` adds or replaces fields."""
     offsets = atom.tv(operand).offsets()
     thread, value = np.arange(len(offsets))[:, None], np.arange(offsets.shape[1])[None, :]

@@ -1,13 +1,13 @@
 """Panels of a layout: its offsets by coordinate, and the buffer that they point into."""
 
 from math import prod
-from typing import Any, cast
+from typing import Unpack, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
 from workbench.layout import AnyLayout, ComposedLayout, IntTuple, Layout, Shape, Swizzle, idx2crd, make_layout
-from workbench.viz.grid.panel import Field, Fields, Panel, check_size
+from workbench.viz.grid.panel import Field, Fields, Panel, PanelOptions, check_size
 
 SHOWN_CELLS = 1 << 17  # a larger layout shows its first rows and columns
 LINE = 32  # cells in a line of a buffer, or of a layout with one mode
@@ -47,14 +47,16 @@ def as_matrix(values: np.ndarray) -> np.ma.MaskedArray:
     return np.ma.concatenate([values, np.ma.masked_all(-len(values) % width, values.dtype)]).reshape(-1, width)
 
 
-def layout_panel(layout: AnyLayout, title: str = "", fields: Fields | None = None, **options: Any) -> Panel:
+def layout_panel(
+    layout: AnyLayout, title: str = "", fields: Fields | None = None, **options: Unpack[PanelOptions]
+) -> Panel:
     """A cell for each coordinate, showing its offset. `fields` adds matrices of the panel's shape."""
     whole, layout = layout, corner(layout)
     index = as_matrix(np.arange(layout.size).reshape(layout.extents, order="F"))
     if layout.gives_coordinates:
         entries = np.moveaxis(layout.coordinates(), -1, 0)
         own: Fields = {f"entry {i}": as_matrix(entry) for i, entry in enumerate(entries)}
-        defaults: dict[str, Any] = {"label": ",".join(f"{{{name}}}" for name in own)}
+        defaults: PanelOptions = {"label": ",".join(f"{{{name}}}" for name in own)}
     else:
         own, defaults = {"offset": as_matrix(layout.offsets())}, {}
     title = title or str(whole)
@@ -68,18 +70,18 @@ def layout_panel(layout: AnyLayout, title: str = "", fields: Fields | None = Non
             if type(shape) is tuple and index.shape[axis] <= 1024:
                 names = [str(Shape(cast(tuple, idx2crd(i, shape)))) for i in range(index.shape[axis])]
                 own[name] = Field(np.expand_dims(np.arange(len(names)), 1 - axis), names=names)
-        defaults["blocks"] = tuple(map(_first_block, shapes))
+        defaults["blocks"] = _first_block(shapes[0]), _first_block(shapes[1])
     return Panel(title, own | (fields or {}), **defaults | axes_of(whole, len(index)) | options)
 
 
-def axes_of(layout: AnyLayout, rows: int) -> dict[str, Any]:
+def axes_of(layout: AnyLayout, rows: int) -> PanelOptions:
     """The keywords of `Panel` that name the axes of `as_matrix` over a layout's coordinates."""
     if layout.rank == 1:
         return _wrapped("index", rows)
     return {"rows": "mode 0", "cols": "mode 1" if layout.rank == 2 else f"modes 1 to {layout.rank - 1}"}
 
 
-def _wrapped(name: str, lines: int, first: int = 0) -> dict[str, Any]:
+def _wrapped(name: str, lines: int, first: int = 0) -> PanelOptions:
     """Axes for numbers that wrap into lines. A tooltip reads an axis as "name number", so a column is only a `name`
     where there is one line, from 0.
     """
@@ -122,7 +124,7 @@ def buffer_panel(layouts: list[AnyLayout]) -> Panel:
     if len(users) == 1:
         fields["coordinates here" if whole else "cells shown here"] = np.ma.array(users[0], mask=cells.mask)
     title = "The buffer" if whole else "The buffer, under the cells that are shown"
-    return Panel(title, fields, faded=sum(users) == 0, **_wrapped("offset", len(cells), first))
+    return Panel(title, fields, **_wrapped("offset", len(cells), first) | {"faded": sum(users) == 0})
 
 
 def swizzle_panel(swizzle: Swizzle) -> Panel:

@@ -13,7 +13,8 @@ from workbench.kernels.common.pipelines import Pipeline
 from workbench.kernels.common.tiles import SharedTile
 from workbench.kernels.ops.attention.config import ARCH
 from workbench.kernels.ops.attention.operands import check_arrays, exponent_scale, rows_map
-from workbench.kernels.plans import Plan, PlanCache, described
+from workbench.kernels.ops.quantize.any_array import like
+from workbench.kernels.plans import Plan, PlanCache, check_type, described
 from workbench.runtime import ArrayInfo, Kernel, geometry
 from workbench.runtime.arrays.types import Array, ArrayT
 
@@ -169,8 +170,7 @@ def _check(q: ArrayInfo, cache: ArrayInfo, lengths: ArrayInfo) -> None:
             f"Rows of `q` and `cache` have {DIM} elements, a latent of {LATENT} and then {ROTARY} with the rotary "
             f"embedding, but their shapes are {q.shape} and {cache.shape}."
         )
-    if lengths.dtype.name not in _LENGTH_TYPES:
-        raise TypeError(f"`lengths` must be int32 or int64, not {lengths.dtype}.")
+    check_type("`lengths`", lengths.dtype, _LENGTH_TYPES)
     if cache.shape[:1] != q.shape[:1] or lengths.shape != q.shape[:1]:
         raise ValueError(
             f"`q`, `cache` and `lengths` each have one entry a sequence, but their shapes are {q.shape}, "
@@ -193,6 +193,4 @@ def _beside(q: Array, cache: Array, lengths: Sequence[int]) -> Array:
     infos = [runtime.describe(x) for x in (q, cache, array)]
     _check(*infos)
     _check_lengths(array, infos[1])
-    if infos[0].device is None:
-        return array
-    return runtime.to_device(array, arch=ARCH, kind=None if infos[0].kind == "dlpack" else infos[0].kind)
+    return like(array, q)

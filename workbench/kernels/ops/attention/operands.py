@@ -6,7 +6,7 @@ from numbers import Real
 
 from workbench.kernels.common.repack import repack
 from workbench.kernels.common.tiles import SharedTile
-from workbench.kernels.plans import Plan, check_sides, is_tma_ready
+from workbench.kernels.plans import Plan, check_sides, check_type, is_tma_ready
 from workbench.runtime import ArrayInfo, TensorMap
 
 
@@ -15,8 +15,7 @@ def check_arrays(arrays: Mapping[str, tuple[ArrayInfo, tuple[str, ...]]]) -> Non
     for name, (info, axes) in arrays.items():
         if info.ndim != len(axes):
             raise ValueError(f"`{name}` has the axes ({', '.join(axes)}), but its shape is {info.shape}.")
-        if info.dtype.name not in ("bfloat16", "float16"):
-            raise TypeError(f"`{name}` must be bfloat16 or float16, not {info.dtype}.")
+        check_type(f"`{name}`", info.dtype)
         check_sides(name, info)
     if len({info.dtype for info, _ in arrays.values()}) > 1:
         types = ", ".join(f"`{name}` is {info.dtype}" for name, (info, _) in arrays.items())

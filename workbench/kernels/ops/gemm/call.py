@@ -4,7 +4,7 @@ from workbench.kernels.ops.gemm.config import GemmConfig
 from workbench.kernels.ops.gemm.epilogues import Epilogue
 from workbench.kernels.ops.gemm.operands import Hazards
 from workbench.kernels.ops.gemm.plan import GemmPlan
-from workbench.kernels.plans import PlanCache
+from workbench.kernels.plans import Arrays, PlanCache
 from workbench.runtime import geometry
 from workbench.runtime.arrays.autograd import mark_written
 from workbench.runtime.arrays.types import Array, ArrayT, DTypeLike
@@ -45,7 +45,7 @@ def gemm(
     Gradients flow to `a`, `b`, `bias` and `c`. With `epilogue`, `out` or an 8-bit result, needing one is an error.
     """
     key: tuple = geometry(a), geometry(b), activation, out_dtype, out_scale, config, alpha, beta, epilogue
-    arrays: list[Array | None] = [a, b, c, bias, out]
+    arrays: Arrays = [a, b, c, bias, out]
     if bias is not None or c is not None:
         key += bias is None or geometry(bias), c is None or geometry(c)
     try:

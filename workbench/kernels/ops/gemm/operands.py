@@ -6,16 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from workbench.kernels.build import C_TYPES
-from workbench.kernels.plans import Plan, check_sides
+from workbench.kernels.plans import FLOAT_TYPES, Plan, check_sides, check_type
 from workbench.runtime import ArrayInfo, as_dtype, describe
 from workbench.runtime.arrays import address_getter
 from workbench.runtime.arrays.types import Array, DTypeLike
 
 NAMES = ("a", "b", "c", "bias", "out")
 """The order of a GEMM plan's inputs."""
-
-_INPUT_TYPES = ("bfloat16", "float16")
-_ADDEND_TYPES = (*_INPUT_TYPES, "float32")
 
 
 @dataclass(frozen=True)
@@ -38,7 +35,7 @@ def operands(plan: Plan, out_dtype: DTypeLike | None) -> Operands:
     for name, info in (("a", a), ("b", b)):
         if info.ndim not in (1, 2):
             raise ValueError(f"`{name}` must be a matrix or a vector, but its shape is {info.shape}.")
-        _check_type(name, info.dtype, _INPUT_TYPES)
+        check_type(f"`{name}`", info.dtype)
         check_sides(name, info)
     if a.dtype != b.dtype:
         raise TypeError(f"`a` and `b` must have one type, but they are {a.dtype} and {b.dtype}.")
@@ -47,7 +44,7 @@ def operands(plan: Plan, out_dtype: DTypeLike | None) -> Operands:
 
     shape = (*a.shape[:-1], *b.shape[1:])
     dtype = (out or a).dtype if out_dtype is None else as_dtype(out_dtype)
-    _check_type("out_dtype" if out is None else "out", dtype, tuple(C_TYPES))
+    check_type("`out_dtype`" if out is None else "`out`", dtype, C_TYPES)
     if out is None:
         out = plan.allocate(shape, dtype)
     elif (out.shape, out.dtype) != (shape, dtype):
@@ -72,13 +69,8 @@ def operands(plan: Plan, out_dtype: DTypeLike | None) -> Operands:
     )
 
 
-def _check_type(name: str, dtype: np.dtype, allowed: tuple[str, ...]) -> None:
-    if dtype.name not in allowed:
-        raise TypeError(f"`{name}` must be {', '.join(allowed[:-1])} or {allowed[-1]}, not {dtype}.")
-
-
 def _broadcast(name: str, info: ArrayInfo, shape: tuple[int, ...]) -> ArrayInfo:
-    _check_type(name, info.dtype, _ADDEND_TYPES)
+    check_type(f"`{name}`", info.dtype, FLOAT_TYPES)
     missing = len(shape) - info.ndim
     sides, steps = (1,) * missing + info.shape, (0,) * missing + info.strides
     if missing < 0 or any(side not in (1, wanted) for side, wanted in zip(sides, shape, strict=True)):
@@ -110,12 +102,12 @@ class Hazards:
         assert out is not None
         if out.kind == "numpy" and not out.source.flags.writeable:
             raise ValueError("`out` is read-only.")
-        start, end = _reach(out)
+        start, end = out.reach
         self._address_of_out = address_getter(out.kind)
         self._inputs = []
         for index, (name, info) in enumerate(zip(NAMES, inputs, strict=False)):
             if info and info.size:
-                low, high = _reach(info)
+                low, high = info.reach
                 alike = name == "c" and (info.shape, info.strides, info.dtype) == (out.shape, out.strides, out.dtype)
                 self._inputs.append((name, index, address_getter(info.kind), start - high, end - low, alike))
 
@@ -127,9 +119,3 @@ class Hazards:
             if nearest < distance < farthest and not (alike and distance == 0):
                 names += (name,)
         return names
-
-
-def _reach(info: ArrayInfo) -> tuple[int, int]:
-    """An array's first byte and the one past its last, counted from its address."""
-    moves = [(side - 1) * step * info.itemsize for side, step in zip(info.shape, info.strides, strict=True)]
-    return sum(min(move, 0) for move in moves), sum(max(move, 0) for move in moves) + info.itemsize

@@ -1,7 +1,7 @@
 """What each warpgroup of the GEMM did when, from clock stamps inside the kernel."""
 
 import itertools
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from workbench.kernels.common.configs import ConfigError
 from workbench.kernels.ops.gemm.config import GemmConfig
 from workbench.kernels.ops.gemm.epilogues import Epilogue
 from workbench.kernels.ops.gemm.plan import GemmPlan
+from workbench.kernels.plans import Arrays
 from workbench.runtime.arrays.types import Array
 
 if TYPE_CHECKING:
@@ -32,9 +33,9 @@ def stamp_gemm(a: Array, b: Array, config: GemmConfig | None = None, blocks: int
     if plan.stamp_index is None:
         raise ConfigError(f"Only the form 'wgmma' has stamps, on a product that is not empty. This is {plan.config}.")
     for _ in range(1 if plan.chip.simulated else 2):  # the first launch on a GPU also loads the kernel's code
-        arrays: list[Any] = [a, b, None, None, None]
+        arrays: Arrays = [a, b, None, None, None]
         plan.run(arrays)
-    words = runtime.to_host(arrays[plan.stamp_index][:blocks])
+    words = runtime.to_host(runtime.describe(arrays[plan.stamp_index]).source[:blocks])
     return timeline(words, f"{plan.config}, on {plan.chip.where}", plan.chip.simulated)
 
 

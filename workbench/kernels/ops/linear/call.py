@@ -2,7 +2,9 @@
 
 import math
 from collections.abc import Hashable
-from typing import Any
+from typing import cast
+
+import numpy as np
 
 from workbench import formats
 from workbench.kernels.common.configs import Config
@@ -10,7 +12,7 @@ from workbench.kernels.ops.linear import families
 from workbench.kernels.ops.linear.plan import LinearPlan
 from workbench.kernels.ops.quantize.tensor import Quantized
 from workbench.kernels.ops.sparse.tensor import Sparse
-from workbench.kernels.plans import MAX_SIDE, PlanCache
+from workbench.kernels.plans import HALF_TYPES, MAX_SIDE, Arrays, PlanCache
 from workbench.runtime import as_dtype, describe, geometry
 from workbench.runtime.arrays.types import Array, ArrayT, DTypeLike
 
@@ -68,12 +70,12 @@ def _plan(x: Operand, w: Operand, batch: tuple[int, ...], out: DTypeLike | None,
     return plan
 
 
-def _clear(arrays: list[Any]) -> None:
+def _clear(arrays: Arrays) -> None:
     """With K = 0, every sum is empty."""
-    arrays[-1][...] = 0
+    cast(np.ndarray, arrays[-1])[...] = 0
 
 
-def _addresses(arrays: list[Array | None]) -> list[int | None]:
+def _addresses(arrays: Arrays) -> list[int | None]:
     return [None if array is None else describe(array).address for array in arrays]
 
 
@@ -83,8 +85,9 @@ def _parts(operand: Operand) -> tuple[Hashable, tuple[Array | None, ...]]:
     return geometry(operand), (operand, None, None)
 
 
-def _operands(x: Any, w: Any) -> tuple[Operand, Operand, tuple[int, ...]]:
+def _operands(x: Operand, w: Operand) -> tuple[Operand, Operand, tuple[int, ...]]:
     """Both as matrices, with narrow arrays as quantised tensors without scales, and the axes of `x` before K."""
+    check_dense(x)
     x, w = _operand("x", x), _operand("w", w)
     x_shape, w_shape = (q.shape if isinstance(q, _HOLDERS) else describe(q).shape for q in (x, w))
     if len(w_shape) != 2:
@@ -95,17 +98,20 @@ def _operands(x: Any, w: Any) -> tuple[Operand, Operand, tuple[int, ...]]:
     if max(rows, *w_shape) > MAX_SIDE:
         raise ValueError(f"A side may have at most {MAX_SIDE:,} elements, but the shapes are {x_shape} and {w_shape}.")
     if len(x_shape) != 2:
-        x = x.as_matrix() if isinstance(x, Quantized) else x.reshape(rows, x_shape[-1])
+        x = x.as_matrix() if isinstance(x, Quantized) else describe(x).source.reshape(rows, x_shape[-1])
     return x, w, x_shape[:-1]
 
 
-def _operand(name: str, operand: Operand) -> Operand:
-    if isinstance(operand, Sparse) and name == "x":
+def check_dense(x: Operand) -> None:
+    if isinstance(x, Sparse):
         raise TypeError("Only `w` can be sparse. Swap the two, and transpose the result.")
+
+
+def _operand(name: str, operand: Operand) -> Operand:
     if isinstance(operand, _HOLDERS):
         return operand
     dtype = describe(operand).dtype
-    if dtype.name in ("bfloat16", "float16"):
+    if dtype.name in HALF_TYPES:
         return operand
     if dtype in _UNSCALED:
         return Quantized(_UNSCALED[dtype], operand)

@@ -8,7 +8,7 @@ import numpy as np
 
 from workbench.formats import Format
 from workbench.kernels.common.configs import Config
-from workbench.kernels.plans import Plan, described
+from workbench.kernels.plans import FLOAT_TYPES, Plan, described
 from workbench.runtime import ArrayInfo, Kernel
 from workbench.runtime.arrays.types import Array
 
@@ -84,6 +84,6 @@ class Family:
     M, N and K are at least 1."""
     config_type: type[Config]
     """A caller who passes one of these asks for this family. If it has an `arch`, that counts, not the family's."""
-    out_types: tuple[str, ...] = ("bfloat16", "float16", "float32")
+    out_types: tuple[str, ...] = FLOAT_TYPES
     sparse: bool = False
     """Whether `w` is 2:4 sparse."""

@@ -1,7 +1,7 @@
 """`wb.quantize`."""
 
 from collections.abc import Sequence
-from typing import Any, overload
+from typing import TypedDict, Unpack, cast, overload
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -22,28 +22,19 @@ from workbench.runtime.arrays.types import Array, ArrayT
 _plans: PlanCache[QuantizePlan] = PlanCache()
 
 
+class _Options(TypedDict, total=False):
+    block: Block | None
+    rule: str
+    tensor_scale: float | None
+    simulate: bool
+
+
 @overload
-def quantize(
-    x: ArrayT,
-    format: str | Format,
-    *,
-    block: Block | None = None,
-    rule: str = "floor",
-    tensor_scale: float | None = None,
-    simulate: bool = False,
-) -> Quantized[ArrayT]: ...
+def quantize(x: ArrayT, format: str | Format, **options: Unpack[_Options]) -> Quantized[ArrayT]: ...
 @overload
+def quantize(x: Sequence[ArrayLike], format: str | Format, **options: Unpack[_Options]) -> Quantized[np.ndarray]: ...
 def quantize(
-    x: Sequence[ArrayLike],
-    format: str | Format,
-    *,
-    block: Block | None = None,
-    rule: str = "floor",
-    tensor_scale: float | None = None,
-    simulate: bool = False,
-) -> Quantized[np.ndarray]: ...
-def quantize(
-    x: Any,
+    x: Array | Sequence[ArrayLike],
     format: str | Format,
     *,
     block: Block | None = None,
@@ -72,6 +63,7 @@ def quantize(
     if kind_of(x) in (None, "numpy"):
         x = np.asanyarray(x)
         x = x if x.dtype.isnative else x.astype(x.dtype.newbyteorder())
+    x = cast(Array, x)
     options = format, tuple(block) if isinstance(block, list | np.ndarray) else block, rule, tensor_scale, simulate
     key: tuple[object, ...] = runtime.geometry(x), options
     if plan := _plans.get(key):
@@ -86,7 +78,7 @@ def quantize(
         return Quantized.unchecked(format, info.shape, *parts).map(lambda array: like(array, x))
     if info.ndim == 2 and info.strides[0] == 1 < min(*info.shape, info.strides[1]) and info.kind != "dlpack":
         # The blocks run across the memory order, and a transpose first is quicker than gathering them.
-        return quantize(transpose(x.T), format, rule=rule, tensor_scale=tensor_scale, simulate=simulate)
+        return quantize(transpose(info.source.T), format, rule=rule, tensor_scale=tensor_scale, simulate=simulate)
     stack = as_stack(x, format)
     if runtime.describe(stack).address != info.address:  # It is a copy, so its plan cannot serve `x` itself.
         key = runtime.geometry(stack), options, info.shape

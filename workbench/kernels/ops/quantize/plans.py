@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from workbench.formats.scaling import SMALLEST_TENSOR_SCALE, tensor_range
 from workbench.kernels.build import C_TYPES, Constants, build, ceil_div
 from workbench.kernels.common.schedule import divisor
 from workbench.kernels.ops.quantize.any_array import like, refuse_nan
-from workbench.kernels.plans import Plan, PlanCache, check_sides
+from workbench.kernels.plans import FLOAT_TYPES, Arrays, Plan, PlanCache, check_sides, check_type, described
 from workbench.runtime import ArrayInfo, Kernel
 from workbench.runtime.arrays.types import Array, ArrayT, DTypeLike
 
@@ -63,8 +63,7 @@ class QuantizePlan(Plan):
         self, x: Array, shape: tuple[int, ...], format: Format, rule: str = "floor", tensor_scale: float | None = None
     ) -> None:
         info, carry = runtime.describe(x), format.carry(rule)
-        if info.dtype.name not in ("bfloat16", "float16", "float32"):
-            raise TypeError(f"On a GPU `x` must be bfloat16, float16 or float32, not {info.dtype}.")
+        check_type("On a GPU `x`", info.dtype, FLOAT_TYPES)
         if format.scale and format.block not in (*_LINES, (128, 128)):
             raise ValueError(
                 f"On a GPU a block is 16, 32, 64, 128, 256 or 512 long, or (128, 128), not {format.block}. "
@@ -117,8 +116,8 @@ class QuantizePlan(Plan):
         self.add(find, blocks, THREADS, (stack, argument, turns, found))
         self.add(choose, 1, THREADS, (found, blocks, tensor_range(self.format), SMALLEST_TENSOR_SCALE, whole))
 
-    def run(self, arrays: list[Any]) -> list[Any]:
-        refuse_nan(arrays[0], self.format)
+    def run(self, arrays: Arrays) -> Any:
+        refuse_nan(cast(Array, arrays[0]), self.format)
         super().run(arrays)
         return [index and arrays[index] for index in self._results]
 
@@ -128,12 +127,11 @@ def dequantize(
 ) -> ArrayT:
     """The values of a quantised tensor's `arrays`: by NumPy on the host, and by a kernel on a GPU."""
     dtype = runtime.as_dtype(dtype)
-    if dtype.name not in ("bfloat16", "float16", "float32", "float64"):
-        raise TypeError(f"The values can be bfloat16, float16, float32 or float64, not {dtype}.")
+    check_type("The values", dtype, (*FLOAT_TYPES, "float64"))
     if runtime.describe(arrays[0]).device is None:
         scales, whole = (None if array is None else runtime.to_host(array) for array in arrays[1:])
         return like(formats.dequantize((runtime.to_host(arrays[0]), scales, whole), format, shape, dtype), arrays[0])
-    stacks = [None if array is None else as_stack(array, format) for array in arrays]
+    stacks: Arrays = [None if array is None else as_stack(array, format) for array in arrays]
     key = format.name, format.block, shape, dtype, *(stack is None or runtime.geometry(stack) for stack in stacks[:2])
     plan = _dequantizers.get(key) or _dequantizers.keep(key, plan_dequantize(stacks, shape, format, dtype))
     return plan.run(stacks)
@@ -141,8 +139,7 @@ def dequantize(
 
 def plan_dequantize(arrays: Sequence[Array | None], shape: tuple[int, ...], format: Format, dtype: np.dtype) -> Plan:
     """`arrays` has the data and the scales, each from `as_stack`, and the tensor's scale."""
-    infos = [None if array is None else runtime.describe(array) for array in arrays]
-    plan = Plan(runtime.chip(infos[0]), infos)
+    plan = Plan(*described(arrays))
     out = plan.allocate(shape, dtype)
     plan.returns(out)
     data, scales, whole = _three_axes(plan.input(0)), plan.inputs[1] and _three_axes(plan.input(1)), plan.inputs[2]

@@ -16,7 +16,7 @@ from workbench.kernels.ops.quantize.any_array import like
 from workbench.kernels.ops.quantize.plans import dequantize
 from workbench.runtime import describe
 from workbench.runtime.arrays.autograd import is_tensor, refuse_gradients, torch_is_tracing
-from workbench.runtime.arrays.types import ArrayT, DTypeLike
+from workbench.runtime.arrays.types import Array, ArrayT, DTypeLike
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -75,12 +75,7 @@ class Quantized(Generic[ArrayT]):
         runtime.common_device([describe(array) for array in self.arrays if array is not None])
 
     def _checked(
-        self,
-        name: str,
-        array: Any,
-        shape: tuple[int, ...] | None,
-        dtype: type | np.dtype,
-        narrow: np.dtype | None = None,
+        self, name: str, array: object, shape: tuple[int, ...] | None, dtype: type | np.dtype, narrow: object = None
     ) -> Any:
         if (array is None) != (shape is None):
             raise ValueError(f"{self.format} {'needs' if array is None else 'has no'} `{name}`.")
@@ -94,8 +89,8 @@ class Quantized(Generic[ArrayT]):
             raise ValueError(f"{self.format} of shape {self.shape} has `{name}` of shape {shape}, not {info.shape}.")
         if info.kind == "torch":
             refuse_gradients("`Quantized`", array)
-            return array.detach().view(runtime.arrays.torch_dtype(dtype))
-        return array if info.dtype == dtype else array.view(dtype)
+            return info.source.detach().view(runtime.arrays.torch_dtype(dtype))
+        return array if info.dtype == dtype else info.source.view(dtype)
 
     @classmethod
     def unchecked(
@@ -147,10 +142,10 @@ class Quantized(Generic[ArrayT]):
         stacked = getattr(self.tensor_scale, "ndim", 0)
         return format.name, format.block, self.shape, runtime.geometry(self.data), scales, stacked
 
-    def map(self: "Quantized", function: Callable[[Any], Any]) -> "Quantized":
+    def map(self, function: Callable[[ArrayT], Array]) -> "Quantized":
         """The tensor whose arrays are `function` of these, such as copies."""
-        arrays = (None if array is None else function(array) for array in self.arrays)
-        return self.unchecked(self.format, self.shape, *arrays)
+        scales, whole = (None if array is None else function(array) for array in self.arrays[1:])
+        return Quantized.unchecked(self.format, self.shape, function(self.data), scales, whole)
 
     __map_arrays__ = map  # how `wb.to_device` and `wb.to_host` reach the arrays
 

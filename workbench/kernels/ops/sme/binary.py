@@ -3,6 +3,7 @@
 import functools
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Unpack
 
 import numpy as np
 
@@ -21,19 +22,11 @@ def library() -> arm.Library:
     return arm.Library(SOURCES / "kernels.c", ["-mcpu=generic+sme"])
 
 
-def call(
-    name: str,
-    args: Sequence[Argument],
-    flops: float = 0,
-    *,
-    svl: int | None = None,
-    cpu: str | None = None,
-    vl: int | None = None,
-) -> arm.Run:
+def call(name: str, args: Sequence[Argument], **options: Unpack[arm.Options]) -> arm.Run:
     """On this processor the kernels are trusted, and called with no process or copy in between."""
     function = library()[name]
-    if arm.machine(svl, cpu, vl).emulator:
-        return function(*args, flops=flops, svl=svl, cpu=cpu, vl=vl)
+    if arm.machine(options.get("svl"), options.get("cpu"), options.get("vl")).emulator:
+        return function(*args, **options)
     return function.in_process(*args)
 
 

@@ -38,7 +38,7 @@ class GemmPlan:
         return {"flops": self.flops, "svl": self.svl, "cpu": self.cpu, "vl": self.vl}
 
     def run(self) -> np.ndarray:
-        call(self.name, self.args, self.flops, svl=self.svl, cpu=self.cpu, vl=self.vl)
+        call(self.name, self.args, **self.options)
         return self.c
 
     def count(self) -> arm.Counts:

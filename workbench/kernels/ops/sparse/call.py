@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, overload
+from typing import cast, overload
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from workbench.kernels.ops.quantize.any_array import like
 from workbench.kernels.ops.quantize.tensor import Quantized
 from workbench.kernels.ops.sparse import metadata
 from workbench.kernels.ops.sparse.tensor import SCALED_KINDS, Sparse, sparse_format
-from workbench.kernels.plans import Plan, check_sides
+from workbench.kernels.plans import FLOAT_TYPES, HALF_TYPES, Plan, check_sides, check_type, described
 from workbench.runtime import ArrayInfo, describe
 from workbench.runtime.arrays import kind_of
 from workbench.runtime.arrays.autograd import refuse_gradients
@@ -37,7 +37,7 @@ class SparsityError(ValueError):
 def prune(w: ArrayT, pairs: bool = False) -> ArrayT: ...
 @overload
 def prune(w: Sequence[Sequence[float]], pairs: bool = False) -> np.ndarray: ...
-def prune(w: Any, pairs: bool = False) -> Any:
+def prune(w: Array | Sequence[Sequence[float]], pairs: bool = False) -> Array:
     """A copy of the matrix `w` in which only the two largest magnitudes of each four along a row are left.
 
     Of equals the earlier stays, and a NaN counts as the largest. With `pairs`, two of each four pairs of neighbours
@@ -45,10 +45,9 @@ def prune(w: Any, pairs: bool = False) -> Any:
     """
     if isinstance(w, Quantized | Sparse):
         raise TypeError("`w` must be an array of floats. Prune first, then quantise, then compress.")
-    w = w if kind_of(w) else np.asarray(w, np.float64)
+    w = cast(Array, w) if kind_of(w) else np.asarray(w, np.float64)
     info = _matrix(w)
-    if info.dtype.name not in ("bfloat16", "float16", "float32", "float64"):
-        raise TypeError(f"`w` must be bfloat16, float16, float32 or float64, not {info.dtype}.")
+    check_type("`w`", info.dtype, (*FLOAT_TYPES, "float64"))
     if info.device is None or pairs or not info.size:
         return like(sparsity.prune(runtime.to_host(w), bool(pairs)), w)
     return prune_by_kernel(w)
@@ -65,7 +64,7 @@ def compress(w: ArrayT | Quantized[ArrayT] | Sparse[ArrayT]) -> Sparse[ArrayT]:
         return w
     format, data = (_checked_format(w), w.data) if isinstance(w, Quantized) else (None, w)
     info = _matrix(data)
-    if not format and info.dtype.name not in ("bfloat16", "float16"):
+    if not format and info.dtype.name not in HALF_TYPES:
         raise TypeError(f"`w` must be bfloat16, float16 or a result of `wb.quantize`, not {info.dtype}.")
     pairs = bool(format and format.element.bits == 4)
     on_host = info.device is None or not info.size
@@ -92,7 +91,7 @@ def compress_on_host(data: ArrayT, pairs: bool = False) -> Compressed[ArrayT]:
 
 def compress_by_kernel(data: ArrayT, pairs: bool = False) -> Compressed[ArrayT]:
     arrays = [data, like(np.zeros(2, np.int64), data)]
-    plan = Plan(runtime.chip(data), [describe(array) for array in arrays])
+    plan = Plan(*described(arrays))
     shape = metadata.shape_for(*plan.input(0).shape)
     values = plan.allocate((plan.input(0).shape[0], 32 * shape[1]), plan.input(0).dtype)
     _add(plan, "compress", 32 * shape[0] * shape[1], (values, plan.allocate(shape, np.int32), plan.input(1)), pairs)
@@ -102,7 +101,7 @@ def compress_by_kernel(data: ArrayT, pairs: bool = False) -> Compressed[ArrayT]:
 
 
 def prune_by_kernel(w: ArrayT) -> ArrayT:
-    plan = Plan(runtime.chip(w), [describe(w)])
+    plan = Plan(*described([w]))
     rows, k = plan.input(0).shape
     pruned = plan.allocate((rows, k), plan.input(0).dtype)
     _add(plan, "prune", rows * ceil_div(k, 4), (pruned,))

@@ -2,7 +2,6 @@
 
 from functools import cache, partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -75,7 +74,7 @@ def doorbell_kernel(access: str = "mmio.relaxed.sys") -> runtime.Kernel:
     return runtime.Kernel(FOLDER / "doorbell.cu", "doorbell", None, {"ACCESS": f'"{access}"'}, include_dirs=[INCLUDE])
 
 
-def stale_reads(launches: int = 8) -> dict[str, Any]:
+def stale_reads(launches: int = 8) -> dict[str, object]:
     """How many readers saw the old value, for each order of the flag. Without a Hopper GPU, an H100's recording.
 
     The keys are "where", "trials", and "stale", which has a count for "relaxed" and for each scope.
