@@ -49,6 +49,9 @@ class Plan:
     what `allocate` returned.
     """
 
+    kernel: Kernel | None = None
+    """A product's or attention's main kernel, with its PTX, SASS and registers. None if there is nothing to sum."""
+
     def __init__(self, chip: Chip, inputs: Sequence[ArrayInfo | None]) -> None:
         self.chip = chip
         self.inputs = [info and _with_placeholder(info, index) for index, info in enumerate(inputs)]

@@ -12,7 +12,7 @@ from workbench.kernels.ops.attention import choice
 from workbench.kernels.ops.attention.config import ARCH, SOFTMAX, AttentionConfig
 from workbench.kernels.ops.attention.operands import check_arrays, exponent_scale, rows_map
 from workbench.kernels.plans import Plan, PlanCache, described
-from workbench.runtime import ArrayInfo, Kernel, geometry
+from workbench.runtime import ArrayInfo, geometry
 from workbench.runtime.arrays.types import Array, ArrayT
 
 MAX_DIM = 128
@@ -74,8 +74,6 @@ class AttentionPlan(Plan):
 
     config: AttentionConfig
     """The one that was given, or the default for this shape."""
-    kernel: Kernel | None = None
-    """The kernel, with its PTX, SASS and registers; None if the result is empty."""
     schedule: Schedule | None = None
     """The order of the tiles: a row for each head, and a column for each tile of queries, the last first."""
 

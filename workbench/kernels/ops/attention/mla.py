@@ -15,7 +15,7 @@ from workbench.kernels.ops.attention.config import ARCH
 from workbench.kernels.ops.attention.operands import check_arrays, exponent_scale, rows_map
 from workbench.kernels.ops.quantize.any_array import like
 from workbench.kernels.plans import Plan, PlanCache, check_type, described
-from workbench.runtime import ArrayInfo, Kernel, geometry
+from workbench.runtime import ArrayInfo, geometry
 from workbench.runtime.arrays.types import Array, ArrayT
 
 SOURCE = Path(__file__).with_name("mla.cu")
@@ -102,8 +102,6 @@ def pieces(lengths: Iterable[int], shares: int) -> list[tuple[int, int, int, int
 class MlaPlan(Plan):
     """The launches of one call: copies of the inputs that TMA cannot read, the decode, and the merge of its parts."""
 
-    kernel: Kernel | None = None
-    """The decode kernel, with its PTX, SASS and registers; None if there is nothing to attend to."""
     shares: int = 0
 
     def __init__(self, arrays: Sequence[Array], scale: float | None, shares: int | None) -> None:

@@ -34,8 +34,6 @@ class GemmPlan(Plan):
 
     config: GemmConfig
     """The one that was given, or the cost model's choice."""
-    kernel: Kernel | None = None
-    """The GEMM kernel, with its PTX, SASS and registers; None if a side of the product is 0."""
     stamp_index: int | None = None
     """Where among the arrays of a run its clock stamps are, if it was built with them."""
 

@@ -9,7 +9,7 @@ import numpy as np
 from workbench.formats import Format
 from workbench.kernels.common.configs import Config
 from workbench.kernels.plans import FLOAT_TYPES, Plan, described
-from workbench.runtime import ArrayInfo, Kernel
+from workbench.runtime import ArrayInfo
 from workbench.runtime.arrays.types import Array
 
 
@@ -43,8 +43,6 @@ class LinearPlan(Plan):
     family: "Family"
     config: Config | None = None
     """The one that was given, or the family's choice."""
-    kernel: Kernel | None = None
-    """The kernel that multiplies, with its PTX, SASS and registers."""
 
     def __init__(
         self,

@@ -4,10 +4,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from workbench import formats, runtime
+from workbench import formats
 from workbench.formats import Format
 from workbench.kernels.ops.quantize.plans import add_tile_scales
-from workbench.kernels.plans import Plan
+from workbench.kernels.plans import Plan, described
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -50,10 +50,9 @@ def _as_tensor(array: object) -> "Tensor":
 def _tiled(scales: "Tensor") -> "Tensor":
     import torch
 
-    info = runtime.describe(scales)
-    if info.device is None or not info.size:
+    if not (scales.is_cuda and scales.numel()):
         return torch.from_numpy(formats.tile_scales(scales.cpu().numpy())).to(scales.device)
-    plan = Plan(runtime.chip(info), [info])
+    plan = Plan(*described([scales]))
     plan.returns(add_tile_scales(plan, plan.input(0)))
     return plan.run([scales]).view(torch.uint8).reshape(-1)
 

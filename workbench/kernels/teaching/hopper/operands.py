@@ -21,14 +21,11 @@ _FIRST_LABEL = 0x1000  # Elements are labelled by their bits. As bf16, all label
 
 
 @dataclass(frozen=True)
-class Read:
+class Read(Finding[np.ndarray]):
     """The shared address of each element (row, k) of an operand."""
 
-    predicted: np.ndarray
-    found: np.ndarray
     bits: int
     """The descriptor as the kernel's `make_descriptor` built it."""
-    run: runtime.Run
 
 
 def _check_width(n: int) -> None:
@@ -54,7 +51,7 @@ def read_operand(descriptor: Descriptor, rows: int = 64, major: str = "K", *, si
     fields = descriptor.start, descriptor.leading, descriptor.stride, descriptor.swizzle
     run = kernel(1, 128, (memory, size, *fields, bits, out), 2 * size)
     elements = (runtime.to_host(out).view(np.int32).T >> 16) - _FIRST_LABEL
-    return Read(predicted, FIRST_ADDRESS + 2 * elements, runtime.to_host(bits).view(np.uint64).item(), run)
+    return Read(predicted, FIRST_ADDRESS + 2 * elements, run, runtime.to_host(bits).view(np.uint64).item())
 
 
 def walk(
