@@ -20,6 +20,7 @@ import nbformat
 from PIL import Image
 from playwright.sync_api import Page, sync_playwright
 
+from workbench import exercises
 from workbench.viz.bundles import GRID, PANES, PLOTLY
 from workbench.viz.widgets.scripted import WIDGET_VIEW
 
@@ -30,6 +31,7 @@ METADATA = {
     "kernelspec": {"name": "python3", "display_name": "Python 3", "language": "python"},
     "language_info": {"name": "python", "pygments_lexer": "ipython3"},
 }
+SPEC = re.compile(r'exercises\.spec\("(\w+)"\)')
 MACHINE_PATH = re.compile(r"(?<![\w./+])/(?:home|Users|root|tmp|work|var/folders)/[\w./-]+")
 
 
@@ -59,8 +61,18 @@ def _unpacked(outputs: list[nbformat.NotebookNode]) -> list[bytes]:
     return [zlib.decompress(base64.b64decode(picture.json)) for picture in packed]
 
 
+def place_exercises(notebook: nbformat.NotebookNode) -> None:
+    """After each `exercises.spec(NAME)`, write that kernel's stub and its check, over any that are there."""
+    cells = notebook.cells
+    for number in reversed(range(len(cells))):
+        if cells[number].cell_type == "code" and (name := SPEC.fullmatch(cells[number].source.strip())):
+            there = any(f'exercises.check("{name[1]}"' in cell.source for cell in cells[number + 2 : number + 3])
+            cells[number : number + 1 + 2 * there] = map(nbformat.v4.new_code_cell, exercises.cells(name[1]))
+
+
 def execute(path: Path) -> nbformat.NotebookNode:
     notebook = nbformat.read(path, 4)
+    place_exercises(notebook)
     environment = os.environ | {"CUDA_VISIBLE_DEVICES": "", "PYTHONPATH": str(ROOT)}
     with tempfile.TemporaryDirectory() as folder:
         client = nbclient.NotebookClient(notebook, kernel_name="python3", coalesce_streams=True, timeout=900)

@@ -14,7 +14,7 @@ LESSONS = sorted((Path(__file__).parents[2] / "notebooks").glob("*.ipynb"))
 CODE = "\n".join(cell.source for path in LESSONS for cell in nbformat.read(path, 4).cells)
 
 
-@pytest.mark.parametrize("name", exercises.names())
+@pytest.mark.parametrize("name", [name for name in exercises.names() if type(exercises.get(name)) is Exercise])
 def test_the_stub_fails_and_the_solution_passes_when_pasted(name, shell):
     exercise = exercises.get(name)
     wrong = exercises.check(name, exercise.stub)

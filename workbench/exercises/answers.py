@@ -6,10 +6,10 @@ from workbench.exercises.checker import expect
 from workbench.runtime import arm
 
 
-def cuda_kernel(answer: wb.Kernel | str, name: str) -> wb.Kernel:
+def cuda_kernel(answer: wb.Kernel | str, name: str, arch: str | None = None) -> wb.Kernel:
     expect(isinstance(answer, wb.Kernel | str), f"Pass the kernel that the `%%cuda` cell made: `{name}`.")
     if isinstance(answer, str):
-        return wb.Kernel(answer, name, include_dirs=[kernels.INCLUDE], filename=f"{name}.cu")
+        return wb.Kernel(answer, name, arch, include_dirs=[kernels.INCLUDE], filename=f"{name}.cu")
     return answer
 
 

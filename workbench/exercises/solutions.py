@@ -3,7 +3,9 @@
 import ast
 import inspect
 import json
+import sys
 import textwrap
+from itertools import groupby
 from types import FunctionType
 
 from workbench.viz.excerpts import code
@@ -18,14 +20,14 @@ def as_cell(exercise: str, solution: object, language: str, function_name: str =
         return code(f"{magic}\n{solution.strip()}", language, title=title, numbered=False)
     if isinstance(solution, FunctionType):
         answer = function_name or solution.__name__.lstrip("_")
-        before = _definition(solution, answer)
+        before = definition(solution, answer)
     else:
         before, answer = _literal(solution)
     check = f"exercises.check({json.dumps(exercise)}, {answer})"
     return code(before + check, "python", title="Paste this over the cell, and run it.", numbered=False)
 
 
-def _definition(function: FunctionType, name: str) -> str:
+def definition(function: FunctionType, name: str) -> str:
     """Its source, with its comments and the imports that it needs. Annotations go, as they would need more."""
     source = textwrap.dedent(inspect.getsource(function))
     tree, lines = ast.parse(source), source.splitlines()
@@ -43,7 +45,14 @@ def _definition(function: FunctionType, name: str) -> str:
     own = {node.id for node in names if isinstance(node.ctx, ast.Store)} | {node.name for node in definitions}
     own |= {node.arg for node in ast.walk(tree) if isinstance(node, ast.arg)}
     imports = [_import(used, function) for used in sorted({node.id for node in names} - own & {*function.__globals__})]
-    return "".join("\n".join(part) + "\n\n\n" for part in (imports, lines) if part)
+    sections = ("\n".join(section) for _, section in groupby(sorted(imports, key=_section), _section))
+    return "".join(part + "\n\n\n" for part in ("\n\n".join(sections), "\n".join(lines)) if part)
+
+
+def _section(statement: str) -> tuple[bool, bool]:
+    """Imports stand in the usual order: the standard library, other packages, the workbench."""
+    package = statement.split()[1].partition(".")[0]
+    return package not in sys.stdlib_module_names, package == "workbench"
 
 
 def _import(name: str, user: FunctionType) -> str:

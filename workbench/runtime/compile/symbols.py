@@ -1,7 +1,7 @@
 """A source's `__device__` and `__constant__` variables: their names in the PTX, their types, and who sets them."""
 
 import re
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -42,6 +42,20 @@ def set_by_host(unit: Unit, name: str) -> str | None:
         if places:
             return f"line {code.count(chr(10), 0, places[0]) + 1} of {file}"
     return None
+
+
+def constants(unit: Unit, names: Sequence[str], arch: str, defines: Mapping[str, str]) -> tuple[int, ...]:
+    """The values of integer constants, which the compiler writes into the mangled name of a template's instance."""
+    probe = "\ntemplate <long long...> __global__ void __wb_constants() {}\n"
+    probed = replace(unit, linked={**unit.linked, unit.main: unit.linked[unit.main] + probe})
+    instance = f"__wb_constants<{', '.join(f'(long long)({name})' for name in names)}>"
+    try:
+        entry = compiler.compile_unit(probed, instance, arch, defines).entry
+    except CompileError:
+        if len(names) > 1:  # to name the one that is at fault
+            return tuple(value for name in names for value in constants(unit, [name], arch, defines))
+        raise CompileError(f"{unit.main} has no integer constant `{names[0]}` outside its functions.") from None
+    return tuple(int(value.replace("n", "-")) for value in re.findall(r"Lx(n?\d+)E", entry))
 
 
 def array_type(unit: Unit, name: str, arch: str, defines: Mapping[str, str]) -> tuple[np.dtype, tuple[int, ...]] | None:

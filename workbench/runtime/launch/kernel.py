@@ -66,6 +66,7 @@ class Kernel:
         self._unit = gather(source, filename or name_of(source, "kernel.cu"), options, include_dirs, headers)
         self._binaries: dict[str, Binary] = {}
         self._launches: dict[Hashable, Launch] = {}
+        self._constants: dict[tuple[str, ...], tuple[int, ...]] = {}
         settings = ", ".join(f"{macro}={value}" for macro, value in self._defines.items())
         self.name, self.arch, self.label = name, arch, label or (f"{name}[{settings}]" if settings else name)
         self.binary = self._build(arch or devices.chip().target)
@@ -84,6 +85,18 @@ class Kernel:
         starts with fresh ones, which the kernels made after it share.
         """
         return Variables(self._module, self.binary, getattr(self, "_unit", None), self._defines)
+
+    @refuses_briefly
+    def constants(self, *names: str) -> tuple[int, ...]:
+        """The values of the source's integer constants or macros, so that a launch need not repeat them.
+
+        threads, shared = kernel.constants("THREADS", "SHARED_BYTES")
+        """
+        if not hasattr(self, "_unit"):
+            raise CompileError(f"{self.name} came as PTX, which keeps no constants.")
+        if names not in self._constants:
+            self._constants[names] = symbols.constants(self._unit, names, self.binary.arch, self._defines)
+        return self._constants[names]
 
     @staticmethod
     def from_ptx(
