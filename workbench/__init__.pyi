@@ -9,6 +9,7 @@ from . import (
     viz as viz,
 )
 from .frontends import simulate as simulate
+from .frontends.programs import ProgramError as ProgramError, run_program as run_program
 from .kernels import (
     Quantized as Quantized,
     Sparse as Sparse,

@@ -12,6 +12,7 @@ import warnings
 from pathlib import Path
 
 from workbench import frontends, sim
+from workbench.cli import program
 from workbench.cli.verdict import NOT_CHECKED, Verdict, frames, identity
 from workbench.frontends.scripts import children
 from workbench.runtime import chips
@@ -37,8 +38,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--json", type=Path, metavar="FILE", help="also write the findings to this file")
     parser.add_argument("--raise", dest="raises", action="store_true", help="raise each fault in the script")
+    for flag, name in (("-I", "FOLDER"), ("-D", "MACRO")):
+        parser.add_argument(flag, action="append", default=[], metavar=name, help="as for nvcc, for a CUDA program")
     parser.add_argument("-m", dest="is_module", action="store_true", help="SCRIPT names a module, such as pytest")
-    parser.add_argument("script", metavar="SCRIPT", help="a Python file that launches kernels")
+    parser.add_argument(
+        "script", metavar="SCRIPT", help="a Python file, a CUDA program's files, or `nvcc` and its options"
+    )
     parser.add_argument("rest", nargs=argparse.REMAINDER, metavar="...", help="the script's own arguments")
     parser.epilog = "Exit status: 0 if all launches are clean, 1 on a fault, 2 if the script fails or launches nothing."
 
@@ -65,8 +70,9 @@ def run(arguments: argparse.Namespace) -> int:
     if output and (problem := _clear(output)):
         print(f"workbench check: cannot write the JSON to {arguments.json}: {problem}.", file=sys.stderr)
         return NOT_CHECKED
-    if not arguments.is_module and (not Path(script).is_file() or Path(script).suffix in (".cu", ".ptx", ".ipynb")):
-        verdict = Verdict([], [], f"{script} is not a Python script.", [], arguments.strict)
+    is_script = Path(script).is_file() and Path(script).suffix not in (".cuh", ".ptx", ".ipynb")
+    if not (arguments.is_module or is_script or program.is_meant(arguments)):
+        verdict = Verdict([], [], f"{script} is not a Python script, or a CUDA program.", [], arguments.strict)
         print(f"workbench check: {verdict.failure}", file=sys.stderr)
     else:
         verdict = Verdict(*_launches(arguments), arguments.allow, arguments.strict)
@@ -100,7 +106,7 @@ def _launches(arguments: argparse.Namespace) -> tuple[list[Launch], list[Note], 
         audits.append(audit)
         try:
             with warnings.catch_warnings(action="ignore", category=sim.KernelWarning):  # The verdict lists them.
-                error = _simulate_script(arguments)
+                error = program.run(arguments) if program.is_meant(arguments) else _simulate_script(arguments)
         finally:
             audits.remove(audit)
             os.environ.pop(VARIABLE, None)
@@ -112,6 +118,8 @@ def _launches(arguments: argparse.Namespace) -> tuple[list[Launch], list[Note], 
         return launches, notes, ""
     if isinstance(error, SystemExit):
         return launches, notes, f"{arguments.script} exited with {error.code!r}."
+    if isinstance(error, program.Failed):
+        return launches, notes, str(error)
     stack = traceback.extract_tb(error.__traceback__)
     if not isinstance(error, sim.KernelFault):
         return launches, notes, frames(callers(stack)) + "".join(traceback.format_exception_only(error)).rstrip()

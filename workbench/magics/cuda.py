@@ -1,6 +1,7 @@
 """`%%cuda`: kernels from a notebook's cell."""
 
 import argparse
+import contextlib
 import keyword
 import re
 
@@ -8,6 +9,7 @@ from IPython.core.error import UsageError
 from IPython.core.interactiveshell import InteractiveShell
 
 from workbench import kernels, magics, runtime
+from workbench.frontends import programs
 from workbench.magics import cells
 from workbench.runtime.compile.declarations import declared_kernels, without_comments
 
@@ -47,6 +49,18 @@ def _variables(names: list[str], source: str, macros: dict[str, str]) -> dict[st
     return variables
 
 
+def _run_main(shell: InteractiveShell, line: str, cell: str) -> None:
+    parser = magics.Parser("cuda", allow_abbrev=False)
+    parser.add_argument("--run", action="store_true")
+    parser.add_argument("--to")
+    words, args = programs.options.split(parser.words(line))
+    settings, options = parser.parse_known_args(words)
+    with runtime.watch() if settings.to else contextlib.nullcontext() as runs:
+        if settings.to:  # before the run, so that a fault leaves the launches that led up to it
+            shell.user_ns[settings.to] = runs
+        programs.run_program(cells.as_in_editor(shell, cell), args, options=[*options, f"-I{kernels.INCLUDE}"])
+
+
 def cuda(shell: InteractiveShell, line: str, cell: str) -> None:
     """Compile the cell as CUDA C++. Each __global__ function becomes a `wb.Kernel` in the variable of its name.
 
@@ -56,7 +70,14 @@ def cuda(shell: InteractiveShell, line: str, cell: str) -> None:
     `{expression}` in this line takes its value from Python: `-D TILE={tile}`.
     The cell's kernels share its __device__ and __constant__ variables: `kernel.variables["scale"] = 2`.
     The cell may include the toolkit's headers, CuTe, the workbench's own ("wgmma.cuh"), and files beside the notebook.
+
+    %%cuda --run [--to VARIABLE] [NVCC_OPTION ...] [FILE ...] [-- ARGUMENT ...]
+
+    With --run the cell is a whole program. nvcc builds it, and its main() runs with the launches in the simulator.
+    --to keeps the list of their runs.
     """
+    if "--run" in line.split():
+        return _run_main(shell, line, cell)
     with cells.defining(shell, line, cell, runtime.Kernel) as made:
         settings = _parse(line)
         source = cells.as_in_editor(shell, cell)

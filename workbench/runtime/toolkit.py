@@ -81,12 +81,13 @@ def headers_identity() -> list[str]:
 
 @functools.cache
 def program(name: str) -> str:
-    """The path of `nvdisasm` or `ptxas`."""
+    """The path of `nvdisasm`, `ptxas` or `nvcc`."""
     path = shutil.which(name)
     with contextlib.suppress(ImportError, AttributeError, ValueError):  # Older releases know fewer programs, or none.
         from cuda import pathfinder
 
         path = pathfinder.find_nvidia_binary_utility(name) or path
     if path is None:
-        raise _missing(name, {"nvdisasm": "nvidia-cuda-nvdisasm", "ptxas": "nvidia-cuda-nvcc"}[name])
+        packages = {"nvdisasm": "nvidia-cuda-nvdisasm", "ptxas": "nvidia-cuda-nvcc"}
+        raise _missing(name, packages.get(name, "'matrix-unit-workbench[nvcc]'"))
     return path

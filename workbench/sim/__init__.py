@@ -14,8 +14,10 @@ from workbench.sim.machine.memory import variables as variables
 from workbench.sim.machine.memory.allocations import address as address
 from workbench.sim.machine.memory.allocations import allocation as allocation
 from workbench.sim.machine.memory.allocations import skew as skew
+from workbench.sim.machine.memory.mirrors import Mirrors as Mirrors
 from workbench.sim.machine.memory.multicast import Multicast
 from workbench.sim.machine.memory.structs import Structs as Structs
+from workbench.sim.machine.memory.touched import Touched as Touched
 from workbench.sim.machine.memory.views import overlapping as overlapping
 from workbench.sim.ptx import signature as signature
 from workbench.sim.report.profile import METRICS, Pattern

@@ -11,6 +11,7 @@ import numpy as np
 from workbench.sim import isa
 from workbench.sim.checks import CHECKS
 from workbench.sim.checks.dependent import Dependency
+from workbench.sim.checks.global_races import Footprint
 from workbench.sim.checks.unset import unset_variables
 from workbench.sim.faults import KernelFault, KernelWarning, refuses_briefly, warn
 from workbench.sim.findings import Allow, CutShort, Findings
@@ -18,6 +19,8 @@ from workbench.sim.machine import limits
 from workbench.sim.machine.budget import MAX_STEPS
 from workbench.sim.machine.grid import Launch, Options
 from workbench.sim.machine.memory import arguments
+from workbench.sim.machine.memory.mirrors import Mirrors
+from workbench.sim.machine.memory.touched import Touched
 from workbench.sim.machine.state import Subscriber
 from workbench.sim.machine.threads import Array
 from workbench.sim.report.profile import Profile
@@ -45,6 +48,8 @@ def run(
     progress: Callable[[int, int], None] | None = None,
     fmad: bool = True,
     overlap: bool = False,
+    mirrors: Mirrors | None = None,
+    touched: list[Touched] | None = None,
     checks: bool = True,
     budget: int | None = None,
     trace: bool = False,
@@ -60,6 +65,7 @@ def run(
     `unset` has the variables that must not be read, each with a reason and a cure. A `cooperative` launch may use
     `grid.sync()`. `registers`, a thread's, counts in how many blocks the chip holds at once.
     `overlap` lets it start while this thread's previous launch still runs, as far as the checks are concerned.
+    For whole programs, `mirrors` has second addresses of arrays, and `touched` gets what a checked launch accessed.
 
     `checks=False` turns off the checks that the hardware does not make. `budget` is the number of steps after which a
     batch of blocks counts as an endless loop; by default that depends on whether the loop nears its end.
@@ -85,6 +91,7 @@ def run(
             if cooperative and (reason := limits.cooperative_refusal(shape, resident.blocks)):
                 raise KernelFault("limit", f"{reason} {resident}", cure="Launch fewer blocks, and loop over the work.")
             memory = arguments.load(program, args, variables, checks)
+            memory.mirrors = mirrors or memory.mirrors
     except KernelFault as fault:  # without the simulator's own frames, which would bury the message
         raise fault.quoting(texts) from None
     stopper = None if stop is None else Stopper(stop if isinstance(stop, Stop) else Stop(stop), program, shape)
@@ -109,6 +116,8 @@ def run(
         memory.close()
         print(end="".join(launch.printed))
 
+    if touched is not None:
+        touched += (each for shadow in launch.part(Footprint).shadows.values() for each in shadow.touched())
     findings.settle(fatal, finished)
     snapshot, warnings = stopper.snapshot if stopper else None, list(launch.warnings.values())
     allowed = [fault.quoting(texts) for fault in findings.allowed.values()]

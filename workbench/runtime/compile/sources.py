@@ -25,7 +25,7 @@ def read_text(path: Path) -> str:
     return path.read_text(encoding="utf-8", errors="replace")
 
 
-def _cleaned(text: str) -> str:
+def cleaned(text: str) -> str:
     """Without the invisible characters that editors and web pages add."""
     if "\0" in text:
         raise CompileError("The source has NUL characters. If it came from a file, save that as UTF-8.")
@@ -90,7 +90,7 @@ def gather(
 
     while pending:
         name, folder = pending.pop()
-        written[name] = _cleaned(written[name])
+        written[name] = cleaned(written[name])
         linked[name] = INCLUDE.sub(link, written[name])
     by_option = any(option.startswith(_OTHER_FILE_OPTIONS) or OTHER_INPUT.fullmatch(option) for option in options)
     by_macro = any(map(_INCLUDE_BY_MACRO.search, written.values()))

@@ -76,9 +76,12 @@ class Audit:
         """Log a launch. With neither a report nor a fault, it went to a GPU."""
         _write(self.log, self.describe(kernel, report, fault, traceback.extract_stack()))
 
-    def note_call(self, name: str, fault: sim.KernelFault) -> None:
-        """Log the fault of a call that is no launch, such as a copy past an allocation's end."""
-        _write(self.log, self.describe(name, None, fault, traceback.extract_stack()) | {"unchecked": "host"})
+    def note_call(self, name: str, fault: sim.KernelFault | None, warning: str = "") -> None:
+        """Log the fault or warning of a call that is no launch, such as a copy past an allocation's end."""
+        call = self.describe(name, None, fault, traceback.extract_stack())
+        for finding in call["findings"]:
+            finding["allowed"] = bool(finding["covered_by"])
+        _write(self.log, call | {"unchecked": "host", "warnings": [warning] * bool(warning)})
 
     def describe(
         self, kernel: str, report: sim.Report | None, fault: sim.KernelFault | None, stack: traceback.StackSummary

@@ -17,6 +17,7 @@ from typing import NamedTuple
 import numpy as np
 
 from workbench.sim.machine import events
+from workbench.sim.machine.memory.touched import Touched
 from workbench.sim.machine.threads import Array
 
 #: A stamp is: the access's number in the launch << SERIAL | the thread's number in its batch. Zero means none.
@@ -156,6 +157,12 @@ class Accesses:
             self._runs, self._weight = [], 0
         return self._latest
 
+    def touched(self, role: Role) -> Touched:
+        cell = self._shadow.cell
+        first, end = int(self._low) // cell, -(-self._high // cell)
+        origin, used = self._shadow.origin + first * cell, self.latest()[first:end] != 0
+        return Touched.of_cells("reads" if role.kind == "read" else "writes", origin, cell, used, role.reach >= 0)
+
     def pairs(self, cells: Array, thorough: bool = True) -> tuple[Array, Array]:
         """Positions in `cells`, and for each the stamp of an access to that cell.
 
@@ -242,6 +249,10 @@ class Shadow:
         self.others: dict[Role, Accesses] = defaultdict(lambda: Accesses(self))
         #: The one thread of the launch that has touched it, -1 before any has, and None if there are more.
         self.only_thread: int | None = -1
+
+    def touched(self) -> list[Touched]:
+        kinds = [(WRITE, self.writes), *self.others.items()]
+        return [each.touched(role) for role, each in kinds if each.overlaps((0, self.size))]
 
     def fit(self, unit: int) -> None:
         """Make the cells at most this wide, which renumbers them."""

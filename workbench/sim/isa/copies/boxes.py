@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NoReturn
 
@@ -38,6 +38,7 @@ class Box:
     fill: int = 0  # for every two bytes that lie outside the array
     region: Region | None = None  # that holds `memory`, unless that is empty
     others: tuple[Box, ...] = ()  # further parts of the same box, where no one view holds them all
+    rounds: bool = False  # to TF32
 
     @property
     def pieces(self) -> tuple[Box, ...]:
@@ -71,15 +72,21 @@ class Box:
     def read(self) -> Array:
         """Its bytes as (chunks, 16), in a fresh array."""
         if self.memory.shape == self.shape and self.filled == CHUNK and not self.others:
-            return self.memory.copy().view(np.uint8).reshape(-1, CHUNK)
+            return self._converted(self.memory.copy()).view(np.uint8).reshape(-1, CHUNK)
         values = np.zeros(self.shape, self.memory.dtype)
         if self.fill:
             values.view(np.uint16)[...] = self.fill
         for piece in self.pieces:
-            values[piece.inside] = piece.memory
+            values[piece.inside] = self._converted(piece.memory)
         chunks = np.full((self.bytes // self.filled, CHUNK), 0xFF, np.uint8)
         chunks[:, : self.filled] = values.view(np.uint8).reshape(-1, self.filled)
         return chunks
+
+    def _converted(self, bits: Array) -> Array:
+        """A map of TF32 rounds each float32 that it loads, to nearest even."""
+        if not self.rounds:
+            return bits
+        return np.where(bits & 0x7FFFFFFF > 0x7F800000, 0x7FFFE000, bits + 0xFFF + (bits >> 13 & 1) >> 13 << 13)
 
     @property
     def marks(self) -> Array | None:
@@ -139,6 +146,7 @@ def tensor_boxes(d: Decoder, operand: ptx.Operand, rank: int) -> Boxes:
 
 
 def find_tiling(m: Machine, thread: int, address: int, rank: int, im2col: bool = False) -> tensormaps.Tiling:
+    address = int(m.launch.memory.mirrors.follow(np.array(address)))
     region, tiling = m.launch.memory.region(address >> addresses.WINDOW_BITS), None
     if region and region.start <= address <= region.end - tensormaps.SIZE:
         tiling = tensormaps.decode(region.data[address - region.origin :][: tensormaps.SIZE].tobytes())
@@ -160,7 +168,8 @@ def find_tiling(m: Machine, thread: int, address: int, rank: int, im2col: bool =
     if bool(tiling.traversal.corners) != im2col:
         mismatch = "an im2col copy with a tiled" if im2col else "a tiled copy with an im2col"
         refuse(f"makes {mismatch} tensor map", "Use .im2col if, and only if, the map was made with `im2col=`.")
-    return tiling
+    start = int(m.launch.memory.mirrors.follow(np.array(tiling.address)))
+    return tiling if start == tiling.address else replace(tiling, address=start)
 
 
 def tiled_box(m: Machine, thread: int, tensor_map: int, tiling: tensormaps.Tiling, corner: list[int], verb: str) -> Box:
@@ -171,6 +180,8 @@ def tiled_box(m: Machine, thread: int, tensor_map: int, tiling: tensormaps.Tilin
                 "tensor-map", summary, thread, cure="Use a packed map for loads, at multiples of 128 elements."
             )
         corner = [*corner[:-1], corner[-1] * tiling.packed // 8]
+    elif tiling.element == "b4":  # The coordinate counts elements, and the map bytes.
+        corner = [*corner[:-1], corner[-1] // 2]
     if corner[-1] * tiling.itemsize % CHUNK:
         summary = (
             f"{m.threads.name(thread)} starts a box at element {corner[-1]} of the contiguous axis, which is not "
@@ -207,12 +218,13 @@ def tiled_box(m: Machine, thread: int, tensor_map: int, tiling: tensormaps.Tilin
         inside,
         shape,
         tiling.swizzle,
-        tiling.element,
+        tiling.element.replace("tf32", "f32"),
         2 * tiling.packed or CHUNK,
         tiling.address + first,
         tensor_map,
         tensormaps.OOB_NAN * tiling.traversal.nan_fill,
         m.launch.memory.regions.get(tiling.address + first >> addresses.WINDOW_BITS),
+        rounds=tiling.element == "tf32",
     )
 
 
@@ -220,6 +232,7 @@ def plain_boxes(pointer: Reader, size: Reader) -> Boxes:
     def box(m: Machine, thread: int, address: int, length: int, verb: str) -> Box:
         check_length(m, thread, length)
         (request,) = access.resolve(m, alone(thread), "global", np.array([address]), length, verb, align=CHUNK)
+        address = int(request.addresses[0])
         run, region = (
             request.memory.data[request.offsets[0] :][:length],
             m.launch.memory.regions[address >> addresses.WINDOW_BITS],

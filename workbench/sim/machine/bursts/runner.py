@@ -142,6 +142,8 @@ class Bursts:
                     head = [origin + start, origin + end, origin, numbers.get(memory, -1)]
                     own = [zeros, self._local_bases] if memory is m.local else [self._own_rank, self._shared_bases]
                     arrays = [memory.data, memory.undefined, *own]
-                rows.append(head + [0 if array is None else array.ctypes.data for array in arrays])
+                tail = [0 if array is None else array.ctypes.data for array in arrays]
+                for shift in (0, *m.launch.memory.mirrors.shifts_to(head[0])):
+                    rows.append([*(address - shift for address in head[:3]), head[3], *tail])
             steps[index, _MEMORY_END] = len(rows)
         self._table = np.array(rows, np.int64)

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from workbench.sim.machine.state import Machine
 
 _SPACES = {layout.SHARED: "shared::cluster", layout.LOCAL: "local"}
+_ONE_WINDOW = range(1 << layout.WINDOW_BITS)  # the bits in which two addresses of one window can differ
 
 
 @dataclass(slots=True)
@@ -58,7 +59,7 @@ def resolve(
         yield resolve_shared(m, g, addresses, width, verb, align, remote=space != "shared")
     elif space == "local":
         yield _resolve_local(m, g, addresses, width, verb)
-    elif (bounds := _bounds(addresses))[0] >> layout.WINDOW_BITS == bounds[1] >> layout.WINDOW_BITS:
+    elif (bounds := _bounds(addresses := m.launch.memory.mirrors.follow(addresses)))[0] ^ bounds[1] in _ONE_WINDOW:
         window = bounds[0] >> layout.WINDOW_BITS
         if space is None and window in _SPACES:
             yield from resolve(m, g, _SPACES[window], addresses - layout.start(window), width, verb, align)

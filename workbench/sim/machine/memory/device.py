@@ -10,6 +10,7 @@ import numpy as np
 from workbench.sim.machine.memory import addresses
 from workbench.sim.machine.memory.allocations import DEVICE, Allocation
 from workbench.sim.machine.memory.marks import POISON, Marks
+from workbench.sim.machine.memory.mirrors import Mirrors
 from workbench.sim.machine.memory.multicast import Replicas
 from workbench.sim.machine.memory.storage import WIDEST, host_bytes, scatter
 from workbench.sim.machine.memory.views import View
@@ -87,6 +88,7 @@ class GlobalMemory:
         self._kernel, self._checked = kernel, checked
         self.regions: dict[int, Region] = {}
         self.multicast: dict[int, Replicas] = {}
+        self.mirrors = Mirrors()
         #: The address of each of the module's variables, by its name in the PTX.
         self.variables: dict[str, int] = {}
         #: By position: what may be reached from an argument that is an array, its own view first. None for a number

@@ -76,9 +76,10 @@ class Tiling:
         return self.strides[-1]
 
 
-def encode(host_map: HostMap, address: int) -> bytes:
+def encode(host_map: HostMap, address: int, element: str | None = None) -> bytes:
+    """`element` is for the driver's types that NumPy lacks: "tf32" over float32, and "b4" for two to a byte."""
     array = host_map.array
-    element = _PTX_TYPES.get(array.dtype.name, f"u{8 * array.itemsize}")
+    element = element or _PTX_TYPES.get(array.dtype.name, f"u{8 * array.itemsize}")
     packed, walk = getattr(host_map, "packed", 0), getattr(host_map, "traversal", PLAIN)
 
     def padded(values: tuple[int, ...], length: int = 5) -> list[int]:
