@@ -36,6 +36,8 @@ from .smem.accesses import Access
 from .smem.banks import BankCosts, bank, bank_costs, phases as phases, request as request, wavefronts
 from .smem.conflicts import Fix, find_padding, find_swizzles
 from .smem.descriptors import DESCRIPTOR_FIELDS as DESCRIPTOR_FIELDS, Descriptor, descriptor
+from .triton.linear import LinearLayout
+from .triton.reading import from_triton, is_triton as is_triton, triton_layouts
 
 # The API. The names imported `as` themselves are for the lessons and the other packages.
 __all__ = [
@@ -56,6 +58,8 @@ __all__ = [
     # Shared memory
     "bank", "wavefronts", "bank_costs", "BankCosts", "Access", "find_swizzles", "find_padding", "Fix",
     "descriptor", "Descriptor",
+    # Triton and Gluon
+    "from_triton", "triton_layouts", "LinearLayout",
     # For annotations
     "AnyLayout", "LayoutLike", "IntTuple", "Element",
 ]

@@ -1,6 +1,7 @@
 """Chooses the picture for each kind of object in `workbench.layout`."""
 
 import re
+from dataclasses import replace
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from workbench.viz.grid.grid import Grid
 from workbench.viz.grid.panel import Panel
 from workbench.viz.layouts.fragment_maps import fragments
 from workbench.viz.layouts.layout_maps import as_matrix, buffer_panel, corner, gather, layout_panel, swizzle_panel
+from workbench.viz.layouts.linear_maps import linear_layouts
 
 _NAMES_AN_ATOM = re.compile(r"mma\.|matrix\.|\bSM\d+(_|::)|UniversalCopy", re.IGNORECASE)
 _BY_WIDTH = (
@@ -30,6 +32,7 @@ def show(*things: object, buffer: bool = False, caption: str = "", **named: obje
     """Layouts or tensors side by side, linked by offset; or one swizzle, atom or tiled atom. Text is parsed first.
 
     A keyword titles its layout: `show(before=a, after=b)`. `buffer` adds the memory that the layouts point into.
+    Layouts of Triton and Gluon are linked by element. A compiled kernel, or its TTGIR, stands for all that it has.
     """
     titled: list[tuple[str, object]] = []
     notes = [caption]
@@ -43,6 +46,10 @@ def show(*things: object, buffer: bool = False, caption: str = "", **named: obje
     caption = "\n".join(filter(None, dict.fromkeys(notes)))
     if not titled:
         raise ValueError("There is nothing to show.")
+    if linear := [each for title, thing in titled for each in _linear_layouts(title, thing)]:
+        if not all(_linear_layouts(title, thing) for title, thing in titled):
+            raise ValueError("Triton's layouts map places to coordinates, and CuTe's the other way: show them apart.")
+        return linear_layouts(linear, caption)
     only = titled[0][1] if len(titled) == 1 else None
     if isinstance(only, ThreadValues):
         return fragments(only)
@@ -61,6 +68,9 @@ def read(thing: object, element: Element | None = None) -> object:
 
     `element` is needed for the text whose offsets depend on it, as in `layout.as_tile`.
     """
+    if layout.is_triton(thing):
+        found = layout.triton_layouts(thing)
+        return layout.from_triton(thing, element=element) if len(found) == 1 else found
     if isinstance(thing, str):
         if _NAMES_AN_ATOM.search(thing):  # or has it in a label or a namespace
             try:
@@ -70,6 +80,12 @@ def read(thing: object, element: Element | None = None) -> object:
                     raise
         thing = layout.as_tile(thing, element) if layout.needs_element(thing) else layout.parse(thing)
     return Layout(thing) if isinstance(thing, int | tuple) and not isinstance(thing, layout.Tiler) else thing
+
+
+def _linear_layouts(title: str, thing: object) -> list[layout.LinearLayout]:
+    found = thing.values() if isinstance(thing, dict) else [thing]
+    linear = (each for each in found if isinstance(each, layout.LinearLayout))
+    return [replace(each, name=title if title and not isinstance(thing, dict) else each.name) for each in linear]
 
 
 def remark(thing: object) -> str:
