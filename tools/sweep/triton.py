@@ -24,7 +24,9 @@ CASES = [
     _tutorial("softmax", "02-fused-softmax.py", ("1823", "183")),
     _tutorial("matmul", "03-matrix-multiplication.py", (r"\(512, 512\)", "(272, 272)"), passed=r"(?s)✅.*✅"),
     _tutorial("dropout", "04-low-memory-dropout.py", passed="seed = 512"),
-    _tutorial("layer-norm", "05-layer-norm.py", ("1151, 8192", "300, 1000")),
+    # Every thread loads `Count`, and one of them sets it with no barrier between. A late warp then adds the buffer's
+    # old contents, which are zeros here. With more rows, torch's own fp16 sums on a CPU miss the tutorial's tolerance.
+    _tutorial("layer-norm", "05-layer-norm.py", ("1151, 8192", "40, 1000"), real=["race:05-layer-norm.py:182"]),
     _tutorial(
         "attention",
         "06-fused-attention.py",

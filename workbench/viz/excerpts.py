@@ -76,6 +76,11 @@ def code(
     return _listing(list(enumerate(text.strip("\n").splitlines(), 1)), language, title, mark, numbered)
 
 
+def language_of(file: str) -> str:
+    """Of a kernel's file, by its name. A notebook's cell that holds Python is named like "In[5]"."""
+    return "python" if file.endswith(".py") or file.startswith("In[") else "cuda"
+
+
 def colored_lines(text: str, language: str) -> list[str]:
     """The HTML of each line. It takes its colours inside an element of the class "highlight"."""
     colored = highlight(text, get_lexer_by_name(language, stripnl=False), HtmlFormatter(nowrap=True))

@@ -2,8 +2,11 @@
 
 import re
 
+import triton
+
 from workbench.sim import KernelFault
 
+_GLUON_BARRIER = "`gl.thread_barrier()`" if triton.__version__.startswith(("3.5", "3.6")) else "`gl.barrier()`"
 _MASK = "Give the access a `mask=` that compares its offsets with the size, and check the strides and the grid."
 _COMPILER = (
     "Triton lays out shared memory and places barriers and waits itself, so unless this line has inline assembly or a "
@@ -68,9 +71,7 @@ _COMPILERS_OWN = ("accumulator", "barrier", "divergence", "early-exit", "metadat
 
 def reworded(fault: KernelFault, gluon: bool) -> tuple[str, str]:
     """The fault's summary and its cure."""
-    words = (
-        {"tl": "gl", "barrier": "`gl.thread_barrier()`"} if gluon else {"tl": "tl", "barrier": "`tl.debug_barrier()`"}
-    )
+    words = {"tl": "gl", "barrier": _GLUON_BARRIER} if gluon else {"tl": "tl", "barrier": "`tl.debug_barrier()`"}
     summary = fault.summary.replace("__syncthreads() orders only", "A barrier orders only")
     summary = summary.replace("global_smem", "shared memory")
     if not gluon and (fault.kind in _COMPILERS_OWN or "global_smem" in fault.summary):

@@ -18,7 +18,8 @@ _MAX_NESTING = 16
 _CLASSES = {
     "BlockedLayout": "blocked size_per_thread:sizePerThread threads_per_warp:threadsPerWarp warps_per_cta:warpsPerCTA "
     "order cga_layout:CGALayout",
-    "NVMMADistributedLayout": "nvidia_mma version warps_per_cta:warpsPerCTA instr_shape:instrShape cga_layout:CGALayout",
+    "NVMMADistributedLayout": "nvidia_mma version warps_per_cta:warpsPerCTA instr_shape:instrShape "
+    "cga_layout:CGALayout",
     "DotOperandLayout": "dot_op operand_index:opIdx parent k_width:kWidth",
     "SliceLayout": "slice dim parent",
     "DistributedLinearLayout": "linear reg_bases:register lane_bases:lane warp_bases:warp block_bases:block shape",

@@ -65,6 +65,8 @@ class _Recorder:
     def _commit(self, event: events.AsyncCommit) -> None:
         if event.unit == "cp.async" and "wait_all" not in self.machine.step.instruction.opcode:
             self._warps("cp.async", "commit", event.group.ids, pending=0)
+        elif event.unit == "wgmma":
+            self._warps("wgmma", "commit", event.group.ids[::WARPGROUP])
 
     def _wait(self, event: events.AsyncWait) -> None:
         if event.unit == "wgmma":

@@ -11,7 +11,7 @@ from workbench.viz import theme
 from workbench.viz.bundles import Bundle
 from workbench.viz.debug.requests import request
 from workbench.viz.debug.runs import RunOrFault, run_of
-from workbench.viz.excerpts import colored_lines
+from workbench.viz.excerpts import colored_lines, language_of
 from workbench.viz.grid.grid import Grid
 from workbench.viz.notes import aside, note
 from workbench.viz.widgets import linked
@@ -106,7 +106,7 @@ class Annotated:
         return [column for column in _COLUMNS if any(map(column.text, self._counts[file].values()))]
 
     def _source(self, file: str) -> list[str]:
-        lines = colored_lines(self._texts[file].rstrip(), "cuda")
+        lines = colored_lines(self._texts[file].rstrip(), language_of(file))
         return lines + [""] * (max(self._counts[file]) - len(lines))
 
     def _caption(self) -> str:

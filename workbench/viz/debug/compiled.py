@@ -9,7 +9,7 @@ from workbench.runtime.compile import listings
 from workbench.sim import refuses_briefly
 from workbench.viz import theme
 from workbench.viz.bundles import Bundle
-from workbench.viz.excerpts import colored_lines
+from workbench.viz.excerpts import colored_lines, language_of
 from workbench.viz.notes import aside
 from workbench.viz.widgets import linked
 
@@ -46,7 +46,7 @@ class Assembly:
         return [row.text for row in self.code[language] if (file or self.file, line) in row.places]
 
     def _source(self, file: str) -> list[str]:
-        return colored_lines(self.kernel.binary.sources.get(file, "").rstrip(), "cuda")
+        return colored_lines(self.kernel.binary.sources.get(file, "").rstrip(), language_of(file))
 
     def _page(self, file: str) -> str:
         own = sorted({lines[0] for rows in self.code.values() for row in rows if (lines := _lines_in(row, file))})

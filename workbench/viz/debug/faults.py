@@ -12,7 +12,7 @@ import workbench
 from workbench import runtime, sim
 from workbench.viz import theme
 from workbench.viz.debug.runs import FaultCard
-from workbench.viz.excerpts import colored_lines
+from workbench.viz.excerpts import colored_lines, language_of
 from workbench.viz.notes import Html, aside, card, note, prose
 
 CONTEXT = 2  # lines on each side of a faulty one
@@ -128,7 +128,7 @@ def _index(index: tuple[int, int, int]) -> str:
 
 
 def _excerpt(file: str, text: str, marks: dict[int, list[str]]) -> str:
-    lines = colored_lines(text.rstrip(), "cuda")
+    lines = colored_lines(text.rstrip(), language_of(file))
     near = {line + step for line, who in marks.items() for step in (range(-CONTEXT, CONTEXT + 1) if who else [0])}
     shown = sorted(near & set(range(1, len(lines) + 1)))
     rows = []

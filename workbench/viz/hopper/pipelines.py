@@ -10,7 +10,7 @@ from workbench import runtime
 from workbench.kernels import GemmConfig
 from workbench.kernels.teaching import hopper
 from workbench.kernels.teaching.hopper.states import ACTIVITIES, STATES, History, PipelineState, Stage, listed
-from workbench.sim import KernelFault, refuses_briefly
+from workbench.sim import KernelFault, Location, Sources, refuses_briefly
 from workbench.viz.grid.grid import Grid
 from workbench.viz.grid.panel import Field, Panel
 from workbench.viz.notes import Html, note
@@ -41,6 +41,13 @@ ACTIVITY_COLORS = {
     "release": "#228877",
 }
 _REMOTE = {"multicast": "multicast", "load": "load", "release": "release", "emptied": "release"}  # by a state's action
+_NO_BARRIER: dict[tuple[str, ...], str] = {
+    (
+        "full",
+    ): " This ring has no empty barriers. A stage counts as being read until its last wgmma has been waited for, "
+    "or else until it is refilled.",
+    (): " This ring has no mbarriers, and the first warp stands for all. Only wgmma's reads of a stage are traced.",
+}
 WIDTH, COLUMNS, STAGES_IN_A_ROW = 790, 395, 6
 PAGE_STATES, PAGE_CYCLES = 130, 120_000
 
@@ -51,7 +58,8 @@ def pipeline(
 ) -> LiveView:
     """Step through a kernel's pipeline states, with Back and Next, the slider, or a click on the history.
 
-    `source` is a launch simulated with `trace=True`, the result of `kernels.stamp_gemm`, a `hopper.History`, or a
+    `source` is a launch with TMA loads or `cp.async` that was simulated with `trace=True`,
+    the result of `kernels.stamp_gemm`, a `hopper.History`, or a
     `GemmConfig` to simulate. A dict of them gets a menu. `moment` is the number of the first state shown, and counts
     from the end if it is negative. `steps` is the number of steps in a tile, which a trace does not know.
     """
@@ -125,7 +133,10 @@ def _step(history: History, stepper: Stepper) -> list[Html | Grid]:
             if not wait.over:
                 blocked.setdefault(str(wait), []).append(role)
     waiting = "; ".join(f"{listed(roles)} on {wait}" for wait, roles in blocked.items()) or "nobody"
-    return [note(f"{when}: {state.sentence}\nWaiting: {waiting}."), picture(history, index, stepper.go)]
+    said = f"{when}: {state.sentence}\nWaiting: {waiting}."
+    if state.place and (code := Sources("", history.sources).text(*state.place)):
+        said += f"\nAt {Location(*state.place)}: `{code}`"
+    return [note(said), picture(history, index, stepper.go)]
 
 
 def picture(history: History, index: int, go: Callable[[int], object] | None = None) -> Grid:
@@ -176,6 +187,7 @@ def _columns(history: History, index: int) -> tuple[np.ndarray, list[str], int, 
         first = index - index % PAGE_STATES
         shown = np.arange(first, min(first + PAGE_STATES, count))
         caveat = "Columns are states in order, not time: the simulator lands a load only when somebody waits for it."
+        caveat += _NO_BARRIER.get(history.barriers, "")
         page = f" This page has the states {first} to {shown[-1]} of {count:,}." * (len(shown) < count)
         return shown, list(map(str, shown)), index - first, caveat + page
     times = np.array([state.time for state in history.moments])
@@ -214,11 +226,11 @@ def _stage_fields(history: History, stages: Sequence[Sequence[Stage | None]]) ->
 
     return {
         "state": Field(each(lambda stage: STATES.index(stage.state)), names=STATES, colors=STATE_COLORS),
-        "owner": Field(each(lambda stage: stage.owner, "")),
+        "owner": Field(each(lambda stage: stage.owner if len(history.barriers) == 2 else None, "")),
         "load": Field(each(lambda stage: stage.load)),
         **_tiles(history, [[stage.load if stage else None for stage in row] for row in stages]),
-        "phase of full": Field(each(lambda stage: stage.full_phase)),
-        "phase of empty": Field(each(lambda stage: stage.empty_phase)),
+        "phase of full": Field(each(lambda stage: stage.full_phase if "full" in history.barriers else None)),
+        "phase of empty": Field(each(lambda stage: stage.empty_phase if "empty" in history.barriers else None)),
     }
 
 

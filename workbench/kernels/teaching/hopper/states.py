@@ -11,6 +11,7 @@ from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
 STATES = ("empty", "loading", "full", "reading")
+BARRIERS = ("full", "empty")
 WORK = ("load", "multiply", "read", "store", "other")
 WAITS = ("wait for empty", "wait for full", "wait for turn", "wait for barrier", "drain")
 ACTIVITIES = (*WORK, *WAITS, "ready")
@@ -28,6 +29,8 @@ class Event(NamedTuple):
     | "give turn" | The role arrives on a named barrier, and does not wait there |
     | "filled", "emptied", "opened" | A phase ends: of a stage's full barrier, of its empty one, or of any other |
     | "pass" | The role goes on from a barrier other than a full one. This alone makes no new state |
+    | "landed" | In a ring of `cp.async`, a wait for the stage's groups returns |
+    | "finish" | In a ring without empty barriers, a wait for the last wgmma that reads the stage returns |
     | "done" | The role has ended |
     """
 
@@ -40,6 +43,8 @@ class Event(NamedTuple):
     """The name of a barrier that is not a stage's."""
     parity: int | None = None
     warp: int = 0
+    place: tuple[str, int] | None = None
+    """The file and the line at which the role does it."""
 
 
 @dataclass(frozen=True)
@@ -94,6 +99,7 @@ class PipelineState:
     """For each role that is at a barrier, the different waits of its warps. Those that are over come last."""
     loads: Mapping[str, int] = field(default_factory=dict)
     """The last load that each role in `doing` has started or read."""
+    place: tuple[str, int] | None = None
 
 
 @dataclass(frozen=True, repr=False)
@@ -107,6 +113,9 @@ class History:
     where: str
     tiles: tuple[tuple[int, int], ...] = ()
     """Each load's tile, counted from the block's first, and its step in that tile. Empty where those are not known."""
+    barriers: tuple[str, ...] = BARRIERS
+    """Those that each stage has."""
+    sources: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def other_blocks(self) -> list[str]:
@@ -131,18 +140,19 @@ class History:
 
 
 class Ring(NamedTuple):
-    """What a trace or a set of stamps holds. `tiles` is as in `History`."""
+    """What a trace or a set of stamps holds. `tiles` and `barriers` are as in `History`."""
 
     events: list[Event]
     stage_count: int
     roles: tuple[str, ...]
     tiles: tuple[tuple[int, int], ...]
+    barriers: tuple[str, ...] = BARRIERS
 
 
 def replay(ring: Ring) -> tuple[PipelineState, ...]:
     """A state for each event. Neighbours that differ only in who acts make one state."""
     pipeline = _Pipeline(ring)
-    start = "Every stage is empty, and every barrier is in phase 0."
+    start = f"Every stage is empty{', and every barrier is in phase 0' * bool(ring.barriers)}."
     states = [PipelineState(0, "start", start, -1, tuple(pipeline.stages))]
     for _, alike in itertools.groupby(ring.events, lambda event: event._replace(role="", warp=0)):
         state, last = pipeline.apply(list(alike)), states[-1]
@@ -194,7 +204,8 @@ class _Pipeline:
         sentence = _sentence(event, actors, stage, self.ring.tiles)
         sentence += f" {listed(woken).capitalize()} may go on." * bool(woken)
         stages, loads = tuple(self.stages), dict(self.loads)
-        return PipelineState(event.time, event.action, sentence, event.stage, stages, actors, doing, waits, loads)
+        time, action, place = event.time, event.action, event.place
+        return PipelineState(time, action, sentence, event.stage, stages, actors, doing, waits, loads, place)
 
     def _changed(self, stage: Stage, event: Event, actors: Sequence[str]) -> Stage:
         match event.action:
@@ -202,6 +213,10 @@ class _Pipeline:
                 return replace(stage, state="loading", readers=(), load=next(self.next_load))
             case "filled":
                 return replace(stage, state="full", full_phase=stage.full_phase + 1)
+            case "landed":
+                return replace(stage, state="full")
+            case "finish" if stage.state == "reading":
+                return replace(stage, state="empty", readers=(), load=None)
             case "multiply" | "read" if stage.state in ("full", "reading"):
                 return replace(stage, state="reading", readers=tuple(sorted({*stage.readers, *actors})))
             case "release":
@@ -272,8 +287,14 @@ def _sentence(event: Event, actors: Sequence[str], after: Stage, tiles: Sequence
             return f"{who} multicast{s} a share of {load} into this block's {stage}: {event.bytes:,} bytes."
         case "filled":
             return f"{f'All {event.bytes:,} bytes' if event.bytes else 'The bytes'} of {stage} have landed, so {ended}."
+        case "multiply" if event.barrier:
+            return f"{who} start{s} to multiply {stage}: {load}."
         case "multiply" | "read":
             return f"{who} get{s} past {with_parity}, and start{s} to {event.action} {stage}: {load}."
+        case "landed":
+            return f"{who} get{s} past {barrier}, so {load} has landed in {stage}."
+        case "finish":
+            return f"{who} {'has' if s else 'have'} waited for the last wgmma that reads {stage}, which is free again."
         case "release":
             return f"{who} release{s} {stage}, by arriving on {barrier}."
         case "emptied":

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Literal, TypeVar
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from workbench.kernels.common.configs import ConfigError
 from workbench.kernels.ops.gemm.call import gemm
 from workbench.kernels.ops.gemm.config import GemmConfig
 from workbench.kernels.teaching.hopper import stamped
+from workbench.kernels.teaching.hopper.compilers_rings import Row, ends_of_reads, ring_of_copies
 from workbench.kernels.teaching.hopper.states import Event, History, Ring, Stage, replay
 from workbench.sim import KernelFault, refuses_briefly
 
@@ -21,21 +22,7 @@ if TYPE_CHECKING:
 MAX_LOADS = 256
 
 
-class _Row(NamedTuple):
-    """Of a trace. `block` and `warp` did it, to the memory or the barrier of the block `target`."""
-
-    kind: str
-    name: str
-    start: int
-    block: int
-    warp: int
-    target: int
-    barrier: int
-    phase: int
-    bytes: int
-
-
-_Record = TypeVar("_Record", _Row, stamped.Stamp)
+_Record = TypeVar("_Record", Row, stamped.Stamp)
 
 
 @refuses_briefly
@@ -47,9 +34,9 @@ def history(source: "runtime.Run | KernelFault | Timeline", block: int = 0, step
     if isinstance(source, runtime.Run | KernelFault):
         if source.report is None:
             raise ValueError("Only the simulator traces a launch: use host arrays, or `kernels.stamp_gemm` on a GPU.")
-        timeline = source.report.events()
+        timeline, sources = source.report.events(), source.report.sources
     else:
-        timeline = source
+        timeline, sources = source, {}
     if not hasattr(timeline, "events"):
         raise TypeError(f"A pipeline is read from a traced run or from clock stamps, not from {type(source).__name__}.")
     if len(timeline.events) and "block" not in timeline.events:
@@ -59,9 +46,9 @@ def history(source: "runtime.Run | KernelFault | Timeline", block: int = 0, step
     if "role" in timeline.events:  # Stamps are those of the GEMM, and start their `where` with its configuration.
         ring = stamped.ring(_records(timeline, stamped.Stamp), block, ", cluster " in timeline.where)
     else:
-        ring = _ring([row for row in _records(timeline, _Row) if row.target == block], block, steps)
-    timed = timeline.unit == "cycles"
-    return History(replay(ring), ring.roles, "cycles" if timed else "steps", timeline.where, ring.tiles)
+        ring = _ring([row for row in _records(timeline, Row) if row.target == block], block, steps)
+    unit: Literal["steps", "cycles"] = "cycles" if timeline.unit == "cycles" else "steps"
+    return History(replay(ring), ring.roles, unit, timeline.where, ring.tiles, ring.barriers, sources)
 
 
 def trace_gemm(config: GemmConfig, steps: int = 4, tiles: int = 2, block: int = 0) -> History:
@@ -92,11 +79,16 @@ def _records(timeline: "Timeline", kind: type[_Record]) -> list[_Record]:
     return [kind(*row) for row in columns.astype(numbers).itertuples(index=False)]
 
 
-def _ring(rows: list[_Row], block: int, steps: int | None) -> Ring:
+def _ring(rows: list[Row], block: int, steps: int | None) -> Ring:
     """A stage is a barrier that TMA loads count on. Its empty barrier is what its loader passed just before."""
     loads = [row for row in rows if (row.kind, row.name) == ("tma", "load")]
     if not loads:
-        raise ValueError(f"The trace has no TMA load into block {block} of the first cluster, and so no pipeline.")
+        if ring := ring_of_copies(rows, steps):
+            return ring
+        raise ValueError(
+            f"The trace has no TMA load into block {block} of the first cluster and no group of cp.async that it waits "
+            "for, and so no pipeline."
+        )
     full = {barrier: stage for stage, barrier in enumerate(sorted({row.barrier for row in loads}))}
     empty: dict[int, int] = {}
     passed: dict[int, int] = {}
@@ -123,10 +115,13 @@ def _ring(rows: list[_Row], block: int, steps: int | None) -> Ring:
     events = list(_events(list(zip(rows, roles, strict=True)), full, empty))
     count = len({(row.barrier, row.phase) for row in rows if row.name in ("expect", "load") and row.barrier in full})
     tiles = tuple(divmod(load, steps) for load in range(count)) if steps else ()
-    return Ring(events, len(full), tuple(names.values()), tiles)
+    if empty or not loaders & readers:
+        return Ring(events, len(full), tuple(names.values()), tiles)
+    events = ends_of_reads(rows, {row.address: full[row.barrier] for row in loads}, events)
+    return Ring(events, len(full), tuple(names.values()), tiles, barriers=("full",))
 
 
-def _events(rows: Sequence[tuple[_Row, str]], full: dict[int, int], empty: dict[int, int]) -> Iterator[Event]:
+def _events(rows: Sequence[tuple[Row, str]], full: dict[int, int], empty: dict[int, int]) -> Iterator[Event]:
     """Of rows with the role of each. `full` and `empty` give the stage of a barrier's address."""
     reading = "multiply" if any(row.kind == "wgmma" for row, _ in rows) else "read"
     turns = {row.barrier for row, _ in rows if (row.kind, row.name) == ("barrier", "arrive")}
@@ -142,7 +137,7 @@ def _events(rows: Sequence[tuple[_Row, str]], full: dict[int, int], empty: dict[
 
     expected, storing, awaited = set(), set(), set()
     for i, (row, role) in enumerate(rows):
-        event, remote = Event(row.start, "", -1, role, warp=row.warp), role.startswith("block ")
+        event, remote = row.event("", -1, role), role.startswith("block ")
         if not role and row.name != "complete":
             continue
         on_full, on_empty = (stages.get(row.barrier) if row.kind != "barrier" else None for stages in (full, empty))
