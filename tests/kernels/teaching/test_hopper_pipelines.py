@@ -118,9 +118,17 @@ def test_what_has_no_pipeline_is_refused():
         hopper.trace_gemm(SMALL).cycles("producer")
     for options, message in (({}, "trace=True"), ({"trace": True}, "no TMA load")):
         with wb.watch(**options) as runs:
-            kernels.gemm(ones, ones, config=GemmConfig("mma", (64, 64, 64)))
+            wb.Kernel("__global__ void k(short* x) { *x = 0; __syncthreads(); }", "k")(1, 32, (ones,))
         with pytest.raises(ValueError, match=message):
             hopper.history(runs[-1])
+
+
+def test_a_ring_of_cp_async_is_read_from_its_groups():
+    with wb.watch(trace=True) as runs:
+        a = np.ones((64, 384), np.float16)
+        kernels.gemm(a, a.T, config=GemmConfig("mma", (64, 64, 64), stages=3))
+    found = hopper.history(runs[-1])
+    assert not found.barriers and [s.stage for s in found.moments if s.action == "landed"] == [0, 1, 2, 0, 1, 2]
 
 
 def test_the_budget_of_the_usual_tile():

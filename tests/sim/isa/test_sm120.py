@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 import workbench as wb
-from tests.sim import triton_kernels as tk
+from tests.frontends.triton import kernels as tk
 from tests.sim.silicon.case import entry
 from workbench import layout, sim
 
@@ -125,22 +125,12 @@ def test_tritons_scaled_products(element, scale, block, instruction):
     scales = np.exp2(rng.uniform(-3, 3, (2, size, k // block))).astype(scale_dtype)
     codes = values.view(np.uint8)
     codes = codes[..., ::2] | codes[..., 1::2] << 4 if element == "e2m1" else codes
-    scale_pointer = "*u8" if scale == "ue8m0" else "*fp8e4nv"
-    signature = {"a": "*u8", "b": "*u8", "a_scales": scale_pointer, "b_scales": scale_pointer, "c": "*fp32"}
-    constants = {
-        "SIZE": size,
-        "K": k,
-        "BK": 128,
-        "BLOCK": block,
-        "ELEMENT": element,
-        "PER_BYTE": 1 + (element == "e2m1"),
-    }
-    kernel, c = (
-        tk.Compiled(tk.scaled_matmul, 120, signature, constants, num_stages=2),
-        np.zeros((size, size), np.float32),
+    c, bits = np.zeros((size, size), np.float32), scales.view(np.uint8) if scale == "ue8m0" else scales
+    constants = size, k, 128, block, element, 1 + (element == "e2m1")
+    ptx, _ = tk.launch(
+        "sm_120a", tk.scaled_matmul, (1,), *np.ascontiguousarray(codes), *bits, c, *constants, num_stages=2
     )
-    assert f"kind::{instruction}" in kernel.ptx and "block_scale" in kernel.ptx
-    kernel((1,), *np.ascontiguousarray(codes), *scales, c)
+    assert f"kind::{instruction}" in ptx and "block_scale" in ptx
     a, b = values.astype(np.float64) * scales.astype(np.float64).repeat(block, axis=2)
     assert (np.abs(c - a @ b.T) <= 2e-6 * (np.abs(a) @ np.abs(b).T)).all()
 

@@ -18,6 +18,10 @@ _OPERAND = (
     "operand (https://github.com/triton-lang/triton/issues/9433). Launch with `num_stages=1`, or let the loop compute "
     "on the second operand."
 )
+_SPARE = (
+    "Several threads of one program can hold the same element. Put {barrier} between the load and the store. If other "
+    "programs update it too, use an atomic such as `{tl}.atomic_add`."
+)
 _FLAG = 'Raise a flag with `{tl}.atomic_xchg(..., sem="release")` after {barrier}, and read it with `sem="acquire"`.'
 
 # A cure that matches the pattern is replaced whole. The first match counts.
@@ -74,6 +78,10 @@ def reworded(fault: KernelFault, gluon: bool) -> tuple[str, str]:
     words = {"tl": "gl", "barrier": _GLUON_BARRIER} if gluon else {"tl": "tl", "barrier": "`tl.debug_barrier()`"}
     summary = fault.summary.replace("__syncthreads() orders only", "A barrier orders only")
     summary = summary.replace("global_smem", "shared memory")
+    if gluon:
+        summary = re.sub(r"no fence\.proxy\.async (?=lies)", "no `fence_async_shared()` ", summary)
+    if fault.cure.startswith("Use an atomic") and fault.other and fault.other.block == fault.block:
+        return summary, _SPARE.format(**words)
     if not gluon and (fault.kind in _COMPILERS_OWN or "global_smem" in fault.summary):
         return summary, _OPERAND if "a register of A" in summary else _COMPILER
     for pattern, whole in ((_GLUON_WHOLE if gluon else {}) | _WHOLE).items():

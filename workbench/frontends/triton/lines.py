@@ -44,7 +44,7 @@ def with_callers(ptx: str, ir: str) -> tuple[str, dict[str, str]]:
         )
         chain = [place for place in [(int(number), int(line), int(column)), *callers][::-1] if place[0] in files]
         own = [place for place in chain if place[1] and not files[place[0]].startswith(_LIBRARY)] or chain
-        while len(own) > 1 and own[0][1] in forks[own[0][0]]:
+        while len(own) > 1 and (own[0][1] in forks[own[0][0]] or not own[0][2]):  # A worker's caller is the `def`.
             del own[0]
         spelt = [" ".join(map(str, place)) for place in own]
         inlined = ["", *(f", inlined_at {caller}" for caller in spelt)]

@@ -183,7 +183,7 @@ class _Module:
         if not attributes:
             raise LayoutError(f"There is no layout of Triton's in {self._text:.80}")
         found = [(self._title(each), self._encoding(each), *uses.get(each, (None, None))) for each in attributes]
-        return [each for each in found if each[1].kind in KINDS] or found
+        return [each for each in found if each[1].kind in KINDS and each[2] != [1]] or found  # [1] is an mbarrier
 
     def _end_of_aliases(self) -> int:
         return max((alias.end() + len(self._aliases[alias[1]]) for alias in _ALIAS.finditer(self._text)), default=0)

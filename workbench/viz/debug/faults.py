@@ -18,6 +18,7 @@ from workbench.viz.notes import Html, aside, card, note, prose
 CONTEXT = 2  # lines on each side of a faulty one
 CONFLICTS = 3  # lines with bank conflicts that a card names
 WIDTH = 110  # characters
+_LIBRARIES = {"IPython", "site-packages", "dist-packages"}  # folders of frames that are not the user's
 _BOLD, _RED, _GREEN, _GREY, _PLAIN = (f"\x1b[{code}m" for code in (1, "1;31", 32, 90, 0))
 
 
@@ -154,7 +155,7 @@ def traceback_lines(error: BaseException) -> list[str]:
     """What IPython shows for a fault or a compile error: the message and the user's own call, and no frame of ours."""
     ours = (str(Path(workbench.__file__).parent), str(Path(traceback.__file__).parent))
     frames = [frame for frame in traceback.extract_tb(error.__traceback__) if not frame.filename.startswith(ours)]
-    calls = [frame.line for frame in frames if frame.line and "IPython" not in Path(frame.filename).parts]
+    calls = [frame.line for frame in frames if frame.line and _LIBRARIES.isdisjoint(Path(frame.filename).parts)]
     message = str(error.args[0] if isinstance(error, KeyError) else error)
     if isinstance(error, sim.KernelFault):
         others = [f"  - {_both_lines(other)}: {other.summary.splitlines()[0]}" for other in error.others]

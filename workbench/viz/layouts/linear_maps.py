@@ -21,6 +21,7 @@ def linear_layouts(layouts: Sequence[LinearLayout], caption: str = "") -> Grid:
     shapes = list(dict.fromkeys(each.shape for each in layouts))
     panels = [_panel(each, shapes.index(each.shape), MOST) for each in layouts]
     if len(layouts) == 1 and not label_font(panels[0], own_cell(panels[0])):
+        panels[0].color = "warp" if "warp" in panels[0].fields else panels[0].color
         panels.append(_panel(layouts[0], 0, CORNER, "Its corner"))
     notes = [caption]
     if in_registers := [each for each in layouts if not each.is_shared]:
@@ -52,7 +53,6 @@ def _panel(linear: LinearLayout, tensor: int, most: tuple[int, int], title: str 
     return Panel(
         title or f"{linear.name} over {' x '.join(map(str, linear.shape))}{cut}".strip(),
         fields | {"_element": index * 64 + tensor % 64},
-        color="thread" if title and not linear.is_shared else None,
         label="{offset}" if linear.is_shared else "T{thread}\nV{value}",
         rows=rows,
         cols=columns,

@@ -58,8 +58,7 @@ def ends_of_reads(rows: Sequence[Row], stages: Mapping[int, int], events: list[E
     last: dict[tuple[int, int], Row] = {}
     for warp in {row.warp for row in rows if row.kind == "wgmma"}:
         for group, wait in _groups((row for row in rows if row.warp == warp), "wgmma"):
-            for issue, stage in ((issue, stage) for issue in group for stage in _read_by(issue, stages)):
-                load = stage, bisect.bisect(loads[stage], issue.start)
+            for load in {(s, bisect.bisect(loads[s], issue.start)) for issue in group for s in _read_by(issue, stages)}:
                 last[load] = max(last.get(load, wait), wait, key=lambda row: row.start)
     # A stage that was refilled too early has no such moment.
     ends = [

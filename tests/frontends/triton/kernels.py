@@ -1,39 +1,23 @@
-"""Triton kernels, compiled to PTX without a GPU."""
+"""Triton kernels that are right."""
 
 import numpy as np
+import torch
 import triton
 import triton.language as tl
-from triton.backends.compiler import GPUTarget
-from triton.compiler import ASTSource
 
 import workbench as wb
 
 
-class Compiled:
-    """A Triton kernel for one architecture. Pointers and sizes are declared to be multiples of 16, as its JIT finds."""
-
-    def __init__(self, function, capability, signature, constants, aligned=(), **options):
-        types = {**signature, **dict.fromkeys(constants, "constexpr")}
-        hints = {
-            (i,): [["tt.divisibility", 16]]
-            for i, name in enumerate(function.arg_names)
-            if types[name].startswith("*") or name in aligned
-        }
-        source = ASTSource(function, {name: types[name] for name in function.arg_names}, constants, hints)
-        compiled = triton.compile(source, target=GPUTarget("cuda", capability, 32), options=options)
-        self.ptx, self.metadata = compiled.asm["ptx"], compiled.metadata
-        self.kernel = wb.Kernel.from_ptx(self.ptx, self.metadata.name)
-
-    def __call__(self, grid, *args, **options):
-        scratch = np.zeros(self.metadata.global_scratch_size * int(np.prod(grid)), np.uint8), None
-        block = (32 * self.metadata.num_warps,)
-        return self.kernel(grid, block, (*args, *scratch), shared_mem=self.metadata.shared, **options)
+def tensor(array):
+    """The same memory, for Triton. torch takes no array of a narrow float from NumPy."""
+    return torch.from_numpy(array.view(f"u{array.itemsize}")).view(getattr(torch, array.dtype.name))
 
 
-def described(array, box, swizzle=128):
-    """The parameters that one of Triton's tensor descriptors becomes."""
-    strides = [np.int64(stride // array.itemsize) for stride in array.strides]
-    return wb.TensorMap(array, box, swizzle), *map(np.int32, array.shape), *strides
+def launch(arch, kernel, grid, *args, **options):
+    """On NumPy arrays. It gives the PTX and the simulator's report."""
+    with wb.simulate(arch) as runs:
+        compiled = kernel[grid](*(tensor(x) if isinstance(x, np.ndarray) else x for x in args), **options)
+    return compiled.asm["ptx"], runs[-1].report
 
 
 @triton.jit

@@ -1,0 +1,102 @@
+"""Which threads of a block can make no use of what they load, as far as the program's text shows.
+
+Triton gives a tensor with fewer elements than the block has threads to several threads each. All of them load it, and
+only the first stores: `@(tid & 96) == 0 st.global`. So in `x += 1`, the others' loads meet that store, and do no harm.
+"""
+
+from __future__ import annotations
+
+import operator
+from collections import defaultdict
+from functools import cache, lru_cache
+
+import numpy as np
+
+from workbench.sim import ptx
+from workbench.sim.machine.program import Program, Step
+from workbench.sim.machine.threads import WARP, Array, Shape
+
+_ARITHMETIC = {"and": operator.and_, "or": operator.or_, "xor": operator.xor, "add": operator.add, "sub": operator.sub}
+_ARITHMETIC |= {"shl": operator.lshift, "shr": operator.rshift, "mov": operator.pos}
+_COMPARISONS = {name: getattr(operator, name) for name in ("eq", "ne", "lt", "le", "gt", "ge")}
+_ACROSS_A_WARP = ("shfl", "redux", "vote")
+_DEEPEST = 12  # instructions between a predicate and %tid.x
+
+
+class _Guards:
+    """What follows for a register from the thread's index alone."""
+
+    def __init__(self, program: Program, shape: Shape) -> None:
+        self._program, self._index = program, np.arange(shape.slots, dtype=np.uint32) % shape.block[0]
+        self.everyone = np.ones(shape.slots, bool)
+        self.writers: dict[int, list[Step]] = defaultdict(list)
+        for step in program.steps:
+            for register in step.writes:
+                self.writers[register].append(step)
+        self.may_hold = cache(self._may_hold)
+
+    def _only_writer(self, register: int | None, depth: int) -> Step | None:
+        writers = self.writers.get(register, []) if register is not None and depth < _DEEPEST else []
+        return writers[0] if len(writers) == 1 and writers[0].guard is None and len(writers[0].writes) == 1 else None
+
+    def _register(self, step: Step, operand: ptx.Operand) -> int | None:
+        named = operand.text if isinstance(operand, ptx.Name) and not operand.negated else None
+        return next((r for r in step.reads if self._program.registers[r].name == named), None)
+
+    def _value(self, step: Step, operand: ptx.Operand, depth: int) -> Array | None:
+        if isinstance(operand, ptx.Number):
+            return np.full_like(self._index, operand.value & 0xFFFFFFFF) if isinstance(operand.value, int) else None
+        if isinstance(operand, ptx.Name) and operand.text == "%tid.x":
+            return self._index
+        maker = self._only_writer(self._register(step, operand), depth)
+        if maker and maker.name in _ARITHMETIC and (values := self._of(maker, depth)):
+            return _ARITHMETIC[maker.name](*values).view(np.uint32)
+        return None
+
+    def _of(self, step: Step, depth: int) -> list[Array]:
+        """The operands of a plain instruction on 32-bit integers, if all are known."""
+        *_, kind = parts = step.instruction.opcode.split(".")
+        if kind not in ("b32", "u32", "s32") or len(parts) != 2 + (step.name == "setp"):
+            return []
+        values = [self._value(step, operand, depth + 1) for operand in step.instruction.operands[1:]]
+        known = [value.view(np.int32 if kind == "s32" else np.uint32) for value in values if value is not None]
+        return known if len(known) == len(values) else []
+
+    def _may_hold(self, predicate: int | None, depth: int = 0) -> Array:
+        """The threads in which it can be true."""
+        if not (maker := self._only_writer(predicate, depth)):
+            return self.everyone
+        if maker.instruction.opcode == "and.pred":
+            first, second = (self.may_hold(self._register(maker, o), depth + 1) for o in maker.instruction.operands[1:])
+            return first & second
+        compare = _COMPARISONS.get(maker.instruction.opcode.split(".")[1]) if maker.name == "setp" else None
+        return compare(*values) if compare and (values := self._of(maker, depth)) else self.everyone
+
+    def may_run(self, step: Step) -> Array:
+        return self.everyone if step.negated else self.may_hold(step.guard)
+
+
+@lru_cache(maxsize=32)
+def users(program: Program, shape: Shape) -> dict[Step, Array]:
+    """For each load whose value can have an effect in only some of a block's threads, a mask of those."""
+    guards = _Guards(program, shape)
+    if all(guards.may_run(step).all() for step in program.steps if step.name in ("st", "atom", "red")):
+        return {}
+    needed: dict[int, Array] = defaultdict(lambda: ~guards.everyone)
+    pending = [(step, guards.may_run(step)) for step in program.steps if not _passes_on(step)]
+    while pending:
+        step, threads = pending.pop()
+        for register in {*step.reads, *step.payload, *([] if step.guard is None else [step.guard])}:
+            if (threads & ~needed[register]).any():
+                now = needed[register] = needed[register] | threads
+                for maker in filter(_passes_on, guards.writers[register]):
+                    by_warps = maker.name in _ACROSS_A_WARP
+                    pending.append((maker, now.reshape(-1, WARP).any(axis=1).repeat(WARP) if by_warps else now))
+    loads = (step for step in program.steps if step.name == "ld" and step.writes)
+    masks = {load: np.any([needed[register] for register in load.writes], axis=0) for load in loads}
+    return {load: mask for load, mask in masks.items() if mask.any() and not mask.all()}
+
+
+def _passes_on(step: Step) -> bool:
+    """Whether its only effect is on registers."""
+    return (step.pure and step.family.startswith("arithmetic")) or step.name in _ACROSS_A_WARP
