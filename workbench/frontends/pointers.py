@@ -13,7 +13,7 @@ import numpy as np
 from workbench import sim
 from workbench.runtime import describe
 
-_NO_COUNT = 1 << 40  # A number from here on is no size or index. Below it, a heap's addresses and counts can meet.
+NO_COUNT = 1 << 40  # A number from here on is no size or index. Below it, a heap's addresses and counts can meet.
 
 
 class _Tensors:
@@ -35,7 +35,7 @@ class _Tensors:
         found = np.searchsorted(self.starts, numbers, "right") - 1
         inside = (found >= 0) & (numbers < self.ends[found])
         all_point = bool((inside | (numbers == 0)).all())
-        return np.where(inside & (all_point | (numbers >= _NO_COUNT) | np.isin(numbers, self.firsts)), found, -1)
+        return np.where(inside & (all_point | (numbers >= NO_COUNT) | np.isin(numbers, self.firsts)), found, -1)
 
     def whole(self, holder: int) -> np.ndarray:
         """A storage, as the tensor that fills it or else as a row of elements."""
