@@ -32,7 +32,7 @@ from workbench.sim.machine.memory.storage import gather
 from workbench.sim.machine.program import Step
 from workbench.sim.machine.state import Machine
 from workbench.sim.machine.sync.mbarriers import Delivery
-from workbench.sim.machine.threads import Array, Group, Repeated, alone
+from workbench.sim.machine.threads import WARP, Array, Group, Repeated, alone
 from workbench.sim.machine.undefined import computed
 from workbench.sim.ptx.types import BITS, Unsupported
 
@@ -256,7 +256,9 @@ def _store(d: Decoder, boxes: Boxes, source: Reader, tensor: bool) -> Step:
                 m.emit(BulkAccess(change, writing, piece.address, piece.memory, box.tensor_map, semantics))
 
     def run(m: Machine, g: Group) -> None:
-        copies = zip(g.ids.tolist(), boxes(m, g, "writes"), source(m, g).tolist(), strict=True)
+        copies = list(zip(g.ids.tolist(), boxes(m, g, "writes"), source(m, g).tolist(), strict=True))
+        if not operation:  # Lanes that ask for the same store, as the CuTe DSL's do, get one: ptxas issues it by warp.
+            copies = sorted({(copy[0] // WARP, *copy[1:]): copy for copy in reversed(copies)}.values())
         for _, alike in groupby((copy for copy in copies if copy[1].bytes), lambda copy: copy[1].geometry):
             threads, each, starts = zip(*alike, strict=True)
             store(m, Group(np.array(threads)), each, np.array(starts))

@@ -1,4 +1,4 @@
-"""Tensor maps as the simulator encodes them. The hardware's 128 bytes are opaque, so ours need only be as long."""
+"""Tensor maps as the simulator encodes them. The hardware's 128 bytes are opaque, so ours have a form of their own."""
 
 from __future__ import annotations
 
@@ -13,16 +13,21 @@ from workbench.sim.machine.threads import Array
 SIZE = 128  # bytes in an encoded map, which is what a kernel's parameter must hold
 SWIZZLES = (0, 32, 64, 128)  # in bytes, by their number in PTX and in the driver
 OOB_NAN = 0x7FF7  # what NaN fill puts in every two bytes
-_MAGIC = 0x746D6170
+_MAGIC = b"map"
+# A tiled map lies in the first 64 bytes, as the hardware's does: the CuTe DSL's kernels copy only those.
 _FIELDS = np.dtype(
-    {  # every list has the contiguous axis first
-        "names": [
-            *("magic", "element", "address", "extents", "strides", "box", "rank", "swizzle", "packed"),
-            *("steps", "nan_fill", "im2col", "corners"),
-        ],
-        "formats": ["u4", "S4", "i8", "5i8", "5i8", "5u2", "u1", "u1", "u1", "5u1", "?", "?", "(2,3)i2"],
-        "itemsize": SIZE,
-    }
+    [  # every list has the contiguous axis first
+        ("address", "i8"),
+        ("extents", "5u4"),
+        ("strides", "(4,5)u1"),  # of the other axes, in 40 bits each
+        ("box", "5u1"),  # each side less one
+        ("steps", "u2"),  # the same, in 3 bits each
+        *((name, "u1") for name in ("element", "rank", "swizzle", "packed", "nan_fill", "im2col")),
+        ("magic", "S3"),
+        ("pixels", "u2"),
+        ("corners", "(2,3)i2"),
+        ("spare", "V50"),
+    ]
 )
 _PTX_TYPES = {"float16": "f16", "bfloat16": "bf16", "float32": "f32", "float64": "f64", "int32": "s32", "int64": "s64"}
 _ELEMENTS = ("u8", "u16", "u32", "s32", "u64", "s64", "f16", "f32", "f32", "f64", "bf16")  # by their number in PTX
@@ -82,31 +87,47 @@ def encode(host_map: HostMap, address: int, element: str | None = None) -> bytes
     element = element or _PTX_TYPES.get(array.dtype.name, f"u{8 * array.itemsize}")
     packed, walk = getattr(host_map, "packed", 0), getattr(host_map, "traversal", PLAIN)
 
-    def padded(values: tuple[int, ...], length: int = 5) -> list[int]:
-        return [*reversed(values), *[0] * (length - len(values))]
+    fields = np.zeros((), _FIELDS)
+    fields["magic"], fields["address"], fields["element"] = _MAGIC, address, _ELEMENTS.index(element)
+    fields["rank"], fields["swizzle"], fields["packed"] = array.ndim, host_map.swizzle, packed
+    fields["extents"][: array.ndim] = [min(side, 2**32 - 1) for side in array.shape[::-1]]  # as far as TMA counts
+    for axis, stride in enumerate(array.strides[-2::-1]):
+        fields["strides"][axis] = _stride_bytes(stride)
+    fields["box"][: len(host_map.box)] = [(side - 1) % 256 for side in host_map.box[::-1]]
+    fields["steps"] = sum(step - 1 << 3 * axis for axis, step in enumerate(walk.steps[::-1]))
+    fields["nan_fill"] = walk.nan_fill
+    if walk.corners:
+        fields["im2col"], fields["pixels"] = True, host_map.box[0]
+        fields["corners"][:, : array.ndim - 2] = np.array(walk.corners)[:, ::-1]
+    return fields.tobytes()
 
-    lists = map(padded, (array.shape, (*array.strides[:-1], array.itemsize), host_map.box))
-    corners = [padded(corner, 3) for corner in walk.corners or ((), ())]
-    modes = padded(walk.steps), walk.nan_fill, bool(walk.corners), corners
-    return np.array((_MAGIC, element, address, *lists, array.ndim, host_map.swizzle, packed, *modes), _FIELDS).tobytes()
+
+def _stride_bytes(stride: int) -> list[int]:
+    return list((stride % 2**40).to_bytes(5, "little"))
 
 
 @lru_cache(maxsize=256)
 def decode(raw: bytes) -> Tiling | None:
     """The map in these 128 bytes, or None if they hold none."""
     fields = np.frombuffer(raw, _FIELDS)[0]
-    if fields["magic"] != _MAGIC:
+    if fields["magic"] != _MAGIC or fields["element"] >= len(_ELEMENTS):
         return None
-    extents, strides, box, steps = (
-        tuple(fields[name][: fields["rank"]][::-1].tolist()) for name in ("extents", "strides", "box", "steps")
+    rank, element = int(fields["rank"]), _ELEMENTS[fields["element"]]
+    pitches = [int.from_bytes(stride.tobytes(), "little") for stride in fields["strides"]]
+    lists = (
+        fields["extents"].tolist(),
+        [int(element.lstrip("bfstu")) // 8, *pitches],
+        [side + 1 for side in fields["box"].tolist()],
+        [1, *((int(fields["steps"]) >> 3 * axis & 7) + 1 for axis in range(1, 5))],
     )
+    extents, strides, box, steps = (tuple(values[:rank][::-1]) for values in lists)
     corners: tuple[tuple[int, ...], ...] = ()
     if fields["im2col"]:
-        box, corners = box[-2:], tuple(map(tuple, fields["corners"][:, : len(extents) - 2][:, ::-1].tolist()))
-    steps = (*(max(step, 1) for step in steps[:-1]), 1) if max(steps[:-1], default=1) > 1 else ()
-    walk = Traversal(steps, bool(fields["nan_fill"]), corners)
+        box = int(fields["pixels"]), box[-1]
+        corners = tuple(map(tuple, fields["corners"][:, : rank - 2][:, ::-1].tolist()))
+    walk = Traversal(steps if max(steps, default=1) > 1 else (), bool(fields["nan_fill"]), corners)
     address, swizzle, packed = (int(fields[name]) for name in ("address", "swizzle", "packed"))
-    return Tiling(address, extents, strides, box, swizzle, fields["element"].decode(), packed, walk)
+    return Tiling(address, extents, strides, box, swizzle, element, packed, walk)
 
 
 def replace(raw: Array, field: str, axis: int, value: int) -> bool:
@@ -117,16 +138,18 @@ def replace(raw: Array, field: str, axis: int, value: int) -> bool:
             fields["magic"], fields["address"] = _MAGIC, value
         case "rank" if value < 5:
             fields["rank"] = value + 1
-        case "box_dim" | "global_dim":
-            fields["box" if field == "box_dim" else "extents"][axis] = value
+        case "box_dim" if 1 <= value <= 256:
+            fields["box"][axis] = value - 1
+        case "global_dim":
+            fields["extents"][axis] = value % 2**32
         case "global_stride" if axis < 4:
-            fields["strides"][axis + 1] = value
+            fields["strides"][axis] = _stride_bytes(value)
         case "elemtype" if value < len(_ELEMENTS):
-            fields["element"], fields["strides"][0] = _ELEMENTS[value], int(_ELEMENTS[value].lstrip("bfsu")) // 8
+            fields["element"] = value
         case "swizzle_mode" if value < 4:
             fields["swizzle"] = SWIZZLES[value]
         case "element_stride" if 1 <= value <= 8 and (axis or value == 1):
-            fields["steps"][axis] = value
+            fields["steps"] = int(fields["steps"]) & ~(7 << 3 * axis) | value - 1 << 3 * axis
         case "fill_mode" if value < 2:
             fields["nan_fill"] = value
         case _:
