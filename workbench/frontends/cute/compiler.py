@@ -18,7 +18,6 @@ from cutlass.cutlass_dsl.cuda_jit_executor import CudaDialectJitCompiledFunction
 from workbench.frontends.block import current
 from workbench.frontends.cute import stand_ins
 from workbench.frontends.scripts.patching import patched
-from workbench.runtime import LaunchError
 
 Function = Callable[..., object]
 
@@ -74,15 +73,10 @@ def _apart_from_gpus(module_hash: Callable[..., str]) -> Function:
     return lambda *args, **options: hashlib.sha256(f"simulator {module_hash(*args, **options)}".encode()).hexdigest()
 
 
-def _refuse_gpus(engine: object) -> None:
-    if not stand_ins.serves(engine):
-        raise LaunchError("This function was compiled for a GPU. Call `cute.compile` inside `wb.simulate`.")
-
-
 def _loading(load: Function) -> Function:
     def load_library(self: Compiled) -> list[cudaLibrary_t]:
         """The handle is null, so it does no harm when the DSL later gives it to a real driver to unload."""
-        _refuse_gpus(self.engine)
+        stand_ins.refuse_gpus(self.engine)
         with stand_ins.raising(), patched(self, num_devices=1):
             load(self)
         return [cudaLibrary_t(0)]
@@ -93,7 +87,7 @@ def _loading(load: Function) -> Function:
 def _running(run: Function) -> Function:
     def run_program(self: JitExecutor, arguments: list[object]) -> object:
         if self.jit_module.cuda_library:
-            _refuse_gpus(self.jit_module.engine)
+            stand_ins.refuse_gpus(self.jit_module.engine)
         with stand_ins.raising():
             return run(self, arguments)
 

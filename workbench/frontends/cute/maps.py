@@ -44,7 +44,6 @@ def for_simulator(raw: np.ndarray) -> None:
     """Rewrite a map, whose address is already the simulator's, in the simulator's form."""
     fields = raw.view(_FIELDS)[0]
     modes, address = int(fields["modes"]), int(fields["address"])
-    print(hex(modes), raw[:64].view("u4"))
     rank, kind = (modes >> _RANK & 7) + 1, modes >> _TYPE & 15
     if modes & ~_KNOWN_MODES or kind >= len(_TYPES) or fields["spare"]:
         raise LaunchError(f"The simulator does not know the modes {modes:#x} of this tensor map.")

@@ -60,7 +60,7 @@ class _Failure(threading.local):
 
 
 _failure = _Failure()
-_runtimes: weakref.WeakKeyDictionary[object, "Runtime"] = weakref.WeakKeyDictionary()
+_runtimes: dict[int, "Runtime"] = {}  # by the id of their engines
 
 
 @contextlib.contextmanager
@@ -77,11 +77,14 @@ def raising() -> Iterator[None]:
 
 def keep(runtime: "Runtime", engine: object) -> None:
     """The stand-ins live as long as the machine code that calls them."""
-    _runtimes[engine] = runtime
+    _runtimes[id(engine)] = runtime
+    with contextlib.suppress(TypeError):  # TVM FFI's engine takes no weak reference, so its stand-ins stay.
+        weakref.finalize(engine, _runtimes.pop, id(engine))
 
 
-def serves(engine: object) -> bool:
-    return engine in _runtimes
+def refuse_gpus(engine: object) -> None:
+    if id(engine) not in _runtimes:
+        raise LaunchError("This function was compiled for a GPU. Call `cute.compile` inside `wb.simulate`.")
 
 
 class Runtime:
@@ -122,7 +125,9 @@ class Runtime:
         if attribute not in _PROPERTIES:
             raise LaunchError(f"The simulator has no value for {Device(attribute).name}.")
         target = re.search(r"\.target\s+(\w+)", self._ptx)
-        c_int32.from_address(result).value = getattr(properties(target[1] if target else "sm_90a"), _PROPERTIES[attribute])
+        c_int32.from_address(result).value = getattr(
+            properties(target[1] if target else "sm_90a"), _PROPERTIES[attribute]
+        )
 
     def cudaLibraryLoadData(self, result: int, fatbin: int, *options: int) -> None:
         image = ctypes.string_at(fatbin, sum(struct.unpack("<6xHQ", ctypes.string_at(fatbin, 16))))
@@ -141,7 +146,9 @@ class Runtime:
         c_int32.from_address(result).value = values[attribute]
 
     def cudaOccupancyMaxActiveBlocksPerMultiprocessor(self, result: int, handle: int, block: int, shared: int) -> None:
-        c_int32.from_address(result).value = self._kernels[handle - 1].resident_blocks(H100, block, shared) // H100.sm_count
+        c_int32.from_address(result).value = (
+            self._kernels[handle - 1].resident_blocks(H100, block, shared) // H100.sm_count
+        )
 
     def cuTensorMapEncodeTiled(self, result: int, *args: int) -> None:
         ctypes.memmove(result, maps.from_tiled_call(*args), maps.SIZE)
@@ -172,7 +179,9 @@ def _function_of(ptx: str, entry: str) -> str:
         return entry
     lines, first = linecache.getlines(files_named(ptx)[int(place[1])]), int(place[2]) - 1
     # The first line may be the decorator's, or one of the body.
-    above = "".join(lines[: first + 1]) + "".join(lines[first + 1 : first + 2]) * ("@" in "".join(lines[first : first + 1]))
+    above = "".join(lines[: first + 1]) + "".join(lines[first + 1 : first + 2]) * (
+        "@" in "".join(lines[first : first + 1])
+    )
     functions = [each for each in re.finditer(r"^([ \t]*)def (\w+)", above, re.M) if f"_{each[2]}_" in entry]
     if not functions:
         return entry

@@ -14,7 +14,8 @@ from workbench.runtime import arrays
 
 
 def _on_host_arrays(call: Callable[..., object]) -> Callable[..., object]:
-    def called(self: object, *args: object, **options: object) -> object:
+    def called(self: TVMFFIJitCompiledFunction, *args: object, **options: object) -> object:
+        stand_ins.refuse_gpus(self.engine)
         held: list[OnGpu] = []
 
         def moved(value: object) -> object:
