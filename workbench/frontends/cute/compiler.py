@@ -22,7 +22,9 @@ from workbench.frontends.scripts.patching import patched
 Function = Callable[..., object]
 
 _PTX = "workbench.ptx"  # an attribute of the compiled module, so that the DSL's own cache keeps it
-_DECLARATION = re.compile(r"llvm\.func @(_cu[A-Za-z]+|cuda_dialect_unload_library_once)\(([^)]*)\)( -> \w+)?$", re.M)
+_DECLARATION = re.compile(
+    r"llvm\.func @(_cu[A-Za-z]+|cuda_dialect_\w+_library_once)\(([^)]*)\)( -> \w+)?(?: attributes \{.*\})?$", re.M
+)
 
 
 def _keeping_ptx(compile_module: Callable[..., ir.Module]) -> Function:
@@ -52,7 +54,7 @@ def _linking_stand_ins(jit: Function) -> Function:
             kinds = types.split(", ") if types else []
             values = [f"%a{i}" for i in range(len(kinds))]
             parameters = ", ".join(f"{value}: {kind}" for value, kind in zip(values, kinds, strict=True))
-            if name in stand_ins.IDLE:  # Some are called as the module is destroyed, when no Python may run.
+            if stand_ins.IDLE.fullmatch(name):  # Some are called as the module is destroyed, when no Python may run.
                 body = "%status = llvm.mlir.constant(0 : i32) : i32"
             else:
                 body = f"""%number = llvm.mlir.constant({runtime.address_of(name, kinds)} : i64) : i64

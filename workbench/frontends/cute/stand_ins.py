@@ -16,14 +16,14 @@ from cuda.bindings.runtime import cudaError_t
 from cuda.bindings.runtime import cudaLaunchAttributeID as Launch
 
 from workbench.frontends import cubins, launches
-from workbench.frontends.cute import arguments, maps
+from workbench.frontends.cute import arguments
 from workbench.frontends.scripts.device import properties
-from workbench.runtime import H100, Kernel, LaunchError
+from workbench.runtime import H100, Kernel, LaunchError, TensorMapError
 from workbench.sim.ptx import files_named
 
-IDLE = """_cudaSetDevice _cudaFuncSetAttribute _cudaKernelSetAttributeForDevice _cudaLibraryUnload
-    cuda_dialect_unload_library_once _cudaDeviceSynchronize _cudaStreamSynchronize _cudaStreamWaitEvent
-    _cudaEventRecord""".split()
+IDLE = re.compile(
+    r"_cuda(SetDevice|\w+SetAttribute\w*|LibraryUnload|\w+Synchronize|EventRecord|StreamWaitEvent)|.*unload.*"
+)
 """These have nothing to do, and succeed."""
 _PROPERTIES = {
     Device.cudaDevAttrMultiProcessorCount: "multi_processor_count",
@@ -101,7 +101,7 @@ class Runtime:
         def missing(*args: int) -> None:
             raise LaunchError(f"This function's host code calls {name[1:]}, which the simulator has no stand-in for.")
 
-        function: Callable[..., None] = getattr(self, name[1:], missing)
+        function: Callable[..., None] = getattr(self, name.removeprefix("_"), missing)
 
         def call(*args: int) -> int:
             if not _failure.awaited:
@@ -117,6 +117,12 @@ class Runtime:
         prototype = ctypes.CFUNCTYPE(c_int32, *(c_int32 if kind == "i32" else c_uint64 for kind in types))
         self._callbacks.append(callback := prototype(call))
         return ctypes.cast(callback, ctypes.c_void_p).value or 0
+
+    def cuda_dialect_init_library_once(self, library: int, load: int, load_to_device: int, set_error: int) -> None:
+        """How a function for TVM FFI loads its kernels, at each call."""
+        if not c_uint64.from_address(library).value:
+            ctypes.CFUNCTYPE(c_int32, c_uint64)(load)(ctypes.addressof(place := c_uint64(library)))
+            ctypes.CFUNCTYPE(c_int32, c_uint64, c_int32)(load_to_device)(ctypes.addressof(place), 0)
 
     def cudaGetDevice(self, result: int) -> None:
         c_int32.from_address(result).value = 0
@@ -150,8 +156,11 @@ class Runtime:
             self._kernels[handle - 1].resident_blocks(H100, block, shared) // H100.sm_count
         )
 
-    def cuTensorMapEncodeTiled(self, result: int, *args: int) -> None:
-        ctypes.memmove(result, maps.from_tiled_call(*args), maps.SIZE)
+    def cuTensorMapEncodeTiled(self, *args: int) -> None:
+        _encode("cuTensorMapEncodeTiled", *args)
+
+    def cuTensorMapEncodeIm2col(self, *args: int) -> None:
+        _encode("cuTensorMapEncodeIm2col", *args)
 
     def cudaLaunchKernelEx(self, configuration: int, handle: int, parameters: int) -> None:
         kernel, config = self._kernels[handle - 1], _Config.from_address(configuration)
@@ -171,6 +180,28 @@ class Runtime:
                 cooperative=bool(given.get(Launch.cudaLaunchAttributeCooperative, [0])[0]),
                 overlap=bool(given.get(Launch.cudaLaunchAttributeProgrammaticStreamSerialization, [0])[0]),
             )
+
+
+class _OwnMemory:
+    """This process's memory, in the way that the stand-ins for whole programs reach a program's."""
+
+    def take(self, pointer: int, form: str) -> tuple[int, ...]:
+        return struct.unpack(form, ctypes.string_at(pointer, struct.calcsize(form)))
+
+    def give(self, pointer: int, form: str, *values: object) -> None:
+        ctypes.memmove(pointer, struct.pack(form, *values), struct.calcsize(form))
+
+
+def _encode(call: str, result: int, kind: int, rank: int, address: int, *rest: int) -> None:
+    from workbench.frontends.programs.calls import tensor_maps
+    from workbench.frontends.programs.errors import Lacking, Refused
+
+    try:
+        getattr(tensor_maps, call)(_OwnMemory(), result, kind, rank, arguments.in_simulator(address), *rest)
+    except Refused as refusal:
+        raise TensorMapError(f"{call} {refusal.summary}") from None
+    except Lacking as use:
+        raise TensorMapError(f"The simulator has no {call}{use}.") from None
 
 
 def _function_of(ptx: str, entry: str) -> str:

@@ -149,7 +149,7 @@ def callers(stack: traceback.StackSummary) -> list[Line]:
     """The innermost frames that are the user's own code."""
     others = (str(Path(__file__).parents[2]) + os.sep, "<", *map(sysconfig.get_path, ("stdlib", "purelib")))
     start = max((i for i, frame in enumerate(stack) if frame.filename == "<frozen runpy>"), default=0)
-    own = [frame for frame in stack[start:] if not (frame.filename.startswith(others) or ".pyx" in frame.filename)]
+    own = [frame for frame in stack[start:] if not (frame.filename.startswith(others) or frame.filename.endswith((".pyx", ".pxi")))]
     return [Line(file=frame.filename, line=frame.lineno or 0, text=frame.line or "") for frame in own[-_CALLERS:]]
 
 

@@ -31,6 +31,7 @@ _FIELDS = np.dtype(
 )
 _PTX_TYPES = {"float16": "f16", "bfloat16": "bf16", "float32": "f32", "float64": "f64", "int32": "s32", "int64": "s64"}
 _ELEMENTS = ("u8", "u16", "u32", "s32", "u64", "s64", "f16", "f32", "f32", "f64", "bf16")  # by their number in PTX
+_STORED = (*_ELEMENTS, "tf32", "b4")
 
 
 @dataclass(frozen=True)
@@ -88,7 +89,7 @@ def encode(host_map: HostMap, address: int, element: str | None = None) -> bytes
     packed, walk = getattr(host_map, "packed", 0), getattr(host_map, "traversal", PLAIN)
 
     fields = np.zeros((), _FIELDS)
-    fields["magic"], fields["address"], fields["element"] = _MAGIC, address, _ELEMENTS.index(element)
+    fields["magic"], fields["address"], fields["element"] = _MAGIC, address, _STORED.index(element)
     fields["rank"], fields["swizzle"], fields["packed"] = array.ndim, host_map.swizzle, packed
     fields["extents"][: array.ndim] = [min(side, 2**32 - 1) for side in array.shape[::-1]]  # as far as TMA counts
     for axis, stride in enumerate(array.strides[-2::-1]):
@@ -110,13 +111,13 @@ def _stride_bytes(stride: int) -> list[int]:
 def decode(raw: bytes) -> Tiling | None:
     """The map in these 128 bytes, or None if they hold none."""
     fields = np.frombuffer(raw, _FIELDS)[0]
-    if fields["magic"] != _MAGIC or fields["element"] >= len(_ELEMENTS):
+    if fields["magic"] != _MAGIC or fields["element"] >= len(_STORED):
         return None
-    rank, element = int(fields["rank"]), _ELEMENTS[fields["element"]]
+    rank, element = int(fields["rank"]), _STORED[fields["element"]]
     pitches = [int.from_bytes(stride.tobytes(), "little") for stride in fields["strides"]]
     lists = (
         fields["extents"].tolist(),
-        [int(element.lstrip("bfstu")) // 8, *pitches],
+        [max(int(element.lstrip("bfstu")) // 8, 1), *pitches],
         [side + 1 for side in fields["box"].tolist()],
         [1, *((int(fields["steps"]) >> 3 * axis & 7) + 1 for axis in range(1, 5))],
     )

@@ -3,7 +3,6 @@
 The form is not documented. These are the fields that the DSL's compiled code fills, and any other bit is refused.
 """
 
-import ctypes
 from dataclasses import dataclass
 
 import ml_dtypes
@@ -13,7 +12,6 @@ from numpy.lib.stride_tricks import as_strided
 from workbench.runtime import LaunchError
 from workbench.sim import tensormaps
 
-SIZE = tensormaps.SIZE
 _FIELDS = np.dtype(
     [
         ("address", "u8"),
@@ -27,9 +25,10 @@ _FIELDS = np.dtype(
         ("rest", "68u1"),
     ]
 )
-_RANK, _TYPE, _SWIZZLE, _NAN_FILL = 4, 7, 13, 15  # where each starts in `modes`
-_KNOWN_MODES = 0b10_0111_1110_0111_1111_0010  # those, L2's promotion, and flags that change no result
-_TYPES = (*"u1 u2 u4 i4 u8 i8 f2 f4 f4 f8".split(), ml_dtypes.bfloat16)
+_RANK, _TYPE, _SWIZZLE, _NAN_FILL, _TF32 = 4, 7, 13, 15, 16  # where each starts in `modes`
+_KNOWN_MODES = 0b10_0111_1110_0111_1111_0010  # those, L2's promotion, and two flags that change no result
+_TYPES = ("u1", "u2", "u4", "i4", "u8", "i8", "f2", "f4", "f4", "f8", ml_dtypes.bfloat16, "u1", "u1", "u1")
+_DENSE_4, _BITS = 11, {11: 4, 12: 4, 13: 6}
 
 
 @dataclass(frozen=True)
@@ -37,6 +36,7 @@ class _Map:
     array: np.ndarray  # only its shape, strides and type
     box: tuple[int, ...]
     swizzle: int
+    packed: int
     traversal: tensormaps.Traversal
 
 
@@ -45,13 +45,22 @@ def for_simulator(raw: np.ndarray) -> None:
     fields = raw.view(_FIELDS)[0]
     modes, address = int(fields["modes"]), int(fields["address"])
     rank, kind = (modes >> _RANK & 7) + 1, modes >> _TYPE & 15
-    if modes & ~_KNOWN_MODES or kind >= len(_TYPES) or fields["spare"]:
-        raise LaunchError(f"The simulator does not know the modes {modes:#x} of this tensor map.")
-    dtype, upper = np.dtype(_TYPES[kind]), int(fields["upper_strides"])
+    if modes & ~_KNOWN_MODES or rank > 5 or kind >= len(_TYPES) or fields["spare"]:
+        raise LaunchError(
+            f"The simulator cannot read this tensor map, whose modes are {modes:#x}. Of the CuTe DSL's maps it knows "
+            "the tiled ones, without interleaving, and with a swizzle in atoms of 16 bytes."
+        )
+    dtype, bits, upper = np.dtype(_TYPES[kind]), _BITS.get(kind, 8), int(fields["upper_strides"])
     strides = [16 * (low | (upper >> 4 * i & 15) << 32) for i, low in enumerate(fields["strides"].tolist())]
     shape, box = ([side + 1 for side in fields[name][:rank].tolist()][::-1] for name in ("extents", "box"))
+    shape[-1], box[-1] = shape[-1] * bits // 8, box[-1] * bits // 8
     steps = tuple((int(fields["steps"]) >> 3 * i & 7) + 1 for i in reversed(range(rank)))
-    array = as_strided(np.empty(1, dtype), shape, [dtype.itemsize, *strides][:rank][::-1])
-    walk = tensormaps.Traversal(steps, bool(modes >> _NAN_FILL & 1))
-    described = _Map(array, tuple(box), tensormaps.SWIZZLES[modes >> _SWIZZLE & 3], walk)
-    raw[:] = np.frombuffer(tensormaps.encode(described, address), np.uint8)
+    described = _Map(
+        as_strided(np.empty(1, dtype), shape, [dtype.itemsize, *strides][:rank][::-1]),
+        tuple(box),
+        tensormaps.SWIZZLES[modes >> _SWIZZLE & 3],
+        bits * (kind > _DENSE_4),
+        tensormaps.Traversal(steps, bool(modes >> _NAN_FILL & 1)),
+    )
+    element = "b4" if kind == _DENSE_4 else "tf32" if modes >> _TF32 & 1 else None
+    raw[:] = np.frombuffer(tensormaps.encode(described, address, element), np.uint8)
