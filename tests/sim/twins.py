@@ -52,6 +52,8 @@ extern "C" __global__ void kernel(float* out, const float* in, const __grid_cons
     __shared__ u64 barriers[2];
 """
 INPUT = np.arange(1024, dtype=np.float32)
+#: For a right kernel: in the simulator, and on a GPU.
+places = [pytest.param(np.asarray, id="sim"), pytest.param(wb.to_device, id="gpu", marks=pytest.mark.gpu("sm_90a"))]
 
 
 def source(body):

@@ -42,6 +42,8 @@ def run(
     cluster: Sequence[int] | None = None,
     cooperative: bool = False,
     registers: int = 0,
+    frames: Mapping[str, int] | None = None,
+    padded: Callable[[], Sequence[Array]] | None = None,
     sources: Mapping[str, str] | None = None,
     variables: MutableMapping[str, Array] | None = None,
     unset: Mapping[str, tuple[str, str]] | None = None,
@@ -52,6 +54,7 @@ def run(
     touched: list[Touched] | None = None,
     checks: bool = True,
     budget: int | None = None,
+    stack: int = 1024,
     trace: bool = False,
     stop: Stop | int | None = None,
     allow: Iterable[Allow | str] | Allow | str = (),
@@ -64,6 +67,8 @@ def run(
     `progress` is called with the blocks done and their total. `fmad=False` is for PTX that ptxas gets with that option.
     `unset` has the variables that must not be read, each with a reason and a cure. A `cooperative` launch may use
     `grid.sync()`. `registers`, a thread's, counts in how many blocks the chip holds at once.
+    `frames` has each function's bytes of stack, where calls nest so that ptxas cannot add them up. They must fit in
+    `stack`. `padded` gives the structs that may go to global memory with their padding, as `Structs.member_bits` does.
     `overlap` lets it start while this thread's previous launch still runs, as far as the checks are concerned.
     For whole programs, `mirrors` has second addresses of arrays, and `touched` gets what a checked launch accessed.
 
@@ -92,6 +97,7 @@ def run(
                 raise KernelFault("limit", f"{reason} {resident}", cure="Launch fewer blocks, and loop over the work.")
             memory = arguments.load(program, args, variables, checks)
             memory.mirrors = mirrors or memory.mirrors
+            memory.padded = padded
     except KernelFault as fault:  # without the simulator's own frames, which would bury the message
         raise fault.quoting(texts) from None
     stopper = None if stop is None else Stopper(stop if isinstance(stop, Stop) else Stop(stop), program, shape)
@@ -100,7 +106,7 @@ def run(
     subscribers = [*subscribers, functools.partial(unset_variables, unset)] if checks and unset else subscribers
     every_check = (*CHECKS, Dependency(overlap).subscribe)
     listeners = [*recorders, *(every_check if checks else ()), *subscribers]
-    options = Options(checks, budget, progress, listeners, not subscribers, resident)
+    options = Options(checks, budget, progress, listeners, not subscribers, resident, stack, frames or {})
     launch = Launch(program, shape, shared_mem, memory, texts, options, findings)
     if cooperative:  # its size, and a counter
         launch.grid_workspace, _ = memory.expose(np.array([8, 0], np.uint32), "the counter of grid.sync()")

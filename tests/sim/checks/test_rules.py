@@ -163,6 +163,14 @@ TWINS = {
         )
         for n in (576, 960)
     },
+    "an uneven loop with two barriers on one line": (
+        """
+        #pragma unroll 1
+        for (int i = RIGHT(0) BROKEN(t); i < 192; i += 128) {
+            tile[t] = i RIGHT(+ t) < 192; __syncthreads(); out[t] += tile[t ^ 1]; __syncthreads();  // here
+        }""",
+        *("divergence", "has left the loop", [2] * 64 + [1] * 64),
+    ),
     "warps skip the barrier of an unrolled loop": (
         """
         for (int i = 0; i < 3; ++i)
@@ -239,6 +247,16 @@ RIGHT = {
         "tile[t] = in[t], fence_proxy_async(), __syncthreads(); if (t == 0) bulk_store(out, tile, 512);",
         INPUT[:128],
     ),
+    **{  # ptxas moves the fence below it, or adds one
+        f"arithmetic on {name} after the fence": (
+            product(f'WGMMA_FENCE; PTX("{instruction};" : "+f"({register}) :); {MULTIPLY} WGMMA_WAIT(0);'),
+            [result] * 128,
+        )
+        for name, instruction, register, result in [
+            ("A", "div.rn.f32 %0, %0, 0.5", "a", 112),
+            ("the sums", "fma.rn.f32 %0, %0, 2., 1.", "sums[0]", 63),
+        ]
+    },
     "a count as the parity": (ring("step", "step").replace(">> 1 & 1", ">> 1"), SIX_ROWS),
     "each role waits twice, and arrives between": (
         """

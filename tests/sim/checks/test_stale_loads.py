@@ -1,4 +1,4 @@
-"""Volatile data behind a counter needs the writer's release. Volatile data that may be old needs none."""
+"""Volatile data behind a flag, a lock or a counter needs the writer's release, unless it may be old."""
 
 from functools import cache
 
@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import workbench as wb
+from tests.sim.twins import places
 from workbench.sim.machine import grid
 
 BLOCKS, THREADS = 4, 32
@@ -20,6 +21,17 @@ TWINS = {
     "a fence too narrow": f"if (t == 0) x[b] = 1; __threadfence_block(); FENCE; {LAST}\nif (last) {TOTAL}",
     "a polled counter": "if (t) return; x[b] = 1; FENCE; atomicAdd(count, 1);\n"
     f"if (b == 0) {{ while (*(volatile unsigned*)count < 4); {TOTAL} }}",
+    "a stored flag": "if (t) return; x[b] = 1; FENCE; flags[b] = 1;\n"
+    "if (b == 0) for (int i = 0; i < 4; ++i) { while (!flags[i]); out[0] += x[i]; }",
+    "a lock": "if (t) return; while (atomicCAS(count, 0, 1)); x[0] = out[b ^ 3] =\n"
+    "x[0] + 1; FENCE; atomicExch(count, 0);",
+    "a lock that is tried in a loop": "for (bool done = t > 1; !done;) if (!atomicExch(count, 1)) {"
+    "x[0] = out[7 - 2 * b - t] =\nx[0] + 1; FENCE; *flags = 0; done = true; }",
+    "a maximum behind a lock": "if (t) return; while (atomicCAS(count, 0, 1)); goto test; put: x[0] = b + 1;"
+    "goto done;\ntest: if (x[0] <= b) goto put; done: FENCE; atomicCAS(count, 1, 0); out[0] = 4;",
+    "a sum by atomics": f"if (t == 0) {{ atomicAdd((int*)x, 1); FENCE; }} {LAST}\nif (last) out[t] = x[0];",
+    "a counter for each tile": "for (int tile = 0; tile < fenced + 1 && !t; ++tile) { x[4 * tile + b] = 1; FENCE;\n"
+    "if (atomicAdd(count + tile, 1) == 3) for (int i = 0; i < 4; ++i) out[tile] += x[4 * tile + i]; }",
 }
 RIGHT = {
     "a polled flag": f"if (t == 0) x[b] = 1; {LAST} if (last) for (int i = 0; i < 4; ++i) while (!x[i]);",
@@ -31,6 +43,10 @@ RIGHT = {
     "a ticket for a place": "if (t) return; x[b] = 1; int i = atomicAdd(count, 1); if (i < 4) out[i] = x[b ^ 1];",
     "a lock": "if (t) return; while (atomicCAS(count, 0, 1)); out[b] = x[0]; x[0] = b; "
     "__threadfence(); atomicExch(count, 0);",
+    "status words read before a wait": "if (t) return; x[b] = 1; flags[b] = 1; while (!flags[b ^ 1]); "
+    "int v = x[b ^ 1]; while (!v) v = x[b ^ 1]; out[b] = v;",
+    "progress beside a maximum": "if (t) return; x[b] = 1; unsigned old = *count, seen; "
+    "do seen = old, old = atomicCAS(count, seen, max(seen, b)); while (old != seen); out[b] = x[b ^ 1];",
     "a releasing atomic": 'if (t) return; x[b] = 1; int n; asm volatile("atom.release.gpu.add.u32 %0, [%1], 1;" '
     f': "=r"(n) : "l"(count) : "memory"); if (n == 3) {TOTAL}',
 }
@@ -40,27 +56,39 @@ RIGHT = {
 def kernel(body):
     head = (
         "__global__ void sum(volatile int* x, unsigned* count, int* out, int fenced) {"
-        "int t = threadIdx.x, b = blockIdx.x; __shared__ bool last;"
+        "int t = threadIdx.x, b = blockIdx.x; __shared__ bool last; volatile unsigned* flags = count;"
     )
     return wb.Kernel(f"{head}\n{body.replace('FENCE', 'if (fenced) __threadfence()')}\n}}", "sum")
 
 
-def run(body, fenced=1):
-    x, count, out = (np.zeros(THREADS, dtype) for dtype in (np.int32, np.uint32, np.int32))
+def run(body, fenced=1, place=np.asarray):
+    x, count, out = (place(np.zeros(THREADS, dtype)) for dtype in (np.int32, np.uint32, np.int32))
     kernel(body)(BLOCKS, THREADS, (x, count, out, fenced))
-    return out
+    return wb.to_host(out)
+
+
+def assert_right(name, place):
+    out = run(TWINS[name], place=place)
+    assert out.max() == BLOCKS * (2 if "tried" in name else 1)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("name", TWINS)
+def test_the_right_twins_on_a_gpu(name):
+    assert_right(name, wb.to_device)
 
 
 @pytest.mark.parametrize("batch", [1 << 14, THREADS])
 @pytest.mark.parametrize("name", TWINS)
 def test_volatile_results_need_the_writers_fence(name, batch, monkeypatch):
     monkeypatch.setattr(grid, "_BATCH_THREADS", batch)
-    assert run(TWINS[name])[0] == BLOCKS
+    assert_right(name, np.asarray)
     with pytest.raises(wb.KernelFault, match="the release is missing") as caught:
         run(TWINS[name], fenced=0)
     assert (caught.value.kind, caught.value.line, caught.value.other_line) == ("race", 3, 2)
 
 
+@pytest.mark.parametrize("place", places)
 @pytest.mark.parametrize("name", RIGHT)
-def test_other_volatile_loads_are_clean(name):
-    run(RIGHT[name])
+def test_other_volatile_loads_are_clean(name, place):
+    run(RIGHT[name], place=place)

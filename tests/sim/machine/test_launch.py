@@ -89,7 +89,7 @@ def test_recursion_and_its_limit():
     k((1,), (12,), (out,))
     assert out.tolist() == [0, 1, 1, 2, 3, 5, 8, 13, 21, 34, 55, 89]
     with pytest.raises(wb.KernelFault, match="nests calls more than 128 deep"):
-        k((1,), (1,), (np.array([-1], np.int32),))
+        k((1,), (1,), (np.array([-1], np.int32),), stack=1 << 20)
 
 
 def test_printf_and_assert(capsys):

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import workbench as wb
+from tests.sim.twins import places
 
 #: The type, the statements that set all members but one, and the one that sets the last.
 STRUCTS = {
@@ -31,6 +32,8 @@ STRUCTS = {
 COPIES = {
     "shared": ("__shared__", "__syncthreads(); out[t] = all[t ^ 1];"),
     "local": ("", "out[t] = all[t + zero];"),
+    "cast": ("__shared__", "__syncthreads(); ((S*)bytes)[t] = all[t ^ 1];"),
+    "variable": ("__shared__", "__syncthreads(); kept[t] = all[t ^ 1]; bytes[t] = 1;"),
     "bulk": (
         "__shared__",
         'asm volatile("fence.proxy.async;"); __syncthreads(); if (t == 0) asm volatile('
@@ -41,23 +44,27 @@ COPIES = {
 }
 
 
-@pytest.mark.parametrize(
-    ("struct", "copy"), [*((name, "shared") for name in STRUCTS), ("aligned", "local"), ("a tail", "bulk")]
-)
-def test_only_members_must_be_written(struct, copy):
+OTHERS = [("aligned", "local"), ("a tail", "bulk"), ("a gap", "cast"), ("nested", "cast"), ("aligned", "variable")]
+
+
+@pytest.mark.parametrize("place", places)
+@pytest.mark.parametrize(("struct", "copy"), [*((name, "shared") for name in STRUCTS), *OTHERS])
+def test_only_members_must_be_written(struct, copy, place):
     (declaration, most, last), (space, store) = STRUCTS[struct], COPIES[copy]
     source = f"""{declaration}
-    __global__ void copy(int zero, S* __restrict__ out, int no_member, int no_element) {{
+    __device__ S kept[32];
+    __global__ void copy(int zero, S* __restrict__ out, char* bytes, int no_member, int no_element) {{
         {space} __align__(16) S all[32];
         int t = threadIdx.x;
         S& s = all[t];
         if (t != no_element) {{ {most} if (t != no_member) {last} }}
         {store}
     }}"""
-    kernel, out = wb.Kernel(source, "copy", "sm_90a"), np.zeros(32 * 32, np.uint8)
-    kernel(1, 32, (0, out, -1, -1))
-    assert out.any()
-    for unwritten in [(7, -1), (-1, 7)]:
+    kernel = wb.Kernel(source, "copy", "sm_90a")
+    out = [place(np.zeros(32 * 32, np.uint8)) for _ in range(2)]
+    kernel(1, 32, (0, *out, -1, -1))
+    assert np.any(wb.to_host(*out))
+    for unwritten in [(7, -1), (-1, 7)] if place is np.asarray else ():
         with pytest.raises(wb.KernelFault, match="which nothing has written") as caught:
-            kernel(1, 32, (0, out, *unwritten))
+            kernel(1, 32, (0, *out, *unwritten))
         assert caught.value.kind == "uninitialized"

@@ -138,8 +138,9 @@ LOADS = {
 }
 
 
+@pytest.mark.parametrize("place", twins.places)
 @pytest.mark.parametrize("load", LOADS)
-def test_discarded_bytes_are_unwritten_on_every_path(load):
+def test_discarded_bytes_are_unwritten_on_every_path(load, place):
     body = f"""
     out[t] = out[t + 128] = t;
     __syncthreads();
@@ -148,8 +149,9 @@ def test_discarded_bytes_are_unwritten_on_every_path(load):
     __syncthreads();
     {LOADS[load]}
     out[t + 512] = tile[t + 128] + 1;"""
-    out, _ = twins.check(body, "uninitialized", "byte 512 of args[0]")
-    assert np.array_equal(out[512:640], np.arange(128) + 1)
+    assert np.array_equal(twins.launch(body, place=place)[512:640], np.arange(128) + 1)
+    if place is np.asarray:
+        twins.check(body, "uninitialized", "byte 512 of args[0]")
 
 
 @pytest.mark.parametrize("swizzle", [0, 128])

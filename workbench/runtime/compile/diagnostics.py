@@ -45,6 +45,14 @@ def resources(log: str, entry: str) -> Resources:
     )
 
 
+def unbounded_frames(log: str, entry: str) -> dict[str, int]:
+    """Each function's bytes of stack, if ptxas cannot add them up for this kernel, as with recursion."""
+    if f"Stack size for entry function '{entry}' cannot be statically determined" not in log:
+        return {}
+    found = re.findall(r"Function properties for (\S+)\n.*?(\d+) bytes stack frame", log)
+    return {function: int(size) for function, size in found}
+
+
 def notes(log: str, entry: str) -> list[str]:
     """What ptxas gave up: it reports serialised wgmma and an ignored `setmaxnreg` as mere `info` lines."""
     found = re.findall(r"^ptxas (?:info|warning)\s*: (?:\(C\d+\) )?(.*(?:serialized|ignored).*)$", log, re.MULTILINE)

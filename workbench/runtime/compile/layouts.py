@@ -1,5 +1,6 @@
-"""Where the structs that a kernel's pointers point to have padding, from the DWARF 2 that `-G` puts in PTX."""
+"""Where a kernel's structs have padding, from the DWARF 2 that `-G` puts in PTX."""
 
+import contextlib
 import io
 import re
 from collections.abc import Mapping
@@ -14,6 +15,7 @@ from workbench.runtime.errors import CompileError
 
 # DWARF's numbers for tags, attributes and forms.
 _ARRAY, _PARAMETER, _MEMBER, _POINTER, _BASE, _SUBPROGRAM = 0x01, 0x05, 0x0D, 0x0F, 0x1C, 0x2E
+_REFERENCE, _DECLARED = 0x10, 0x34
 _RECORDS, _ALIASES = (0x02, 0x13, 0x17), (0x16, 0x26, 0x35, 0x37)
 _SIZE, _BIT_OFFSET, _BITS, _UPPER, _COUNT, _OFFSET, _TYPE, _LINKAGE = 0x0B, 0x0C, 0x0D, 0x2F, 0x37, 0x38, 0x49, 0x2007
 _WIDTHS = {0x01: 8, 0x05: 2, 0x06: 4, 0x07: 8, 0x0B: 1, 0x0C: 1, 0x0E: 4, 0x10: 8, 0x13: 4, 0x19: 0}
@@ -34,15 +36,38 @@ def member_bits(
 ) -> NDArray[np.uint8] | None:
     """For each byte of what a parameter points to, the bits that its members have. None if the compiler won't say."""
     try:
-        binary = compiler.compile_unit(replace(unit, options=[*unit.options, "-G"]), name, arch, defines)
-        entries = _entries(binary.ptx)
+        entry, entries = _described(unit, name, arch, defines)
         functions = (e for e in entries.values() if e.tag == _SUBPROGRAM)
-        kernel = next(e for e in functions if e.strings.get(_LINKAGE) == binary.entry.encode())
+        kernel = next(e for e in functions if e.strings.get(_LINKAGE) == entry.encode())
         pointer = _type_of([e for e in kernel.children if e.tag == _PARAMETER][position], entries)
         size, bits = _layout(_type_of(pointer, entries), entries)
     except (CompileError, LookupError, StopIteration):  # such as a type that is only declared
         return None
-    return np.frombuffer(bits.to_bytes(size, "little"), np.uint8) if bits else None
+    return _as_bytes(size, bits) if bits else None
+
+
+def padded(unit: Unit, name: str, arch: str, defines: Mapping[str, str]) -> list[NDArray[np.uint8]]:
+    """The same for each struct with padding that some variable is, holds or points to."""
+    try:
+        entries = _described(unit, name, arch, defines)[1]
+    except (CompileError, LookupError):
+        return []
+    found = set()
+    for entry in (e for e in entries.values() if e.tag == _DECLARED):
+        with contextlib.suppress(LookupError):
+            while entry.tag in (_DECLARED, _ARRAY, _POINTER, _REFERENCE):
+                entry = _type_of(entry, entries)
+            found.add(_layout(entry, entries))
+    return [_as_bytes(size, bits) for size, bits in sorted(found) if 0 < bits.bit_count() < 8 * size]
+
+
+def _described(unit: Unit, name: str, arch: str, defines: Mapping[str, str]) -> tuple[str, dict[int, _Entry]]:
+    binary = compiler.compile_unit(replace(unit, options=[*unit.options, "-G"]), name, arch, defines)
+    return binary.entry, _entries(binary.ptx)
+
+
+def _as_bytes(size: int, bits: int) -> NDArray[np.uint8]:
+    return np.frombuffer(bits.to_bytes(size, "little"), np.uint8)
 
 
 def _type_of(entry: _Entry, entries: Mapping[int, _Entry]) -> _Entry:
@@ -58,7 +83,7 @@ def _layout(entry: _Entry, entries: Mapping[int, _Entry]) -> tuple[int, int]:
             count = axis.numbers[_COUNT] if _COUNT in axis.numbers else axis.numbers[_UPPER] + 1
             size, bits = size * count, int.from_bytes(bits.to_bytes(size, "little") * count, "little")
         return size, bits
-    size, bits = 8 if entry.tag == _POINTER else entry.numbers[_SIZE], 0
+    size, bits = 8 if entry.tag in (_POINTER, _REFERENCE) else entry.numbers[_SIZE], 0
     if not size:
         raise LookupError("The compiler describes only the types that the kernel uses.")
     members = [e for e in entry.children if e.tag in (_MEMBER, _BASE) and _OFFSET in e.strings]

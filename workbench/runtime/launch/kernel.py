@@ -123,6 +123,12 @@ class Kernel:
             if points_to_struct(declared)
         }
 
+    def _padded(self, binary: Binary) -> Callable[[], list[np.ndarray]] | None:
+        """What finds the kernel's variables that are structs with padding."""
+        if not binary.parameter_types:  # it came as PTX
+            return None
+        return functools.cache(functools.partial(layouts.padded, self._unit, self.name, binary.arch, self._defines))
+
     def binary_for(self, chip: Chip) -> Binary:
         """The build that runs on this chip."""
         if not chip.can_run(self.arch):
@@ -249,7 +255,9 @@ class Kernel:
 
     def _in_simulator(self, binary: Binary, shape: Shape, bound: list[Argument], options: dict[str, object]) -> Launch:
         unset = functools.partial(self.variables.unset, binary)
-        state = {"variables": self._module.arrays, "unset": unset, "structs": self._structs(binary)}
+        state: dict[str, object] = {"variables": self._module.arrays, "unset": unset, "structs": self._structs(binary)}
+        state["frames"] = diagnostics.unbounded_frames(binary.log, binary.entry)
+        state["padded"] = self._padded(binary)
         launch = SimLaunch(binary, self.label, shape, bound, state | options)
         return self.variables.around(launch, binary, None) if self.variables else launch
 

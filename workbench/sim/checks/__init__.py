@@ -10,6 +10,7 @@ from workbench.sim.checks.neighbours import Neighbours
 from workbench.sim.checks.parities import Parities
 from workbench.sim.checks.races import Races
 from workbench.sim.checks.register_counts import RegisterCounts
+from workbench.sim.checks.seams import Seams
 from workbench.sim.checks.swizzles import Swizzles
 from workbench.sim.checks.uninitialized import uninitialized
 from workbench.sim.checks.wgmma_fences import WgmmaFences
@@ -26,6 +27,7 @@ CHECKS: tuple[Subscriber, ...] = (
     Parities,
     RegisterCounts,
     Swizzles,
+    Seams,
     Aliases,
     MapFences,
     uninitialized,

@@ -97,7 +97,7 @@ def report_stale_load(m: Machine, store: Party, load: Party, flag: tuple[Step, S
     write, read = map(_inner_line, flag)
     summary = (
         f"{_actor(m, load, 'global')} reads {place}, which {_actor(m, store, 'global')} wrote at "
-        f"{m.line_of(store.step)}. The writer's block updates a flag at {write} and the reader's reads it at {read}, "
+        f"{m.line_of(store.step)}. The writer's block writes a flag at {write} and the reader's reads it at {read}, "
         "but the release is missing between the store and the flag. So the load may give the old value, though it is "
         "`volatile`."
     )

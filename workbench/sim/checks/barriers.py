@@ -17,6 +17,7 @@ class BarrierUse:
         self._sites = np.full(machine.threads.count, -1)  # each thread's last barrier, if a __syncthreads()
         #: For each __syncthreads() of the source, the step at which each thread last passed it, or -1.
         self._met: dict[object, Array] = {}
+        self._visited: dict[int, Array] = defaultdict(lambda: np.zeros(machine.threads.count, bool))  # by step
         self._inits = np.zeros((0, 3), np.int64)  # the thread, time and step of each mbarrier's initialisation
         machine.subscribe(events.BarrierArrive, self._arrive)
         machine.subscribe(events.BarrierComplete, self._complete)
@@ -67,6 +68,7 @@ class BarrierUse:
         before = self._met[place]
         if len(threads) == m.threads.count and isinstance(copies, int):
             before.fill(site)
+            self._visited[site].fill(True)
             return
         here = np.zeros(before.shape, bool)
         here.ravel()[threads] = True
@@ -75,7 +77,8 @@ class BarrierUse:
         missing = int(np.argmax(absent))
         thread = int(threads[np.argmax(m.threads.block[threads] == m.threads.block[missing])])
         # Threads with different numbers of turns go through a partly unrolled loop at different copies of its barrier.
-        unrolled = before.flat[thread] == before.flat[missing] != site
+        unrolled = before.flat[thread] == before.flat[missing] != site and not self._visited[site][missing]
+        self._visited[site][threads] = True
         before[blocks] = -1
         before.ravel()[threads] = copies
         if not absent.any() or (unrolled and not m.threads.live[missing]):  # no different from a return between two

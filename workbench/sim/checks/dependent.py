@@ -1,4 +1,7 @@
-"""A launch with `overlap=True` may start while the one before it runs, until it has passed griddepcontrol.wait."""
+"""A launch with `overlap=True` may start while the one before it runs, until it has passed griddepcontrol.wait.
+
+A flag that the earlier launch releases and this one acquires does as well, for what it releases.
+"""
 
 from __future__ import annotations
 
@@ -9,8 +12,10 @@ from functools import partial
 import numpy as np
 
 from workbench.sim.checks.global_races import Footprint, GlobalRaces
-from workbench.sim.checks.ordering.signals import GPU
-from workbench.sim.checks.shadow import WRITE, Ledger, Role, Touch
+from workbench.sim.checks.ordering import idioms
+from workbench.sim.checks.ordering.flags import Flags
+from workbench.sim.checks.ordering.signals import ACQUIRES, GPU
+from workbench.sim.checks.shadow import THREAD, WRITE, Ledger, Role, Touch
 from workbench.sim.machine import events
 from workbench.sim.machine.memory import addresses
 from workbench.sim.machine.memory.device import Region
@@ -33,6 +38,7 @@ class _Launch:
     program: Program
     sources: Sources
     footprint: Footprint
+    flags: Flags
     triggers: bool = False  # it lets the next launch start before its own blocks have exited
 
 
@@ -55,7 +61,8 @@ class Dependency:
 
     def subscribe(self, m: Machine) -> None:
         if self._own is None:
-            self._own = _Launch(readable(m.program.entry.name), m.program, m.launch.sources, m.launch.part(Footprint))
+            parts = m.launch.part(Footprint), m.launch.part(Flags)
+            self._own = _Launch(readable(m.program.entry.name), m.program, m.launch.sources, *parts)
             _STREAM.unfinished = (self._own, *self._before)[:_UNFINISHED]
         waited_at = np.zeros(m.threads.count, np.int32)
         m.subscribe(events.GridDependency, partial(self._control, m, waited_at))
@@ -91,7 +98,8 @@ class Dependency:
                 if accesses.overlaps((0, shadow.size)) and (past != "read" or (kind != "read" and launch.triggers)):
                     stamps = accesses.latest()[cells]
                     hits = np.flatnonzero(stamps)
-                    hits = hits[_early(m, waited_at, threads[hits])]
+                    hits = hits[~_is_after(m, waited_at, threads[hits])]
+                    hits = hits[~_behind_a_flag(m, launch, stamps[hits], threads[hits])]
                     steps = launch.footprint.ledger.look_up(stamps[hits])[Ledger.STEP]
                     for i in firsts(steps).tolist():
                         address = shadow.origin + int(cells[hits[i]]) * shadow.cell
@@ -99,18 +107,38 @@ class Dependency:
                         _report(m, int(threads[hits[i]]), text, address, launch, int(steps[i]), past)
 
 
-def _early(m: Machine, waited_at: Array, threads: Array) -> Array:
-    """Whether each thread has no wait behind it, by any thread of its cluster."""
-    clocks, waiters = m.part(GlobalRaces).clocks, np.flatnonzero(waited_at)
-    if not len(waiters) or not len(threads):
-        return np.ones(len(threads), bool)
+def _is_after(m: Machine, moments: Array, threads: Array) -> Array:
+    """Whether each thread is after the moment of any thread of its cluster. Those with none have 0."""
+    clocks = m.part(GlobalRaces).clocks
     ids, where = np.unique(threads, return_inverse=True)
-    snapshot, early = clocks.snapshot(ids, m.now), np.ones(len(ids), bool)
-    for start, end in snapshot.alike():
-        known = clocks.columns.threads(clocks.with_flags(snapshot.vector(np.array([start])), int(ids[start])))
-        times = waited_at.reshape(-1, clocks.per_cluster)[ids[start] // clocks.per_cluster]
-        early[start:end] = not ((times > 0) & (times <= known)).any()
-    return early[where]
+    after, by_cluster = moments[ids] > 0, moments.reshape(-1, clocks.per_cluster)
+    if len(asked := np.flatnonzero(~after & by_cluster.any(axis=1)[ids // clocks.per_cluster])):
+        snapshot = clocks.snapshot(ids[asked], m.now)
+        for start, end in snapshot.alike():
+            thread = int(ids[asked[start]])
+            known = clocks.columns.threads(clocks.with_flags(snapshot.vector(np.array([start])), thread))
+            times = by_cluster[thread // clocks.per_cluster]
+            after[asked[start:end]] = ((times > 0) & (times <= known)).any()
+    return after[where]
+
+
+def _behind_a_flag(m: Machine, earlier: _Launch, stamps: Array, threads: Array) -> Array:
+    """Whether each thread is after a look at a flag that releases the earlier launch's access, and after an acquire."""
+    clocks, behind = m.part(GlobalRaces).clocks, np.zeros(len(threads), bool)
+    first, times, *_ = earlier.footprint.ledger.look_up(stamps)
+    for signal in m.launch.part(Flags).recent.values() if earlier.flags.used and len(threads) else ():
+        if signal.observes and signal.first == clocks.first and idioms.of(m.program).decides(signal.step):
+            acquired = signal.semantics.order in ACQUIRES and signal.reach == GPU
+            for location in np.unique(signal.locations).tolist():
+                looked = np.zeros(m.threads.count, np.int32)
+                looked[signal.threads[signal.locations == location] - clocks.first] = signal.time
+                asked = np.flatnonzero(~behind & _is_after(m, looked, threads))
+                if len(asked) and not acquired:  # by a fence since the look
+                    fences = signal.acquired_at[GPU] * (signal.acquired_at[GPU] > signal.time)
+                    asked = asked[_is_after(m, fences, threads[asked])]
+                writers = first[asked] + (stamps[asked] & THREAD)
+                behind[asked] = earlier.flags.published(location, writers, times[asked])
+    return behind
 
 
 def _report(m: Machine, thread: int, text: str, address: int, launch: _Launch, index: int, past: str) -> None:

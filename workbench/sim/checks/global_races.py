@@ -17,8 +17,9 @@ from workbench.sim.checks.ordering import idioms
 from workbench.sim.checks.ordering.proxies import ProxyFences
 from workbench.sim.checks.ordering.signals import GPU, REACH, distance
 from workbench.sim.checks.ordering.synchronization import Synchronization
+from workbench.sim.checks.scopes import Scopes
 from workbench.sim.checks.shadow import READ, SERIAL, THREAD, WRITE, Accesses, Ledger, Role, Shadow, Touch
-from workbench.sim.machine import events
+from workbench.sim.machine import events, spare_loads
 from workbench.sim.machine.grid import Launch
 from workbench.sim.machine.memory import addresses
 from workbench.sim.machine.memory.device import Region
@@ -43,7 +44,9 @@ class GlobalRaces:
         self._ledger, self._shadows = footprint.ledger, footprint.shadows
         self._in_flight: dict[events.AsyncStart, list[int]] = {}
         self._multicasts: dict[events.AsyncStart, list[int]] = {}  # loads that have completed on one barrier
-        self._lost_updates = LostUpdates(machine)
+        self._lost_updates, self._scopes = LostUpdates(machine), machine.part(Scopes)
+        #: By serial: the TMA stores that have yet to reach memory, with their bytes.
+        self._sent: dict[int, tuple[Touch, Array]] = {}
         self._read_only = False  # whether the last load or store went through the read-only cache
         #: Called with each access's region, role and `Touch`.
         self.watchers: list[Callable[[Region, Role, Touch], None]] = []
@@ -55,6 +58,12 @@ class GlobalRaces:
     def _access(self, event: events.Access) -> None:
         request, region = event.request, event.request.memory
         if request.space == "global" and isinstance(region, Region):
+            threads = self.machine.threads
+            users = spare_loads.users(self.machine.program, threads.shape).get(self.machine.step)
+            if users is not None and event.semantics == events.WEAK:
+                if not (used := users[threads.in_block[request.threads]]).any():
+                    return
+                request = request.part(used)
             origin, (low, high) = region.origin, request.span
             serial, self._read_only = self._start(event.operation, False), event.semantics.proxy == "readonly"
             touch = Touch(serial, request.threads, request.offsets, request.width, (low - origin, high - origin))
@@ -70,13 +79,16 @@ class GlobalRaces:
                 and role == Role("read", GPU)
                 and stale_loads.is_suspect(self.machine)
             ):
-                self._check_release(region, touch, role)
+                self._check_release(region, touch, role, Role("write", GPU))
+                self._check_release(region, touch, role, Role("update", GPU))
 
     def _bulk(self, event: events.BulkAccess) -> None:
         if event.elements.size and (region := self._region(event.address)):
             serial, offset = self._start(event.operation, True), event.address - region.origin
             touch = Touch.of_box(serial, event.operation.group.ids, offset, event.elements)
-            self._touch(region, touch, Role(event.kind, REACH[event.semantics.scope]), None, event.operation)
+            if event.values is not None:
+                self._sent[serial] = touch, event.values
+            self._touch(region, touch, Role(event.kind, REACH[event.semantics.scope]), event.values, event.operation)
 
     def _multicast(self, event: events.MulticastAccess) -> None:
         replicas = event.replicas
@@ -105,6 +117,7 @@ class GlobalRaces:
             agent = self._synchronization.barrier_agents[barrier.number] if barrier else -1
             for serial in serials:
                 self._ledger.complete(serial, self.machine.now, agent)
+                self._sent.pop(serial, None)
             if "multicast" in operation.step.instruction.opcode:
                 self._multicasts[operation] = serials
         elif self._multicasts:
@@ -206,10 +219,11 @@ class GlobalRaces:
             elif self._read_only and role == READ and other.kind != "read":
                 ordered = np.delete(positions, late)
                 self._check_read_only(region, shadow, cells[ordered], threads[ordered], np.delete(stamps, late))
+            if self._scopes.crossed and role.kind != "write" and other == WRITE:
+                self._check_scopes(np.delete(threads[positions], late), np.delete(stamps, late))
             if len(late) and values is not None and other.kind == "write":
-                now = gather(region.data, cells[positions[late]] * shadow.cell, shadow.cell)
+                now = self._written(region, shadow, cells[positions[late]], stamps[late])
                 same = (now == values.reshape(len(cells), -1)[positions[late]]).all(axis=1)
-                same &= self._ledger.look_up(stamps[late])[Ledger.TIME] != IN_FLIGHT
                 twins[positions[late[same]]], late = True, late[~same]
             elif other.kind == "read":
                 late = late[~twins[positions[late]]]
@@ -221,6 +235,21 @@ class GlobalRaces:
                         self._report(region, shadow, role, *race)
                         break
         return twins
+
+    def _written(self, region: Region, shadow: Shadow, cells: Array, stamps: Array) -> Array:
+        """The bytes that these writes give their cells, now or once they land."""
+        values, serials = gather(region.data, cells * shadow.cell, shadow.cell), stamps >> SERIAL
+        for serial in self._sent.keys() & np.unique(serials).tolist() if self._sent else ():
+            (touch, sent), theirs = self._sent[serial], serials == serial
+            order = np.argsort(own := touch.cells(shadow.cell)[0])
+            values[theirs] = sent.reshape(len(own), -1)[order[np.searchsorted(own, cells[theirs], sorter=order)]]
+        return values
+
+    def _check_scopes(self, threads: Array, stamps: Array) -> None:
+        first, times, steps, _, _ = self._ledger.look_up(stamps)
+        writers, size = first - self.clocks.first + (stamps & THREAD), self.clocks.per_cluster
+        near = writers // size == threads // size
+        self._scopes.check(threads[near], writers[near], times[near], steps[near], "global")
 
     def _late(self, stamps: Array, observers: Array, reads: bool = False) -> Array:
         """The positions of the stamps that are not behind their observers."""
@@ -262,21 +291,26 @@ class GlobalRaces:
                 parties = self._party(WRITE, int(stamps[i])), self._me(role, int(threads[i]))
                 advice.report_proxy_fence(self.machine, *parties, region.place(address), address, "global")
 
-    def _check_release(self, region: Region, touch: Touch, role: Role) -> None:
-        """Look into a volatile load of what a strong store of another block wrote last, in no order with it."""
-        m, shadow, other = self.machine, self._shadows[region.start >> addresses.WINDOW_BITS], Role("write", GPU)
+    def _check_release(self, region: Region, touch: Touch, role: Role, other: Role) -> None:
+        """Look into a volatile load of what another block's store or reduction wrote, in no order with it."""
+        m, shadow = self.machine, self._shadows[region.start >> addresses.WINDOW_BITS]
         if other not in shadow.others or not shadow.others[other].overlaps(touch.span):
             return
         cells, threads = touch.cells(shadow.cell)
-        stamps = np.zeros(len(cells), np.int64)
-        np.maximum.at(stamps, *shadow.others[other].pairs(cells))
+        positions, stamps = shadow.others[other].pairs(cells, thorough=False)
+        if other.kind == "write":  # only the last counts, where every term of a sum does
+            last = np.zeros(len(cells), np.int64)
+            np.maximum.at(last, positions, stamps)
+            positions, stamps = np.arange(len(cells)), last
+        cells, threads = cells[positions], threads[positions]
         writers = self._ledger.look_up(stamps)[Ledger.FIRST] + (stamps & THREAD)
         live = stamps > (shadow.writes.latest()[cells] if shadow.writes.overlaps(touch.span) else 0)
         theirs = np.flatnonzero(live & (distance(m.threads.shape, writers, threads + self.clocks.first) > 0))
         for i in advice.sample(theirs[self._late(stamps[theirs], threads[theirs])]) if len(theirs) else ():
             thread, cell, stamp = int(threads[i]), int(cells[i]), int(stamps[i])
             address, parties = shadow.origin + cell * shadow.cell, (self._party(other, stamp), self._me(role, thread))
-            flag = stale_loads.is_suspect(m) and stale_loads.unreleased_flag(m, *parties, address)
+            is_data = not idioms.of(m.program).is_used(parties[0].step)  # and no ticket
+            flag = is_data and stale_loads.is_suspect(m) and stale_loads.unreleased_flag(m, *parties, address)
             if flag and not self._excused(shadow, touch, role, thread, cell, other, stamp):
                 advice.report_stale_load(m, *parties, flag, region.place(address), address)
                 return

@@ -14,6 +14,7 @@ from workbench.sim.checks.ordering import idioms
 from workbench.sim.checks.ordering.proxies import ProxyFences
 from workbench.sim.checks.ordering.signals import CTA, REACH
 from workbench.sim.checks.ordering.synchronization import Synchronization
+from workbench.sim.checks.scopes import Scopes
 from workbench.sim.machine import events
 from workbench.sim.machine.memory.storage import gather
 from workbench.sim.machine.program import SHARED_START, Step
@@ -36,7 +37,7 @@ class Races:
         self._reads = History()
         self._strong_writes = History()
         self._twins = History()  # writes of the value that another thread wrote, in no order with it
-        self._proxy_fences = machine.part(ProxyFences)
+        self._proxy_fences, self._scopes = machine.part(ProxyFences), machine.part(Scopes)
         self._strong: dict[Step, tuple[events.Kind, events.Semantics]] = {}
         self._all_settled = True  # every stamp is behind every thread that can reach its cell
         self._any_async = self._any_ordinary = self._raced = False
@@ -129,8 +130,12 @@ class Races:
             watchers = (access.threads + warp if warp else access.threads).repeat(cells.shape[1])
             stamps = self._stamps.take(cells).ravel()
             late = self._check_last_write(access, cells.ravel(), stamps, watchers)
+            stamps[late] = 0  # no fence would mend a race
+            if self._scopes.crossed and self._any_ordinary and len(stored := np.flatnonzero(stamps & _ORDINARY)):
+                readers, stores = watchers[stored], stamps[stored]
+                writers = readers - self.clocks.agent_of[readers] + (stores & _AGENT)
+                self._scopes.check(readers, writers, stores >> _TIME, (stores & _STEP_FIELD) >> _STEP, "shared")
             if needs_fence:
-                stamps[late] = 0  # no fence would mend a race
                 self._check_proxy_fence(cells.ravel(), stamps, watchers)
         if self._strong_writes:
             self._check_history(access, "read", [self._strong_writes], settle=False)

@@ -1,4 +1,4 @@
-"""`volatile` global data behind a counter, with no release between the data's store and the counter's atomic.
+"""`volatile` global data behind a flag, a lock or a counter, with no release between the data's write and the flag's.
 
 PTX calls no pair of strong accesses a race, but it lets such a load give the old value. Some programs can bear that, so
 this check asks only about loads that rely on a flag, as `Idioms.relies_on` has it. It does not ask for the acquire,
@@ -33,13 +33,13 @@ def is_suspect(m: Machine) -> bool:
 
 
 def unreleased_flag(m: Machine, store: advice.Party, load: advice.Party, address: int) -> tuple[Step, Step] | None:
-    """The atomic and the read of a flag that lead from the store's block to the load, if nothing released the store."""
+    """The write and the read of a flag that lead from the store's block to the load, if nothing released the store."""
     assert store.thread is not None and load.thread is not None
     m.launch.part(_looks)[load.step] += 1
     flags, clocks, shape = m.launch.part(Flags), m.part(Synchronization).clocks, m.threads.shape
     reads, apart = idioms.of(m.program).relies_on(load.step), distance(shape, store.thread, load.thread)
     access = np.array([store.thread]), np.array([store.time])
-    raised: dict[int, tuple[Step, int, int]] = {}  # by flag: the first atomic, its signal's number and its position
+    raised: dict[int, tuple[Step, int, int]] = {}  # by flag: the first write, its signal's number and its position
     found = None
     for number, signal in enumerate(flags.recent.values()):
         if signal.kind != "read" and signal.time > store.time:
@@ -47,7 +47,7 @@ def unreleased_flag(m: Machine, store: advice.Party, load: advice.Party, address
             snapshot = signal.snapshot
             if len(near) and snapshot and flags.covers(flags.released(signal, near, apart), snapshot, *access)[0]:
                 return None
-            for i in near.tolist() if signal.kind == "update" else ():
+            for i in () if idioms.of(m.program).takes_lock(signal.step) else near.tolist():
                 if signal.threads[i] // shape.slots == store.thread // shape.slots and signal.locations[i] != address:
                     raised.setdefault(int(signal.locations[i]), (signal.step, number, i))
         if raised and not found and signal.step in reads:

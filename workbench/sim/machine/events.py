@@ -186,6 +186,7 @@ class BulkAccess(Event):
     elements: Array  # a view of the array; empty if the box lies outside it
     tensor_map: int | None  # the address of the map, which is read through the tensormap proxy
     semantics: Semantics = ASYNC_PROXY
+    values: Array | None = None  # a write's bytes, in the order of `elements`
 
 
 @dataclass(slots=True)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -35,6 +35,8 @@ class Options:
     subscribers: Sequence[Subscriber]
     bursts: bool  # whether hot loops may run without an event for each step
     room: limits.Room
+    stack: int  # a thread's bytes
+    frames: Mapping[str, int]  # what each function takes of them
 
 
 class Launch(Parts):

@@ -12,6 +12,7 @@ import numpy as np
 from workbench.sim import ptx
 from workbench.sim.faults import PTXError
 from workbench.sim.machine import limits
+from workbench.sim.machine.memory.local_arrays import LocalArrays
 from workbench.sim.machine.memory.provenance import Provenance
 from workbench.sim.machine.memory.variables import function_address
 from workbench.sim.machine.threads import Array, Group
@@ -157,7 +158,7 @@ class Program:
         self.capability = limits.capability(module.target)
         self.steps: list[Step] = []
         self.registers: list[Register] = []
-        self.local_size = 0
+        self.local_size, self.local_arrays = 0, LocalArrays()
         self._frames: dict[tuple[ptx.Function, int], Frame] = {}
         self._lock = threading.Lock()
         self.functions, variables = self._reachable()
@@ -215,7 +216,7 @@ class Program:
         if frame.start + len(body) > MAX_STEPS:
             raise PTXError(f"The kernel has more than {MAX_STEPS:,} instructions, which is the simulator's limit.")
 
-        steps = [self._decode(frame, instruction) for instruction in body]
+        steps = [self._decode(frame, instruction) for instruction in self.local_arrays.numbered(body, frame.locals)]
         for index, step in enumerate(steps, frame.start):
             step.index = index
         for rewrite in self._rewrites:
@@ -224,7 +225,7 @@ class Program:
         for step, rank in zip(steps, flow.ranks(successors), strict=True):
             step.rank = frame.start + rank - depth * MAX_STEPS  # a callee finishes before its caller goes on
             step.touches = frozenset(step.reads + step.writes)
-        self.provenance.read(frame, steps)
+        self.provenance.read(steps)
         self.steps += steps
         return frame
 

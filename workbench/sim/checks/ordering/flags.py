@@ -149,6 +149,18 @@ class Flags:
             total = self._tries.join(total, self.knowledge(snapshot, members))
         return total
 
+    def published(self, location: int, threads: Array, times: Array) -> Array:
+        """Whether a flag, as the launch left it, releases what each thread did at its time to a later launch."""
+        self._catch_up()
+        sequence = self._sequences.get(location)
+        signals = (
+            signal for r in (sequence.releases if sequence else ()) for signal in (r.signal, r.earlier) if signal
+        )
+        if not sequence or not (snapshot := next((s.snapshot for s in signals if s.snapshot), None)):
+            return np.zeros(len(threads), bool)
+        seen = _Observation(sequence, sequence.merged + len(sequence.releases), self._clusters * self.per_cluster)
+        return self.covers(self._fold(seen, GPU), snapshot, threads, times)
+
     def _defer(self, event: Signal | MemoryFence, weight: int) -> None:
         if self.used:
             self._backlog.append(event)

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Iterator
 from functools import cache, lru_cache
 
 from workbench.sim import ptx
 from workbench.sim.machine import events
 from workbench.sim.machine.program import Program, Step
+from workbench.sim.ptx.flow import reachable
 
 _COLLECTIVES = ("shfl", "vote", "redux", "match", "bar", "barrier")
 
@@ -20,7 +22,7 @@ class Idioms:
             for register in {*step.reads, *step.payload, step.guard} - {None}:
                 self._users[register or 0].append(step)
         self.watches, self._reached = cache(self._watches), cache(self._follow)
-        self.relies_on = cache(self._relies_on)
+        self.relies_on, self.spins = cache(self._relies_on), cache(self._spins)
         #: Loads of the first guess for a compare-and-swap loop. A stale one only costs a turn, so they are strong.
         self.guesses: set[Step] = set()
         if swaps := {step for step in program.steps if ".cas" in step.instruction.opcode}:
@@ -83,36 +85,53 @@ class Idioms:
         registers, steps = self._reached(load)
         if not any(step.name == "st" and registers.intersection(step.payload) for step in steps):
             return self.decides(load) or any(".cas" in step.instruction.opcode for step in steps)
-        for end in self._steps[load.index :]:
-            for top in (target for target in end.targets if end.name == "bra" and target <= load.index):
+        return self.spins(load)
+
+    def _loops_ended_by(self, read: Step) -> Iterator[list[Step]]:
+        """The loops around a read whose ends depend on its value."""
+        registers = self._reached(read)[0]
+        for end in self._steps[read.index :]:
+            for top in (target for target in end.targets if end.name == "bra" and target <= read.index):
                 loop = self._steps[top : end.index + 1]
                 exits = (s for s in loop if s is end or any(not top <= t <= end.index for t in s.targets))
-                if not any(s.name == "st" for s in loop) and any(s.guard in registers for s in exits):
-                    return True
-        return False
+                if any(s.guard in registers for s in exits):
+                    yield loop
+
+    def _spins(self, read: Step) -> bool:
+        """Whether a loop that stores nothing goes round until its value is right."""
+        return any(not any(s.name == "st" for s in loop) for loop in self._loops_ended_by(read))
+
+    def _polls(self, load: Step) -> bool:
+        """Whether the program asks again if it dislikes the value, so that an old one does no harm."""
+        if any(self._loops_ended_by(load)) or load in self.guesses:
+            return True
+        registers, others = self._reached(load)[0], (s for s in self._steps if s.name == "ld" and self._may_look(s))
+        return self.decides(load) and any(registers & self._reached(s)[0] and self.spins(s) for s in others)
+
+    def takes_lock(self, read: Step) -> bool:
+        """Whether it is a swap that decides something, and no step of an update by compare-and-swap."""
+        swaps = any(swap in read.instruction.opcode for swap in (".cas", ".exch"))
+        return swaps and self._only_compares(read) and not any(read in self._reached(g)[1] for g in self.guesses)
 
     def _relies_on(self, load: Step) -> set[Step]:
-        """The earlier reads of flags that a load seems to count on for a fresh value.
+        """The reads of flags that a load seems to count on for a fresh value: waits, locks and counts of arrivals.
 
-        There are none if it tests its value, as a poll does, or begins an update. A read in one loop with it hands out
-        work, and a swap takes a lock.
+        A counter that is read in one loop with it hands out work, unless it is tested for one value.
         """
-        users = self._reached(load)[1]
-        if not users or load in self.updates.values() or any(s.name in ("setp", "set", "atom") for s in users):
+        if not self.is_used(load) or self._polls(load):
             return set()
-        later, todo = set[int](), [load.index]
-        while todo:
-            if (index := todo.pop()) not in later and index < len(self._steps):
-                later.add(index)
-                step = self._steps[index]
-                leaves = step.guard is None and step.name in ("bra", "ret", "exit")
-                todo += [*step.targets, *[index + 1] * (not leaves)]
+        later = reachable([load], lambda step: (self._steps[i] for i in step.successors))
+
+        def counts(read: Step) -> bool:
+            tests = (s.instruction.opcode for s in self._reached(read)[1] if s.name == "setp")
+            return self._only_compares(read) and (read not in later or all(".eq" in t or ".ne" in t for t in tests))
+
+        reads = (step for step in self._steps if step.name in ("ld", "atom") and self._may_look(step))
         return {
-            step
-            for step in self._steps
-            if step.index not in later
-            if step.name in ("ld", "atom") and self._may_look(step) and self._only_compares(step)
-            if not any(swap in step.instruction.opcode for swap in (".cas", ".exch"))
+            read
+            for read in reads
+            if (self.takes_lock(read) if ".cas" in read.instruction.opcode else self.spins(read) or counts(read))
+            if read is not load
         }
 
     def _only_compares(self, read: Step) -> bool:

@@ -251,9 +251,11 @@ def _store(d: Decoder, boxes: Boxes, source: Reader, tensor: bool) -> Step:
         m.emit_copies(Copies(tiles.whole, None, readings, (), read))
         for box, chunks in zip(each, parts, strict=True):
             writing = m.bulk_writes.start(chunks.group, box.bytes)
+            tile = gather(m.shared.data, chunks.offsets, CHUNK) if m.checked and not operation else None
             for piece in box.pieces:
                 change: Kind = "update" if operation else "write"
-                m.emit(BulkAccess(change, writing, piece.address, piece.memory, box.tensor_map, semantics))
+                values = None if tile is None else np.ascontiguousarray(piece.part_inside(tile)).view(np.uint8)
+                m.emit(BulkAccess(change, writing, piece.address, piece.memory, box.tensor_map, semantics, values))
 
     def run(m: Machine, g: Group) -> None:
         copies = list(zip(g.ids.tolist(), boxes(m, g, "writes"), source(m, g).tolist(), strict=True))

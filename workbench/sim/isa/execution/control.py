@@ -11,6 +11,7 @@ from workbench.sim.machine.events import GridDependency
 from workbench.sim.machine.program import Frame, Jumps, Step
 from workbench.sim.machine.state import Machine
 from workbench.sim.machine.threads import Array, Group
+from workbench.sim.ptx.names import readable
 from workbench.sim.ptx.types import Unsupported
 
 MAX_DEPTH = 128
@@ -61,6 +62,24 @@ def _copy_local(m: Machine, g: Group, to: int, source: int, size: int) -> None:
             rows[g.index, to : to + size] = rows[g.index, source : source + size]
 
 
+def _push(m: Machine, g: Group, caller: Frame, callee: Frame) -> None:
+    """Add a call's frame to its threads' stacks. A launch always gets room for the kernel's own."""
+    frames, own = m.launch.options.frames, m.launch.options.frames.get(m.program.entry.name, 0)
+    before = (
+        m.registers[caller.register(None, "stack in use", "b32")][g.index] if caller.depth else np.full(g.size, own)
+    )
+    used = before + frames.get(callee.function.name, 0)
+    m.registers[callee.register(None, "stack in use", "b32")][g.index] = used
+    if (over := used > (room := max(m.launch.options.stack, own))).any():
+        thread = int(g.ids[np.argmax(over)])
+        summary = (
+            f"{m.threads.name(thread)} overflows its stack of {room:,} bytes, {callee.depth} calls deep. "
+            f"Each call of {readable(callee.function.name)} takes {frames.get(callee.function.name, 0):,}."
+        )
+        cure = "Write the recursion as a loop. Or raise cudaLimitStackSize on the GPU, and give the simulator `stack=`."
+        raise m.fault("limit", summary, thread, cure=cure)
+
+
 @instruction("call")
 def call(d: Decoder) -> Step:
     """Direct, indirect and recursive calls; `printf` and `assert`."""
@@ -97,6 +116,8 @@ def call(d: Decoder) -> Step:
         for parameter, argument in zip(frame.function.parameters, arguments, strict=False):
             _copy_local(m, g, frame.locals[parameter], caller.locals[argument], min(parameter.size, argument.size))
         m.registers[frame.return_register][g.index] = m.step.index
+        if m.launch.options.frames:
+            _push(m, g, caller, frame)
         if (stack := frame.registers.get((None, "stack"))) is not None:  # what alloca has taken
             m.registers[stack][g.index] = 0
         return frame

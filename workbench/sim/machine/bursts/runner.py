@@ -12,7 +12,7 @@ import numpy as np
 from workbench.sim.machine import events
 from workbench.sim.machine.bursts import replay
 from workbench.sim.machine.bursts.tracing import Tape
-from workbench.sim.machine.memory import access, addresses
+from workbench.sim.machine.memory import access, addresses, local_arrays
 from workbench.sim.machine.memory.device import Region
 from workbench.sim.machine.state import Machine
 from workbench.sim.machine.threads import Group
@@ -139,7 +139,8 @@ class Bursts:
                     arrays = [memory.data, memory.undefined, zeros, zeros]
                 else:
                     origin = addresses.start(addresses.LOCAL if memory is m.local else addresses.SHARED)
-                    head = [origin + start, origin + end, origin, numbers.get(memory, -1)]
+                    tag = start >> local_arrays.SHIFT << local_arrays.SHIFT
+                    head = [origin + start, origin + end, origin + tag, numbers.get(memory, -1)]
                     own = [zeros, self._local_bases] if memory is m.local else [self._own_rank, self._shared_bases]
                     arrays = [memory.data, memory.undefined, *own]
                 tail = [0 if array is None else array.ctypes.data for array in arrays]

@@ -12,9 +12,9 @@ import numpy as np
 
 from workbench.sim.machine.events import WEAK, Access, ClusterAddress, Semantics
 from workbench.sim.machine.memory import addresses as layout
+from workbench.sim.machine.memory import local_arrays
 from workbench.sim.machine.memory.allocations import DEVICE
 from workbench.sim.machine.memory.device import Region
-from workbench.sim.machine.memory.provenance import LocalArray
 from workbench.sim.machine.memory.storage import BlockMemory, gather
 from workbench.sim.machine.memory.views import View
 from workbench.sim.machine.threads import Array, Group
@@ -121,17 +121,15 @@ def refuse_shared(m: Machine, thread: int, address: int, width: int, verb: str) 
     raise m.fault("out-of-bounds", summary, thread, address=address, cure=cure)
 
 
-def _local_arrays(m: Machine) -> list[LocalArray]:
-    """Those that the present step's address may stem from, or none if that is unknown."""
-    roots = m.program.provenance.roots(m.step) if m.step.name in ("ld", "st") else ()
-    arrays = [root for root in roots if isinstance(root, LocalArray)]
-    return arrays if len(arrays) == len(roots) else []
+def _local_spans(m: Machine) -> list[tuple[int, int]]:
+    return [(0, m.local.size), *m.program.local_arrays.spans[1:]]
 
 
 def allowed(m: Machine, space: str | None, writes: bool) -> Iterator[tuple[Region | BlockMemory, int, int]]:
     """Ranges of addresses in which `resolve` takes any aligned access of the present step."""
     if space in (None, "local"):
-        yield from ((m.local, *array) for array in _local_arrays(m) or [LocalArray(0, m.local.size)])
+        for number, (start, end) in enumerate(_local_spans(m)):
+            yield m.local, start + (number << local_arrays.SHIFT), end + (number << local_arrays.SHIFT)
     if space in (None, "shared"):
         yield from ((m.shared, *span) for span in zip(m.launch.shared_starts, m.launch.shared_ends[1:], strict=True))
     for region in m.launch.memory.regions.values() if space in (None, "global", "const") else ():
@@ -141,12 +139,13 @@ def allowed(m: Machine, space: str | None, writes: bool) -> Iterator[tuple[Regio
 
 
 def _resolve_local(m: Machine, g: Group, addresses: Array, width: int, verb: str) -> Request:
-    known = _local_arrays(m)
-    arrays = known or [LocalArray(0, m.local.size)]
-    if (bad := np.all([(addresses < start) | (addresses + width > end) for start, end in arrays], axis=0)).any():
-        i, (start, end) = int(np.argmax(bad)), min(arrays)
-        what = f"an array of {end - start:,} bytes in" if known else f"the {end:,} bytes of"
-        text = f"{verb} {width} bytes at byte {addresses[i] - start:,} of {what} its local memory."
+    spans, numbers = np.array(_local_spans(m)), local_arrays.number_of(addresses)
+    numbers *= (numbers > 0) & (numbers < len(spans))
+    addresses, (starts, ends) = addresses - (numbers << local_arrays.SHIFT), spans.take(numbers, axis=0).T
+    if (bad := (addresses < starts) | (addresses + width > ends)).any():
+        i = int(np.argmax(bad))
+        what = f"an array of {ends[i] - starts[i]:,} bytes in" if numbers[i] else f"the {ends[i]:,} bytes of"
+        text = f"{verb} {width} bytes at byte {addresses[i] - starts[i]:,} of {what} its local memory."
         _refuse(m, "out-of-bounds", g, i, addresses, text)
     if np.bitwise_or.reduce(addresses) % width:
         _misaligned(m, g, addresses, width, verb)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
@@ -96,6 +97,8 @@ class GlobalMemory:
         self.arguments: dict[int, list[View] | None] = {}
         #: The address and the size of each array of structs, and its `Structs.member_bits`.
         self.structs: list[tuple[int, int, Callable[[], Array | None]]] = []
+        #: Gives the same for the structs of the kernel's own variables.
+        self.padded: Callable[[], Sequence[Array]] | None = None
         self._named: list[View] = []
         self._held: list[object] = []
 
@@ -112,6 +115,13 @@ class GlobalMemory:
             inside = (undefined != 0) & (places >= start) & (places < start + size)
             if inside.any() and (bits := member_bits()) is not None:
                 undefined = np.where(inside & (undefined & bits[(places - start) % len(bits)] == 0), 0, undefined)
+        # Behind a cast the type is unknown. Then the bits must be all the padding of some struct, and nothing else.
+        if self.padded and undefined.any() and (undefined[places % 16 == 0] & 255 != 255).all():
+            masks = undefined.astype(np.uint8)
+            for bits in self.padded():
+                for shift in range(0, len(bits), math.gcd(len(bits), 16)):
+                    if np.array_equal(masks, ~bits[(places + shift) % len(bits)]):
+                        return np.zeros_like(undefined)
         return undefined
 
     def set_parameters(self, packed: Array) -> None:

@@ -1,29 +1,22 @@
-"""Which argument, or which local array, an instruction's address was computed from.
+"""Which argument an instruction's address was computed from.
 
-Slices of one array lie side by side, and so do a thread's local arrays. An address alone cannot show that an index ran
-from one into the next, but the code can: it is read once, without regard to the order of its instructions.
+Slices of one array lie side by side. An address alone cannot show that an index ran from one into the next, but the
+code can: it is read once, without regard to the order of its instructions.
 """
 
 from __future__ import annotations
 
-import itertools
 from collections import defaultdict
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 from workbench.sim import ptx
 
 if TYPE_CHECKING:
-    from workbench.sim.machine.program import Frame, Program, Step
+    from workbench.sim.machine.program import Program, Step
 
-
-class LocalArray(NamedTuple):
-    start: int
-    end: int
-
-
-#: An argument's position, a local array, the kernel's parameters themselves, or anything else.
-Root = int | LocalArray | str
+#: An argument's position, the kernel's parameters themselves, or anything else.
+Root = int | str
 PARAMETERS, UNKNOWN = "parameters", "unknown"
 
 _CARRY = ("add", "sub", "mad", "mov", "cvta", "selp", "slct", "and", "or", "xor", "min", "max")
@@ -43,16 +36,12 @@ class Provenance:
             self._roots[step] = frozenset(root for r in pointers for root in self._held.get(r, ()))
         return self._roots[step]
 
-    def read(self, frame: Frame, steps: list[Step]) -> None:
+    def read(self, steps: list[Step]) -> None:
         """Follow the pointers of one function. What it is passed, or loads, is unknown."""
         users: dict[int, list[int]] = defaultdict(list)
         pending: list[tuple[int, Root]] = []
-        arrays = self._local_arrays(frame, steps)
         for step in steps:
             for result in self._wide(step.writes):
-                if root := arrays.get(step):
-                    pending.append((result, root))
-                    continue
                 pending += [(result, root) for root in self._sources(step)]
                 for register in self._wide(step.reads) if step.name in _CARRY else ():
                     users[register].append(result)
@@ -75,27 +64,6 @@ class Provenance:
             yield PARAMETERS if variable in parameters else UNKNOWN
         elif step.name not in _CARRY + _GIVE_NUMBERS or any(isinstance(o, ptx.Vector) for o in operands):
             yield UNKNOWN
-
-    def _local_arrays(self, frame: Frame, steps: list[Step]) -> dict[Step, LocalArray]:
-        """The steps that take a local array's address.
-
-        NVVM packs a function's arrays into one `__local_depot`, and forms each one's address by `add.u64` from the
-        stack pointer. It adds indices with `add.s64`. An array therefore ends where the next begins.
-        """
-        found, starts = {}, {}
-        depot = next((v for v in frame.locals if v.name.startswith("__local_depot")), None)
-        for step in steps:
-            match step.instruction.opcode, step.instruction.operands:
-                case "add.u64", (_, ptx.Name(text="%SP" | "%SPL"), ptx.Number(value=int(offset))) if depot:
-                    starts[step] = frame.locals[depot] + offset
-                case _, (_, source) if step.name in ("mov", "cvta"):
-                    if (variable := _variable(step, source)) and variable.space == "local" and variable is not depot:
-                        found[step] = LocalArray(frame.locals[variable], frame.locals[variable] + variable.size)
-        if depot:
-            edges = sorted({*starts.values(), frame.locals[depot] + depot.size})
-            ends = dict(itertools.pairwise(edges))
-            found |= {step: LocalArray(start, ends[start]) for step, start in starts.items() if start in ends}
-        return found
 
 
 def _variable(step: Step, operand: ptx.Operand) -> ptx.Variable | None:
