@@ -4,6 +4,9 @@ PYTHON ?= $(shell for python in python3 python3.14 python3.13 python3.12 python3
 	$$python -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null && echo $$python && break; done)
 RUN = .venv/bin/python -m
 
+# Without bytecode, each process that a test starts would compile the package again.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: lab test test-long lint lessons recordings
 
 # Options for JupyterLab or pytest go in ARGS: make lab ARGS="--no-browser --port 9000"
@@ -11,7 +14,7 @@ lab: .venv/has-base
 	$(RUN) workbench lab my-lessons $(ARGS)
 
 test: .venv/has-test
-	$(RUN) pytest --nbval-lax -m "not long" -n auto --dist loadscope $(ARGS)
+	$(RUN) pytest --nbval-lax -m "not long" -n auto --dist loadscope --no-loadscope-reorder $(ARGS)
 
 test-long: .venv/has-test
 	$(RUN) pytest -m long $(ARGS)

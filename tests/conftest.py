@@ -1,10 +1,28 @@
 """Shared fixtures, and the skips of what needs a GPU. In CI, a missing one is the only excuse for a skip."""
 
+import gc
 import os
 
 import pytest
 
+from tests import startup
+
 NO_GPU = "needs an NVIDIA GPU"
+
+os.environ["PYTHONSTARTUP"] = startup.__file__
+# The workers fill the cores already, and BLAS's spare threads spin while they wait.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """Keeps the garbage collector from walking through torch and every test again and again."""
+    gc.set_threshold(50_000)
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
 
 
 @pytest.fixture(scope="module")
@@ -17,6 +35,7 @@ def shell():
 
     shell = InteractiveShell(config=Config(HistoryManager={"enabled": False}))
     wb.load_ipython_extension(shell)
+    gc.freeze()  # Each `shell.reset()` collects garbage twice.
     yield shell
     shell.restore_sys_module_state()
 

@@ -5,7 +5,8 @@
         cell.set("stages", 4)
         print(cell.hover(row=1, col=0))
 
-Leaving the notebook's block fails if the page threw a JavaScript error or shows a traceback.
+Leaving the notebook's block fails if the page threw a JavaScript error or shows a traceback. JupyterLab takes seconds
+to load, so the page is then kept for the next notebook.
 
 To look at a lesson: `python -m tests.browser.lab NOTEBOOK FOLDER [--dark] [--width PIXELS]` saves it as screenshots.
 """
@@ -48,6 +49,18 @@ WATCH_KERNEL = """() => {
             widgetBytes += (msg.buffers ?? []).reduce((n, b) => n + b.byteLength, JSON.stringify(msg.content).length);
     });
 }"""
+OPEN = "async how => (await jupyterapp.commands.execute('docmanager:open', how)).revealed"
+# JupyterLab trusts a cell that the reader adds.
+ADD_CELL = f"""source => void {PANEL}.model.sharedModel.addCell(
+    {{cell_type: "code", source, metadata: {{trusted: true}}}})"""
+CLOSE_ALL = """async () => {
+    for (const tab of [...jupyterapp.shell.widgets("main")]) {
+        await tab.sessionContext?.ready;
+        await new Promise(done => setTimeout(done));  // ipywidgets waits for that too, and then needs the session.
+        await tab.sessionContext?.shutdown();
+        tab.dispose();
+    }
+}"""
 SETTLE = """async () => {
     const deadline = Date.now() + 120000, waiting = ".wb-picture[aria-busy=true], .wb-busy, .jp-OutputArea .fa-spinner";
     for (let calm = 0; calm < 3; calm = unanswered.size || document.querySelector(waiting) ? 0 : calm + 1) {
@@ -69,6 +82,7 @@ class Lab:
     def __init__(self, folder):
         self.folder = Path(folder)
         self.token = secrets.token_hex(16)
+        self._spare = {}  # At most two pages, by whether a cell has run in them.
 
     def __enter__(self):
         with ExitStack() as stack:
@@ -116,10 +130,11 @@ class Lab:
         raise RuntimeError(f"JupyterLab did not start:\n{(home / 'log').read_text()}")
 
     @contextmanager
-    def open(self, notebook, *, width=1280, height=900, scale=1):
+    def open(self, notebook, *, width=1280, height=900, cold=False):
         """Open a copy of a notebook file, or a new notebook made of a list of code cells.
 
         The copy is `path` of what this yields. Opening that again is reopening it, with a new kernel.
+        A `cold` page has never run a cell, so it has none of the scripts and styles that a live widget brings.
         """
         name = f"cells-{secrets.token_hex(4)}.ipynb" if isinstance(notebook, list) else Path(notebook).name
         if isinstance(notebook, list):
@@ -128,34 +143,59 @@ class Lab:
             nbformat.write(nbformat.v4.new_notebook(cells=cells, metadata=kernel), self.folder / name)
         elif Path(notebook) != self.folder / name:
             shutil.copy(ROOT / notebook, self.folder / name)
-        size = {"width": width, "height": height}
-        with self.browser.new_context(viewport=size, device_scale_factor=scale) as context:
-            context.set_default_timeout(60_000)
-            opened = Notebook(
-                context.new_page(), f"{self.url}/lab/tree/{name}?reset&token={self.token}", self.folder / name
-            )
+        ran = not cold and True in self._spare
+        page = self._spare.pop(ran, None) or self.browser.new_page()
+        page.set_viewport_size({"width": width, "height": height})
+        page.set_default_timeout(60_000)
+        try:
+            opened = Notebook(page, f"{self.url}/lab/tree/{name}?reset&token={self.token}", self.folder / name, ran)
             yield opened
             problems = opened.problems()
-            opened.page.evaluate(f"{PANEL}.sessionContext.shutdown()")
             assert not problems, "\n".join(problems)
+            opened.close()
+            self._spare.setdefault(opened.ran, page)
+        finally:
+            if page not in self._spare.values():
+                page.close()
 
 
 class Notebook:
-    def __init__(self, page, url, path):
-        self.page, self.url, self.path, self.errors = page, url, path, []
-        page.on("pageerror", lambda error: self.errors.append(f"JavaScript: {error.stack or error}"))
-        page.on("console", lambda m: m.type == "error" and "widget" in m.text.lower() and self.errors.append(m.text))
-        self.load()
+    def __init__(self, page, url, path, ran):
+        self.page, self.url, self.path, self.ran, self.errors = page, url, path, ran, []
+        self._listeners = {
+            "pageerror": lambda error: self.errors.append(f"JavaScript: {error.stack or error}"),
+            "console": lambda m: m.type == "error" and "widget" in m.text.lower() and self.errors.append(m.text),
+        }
+        for event, listener in self._listeners.items():
+            page.on(event, listener)
+        if page.url == "about:blank":
+            self.load()
+        else:
+            page.evaluate(OPEN, {"path": path.name})
+            self._wait_for_kernel()
 
     def load(self):
         """Load the page afresh. A kernel that is running lives on."""
-        page = self.page
-        page.goto(self.url)
-        page.wait_for_function(f"window.jupyterapp && {PANEL}?.sessionContext?.session?.kernel?.status === 'idle'")
-        page.locator("#jupyterlab-splash").wait_for(state="detached")
-        page.evaluate("jupyterapp.shell.collapseLeft()")
-        page.evaluate(WATCH_KERNEL)
+        self.page.goto(self.url)
+        self._wait_for_kernel()
+        self.page.evaluate("jupyterapp.shell.collapseLeft()")
         return self
+
+    def _wait_for_kernel(self):
+        idle = f"window.jupyterapp && {PANEL}?.sessionContext?.session?.kernel?.status === 'idle'"
+        self.page.wait_for_function(idle, polling=50)
+        self.page.locator("#jupyterlab-splash").wait_for(state="detached")
+        self.page.evaluate(WATCH_KERNEL)
+
+    def close(self):
+        """Leave the page as it was loaded: light, with no notebook and no kernel."""
+        for event, listener in self._listeners.items():
+            self.page.remove_listener(event, listener)
+        self.page.mouse.move(0, 0)
+        self.page.evaluate(CLOSE_ALL)
+        if self.page.evaluate("document.body.dataset.jpThemeLight") == "false":
+            self.page.evaluate("unanswered.clear()")
+            self.theme("light")
 
     def save(self):
         self.page.evaluate(f"{PANEL}.context.save()")
@@ -169,9 +209,21 @@ class Notebook:
         return self
 
     def run_all(self):
+        self.ran = True
         self.page.evaluate("jupyterapp.commands.execute('notebook:run-all-cells').then(() => null)")
         self.settle()
         return self
+
+    def add(self, source):
+        """Run a new cell at the end."""
+        index = self.page.locator(".jp-Notebook .jp-CodeCell").count()
+        self.page.evaluate(ADD_CELL, source)
+        return self.cell(index).run()
+
+    def keep_cells(self, count):
+        """Delete all cells after the first `count`."""
+        self.page.mouse.move(0, 0)
+        self.page.evaluate(f"{PANEL}.model.sharedModel.deleteCellRange({count}, {PANEL}.model.cells.length)")
 
     def settle(self):
         """Wait until the kernel has handled every message from the page, and the page has painted the replies."""
@@ -226,6 +278,7 @@ class Cell:
 
     def run(self, source=None):
         """Run the cell, after replacing its source if one is given."""
+        self.notebook.ran = True
         self.locator.evaluate(
             f"""(node, source) => {{
                 const notebook = {PANEL}.content;
@@ -263,7 +316,8 @@ class Cell:
 
     def _slide(self, control, value):
         handle, readout = control.locator(".noUi-handle"), control.locator(".widget-readout")
-        for key in ("ArrowRight", "ArrowLeft"):
+        lower = value.isdigit() and (shown := readout.inner_text()).isdigit() and int(value) < int(shown)
+        for key in ("ArrowLeft", "ArrowRight") if lower else ("ArrowRight", "ArrowLeft"):
             seen = None
             while (shown := readout.inner_text()) not in (value, seen):
                 seen = shown
@@ -297,6 +351,11 @@ class Cell:
         self.output.get_by_role("button", name=label, exact=True).click()
         self.notebook.settle()
         return self
+
+    def solution(self):
+        """Open a verdict's solution, and return its text."""
+        self.output.get_by_text("A solution").click()
+        return self.output.locator("details pre").last.inner_text()
 
     def screenshot(self, path):
         self.output.screenshot(path=path)

@@ -37,8 +37,6 @@ def test_the_index_opens_the_glossary_rendered(lab):
         notebook.page.get_by_role("link", name="index of the course").first.click()
         notebook.page.get_by_role("link", name="glossary", exact=True).first.click()
         notebook.page.locator(".jp-MarkdownViewer td", has_text="warpgroup").first.wait_for()
-        notebook.page.evaluate("jupyterapp.shell.currentWidget.close()")  # The fixture ends a notebook's kernel.
-        notebook.page.wait_for_function("jupyterapp.shell.currentWidget?.sessionContext !== undefined")
 
 
 def test_exported_grids_and_panes_answer_to_the_pointer(lab, tmp_path):

@@ -126,7 +126,7 @@ viz.live(lambda n: [viz.show((n, 4)), viz.figure({"type": "bar", "y": [n]})], n=
         refresh_lessons.settle(notebook, page)
     nbformat.write(notebook, path)
     assert refresh_lessons.problems(path) == []
-    with lab.open(path) as opened:
+    with lab.open(path, cold=True) as opened:
         opened.settle()
         cell = opened.cell(0)
         assert "offset 3" in cell.hover(1, 1)

@@ -22,16 +22,17 @@ display({"text/html": f"<p>{tex}</p>"}, raw=True)
 """,
 ]
 NO_PATIENCE = """() => {
-    const timeout = AbortSignal.timeout.bind(AbortSignal);
-    AbortSignal.timeout = milliseconds => timeout(milliseconds === 2000 ? 0 : milliseconds);
+    window.patient = AbortSignal.timeout.bind(AbortSignal);
+    AbortSignal.timeout = milliseconds => patient(milliseconds === 2000 ? 0 : milliseconds);
 }"""
 
 
 @pytest.fixture(scope="module")
 def notebook(lab):
-    with lab.open(CELLS) as opened:
+    with lab.open(CELLS, cold=True) as opened:
         opened.page.evaluate(NO_PATIENCE)
         yield opened.run_all()
+        opened.page.evaluate("void (AbortSignal.timeout = patient)")
 
 
 def test_a_stepper_stops_at_both_ends(notebook):

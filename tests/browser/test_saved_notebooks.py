@@ -11,7 +11,7 @@ import nbformat
 import pytest
 from nbformat.v4 import new_code_cell, new_notebook, new_output
 
-from tests.browser.lab import PANEL, ROOT, WATCH_KERNEL
+from tests.browser.lab import OPEN, PANEL, ROOT, WATCH_KERNEL
 from tools.refresh_lessons import METADATA
 from workbench import viz
 from workbench.viz import bundles
@@ -103,7 +103,7 @@ def edited(path, copy):
 
 
 def show(notebook, **how):
-    notebook.page.evaluate("async how => (await jupyterapp.commands.execute('docmanager:open', how)).revealed", how)
+    notebook.page.evaluate(OPEN, how)
     notebook.page.evaluate(f"{PANEL}.sessionContext.ready")
     notebook.page.evaluate(WATCH_KERNEL)
 
@@ -120,9 +120,67 @@ def saved(lab):
     return notebook.path
 
 
+# The tests that run no cell come first, so that they share one cold page.
+def test_a_notebook_that_ran_without_a_browser_shows_its_last_state(lab, tmp_path):
+    cells = [new_code_cell(source) for source in [*CELLS[:3], CELLS[7], "view.set(stride=3);"]]
+    nbformat.write(new_notebook(cells=cells, metadata=METADATA), tmp_path / "batch.ipynb")
+    # In a process of its own, since Playwright keeps an event loop running in this one.
+    execute = [sys.executable, "-m", "jupyter", "execute", "--inplace", "--timeout=60", tmp_path / "batch.ipynb"]
+    subprocess.run(execute, env=os.environ | {"PYTHONPATH": str(ROOT)}, check=True, timeout=120)
+    with lab.open(tmp_path / "batch.ipynb", cold=True) as notebook:
+        notebook.settle()
+        assert "offset 70" in notebook.cell(2).hover(2, 1) and "stride 3" in words(notebook.cell(2))
+        assert "offset 2" in notebook.cell(3).hover(1, 0) and "offset 30" in notebook.cell(3).hover(1, 0, panel=1)
+        assert notebook.page.locator(".jp-OutputArea").locator(CONTROLS).count() == 0
+
+
+def test_a_notebook_saved_by_the_first_release_shows_its_pictures_and_is_saved_unchanged(lab):
+    path = Path(__file__).parents[1] / "data/saved_by_0.1.0.ipynb"
+    with lab.open(path, cold=True) as notebook:
+        notebook.settle()
+        view = notebook.cell("viz.live")
+        assert "n: 2" in view.text and view.output.locator(".js-plotly-plot").is_visible()
+        for cell in (view, notebook.cell("plain")):
+            assert cell.output.locator("img[src^='data:image/svg']").evaluate("image => image.naturalWidth") > 50
+        assert "Run this cell" in notebook.cell("IntSlider").text
+        assert nbformat.read(notebook.save().path, 4).cells[-1].outputs == nbformat.read(path, 4).cells[-1].outputs
+
+
+def test_what_an_untrusted_notebook_holds_stays_text(lab, tmp_path):
+    markup = '<img src=x onerror="window.ran = 1"><script>window.ran = 1</script>'
+    grid = viz.Grid(viz.Panel(markup, {markup: [[markup]]}), title=markup, caption=markup).static()
+    svg = {bundles.SVG: '<svg xmlns="http://www.w3.org/2000/svg" width="9" height="9" onload="window.ran = 1"/>'}
+    panes = {bundles.PANES: bundles.pack({"html": markup, "line": 1})}
+    parts = [grid | svg, svg, panes, {"text/html": markup}, {"application/javascript": "window.ran = 1"}]
+    later = grid | {bundles.GRID: {"version": bundles.VERSION + 1}}
+    cut_short = grid | {bundles.GRID: grid[bundles.GRID] | {"buffer": "eJw="}}
+    outputs = [bundles.controls([(markup, markup)], *parts), panes, later, cut_short]
+    cell = new_code_cell("", outputs=[new_output("display_data", json.loads(json.dumps(data))) for data in outputs])
+    nbformat.write(new_notebook(cells=[cell], metadata=METADATA), tmp_path / "stranger.ipynb")
+    with lab.open(tmp_path / "stranger.ipynb", cold=True) as notebook:
+        notebook.settle()
+        cell = notebook.cell(0)
+        assert markup in cell.hover(0, 0) and cell.output.locator(".wb-setting samp").inner_text() == markup
+        assert cell.output.locator(".wb-output").locator("script, svg, [onerror], [onload]").count() == 0
+        assert cell.output.get_by_role("button", name="SVG").count() == 0  # The file could hold a script.
+        assert notebook.page.evaluate("window.ran") is None
+        assert cell.text.count("cannot be read") == 2 and "needs a later release" in cell.text
+        assert cell.output.locator("img[src^='data:image/svg']").count() == 3
+
+
+def test_pictures_need_no_kernel_at_all(lab, saved):
+    with lab.open(["pass"], cold=True) as notebook:
+        notebook.kernel("shutdown").page.evaluate(f"{PANEL}.dispose()")
+        show(notebook, path=saved.name, kernelPreference={"shouldStart": False, "canStart": False})
+        assert notebook.page.evaluate(f"{PANEL}.sessionContext.hasNoKernel")
+        assert_as_left_and_off(notebook)
+        # ipywidgets itself throws this for a notebook that has no kernel.
+        notebook.errors[:] = [error for error in notebook.errors if "null (reading 'kernel')" not in error]
+
+
 @pytest.mark.parametrize("trusted", [True, False])
 def test_reopened_pictures_are_as_the_reader_left_them(lab, saved, tmp_path, trusted):
-    with lab.open(saved if trusted else edited(saved, tmp_path / "untrusted.ipynb")) as notebook:
+    with lab.open(saved if trusted else edited(saved, tmp_path / "untrusted.ipynb"), cold=True) as notebook:
         assert is_trusted(notebook) == trusted
         assert_as_left_and_off(notebook)
         before = [cell.outputs for cell in nbformat.read(notebook.path, 4).cells]
@@ -173,60 +231,3 @@ def test_a_reloaded_page_is_live_again_even_if_the_notebook_is_not_trusted(lab, 
         notebook.save().page.evaluate(f"{PANEL}.dispose()")  # Closing its tab leaves the kernel running too.
         show(notebook, path=notebook.path.name)
         assert "offset 68" in view.set("stride", 2).hover(2, 1)
-
-
-def test_a_notebook_that_ran_without_a_browser_shows_its_last_state(lab, tmp_path):
-    cells = [new_code_cell(source) for source in [*CELLS[:3], CELLS[7], "view.set(stride=3);"]]
-    nbformat.write(new_notebook(cells=cells, metadata=METADATA), tmp_path / "batch.ipynb")
-    # In a process of its own, since Playwright keeps an event loop running in this one.
-    execute = [sys.executable, "-m", "jupyter", "execute", "--inplace", "--timeout=60", tmp_path / "batch.ipynb"]
-    subprocess.run(execute, env=os.environ | {"PYTHONPATH": str(ROOT)}, check=True, timeout=120)
-    with lab.open(tmp_path / "batch.ipynb") as notebook:
-        notebook.settle()
-        assert "offset 70" in notebook.cell(2).hover(2, 1) and "stride 3" in words(notebook.cell(2))
-        assert "offset 2" in notebook.cell(3).hover(1, 0) and "offset 30" in notebook.cell(3).hover(1, 0, panel=1)
-        assert notebook.page.locator(".jp-OutputArea").locator(CONTROLS).count() == 0
-
-
-def test_a_notebook_saved_by_the_first_release_shows_its_pictures_and_is_saved_unchanged(lab):
-    path = Path(__file__).parents[1] / "data/saved_by_0.1.0.ipynb"
-    with lab.open(path) as notebook:
-        notebook.settle()
-        view = notebook.cell("viz.live")
-        assert "n: 2" in view.text and view.output.locator(".js-plotly-plot").is_visible()
-        for cell in (view, notebook.cell("plain")):
-            assert cell.output.locator("img[src^='data:image/svg']").evaluate("image => image.naturalWidth") > 50
-        assert "Run this cell" in notebook.cell("IntSlider").text
-        assert nbformat.read(notebook.save().path, 4).cells[-1].outputs == nbformat.read(path, 4).cells[-1].outputs
-
-
-def test_what_an_untrusted_notebook_holds_stays_text(lab, tmp_path):
-    markup = '<img src=x onerror="window.ran = 1"><script>window.ran = 1</script>'
-    grid = viz.Grid(viz.Panel(markup, {markup: [[markup]]}), title=markup, caption=markup).static()
-    svg = {bundles.SVG: '<svg xmlns="http://www.w3.org/2000/svg" width="9" height="9" onload="window.ran = 1"/>'}
-    panes = {bundles.PANES: bundles.pack({"html": markup, "line": 1})}
-    parts = [grid | svg, svg, panes, {"text/html": markup}, {"application/javascript": "window.ran = 1"}]
-    later = grid | {bundles.GRID: {"version": bundles.VERSION + 1}}
-    cut_short = grid | {bundles.GRID: grid[bundles.GRID] | {"buffer": "eJw="}}
-    outputs = [bundles.controls([(markup, markup)], *parts), panes, later, cut_short]
-    cell = new_code_cell("", outputs=[new_output("display_data", json.loads(json.dumps(data))) for data in outputs])
-    nbformat.write(new_notebook(cells=[cell], metadata=METADATA), tmp_path / "stranger.ipynb")
-    with lab.open(tmp_path / "stranger.ipynb") as notebook:
-        notebook.settle()
-        cell = notebook.cell(0)
-        assert markup in cell.hover(0, 0) and cell.output.locator(".wb-setting samp").inner_text() == markup
-        assert cell.output.locator(".wb-output").locator("script, svg, [onerror], [onload]").count() == 0
-        assert cell.output.get_by_role("button", name="SVG").count() == 0  # The file could hold a script.
-        assert notebook.page.evaluate("window.ran") is None
-        assert cell.text.count("cannot be read") == 2 and "needs a later release" in cell.text
-        assert cell.output.locator("img[src^='data:image/svg']").count() == 3
-
-
-def test_pictures_need_no_kernel_at_all(lab, saved):
-    with lab.open(["pass"]) as notebook:
-        notebook.kernel("shutdown").page.evaluate(f"{PANEL}.dispose()")
-        show(notebook, path=saved.name, kernelPreference={"shouldStart": False, "canStart": False})
-        assert notebook.page.evaluate(f"{PANEL}.sessionContext.hasNoKernel")
-        assert_as_left_and_off(notebook)
-        # ipywidgets itself throws this for a notebook that has no kernel.
-        notebook.errors[:] = [error for error in notebook.errors if "null (reading 'kernel')" not in error]
