@@ -152,8 +152,9 @@ def assemble(binary: Binary) -> Binary:
     return replace(binary, cubin=files["kernel.cubin"], log=files["output"].decode(errors="replace"))
 
 
-def disassemble(cubin: bytes) -> str:
-    output = _run_program([toolkit.program("nvdisasm"), "-c", "-gi", "kernel.cubin"], "kernel.cubin", cubin)["output"]
+def disassemble(cubin: bytes, *flags: str) -> str:
+    command = [toolkit.program("nvdisasm"), "-c", *(flags or ["-gi"]), "kernel.cubin"]
+    output = _run_program(command, "kernel.cubin", cubin)["output"]
     return _without_toolkit_paths(output.decode(errors="replace")).replace(' "/', ' "')
 
 

@@ -28,13 +28,13 @@ def load(text: str, name: str, fmad: bool = True) -> Program:
     try:
         module = ptx.parse(text)
         targets.check(module)
-        return Program(module, name, _decode, [contract] * fmad)
+        return Program(module, name, decode_step, [contract] * fmad)
     finally:
         if collecting:
             gc.enable()
 
 
-def _decode(frame: Frame, instruction: ptx.Instruction) -> Step:
+def decode_step(frame: Frame, instruction: ptx.Instruction) -> Step:
     try:
         name, definition = find(instruction.opcode)
         step = definition.decode(Decoder(frame, instruction, name))

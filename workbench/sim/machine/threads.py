@@ -100,6 +100,11 @@ class Group:
         return run_starts(self.ids & -WARP)
 
     @cached_property
+    def warps(self) -> Array:
+        """Their numbers in the batch."""
+        return self.ids[self.warp_starts] // WARP
+
+    @cached_property
     def warp_count(self) -> int:
         return int(np.count_nonzero(self.warp_starts))
 

@@ -1,0 +1,103 @@
+"""From measured rates to the costs of records.h, in cycles. Each line says which microbenchmarks give which cost."""
+
+from __future__ import annotations
+
+import math
+
+from workbench.profiling.model.calibration import Calibration
+from workbench.profiling.model.trace.requests import LINE, SECTOR
+
+_LOOP = 21  # cycles of the branch probe's loop that are the stalls of its own instructions
+_CARVE_OUTS = 0, 8, 16, 32, 64, 100, 132, 164, 196, 228  # KiB of L1 that can become shared memory
+_L1_AND_SHARED = 256  # KiB
+
+
+def l1_bytes(shared_bytes: int) -> int:
+    """What is left for L1 when an SM's blocks have so much shared memory."""
+    return _L1_AND_SHARED - next((size for size in _CARVE_OUTS if size << 10 >= shared_bytes), _CARVE_OUTS[-1]) << 10
+
+
+def l2_bytes(chip: Calibration) -> float:
+    """What L2 holds of data that all SMs read: the largest footprint at which its latency has not yet risen."""
+    return max(float(size) for size, cycles in chip.curve("l2.latency").items() if cycles < 1.1 * chip["l2.latency"])
+
+
+def on_sm(chip: Calibration) -> dict[str, float]:
+    """The costs that depend on nothing outside the SM."""
+    shared, alone = chip["shared.load_4.latency"], chip["mbarrier.arrive_wait.latency"]
+    barrier = chip.curve("barrier.syncthreads.latency")
+    barrier_warp = (barrier[32] - barrier[1]) / 31
+    return {
+        "branch": chip["branch.loop.latency"] - _LOOP,
+        "shared_latency": shared,
+        "pass_latency": (chip.at("shared.load_4.latency", 128) - shared) / 31,
+        "remote_latency": chip["shared.remote_load_16.latency"],
+        "remote_pass": chip["shared.remote_load_16.interval"] / chip["shared.load_16.interval"],
+        "l1_latency": chip["l1.latency"],
+        "l1_pass": 0.25,
+        "read_sector": SECTOR / chip["l2.read.sm"],
+        "write_sector": SECTOR / chip["l2.write.sm"],
+        "copy_latency": chip["cp_async.l2.latency"] - chip["l2.latency"],
+        "tma_latency": chip["tma.load.l2.latency"] - chip["l2.latency"] - alone,
+        "tma_read_latency": chip["tma.store.until_read.latency"],
+        "tma_row": 16 / chip.at("tma.load_by_box.l2.sm", "128x16"),
+        "tma_byte": 1 / chip["tma.load_by_box.l2.sm"],
+        "barrier_warp": barrier_warp,
+        "barrier_latency": barrier[1] - barrier_warp,
+        "mbarrier_wake": alone,
+        "remote_arrival": chip["mbarrier.remote_handover.latency"] - chip["mbarrier.handover.latency"],
+        "cluster_latency": chip["barrier.cluster_relaxed.latency"],
+        "wgmma_queue": 16,
+        "fetch": 0,
+    }
+
+
+def of_memory(chip: Calibration, hertz: float, share: float, written: float) -> dict[str, float]:
+    """For an SM with `share` of the chip's traffic, of which `written` is writes.
+
+    L2 and memory have clocks of their own, so their costs in the SM's cycles follow the SM's clock.
+    """
+    slower = hertz / chip["clock.dram"]
+    read, copy = chip["dram.read.chip"], chip["dram.copy.chip"]
+    byte = hertz / share / (read + (copy - read) * 4 * written * (1 - written))  # turning between the two costs time
+    # Little's law gives the latency under load from the bytes in flight and their rate.
+    loaded = [(flight * chip.card["sm_count"] / rate, rate / read) for flight, rate in chip.curve("dram.read.chip").items()]
+    seconds, load = max(point for point in loaded if point[1] < 0.8)
+    # A box of 64 lines waits for the slowest of them.
+    box = chip.at("tma.load.dram.latency", "64x128") - chip["tma.load.dram.latency"] - 64 * LINE / chip["tma.load_by_box.l2.sm"]
+    return {
+        "l2_latency": chip["l2.latency"] * slower,
+        "dram_latency": chip["dram.latency"] * slower,
+        "dram_spread": box / math.log(64) * slower,
+        "dram_queueing": (seconds - loaded[0][0]) * hertz * (1 - load) / load,
+        "l2_read_sector": SECTOR * hertz / share / chip["l2.read.chip"],
+        "l2_write_sector": SECTOR * hertz / share / chip["l2.write.chip"],
+        "l2_atomic_sector": 8 * hertz / share / chip["atomic.add_fp32.dense"],
+        # A write waits in L2 until a new line pushes it out, so reads and writes both pay for their part of that.
+        "dram_read_byte": byte * (1 + written),
+        "dram_write_byte": byte * written,
+        "dram_lone_byte": read / (16 * chip.at("dram.read_strided.chip", 128)),
+    }
+
+
+def of_dispatch(chip: Calibration, threads: int, cluster: int) -> dict[str, float]:
+    cycles = chip.card["sm_count"] * chip["clock.idle"]
+    return {
+        "block_interval": cycles / chip.at("launch.block_rate", threads),
+        "block_latency": cycles / chip.at("launch.block_rate_whole_sms", cluster),
+    }
+
+
+def clock(chip: Calibration, tensor_load: float, opcodes: set[str]) -> float:
+    """Any tensor-core work lowers the clock at once, and more of it lowers the clock further."""
+    if not tensor_load:
+        return chip["clock.fp32"]
+    light = chip["clock.mma_by_warps"]
+    heavy = chip["clock.wgmma_e4m3" if "QGMMA" in opcodes else "clock.wgmma_bf16" if "HGMMA" in opcodes else "clock.mma"]
+    return light + (heavy - light) * max(2 * tensor_load - 1, 0)
+
+
+def launch_seconds(chip: Calibration, overlaps: bool) -> float:
+    """What a launch in a graph takes beyond its blocks' own time."""
+    saved = chip.at("launch.touch", 128) - chip.at("launch.touch_dependent", 128)
+    return chip.at("launch.empty", 128) - saved * overlaps

@@ -1,0 +1,106 @@
+// What an instruction does once it has issued.
+
+// When its result is written, when its operands have been read, and what a warp that waits for it is waiting for.
+typedef struct { double written, read; Reason reason; } Outcome;
+
+static Outcome access(Chip* chip, Sm* sm, Warp* w, const Instruction* in, const Event* e, double at) {
+    Costs* c = &chip->c;
+    const Request* r = chip->job->requests + e->request;
+    double passes = later(r->passes, 1) * in->passes;
+    if (!r->count) {  // shared memory
+        if (r->remote && chip->job->blocks > 1) passes *= c->remote_pass;
+        double start = load_store(chip, sm, at, passes), latency = r->remote ? c->remote_latency : c->shared_latency;
+        return (Outcome){start + latency + sooner(passes - 1, 31) * c->pass_latency, start + passes, SHORT_LATENCY};
+    }
+    passes = later(passes, r->count * c->l1_pass);
+    if (in->action == COPY) passes = later(r->bytes / 128.0, r->count * c->l1_pass);
+    double start = load_store(chip, sm, at, passes), end = start + passes;
+    if (in->action == STORE || in->action == ATOMIC) {
+        w->stores = write_lines(chip, sm, w, e, start, in->action == STORE ? c->l2_write_sector : c->l2_atomic_sector);
+        w->acknowledged = w->stores + c->l2_latency;
+        sm->free[LOAD_STORE] = later(end, w->stores - c->l1_latency);
+        return (Outcome){w->acknowledged, sm->free[LOAD_STORE], GLOBAL_MEMORY};
+    }
+    double done = later(end + c->l1_latency - 1, read_lines(chip, sm, w, e, start, in->number, 0));
+    if (in->action == COPY) {
+        w->copies = later(w->copies, done + c->copy_latency);
+        note(chip, w, COPYING, in - chip->job->instructions, e - chip->job->events, at, done + c->copy_latency);
+    }
+    return (Outcome){done, end, GLOBAL_MEMORY};
+}
+
+// Spills and local arrays. A store goes through to L2, and a load finds its line in L1 as far as L1 holds the stacks.
+static Outcome local(Chip* chip, Sm* sm, const Instruction* in, double at) {
+    Costs* c = &chip->c;
+    double end = load_store(chip, sm, at, in->passes) + in->passes, sectors = 4 * in->passes;
+    if (in->action == LOCAL_STORE) {
+        double sent = serve(chip, WRITE_PORT, sm->free + WRITE_PORT, end, sectors * c->write_sector);
+        sent = later(sent, serve(chip, L2, &chip->l2_free, end, sectors * c->l2_write_sector));
+        sm->free[LOAD_STORE] = later(end, sent - c->l2_latency);
+    } else if (c->local_misses > 0) {
+        double served = serve(chip, L2, &chip->l2_free, end, sectors * c->local_misses * c->l2_read_sector);
+        return (Outcome){served + c->l1_latency + c->local_misses * c->l2_latency, end, GLOBAL_MEMORY};
+    }
+    return (Outcome){end + c->l1_latency - 1, end, GLOBAL_MEMORY};
+}
+
+// The TMA unit works through a box row by row, and one box after another.
+static void tma(Chip* chip, Sm* sm, Warp* w, const Instruction* in, const Event* e, double at) {
+    Costs* c = &chip->c;
+    const Request* r = chip->job->requests + e->request;
+    double cycles = later(r->passes * c->tma_row, r->bytes * c->tma_byte), done;
+    double start = serve(chip, TMA, sm->free + TMA, at, cycles) - cycles;
+    if (in->action == TMA_STORE) {
+        double read = book_banks(chip, sm, start, r->bytes / 128.0);
+        done = w->stores = later(read, write_lines(chip, sm, w, e, start, c->l2_write_sector));
+        w->tma_reads = later(w->tma_reads, done + c->tma_read_latency);
+    } else {
+        done = in->action == TMA_LOAD ? read_lines(chip, sm, w, e, start, 0, cycles / later(r->count, 1)) : 0;
+        done = later(done, start + cycles + c->remote_latency);
+        done = book_banks(chip, sm, done - r->bytes / 128.0, r->bytes / 128.0 * later(e->gate_count, 1));
+        signal(chip, w, e, done += c->tma_latency);
+    }
+    note(chip, w, COPYING, in - chip->job->instructions, e - chip->job->events, at, done);
+}
+
+// Each warp of a warpgroup gives its own tensor core a quarter of the product, and the banks a quarter of the reads.
+static void wgmma(Chip* chip, Sm* sm, Scheduler* s, Warp* w, const Instruction* in, double at) {
+    double start = later(at, s->free[TENSOR]), read = book_banks(chip, sm, start, in->passes);
+    s->free[TENSOR] = later(serve(chip, TENSOR, s->free + TENSOR, start, in->interval), read);
+    remember(s->queues + TENSOR, s->free[TENSOR]);
+    s->opens[TENSOR] = all_but(s->queues + TENSOR, chip->c.wgmma_queue - 1);
+    w->products = s->free[TENSOR] + in->latency;
+    if (in->number) remember(&w->product_groups, w->products);
+    note(chip, w, MULTIPLYING, in - chip->job->instructions, -1, start, s->free[TENSOR]);
+}
+
+static Outcome act(Chip* chip, Sm* sm, Scheduler* s, Warp* w, const Instruction* in, const Event* e, double at) {
+    Costs* c = &chip->c;
+    Outcome plain = {at + in->latency, at + in->interval, SHORT_LATENCY};
+    switch (in->action) {
+    case SHUFFLE: return (Outcome){load_store(chip, sm, at, 1) + in->latency, sm->free[LOAD_STORE], SHORT_LATENCY};
+    case LOCAL_LOAD: case LOCAL_STORE: return local(chip, sm, in, at);
+    case WGMMA: wgmma(chip, sm, s, w, in, at); return plain;
+    case COPY_COMMIT: return (Outcome){later(at, w->copies), later(at, w->copies), GLOBAL_MEMORY};
+    case TMA_COMMIT: return (Outcome){later(at, w->tma_reads), later(at, w->tma_reads), GLOBAL_MEMORY};
+    case FENCE:  // it waits for the warp's stores, and beyond the SM for a round trip
+        w->woken = in->number ? later(at, w->acknowledged - c->l2_latency) + in->latency : at + in->latency;
+        w->gate_reason = AT_FENCE, w->waiting_event = -1;
+        return (Outcome){w->woken, w->woken, AT_FENCE};
+    }
+    if (!e) return plain;  // its guard was false
+    switch (in->action) {
+    case ACCESS: case STORE: case ATOMIC: case COPY: return access(chip, sm, w, in, e, at);
+    case TMA_LOAD: case TMA_STORE: case REMOTE_COPY: tma(chip, sm, w, in, e, at); break;
+    case COPY_ARRIVE: signal(chip, w, e, later(at, w->copies) + in->latency); break;
+    case ARRIVE: signal(chip, w, e, at + in->latency + (in->number && chip->job->blocks > 1) * c->remote_arrival); break;
+    case WAIT: wait_at(chip, w, e, at, c->mbarrier_wake, AT_MBARRIER); break;
+    case CLUSTER_ARRIVE: signal(chip, w, e, at + c->cluster_latency); break;
+    case CLUSTER_WAIT: wait_at(chip, w, e, at, 0, AT_BARRIER); break;
+    case BARRIER: case BARRIER_ARRIVE:
+        sm->barrier_free = later(sm->barrier_free, at) + c->barrier_warp;
+        signal(chip, w, e, sm->barrier_free + c->barrier_latency);
+        if (in->action == BARRIER) wait_at(chip, w, e, at, 0, AT_BARRIER);
+    }
+    return plain;
+}

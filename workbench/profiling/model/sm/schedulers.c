@@ -1,0 +1,165 @@
+// An SM's four schedulers. In each cycle, each issues one instruction of one of its warps, if any is eligible.
+#include "records.h"
+#include "state.h"
+#include "banks.h"
+#include "memory.h"
+#include "gates.h"
+#include "actions.h"
+
+// Instructions that may wait in front of a scheduler's special-function unit, and of the load-store unit.
+enum { QUEUE = 8 };
+
+static inline Scheduler* scheduler_of(Sm* sm, Warp* w) { return sm->schedulers + (w - sm->warps) % SCHEDULERS; }
+
+// Work out when the warp's next instruction has all that it needs, and what it waits for longest.
+static void prepare(Chip* chip, Sm* sm, Warp* w) {
+    Job* job = chip->job;
+    if (w->gate >= 0) {
+        w->eligible = NEVER;
+        return;
+    }
+    const Instruction* in = job->instructions + job->code[w->at];
+    double at = w->ready;
+    Reason reason = w->jumped ? BRANCH : DEPENDENCY;
+#define UNTIL(time, why) if ((time) > at) at = (time), reason = (why)
+    for (i64 waits = in->waits, i; waits && (i = __builtin_ctzll(waits), 1); waits &= waits - 1)
+        UNTIL(w->scoreboards[i], w->reasons[i]);
+    if (in->action == COUNT_WAIT) UNTIL(all_but(w->groups + in->number, in->pending), w->reasons[in->number]);
+    if (in->action == WGMMA_WAIT) UNTIL(all_but(&w->product_groups, in->pending), WGMMA_RESULT);
+    if (in->action == EXIT && w->at + 1 == w->end) UNTIL(w->stores, DRAIN);
+    UNTIL(w->woken, w->gate_reason);
+    w->eligible = at, w->reason = reason, w->unit = in->unit;
+    Scheduler* s = scheduler_of(sm, w);
+    s->next = sooner(s->next, at);
+}
+
+// Give a free place the next cluster, no sooner than the chip's dispatcher can.
+static void start_cluster(Chip* chip, i64 number, double at) {
+    Job* job = chip->job;
+    if (chip->started == job->clusters) return;
+    Place* place = chip->places + number;
+    i64 sample = job->order[place->turn = chip->started++];
+    at = job->starts[place->turn] = place->start = later(at, chip->launched);
+    chip->launched = at + chip->c.block_interval;
+    for (i64 i = job->first_gates[sample]; i < job->first_gates[sample + 1]; ++i)
+        place->gates[i - job->first_gates[sample]] = (Gate){job->signals[i], 0};
+    for (i64 block = 0; block < job->blocks; ++block)
+        for (i64 i = 0; i < job->warps; ++i) {
+            const Trace* trace = job->traces + (sample * job->blocks + block) * job->warps + i;
+            Warp* w = chip->sms[block].warps + number * job->warps + i;
+            w->at = trace->start, w->end = trace->start + trace->length, w->events = trace->events;
+            w->place = number, w->gate = -1, w->issued = at - 1, w->ready = at, w->product_groups.count = 0;
+            for (i64 k = 0; k < SCOREBOARDS; ++k) w->groups[k].count = 0, w->scoreboards[k] = 0;
+            prepare(chip, chip->sms + block, w);
+        }
+    place->warps_left = job->blocks * job->warps;
+}
+
+static void finish_warp(Chip* chip, Warp* w, double at) {
+    Place* place = chip->places + w->place;
+    w->eligible = NEVER, w->gate = -1, place->end = later(place->end, at);
+    chip->job->end = later(chip->job->end, at);
+    if (--place->warps_left) return;
+    note(chip, chip->sms[0].warps + w->place * chip->job->warps, RESIDENT, 0, place->turn, place->start, place->end);
+    start_cluster(chip, w->place, place->end + chip->c.block_latency);
+}
+
+// The cycles since the warp's last issue go to the instruction that waited, by their reasons.
+static void account(Chip* chip, Sm* sm, Scheduler* s, Warp* w, i64 number, double at) {
+    i64 gated = w->reason == AT_BARRIER || w->reason == AT_MBARRIER || w->reason == AT_FENCE;
+    double *stalls = chip->job->stalls + number * REASONS, start = w->issued + 1;
+    double eligible = later(w->eligible, start), open = sooner(later(s->opens[w->unit], eligible), at);
+    Reason busy = w->unit == TENSOR ? TENSOR_PIPE : w->unit == LOAD_STORE ? MEMORY_QUEUE : MATH_PIPE;
+    i64 blamed = gated ? w->waiting_instruction : number;
+    chip->job->stalls[blamed * REASONS + w->reason] += eligible - start;
+    stalls[busy] += open - eligible, stalls[NOT_SELECTED] += at - open, stalls[ISSUING] += 1;
+    if (eligible - start >= SHORTEST_SPAN) note(chip, w, w->reason, blamed, gated ? w->waiting_event : -1, start, eligible);
+    if (open - eligible >= SHORTEST_SPAN) note(chip, w, busy, number, -1, eligible, open);
+}
+
+static void issue(Chip* chip, Sm* sm, Scheduler* s, Warp* w, double at) {
+    Job* job = chip->job;
+    i64 number = job->code[w->at], slot = job->slots[w->at];
+    const Instruction* in = job->instructions + number;
+    account(chip, sm, s, w, number, at);
+    job->busy[ISSUE] += 1;
+    w->issued = at, w->waiting_instruction = number, w->eligible = NEVER;
+
+    double start = at;
+    if (in->unit != ISSUE && in->unit != LOAD_STORE && in->action != WGMMA) {
+        s->opens[in->unit] = serve(chip, in->unit, s->free + in->unit, at, in->interval);
+        start = s->free[in->unit] - in->interval;
+    }
+    Outcome outcome = {start + in->latency, start + in->interval, SHORT_LATENCY};
+    if (in->action != PLAIN) outcome = act(chip, sm, s, w, in, slot < 0 ? 0 : job->events + w->events + slot, at);
+    if (in->unit == SPECIAL || in->unit == LOAD_STORE) {
+        remember(s->queues + in->unit, in->unit == SPECIAL ? start : sm->free[LOAD_STORE]);
+        s->opens[in->unit] = all_but(s->queues + in->unit, QUEUE - 1);
+    }
+    if (in->frees >= 0 && outcome.read > w->scoreboards[in->frees])
+        w->scoreboards[in->frees] = outcome.read, w->reasons[in->frees] = in->action == TMA_COMMIT ? GLOBAL_MEMORY : SHORT_LATENCY;
+    if (in->sets >= 0 && outcome.written > w->scoreboards[in->sets])
+        w->scoreboards[in->sets] = outcome.written, w->reasons[in->sets] = outcome.reason;
+    i64 counted = in->sets >= 0 ? in->sets : in->frees;
+    if (counted >= 0) remember(w->groups + counted, w->scoreboards[counted]);
+
+    if (++w->at == w->end) return finish_warp(chip, w, at + 1);
+    w->jumped = job->code[w->at] != number + 1;
+    w->ready = at + later(in->stall, 1) + w->jumped * chip->c.branch;
+    prepare(chip, sm, w);
+}
+
+// A scheduler stays with its warp for as long as it can, and then takes the one that has been eligible longest.
+static void schedule(Chip* chip, Sm* sm, Scheduler* s) {
+    double at = s->next, next = NEVER;
+    Warp *chosen = sm->warps + s->last, *end = sm->warps + chip->job->places * chip->job->warps;
+    if (later(chosen->eligible, s->opens[chosen->unit]) > at) {
+        chosen = 0;
+        for (Warp* w = sm->warps + (s - sm->schedulers); w < end; w += SCHEDULERS) {
+            double can = later(w->eligible, s->opens[w->unit]);
+            if (can <= at && (!chosen || w->eligible < chosen->eligible)) chosen = w;
+            next = sooner(next, can);
+        }
+    }
+    if (chosen) s->last = chosen - sm->warps, issue(chip, sm, s, chosen, at);
+    s->next = chosen ? at + 1 : next;
+}
+
+// If the machine code has a signal where the PTX did not, warps may wait for each other. Let the earliest go on.
+static i64 force_a_gate(Chip* chip) {
+    Sm* home = 0;
+    Warp* first = 0;
+    double now = 0;
+    for (Sm* sm = chip->sms; sm < chip->sms + chip->job->blocks; ++sm)
+        for (Warp* w = sm->warps; w < sm->warps + MOST_WARPS; ++w) {
+            if (w->gate >= 0 && (!first || w->issued < first->issued)) home = sm, first = w;
+            now = later(now, w->issued);
+        }
+    if (first) wake(chip, home, first, now), ++chip->job->forced;
+    return first != 0;
+}
+
+i64 state_bytes(Job* job) { return sizeof(Chip) + job->blocks * sizeof(Sm) + job->places * job->most_gates * sizeof(Gate); }
+
+void run(Job* job) {
+    Chip* chip = (Chip*)job->memory;
+    chip->job = job;
+    for (u64 i = 0; i < sizeof(Costs) / sizeof(double); ++i) ((volatile double*)&chip->c)[i] = ((double*)job->costs)[i];
+    for (Sm* sm = chip->sms; sm < chip->sms + job->blocks; ++sm) {
+        for (i64 i = 0; i < MOST_WARPS; ++i) sm->warps[i].eligible = NEVER, sm->warps[i].gate = -1;
+        for (i64 i = 0; i < SCHEDULERS; ++i) sm->schedulers[i].last = i;
+    }
+    for (i64 i = 0; i < job->places; ++i) {
+        chip->places[i].gates = (Gate*)(chip->sms + job->blocks) + i * job->most_gates;
+        start_cluster(chip, i, 0);
+    }
+    for (;;) {
+        Sm* home = chip->sms;
+        Scheduler* first = home->schedulers;
+        for (Sm* sm = chip->sms; sm < chip->sms + job->blocks; ++sm)
+            for (Scheduler* s = sm->schedulers; s < sm->schedulers + SCHEDULERS; ++s)
+                if (s->next < first->next) home = sm, first = s;
+        if (first->next < NEVER) schedule(chip, home, first);
+        else if (!force_a_gate(chip)) return;
+    }
+}

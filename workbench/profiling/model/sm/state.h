@@ -1,0 +1,79 @@
+// The state of the SMs that one cluster takes. Without clusters, that is one SM.
+#define NEVER 1e30
+enum {
+    SCHEDULERS = 4, MOST_WARPS = 64, MOST_BLOCKS = 32, MOST_SMS = 16, SCOREBOARDS = 6,
+    HISTORY = 64,       // commit groups, and queued instructions, that are remembered
+    TAGS = 1 << 16,     // lines that a cache's table can tell apart
+    SLOTS = 1 << 15,    // of the banks' calendar
+    SLOT = 16,          // cycles in each
+    SHORTEST_SPAN = 24  // cycles of waiting that the timeline shows
+};
+
+static inline double later(double a, double b) { return a > b ? a : b; }
+static inline double sooner(double a, double b) { return a < b ? a : b; }
+
+// The times at which the last few things of one kind end.
+typedef struct { i64 count; double ends[HISTORY]; } History;
+static inline void remember(History* h, double end) { h->ends[h->count++ % HISTORY] = end; }
+static inline double all_but(const History* h, i64 newest) {
+    return newest < h->count && newest < HISTORY ? h->ends[(h->count - 1 - newest) % HISTORY] : 0;
+}
+
+typedef struct {
+    double eligible;  // when all that its next instruction needs is there; NEVER at a gate, or with no block
+    i64 unit;         // of that instruction
+    double issued, ready, woken;  // its last issue; the end of that one's stall; the opening of its gate
+    i64 at, end, events, place, gate, reason, gate_reason, waiting_instruction, waiting_event, jumped;
+    double scoreboards[SCOREBOARDS], copies, tma_reads, products, stores, acknowledged, wake;
+    i64 reasons[SCOREBOARDS];
+    History groups[SCOREBOARDS], product_groups;
+} Warp;
+
+typedef struct {
+    double next;                           // nothing can issue before this
+    double free[UNITS], opens[UNITS];      // when a pipe has done its work, and when it takes more
+    History queues[UNITS];
+    i64 last;                              // the warp that issued last
+} Scheduler;
+
+// `stamp` is the cache's count of allocations when the line was last used. `arrives` is when its last fill lands.
+typedef struct { i64 line, sectors; double stamp, arrives; } Tag;
+typedef struct { double allocated; Tag tags[TAGS]; } Cache;
+
+typedef struct { i64 slot; double used; } Booking;
+
+typedef struct {
+    Warp warps[MOST_WARPS];
+    Scheduler schedulers[SCHEDULERS];
+    double free[UNITS], barrier_free;
+    i64 fetched, booked_until;
+    Booking banks[SLOTS];
+    Cache l1;
+} Sm;
+
+typedef struct { i64 missing; double opens; } Gate;
+typedef struct { i64 turn, warps_left; double start, end; Gate* gates; } Place;
+
+typedef struct {
+    Job* job;
+    Costs c;
+    double l2_free, dram_free, dram_load, dram_load_at, launched;
+    u64 random;
+    i64 started;
+    Place places[MOST_BLOCKS];
+    Cache l2;
+    Sm sms[];
+} Chip;
+
+// A unit serves its requests in order. Gives the time at which it has served this one.
+static inline double serve(Chip* chip, Unit unit, double* free, double at, double cycles) {
+    chip->job->busy[unit] += cycles;
+    return *free = later(*free, at) + cycles;
+}
+
+// Only the first SM has a timeline.
+static inline void note(Chip* chip, Warp* w, Reason what, i64 instruction, i64 event, double start, double end) {
+    Job* job = chip->job;
+    if (w >= chip->sms[0].warps + MOST_WARPS || job->span_count == job->span_room) return;
+    job->spans[job->span_count++] = (Span){w - chip->sms[0].warps, what, instruction, event, start, end};
+}

@@ -1,0 +1,216 @@
+"""From the PTX that a warp ran to the machine instructions that it would run.
+
+The simulator runs PTX, but the assembler unrolls loops, hoists loads, expands divisions and adds spills. So the model
+times machine code, and needs each warp's path through it. A *landmark* is a PTX instruction whose copies in the machine
+code show where its basic block went. The path is the shortest one that meets the landmarks in the order in which the
+warp ran them. That picks the unrolled form of a loop, and leaves out the slow path of a division.
+"""
+
+from __future__ import annotations
+
+import heapq
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+
+from workbench.profiling.model.trace.machine_code import END, MachineCode
+from workbench.sim import ptx
+from workbench.sim.machine.threads import Array
+
+# A path costs its instructions, and far more for each way in which it disagrees with the PTX.
+_UNIT = 1 << 32
+_JUMP = 4 * _UNIT  # to a place that no branch leads to, as from one side of a divergent branch to the other
+_IDLE = 5 * _UNIT  # a basic block none of whose landmarks were run
+_SKIP = 6 * _UNIT  # a landmark that was run, and is not on the path
+_START = -2
+
+Places = tuple[tuple[int, int], ...]  # basic blocks of the machine code, each with a number of copies
+
+
+@dataclass(frozen=True)
+class Path:
+    instructions: Array  # in the order in which they issue
+    reached: Array  # for each, how many of the warp's landmarks have been met by the end of its basic block
+    unmet: int  # landmarks that are not on it
+
+
+@dataclass(frozen=True, slots=True)
+class _Visit:
+    cost: int
+    block: int
+    met: int
+    route: tuple[int, ...]  # the basic blocks since the visit before, this one included
+    before: _Visit | None
+
+
+class Alignment:
+    """Landmarks go by their lines in the PTX."""
+
+    def __init__(self, code: MachineCode, ptx_blocks: Iterable[Sequence[ptx.Instruction]]) -> None:
+        self.code = code
+        self._block_of = np.repeat(np.arange(len(code.blocks)), [len(block) for block in code.blocks]).tolist()
+        self._made_from: dict[int, list[int]] = defaultdict(list)
+        for index, instruction in enumerate(code.instructions):
+            self._made_from[instruction.ptx_line].append(index)
+        #: For the line of each access or synchronisation, the machine instructions that carry it out.
+        self.copies: dict[int, list[int]] = {}
+        #: Those that count only when their guard holds. The assembler has put a branch round them.
+        self.conditional: set[int] = set()
+        #: The landmarks that stand before each line in its basic block.
+        self.follows_landmark: set[int] = set()
+        self.landmarks: dict[int, Places] = {}
+        self._choose_landmarks(list(ptx_blocks))
+        self._holds: dict[int, dict[int, int]] = defaultdict(dict)
+        for line, places in self.landmarks.items():
+            for block, count in places:
+                self._holds[block][line] = count
+        self._optional = {line for line in self.landmarks if self._guarded(line)}
+        self._routes = cache(self._find_routes)
+        self._spans = [np.arange(block.start, block.stop, dtype=np.int32) for block in code.blocks]
+
+    def _guarded(self, line: int) -> bool:
+        return all(self.code.instructions[i].guarded for i in self.copies.get(line) or self._made_from[line])
+
+    def _places(self, indices: Iterable[int]) -> Places:
+        return tuple(sorted(Counter(self._block_of[index] for index in indices).items()))
+
+    def _choose_landmarks(self, ptx_blocks: list[Sequence[ptx.Instruction]]) -> None:
+        for each in (each for block in ptx_blocks for each in block):
+            made = self._made_from.get(each.ptx_line, ())
+            if copies := [index for index in made if self.code.instructions[index].stands_for(each.opcode)]:
+                self.copies[each.ptx_line] = copies
+        for block in ptx_blocks:
+            votes: Counter[Places] = Counter()
+            voters: dict[Places, tuple[float, int]] = {}
+            for each in block:
+                for places, weight in self._votes(each):
+                    votes[places] += weight  # type: ignore[assignment]
+                    voters[places] = max(voters.get(places, (0, 0)), (weight, -each.ptx_line))
+            for places, _ in votes.most_common(1):
+                line = -voters[places][1]
+                self.landmarks[line] = places
+                self.follows_landmark |= {each.ptx_line for each in block if each.ptx_line >= line}
+        marked = {block for places in self.landmarks.values() for block, _ in places}
+        for line, copies in self.copies.items():
+            if line not in self.landmarks and any(self._block_of[index] not in marked for index in copies):
+                self.landmarks[line] = self._places(copies)
+                self.conditional.add(line)
+                self.follows_landmark.add(line)
+
+    def _votes(self, instruction: ptx.Instruction) -> list[tuple[Places, float]]:
+        """Where an instruction says that its basic block went, and how far it can be trusted."""
+        line, opcode = instruction.ptx_line, instruction.opcode
+        if copies := self.copies.get(line):
+            if instruction.guard and not self._guarded(line):
+                return []
+            merges = opcode.startswith(("ld.", "st.")) and "global" not in opcode
+            return [(self._places(copies), 1 if merges else 20)]
+        by_opcode: dict[str, list[int]] = defaultdict(list)
+        for index in self._made_from.get(line, ()):
+            made = self.code.instructions[index]
+            by_opcode[made.name].append(index)
+        # Floats stay in their loop, with a copy for each unrolled turn. Counters are merged, and addresses hoisted.
+        weight = 3 if ".f" in opcode or ".bf" in opcode else 0.1 if opcode.startswith(("mov", "ld.param")) else 1
+        return [(self._places(indices), weight / len(by_opcode)) for indices in by_opcode.values()]
+
+    def _find_routes(self, start: int) -> list[tuple[int, tuple[int, ...], int]]:
+        """The blocks with landmarks that can come next, and the end. Each has its shortest route, and that's length."""
+        blocks, found, seen = self.code.blocks, [], set()
+        frontier: list[tuple[int, int, tuple[int, ...]]] = [
+            (0, block, ()) for block in sorted([0] if start == _START else self.code.successors[start])
+        ]
+        while frontier:
+            length, block, route = heapq.heappop(frontier)
+            if block in seen:
+                continue
+            seen.add(block)
+            if block == END:
+                found.append((END, route, length))
+                continue
+            length, route = length + len(blocks[block]), (*route, block)
+            if block in self._holds:
+                found.append((block, route, length))
+            else:
+                for successor in self.code.successors[block]:
+                    heapq.heappush(frontier, (length, successor, route))
+        return found
+
+    def _meet(self, block: int, run: list[int], at: int) -> tuple[int, int]:
+        """How far along `run` a visit to a basic block gets, and the cost of its landmarks that were not run."""
+        left, start = self._holds[block].copy(), at
+        while at < len(run) and left.get(run[at]):
+            left[run[at]] -= 1
+            at += 1
+        missed = sum(count for line, count in left.items() if line not in self._optional)
+        return at, _IDLE * missed // (missed + at - start) if missed else 0
+
+    def path(self, run: list[int]) -> Path:
+        """The path of a warp that ran these landmarks."""
+        waiting: dict[int, dict[int, _Visit]] = {0: {_START: _Visit(0, _START, 0, (), None)}}
+        ends: list[_Visit] = []
+        while waiting:
+            at = min(waiting)
+            here = waiting.pop(at)
+            best = min(here.values(), key=lambda visit: visit.cost)
+            pending = [visit for visit in here.values() if visit.cost <= best.cost + _SKIP]
+            for visit in pending:
+                for block, route, length in self._routes(visit.block):
+                    if block == END:
+                        ends += [_Visit(visit.cost + length, END, at, route, visit)] * (at == len(run))
+                        continue
+                    met, penalty = self._meet(block, run, at)
+                    onward = _Visit(visit.cost + length + penalty, block, met, route, visit)
+                    if met > at:
+                        _keep(waiting.setdefault(met, {}), onward)
+                    elif onward.cost <= best.cost + 2 * _IDLE and _keep(here, onward):
+                        pending.append(onward)
+            if at == len(run):
+                ends.append(_Visit(best.cost + _JUMP, END, at, (), best))
+            elif all(visit.cost >= best.cost + _JUMP for later in waiting.values() for visit in later.values()):
+                _keep(waiting.setdefault(at + 1, {}), _Visit(best.cost + _SKIP, best.block, at + 1, (), best))
+                for block, _ in self.landmarks[run[at]]:
+                    met, penalty = self._meet(block, run, at)
+                    _keep(waiting.setdefault(met, {}), _Visit(best.cost + _JUMP + penalty, block, met, (block,), best))
+        return self._unwind(min(ends, key=lambda visit: visit.cost))
+
+    def _unwind(self, last: _Visit) -> Path:
+        blocks: list[int] = []
+        reached: list[int] = []
+        unmet, visit = 0, last
+        while visit.before:
+            blocks += visit.route[::-1]
+            reached += [visit.met] * len(visit.route)
+            unmet += not visit.route and visit.block != END
+            visit = visit.before
+        spans = [self._spans[block] for block in reversed(blocks)] or [self._spans[0]]
+        return Path(np.concatenate(spans), np.repeat(reached[::-1] or [0], list(map(len, spans))), unmet)
+
+
+def _keep(visits: dict[int, _Visit], visit: _Visit) -> bool:
+    """Keep the cheapest way to each basic block."""
+    better = visit.block not in visits or visit.cost < visits[visit.block].cost
+    if better:
+        visits[visit.block] = visit
+    return better
+
+
+def pair(events: Array, copies: Array) -> tuple[Array, Array]:
+    """Which executions of a PTX instruction go with which of its copies on a path. Both are given by their landmarks.
+
+    Mostly there are as many of each. There are more copies where a branch became a guard, and fewer where loads merged.
+    """
+    if len(events) == len(copies):
+        return np.arange(len(events)), np.arange(len(events))
+    if len(events) > len(copies):
+        before = np.concatenate([[0], copies[:-1]])
+        return _ascending(np.searchsorted(events, np.minimum(before, copies - 1)), len(events)), np.arange(len(copies))
+    return np.arange(len(events)), _ascending(np.searchsorted(copies, events, side="right"), len(copies))
+
+
+def _ascending(wanted: Array, count: int) -> Array:
+    """Distinct positions below `count`, each as near to the wanted one as the others allow."""
+    steps = np.arange(len(wanted))
+    return np.minimum(np.maximum.accumulate(wanted - steps), count - len(wanted)) + steps

@@ -1,0 +1,120 @@
+"""A kernel's machine code (SASS): its instructions, the waits that the assembler wrote into them, and its flow."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from dataclasses import dataclass
+from functools import cached_property
+
+END = -1  # the successor of a basic block that exits
+
+_LINE = re.compile(
+    r'//## File "[^"]*", line (?P<line>\d+)'
+    r"|/\*[0-9a-f]{4,}\*/\s+(?P<guard>@\S+\s+)?(?P<opcode>[A-Z][\w.]*)(?P<operands>[^;]*);.*\n\s*/\* (?P<high>0x\w+)"
+    r"|^(?P<label>\S+):$",
+    re.MULTILINE,
+)
+_JUMPS = ("BRA", "BRX", "JMP", "CALL", "RET", "EXIT")
+_NO_SCOREBOARD = 7
+
+#: The machine instructions whose cost depends on what the PTX instruction of their line did, and those instructions.
+_NEEDS_EVENT = {
+    ("LDG", "LDS", "LD"): ("ld.", "ldu.", "atom.", "red."),
+    ("STG", "STS", "ST"): ("st.",),
+    ("LDSM",): ("ldmatrix",),
+    ("STSM",): ("stmatrix",),
+    ("ATOM", "ATOMG", "ATOMS", "RED", "REDG"): ("atom.", "red."),
+    ("LDGSTS",): ("cp.async.c",),
+    ("ARRIVES",): ("cp.async.mbarrier",),
+    ("UTMALDG", "UTMASTG", "UTMAREDG", "UBLKCP", "UBLKRED"): ("cp.async.bulk", "cp.reduce.async.bulk"),
+    ("STAS", "REDAS"): ("st.async", "red.async"),
+    ("SYNCS",): ("mbarrier.arrive", "mbarrier.try_wait", "mbarrier.test_wait"),
+    ("BAR",): ("bar.sync", "bar.arrive", "bar.red", "bar.cta", "barrier.sync", "barrier.arrive", "barrier.red", "barrier.cta"),
+    ("UCGABAR_ARV",): ("barrier.cluster.arrive",),
+    ("UCGABAR_WAIT",): ("barrier.cluster.wait",),
+}  # fmt: skip
+_STEMS_FROM = {name: prefixes for names, prefixes in _NEEDS_EVENT.items() for name in names}
+
+
+@dataclass(frozen=True, slots=True)
+class Instruction:
+    """The hardware tracks no registers. The assembler gives each instruction a stall, and six counters to wait on."""
+
+    opcode: str
+    operands: str
+    guarded: bool
+    ptx_line: int  # 0 in the assembler's own subroutines
+    stall: int  # cycles before the warp's next instruction
+    sets: int  # the scoreboard that counts it until its result is written, or -1
+    frees: int  # the same, until its operands have been read
+    waits: int  # a mask of the scoreboards that must be clear first
+
+    @property
+    def name(self) -> str:
+        return self.opcode.partition(".")[0]
+
+    @property
+    def width(self) -> int:
+        """The bytes that a lane loads or stores."""
+        bits = re.search(r"\.[US]?(8|16|64|128)\b", self.opcode)
+        return int(bits[1]) // 8 if bits else 4
+
+    def stands_for(self, ptx_opcode: str) -> bool:
+        """Whether this is the access or the synchronisation that a PTX instruction of its line asks for."""
+        return ptx_opcode.startswith(_STEMS_FROM.get(self.name, ()))
+
+
+class MachineCode:
+    """One kernel, from the output of `nvdisasm -gp -hex`."""
+
+    def __init__(self, listing: str, entry: str) -> None:
+        self.instructions: list[Instruction] = []
+        self._labels: dict[str, int] = {}
+        line, internal = 0, False
+        for found in _LINE.finditer(listing.partition(f"\n.text.{entry}:\n")[2].partition("\n//-----")[0]):
+            if found["line"]:
+                line = int(found["line"])
+            elif label := found["label"]:
+                self._labels[label] = len(self.instructions)
+                internal = internal if label.startswith(".") else "__internal" in label
+            else:
+                control = int(found["high"], 16) >> 41
+                sets, frees = (-1 if n == _NO_SCOREBOARD else n for n in (control >> 5 & 7, control >> 8 & 7))
+                text = found["opcode"], found["operands"].strip(), bool(found["guard"])
+                waits = control & 15, sets, frees, control >> 11 & 63
+                self.instructions.append(Instruction(*text, 0 if internal else line, *waits))
+
+    @cached_property
+    def blocks(self) -> list[range]:
+        """The basic blocks: runs of instructions with one way in and one way out."""
+        starts = {0, len(self.instructions)}
+        for index, instruction in enumerate(self.instructions):
+            if instruction.name in _JUMPS:
+                starts |= {index + 1, *self._targets(instruction)}
+        ordered = sorted(starts)
+        return list(map(range, ordered, ordered[1:]))
+
+    @cached_property
+    def successors(self) -> list[list[int]]:
+        """For each basic block, those that may follow it. A subroutine may return to any of its callers."""
+        number = {block.start: index for index, block in enumerate(self.blocks)}
+        callers: dict[int, list[int]] = defaultdict(list)
+        for index, instruction in enumerate(self.instructions):
+            for target in self._targets(instruction) if instruction.opcode.startswith("CALL.REL") else ():
+                callers[target].append(index + 1)
+        found = []
+        for block in self.blocks:
+            last = self.instructions[block[-1]]
+            places = self._targets(last) if last.name in _JUMPS else []
+            if last.name == "RET":
+                places = callers[max((start for start in callers if start <= block.start), default=0)]
+            conditional = last.guarded or (last.name == "BRA" and not last.operands.startswith("`"))
+            if conditional or not (places or last.name == "EXIT"):
+                places = [*places, block.stop]
+            found.append([number[place] for place in places if place in number] + [END] * (last.name == "EXIT"))
+        return found
+
+    def _targets(self, instruction: Instruction) -> list[int]:
+        names = re.findall(r"[.$][\w$.]+", instruction.operands) if instruction.name != "RET" else []
+        return [self._labels[name] for name in names if name in self._labels]

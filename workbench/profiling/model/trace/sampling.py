@@ -1,0 +1,227 @@
+"""Runs chosen blocks of a launch in the simulator, with only the steps that a slice needs."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+import re
+from collections.abc import Callable, Iterator, Mapping, MutableMapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+
+import numpy as np
+
+from workbench.profiling.model.trace import slicing
+from workbench.profiling.model.trace.alignment import Alignment
+from workbench.profiling.model.trace.machine_code import MachineCode
+from workbench.sim import isa, ptx
+from workbench.sim.findings import Findings
+from workbench.sim.machine import events, limits
+from workbench.sim.machine.grid import Launch, Options
+from workbench.sim.machine.memory import arguments
+from workbench.sim.machine.memory.device import Region
+from workbench.sim.machine.program import Frame, Program, Step
+from workbench.sim.machine.scheduler import Scheduler
+from workbench.sim.machine.state import Machine, Subscriber
+from workbench.sim.machine.threads import Array, Group, Shape, Threads
+from workbench.sim.ptx import flow
+from workbench.sim.source import Sources
+
+_GOLDEN = (math.sqrt(5) - 1) / 2
+_PATIENCE = 8  # rounds in which threads poll global memory and nothing changes
+
+
+@dataclass(frozen=True)
+class Site:
+    """A step that makes a request of memory."""
+
+    operand: slicing.Operand
+    op: str
+    width: int
+
+
+class Sliced:
+    """A kernel's PTX, cut down, beside its machine code."""
+
+    def __init__(self, text: str, entry: str, listing: str, keeps_indices: bool) -> None:
+        module = ptx.parse(text)
+        self.code = MachineCode(listing, entry)
+        self.sites: dict[Step, Site] = {}
+        self.decide_branches: list[Step] = []
+        self.decide_addresses: list[Step] = []
+        self._keeps_indices = keeps_indices
+        bodies = [f.body for f in module.functions.values() if f.body and (f.name == entry or not f.is_entry)]
+        self.alignment = Alignment(self.code, (block for body in bodies for block in _basic_blocks(body)))
+        self.by_line = {instruction.ptx_line: instruction for body in bodies for instruction in body}
+        self.program = Program(module, entry, isa.decode_step, [self._cut])
+
+    def _cut(self, frame: Frame, steps: list[Step]) -> None:
+        operands = {step: operand for step in steps if (operand := slicing.memory_operand(frame, step))}
+        found = slicing.Slice(frame, steps, operands, self._keeps_indices)
+        self.decide_branches += found.decide_branches
+        self.decide_addresses += found.decide_addresses
+        for step, operand in operands.items():
+            if copies := self.alignment.copies.get(step.instruction.ptx_line):
+                self.sites[step] = _site(step, operand, self.code.instructions[copies[-1]].width)
+        seen = {*self.sites, *(step for step in steps if step.instruction.ptx_line in self.alignment.landmarks)}
+        runs = {step for step in found.needed if not slicing.is_product(step) and not _prints(step)}
+        slicing.skip_the_rest(steps, runs | {steps[-1]}, seen)
+
+
+sliced = lru_cache(maxsize=32)(Sliced)
+
+
+def _prints(step: Step) -> bool:
+    return step.name == "call" and "vprintf" in step.instruction.text
+
+
+def _site(step: Step, operand: slicing.Operand, width: int) -> Site:
+    """The width is the machine instruction's, which may stand for several of the PTX."""
+    opcode = step.instruction.opcode
+    if count := step.name.endswith("matrix") and re.search(r"\.x\d", opcode):
+        return Site(operand, step.name + count[0], 16)
+    op = "atom" if step.name in ("atom", "red") else "st" if step.name == "st" else "ld"
+    return Site(operand, "remote" if "shared::cluster" in opcode else op, width)
+
+
+def _basic_blocks(body: Sequence[ptx.Instruction]) -> Iterator[Sequence[ptx.Instruction]]:
+    starts = {0, len(body)}
+    for index, instruction in enumerate(body):
+        if instruction.opcode.startswith(("bra", "brx", "ret", "exit", "call")):
+            names = list(ptx.named(instruction.operands))
+            for scope in instruction.scope.chain():
+                labels = names + [label for name in names for label in scope.jump_tables.get(name, ())]
+                starts |= {index + 1, *(scope.labels[label] for label in labels if label in scope.labels)}
+    ordered = sorted(starts)
+    return (body[start:stop] for start, stop in zip(ordered, ordered[1:], strict=False))
+
+
+def spread(total: int, count: int) -> Array:
+    """`count` numbers below `total`, one from each equal part, and with no common stride."""
+    if count >= total:
+        return np.arange(total)
+    edges = np.arange(count + 1) * total // count
+    return edges[:-1] + (np.diff(edges) * (np.arange(count) * _GOLDEN % 1)).astype(np.int64)
+
+
+class _Chosen(Threads):
+    """The threads of some clusters that need not be neighbours."""
+
+    def __init__(self, shape: Shape, clusters: Array) -> None:
+        super().__init__(shape, 0, len(clusters))
+        self._clusters = clusters
+
+    @cached_property
+    def cluster_id(self) -> tuple[Array, ...]:
+        return tuple(axis[self.cluster] for axis in np.unravel_index(self._clusters, self.shape.clusters, order="F"))
+
+
+class Undo:
+    """Puts back what kernels wrote to global memory."""
+
+    def __init__(self) -> None:
+        self._saved: list[tuple[Array, object, Array]] = []
+        self._held: list[object] = []
+
+    def subscribe(self, m: Machine) -> None:
+        def access(event: events.Access) -> None:
+            request = event.request
+            if event.kind != "read" and isinstance(request.memory, Region):
+                places = np.add.outer(request.offsets, np.arange(request.width))
+                self._saved.append((request.memory.data, places, request.memory.data[places]))
+
+        def bulk(event: events.BulkAccess) -> None:
+            if event.kind != "read":
+                self._saved.append((event.elements, ..., event.elements.copy()))
+
+        m.subscribe_access(access, copies=None)
+        m.subscribe(events.BulkAccess, bulk)
+
+    def hold(self, arrays: object) -> None:
+        """The saved places are raw memory, so their owners must outlive them."""
+        self._held.append(arrays)
+
+    def mark(self) -> int:
+        return len(self._saved)
+
+    def restore(self, mark: int = 0) -> None:
+        while len(self._saved) > mark:
+            memory, places, values = self._saved.pop()
+            memory[places] = values
+
+
+class Stop(Exception):
+    """A subscriber has seen enough."""
+
+
+@dataclass(frozen=True)
+class Sampler:
+    """One launch, of which any clusters can be run."""
+
+    kernel: Sliced
+    shape: Shape
+    shared_mem: int
+    args: Sequence[arguments.Argument]
+    variables: MutableMapping[str, Array]
+    sources: Mapping[str, str]
+    text: str
+    room: limits.Room
+    undo: Undo
+    budget: int
+
+    def run(self, clusters: Array, subscriber: Subscriber) -> list[Step]:
+        """Gives the loops in which threads waited for blocks that were not run, and were let go."""
+        memory = arguments.load(self.kernel.program, self.args, self.variables)
+        options = Options(False, self.budget, None, [subscriber, self.undo.subscribe], False, self.room)
+        texts = Sources(self.text, self.sources)
+        launch = Launch(self.kernel.program, self.shape, self.shared_mem, memory, texts, options, Findings(()))
+        workspace = np.array([8, 0], np.uint32)
+        launch.grid_workspace, _ = memory.expose(workspace, "the counter of grid.sync()")
+        self.undo.hold((memory, self.args, self.variables, workspace))
+        released: list[Step] = []
+        with np.errstate(all="ignore"), contextlib.suppress(Stop):
+            scheduler = Scheduler(Machine(launch, _Chosen(self.shape, clusters)))
+            while True:
+                deadlock = scheduler.run(_stuck(scheduler))
+                if not (scheduler.spinning or scheduler.parked):
+                    break
+                if not (loops := _let_go(scheduler)) and deadlock:
+                    raise deadlock.quoting(texts)
+                released += loops
+        return released
+
+
+def _stuck(scheduler: Scheduler) -> Callable[[], bool]:
+    effects, idle = -1, 0
+
+    def stuck() -> bool:
+        nonlocal effects, idle
+        idle, effects = (idle + 1) * (scheduler.machine.effects == effects), scheduler.machine.effects
+        return idle >= _PATIENCE and any(_polling_loop(scheduler.machine.program, pc) for pc in scheduler.spinning)
+
+    return stuck
+
+
+def _polling_loop(program: Program, pc: int) -> list[Step]:
+    """The steps of the innermost loop at `pc`, if it watches global memory for another block's write."""
+    steps = program.steps
+    ranks = min((loop for loop in program.loops() if steps[pc].rank in loop), key=len, default=range(0))
+    body = [step for step in steps if step.rank in ranks]
+    polls = (s for s in body if s.name == "atom" or (s.name == "ld" and not s.transfer))
+    watched = {register for step in polls if slicing.space_of(step) in ("global", None) for register in step.writes}
+    onward = flow.reachable(watched, lambda register: [r for step in body if register in step.reads for r in step.writes])
+    return body if any(step.guard in onward and step.name == "bra" for step in body) else []
+
+
+def _let_go(scheduler: Scheduler) -> list[Step]:
+    """Move the threads that poll global memory to the way out of their loops."""
+    program, found = scheduler.machine.program, []
+    for pc in list(scheduler.spinning):
+        body = _polling_loop(program, pc)
+        ways_out = {index for step in body for index in step.successors} - {step.index for step in body}
+        if ways_out := {index for index in ways_out if program.steps[index].name != "trap"}:
+            group: Group = scheduler.spinning.pop(pc)
+            out = min(ways_out, key=lambda index: program.steps[index].rank)
+            scheduler.ready[out] = scheduler.ready[out].union(group) if out in scheduler.ready else group
+            found.append(program.steps[pc])
+    return found

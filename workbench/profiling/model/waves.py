@@ -1,0 +1,108 @@
+"""From one SM to the grid: which blocks it gets, how its time extends over the waves, and how busy each unit is."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from workbench.profiling.model import costs, reuse
+from workbench.profiling.model.calibration import Calibration
+from workbench.profiling.model.sm import engine, opcodes
+from workbench.profiling.model.sm.engine import UNITS, Outcome
+from workbench.profiling.model.trace.requests import LINE
+from workbench.profiling.model.trace.workload import Workload
+from workbench.sim.machine.threads import WARP, Array
+
+_WAVES, _INSTRUCTIONS = 3, 400_000  # an SM is followed for at least so many of each, and then extended
+_RESERVED = 1024  # bytes of shared memory that the system takes from each block
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A launch's time, as the busiest SM sees it."""
+
+    hertz: float
+    cycles: float
+    launch_seconds: float
+    #: The share of `cycles` for which each unit is busy, by its name in records.h; also DISPATCH and ATOMICS.
+    loads: dict[str, float]
+    #: The share of the chip's SMs that have work.
+    filled: float
+    dram_bytes: float
+    outcome: Outcome
+    order: Array
+    unknown: list[int]  # instructions that ran, and that the model has no cost for
+
+    @property
+    def seconds(self) -> float:
+        return self.launch_seconds + self.cycles / self.hertz
+
+
+def estimate(work: Workload, chip: Calibration) -> Estimate:
+    """The first wave shows the traffic to memory and the load on the tensor cores. The run that counts follows."""
+    shape, size = work.shape, work.shape.cluster_size
+    total, threads = math.prod(shape.clusters), math.prod(shape.block)
+    places = max(work.room.per_sm, 1)
+    groups = max(1, round(work.room.blocks / size / places * chip.card["sm_count"] / 132))  # of SMs, a cluster each
+    count = -(-total // groups)
+    places = min(places, count)
+    weights = work.warps["length"][..., : -(-threads // WARP)].sum(axis=(1, 2))
+    order = _order(weights, count, places)
+    # Over several waves the dispatcher evens out the work. In one, the SM with the longest block is the last.
+    own = weights.mean() * count if count > places else weights[order].sum()
+    share = min(1, own / (weights.mean() * total))
+
+    instructions, unknown = opcodes.table(work.instructions, chip)
+    ran = np.bincount(work.code, minlength=len(instructions)) > 0
+    names = {work.instructions[index].name for index in np.flatnonzero(ran)}
+    gates, arrays = engine.signals(work, instructions), reuse.first_guess(work.footprints, chip)
+    l1 = costs.l1_bytes(places * (work.shared + _RESERVED))
+    sharing = max((footprint.sharing for footprint in work.footprints), default=1)
+    fixed = costs.on_sm(chip) | costs.of_dispatch(chip, threads, size) | {"l1_lines": l1 / LINE}
+    fixed["l2_lines"] = costs.l2_bytes(chip) / LINE * share
+    fixed["local_misses"] = max(0, 1 - l1 / max(work.local * threads * places, 1))
+
+    def run(order: Array, hertz: float, written: float) -> Outcome:
+        every = fixed | costs.of_memory(chip, hertz, share, written)
+        return engine.run(work, instructions, gates, every, arrays, order, places)
+
+    uses_tensor_cores = bool((instructions["unit"][ran] == UNITS["TENSOR"]).any())
+    first = run(order[:places], costs.clock(chip, uses_tensor_cores / 2, names), 0)
+    scale = weights.mean() * total / weights[order[:places]].sum()
+    arrays, traffic = reuse.settle(first.arrays, scale, work.footprints, chip)
+    hertz = costs.clock(chip, first.busy[UNITS["TENSOR"]] / (opcodes.SCHEDULERS * size * first.end), names)
+    outcome = run(order, hertz, traffic[:, 1].sum() / max(traffic.sum(), 1))
+
+    followed = weights[order].sum()
+    cycles = outcome.end
+    if count > places:
+        begun = outcome.starts[places - 1 :]
+        steady = (begun[-1] - begun[0]) / weights[order[: len(begun) - 1]].sum()
+        cycles += (own - followed) * (steady if len(order) < count else outcome.end / followed)
+    busy = {name: outcome.busy[unit] * own / followed for name, unit in UNITS.items() if name not in ("UNITS", "LOAD_STORE")}
+    for name in busy:
+        busy[name] /= 1 if name in ("L2", "DRAM") else size * (opcodes.SCHEDULERS if UNITS[name] <= UNITS["TENSOR"] else 1)
+    busy["DISPATCH"], busy["ATOMICS"] = (count - 1) * fixed["block_interval"], _atomic_seconds(work, chip) * hertz
+    cycles = max(cycles, *busy.values())
+    loads = {name: float(each / cycles) for name, each in busy.items()}
+    filled = min(total, groups) * size / chip.card["sm_count"]
+    launch, missing = costs.launch_seconds(chip, work.overlaps), [index for index in unknown if ran[index]]
+    return Estimate(hertz, float(cycles), launch, loads, filled, float(traffic.sum()), outcome, order, missing)
+
+
+def _order(weights: Array, count: int, places: int) -> Array:
+    """The sampled clusters that stand for the SM's `count`. Whole waves from the middle are left out."""
+    mixed = np.argsort(np.arange(len(weights)) * (math.sqrt(5) - 1) / 2 % 1)
+    if count <= places:
+        return np.resize(np.roll(mixed, -int(weights[mixed].argmax())), count)
+    waves = max(_WAVES, math.ceil(_INSTRUCTIONS / (weights.mean() * places)), math.ceil(len(weights) / places) + 1)
+    return np.resize(mixed, min(count, waves * places + count % places))
+
+
+def _atomic_seconds(work: Workload, chip: Calibration) -> float:
+    """Atomics on one address take turns, and so do those that one slice of L2 serves."""
+    hot, kind = work.contention, "fp32" if work.contention.floats else "int32"
+    sector = 8 / chip.at(f"atomic.add_{kind}.dense", 32)
+    return max(hot.on_address / chip.at(f"atomic.add_{kind}.dense", 1), hot.on_slice * sector)
