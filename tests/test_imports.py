@@ -30,6 +30,7 @@ for room in ("layout", "sim", "runtime", "kernels", "profiling"):
     package = importlib.import_module(f"workbench.{room}")
     for module in pkgutil.walk_packages(package.__path__, f"{package.__name__}."):
         needs_torch = module.name.endswith((".in_torch", ".in_triton", ".triton_gemm")) or ".torch_ops." in module.name
+        needs_torch |= ".model.rates." in module.name
         if not needs_torch:
             importlib.import_module(module.name)
 """

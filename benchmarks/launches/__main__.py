@@ -9,8 +9,8 @@ import torch
 from cuda.bindings import driver
 from torch import Tensor
 
-from benchmarks.rates import recording
 from workbench import profiling
+from workbench.profiling.model.rates import recording
 
 from .catalog import CASES, FAMILIES, HELD_OUT
 from .families import Function

@@ -9,7 +9,7 @@ from pathlib import Path
 import pandas as pd
 import torch
 
-from benchmarks.rates import recording
+from workbench.profiling.model.rates import recording
 
 from .catalog import CASES
 

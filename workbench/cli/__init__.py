@@ -10,6 +10,7 @@ from collections.abc import Sequence
 COMMANDS = {
     "lab": ("workbench.cli.lab", "lay the lessons in a folder and open the first in JupyterLab"),
     "bench": ("workbench.cli.bench", "time the kernels beside their peers and the roofline"),
+    "calibrate": ("workbench.cli.calibrate", "measure this GPU's rates, for the timing model"),
     "check": ("workbench.cli.check", "run a script's launches in the simulator, and fail if a kernel has a fault"),
     "doctor": ("workbench.cli.doctor", "say what each lesson will run on here, and what would enable more"),
     "export": ("workbench.course.export", "write the course as static HTML, with its pictures"),

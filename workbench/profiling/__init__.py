@@ -9,7 +9,7 @@ __getattr__, __dir__, _ = lazy_loader.attach_stub(__name__, __file__)
 
 # fmt: off
 __all__ = [
-    "Contender", "EventCounts", "KernelReport", "ProfileError", "Roofline", "Samples", "SimulatedTime", "Sweep",
-    "Timing", "Timings", "Trace", "WrongResult", "annotate", "bench", "ceilings", "compare", "load", "measure", "ncu",
-    "nsys", "perf", "to_perfetto", "torch_trace",
+    "Contender", "EventCounts", "KernelReport", "Prediction", "ProfileError", "Roofline", "Samples", "SimulatedTime",
+    "Sweep", "Timing", "Timings", "Trace", "WrongResult", "annotate", "bench", "ceilings", "compare", "load", "measure",
+    "ncu", "nsys", "perf", "predict", "to_perfetto", "torch_trace",
 ]

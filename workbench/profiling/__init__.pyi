@@ -1,6 +1,8 @@
 # The API, which docs/reference.md lists.
 from . import bench as bench
 from .errors import ProfileError as ProfileError, SimulatedTime as SimulatedTime, WrongResult as WrongResult
+from .model.predicting import predict as predict
+from .model.prediction import Prediction as Prediction
 from .ranges import annotate as annotate
 from .readers import load as load
 from .results.cpu_reports import EventCounts as EventCounts, Samples as Samples

@@ -50,7 +50,9 @@ class Calibration:
 
     def _entry(self, name: str) -> Entry:
         if name not in self.rates:
-            raise ProfileError(f"The record of {self.card['name']} has no rate {name}. `workbench calibrate` measures it.")
+            raise ProfileError(
+                f"The record of {self.card['name']} has no rate {name}. `workbench calibrate` measures it."
+            )
         return self.rates[name]
 
 
@@ -66,7 +68,8 @@ def calibration(chip: str | os.PathLike[str] = "h100") -> Calibration:
         return _shipped(chip.lower())
     if not Path(chip).is_file():
         raise ProfileError(
-            f"{str(chip)!r} has not been calibrated, so it gets no time. There is {', '.join(recordings.names('chips'))}. "
+            f"{str(chip)!r} has not been calibrated, so it gets no time. "
+            f"There is a record of: {', '.join(recordings.names('chips'))}. "
             "On a card of your own, `workbench calibrate FILE` writes a record whose path can stand here."
         )
     try:

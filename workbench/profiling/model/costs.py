@@ -61,10 +61,16 @@ def of_memory(chip: Calibration, hertz: float, share: float, written: float) -> 
     read, copy = chip["dram.read.chip"], chip["dram.copy.chip"]
     byte = hertz / share / (read + (copy - read) * 4 * written * (1 - written))  # turning between the two costs time
     # Little's law gives the latency under load from the bytes in flight and their rate.
-    loaded = [(flight * chip.card["sm_count"] / rate, rate / read) for flight, rate in chip.curve("dram.read.chip").items()]
+    loaded = [
+        (flight * chip.card["sm_count"] / rate, rate / read) for flight, rate in chip.curve("dram.read.chip").items()
+    ]
     seconds, load = max(point for point in loaded if point[1] < 0.8)
     # A box of 64 lines waits for the slowest of them.
-    box = chip.at("tma.load.dram.latency", "64x128") - chip["tma.load.dram.latency"] - 64 * LINE / chip["tma.load_by_box.l2.sm"]
+    box = (
+        chip.at("tma.load.dram.latency", "64x128")
+        - chip["tma.load.dram.latency"]
+        - 64 * LINE / chip["tma.load_by_box.l2.sm"]
+    )
     return {
         "l2_latency": chip["l2.latency"] * slower,
         "dram_latency": chip["dram.latency"] * slower,
@@ -93,7 +99,9 @@ def clock(chip: Calibration, tensor_load: float, opcodes: set[str]) -> float:
     if not tensor_load:
         return chip["clock.fp32"]
     light = chip["clock.mma_by_warps"]
-    heavy = chip["clock.wgmma_e4m3" if "QGMMA" in opcodes else "clock.wgmma_bf16" if "HGMMA" in opcodes else "clock.mma"]
+    heavy = chip[
+        "clock.wgmma_e4m3" if "QGMMA" in opcodes else "clock.wgmma_bf16" if "HGMMA" in opcodes else "clock.mma"
+    ]
     return light + (heavy - light) * max(2 * tensor_load - 1, 0)
 
 

@@ -59,7 +59,6 @@ def estimate(work: Workload, chip: Calibration) -> Estimate:
     names = {work.instructions[index].name for index in np.flatnonzero(ran)}
     gates, arrays = engine.signals(work, instructions), reuse.first_guess(work.footprints, chip)
     l1 = costs.l1_bytes(places * (work.shared + _RESERVED))
-    sharing = max((footprint.sharing for footprint in work.footprints), default=1)
     fixed = costs.on_sm(chip) | costs.of_dispatch(chip, threads, size) | {"l1_lines": l1 / LINE}
     fixed["l2_lines"] = costs.l2_bytes(chip) / LINE * share
     fixed["local_misses"] = max(0, 1 - l1 / max(work.local * threads * places, 1))
@@ -81,9 +80,13 @@ def estimate(work: Workload, chip: Calibration) -> Estimate:
         begun = outcome.starts[places - 1 :]
         steady = (begun[-1] - begun[0]) / weights[order[: len(begun) - 1]].sum()
         cycles += (own - followed) * (steady if len(order) < count else outcome.end / followed)
-    busy = {name: outcome.busy[unit] * own / followed for name, unit in UNITS.items() if name not in ("UNITS", "LOAD_STORE")}
+    busy = {
+        name: outcome.busy[unit] * own / followed for name, unit in UNITS.items() if name not in ("UNITS", "LOAD_STORE")
+    }
     for name in busy:
-        busy[name] /= 1 if name in ("L2", "DRAM") else size * (opcodes.SCHEDULERS if UNITS[name] <= UNITS["TENSOR"] else 1)
+        busy[name] /= (
+            1 if name in ("L2", "DRAM") else size * (opcodes.SCHEDULERS if UNITS[name] <= UNITS["TENSOR"] else 1)
+        )
     busy["DISPATCH"], busy["ATOMICS"] = (count - 1) * fixed["block_interval"], _atomic_seconds(work, chip) * hertz
     cycles = max(cycles, *busy.values())
     loads = {name: float(each / cycles) for name, each in busy.items()}

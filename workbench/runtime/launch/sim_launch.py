@@ -52,6 +52,17 @@ class _Slot:
         return view if self.box is None else _HostMap(view, self.box, self.swizzle, self.packed, self.traversal)
 
 
+@dataclass(frozen=True)
+class Request:
+    """A launch on its way to the simulator. `wb.watch(intercept=f)` shows it to `f`, which takes it by giving True."""
+
+    binary: Binary
+    label: str
+    shape: Shape
+    args: Sequence[Any]
+    options: Mapping[str, Any]
+
+
 class SimLaunch:
     """One kernel, shape and set of scalars, for the simulator. It holds no array."""
 
@@ -80,6 +91,9 @@ class SimLaunch:
         options |= self._options
         for watcher in watching:
             options |= watcher.simulator_options
+        intercept = options.pop("intercept", None)
+        if intercept and intercept(Request(binary, self._label, shape, args, options)):
+            return Run(self._label, H100, None, binary.sources)
         for audit in audits:
             options |= audit.options(options)
         options["unset"] = options["unset"]() if "unset" in options else None

@@ -15,6 +15,7 @@ static Outcome access(Chip* chip, Sm* sm, Warp* w, const Instruction* in, const 
     passes = later(passes, r->count * c->l1_pass);
     if (in->action == COPY) passes = later(r->bytes / 128.0, r->count * c->l1_pass);
     double start = load_store(chip, sm, at, passes), end = start + passes;
+    chip->job->busy[L1] += passes;
     if (in->action == STORE || in->action == ATOMIC) {
         w->stores = write_lines(chip, sm, w, e, start, in->action == STORE ? c->l2_write_sector : c->l2_atomic_sector);
         w->acknowledged = w->stores + c->l2_latency;
@@ -33,6 +34,7 @@ static Outcome access(Chip* chip, Sm* sm, Warp* w, const Instruction* in, const 
 static Outcome local(Chip* chip, Sm* sm, const Instruction* in, double at) {
     Costs* c = &chip->c;
     double end = load_store(chip, sm, at, in->passes) + in->passes, sectors = 4 * in->passes;
+    chip->job->busy[L1] += in->passes;
     if (in->action == LOCAL_STORE) {
         double sent = serve(chip, WRITE_PORT, sm->free + WRITE_PORT, end, sectors * c->write_sector);
         sent = later(sent, serve(chip, L2, &chip->l2_free, end, sectors * c->l2_write_sector));

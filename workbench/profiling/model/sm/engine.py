@@ -76,13 +76,22 @@ def signals(work: Workload, instructions: Array) -> Array:
 
 
 def run(
-    work: Workload, instructions: Array, gates: Array, costs: Mapping[str, float], arrays: Array, order: Array, places: int
+    work: Workload,
+    instructions: Array,
+    gates: Array,
+    costs: Mapping[str, float],
+    arrays: Array,
+    order: Array,
+    places: int,
 ) -> Outcome:
     """Run the sampled clusters of `order` in turn, with `places` of them resident at once."""
     warps = -(-int(np.prod(work.shape.block)) // WARP)
     assert COSTS.names
     buffers = {
-        **{name: getattr(work, name) for name in ("code", "slots", "events", "event_gates", "first_gates", "requests", "lines")},
+        **{
+            name: getattr(work, name)
+            for name in ("code", "slots", "events", "event_gates", "first_gates", "requests", "lines")
+        },
         "instructions": instructions,
         "traces": np.ascontiguousarray(work.warps[..., :warps]),
         "signals": gates,

@@ -103,7 +103,9 @@ def _action(instruction: Instruction, chip: Calibration) -> Cost | None:
     action = next((action for pattern, action in _ACTIONS.items() if re.match(pattern, opcode)), None)
     if action is None:
         return None
-    cost = Cost(action, "LOAD_STORE" if action in _THROUGH_LOAD_STORE else "ISSUE", latency=chip["shared.load_4.latency"])
+    cost = Cost(
+        action, "LOAD_STORE" if action in _THROUGH_LOAD_STORE else "ISSUE", latency=chip["shared.load_4.latency"]
+    )
     match action:
         case "ACCESS" | "COPY":  # whether L1 keeps it
             return replace(cost, number=not re.search(r"BYPASS|STRONG\.(GPU|SYS)", opcode))

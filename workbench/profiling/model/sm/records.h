@@ -9,9 +9,10 @@ typedef enum {
 } Action;
 
 // Each of the first eight is a pipe of each scheduler. The SM has one of each of the others, or a share of the chip's.
+// L1 counts the passes of BANKS that are for global and local memory.
 typedef enum {
     ISSUE, FP32, INTEGER, INTEGER_MULTIPLY, FP16, FP64, SPECIAL, TENSOR,
-    LOAD_STORE, BANKS, TMA, READ_PORT, WRITE_PORT, L2, DRAM, UNITS
+    LOAD_STORE, BANKS, L1, TMA, READ_PORT, WRITE_PORT, L2, DRAM, UNITS
 } Unit;
 
 // Why a warp does not issue. The last three are not waits, but work that goes on by itself.

@@ -30,7 +30,7 @@ _NEEDS_EVENT = {
     ("UTMALDG", "UTMASTG", "UTMAREDG", "UBLKCP", "UBLKRED"): ("cp.async.bulk", "cp.reduce.async.bulk"),
     ("STAS", "REDAS"): ("st.async", "red.async"),
     ("SYNCS",): ("mbarrier.arrive", "mbarrier.try_wait", "mbarrier.test_wait"),
-    ("BAR",): ("bar.sync", "bar.arrive", "bar.red", "bar.cta", "barrier.sync", "barrier.arrive", "barrier.red", "barrier.cta"),
+    ("BAR",): tuple(f"{name}.{form}" for name in ("bar", "barrier") for form in ("sync", "arrive", "red", "cta")),
     ("UCGABAR_ARV",): ("barrier.cluster.arrive",),
     ("UCGABAR_WAIT",): ("barrier.cluster.wait",),
 }  # fmt: skip

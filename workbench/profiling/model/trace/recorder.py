@@ -1,6 +1,6 @@
 """Writes down what each warp of the sampled blocks does: its landmarks, its requests, and who waits for whom.
 
-Every kind of barrier becomes *gates*. A gate is one phase of one barrier. It opens when all that signal it have done so.
+Every kind of barrier becomes *gates*. A gate is one phase of one barrier. It opens at the last of its signals.
 """
 
 from __future__ import annotations
@@ -38,7 +38,11 @@ def site_addresses(site: Site, m: Machine, group: Group) -> tuple[Group, Array, 
     if site.operand.reads and not (group := group.where(site.operand.reads(m, group))):  # type: ignore[assignment]
         return None
     places = site.operand.address(m, group)
-    return group, places, addresses.SHARED if site.operand.space == "shared" else int(places[0]) >> addresses.WINDOW_BITS
+    return (
+        group,
+        places,
+        addresses.SHARED if site.operand.space == "shared" else int(places[0]) >> addresses.WINDOW_BITS,
+    )
 
 
 @dataclass(frozen=True)
@@ -102,9 +106,8 @@ class Recorder:
     def _issue(self, event: events.Issue) -> None:
         step, active, alignment = event.step, event.active, self.kernel.alignment
         line = step.instruction.ptx_line
-        if line in alignment.landmarks and (group := active if line in alignment.conditional else event.group):
-            if step.instruction is self.kernel.by_line[line] or step.name != "ret":  # not the one added at the end
-                self._add(group.warps, sign=-1)
+        if step in self.kernel.landmarks and (group := active if line in alignment.conditional else event.group):
+            self._add(group.warps, sign=-1)
         if active is None:
             return
         self.ran.add(step)
@@ -159,7 +162,9 @@ class Recorder:
             return
         barrier = self.machine.mbarriers.all[event.numbers[0]]
         rows = [self._late[warp].popleft() for warp in set((event.threads // WARP).tolist()) if self._late[warp]]
-        self._gates.append((np.array(rows, np.int64), np.full(len(rows), gate(MBARRIER, barrier.number, barrier.phase))))
+        self._gates.append(
+            (np.array(rows, np.int64), np.full(len(rows), gate(MBARRIER, barrier.number, barrier.phase)))
+        )
 
     def _mbarriers(self, threads: Array, numbers: Array, shift: int) -> None:
         """An arrival belongs to a barrier's present phase, and a wait that has passed to the one before."""

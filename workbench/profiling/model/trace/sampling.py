@@ -3,18 +3,23 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 import math
 import re
-from collections.abc import Callable, Iterator, Mapping, MutableMapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 
 import numpy as np
 
+from workbench.profiling.errors import ProfileError
 from workbench.profiling.model.trace import slicing
 from workbench.profiling.model.trace.alignment import Alignment
 from workbench.profiling.model.trace.machine_code import MachineCode
-from workbench.sim import isa, ptx
+from workbench.runtime.compile import compiler
+from workbench.runtime.compile.compiler import Binary
+from workbench.runtime.launch.sim_launch import Request
+from workbench.sim import KernelFault, isa, ptx
 from workbench.sim.findings import Findings
 from workbench.sim.machine import events, limits
 from workbench.sim.machine.grid import Launch, Options
@@ -27,6 +32,7 @@ from workbench.sim.machine.threads import Array, Group, Shape, Threads
 from workbench.sim.ptx import flow
 from workbench.sim.source import Sources
 
+MAX_STEPS = 2_000_000  # of the simulator, for blocks that run together
 _GOLDEN = (math.sqrt(5) - 1) / 2
 _PATIENCE = 8  # rounds in which threads poll global memory and nothing changes
 
@@ -43,13 +49,16 @@ class Site:
 class Sliced:
     """A kernel's PTX, cut down, beside its machine code."""
 
-    def __init__(self, text: str, entry: str, listing: str, keeps_indices: bool) -> None:
+    def __init__(self, text: str, entry: str, listing: str, keeps: frozenset[int]) -> None:
         module = ptx.parse(text)
         self.code = MachineCode(listing, entry)
         self.sites: dict[Step, Site] = {}
+        self.landmarks: set[Step] = set()
         self.decide_branches: list[Step] = []
         self.decide_addresses: list[Step] = []
-        self._keeps_indices = keeps_indices
+        self.reads: set[int] = set()
+        self.writes: set[int] = set()
+        self._keeps = keeps
         bodies = [f.body for f in module.functions.values() if f.body and (f.name == entry or not f.is_entry)]
         self.alignment = Alignment(self.code, (block for body in bodies for block in _basic_blocks(body)))
         self.by_line = {instruction.ptx_line: instruction for body in bodies for instruction in body}
@@ -57,15 +66,18 @@ class Sliced:
 
     def _cut(self, frame: Frame, steps: list[Step]) -> None:
         operands = {step: operand for step in steps if (operand := slicing.memory_operand(frame, step))}
-        found = slicing.Slice(frame, steps, operands, self._keeps_indices)
+        found = slicing.Slice(frame, steps, operands, self._keeps)
+        self.reads |= found.reads
+        self.writes |= found.writes
         self.decide_branches += found.decide_branches
         self.decide_addresses += found.decide_addresses
         for step, operand in operands.items():
             if copies := self.alignment.copies.get(step.instruction.ptx_line):
                 self.sites[step] = _site(step, operand, self.code.instructions[copies[-1]].width)
-        seen = {*self.sites, *(step for step in steps if step.instruction.ptx_line in self.alignment.landmarks)}
+        # The last step is a return that the simulator adds.
+        self.landmarks |= {step for step in steps[:-1] if step.instruction.ptx_line in self.alignment.landmarks}
         runs = {step for step in found.needed if not slicing.is_product(step) and not _prints(step)}
-        slicing.skip_the_rest(steps, runs | {steps[-1]}, seen)
+        slicing.skip_the_rest(steps, runs | {steps[-1]}, self.landmarks | self.sites.keys())
 
 
 sliced = lru_cache(maxsize=32)(Sliced)
@@ -93,7 +105,7 @@ def _basic_blocks(body: Sequence[ptx.Instruction]) -> Iterator[Sequence[ptx.Inst
                 labels = names + [label for name in names for label in scope.jump_tables.get(name, ())]
                 starts |= {index + 1, *(scope.labels[label] for label in labels if label in scope.labels)}
     ordered = sorted(starts)
-    return (body[start:stop] for start, stop in zip(ordered, ordered[1:], strict=False))
+    return (body[start:stop] for start, stop in itertools.pairwise(ordered))
 
 
 def spread(total: int, count: int) -> Array:
@@ -154,41 +166,58 @@ class Stop(Exception):
     """A subscriber has seen enough."""
 
 
-@dataclass(frozen=True)
 class Sampler:
-    """One launch, of which any clusters can be run."""
+    """One launch, of which any clusters can be run. Their stores to the arguments of `keeps` are carried out."""
 
-    kernel: Sliced
-    shape: Shape
-    shared_mem: int
-    args: Sequence[arguments.Argument]
-    variables: MutableMapping[str, Array]
-    sources: Mapping[str, str]
-    text: str
-    room: limits.Room
-    undo: Undo
-    budget: int
+    def __init__(self, request: Request, undo: Undo, keeps: frozenset[int] = frozenset()) -> None:
+        self.request, self.undo, given = request, undo, request.shape
+        self.binary = binary = _for_hopper(request.binary, request.label)
+        self.kernel = sliced(binary.ptx, binary.entry, compiler.disassemble(binary.cubin, "-gp", "-hex"), keeps)
+        self.shape = limits.launch_shape(binary.signature.directives, given.grid, given.block, given.cluster)
+        self.shared = self.kernel.program.shared_before_dynamic + given.shared_mem
+        self.room = limits.room(self.shape, 90, self.shared, binary.resources.registers)
+        #: The arguments that all its blocks have written.
+        self.kept: set[int] = set()
+        #: The grid's clusters, and the threads of one.
+        self.total, self.threads = math.prod(self.shape.clusters), self.shape.slots * self.shape.cluster_size
+        if given.cooperative and (reason := limits.cooperative_refusal(self.shape, self.room.blocks)):
+            raise KernelFault("limit", f"{reason} {self.room}", cure="Launch fewer blocks, and loop over the work.")
 
     def run(self, clusters: Array, subscriber: Subscriber) -> list[Step]:
         """Gives the loops in which threads waited for blocks that were not run, and were let go."""
-        memory = arguments.load(self.kernel.program, self.args, self.variables)
-        options = Options(False, self.budget, None, [subscriber, self.undo.subscribe], False, self.room)
-        texts = Sources(self.text, self.sources)
-        launch = Launch(self.kernel.program, self.shape, self.shared_mem, memory, texts, options, Findings(()))
-        workspace = np.array([8, 0], np.uint32)
-        launch.grid_workspace, _ = memory.expose(workspace, "the counter of grid.sync()")
-        self.undo.hold((memory, self.args, self.variables, workspace))
+        request, program, texts = self.request, self.kernel.program, Sources(self.binary.ptx, self.binary.sources)
+        memory = arguments.load(program, request.args, request.options.get("variables", {}), checked=False)
+        options = Options(False, MAX_STEPS, None, [subscriber, self.undo.subscribe], False, self.room)
+        launch = Launch(program, self.shape, request.shape.shared_mem, memory, texts, options, Findings(()))
+        if request.shape.cooperative:
+            launch.grid_workspace, _ = memory.expose(np.array([8, 0], np.uint32), "the counter of grid.sync()")
+        self.undo.hold((memory, request))
         released: list[Step] = []
-        with np.errstate(all="ignore"), contextlib.suppress(Stop):
-            scheduler = Scheduler(Machine(launch, _Chosen(self.shape, clusters)))
-            while True:
-                deadlock = scheduler.run(_stuck(scheduler))
-                if not (scheduler.spinning or scheduler.parked):
-                    break
-                if not (loops := _let_go(scheduler)) and deadlock:
-                    raise deadlock.quoting(texts)
-                released += loops
+        try:
+            with np.errstate(all="ignore"), contextlib.suppress(Stop):
+                scheduler = Scheduler(Machine(launch, _Chosen(self.shape, clusters)))
+                while (deadlock := scheduler.run(_stuck(scheduler))) or scheduler.spinning:
+                    if not (loops := _let_go(scheduler)) and deadlock:
+                        raise deadlock
+                    released += loops
+        except KernelFault as fault:
+            if fault.kind != "budget":
+                raise fault.quoting(texts) from None
+            raise ProfileError(
+                f"A block of {request.label} runs for more than {MAX_STEPS:,} steps, which is the model's limit. "
+                "If it is not in an endless loop, predict a smaller problem."
+            ) from None
         return released
+
+
+def _for_hopper(binary: Binary, label: str) -> Binary:
+    """The kernel with the machine code that an H100 would run, which names its lines of the PTX."""
+    capability = limits.capability(binary.arch)
+    if capability > 90:
+        raise ProfileError(f"{label} is built for {binary.arch}. No such chip has been calibrated, so it gets no time.")
+    if capability == 90 and b".nv_debug_line_sass" in binary.cubin:
+        return binary
+    return compiler.assemble(replace(binary, arch="sm_90a", reported=None))
 
 
 def _stuck(scheduler: Scheduler) -> Callable[[], bool]:
@@ -209,7 +238,9 @@ def _polling_loop(program: Program, pc: int) -> list[Step]:
     body = [step for step in steps if step.rank in ranks]
     polls = (s for s in body if s.name == "atom" or (s.name == "ld" and not s.transfer))
     watched = {register for step in polls if slicing.space_of(step) in ("global", None) for register in step.writes}
-    onward = flow.reachable(watched, lambda register: [r for step in body if register in step.reads for r in step.writes])
+    onward = flow.reachable(
+        watched, lambda register: [r for step in body if register in step.reads for r in step.writes]
+    )
     return body if any(step.guard in onward and step.name == "bra" for step in body) else []
 
 

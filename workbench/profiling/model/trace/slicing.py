@@ -43,7 +43,9 @@ def is_plain_copy(step: Step) -> bool:
 def memory_operand(frame: Frame, step: Step) -> Operand | None:
     """None if the step makes no request of shared or global memory."""
     instruction, copies = step.instruction, is_plain_copy(step)
-    plain = step.name in _LOADS + _STORES + _ATOMICS and not instruction.opcode.startswith(("st.bulk", "st.async", "red.async"))
+    plain = step.name in _LOADS + _STORES + _ATOMICS and not instruction.opcode.startswith(
+        ("st.bulk", "st.async", "red.async")
+    )
     space = "global" if copies else space_of(step)
     if not (plain or copies) or space not in ("global", "shared", None):
         return None
@@ -63,9 +65,9 @@ def memory_operand(frame: Frame, step: Step) -> Operand | None:
 
 
 class Slice:
-    """Which steps of one function must run. With `keeps_indices`, so must its stores of anything but computed floats."""
+    """Which steps of one function must run. So must its stores to the arguments at the positions of `keeps`."""
 
-    def __init__(self, frame: Frame, steps: Sequence[Step], operands: Mapping[Step, Operand], keeps_indices: bool):
+    def __init__(self, frame: Frame, steps: Sequence[Step], operands: Mapping[Step, Operand], keeps: frozenset[int]):
         self._steps, self._operands = steps, operands
         self._writers: dict[int, list[Step]] = defaultdict(list)
         for step in steps:
@@ -75,12 +77,19 @@ class Slice:
         roots = [step for step in steps if self._has_effects(step)]
         if len(frame.program.callees) > 1:  # another function may load what this one stores
             roots += [step for step in self._stores if space_of(step) != "global"]
-        if keeps_indices:
-            floats = self._made_from_floats()
-            roots += [step for step in self._stores if space_of(step) == "global" and floats.isdisjoint(step.reads)]
+        frame.program.provenance.read(frame, list(steps))
+
+        def arguments(accesses: Iterable[Step]) -> set[int]:
+            found = (root for step in accesses if step in operands for root in frame.program.provenance.roots(step))
+            return {root for root in found if isinstance(root, int)}
+
+        stores = [step for step in self._stores if step.family != "copies.cp_async"]
+        roots += [step for step in stores if arguments([step]) & keeps]
         addresses = [register for operand in operands.values() for register in operand.registers]
         guards = [step.guard for step in operands if step.guard is not None]
         self.needed = self._behind(roots, addresses + guards)
+        #: The arguments whose values it needs, and those that the whole kernel writes.
+        self.reads, self.writes = arguments(step for step in self.needed if step.writes), arguments(stores)
         branches = [step.guard for step in steps if step.guard is not None and step.name in ("bra", "ret", "exit")]
         #: The loads and tensor-core products whose values decide a branch, and those that decide an address.
         self.decide_branches = self._data(self._behind([], branches + guards))
@@ -117,22 +126,9 @@ class Slice:
         loads = (step for step in steps if step.name in _LOADS + _ATOMICS and step in self._operands)
         return sorted([*loads, *filter(is_product, steps)], key=lambda step: step.index)
 
-    def _made_from_floats(self) -> set[int]:
-        readers: dict[int, list[Step]] = defaultdict(list)
-        for step in self._steps:
-            for register in step.reads:
-                readers[register].append(step)
-        pending = [s for s in self._steps if s.family == "arithmetic.floating" or s.family.startswith("matrix")]
-        found: set[int] = set()
-        while pending:
-            new = set(pending.pop().writes) - found
-            found |= new
-            pending += [step for register in new for step in readers[register]]
-        return found
-
 
 def is_product(step: Step) -> bool:
-    return step.family.startswith("matrix") and "mma" in step.instruction.opcode.removeprefix("w").replace("gmma.", "")
+    return step.instruction.opcode.startswith(("mma.", "wgmma.mma", "wmma.mma"))
 
 
 def _may_feed(store: Step, space: str | None) -> bool:
@@ -149,7 +145,8 @@ def skip_the_rest(steps: Sequence[Step], runs: Collection[Step], seen: Collectio
     for step in reversed(steps):
         if step not in runs:
             step.gate = step.meet = None
-            step.run = _jump_to(landing) if landing - step.index > _WORTH_A_JUMP else _nothing
+            jumps = landing - step.index > _WORTH_A_JUMP and not (step in seen and step.guard is not None)
+            step.run = _jump_to(landing) if jumps else _nothing
         if step in runs or step in seen:
             landing = step.index
         else:

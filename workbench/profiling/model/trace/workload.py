@@ -2,28 +2,23 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Iterable, Mapping, MutableMapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
-from workbench.profiling.errors import ProfileError
 from workbench.profiling.model.trace import sharing
 from workbench.profiling.model.trace.alignment import pair
 from workbench.profiling.model.trace.machine_code import Instruction
 from workbench.profiling.model.trace.recorder import MBARRIER, Log, Recorder, gate_parts
-from workbench.profiling.model.trace.sampling import Sampler, Sliced, Undo, sliced, spread
-from workbench.runtime.compile import compiler
-from workbench.runtime.compile.compiler import Binary
-from workbench.sim import KernelFault, Location, Sources
+from workbench.profiling.model.trace.sampling import Sampler, Sliced, spread
+from workbench.profiling.model.trace.slicing import is_product
+from workbench.sim import Location
 from workbench.sim.machine import limits
-from workbench.sim.machine.memory.arguments import Argument
 from workbench.sim.machine.program import Step
 from workbench.sim.machine.threads import WARP, Array, Shape
 
-MAX_STEPS = 2_000_000  # of the simulator, for the sampled blocks
-_SAMPLE_THREADS, _SAMPLE_CLUSTERS = 1024, range(2, 17)
+_SAMPLE_THREADS, _SAMPLE_CLUSTERS = 1024, (2, 16)
 # Where blocks differ by more than this share, more are sampled, up to these limits.
 _UNEVEN, _MORE_THREADS, _MORE_CLUSTERS, _MORE_WORK = 0.1, 1 << 15, 96, 1 << 26
 
@@ -45,7 +40,6 @@ class Workload:
     instructions: list[Instruction]
     locations: list[Location | None]  # of each instruction
     sources: Mapping[str, str]
-    clusters: Array  # the numbers of those that were sampled
     warps: Array  # WARP_TRACE, by cluster, block and warp
     code: Array  # instructions' numbers. Warps that took one path share a stretch.
     slots: Array  # beside `code`: which of the warp's events each has, or -1
@@ -60,68 +54,50 @@ class Workload:
     notes: list[str]
 
 
-def trace(
-    binary: Binary,
-    label: str,
-    shape: Shape,
-    shared_mem: int,
-    args: Sequence[Argument],
-    variables: MutableMapping[str, Array],
-    overlaps: bool,
-    undo: Undo,
-) -> Workload:
-    """What the sampled blocks write stays until `undo` restores it, since a later launch may need it."""
-    total, threads = math.prod(shape.clusters), shape.slots * shape.cluster_size
-    count = min(total, max(_SAMPLE_CLUSTERS[0], min(_SAMPLE_THREADS // threads, _SAMPLE_CLUSTERS[-1])))
-    kernel = sliced(binary.ptx, binary.entry, compiler.disassemble(binary.cubin, "-gp", "-hex"), count == total)
-    shared, resources = kernel.program.shared_before_dynamic + shared_mem, binary.resources
-    room = limits.room(shape, 90, shared, resources.registers)
-    sampler = Sampler(kernel, shape, shared_mem, args, variables, binary.sources, binary.ptx, room, undo, MAX_STEPS)
-    mark = undo.mark()
+def trace(sampler: Sampler) -> Workload:
+    kernel, total, threads, mark = sampler.kernel, sampler.total, sampler.threads, sampler.undo.mark()
 
-    def sample(clusters: Array) -> tuple[Array, Recorder, Log, list[Step]]:
-        undo.restore(mark)
-        recorder = Recorder(kernel)
+    def sample(count: int) -> tuple[Array, Recorder, Log, list[Step]]:
+        clusters, recorder = spread(total, count), Recorder(kernel)
         released = sampler.run(clusters, recorder.subscribe)
+        sampler.undo.restore(mark)
         return clusters, recorder, recorder.log(), released
 
-    try:
-        clusters, recorder, log, released = sample(spread(total, count))
-        sizes = np.bincount(log.warps * WARP // threads, minlength=count)
-        more = min(total, _MORE_CLUSTERS, _MORE_THREADS // threads, _MORE_WORK // (threads * recorder.machine.now))
-        if more >= 2 * count and (sizes.std() > _UNEVEN * sizes.mean() or kernel.decide_branches):
-            clusters, recorder, log, released = sample(spread(total, more))
-        if len(clusters) < total:
-            undo.restore(mark)
-        footprints = sharing.footprints(sampler, recorder)
-    except KernelFault as fault:
-        if fault.kind == "budget":
-            raise ProfileError(
-                f"A block of {label} runs for more than {MAX_STEPS:,} steps, which is the model's limit. "
-                "If it is not in an endless loop, predict a smaller problem."
-            ) from None
-        raise fault.quoting(Sources(binary.ptx, binary.sources)) from None
+    clusters, recorder, log, released = sample(int(np.clip(_SAMPLE_THREADS // threads, *_SAMPLE_CLUSTERS)))
+    sizes = np.bincount(log.warps * WARP // threads, minlength=len(clusters))
+    more = min(total, _MORE_CLUSTERS, _MORE_THREADS // threads, _MORE_WORK // (threads * recorder.machine.now))
+    if more >= 2 * len(clusters) and (
+        sizes.std() > _UNEVEN * sizes.mean() or not all(map(is_product, kernel.decide_branches))
+    ):
+        clusters, recorder, log, released = sample(more)
     warps, code, slots, order, unmet = _paths(kernel, log, len(clusters) * threads // WARP)
     events, event_gates, first_gates, mbarriers = _events(recorder, log, order, threads // WARP, len(clusters))
-    instructions = kernel.code.instructions
-    locations = [found.location if (found := kernel.by_line.get(each.ptx_line)) else None for each in instructions]
-    notes = _notes(kernel, recorder, released, unmet / max(1, np.count_nonzero(log.lines < 0)))
+    instructions, resources = kernel.code.instructions, sampler.binary.resources
+    requests, lines = recorder.requests.arrays()
     return Workload(
-        *(label, shape, room, resources.registers, shared, resources.stack, overlaps, instructions, locations),
-        *(dict(binary.sources), clusters, warps.reshape(len(clusters), shape.cluster_size, -1), code, slots, events),
-        *(event_gates, first_gates, mbarriers, *recorder.requests.arrays(), footprints),
-        *(sharing.contention(recorder, len(clusters), total), notes),
+        label=sampler.request.label,
+        shape=sampler.shape,
+        room=sampler.room,
+        registers=resources.registers,
+        shared=sampler.shared,
+        local=resources.stack_bytes,
+        overlaps=bool(sampler.request.options.get("overlap")),
+        instructions=instructions,
+        locations=[found.location if (found := kernel.by_line.get(each.ptx_line)) else None for each in instructions],
+        sources=dict(sampler.binary.sources),
+        warps=warps.reshape(len(clusters), sampler.shape.cluster_size, -1),
+        code=code,
+        slots=slots,
+        events=events,
+        event_gates=event_gates,
+        first_gates=first_gates,
+        mbarriers=mbarriers,
+        requests=requests,
+        lines=lines,
+        footprints=sharing.footprints(sampler, recorder),
+        contention=sharing.contention(recorder, len(clusters), total),
+        notes=_notes(kernel, recorder, released, unmet / max(1, np.count_nonzero(log.lines < 0))),
     )
-
-
-def for_hopper(binary: Binary, label: str) -> Binary:
-    """The kernel with the machine code that an H100 would run, which names its lines of the PTX."""
-    capability = limits.capability(binary.arch)
-    if capability > 90 or (capability < 90 and binary.arch[-1] in "af"):
-        raise ProfileError(f"{label} is built for {binary.arch}. No such chip has been calibrated, so it gets no time.")
-    if capability == 90 and b".nv_debug_line_sass" in binary.cubin:
-        return binary
-    return compiler.assemble(replace(binary, arch="sm_90a", reported=None))
 
 
 def _paths(kernel: Sliced, log: Log, count: int) -> tuple[Array, Array, Array, Array, int]:
@@ -174,7 +150,9 @@ def _events(recorder: Recorder, log: Log, order: Array, warps: int, clusters: in
     first_gates = np.searchsorted(keys, np.arange(clusters + 1) * len(distinct))
     kinds, barriers, phases = gate_parts(distinct[keys % max(len(distinct), 1)])
     places = np.array([barrier.address for barrier in recorder.machine.mbarriers.all] + [-1])
-    mbarriers = np.stack([places[np.where(kinds == MBARRIER, barriers, -1)], np.where(kinds == MBARRIER, phases, -1)], 1)
+    mbarriers = np.stack(
+        [places[np.where(kinds == MBARRIER, barriers, -1)], np.where(kinds == MBARRIER, phases, -1)], 1
+    )
     return events, numbers - first_gates[owners], first_gates, mbarriers
 
 
@@ -185,7 +163,7 @@ def _notes(kernel: Sliced, recorder: Recorder, released: Sequence[Step], unmet: 
 
     notes = []
     for what, steps in ("Control flow depends", kernel.decide_branches), ("Addresses depend", kernel.decide_addresses):
-        if products := [step for step in steps if step.family.startswith("matrix") and "mma" in step.name]:
+        if products := list(filter(is_product, steps)):
             notes.append(f"{what} on tensor-core results ({where(products)}), which were taken to be zero.")
         elif loads := [step for step in steps if step in recorder.ran]:
             notes.append(f"{what} on data ({where(loads)}), so this holds for the values that the arrays have now.")

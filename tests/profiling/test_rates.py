@@ -1,16 +1,15 @@
 """The microbenchmarks run clean in the simulator, and their record is that of today's code."""
 
-import json
 import os
 import time
-from pathlib import Path
 
 import pytest
 
-from benchmarks.rates import catalog, recording
-from benchmarks.rates.catalog import RATES
+from workbench.profiling.model.calibration import calibration
+from workbench.profiling.model.rates import recording
+from workbench.profiling.model.rates.catalog import RATES
 
-RECORD = json.loads(Path(catalog.__file__).with_name("h100.json").read_text())["rates"]
+RECORD = calibration().rates
 
 # One rate for each file of kernels, and the instruction that its loop must hold.
 SAMPLE = {
