@@ -102,9 +102,12 @@ def regrets(table: pd.DataFrame, column: str) -> pd.Series:
 
     Configurations that are predicted alike count with their mean.
     """
-    swept = table.groupby(["family", "problem"]).filter(lambda runs: len(runs) > 2).groupby(["family", "problem"])
-    chosen = swept.apply(lambda runs: runs["measured"][runs[column] == runs[column].min()].mean(), include_groups=False)
-    return (chosen / swept["measured"].min() - 1).groupby("family").max()
+    lost: dict[str, float] = {}
+    for (family, _), runs in table.groupby(["family", "problem"]):
+        if len(runs) > 2:
+            chosen = runs["measured"][runs[column] == runs[column].min()].mean()
+            lost[family] = max(lost.get(family, 0), chosen / runs["measured"].min() - 1)
+    return pd.Series(lost, dtype=float)
 
 
 def summary(table: pd.DataFrame, column: str) -> dict[str, float]:

@@ -35,6 +35,12 @@ class Location:
     def outermost(self) -> Location:
         return self.frames[0]
 
+    def within(self, file: str | None) -> Location | None:
+        """The innermost line in `file`, if there is one. With no file, the kernel's own line."""
+        if file is None:
+            return self.outermost
+        return next((at for at in reversed(self.frames) if PurePath(at.file).name == PurePath(file).name), None)
+
     def __str__(self) -> str:
         return f"{PurePath(self.file).name}:{self.line}"
 

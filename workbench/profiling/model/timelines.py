@@ -12,13 +12,12 @@ from workbench.profiling.model.sm.engine import MAX_SPANS, REASONS
 from workbench.profiling.model.trace.workload import Workload
 from workbench.profiling.model.waves import Estimate
 from workbench.sim.machine.threads import WARP, Array
-from workbench.sim.report.summary import line_in
 from workbench.tables import Timeline
 
 
 def places(work: Workload, file: str | None = None) -> tuple[Array, Array]:
-    """The kernel's own file and line for each machine instruction, or its innermost line in `file`. 0 if it has none."""
-    outer = [location and line_in(location, file) for location in work.locations]
+    """The file and line of each machine instruction, as `Location.within` gives them. The line is 0 if it has none."""
+    outer = [location and location.within(file) for location in work.locations]
     return np.array([at.file if at else "" for at in outer], object), np.array([at.line if at else 0 for at in outer])
 
 

@@ -4,15 +4,13 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import PurePath
 from typing import TYPE_CHECKING
 
 from workbench.sim.faults import KernelFault, refuses_briefly
-from workbench.sim.machine.program import Step
 from workbench.sim.report.profile import METRICS, Pattern, Profile
 from workbench.sim.report.stops import Snapshot
 from workbench.sim.report.trace import MAX_EVENTS, Trace
-from workbench.sim.source import Location, Sources
+from workbench.sim.source import Sources
 
 if TYPE_CHECKING:
     from workbench.tables import Counters, Timeline
@@ -69,7 +67,7 @@ class Report:
         rows: dict[tuple[str, int], dict[str, int]] = {}
         for metric in METRICS:
             for step, amount in self._profile.counts[metric].items():
-                if line := _line(step, file):
+                if line := step.instruction.location.within(file):
                     rows.setdefault((line.file, line.line), dict.fromkeys(METRICS, 0))[metric] += amount
         if not rows:
             raise ValueError(f"No instruction that ran comes from {file!r}. They come from: {', '.join(self.files)}.")
@@ -81,7 +79,7 @@ class Report:
         found = [
             pattern
             for (step, _), pattern in self._profile.worst.items()
-            if (source := _line(step, file)) and line in (None, source.line)
+            if (source := step.instruction.location.within(file)) and line in (None, source.line)
         ]
         return sorted(found, key=lambda pattern: pattern.ideal - pattern.cost)
 
@@ -102,10 +100,3 @@ class Report:
     def __repr__(self) -> str:
         counts = ", ".join(f"{amount:,} {metric.replace('_', ' ')}" for metric, amount in self.counts.items() if amount)
         return f"{self.name}: {counts}. {self.where}"
-
-
-def _line(step: Step, file: str | None) -> Location | None:
-    frames = step.instruction.location.frames
-    if file is None:
-        return frames[0]
-    return next((frame for frame in reversed(frames) if PurePath(frame.file).name == PurePath(file).name), None)
