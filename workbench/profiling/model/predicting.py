@@ -41,6 +41,16 @@ def tracing(take: Callable[[workload.Workload], object], run: bool = False) -> I
         undo.restore()
 
 
+@contextlib.contextmanager
+def predicting(run: bool = False, chip: str | os.PathLike[str] = "h100") -> Iterator[list[LaunchPrediction]]:
+    """The predictions of the launches inside the block, as they are made."""
+    record, launches = calibration(chip), list[LaunchPrediction]()
+    if record.card["target"] != "sm_90a":
+        raise ProfileError(f"The model knows Hopper's SM only, and {record.card['name']} is {record.card['target']}.")
+    with tracing(lambda work: launches.append(LaunchPrediction(work, record)), run):
+        yield launches
+
+
 @refuses_briefly
 def predict(
     function: Callable[..., object],
@@ -60,12 +70,8 @@ def predict(
     """
     if not callable(function):
         raise TypeError(f"predict takes a function and its arguments, not a {type(function).__name__}.")
-    record = calibration(chip)
-    if record.card["target"] != "sm_90a":
-        raise ProfileError(f"The model knows Hopper's SM only, and {record.card['name']} is {record.card['target']}.")
     on_host = operands.map_arrays(lambda x: x if operands.cuda_device(x) is None else _on_host(x), args)
-    launches: list[LaunchPrediction] = []
-    with frontends.simulate("sm_90a"), tracing(lambda work: launches.append(LaunchPrediction(work, record))):
+    with frontends.simulate("sm_90a"), predicting(chip=chip) as launches:
         function(*on_host)
     if not launches:
         raise ProfileError(
