@@ -1,0 +1,131 @@
+"""`cupy.ndarray`, and NumPy's functions in place of CuPy's own."""
+
+import functools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from workbench import sim
+from workbench.frontends.cupy.cuda import Device
+from workbench.frontends.scripts import unwritten
+from workbench.runtime import arrays
+
+Function = Callable[..., object]
+
+
+@dataclass
+class MemoryPointer:
+    """Where an array starts, as `array.data` gives it."""
+
+    array: np.ndarray
+
+    @property
+    def ptr(self) -> int:
+        return sim.address(self.array)
+
+    def __int__(self) -> int:
+        return self.ptr
+
+
+class ndarray(np.ndarray):
+    """A host array that the script takes to be on the GPU. As in CuPy, a single element is an array too."""
+
+    def __new__(
+        cls,
+        shape: int | Sequence[int],
+        dtype: DTypeLike = float,
+        memptr: MemoryPointer | None = None,
+        strides: Sequence[int] | None = None,
+        order: str = "C",
+    ) -> Self:
+        array = super().__new__(cls, shape, dtype, memptr and memptr.array, 0, strides, order)  # type: ignore[call-overload]
+        if memptr is None:
+            unwritten.mark(array)
+        return array
+
+    def __getitem__(self, index: object) -> "ndarray":  # type: ignore[override]
+        found = super().__getitem__(index)  # type: ignore[call-overload]
+        if isinstance(found, np.generic):  # A view of it, so that it can be assigned to or passed as a pointer.
+            return super().__getitem__((*(index if isinstance(index, tuple) else [index]), ...))  # type: ignore[return-value]
+        return found
+
+    def __repr__(self) -> str:
+        return repr(self.get())
+
+    def __str__(self) -> str:
+        return str(self.get())
+
+    @property
+    def data(self) -> MemoryPointer:  # type: ignore[override]
+        return MemoryPointer(self)
+
+    @property
+    def device(self) -> Device:  # type: ignore[override]
+        return Device()
+
+    def get(self, stream: object = None, order: str = "C", out: np.ndarray | None = None, **_: object) -> np.ndarray:
+        unwritten.warn_of(self)
+        if out is None:
+            return np.array(self, order=order)  # type: ignore[call-overload]
+        out[...] = self
+        return out
+
+    def set(self, arr: np.ndarray, stream: object = None) -> None:
+        if (arr.shape, arr.dtype) != (self.shape, self.dtype):
+            raise ValueError(f"{arr.dtype} of shape {arr.shape} cannot be set to {self.dtype} of shape {self.shape}.")
+        self[...] = arr
+
+
+def on_gpu(value: object) -> object:
+    """What NumPy returned, as CuPy would return it."""
+    if isinstance(value, np.ndarray | np.generic):
+        return np.asarray(value).view(ndarray)
+    return type(value)(map(on_gpu, value)) if type(value) in (tuple, list) else value  # type: ignore[call-overload, operator]
+
+
+def _plain(value: object) -> object:
+    if isinstance(value, ndarray):
+        return value.view(np.ndarray)
+    return type(value)(map(_plain, value)) if type(value) in (tuple, list) else value  # type: ignore[call-overload, operator]
+
+
+def like_cupys(function: Function, casts: bool = False) -> Function:
+    """One of NumPy's functions, for CuPy's arrays. With `casts` it takes a `dtype`, as CuPy's random numbers do."""
+
+    @functools.wraps(function)
+    def called(*args: object, **options: object) -> object:
+        dtype = options.pop("dtype", None) if casts else None
+        result = function(*map(_plain, args), **{name: _plain(value) for name, value in options.items()})
+        if casts and result is not None:
+            result = np.asarray(result, dtype)  # type: ignore[call-overload]
+        return options.get("out", on_gpu(result)) if isinstance(options.get("out"), ndarray) else on_gpu(result)
+
+    return called
+
+
+def converter(function: Function) -> Function:
+    """`asarray` and its like. They copy what is on the host, and share what is on the GPU."""
+
+    def convert(a: object, *args: object, blocking: bool = False, **options: object) -> object:
+        if arrays.kind_of(a) == "torch":
+            a = on_gpu(arrays.describe(a).numpy())
+        result = function(a if isinstance(a, ndarray) else np.array(a), *args, **options)
+        same = isinstance(a, ndarray) and isinstance(result, np.ndarray) and result.base is a
+        return a if same and result.shape == a.shape else on_gpu(result)  # type: ignore[attr-defined]
+
+    return convert
+
+
+def uninitialized(function: Function) -> Function:
+    def empty(*args: object, **options: object) -> object:
+        unwritten.mark(array := like_cupys(function)(*args, **options))
+        return array
+
+    return empty
+
+
+def asnumpy(a: object, stream: object = None, order: str = "C", out: np.ndarray | None = None, **_: object) -> np.ndarray:
+    return a.get(stream, order, out) if isinstance(a, ndarray) else np.asarray(a)
