@@ -37,6 +37,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="let a known finding pass, such as race:scan.cu:12; may be repeated",
     )
     parser.add_argument("--json", type=Path, metavar="FILE", help="also write the findings to this file")
+    parser.add_argument("--predict", action="store_true", help="also predict each distinct launch's time on an H100")
     parser.add_argument("--raise", dest="raises", action="store_true", help="raise each fault in the script")
     for flag, name in (("-I", "FOLDER"), ("-D", "MACRO")):
         parser.add_argument(flag, action="append", default=[], metavar=name, help="as for nvcc, for a CUDA program")
@@ -72,10 +73,10 @@ def run(arguments: argparse.Namespace) -> int:
         return NOT_CHECKED
     is_script = Path(script).is_file() and Path(script).suffix not in (".cuh", ".ptx", ".ipynb")
     if not (arguments.is_module or is_script or program.is_meant(arguments)):
-        verdict = Verdict([], [], f"{script} is not a Python script, or a CUDA program.", [], arguments.strict)
+        verdict = Verdict([], [], f"{script} is not a Python script, or a CUDA program.", [], [], arguments.strict)
         print(f"workbench check: {verdict.failure}", file=sys.stderr)
     else:
-        verdict = Verdict(*_launches(arguments), arguments.allow, arguments.strict)
+        verdict = _verdict(arguments)
         print(verdict, file=sys.stderr)
         if verdict.failure.endswith("KeyboardInterrupt"):
             verdict.status = 130  # as a shell gives
@@ -96,12 +97,13 @@ def _clear(output: Path) -> str:
     return ""
 
 
-def _launches(arguments: argparse.Namespace) -> tuple[list[Launch], list[Note], str]:
-    """Run the script. Returns what it logged, and how it failed if it did."""
+def _verdict(arguments: argparse.Namespace) -> Verdict:
+    """Run the script, and judge what it logged."""
     os.environ["CUDA_VISIBLE_DEVICES"] = ""  # So `wb.to_device` leaves the arrays where the checks are.
     with tempfile.NamedTemporaryFile(prefix="workbench-check-") as log:
         # A forked child inherits the audit, and any other makes its own from the variable.
-        audit = Audit(log.name, os.getpid(), arguments.budget, arguments.allow, not arguments.raises)
+        predictor = "workbench.cli.predictions:predict" if arguments.predict else ""
+        audit = Audit(log.name, os.getpid(), arguments.budget, arguments.allow, not arguments.raises, predictor)
         os.environ[VARIABLE] = json.dumps(dataclasses.asdict(audit))
         audits.append(audit)
         try:
@@ -113,21 +115,23 @@ def _launches(arguments: argparse.Namespace) -> tuple[list[Launch], list[Note], 
         records = [json.loads(line) for line in log]
     launches: list[Launch] = [record for record in records if "kernel" in record]
     notes: list[Note] = [record for record in records if "reason" in record]
+    predictions = [*{record["key"]: record["predicted"] for record in records if "predicted" in record}.values()]
+    if isinstance(error, sim.KernelFault):  # One that is found before its launch reaches us only as the script's error.
+        last = audit.describe("", None, error, traceback.extract_tb(error.__traceback__))
+        if identity(last["findings"][0]) not in {identity(each) for launch in launches for each in launch["findings"]}:
+            launches.append(last)
+    return Verdict(launches, notes, _failure(arguments.script, error), predictions, arguments.allow, arguments.strict)
 
-    if error is None:
-        return launches, notes, ""
+
+def _failure(script: str, error: BaseException | None) -> str:
+    if error is None or isinstance(error, program.Failed):
+        return str(error or "")
     if isinstance(error, SystemExit):
-        return launches, notes, f"{arguments.script} exited with {error.code!r}."
-    if isinstance(error, program.Failed):
-        return launches, notes, str(error)
+        return f"{script} exited with {error.code!r}."
+    if isinstance(error, sim.KernelFault):
+        return f"{script} ended at a KernelFault: {error.heading}."
     stack = traceback.extract_tb(error.__traceback__)
-    if not isinstance(error, sim.KernelFault):
-        return launches, notes, frames(callers(stack)) + "".join(traceback.format_exception_only(error)).rstrip()
-    # A fault that is found before its launch reaches us only as the script's error.
-    last = audit.describe("", None, error, stack)
-    if identity(last["findings"][0]) not in {identity(each) for launch in launches for each in launch["findings"]}:
-        launches.append(last)
-    return launches, notes, f"{arguments.script} ended at a KernelFault: {error.heading}."
+    return frames(callers(stack)) + "".join(traceback.format_exception_only(error)).rstrip()
 
 
 def _simulate_script(arguments: argparse.Namespace) -> BaseException | None:

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
-from workbench.runtime.launch.audit import Finding, Launch, Line, Note
+from workbench.runtime.launch.audit import Finding, Launch, Line, Note, Predicted
 
 CLEAN, FAULT, NOT_CHECKED = 0, 1, 2
 FORMAT_VERSION = 1
@@ -40,7 +40,13 @@ class Verdict:
     """`failure` says how the script ended, if that was not at its end."""
 
     def __init__(
-        self, launches: Sequence[Launch], notes: Sequence[Note], failure: str, allow: Sequence[str], strict: bool
+        self,
+        launches: Sequence[Launch],
+        notes: Sequence[Note],
+        failure: str,
+        predictions: Sequence[Predicted],
+        allow: Sequence[str],
+        strict: bool,
     ) -> None:
         distinct: dict[object, _Distinct] = {}
         for launch in launches:
@@ -52,7 +58,8 @@ class Verdict:
         self.simulated = sum(launch["unchecked"] not in ("gpu", "host") for launch in launches)
         used = {rule for launch in launches for finding in launch["findings"] for rule in finding["covered_by"]}
         self.unused = [rule for rule in dict.fromkeys(allow) if rule not in used]
-        self.failure = failure
+        self.failure, self.predictions = failure, predictions
+        self.repeats = sum(launch["repeat"] for launch in launches)
 
         self.gaps: list[tuple[str, str]] = []
         for (reason, kernel), count in Counter((each["unchecked"], each["kernel"]) for each in launches).items():
@@ -74,7 +81,7 @@ class Verdict:
 
     def __str__(self) -> str:
         blocks = [*map(_in_full, self.faults), *(f"KernelWarning: {text}" for text in self.warnings), self.failure]
-        lines = [f"{block}\n" for block in blocks if block]
+        lines = [f"{block}\n" for block in [*blocks, _table(self.predictions)] if block]
         for each in self.allowed:
             rules = ", ".join(f"--allow {rule}" for rule in each.finding["covered_by"]) or "the script's `allow=`"
             places = " and ".join(f"{line['file']}:{line['line']}" for line in each.finding["lines"])
@@ -86,7 +93,7 @@ class Verdict:
             lines.append(f"Never checked: {'; '.join(NEVER_CHECKED)}.")
         found = sum(len(each.launches) for each in self.faults)
         counts = [
-            _counted(self.simulated, "launch"),
+            _counted(self.simulated, "launch") + f" ({_counted(self.repeats, 'exact repeat')})" * bool(self.repeats),
             _counted(found, "fault") + f" ({len(self.faults)} distinct)" * (found > len(self.faults)),
             *[f"{len(self.allowed)} allowed"] * bool(self.allowed),
             _counted(len(self.warnings), "warning"),
@@ -99,10 +106,12 @@ class Verdict:
             "version": FORMAT_VERSION,
             "exit_status": self.status,
             "launches": self.simulated,
+            "repeats": self.repeats,
             "findings": [*map(_as_json, self.faults)],
             "allowed": [*map(_as_json, self.allowed)],
             "unused_allowances": self.unused,
             "warnings": self.warnings,
+            "predictions": [{k: v for k, v in each.items() if k != "about"} for each in self.predictions],
             "remarks": self.remarks,
             "not_checked": [{"reason": reason, "message": text} for reason, text in self.gaps],
             "never_checked": NEVER_CHECKED,
@@ -113,6 +122,18 @@ class Verdict:
 def frames(lines: Iterable[Line]) -> str:
     """As in a Python traceback."""
     return "".join(f'  File "{line["file"]}", line {line["line"]}\n    {line["text"]}\n' for line in lines)
+
+
+def _table(predictions: Sequence[Predicted]) -> str:
+    def sides(dims: Sequence[int]) -> str:
+        return " x ".join(map(str, dims)).removesuffix(" x 1").removesuffix(" x 1")
+
+    lines = [*dict.fromkeys(each["where"] for each in predictions)]
+    for each in predictions:
+        shape = f"grid {sides(each['grid'])}, block {sides(each['block'])}"
+        lines.append(f"  {each['kernel']} ({shape}): about {each['about']}, limit: {each['limit']}")
+        lines += [f"    {note}" for note in each["notes"]]
+    return "\n".join(lines)
 
 
 def _in_full(each: _Distinct) -> str:

@@ -27,6 +27,7 @@ FRONT_ENDS = [
     FrontEnd("triton", "workbench.frontends.triton"),
     FrontEnd("triton", "workbench.frontends.scripts.triton_timing", stands_in_for_cuda=True),
     FrontEnd("torch", "workbench.frontends.scripts.torch", stands_in_for_cuda=True),
+    FrontEnd("workbench", "workbench.frontends.cupy", stands_in_for_cuda=True),  # It needs no CuPy to be installed.
     FrontEnd("cutlass", "workbench.frontends.cute"),
     FrontEnd("cutlass.cutlass_dsl.tvm_ffi_provider", "workbench.frontends.cute.tvm"),
 ]

@@ -127,5 +127,7 @@ def uninitialized(function: Function) -> Function:
     return empty
 
 
-def asnumpy(a: object, stream: object = None, order: str = "C", out: np.ndarray | None = None, **_: object) -> np.ndarray:
+def asnumpy(
+    a: object, stream: object = None, order: str = "C", out: np.ndarray | None = None, **_: object
+) -> np.ndarray:
     return a.get(stream, order, out) if isinstance(a, ndarray) else np.asarray(a)

@@ -69,7 +69,9 @@ class Stream:
     done, device_id = True, 0
     use = synchronize = wait_event = nothing
 
-    def __init__(self, null: bool = False, non_blocking: bool = False, ptds: bool = False, ptr: int | None = None) -> None:
+    def __init__(
+        self, null: bool = False, non_blocking: bool = False, ptds: bool = False, ptr: int | None = None
+    ) -> None:
         self.ptr = 0 if null else timers.new_stream() if ptr is None else ptr
 
     def record(self, event: Event | None = None) -> Event:

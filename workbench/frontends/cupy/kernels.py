@@ -28,7 +28,9 @@ def _placed(code: str, caller: FrameType | None) -> tuple[str, str]:
         caller = caller.f_back
     file = caller.f_code.co_filename if caller else ""
     before, found, _ = "".join(linecache.getlines(file)).partition(code)
-    return ("\n" * before.count("\n") + code, Path(file).name) if found and file.endswith(".py") else (code, "kernel.cu")
+    return (
+        ("\n" * before.count("\n") + code, Path(file).name) if found and file.endswith(".py") else (code, "kernel.cu")
+    )
 
 
 def _own_headers() -> list[Path]:

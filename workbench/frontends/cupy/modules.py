@@ -27,7 +27,13 @@ def _generated(kind: str) -> Function:
     return lambda *args, **options: refuse
 
 
-def _benchmark(func: Function, args: tuple[object, ...] = (), kwargs: dict[str, object] | None = None, *rest: object, **options: object) -> object:
+def _benchmark(
+    func: Function,
+    args: tuple[object, ...] = (),
+    kwargs: dict[str, object] | None = None,
+    *rest: object,
+    **options: object,
+) -> object:
     """One call, so that its launches are checked."""
     func(*args, **(kwargs or {}))
     return SimpleNamespace(cpu_times=np.full(1, no_time()), gpu_times=np.full((1, 1), no_time()))
@@ -63,11 +69,16 @@ _CONTENTS: dict[str, dict[str, object]] = {
         "RawModule": kernels.RawModule,
         **{name: _generated(name) for name in ("ElementwiseKernel", "ReductionKernel")},
         **{name: arrays.uninitialized(getattr(np, name)) for name in ("empty", "empty_like")},
-        **{name: arrays.converter(getattr(np, name)) for name in ("array", "asarray", "ascontiguousarray", "asfortranarray")},
+        **{
+            name: arrays.converter(getattr(np, name))
+            for name in ("array", "asarray", "ascontiguousarray", "asfortranarray")
+        },
         **dict.fromkeys(("asanyarray", "from_dlpack"), arrays.converter(np.asarray)),
         **dict.fromkeys(("get_default_memory_pool", "get_default_pinned_memory_pool"), cuda.memory_pool),
         **dict.fromkeys(("fuse", "memoize"), lambda function=None, **options: function or (lambda function: function)),
-        "get_array_module": lambda *args: sys.modules["cupy"] if any(isinstance(a, arrays.ndarray) for a in args) else np,
+        "get_array_module": lambda *args: (
+            sys.modules["cupy"] if any(isinstance(a, arrays.ndarray) for a in args) else np
+        ),
         "is_available": lambda: True,
     },
     "cupy.random": {

@@ -1,17 +1,23 @@
 """The half of `workbench check` that sits in the checked program: it logs each launch of every thread and process."""
 
 import functools
+import hashlib
 import json
 import os
+import pkgutil
 import sysconfig
 import traceback
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypedDict
+from typing import TYPE_CHECKING, TypedDict
 
 from workbench import sim
+from workbench.runtime.launch.repeats import Repeats, outline
+
+if TYPE_CHECKING:
+    from workbench.runtime.launch.sim_launch import Request
 
 VARIABLE = "WORKBENCH_CHECK_LOG"
 """Holds an `Audit`'s arguments in JSON, for child processes."""
@@ -45,6 +51,18 @@ class Launch(TypedDict):
     unchecked: str  # why not all of it was checked: "gpu", "stopped", "cut-short" or "not-started"; "host" is no launch
     findings: list[Finding]
     warnings: list[str]
+    repeat: bool  # whether it had an earlier launch's very bytes, and was not simulated again
+
+
+class Predicted(TypedDict):
+    kernel: str
+    grid: list[int]
+    block: list[int]
+    seconds: float
+    about: str  # the same, as it is printed
+    limit: str
+    notes: list[str]
+    where: str
 
 
 class Note(TypedDict):
@@ -58,13 +76,33 @@ called_from: ContextVar[list[Line] | None] = ContextVar("called_from", default=N
 
 @dataclass
 class Audit:
-    log: str  # the path of a file with one `Launch` or `Note` a line
+    log: str  # the path of a file with one `Launch`, `Note` or `Predicted` a line
     parent: int
     budget: int | None
     allow: list[str]
     carry_on: bool
+    predictor: str = ""  # the name of a function from a `Request` to a `Predicted`, so that a child can find it too
     faulty: int = 0
     unfinished: int = 0
+
+    def __post_init__(self) -> None:
+        self._repeats, self._predicted = Repeats(), set[str]()
+
+    def predict(self, request: "Request") -> None:
+        """Log the predicted time of a launch that is about to run, unless one like it came before."""
+        if self.predictor:
+            described = repr((request.binary.ptx, request.label, request.shape, outline(request.args, addresses=False)))
+            if (key := hashlib.sha256(described.encode()).hexdigest()) not in self._predicted:
+                self._predicted.add(key)
+                if predicted := pkgutil.resolve_name(self.predictor)(request):
+                    _write(self.log, {"predicted": predicted, "key": key})
+
+    def run(self, request: "Request", simulate: Callable[[], sim.Report]) -> sim.Report:
+        """Simulate a launch unless it repeats another exactly, and log it if it has no fault."""
+        launch = request.binary.ptx, request.binary.entry, request.shape
+        report, repeat = self._repeats.run(launch, request.args, request.options, simulate)
+        _write(self.log, self.describe(request.label, report, None, traceback.extract_stack()) | {"repeat": repeat})
+        return report
 
     def options(self, given: Mapping[str, object]) -> dict[str, object]:
         """What replaces the launch's own options to `sim.run`."""
@@ -99,6 +137,7 @@ class Audit:
             unchecked=unchecked,
             findings=findings,
             warnings=report.warnings if report else [],
+            repeat=False,
         )
 
     def goes_on_after(self, report: sim.Report) -> bool:
@@ -149,7 +188,7 @@ def callers(stack: traceback.StackSummary) -> list[Line]:
     """The innermost frames that are the user's own code."""
     others = (str(Path(__file__).parents[2]) + os.sep, "<", *map(sysconfig.get_path, ("stdlib", "purelib")))
     start = max((i for i, frame in enumerate(stack) if frame.filename == "<frozen runpy>"), default=0)
-    own = [frame for frame in stack[start:] if not (frame.filename.startswith(others) or frame.filename.endswith((".pyx", ".pxi")))]
+    own = [f for f in stack[start:] if not (f.filename.startswith(others) or f.filename.endswith((".pyx", ".pxi")))]
     return [Line(file=frame.filename, line=frame.lineno or 0, text=frame.line or "") for frame in own[-_CALLERS:]]
 
 

@@ -1,5 +1,6 @@
 """Launches in the simulator."""
 
+import functools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -92,9 +93,11 @@ class SimLaunch:
         for watcher in watching:
             options |= watcher.simulator_options
         intercept = options.pop("intercept", None)
-        if intercept and intercept(Request(binary, self._label, shape, args, options)):
+        request = Request(binary, self._label, shape, args, options)
+        if intercept and intercept(request):
             return Run(self._label, H100, None, binary.sources)
         for audit in audits:
+            audit.predict(request)
             options |= audit.options(options)
         options["unset"] = options["unset"]() if "unset" in options else None
         flops, reword = options.pop("flops", 0), options.pop("reword", None)
@@ -105,7 +108,10 @@ class SimLaunch:
         options.setdefault("progress", progress)
         emulation.note("the simulator")
         try:
-            report = sim.run(binary.ptx, binary.entry, shape.grid, shape.block, args, **options)
+            simulate = functools.partial(sim.run, binary.ptx, binary.entry, shape.grid, shape.block, args, **options)
+            for audit in audits:
+                simulate = functools.partial(audit.run, request, simulate)
+            report = simulate()
         except sim.KernelFault as found:
             fault = found.reworded(reword) if reword else found
             for audit in audits:
@@ -115,9 +121,6 @@ class SimLaunch:
             if awaited or fault.report is None or not (audits and audits[-1].goes_on_after(fault.report)):
                 raise fault from None
             report = fault.report
-        else:
-            for audit in audits:
-                audit.note(self._label, report)
         finally:
             progress.close()
         run = Run(self._label, H100, report, binary.sources)

@@ -67,6 +67,12 @@ class Variables(Mapping[str, np.ndarray]):
         target.reshape(-1)[: given.size if given.ndim else None] = converted.reshape(-1)
         self._module.set_from_python(self.symbols[name])
 
+    def in_place(self, name: str) -> np.ndarray:
+        """The simulator's own copy of a variable, for a library that hands out pointers to it. It counts as set."""
+        values = self._typed(name)
+        self._module.set_from_python(self.symbols[name])
+        return values
+
     def _typed(self, name: str) -> np.ndarray:
         """The variable itself, brought to the host."""
         if name not in self.symbols:

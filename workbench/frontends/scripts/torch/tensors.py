@@ -16,6 +16,7 @@ import torch.utils._device as default_device
 from torch import Tensor
 from torch.overrides import TorchFunctionMode, _get_current_function_mode_stack, _pop_mode, _push_mode
 
+from workbench.frontends.scripts import unwritten
 from workbench.frontends.scripts.patching import is_script, package_of, patched
 from workbench.runtime.launch.audit import note_gap
 
@@ -31,7 +32,7 @@ _ANSWERS: dict[object, object] = {
     Tensor.get_device: 0,
 }
 _EMPTY = {torch.empty, torch.empty_like, torch.empty_strided, Tensor.new_empty, Tensor.new_empty_strided}
-_MAX_FILLED_BYTES = 1 << 28  # A larger array is a workspace, most of whose pages nobody will touch.
+_READS = {Tensor.cpu, Tensor.item, Tensor.tolist, Tensor.__repr__, torch.allclose, torch.isclose, torch.equal}
 _PASSED_ON = {torch._C._nn._parse_to, torch.device}  # These only name a device.
 
 
@@ -101,6 +102,10 @@ class Devices(TorchFunctionMode):
             return first.clone()
         options.pop("pin_memory", None)
 
+        for tensor in tensors_in(args) if func in _READS else ():
+            if on_gpu(tensor):
+                unwritten.warn_of(tensor)
+
         func, args, wanted = _for_host(func, args, options)
         operands = [on_gpu(tensor) for tensor in tensors_in([args, *options.values()])]
         if package_of(caller) == "workbench" and func in _EMPTY:  # the result of one of our library's kernels
@@ -115,8 +120,8 @@ class Devices(TorchFunctionMode):
             result = result.clone() if to_gpu != on_gpu(result, False) else result
         for tensor in tensors_in(result):
             on_gpu(tensor, to_gpu)
-        if to_gpu and func in _EMPTY and "out" not in options:
-            _spoil(cast(Tensor, result))
+        if to_gpu and func in _EMPTY and is_script(caller) and on_gpu(cast(Tensor, result)):
+            unwritten.mark(result)
         return result
 
 
@@ -147,13 +152,6 @@ def _for_host(
 def _first_use() -> None:
     Devices.gpu_in_use = True
     note_gap("torch", "torch's own operators ran on the CPU. They round as a CPU does, and draw its random numbers.")
-
-
-def _spoil(tensor: Tensor) -> None:
-    """Set every bit of a new, empty tensor. That is NaN, so what a kernel fails to write shows, in every run alike."""
-    storage = _storage(tensor)
-    if isinstance(storage, torch.UntypedStorage) and storage.nbytes() <= _MAX_FILLED_BYTES:
-        storage.fill_(0xFF)
 
 
 def _load(storage: Storage, location: str) -> Storage | None:
