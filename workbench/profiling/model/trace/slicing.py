@@ -77,7 +77,7 @@ class Slice:
         roots = [step for step in steps if self._has_effects(step)]
         if len(frame.program.callees) > 1:  # another function may load what this one stores
             roots += [step for step in self._stores if space_of(step) != "global"]
-        frame.program.provenance.read(frame, list(steps))
+        frame.program.provenance.read(list(steps))
 
         def arguments(accesses: Iterable[Step]) -> set[int]:
             found = (root for step in accesses if step in operands for root in frame.program.provenance.roots(step))
