@@ -187,7 +187,7 @@ class Sampler:
         """Gives the loops in which threads waited for blocks that were not run, and were let go."""
         request, program, texts = self.request, self.kernel.program, Sources(self.binary.ptx, self.binary.sources)
         memory = arguments.load(program, request.args, request.options.get("variables", {}), checked=False)
-        options = Options(False, MAX_STEPS, None, [subscriber, self.undo.subscribe], False, self.room)
+        options = Options(False, MAX_STEPS, None, [subscriber, self.undo.subscribe], False, self.room, 0, {})
         launch = Launch(program, self.shape, request.shape.shared_mem, memory, texts, options, Findings(()))
         if request.shape.cooperative:
             launch.grid_workspace, _ = memory.expose(np.array([8, 0], np.uint32), "the counter of grid.sync()")
