@@ -9,8 +9,9 @@ warp ran them. That picks the unrolled form of a loop, and leaves out the slow p
 from __future__ import annotations
 
 import heapq
+import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 
@@ -26,6 +27,8 @@ _JUMP = 4 * _UNIT  # to a place that no branch leads to, as from one side of a d
 _IDLE = 5 * _UNIT  # a basic block none of whose landmarks were run
 _SKIP = 6 * _UNIT  # a landmark that was run, and is not on the path
 _START = -2
+# How surely an instruction stays in its block, with one copy for each unrolled turn. Loads of shared memory may merge.
+_MOVE, _INTEGER, _BRANCH, _FLOAT, _ACCESS = 0.1, 1, 1.5, 3, 20
 
 Places = tuple[tuple[int, int], ...]  # basic blocks of the machine code, each with a number of copies
 
@@ -82,23 +85,32 @@ class Alignment:
             made = self._made_from.get(each.ptx_line, ())
             if copies := [index for index in made if self.code.instructions[index].stands_for(each.opcode)]:
                 self.copies[each.ptx_line] = copies
-        for block in ptx_blocks:
-            votes: Counter[Places] = Counter()
-            voters: dict[Places, tuple[float, int]] = {}
-            for each in block:
-                for places, weight in self._votes(each):
-                    votes[places] += weight  # type: ignore[assignment]
-                    voters[places] = max(voters.get(places, (0, 0)), (weight, -each.ptx_line))
-            for places, _ in votes.most_common(1):
-                line = -voters[places][1]
+        # Arithmetic may have been hoisted into another block's place, so those with surer signs choose first.
+        marked: set[int] = set()
+        for sureness, line, places, block in sorted(self._candidates(ptx_blocks), key=lambda found: -found[0]):
+            if sureness == _ACCESS or not marked.issuperset(dict(places)):
                 self.landmarks[line] = places
                 self.follows_landmark |= {each.ptx_line for each in block if each.ptx_line >= line}
-        marked = {block for places in self.landmarks.values() for block, _ in places}
+                marked.update(dict(places))
         for line, copies in self.copies.items():
             if line not in self.landmarks and any(self._block_of[index] not in marked for index in copies):
                 self.landmarks[line] = self._places(copies)
                 self.conditional.add(line)
                 self.follows_landmark.add(line)
+
+    def _candidates(
+        self, ptx_blocks: list[Sequence[ptx.Instruction]]
+    ) -> Iterator[tuple[float, int, Places, Sequence[ptx.Instruction]]]:
+        """A block's instructions vote on where it went. Its landmark is the surest of those that agree."""
+        for block in ptx_blocks:
+            votes: dict[Places, list[tuple[float, int]]] = defaultdict(list)
+            for each in block:
+                for places, weight in self._votes(each):
+                    votes[places].append((weight, -each.ptx_line))
+            if votes:
+                places = max(votes, key=lambda places: sum(weight for weight, _ in votes[places]))
+                sureness, line = max(votes[places])
+                yield sureness, -line, places, block
 
     def _votes(self, instruction: ptx.Instruction) -> list[tuple[Places, float]]:
         """Where an instruction says that its basic block went, and how far it can be trusted."""
@@ -107,14 +119,17 @@ class Alignment:
             if instruction.guard and not self._guarded(line):
                 return []
             merges = opcode.startswith(("ld.", "st.")) and "global" not in opcode
-            return [(self._places(copies), 1 if merges else 20)]
-        by_opcode: dict[str, list[int]] = defaultdict(list)
+            return [(self._places(copies), _BRANCH if merges else _ACCESS)]
+        by_name: dict[str, list[int]] = defaultdict(list)
         for index in self._made_from.get(line, ()):
-            made = self.code.instructions[index]
-            by_opcode[made.name].append(index)
-        # Floats stay in their loop, with a copy for each unrolled turn. Counters are merged, and addresses hoisted.
-        weight = 3 if ".f" in opcode or ".bf" in opcode else 0.1 if opcode.startswith(("mov", "ld.param")) else 1
-        return [(self._places(indices), weight / len(by_opcode)) for indices in by_opcode.values()]
+            by_name[self.code.instructions[index].name].append(index)
+        if opcode.startswith(("bra", "ret", "exit")):
+            jumps = by_name["BRA"] + by_name["EXIT"]
+            return [(self._places(jumps), _BRANCH)] if jumps else []
+        weight = (
+            _MOVE if opcode.startswith(("mov", "ld.param")) else _FLOAT if re.search(r"\.b?f\d", opcode) else _INTEGER
+        )
+        return [(self._places(indices), weight / len(by_name)) for indices in by_name.values()]
 
     def _find_routes(self, start: int) -> list[tuple[int, tuple[int, ...], int]]:
         """The blocks with landmarks that can come next, and the end. Each has its shortest route, and that's length."""
