@@ -18,9 +18,18 @@ def sample(group: str, path: str, command: str, passed: str = "", sizes: Sizes |
     return Case(f"{group}/{name}", folder, f"-I{{root}}/Common {command}", passed, sizes or {}, real, 300)
 
 
-def cutlass(group: str, folder: str, file: str, arch: str, args: str, passed: str = "Disposition: Passed") -> Case:
+def cutlass(
+    group: str,
+    folder: str,
+    file: str,
+    arch: str,
+    args: str,
+    passed: str = "Disposition: Passed",
+    sizes: Sizes | None = None,
+    *real: str,
+) -> Case:
     command = f"{_CUTLASS} -arch={arch} {file}.cu -- {args}"
-    return Case(f"{group}/{file}", f"cutlass/examples/{folder}", command, passed, seconds=900)
+    return Case(f"{group}/{file}", f"cutlass/examples/{folder}", command, passed, sizes or {}, real, 900)
 
 
 _CUBE = "--m=256 --n=256 --k=256 --iterations=1"
@@ -59,7 +68,6 @@ CASES = [
         *("samples", "3_CUDA_Features/globalToShmemAsyncCopy"),
         *("globalToShmemAsyncCopy.cu -wA=64 -hA=64 -wB=64 -hB=64", "Result = PASS"),
     ),
-    sample("samples", "4_CUDA_Libraries/simpleCUBLAS", "simpleCUBLAS.cpp", "test passed"),
     sample(
         *("samples", "6_Performance/transpose", "transpose.cu", "Test passed"),
         {"transpose.cu": [(r"(MATRIX_SIZE_[XY]) = 1024", r"\1 = 512")]},

@@ -129,7 +129,8 @@ def function(cuda: Session, stub: int) -> tuple[Function, Kernel]:
 
 def _label(entry: str) -> str:
     """As C++ writes it, without its parameters. A long list of template arguments is left out."""
-    name = subprocess.run([binutil("c++filt"), "-p", entry], capture_output=True, text=True).stdout.strip() or entry
+    command = [binutil("c++filt"), "--no-params", "--no-recurse-limit", entry]
+    name = subprocess.run(command, capture_output=True, text=True).stdout.strip() or entry
     name = name.replace("(anonymous namespace)::", "")
     return name if len(name) <= _LONGEST_LABEL else re.sub(r"<.*", "<...>", name)
 

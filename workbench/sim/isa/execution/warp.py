@@ -120,9 +120,10 @@ def shuffle(d: Decoder) -> Step:
     return _collective(d, exchange, ("b32", "pred"), ("b32", "b32", "b32"))
 
 
-@instruction("vote.sync")
+@instruction("vote")
 def vote(d: Decoder) -> Step:
-    """`.all`, `.any`, `.uni` and `.ballot`."""
+    """`.all`, `.any`, `.uni` and `.ballot`, with `.sync`."""
+    d.require("sync")  # CUB writes it after the mode.
     mode, kind = d.require("all", "any", "uni", "ballot"), d.require("pred", "b32")
 
     def exchange(g: Group, members: Array, votes: Array) -> Sequence[Array]:
