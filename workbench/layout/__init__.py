@@ -29,6 +29,7 @@ from .core.swizzle import (
 )
 from .core.tuples import Basis, IntTuple, LayoutError, Shape, Tiler, idx2crd
 from .explanations import Explanation, Step, explain
+from .parsing.dsl import from_dsl as from_dsl, labelled_layouts as labelled_layouts
 from .parsing.parser import needs_element as needs_element, parse
 from .parsing.tokens import ParseError
 from .printing import to_cpp, to_dsl

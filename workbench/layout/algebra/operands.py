@@ -7,6 +7,7 @@ from ..core.elements import Element
 from ..core.layout import Layout, unchecked
 from ..core.swizzle import ComposedLayout, OverLayout
 from ..core.tuples import MAX_DEPTH, LayoutError, integer, text, wrap
+from ..parsing.dsl import from_dsl
 from ..parsing.parser import needs_element, parse
 from .signatures import LayoutLike, LayoutOrTensor, PlainTiler, same_kind
 
@@ -16,21 +17,21 @@ _T = TypeVar("_T")
 @same_kind
 def as_layout(value: LayoutLike) -> LayoutOrTensor:
     """Text or a shape as a layout. A layout, swizzled or not, and a tensor come back as they are."""
-    found = parse(value) if isinstance(value, str) else value
+    found = parse(given) if isinstance(given := from_dsl(value), str) else value
     return found if isinstance(found, Layout | OverLayout) else Layout(found)  # type: ignore[arg-type]
 
 
 @same_kind
 def as_tile(value: LayoutLike, element: Element | None = None) -> LayoutOrTensor:
     """As `as_layout`, for a tile in memory: where the text's swizzle is meant for a pointer, it is put on one."""
-    if not (isinstance(value, str) and needs_element(value)):
+    if not needs_element(value):
         return as_layout(value)
     if element is None:
         raise LayoutError(
             "give the element type: CuTe DSL prints this layout without it, and a tensor swizzles its bytes. To say it "
             "in the text, put smem_ptr[16b](unset) for the 0. To swizzle the offsets themselves, write Sw for S"
         )
-    return cast(ComposedLayout, parse(value, pointer_to=element))
+    return cast(ComposedLayout, parse(str(value), pointer_to=element))
 
 
 def plain(value: LayoutLike, role: str) -> Layout:
@@ -58,7 +59,7 @@ def as_tiler(value: object, depth: int = 0) -> PlainTiler:
     if type(value) is Layout or value is None:
         return value
     if type(value) is not int:
-        if isinstance(value, str):
+        if isinstance(value := from_dsl(value), str):
             return as_tiler(parse(value), depth)
         if isinstance(value, tuple | list):
             if not value or depth == MAX_DEPTH:

@@ -13,6 +13,7 @@ from ..core.layout import Layout
 from ..core.swizzle import AnyLayout, ComposedLayout, Pointer, Swizzle
 from ..core.tuples import MAX_DEPTH, MAX_INTEGER, LayoutError, Shape, Tiler, leaves
 from .constructors import chain, constant, constructors, dsl_pointer, pointer_bits
+from .dsl import from_dsl, labelled_layouts
 from .tokens import POINTER, ParseError, Token, label_length, tokenize
 
 Parsed: TypeAlias = AnyLayout | Swizzle | int | Shape | Tiler
@@ -46,8 +47,10 @@ def parse(text: str, *, pointer_to: Element | None = None) -> Parsed:
     >>> parse("Layout<Shape<_4,_8>, Stride<_8,_1>>{}")
     (4,8):(8,1)
     """
-    if not isinstance(text, str):
+    if not isinstance(printed := from_dsl(text), str):
         raise LayoutError(f"parse reads text, not {type(text).__name__}")
+    if several := labelled_layouts(text := printed):
+        raise LayoutError(f"this print has several layouts: paste the line of one of {', '.join(several)}")
     result = _Parser(text).whole()
     if pointer_to is None or getattr(result, "pointer", None):
         return result
@@ -65,7 +68,7 @@ def needs_element(value: object) -> bool:
     >>> needs_element("S<3,4,3> o 0 o (8,64):(64,1)"), needs_element("Sw<3,4,3> o _0 o (_8,_128):(_128,_1)")
     (True, False)
     """
-    if not (isinstance(value, str) and re.search(r"\bS\s*<\s*[1-9]\s*,\s*[4-9]", value)):
+    if not (isinstance(value := from_dsl(value), str) and re.search(r"\bS\s*<\s*[1-9]\s*,\s*[4-9]", value)):
         return False
     return isinstance(found := parse(value), ComposedLayout) and not found.pointer
 

@@ -18,7 +18,7 @@ from workbench.sim.machine.memory.allocations import DEVICE
 
 _MAX_BYTES = 1 << 28  # of remembered results
 _MAX_KINDS, _MAX_OUTCOMES = 4096, 64
-_NO_PART_OF_THE_RESULT = ("sources", "progress")
+_NO_PART_OF_THE_RESULT = ("sources", "progress", "padded")  # The last follows from the code.
 
 
 @dataclass(frozen=True)

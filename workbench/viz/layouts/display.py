@@ -37,7 +37,9 @@ def show(*things: object, buffer: bool = False, caption: str = "", **named: obje
     titled: list[tuple[str, object]] = []
     notes = [caption]
     for title, thing in [*(("", thing) for thing in things), *named.items()]:
-        if layout.needs_element(thing):
+        if isinstance(thing := layout.from_dsl(thing), str) and (several := layout.labelled_layouts(thing)):
+            titled += [(f"{title} {label}".strip(), read(text)) for label, text in several.items()]
+        elif layout.needs_element(thing):
             titled += [(f"{title or 'A tensor'} of {bits}-bit elements", read(thing, bits)) for bits in (8, 16, 32)]
             notes.append(_BY_WIDTH)
         else:
@@ -71,7 +73,7 @@ def read(thing: object, element: Element | None = None) -> object:
     if layout.is_triton(thing):
         found = layout.triton_layouts(thing)
         return layout.from_triton(thing, element=element) if len(found) == 1 else found
-    if isinstance(thing, str):
+    if isinstance(thing := layout.from_dsl(thing), str):
         if _NAMES_AN_ATOM.search(thing):  # or has it in a label or a namespace
             try:
                 return layout.atom(thing)

@@ -66,7 +66,7 @@ def explore_layout(
     """
 
     def draw(layout_text: str, show_the_buffer: bool, as_code: bool, element: Element | None = element) -> list[object]:
-        thing = read(layout_text, element)
+        thing = layout_text if layout.labelled_layouts(layout_text) else read(layout_text, element)
         if not isinstance(thing, AnyLayout):
             return [None, show(thing)]
         wanted = show_the_buffer and not thing.gives_coordinates
@@ -79,7 +79,7 @@ def explore_layout(
     elements = {
         "not given" if each is None else str(each): each for each in _including((None, "fp4", *ELEMENTS), element)
     }
-    return live(draw, layout_text=str(text), element=elements, show_the_buffer=buffer, as_code=False)
+    return live(draw, layout_text=str(layout.from_dsl(text)), element=elements, show_the_buffer=buffer, as_code=False)
 
 
 def explore_algebra(operation: str = "zipped_divide", a: object = None, b: object = None) -> LiveView:
@@ -107,7 +107,10 @@ def explore_algebra(operation: str = "zipped_divide", a: object = None, b: objec
         return [_operation_grid(operation, operands, cast(AnyLayout, explained.result)), note(in_words(explained))]
 
     example = EXAMPLES.get(operation, _DIVIDE)
-    texts = {name: own if given is None else str(given) for name, given, own in zip("AB", (a, b), example, strict=True)}
+    texts = {
+        name: own if given is None else str(layout.from_dsl(given))
+        for name, given, own in zip("AB", (a, b), example, strict=True)
+    }
     view = live(draw, operation=list(EXAMPLES), **texts)
     return view
 

@@ -9,6 +9,7 @@ import functools
 import sys
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from types import FrameType
 from typing import ParamSpec, TypeVar, cast
 
 import torch
@@ -16,8 +17,10 @@ import torch.utils._device as default_device
 from torch import Tensor
 from torch.overrides import TorchFunctionMode, _get_current_function_mode_stack, _pop_mode, _push_mode
 
+from workbench import sim
 from workbench.frontends.scripts import unwritten
 from workbench.frontends.scripts.patching import is_script, package_of, patched
+from workbench.runtime import describe
 from workbench.runtime.launch.audit import note_gap
 
 GPU, HOST = torch.device("cuda", 0), torch.device("cpu")
@@ -96,6 +99,8 @@ class Devices(TorchFunctionMode):
             caller = caller.f_back
         if func in _ANSWERS:
             return _ANSWERS[func] if is_script(caller) and on_gpu(first) else func(*args)
+        if func is Tensor.data_ptr and _wants_gpus_address(caller) and on_gpu(first):
+            return first.data_ptr() and first.data_ptr() + _shift(first.untyped_storage())
         if func is Tensor.record_stream:
             return None
         if func is Tensor.pin_memory:
@@ -149,6 +154,22 @@ def _for_host(
     return func, args, None if device is None else False
 
 
+def _wants_gpus_address(caller: FrameType) -> bool:
+    """Triton asks at each launch, only for the alignment. The answer would open the whole storage to every kernel."""
+    return is_script(caller) and package_of(caller) != "triton"
+
+
+def _shift(storage: torch.UntypedStorage) -> int:
+    """From the host's addresses to the simulator's, which are aligned as a GPU's are. Kernels may then use them."""
+    whole = describe(torch.empty(0, dtype=torch.uint8).set_(storage)).numpy()
+    return sim.address(whole, f"a tensor of {whole.size:,} bytes") - whole.ctypes.data if whole.size else 0
+
+
+def _storage_address(storage: torch.UntypedStorage) -> int:
+    address = torch._C.StorageBase.data_ptr(storage)
+    return address + _shift(storage) if vars(storage).get(_MARK) and _wants_gpus_address(sys._getframe(1)) else address
+
+
 def _first_use() -> None:
     Devices.gpu_in_use = True
     note_gap("torch", "torch's own operators ran on the CPU. They round as a CPU does, and draw its random numbers.")
@@ -199,6 +220,7 @@ def installed() -> Iterator[None]:
 
     with (
         patched(Devices, gpu_in_use=False),
+        patched(torch.UntypedStorage, data_ptr=_storage_address),
         patched(threading.Thread, start=start_with_mode),
         patched(torch.autograd, _engine_run_backward=as_script(torch.autograd._engine_run_backward)),
         patched(
