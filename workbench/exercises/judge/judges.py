@@ -91,7 +91,9 @@ class CudaJudge(KernelJudge[Seen]):
             arguments = {name: self.to_device(x) for name, x in trial.arguments().items()}
             launch(kernel, *arguments.values())
             for name in trial.right:
-                compare(trial, name, wb.to_host(arguments[name]), self.patterns, ", on the GPU")
+                compare(
+                    trial, name, wb.to_host(arguments[name]), self.patterns, " On the GPU, though not in the simulator,"
+                )
 
     def to_device(self, value: object) -> object:
         return wb.to_device(value, arch=self.arch) if isinstance(value, np.ndarray) else value

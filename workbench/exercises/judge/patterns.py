@@ -172,7 +172,7 @@ def steps_of_k(width: int, axis: int = 1, per_element: int = 1) -> Pattern:
 
         def named(mask: np.ndarray) -> str:
             edges = np.flatnonzero(np.diff(mask, prepend=False, append=False)).reshape(-1, 2) * width
-            spans = [f"{low} to {min(high, depth) - 1}" for low, high in edges]
+            spans = [f"{low}" + f" to {min(high, depth) - 1}" * (high > low + 1) for low, high in edges]
             return "k = " + ", ".join(spans[:3]) + " and more" * (len(spans) > 3)
 
         if times.max() > 1 and times.min() == 0:
@@ -180,7 +180,7 @@ def steps_of_k(width: int, axis: int = 1, per_element: int = 1) -> Pattern:
             return f"A stale stage or slice: the products of {twice} were added again, in place of those of {never}."
         if times.max() > 1:
             return f"The products of {named(times > 1)} were added more than once."
-        if times[-1] and not times[0] and (np.diff(times) >= 0).all():
+        if times.mean() <= 0.5 and (np.diff(times) >= 0).all():
             return f"Only the products of {named(times == 1)} are left. Do later steps overwrite the accumulators?"
         return f"The products of {named(times == 0)} are missing."
 
@@ -230,9 +230,10 @@ def compare(trial: Trial, name: str, array: np.ndarray, known: Iterable[Pattern]
     with np.errstate(all="ignore"):
         named = next(filter(None, (pattern(result) for pattern in (*known, *_FIRST, *_LAST))), "")
     at = "".join(f"[{i}]" for i in result.first[-array.ndim :])
-    raise WrongAnswer(
-        f"{f'With {trial}' if trial.case else 'In the check'}{where}, {result.wrong.sum():,} of the "
-        f"{result.wrong.size:,} elements of `{name}` are wrong. The first is `{name}{at}`, which is "
-        f"{result.got[result.first]:g} and should be {result.right[result.first]:g}.\n{named}".strip(),
-        picture(result),
-    )
+    got = "was never written" if result.unwritten[result.first] else f"is {result.got[result.first]:g}"
+    lines = [
+        f"With {trial}:" * bool(trial.case) + where,
+        f"`{name}` is wrong in {result.wrong.sum():,} of its {result.wrong.size:,} elements.",
+        f"The first is `{name}{at}`, which {got} and should be {result.right[result.first]:g}.",
+    ]
+    raise WrongAnswer(f"{' '.join(lines)}\n{named}".strip(), picture(result))

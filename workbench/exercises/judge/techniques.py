@@ -66,9 +66,8 @@ def conflict_free(seen: Seen, _: Trial) -> None:
         expect(False, f"shared memory takes {taken:,} wavefronts, and {ideal:,} would do. {_worst(seen, 'shared')}")
 
 
-def spreads(threads: int) -> Technique:
-    """The launch has at least so many threads."""
-    return lambda seen, _: expect(seen.ran("ret") >= threads, f"fewer than {threads} threads share the work.")
+def spread(seen: Seen, _: Trial) -> None:
+    expect(seen.writers >= 8, f"the threads must share the work, and at most {seen.writers} write at a time.")
 
 
 def swizzled_boxes(seen: Seen, _: Trial) -> None:

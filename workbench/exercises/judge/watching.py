@@ -22,6 +22,8 @@ class Seen:
     opcodes: Counter[str] = field(default_factory=Counter)
     """How many threads ran each PTX opcode."""
     blocks: int = 0
+    writers: int = 0
+    """The most threads that stored to global memory together."""
     flops: Counter[str] = field(default_factory=Counter)
     """Tensor-core operations, by family and input type, such as "wgmma e4m3" or "mma block-scaled"."""
     bytes: Counter[str] = field(default_factory=Counter)
@@ -60,6 +62,10 @@ class Seen:
             if event.active:
                 self.opcodes[event.step.instruction.opcode] += event.active.size
 
+        def access(event: events.Access) -> None:
+            if event.kind != "read" and event.request.space == "global":
+                self.writers = max(self.writers, event.request.group.size)
+
         def start(event: events.AsyncStart) -> None:
             self.bytes[event.unit] += event.bytes
             if event.unit in _LOADS:
@@ -89,6 +95,7 @@ class Seen:
                 alone[event.operation] = waiting
 
         m.subscribe(events.Issue, issue)
+        m.subscribe_access(access, copies=None)
         m.subscribe(events.AsyncStart, start)
         m.subscribe(events.AsyncComplete, complete)
         m.subscribe(events.MatrixProduct, multiply)

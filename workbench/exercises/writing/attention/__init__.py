@@ -27,13 +27,9 @@ def _logits(rng: np.random.Generator, rows: int, columns: int) -> Inputs:
     }
 
 
-def _wrong_sums(result: Result) -> str | None:
-    factors = (result.got * result.right).sum(axis=1, keepdims=True) / (result.right**2).sum(axis=1, keepdims=True)
-    if result.equals(factors * result.right):
-        return (
-            f"Row {result.first[0]} is {factors[result.first[0], 0]:.3g} times what it should be, so its sum is wrong."
-        )
-    return None
+def _not_one(result: Result) -> str | None:
+    total = result.got[result.first[0]].sum()
+    return f"That row adds up to {total:.4g} and not to 1, so `row_sum` is wrong." if abs(total - 1) > 1e-3 else None
 
 
 def _launch_softmax(kernel: wb.Kernel, out: np.ndarray, x: np.ndarray) -> None:
@@ -61,7 +57,7 @@ assign(
                 "the rows go through shared memory, which a long row would not fit.",
             ),
         ],
-        patterns=[_wrong_sums],
+        patterns=[_not_one],
         moral="A max and a sum stand for all the logits so far, and any two such pairs can be merged.",
     ),
     task="""
@@ -100,6 +96,14 @@ def _never_rescaled(result: Result) -> np.ndarray:
     row_max = np.maximum.accumulate(logits.max(axis=2, keepdims=True), axis=1)
     row_sum = np.exp(logits - row_max[:, -1:]).sum(axis=(1, 2))
     return product(np.exp(logits - row_max).reshape(len(q), -1), v.T) / row_sum[:, None]
+
+
+def _wrong_sums(result: Result) -> str | None:
+    got, right = (x.reshape(len(x), 8, 4, 2) for x in (result.got, result.right))  # The third axis is a quad's lane.
+    factors = (got * right).sum(axis=(1, 3), keepdims=True) / (right**2).sum(axis=(1, 3), keepdims=True)
+    if factors.all() and result.equals((factors * right).reshape(result.got.shape)):
+        return "A lane's values of a row are all off by one factor, so it divides by the wrong sum."
+    return None
 
 
 def _launch_attention(kernel: wb.Kernel, o: np.ndarray, q: np.ndarray, k: np.ndarray, v: np.ndarray) -> None:

@@ -61,7 +61,7 @@ assign(
         inputs=_layout_inputs,
         reference=_layout_copy,
         launch=_launch_layout_copy,
-        requires=[techniques.spreads(32)],
+        requires=[techniques.spread],
         patterns=[
             like(_swapped, "The two layouts have changed places: `from` is for `x`, and `to` is for `out`."),
             like(
@@ -108,7 +108,7 @@ assign(
         inputs=_pitched,
         reference=lambda x, columns: {"out": x[:, :columns].copy()},
         launch=_launch_tiled_copy,
-        requires=[techniques.spreads(64), techniques.coalesced],
+        requires=[techniques.spread, techniques.coalesced],
         patterns=[
             like(
                 lambda result: result.operands["x"].ravel()[: result.array.size].reshape(result.array.shape),
@@ -155,7 +155,7 @@ assign(
         inputs=_matrix,
         reference=_transpose,
         launch=_launch_transpose,
-        requires=[techniques.spreads(64), techniques.coalesced, techniques.conflict_free],
+        requires=[techniques.spread, techniques.coalesced, techniques.conflict_free],
         moral="Global memory sees only rows. The turn happens in shared memory, where it is free.",
     ),
     task="""

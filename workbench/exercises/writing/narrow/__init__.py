@@ -23,8 +23,9 @@ _MXFP4 = formats.as_format("mxfp4")
 def _floats(rng: np.random.Generator, size: int) -> Inputs:
     """Quarters give ties, and those above 6 saturate. Nothing rounds to -0, which may have either code."""
     x = rng.integers(-31, 32, (size // 32, 32), np.int8).astype(np.float32) / 4
+    x[1::2] = np.fmod(x[1::2], 4)  # In these blocks one element alone sets the scale, and each lane has its turn.
     x[x == -0.25] = 0.25
-    x[:, 5] = rng.choice([4, -5, 7.5], len(x))
+    x[np.arange(len(x)), np.arange(len(x)) // 2 % 32] = rng.choice([4, -5, 7.5, -6], len(x))
     x *= np.exp2(rng.integers(-20, 6, (len(x), 1))).astype(np.float32)
     x[2::50] = 0
     return {"x": x}
@@ -54,7 +55,7 @@ assign(
         reference=_quantized,
         launch=_launch_quantize,
         requires=[
-            techniques.spreads(32),
+            techniques.spread,
             techniques.moves_at_most(
                 "global_read_bytes", lambda size: 4 * size, "it reads {count} bytes, and `x` has {limit}. Read it once."
             ),

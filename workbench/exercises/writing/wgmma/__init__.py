@@ -231,9 +231,9 @@ assign(
     """,
     picture=pictures.multicast,
     hints=[
-        "Block `r` fetches the rows of B from `left + r * TILE_N / 2` on, and puts them as many rows into B's tile. The "
+        "Block `r` fetches the rows of B from `left + r * TILE_N / 2` on, and puts them as far into B's tile. The "
         "mask is `0b11`. A barrier counts what lands, so it still expects `STAGE_BYTES`.",
-        "Each consumer warp releases a stage twice, once in each block. So `empty` needs `2 * CONSUMER_WARPS` arrivals.",
+        "Each consumer warp releases a stage in both blocks. So `empty` needs `2 * CONSUMER_WARPS` arrivals.",
         "Put `__syncwarp()` and `cluster_sync()` after `make_barriers`, and again at the kernel's end.",
     ],
     race=Race(_WHOLE_CHIP, "the tensor cores still idle during each tile's store. Shorten it, in `tma_epilogue`."),
@@ -266,7 +266,7 @@ assign(
     """,
     picture=pictures.tma_epilogue,
     hints=[
-        "Eight accumulators in a row are 16 columns. Packed in pairs, they are the four registers of one `stmatrix_x4`. "
+        "Each eight accumulators are 16 columns. Packed in pairs, they are the four registers of one `stmatrix_x4`. "
         "Lane `l` gives the address of row `l % 16`, at `l / 16 * 16` bytes into those columns.",
         "After a box's four `stmatrix_x4` come `fence_proxy_async()` and `__syncwarp()`. Then lane 0 calls `tma_store` "
         "and `tma_store_commit()`.",

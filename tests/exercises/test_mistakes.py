@@ -1,0 +1,224 @@
+"""Likely mistakes in each kernel to write, as edits of its solution, and what the reader must be told of each."""
+
+from dataclasses import replace
+
+import pytest
+
+from workbench import exercises
+from workbench.exercises.writing.assignments import Assignment
+
+SYNC_READ = "__syncthreads();  // every warpgroup has read the stage"
+PLAIN_ADDRESS = {"swizzle<128>(row * 128 + k * 2)": "row * 128 + k * 2"}
+WAIT_EMPTY = "turn / STAGES % 2 ^ 1"
+FIRST_SYNC = "    __syncwarp();\n    cluster_sync();\n\n    u32 turn"
+SEND = "        fence_proxy_async();\n        __syncwarp();\n"
+
+MISTAKES = {
+    "layout_copy": [
+        ({"int mode = 0; mode < 4; ++mode": "int mode = 3; mode >= 0; --mode"}, "The last mode runs fastest"),
+        ({"offset_of(to, index)] = x[offset_of(from": "offset_of(from, index)] = x[offset_of(to"}, "changed places"),
+        ({"blockIdx.x * blockDim.x + ": ""}, "Nothing was written to 146"),
+        ({"if (index < size)": "if (index == 0) for (; index < size; ++index)"}, "at most 1 write"),
+    ],
+    "tiled_copy": [
+        ({"row * pitch": "row * columns"}, "They are `pitch` apart"),
+        ({"top + i / TILE, column = left + i % TILE": "top + i % TILE, column = left + i / TILE"}, "sectors"),
+        ({"row < rows && column < columns": "top + TILE <= rows && left + TILE <= columns"}, "rows 32 to 44 and col"),
+        ({"row < rows && ": ""}, "out-of-bounds"),
+    ],
+    "tiled_transpose": [
+        ({"c ^ r": "c"}, "which takes 32 where 1 would do"),
+        ({"__syncthreads();": ""}, "race"),
+        ({"(left + c) * rows + top + r": "(top + c) * rows + left + r"}, "tile (i, j) is where"),
+        ({"= tile[r][c ^ r]": "= tile[c][c ^ r]"}, "Each 32 x 32 tile is in its place, but transposed"),
+    ],
+    "tma_transpose": [
+        ({"(column / 4 ^ row % 8) * 4": "column / 4 * 4"}, "Unswizzled"),
+        (
+            {"loaded[place(i / TILE, i % TILE)]": "loaded[i]"},
+            "Unswizzled: the writer and the reader of the tile of `x`",
+        ),
+        ({"    fence_proxy_async();\n": ""}, "proxy-fence"),
+        ({"tma_store(out, top, left": "tma_store(out, left, top"}, "tile (i, j) is where tile (j, i) belongs"),
+    ],
+    "load_fragments": [
+        ({"matrix % 2 * 8 + line, k + matrix / 2": "matrix / 2 * 8 + line, k + matrix % 2"}, "Registers 1 and 2"),
+        (
+            {
+                "address_of(tile, row + matrix % 2 * 8 + line, k + matrix / 2 * 8)": "tile + lane_index() % 16 * 128 + k * 2 + matrix / 2 * 16"
+            },
+            "Unswizzled",
+        ),
+        ({"row + matrix % 2 * 8 + line, k + matrix / 2 * 8": "row, k"}, "That value is `a[0]["),
+        (PLAIN_ADDRESS, "wavefronts"),
+    ],
+    "mma_tile": [
+        ({"16 * accum_row(i) + accum_column(i)": "16 * accum_column(i) + accum_row(i)"}, "It is transposed"),
+        (
+            {"from_b[0], from_b[2]": "from_b[0], from_b[1]", "from_b[1], from_b[3]": "from_b[2], from_b[3]"},
+            "is wrong in",
+        ),
+        ({"0, first);": "0, 0);"}, "k = 0 to 15 were added again, in place of those of k = 16 to 47"),
+    ],
+    "mma_gemm": [
+        ({"__syncthreads();  // all have read it": ""}, "race"),
+        ({"first < k;": "first + 64 <= k;"}, "Every element is zero"),
+        ({"row < m && column < n": "row < m"}, "out-of-bounds"),
+        ({"k < 64; k += 16": "k < 32; k += 16"}, "k = 32 to 63, 96 to 127 are missing"),
+    ],
+    "staged_gemm": [
+        ({"cp_async_wait<STAGES - 2>": "cp_async_wait<STAGES - 1>"}, "race"),
+        ({"start(step + STAGES - 1);": "start(step + STAGES - 1); cp_async_wait<0>();"}, "only 0% of its tensor-core"),
+        ({"64 * step, ": "64 * (step % STAGES), "}, "A stale stage"),
+    ],
+    "one_wgmma": [
+        ({"8 * 128, 128)": "128, 128)"}, "That points at the stride offset"),
+        ({"32 * slice": "0"}, "That is slice 0"),
+        ({"    wgmma_wait<0>();\n": ""}, "wgmma_wait"),
+        ({"8 * 128, 128)": "8 * 128, 0)"}, "swizzle"),
+    ],
+    "k_loop": [
+        (
+            {"describe(b + bytes), true": "describe(b + bytes), bytes > 0"},
+            "Only the products of k = 64 to 127 are left",
+        ),
+        ({SYNC_READ: ""}, "race"),
+        ({"warp_index() / 4 * 64 * 128": "0"}, "The first 64 rows are right"),
+        ({"mbarrier_wait(full, step % 2)": "mbarrier_wait(full, 0)"}, "race"),
+    ],
+    "ring": [
+        ({"step / STAGES % 2": "step % 2"}, "race"),
+        ({"top, left, step);\n    };": "top, left, step % STAGES);\n    };"}, "A stale stage"),
+        ({"STAGES = 4": "STAGES = 1"}, "only 0% of its tensor-core"),
+        ({" && step < steps) load": ") load"}, "may still be in flight"),
+    ],
+    "producer_consumers": [
+        ({WAIT_EMPTY: "turn / STAGES % 2"}, "deadlock"),
+        ({"if (step > 0) release(turn - 1);": "release(turn);", "\n    release(turn - 1);": ""}, "race"),
+        ({"if (lane_index() == 0) mbarrier_arrive": "mbarrier_arrive"}, "256 arrivals at a phase that lacks 8"),
+    ],
+    "persistent": [
+        ({"    u32 turn = 0;\n": "", "int2 tile = tile_at": "u32 turn = 0; int2 tile = tile_at"}, "deadlock"),
+        (
+            {"float accum[TILE_N / 2] = {};\n": "\n", "u32 turn = 0;": "u32 turn = 0; float accum[TILE_N / 2] = {};"},
+            "Clear the accumulators",
+        ),
+        ({"index < down * across; index += gridDim.x": "index < down * across; index += 1000"}, "A missing edge"),
+    ],
+    "multicast": [
+        ({"make_barriers(2 * CONSUMER_WARPS)": "make_barriers(CONSUMER_WARPS)"}, "16 arrivals at a phase that lacks 8"),
+        ({"(full, STAGE_BYTES);": "(full, A_BYTES + TILE_N / 2 * 128);"}, "32,768"),
+        ({FIRST_SYNC: "    __syncthreads();\n    u32 turn"}, "may not have started"),
+        ({"    __syncwarp();\n    cluster_sync();\n}": "}"}, "early-exit"),
+        (
+            {
+                "tma_multicast(stage + A_BYTES + skipped * 128, b, 64 * step, left + skipped, full, 0b11)": "for (int r : {0, 128}) tma_load(stage + A_BYTES + r * 128, b, 64 * step, left + r, full)"
+            },
+            "no load lands in more than one block",
+        ),
+    ],
+    "tma_epilogue": [
+        ({"swizzle<128>(lane % 16": "(lane % 16"}, "Unswizzled"),
+        ({SEND: "        __syncwarp();\n"}, "proxy-fence"),
+        ({"if (lane == 0) tma_store_wait<1>();": ""}, "race"),
+    ],
+    "fast_gemm": [
+        ({"ceil_div(k, 64)": "max(k / 64, 1)"}, "k = 384 to 391 are missing"),
+        ({"ceil_div(n, TILE_N)": "max(n / TILE_N, 1)"}, "A missing edge: nothing was written to columns 256 to 263"),
+        ({"2 * pair.x + cluster_rank()": "2 * pair.x"}, "race"),
+    ],
+    "split_k": [
+        ({"__threadfence();  // the release": ""}, "release"),
+        ({"__syncthreads();  // every thread's": "// every thread's"}, "race"),
+        ({"if (threadIdx.x == 0) *arrived = 0;": ""}, "needs the counter at 0 again"),
+        ({"int block = 0; block": "int block = 1; block"}, "k = 0 to 63 are missing"),
+    ],
+    "quantize_mxfp4": [
+        ({"code | next << 4": "code << 4 | next"}, "The even element belongs in the low four bits"),
+        (
+            {"max(int(__float_as_uint(largest) >> 23) - 2, 0)": "int(__float_as_uint(largest) >> 23) - 2"},
+            "blocks of zeros",
+        ),
+        ({"apart < 32": "apart < 16"}, "is wrong in"),
+        ({"largest = fabsf(value)": "largest = value"}, "is wrong in"),
+    ],
+    "scaled_tile": [
+        ({"a_scales[quad + in_quad % 2 * 8]": "a_scales[quad]"}, "Rows 8 to 15 have the scales of rows 0 to 7"),
+        ({"r % 2 * 8) * 8 + r / 2 * 4": "r / 2 * 8) * 8 + r % 2 * 4"}, "is wrong in"),
+        ({"{sfa, 0, 0}": "{sfa, 2, 0}"}, "is wrong in"),
+    ],
+    "scaled_gemm": [
+        (
+            {"* steps + step], sfb": "* steps], sfb", "[column * steps + step];": "[column * steps];"},
+            "scales of the first",
+        ),
+        ({"min(top + quad + 8, m - 1)": "top + quad + 8"}, "out-of-bounds"),
+        ({"step < steps;": "step < 1;"}, "k = 64 to 127 are missing"),
+    ],
+    "promoted_gemm": [
+        ({"bytes > 0": "true"}, "were added more than once"),
+        ({"bytes > 0": "true", "accum[i] += scratch": "accum[i] = scratch"}, "keeps only 13 bits"),
+        ({"(i / 2 % 2 ? lower : upper)": "upper"}, "has the scale of its upper row"),
+        ({"min(row + 8, m - 1)": "(row + 8)"}, "out-of-bounds"),
+    ],
+    "online_softmax": [
+        ({"row_sum * __expf(row_max - new_max)": "row_sum"}, "and not to 1"),
+        ({"row_max = LOWEST": "row_max = 0"}, "NaN or infinite"),
+        (
+            {
+                "    for (int column = lane; column < columns; column += 32) merge": "for (int j = lane; j < columns; j += 32) row_max = fmaxf(row_max, x[j]);\n"
+                "for (int column = lane; column < columns; column += 32) merge"
+            },
+            "two passes over `x`",
+        ),
+    ],
+    "attention_tile": [
+        ({"acc_o[i] *= shrink[i / 2 % 2];": ""}, "Rescale it whenever the max moves"),
+        ({") / 8)": "))"}, "not divided by 8"),
+        ({"row_sum[r] = quad_sum(row_sum[r])": ""}, "divides by the wrong sum"),
+        ({"bf16, Major::MN>": "bf16>"}, "out-of-bounds"),
+    ],
+    "outer_product": [
+        ({"svzero_za();": ""}, "Clear ZA for each block"),
+        ({"svst1_hor_za32": "svst1_ver_za32"}, "It is transposed"),
+        ({" && top + i < m": ""}, "out-of-bounds"),
+    ],
+    "gemm_2x2": [
+        ({"svzero_za();": ""}, "Clear ZA for each block"),
+        ({"if (top + side + i >= m) continue;": ""}, "out-of-bounds"),
+        ({"(1, i, columns1": "(2, i, columns1", "(2, i, columns0": "(1, i, columns0"}, "tile (i, j) is where"),
+        ({"p = 0; p < k": "p = 1; p < k"}, "k = 0 are missing"),
+    ],
+}
+
+
+def edited(source, edits):
+    for old, new in edits.items():
+        assert old in source
+        source = source.replace(old, new)
+    return source
+
+
+def untimed(name):
+    return replace(exercises.get(name), race=None)
+
+
+def test_every_kernel_to_write_has_three():
+    names = [name for name in exercises.names() if isinstance(exercises.get(name), Assignment)]
+    assert sorted(name for name, mistakes in MISTAKES.items() if len(mistakes) >= 3) == names
+
+
+@pytest.mark.filterwarnings("ignore::workbench.runtime.errors.PerformanceWarning")
+@pytest.mark.parametrize(
+    ("name", "edits", "told"),
+    [
+        pytest.param(name, *row, id=f"{name}-{i}", marks=[pytest.mark.long] * (i > 0))
+        for name, rows in MISTAKES.items()
+        for i, row in enumerate(rows)
+    ],
+)
+def test_a_mistake_is_named(name, edits, told):
+    exercise = untimed(name)
+    verdict = exercise.check(edited(exercise.solution, edits))
+    assert not verdict and told in verdict.message, verdict.message
+    assert (verdict.picture is not None) == ("is wrong in" in verdict.message)
