@@ -5,32 +5,57 @@ import json
 from collections.abc import Callable, Mapping
 
 import workbench as wb
-from workbench import recordings, runtime
+from workbench import exercises, profiling, recordings, runtime
 from workbench.exercises import debugging
+from workbench.exercises.judge.judges import CudaJudge
 from workbench.kernels import ordering
 from workbench.kernels.teaching import fp8_sums
 from workbench.profiling import gemm_configs, stamps
 
 LAUNCHES = 200
+WRITTEN = {
+    4096: ["k_loop", "ring", "producer_consumers", "persistent", "multicast", "tma_epilogue", "fast_gemm"],
+    8192: ["multicast", "tma_epilogue", "fast_gemm"],
+}
 MAY_HANG = {"tma_sums"}  # A stale parity can wait for ever, so only its mended form is launched.
 
 
 def broken_kernels() -> Mapping[str, object]:
     """How often each of lesson 05's kernels gives the right answer."""
 
-    def right_answers(broken: debugging.Broken, source: str) -> int:
-        kernel = broken.kernel(source)
-        trials = (broken.trial(kernel, broken.sizes[0], wb.to_device) for _ in range(LAUNCHES))
-        return sum(bool((wb.to_host(result) == right).all()) for result, right in trials)
+    def right_answers(judge: CudaJudge, source: str) -> int:
+        kernel, trial = judge.kernel(source), next(judge.trials())
+        results = (judge.gpu_results(trial, kernel, judge.launch) for _ in range(LAUNCHES))
+        return sum(all((got[name] == right).all() for name, right in trial.right.items()) for got in results)
 
     right = {
         name: {
-            "broken": None if name in MAY_HANG else right_answers(broken, broken.stub),
-            "mended": right_answers(broken, broken.solution),
+            "broken": None if name in MAY_HANG else right_answers(judge, str(exercises.get(name).stub)),
+            "mended": right_answers(judge, str(exercises.get(name).solution)),
         }
-        for name, broken in debugging.BROKEN.items()
+        for name, judge in debugging.BROKEN.items()
     }
     return {"device": wb.chip().name, "launches": LAUNCHES, "right": right}
+
+
+def written_kernels() -> Mapping[str, object]:
+    """The solutions of the GEMM exercises beside cuBLAS, on normally distributed data."""
+    import torch
+
+    seconds, speedups = {}, {}
+    for side, names in WRITTEN.items():
+        arrays = [torch.randn(side, side, dtype=torch.bfloat16, device="cuda") for _ in "cab"]
+        contenders = {}
+        for name in names:
+            found = exercises.get(name)
+            call = found.race.contender(found.judge.kernel(found.solution), found.judge.launch)
+            sms = [wb.chip().sm_count] * ("sms" in found.race.case)
+            contenders[name] = profiling.Contender(call, args=(*arrays, *sms))
+        contenders["cuBLAS"] = lambda c, a, b: (torch.matmul(a, b.T, out=c),)
+        timings = profiling.measure(contenders, arrays, rounds=9, rest=0.01)
+        seconds[side] = {timing.name: timing.seconds for timing in timings}
+        speedups[side] = {name: timings.speedup(name, "cuBLAS") for name in names}
+    return {"device": wb.chip().name, "how": timings.how, "seconds": seconds, "speedups": speedups}
 
 
 def fp8_accumulator() -> Mapping[str, object]:
@@ -45,7 +70,8 @@ def gemm_stamps() -> Mapping[str, object]:
 
 
 EXPERIMENTS: dict[str, Callable[[], Mapping[str, object]]] = {
-    function.__name__: function for function in (broken_kernels, fp8_accumulator, gemm_stamps, ordering.stale_reads)
+    function.__name__: function
+    for function in (broken_kernels, fp8_accumulator, gemm_stamps, written_kernels, ordering.stale_reads)
 }
 TIMINGS = {f"gemm_{name}": configs for name, configs in gemm_configs.RACES.items()}
 

@@ -1,9 +1,9 @@
 import nbformat
 import pytest
 
-import workbench as wb
 from workbench import exercises, recordings
 from workbench.course import lessons
+from workbench.exercises import get
 from workbench.exercises.debugging import BROKEN
 
 FAULTS = {
@@ -18,10 +18,8 @@ FAULTS = {
 
 @pytest.mark.parametrize("name", BROKEN)
 def test_each_broken_kernel_faults_at_the_lines_of_its_mistake(name):
-    broken, (kind, here, there) = BROKEN[name], FAULTS[name]
-    with pytest.raises(wb.KernelFault) as caught:
-        broken.trial(broken.kernel(broken.stub), broken.sizes[0], lambda array: array)
-    fault, lines = caught.value, ["", *broken.stub.split("\n")]
+    stub, (kind, here, there) = get(name).stub, FAULTS[name]
+    fault, lines = exercises.check(name, stub).fault, ["", *stub.split("\n")]
     assert fault.kind == kind and here in lines[fault.line]
     assert there is None or there in lines[fault.other_line]
 
@@ -30,7 +28,7 @@ def test_each_broken_kernel_faults_at_the_lines_of_its_mistake(name):
     ("name", "old", "new", "verdict"),
     [
         ("block_sums", "part[t] = x[i];", "if (i < n) part[t] = x[i];", "uninitialized"),
-        ("block_sums", "part[t] = x[i];", "part[t] = x[min(i, n - 1)];", "1 of 3 results are wrong"),
+        ("block_sums", "part[t] = x[i];", "part[t] = x[min(i, n - 1)];", "wrong in 1 of its 3 elements"),
         ("tiled_product", "[i][col];", "[i][col]; __syncwarp();", "race"),
         (
             "prefetched_sums",
@@ -45,14 +43,12 @@ def test_each_broken_kernel_faults_at_the_lines_of_its_mistake(name):
     ],
 )
 def test_tempting_cures_get_the_verdict_that_they_deserve(name, old, new, verdict):
-    assert verdict in repr(exercises.check(name, BROKEN[name].stub.replace(old, new)))
+    assert verdict in repr(exercises.check(name, get(name).stub.replace(old, new)))
 
 
 def test_a_warning_is_not_good_enough():
     lines = "__syncthreads();\n        if (t < half) part[t] += part[t + half];"
-    source = BROKEN["block_sums"].solution.replace(
-        lines, "if (t < half) { __syncthreads(); part[t] += part[t + half]; }"
-    )
+    source = get("block_sums").solution.replace(lines, "if (t < half) { __syncthreads(); part[t] += part[t + half]; }")
     verdict = exercises.check("block_sums", source)
     assert not verdict and "skip this one" in verdict.message
 
@@ -68,7 +64,7 @@ def test_avoiding_the_problem_is_not_mending_it():
 
 def test_the_lesson_holds_the_stubs_that_are_tested_here():
     cells = [cell.source for cell in nbformat.read(lessons.shipped_folder() / "05_debugging.ipynb", 4).cells]
-    assert [name for name, broken in BROKEN.items() if f"%%cuda\n{broken.stub.strip()}" not in cells] == []
+    assert [name for name in BROKEN if f"%%cuda\n{get(name).stub.strip()}" not in cells] == []
 
 
 def test_on_the_recorded_h100_every_mended_kernel_was_always_right():

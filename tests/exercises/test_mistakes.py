@@ -11,6 +11,10 @@ SYNC_READ = "__syncthreads();  // every warpgroup has read the stage"
 PLAIN_ADDRESS = {"swizzle<128>(row * 128 + k * 2)": "row * 128 + k * 2"}
 WAIT_EMPTY = "turn / STAGES % 2 ^ 1"
 FIRST_SYNC = "    __syncwarp();\n    cluster_sync();\n\n    u32 turn"
+KEEP_ROW = """__shared__ float kept[4][1100];
+    for (int j = lane; j < columns; j += 32) kept[row % 4][j] = x[j];
+    x = kept[row % 4];
+"""
 SEND = "        fence_proxy_async();\n        __syncwarp();\n"
 
 MISTAKES = {
@@ -44,9 +48,7 @@ MISTAKES = {
     "load_fragments": [
         ({"matrix % 2 * 8 + line, k + matrix / 2": "matrix / 2 * 8 + line, k + matrix % 2"}, "Registers 1 and 2"),
         (
-            {
-                "address_of(tile, row + matrix % 2 * 8 + line, k + matrix / 2 * 8)": "tile + lane_index() % 16 * 128 + k * 2 + matrix / 2 * 16"
-            },
+            {"address_of(tile, row + matrix % 2 * 8 + line, k": "tile + 2 * (lane_index() % 16 * 64 + k"},
             "Unswizzled",
         ),
         ({"row + matrix % 2 * 8 + line, k + matrix / 2 * 8": "row, k"}, "That value is `a[0]["),
@@ -111,9 +113,7 @@ MISTAKES = {
         ({FIRST_SYNC: "    __syncthreads();\n    u32 turn"}, "may not have started"),
         ({"    __syncwarp();\n    cluster_sync();\n}": "}"}, "early-exit"),
         (
-            {
-                "tma_multicast(stage + A_BYTES + skipped * 128, b, 64 * step, left + skipped, full, 0b11)": "for (int r : {0, 128}) tma_load(stage + A_BYTES + r * 128, b, 64 * step, left + r, full)"
-            },
+            {"tma_multicast(": "for (int skipped : {0, 128}) tma_load(", ", 0b11": ""},
             "no load lands in more than one block",
         ),
     ],
@@ -165,12 +165,10 @@ MISTAKES = {
         ({"row_sum * __expf(row_max - new_max)": "row_sum"}, "and not to 1"),
         ({"row_max = LOWEST": "row_max = 0"}, "NaN or infinite"),
         (
-            {
-                "    for (int column = lane; column < columns; column += 32) merge": "for (int j = lane; j < columns; j += 32) row_max = fmaxf(row_max, x[j]);\n"
-                "for (int column = lane; column < columns; column += 32) merge"
-            },
+            {"auto merge": "for (int j = lane; j < columns; j += 32) row_max = fmaxf(row_max, x[j]); auto merge"},
             "two passes over `x`",
         ),
+        ({"auto merge": KEEP_ROW + "auto merge"}, "keeps a copy"),
     ],
     "attention_tile": [
         ({"acc_o[i] *= shrink[i / 2 % 2];": ""}, "Rescale it whenever the max moves"),

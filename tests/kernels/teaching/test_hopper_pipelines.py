@@ -6,8 +6,7 @@ import numpy as np
 import pytest
 
 import workbench as wb
-from workbench import kernels
-from workbench.exercises.debugging import BROKEN
+from workbench import exercises, kernels
 from workbench.kernels import ConfigError, GemmConfig, hopper
 from workbench.profiling import stamps
 
@@ -83,20 +82,18 @@ def test_a_kernel_without_a_producer_warp():
 
 
 def test_the_ring_of_any_kernel_is_found():
-    mended = BROKEN["pipeline"]
     with wb.watch(trace=True) as runs:
-        mended.trial(mended.kernel(mended.solution), 5, lambda array: array)
-    history = hopper.history(runs[-1])
+        assert exercises.check("pipeline", exercises.get("pipeline").solution)
+    history = hopper.history(runs[0])
     assert history.roles == ("producer", "consumer 0")
     assert [life[:7] for life in lives(history)] == [life[:7] for life in expected_lives(2, 5)]
 
 
 def test_a_buffer_with_no_empty_barrier_has_a_history_too():
-    mended = BROKEN["tma_sums"]
     with wb.watch(trace=True) as runs:
-        mended.trial(mended.kernel(mended.solution), 3, lambda array: array)
-    (life,) = lives(hopper.history(runs[-1]))
-    assert [(load, phase) for state, load, phase, _ in life if state == "reading"] == [(0, 1), (1, 2), (2, 3)]
+        assert exercises.check("tma_sums", exercises.get("tma_sums").solution)
+    (life,) = lives(hopper.history(runs[0]))
+    assert [(load, phase) for state, load, phase, _ in life if state == "reading"] == [(i, i + 1) for i in range(5)]
 
 
 @pytest.mark.parametrize("rung", stamps.RUNGS)

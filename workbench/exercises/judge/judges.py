@@ -8,7 +8,7 @@ from typing import Generic, TypeVar
 import numpy as np
 
 import workbench as wb
-from workbench import sim
+from workbench import runtime, sim
 from workbench.exercises.answers import arm_function, cuda_kernel
 from workbench.exercises.checker import WrongAnswer, expect
 from workbench.exercises.judge.patterns import Pattern, compare
@@ -85,15 +85,21 @@ class CudaJudge(KernelJudge[Seen]):
         self._try_all(run)
         return self.moral
 
+    def gpu(self) -> runtime.Chip | None:
+        """The GPU that this kernel can be tried on, if there is one, and torch or CuPy."""
+        probe = self.to_device(np.zeros(1, np.float32))
+        return None if isinstance(probe, np.ndarray) else wb.chip(probe)
+
     def on_gpu(self, kernel: wb.Kernel, launch: Launch) -> None:
         """The same cases on the GPU. Only a kernel that has passed in the simulator should be given to it."""
         for trial in self.trials():
-            arguments = {name: self.to_device(x) for name, x in trial.arguments().items()}
-            launch(kernel, *arguments.values())
-            for name in trial.right:
-                compare(
-                    trial, name, wb.to_host(arguments[name]), self.patterns, " On the GPU, though not in the simulator,"
-                )
+            for name, array in self.gpu_results(trial, kernel, launch).items():
+                compare(trial, name, array, self.patterns, " On the GPU, though not in the simulator,")
+
+    def gpu_results(self, trial: Trial, kernel: wb.Kernel, launch: Launch) -> Results:
+        arguments = {name: self.to_device(x) for name, x in trial.arguments().items()}
+        launch(kernel, *arguments.values())
+        return {name: wb.to_host(arguments[name]) for name in trial.right}
 
     def to_device(self, value: object) -> object:
         return wb.to_device(value, arch=self.arch) if isinstance(value, np.ndarray) else value

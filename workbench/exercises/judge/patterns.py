@@ -172,7 +172,7 @@ def steps_of_k(width: int, axis: int = 1, per_element: int = 1) -> Pattern:
 
         def named(mask: np.ndarray) -> str:
             edges = np.flatnonzero(np.diff(mask, prepend=False, append=False)).reshape(-1, 2) * width
-            spans = [f"{low}" + f" to {min(high, depth) - 1}" * (high > low + 1) for low, high in edges]
+            spans = [f"{low}" + f" to {min(high, depth) - 1}" * (high > low + 1) for low, high in edges.tolist()]
             return "k = " + ", ".join(spans[:3]) + " and more" * (len(spans) > 3)
 
         if times.max() > 1 and times.min() == 0:
@@ -206,20 +206,24 @@ def picture(result: Result) -> Grid:
     """Where the result is wrong, and a close-up of the first such place."""
     state = result.wrong.astype(int) + result.unwritten
     names, colors = ("right", "wrong", "never written"), (Fill.GREEN, Fill.ORANGE, Fill.GREY)
-    element = np.arange(state.size).reshape(state.shape)
-    fields = {"yours": result.got, "should be": result.right, "_element": element}
     near = tuple(
         slice(at // side * side, (at // side + 1) * side) for at, side in zip(result.first, _CLOSE_UP, strict=True)
     )
     rows, columns = (range(size)[part] for size, part in zip(state.shape, near, strict=True))
 
-    def close_up(title: str, shown: str, marked: np.ndarray | None) -> Panel:
-        values = {"value": fields[shown][near], "_element": element[near]}
-        return Panel(title, values, row_names=rows, col_names=columns, marked=marked)
+    def close_up(title: str, values: np.ndarray, marked: np.ndarray | None) -> Panel:
+        fields = {"value": values[near], "_element": np.arange(len(rows) * len(columns)).reshape(len(rows), -1)}
+        return Panel(title, fields, row_names=rows, col_names=columns, marked=marked)
 
-    whole = Panel(f"All of {result.name}", {"element": Field(state, names=names, colors=colors), **fields}, label="")
-    yours = close_up("Yours, at the first wrong element", "yours", result.wrong[near])
-    return Grid(whole, None, yours, close_up("What it should be", "should be", None), link="_element")
+    return Grid(
+        Panel(f"All of {result.name}", {"element": Field(state, names=names, colors=colors)}, label=""),
+        None,
+        close_up(
+            "Yours, at the first wrong element", np.ma.array(result.got, mask=result.unwritten), result.wrong[near]
+        ),
+        close_up("What it should be", result.right, None),
+        link="_element",
+    )
 
 
 def compare(trial: Trial, name: str, array: np.ndarray, known: Iterable[Pattern], where: str = "") -> None:

@@ -70,6 +70,12 @@ def spread(seen: Seen, _: Trial) -> None:
     expect(seen.writers >= 8, f"the threads must share the work, and at most {seen.writers} write at a time.")
 
 
+def streams(seen: Seen, trial: Trial) -> None:
+    """It keeps no copy of `x` in shared or local memory, so it would serve rows of any length."""
+    kept = sum(seen.bytes[way] for way in ("shared stores", "local stores", "tma landed"))
+    expect(kept < getattr(trial.inputs["x"], "nbytes", 0) / 2, "it keeps a copy of `x`, and a long row would not fit.")
+
+
 def swizzled_boxes(seen: Seen, _: Trial) -> None:
     for way in ("load", "store"):
         expect((way, 128) in seen.swizzles, f"no TMA {way} has the 128-byte swizzle.")
@@ -93,13 +99,18 @@ def stores_by_tma(seen: Seen, trial: Trial) -> None:
     expect(stored >= needed, f"TMA stores {stored:,} bytes, and the result has {needed:,}.")
 
 
-def loads_ahead(seen: Seen, _: Trial) -> None:
-    share = seen.overlapped / seen.products
-    expect(
-        share >= 0.1,
-        f"only {share:.0%} of its tensor-core instructions have a load in flight beside them. "
-        "Start a later step's loads before you wait for this step's products, and leave them in flight.",
-    )
+def loads_ahead(least: float) -> Technique:
+    """At least this share of the tensor-core instructions run while a load is in flight."""
+
+    def technique(seen: Seen, _: Trial) -> None:
+        share = seen.overlapped / seen.products
+        expect(
+            share >= least,
+            f"only {share:.0%} of its tensor-core instructions have a load in flight beside them. "
+            "Start a later step's loads before you wait for this step's products, and leave them in flight.",
+        )
+
+    return technique
 
 
 def specialised(seen: Seen, _: Trial) -> None:

@@ -27,7 +27,8 @@ class Seen:
     flops: Counter[str] = field(default_factory=Counter)
     """Tensor-core operations, by family and input type, such as "wgmma e4m3" or "mma block-scaled"."""
     bytes: Counter[str] = field(default_factory=Counter)
-    """That each unit was asked to copy. "tma landed" is what TMA's loads delivered, to however many blocks."""
+    """That each asynchronous unit was asked to copy, and that threads wrote, as in "shared stores". "tma landed" is
+    what TMA's loads delivered, to however many blocks."""
     swizzles: set[tuple[str, int]] = field(default_factory=set)
     """Of TMA's boxes: "load" or "store", and the width."""
     loading_warps: set[tuple[int, int]] = field(default_factory=set)
@@ -63,8 +64,10 @@ class Seen:
                 self.opcodes[event.step.instruction.opcode] += event.active.size
 
         def access(event: events.Access) -> None:
-            if event.kind != "read" and event.request.space == "global":
-                self.writers = max(self.writers, event.request.group.size)
+            request = event.request
+            if event.kind != "read":
+                self.bytes[f"{request.space} stores"] += len(request.offsets) * request.width
+                self.writers = max(self.writers, request.group.size * (request.space == "global"))
 
         def start(event: events.AsyncStart) -> None:
             self.bytes[event.unit] += event.bytes

@@ -61,8 +61,12 @@ class Assignment(checker.Exercise):
         )
         given, launch = cast(str, answer), launch or self.judge.launch
         lines = [self.judge(given, launch)]
-        if self.race and isinstance(self.judge, CudaJudge):
-            lines.append(self.race.run(self.judge, self.judge.kernel(given), launch, self.solution))
+        if isinstance(self.judge, CudaJudge):
+            kernel = self.judge.kernel(given)
+            if self.judge.gpu():
+                self.judge.on_gpu(kernel, launch)
+            if self.race:
+                lines.append(self.race.run(self.judge, kernel, launch, self.solution))
         return "\n".join(lines)
 
 

@@ -6,10 +6,13 @@ import numpy as np
 
 from workbench.exercises.judge.judges import CudaJudge
 from workbench.exercises.judge.patterns import steps_of_k
+from workbench.exercises.judge.speed import Race
 from workbench.exercises.judge.trials import BF16, Inputs, Results, integers, product
 
-CUBE = {"m": 4096, "n": 4096, "k": 4096}
-"""The size at which a GEMM is timed."""
+
+def cube(next: str, share_of_cublas: float = 0, **others: int) -> Race:
+    """A GEMM is timed at 4096 cubed."""
+    return Race({"m": 4096, "n": 4096, "k": 4096, **others}, {"c": (4096, 4096)}, next, share_of_cublas)
 
 
 def flops(m: int, n: int, k: int, **_: int) -> int:

@@ -51,11 +51,7 @@ assign(
                 lambda rows, columns: 2 * 4 * rows * columns,
                 "it reads {count} bytes, and two passes over `x` are {limit}.",
             ),
-            techniques.moves_at_most(
-                "shared_wavefronts",
-                lambda rows, columns: rows * columns // 32,
-                "the rows go through shared memory, which a long row would not fit.",
-            ),
+            techniques.streams,
         ],
         patterns=[_not_one],
         moral="A max and a sum stand for all the logits so far, and any two such pairs can be merged.",
@@ -75,7 +71,11 @@ assign(
         "One logit `x` is the pair `(x, 1)`. Merge in the columns `lane`, `lane + 32`, and so on. Then merge with the "
         "pair from `__shfl_xor_sync(~0u, ..., apart)`, for `apart` 1, 2, 4, 8 and 16.",
     ],
-    race=Race({"rows": 4096, "columns": 4096}, "load a `float4`, and rescale the sum once for all four."),
+    race=Race(
+        {"rows": 4096, "columns": 4096},
+        {"out": (4096, 4096)},
+        "load a `float4`, and rescale the sum once for all four.",
+    ),
 )
 
 
@@ -156,5 +156,9 @@ assign(
         "Pack all of P and call `fence_operands(acc_o)` before `wgmma_fence()`. Each lane may keep its own part of "
         "a row's sum until the end, when one `quad_sum` joins them.",
     ],
-    race=Race({"queries": 32768, "keys": 4096}, "add a ring for K and V, and a second warpgroup that shares them."),
+    race=Race(
+        {"queries": 32768, "keys": 4096},
+        {"o": (32768, 64)},
+        "add a ring for K and V, and a second warpgroup that shares them.",
+    ),
 )

@@ -130,7 +130,11 @@ assign(
         "Number the tile's elements along its rows. Thread `t` takes the numbers `t`, `t + THREADS`, and so on.",
         "Number `i` is in row `i / TILE` and column `i % TILE` of the tile. Test the row and the column separately.",
     ],
-    race=Race({"rows": 4096, "columns": 4096, "pitch": 4096}, "move a `float4` at a time where the rows allow it."),
+    race=Race(
+        {"rows": 4096, "columns": 4096, "pitch": 4096},
+        {"out": (4096, 4096)},
+        "move a `float4` at a time where the rows allow it.",
+    ),
 )
 
 
@@ -171,7 +175,11 @@ assign(
         "tile, and in a plain 32 x 32 tile that whole column is in one bank.",
         "Keep element (r, c) at `tile[r][c ^ r]`, or give the tile 33 columns.",
     ],
-    race=Race({"rows": 4096, "columns": 4096}, "load all of a thread's elements before you store any of them."),
+    race=Race(
+        {"rows": 4096, "columns": 4096},
+        {"out": (4096, 4096)},
+        "load all of a thread's elements before you store any of them.",
+    ),
 )
 
 
@@ -211,6 +219,8 @@ assign(
         "`tma_store_commit()` and `tma_store_wait<0>()`.",
     ],
     race=Race(
-        {"rows": 4096, "columns": 4096}, "`viz.annotate` shows conflicts down the columns. Move a chunk at a time."
+        {"rows": 4096, "columns": 4096},
+        {"out": (4096, 4096)},
+        "`viz.annotate` shows conflicts down the columns. Move a chunk at a time.",
     ),
 )

@@ -8,12 +8,11 @@ import workbench as wb
 from workbench.exercises.judge import techniques
 from workbench.exercises.judge.judges import CudaJudge
 from workbench.exercises.judge.patterns import like
-from workbench.exercises.judge.speed import Race
 from workbench.exercises.judge.trials import BF16, Inputs, Results, product
 from workbench.exercises.writing import drawing
 from workbench.exercises.writing.assignments import assign
 from workbench.exercises.writing.mma import pictures
-from workbench.exercises.writing.products import CUBE, flops, gemm_judge
+from workbench.exercises.writing.products import cube, flops, gemm_judge
 
 _LDMATRIX = techniques.runs("ldmatrix", otherwise="no fragment is loaded by `ldmatrix`.")
 _MMA = techniques.multiplies("mma bf16", flops)
@@ -129,7 +128,7 @@ assign(
         "`copy_rows` fills what lies outside with zeros, so only the store needs a test. Accumulators `i` and `i + 1` "
         "are neighbours, for even `i`.",
     ],
-    race=Race(CUBE, "load the next step while you multiply this one. That is `staged_gemm`."),
+    race=cube("load the next step while you multiply this one. That is `staged_gemm`."),
 )
 
 assign(
@@ -137,7 +136,7 @@ assign(
         name="staged_gemm",
         cases=_CASES,
         launch=_launch_gemm,
-        requires=[_MMA, techniques.loads_by("cp.async"), techniques.loads_ahead],
+        requires=[_MMA, techniques.loads_by("cp.async"), techniques.loads_ahead(0.4)],
         moral="This is how a GEMM is written for an A100, and for every card without TMA.",
     ),
     task="""
@@ -156,5 +155,5 @@ assign(
         "`cp_async_wait<STAGES - 2>()` is right only if every turn commits a group. So commit an empty one when no "
         "step is left to start.",
     ],
-    race=Race(CUBE, "give each warp 32 or 64 rows, so that each fragment of B serves more products."),
+    race=cube("give each warp 32 or 64 rows, so that each fragment of B serves more products."),
 )

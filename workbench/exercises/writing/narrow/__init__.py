@@ -15,7 +15,7 @@ from workbench.exercises.judge.speed import Race
 from workbench.exercises.judge.trials import Inputs, Results, integers, product
 from workbench.exercises.writing.assignments import assign
 from workbench.exercises.writing.narrow import pictures
-from workbench.exercises.writing.products import CUBE, flops
+from workbench.exercises.writing.products import cube, flops
 
 _MXFP4 = formats.as_format("mxfp4")
 
@@ -87,7 +87,9 @@ assign(
         "then only the even ones store.",
     ],
     race=Race(
-        {"size": 1 << 24}, "let a thread take 8 or 16 elements. That needs fewer shuffles, and stores whole words."
+        {"size": 1 << 24},
+        {"codes": (1 << 19, 16), "scales": (1 << 19,)},
+        "let a thread take 8 or 16 elements. That needs fewer shuffles, and stores whole words.",
     ),
 )
 
@@ -259,5 +261,5 @@ assign(
         "Load the three scales while the wgmmas run. After `wgmma_wait<0>()` and `fence_operands(scratch)`, add "
         "`scratch[i]` times its two scales to `accum[i]`.",
     ],
-    race=Race(CUBE, "give it the ring and the producer of lesson 10."),
+    race=cube("give it the ring and the producer of lesson 10."),
 )

@@ -12,13 +12,14 @@ from workbench.exercises.judge.speed import Race
 from workbench.exercises.judge.trials import Inputs, Results, product
 from workbench.exercises.writing import drawing
 from workbench.exercises.writing.assignments import assign
-from workbench.exercises.writing.products import CUBE, flops, gemm_judge, operands
+from workbench.exercises.writing.products import cube, flops, gemm_judge, operands
 from workbench.exercises.writing.wgmma import pictures
 
 _judge = partial(gemm_judge, arch="sm_90a")
 _HOPPER = techniques.multiplies("wgmma bf16", flops), techniques.loads_by("tma load")
-_RING = *_HOPPER, techniques.loads_ahead
-_SPECIALISED = *_RING, techniques.specialised
+_RING = *_HOPPER, techniques.loads_ahead(0.4)
+# How far a producer runs ahead is up to the scheduler, so any lead will do.
+_SPECIALISED = *_HOPPER, techniques.loads_ahead(0.01), techniques.specialised
 _PERSISTENT = *_SPECIALISED, techniques.persistent
 
 
@@ -103,7 +104,7 @@ assign(
         "In each step, thread 0 calls `load_stage`, and all wait on `full`. The parity is that of the step.",
         "The next load overwrites the stage. So it must come after `wgmma_wait<0>()` and then `__syncthreads()`.",
     ],
-    race=Race(CUBE, "the loads and the products take turns. Let them overlap, in `ring`."),
+    race=cube("the loads and the products take turns. Let them overlap, in `ring`."),
 )
 
 assign(
@@ -132,7 +133,7 @@ assign(
         "The loop is that of `k_loop`, with the parity `step / STAGES % 2`. After its `__syncthreads()`, load step "
         "`step + STAGES` into the stage that has just been read.",
     ],
-    race=Race(CUBE, "every step ends with all warps at a barrier. Remove that, in `producer_consumers`."),
+    race=cube("every step ends with all warps at a barrier. Remove that, in `producer_consumers`."),
 )
 
 assign(
@@ -159,7 +160,7 @@ assign(
         "A stage may be released only once its wgmmas are done. After `wgmma_wait<0>()` that is this turn's stage. "
         "After `wgmma_wait<1>()`, which is faster, it is the previous turn's. Only one lane of a warp arrives.",
     ],
-    race=Race(CUBE, "the tensor cores idle while a block starts and ends. Keep the blocks, in `persistent`."),
+    race=cube("the tensor cores idle while a block starts and ends. Keep the blocks, in `persistent`."),
 )
 
 
@@ -178,7 +179,7 @@ _FEW_SMS = [
     {"m": 264, "n": 264, "k": 392, "sms": 2},
 ]
 _persistent = partial(_judge, cases=_FEW_SMS, patterns=[steps_of_k(16), carried_over])
-_WHOLE_CHIP = CUBE | {"sms": 0}
+_whole_chip = partial(cube, sms=0)
 
 assign(
     _persistent(
@@ -201,7 +202,7 @@ assign(
         "Declare `turn` before the loop, so that it never restarts. Declare the accumulators inside it, so that each "
         "tile starts from zero.",
     ],
-    race=Race(_WHOLE_CHIP, "neighbouring blocks fetch the same B. Fetch it once for two, in `multicast`."),
+    race=_whole_chip("neighbouring blocks fetch the same B. Fetch it once for two, in `multicast`."),
 )
 
 
@@ -236,7 +237,7 @@ assign(
         "Each consumer warp releases a stage in both blocks. So `empty` needs `2 * CONSUMER_WARPS` arrivals.",
         "Put `__syncwarp()` and `cluster_sync()` after `make_barriers`, and again at the kernel's end.",
     ],
-    race=Race(_WHOLE_CHIP, "the tensor cores still idle during each tile's store. Shorten it, in `tma_epilogue`."),
+    race=_whole_chip("the tensor cores still idle during each tile's store. Shorten it, in `tma_epilogue`."),
 )
 
 
@@ -273,7 +274,7 @@ assign(
         "Before a buffer is written again, lane 0 calls `tma_store_wait<1>()`, and the warp meets at `__syncwarp()`. "
         "At the kernel's end that lane calls `tma_store_wait<0>()`.",
     ],
-    race=Race(_WHOLE_CHIP, "you have every part. Put them together from an empty cell, in `fast_gemm`."),
+    race=_whole_chip("you have every part. Put them together from an empty cell, in `fast_gemm`."),
 )
 
 
@@ -289,6 +290,7 @@ def _launch_fast(kernel: wb.Kernel, c: np.ndarray, a: np.ndarray, b: np.ndarray,
 assign(
     _persistent(
         name="fast_gemm",
+        cases=[*_FEW_SMS, {"m": 2200, "n": 264, "k": 8, "sms": 6}],  # The last is for an order of tiles in bands.
         launch=_launch_fast,
         requires=_HOPPER[:1],
         moral="You have written a Hopper GEMM from nothing.",
@@ -306,9 +308,7 @@ assign(
         "Take a tile of 128 x 256, two consumer warpgroups, a producer warp, and four stages of 64.",
         "Make the blocks persistent, and order the tiles in bands. A TMA store then gains more than multicast does.",
     ],
-    race=Race(
-        _WHOLE_CHIP, "try a K of 512, where the store matters most, and read `kernels.LADDER`'s last rungs.", 0.85
-    ),
+    race=_whole_chip("try a K of 512, where the store matters most, and read `kernels.LADDER`'s last rungs.", 0.85),
 )
 
 
@@ -361,6 +361,8 @@ assign(
         "That thread runs `__threadfence()` before the `atomicAdd`, as the release, and after it, as the acquire.",
     ],
     race=Race(
-        {"k": 65536, "blocks": 32}, "one block reads every partial tile. Give it `float4` loads, or add in two levels."
+        {"k": 65536, "blocks": 32},
+        {"c": (64, 64)},
+        "one block reads every partial tile. Give it `float4` loads, or add in two levels.",
     ),
 )
