@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,9 +15,13 @@ from workbench.exercises.judge.trials import Case
 NEAR_PAR = 1.15
 
 
-def _about(seconds: float) -> str:
-    """Two digits, which is all that a prediction is good for."""
-    return f"about {float(f'{seconds * 1e6:.2g}'):,g} us"
+class _Times(NamedTuple):
+    yours: float
+    par: float
+    told: str
+    """Both, and where they come from."""
+    why: str
+    """What limits the reader's kernel."""
 
 
 @dataclass(frozen=True)
@@ -49,45 +54,55 @@ class Race:
 
         return call
 
-    def run(self, judge: CudaJudge, kernel: wb.Kernel, launch: Launch, solution: str) -> str:
-        """The lines that a right kernel is told. Raises `WrongAnswer` if it is too slow, or wrong on the GPU."""
-        size = ", ".join(f"{name} = {value}" for name, value in self.case.items() if name != "sms")
-        gpu, why = judge.gpu(), "`profiling.predict` and `viz.annotate` say where the time goes."
-        arguments = self.arguments(judge, gpu or runtime.H100)
-        if gpu:
-            yours, par = self.contender(kernel, launch), self.contender(judge.kernel(solution), judge.launch)
-            on_gpu = [judge.to_device(argument) for argument in arguments]
-            timings = profiling.measure(
-                {"yours": yours, "par": par}, on_gpu, tolerance=judge.tolerance or None, rounds=7, rest=0.01
-            )
-            seconds, par_seconds = timings["yours"].seconds, timings["par"].seconds
-            lines = [
-                f"Measured on {gpu.name}, with {size}: {seconds * 1e6:,.1f} us. Par is {par_seconds * 1e6:,.1f} us."
-            ]
-        else:
-            prediction = profiling.predict(launch, kernel, *arguments)
-            if solution not in self._par:
-                self._par[solution] = profiling.predict(judge.launch, judge.kernel(solution), *arguments).seconds
-            seconds, par_seconds = prediction.seconds, self._par[solution]
-            why = f"Its limit is {prediction.limit}. {' '.join(prediction.launches[0].explain())}"
-            lines = [f"Predicted for an H100, with {size}: {_about(seconds)}. Par is {_about(par_seconds)}."]
-        lines[0] += " Par is the solution's time."
+    def _measured(
+        self, judge: CudaJudge, kernel: wb.Kernel, launch: Launch, solution: str, gpu: runtime.Chip
+    ) -> _Times:
+        yours, par = self.contender(kernel, launch), self.contender(judge.kernel(solution), judge.launch)
+        arguments = [judge.to_device(argument) for argument in self.arguments(judge, gpu)]
+        tolerance = judge.tolerance or None
+        timings = profiling.measure({"yours": yours, "par": par}, arguments, tolerance=tolerance, rounds=7, rest=0.01)
+        first, second = (timing.seconds for timing in timings)
+        told = f"yours takes {first * 1e6:,.1f} us, and par is {second * 1e6:,.1f} us. Measured on {gpu.name}."
+        return _Times(first, second, told, "`profiling.predict` and `viz.annotate` say where the time goes.")
 
-        if kernel.notes or kernel.resources.spill_store_bytes:
-            advice = f"First see to what the assembler says: {kernel.resources}. {' '.join(kernel.notes)}"
-        elif seconds > NEAR_PAR * par_seconds:
-            advice = f"Yours takes {seconds / par_seconds:.1f} times as long. {why}"
+    def _predicted(self, judge: CudaJudge, kernel: wb.Kernel, launch: Launch, solution: str) -> _Times:
+        from workbench.profiling.model.prediction import about  # It is slow to import, and every lesson imports this.
+
+        arguments = self.arguments(judge, runtime.H100)
+        yours = profiling.predict(launch, kernel, *arguments)
+        if solution not in self._par:
+            self._par[solution] = profiling.predict(judge.launch, judge.kernel(solution), *arguments).seconds
+        par = self._par[solution]
+        told = f"yours should take about {about(yours.seconds)}, and par is about {about(par)}. {yours.where}"
+        why = [f"Its limit is {yours.limit}.", *yours.launches[0].explain()]
+        return _Times(yours.seconds, par, " ".join([told, *yours.notes]), " ".join(why))
+
+    def run(self, judge: CudaJudge, kernel: wb.Kernel, launch: Launch, solution: str) -> str:
+        """The lines that a right kernel is told. Raises `WrongAnswer` if it had to be faster."""
+        if gpu := judge.gpu():
+            times = self._measured(judge, kernel, launch, solution, gpu)
         else:
-            advice = f"Next: {self.next}"
+            try:
+                times = self._predicted(judge, kernel, launch, solution)
+            except profiling.ProfileError as error:
+                expect(not self.share_of_cublas, f"The results are right, but its speed cannot be predicted. {error}")
+                return f"Its time cannot be predicted. {error}"
+
+        size = ", ".join(f"{name} = {value}" for name, value in self.case.items() if name != "sms")
+        lines = [f"Par is the solution's time. With {size}, {times.told}"]
+        if kernel.notes or kernel.resources.spill_store_bytes:
+            lines.append(f"First see to what the assembler says: {kernel.resources}. {' '.join(kernel.notes)}")
+        elif times.yours > NEAR_PAR * times.par:
+            lines.append(f"That is {times.yours / times.par:.1f} times par. {times.why}")
+        else:
+            lines.append(f"Next: {self.next}")
         if self.share_of_cublas:
             recorded = recordings.read("written_kernels")
             of_par = recorded["speedups"]["4096"][judge.name]
-            share = of_par * par_seconds / seconds
-            lines.append(
-                f"Par was measured at {of_par:.2f} of cuBLAS's speed on {recorded['device']}. That puts yours at "
-                f"{np.floor(100 * share) / 100:.2f}, and the goal is {self.share_of_cublas}."
-            )
-            expect(
-                share >= self.share_of_cublas, "\n".join(["The results are right, but it is too slow.", *lines, advice])
-            )
-        return "\n".join([*lines, advice])
+            share = np.floor(100 * of_par * times.par / times.yours) / 100
+            lines[1:1] = [
+                f"The solution was measured at {of_par:.2f} of the speed of cuBLAS, on {recorded['device']}. "
+                f"That puts yours at {share:.2f}, and the goal is {self.share_of_cublas}."
+            ]
+            expect(share >= self.share_of_cublas, "\n".join(["The results are right, but it is too slow.", *lines]))
+        return "\n".join(lines)
