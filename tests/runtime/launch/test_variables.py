@@ -121,3 +121,16 @@ def test_a_gpu_refuses_a_variable_that_only_dropped_host_code_sets():
         result(apply, wb.to_device)
     apply.variables["scale"], apply.variables["bias"] = 3, 4
     assert result(apply, wb.to_device)[:2] == [3, 5]
+
+
+def test_constants_and_macros_are_read_from_the_source():
+    source = """namespace tile { constexpr unsigned ROWS = 2 * SIDE; }
+    enum { BACK = -3 };
+    constexpr long long BYTES = sizeof(float) * tile::ROWS << 32;
+    __global__ void empty() { constexpr int INSIDE = 1; }"""
+    kernel = wb.Kernel(source, "empty", defines={"SIDE": 8})
+    assert kernel.constants("BYTES", "SIDE", "BACK", "tile::ROWS", "SIDE") == (64 << 32, 8, -3, 16, 8)
+    with pytest.raises(wb.CompileError, match="no integer constant `INSIDE`"):
+        kernel.constants("SIDE", "INSIDE")
+    with pytest.raises(wb.CompileError, match="came as PTX"):
+        wb.Kernel.from_ptx(kernel.ptx, kernel.binary.entry).constants("SIDE")
