@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Generic, TypeVar
+from typing import Generic, TypeVar, cast
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from workbench.exercises.judge.trials import Case, Inputs, Results, Trial
 from workbench.exercises.judge.watching import Seen
 from workbench.runtime import arm
 from workbench.runtime.arm.counts import Counts
+from workbench.runtime.arrays.types import Array
 
 Launch = Callable[..., object]
 """Takes the kernel, then an array for each result, then the inputs."""
@@ -87,7 +88,7 @@ class CudaJudge(KernelJudge[Seen]):
 
     def gpu(self) -> runtime.Chip | None:
         """The GPU that this kernel can be tried on, if there is one, and torch or CuPy."""
-        probe = self.to_device(np.zeros(1, np.float32))
+        probe = wb.to_device(np.zeros(1, np.float32), arch=self.arch)
         return None if isinstance(probe, np.ndarray) else wb.chip(probe)
 
     def on_gpu(self, kernel: wb.Kernel, launch: Launch) -> None:
@@ -99,7 +100,7 @@ class CudaJudge(KernelJudge[Seen]):
     def gpu_results(self, trial: Trial, kernel: wb.Kernel, launch: Launch) -> Results:
         arguments = {name: self.to_device(x) for name, x in trial.arguments().items()}
         launch(kernel, *arguments.values())
-        return {name: wb.to_host(arguments[name]) for name in trial.right}
+        return {name: wb.to_host(cast(Array, arguments[name])) for name in trial.right}
 
     def to_device(self, value: object) -> object:
         return wb.to_device(value, arch=self.arch) if isinstance(value, np.ndarray) else value

@@ -80,7 +80,7 @@ def _never_written(result: Result) -> str | None:
         return f"Nothing was written to `{result.name}`."
     if not missing.any():
         return None
-    rows, columns = missing.all(axis=1), missing.all(axis=0)
+    rows, columns = (np.asarray(missing.all(axis)) for axis in (1, 0))
     lines = {what: np.flatnonzero(whole) for what, whole in (("row", rows), ("column", columns)) if whole.any()}
     at_the_end = all(whole[whole.argmax() :].all() for whole in (rows, columns) if whole.any())
     if at_the_end and (missing == rows[:, None] | columns).all():
@@ -146,7 +146,8 @@ def _misplaced(result: Result) -> str | None:
 
 
 def _where(result: Result) -> str | None:
-    for what, wrong in (("row", result.wrong.any(axis=1)), ("column", result.wrong.any(axis=0))):
+    for what, axis in (("row", 1), ("column", 0)):
+        wrong = np.asarray(result.wrong.any(axis))
         first = int(wrong.argmax())
         if first and first % 8 == 0 and wrong[first:].all():
             return f"The first {first} {what}s are right, and no {what} after them."

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from workbench.viz.grid.grid import Grid
-from workbench.viz.grid.panel import Field, Panel
+from workbench.viz.grid.panel import Field, Fields, Panel
 from workbench.viz.theme import Fill
 
 PLAIN = {"_plain": Field(0, colors=[Fill.GREY])}
@@ -66,7 +66,7 @@ def ring(stages: int, caption: str, steps: int = 7) -> Grid:
     stage, now = np.indices((stages, steps))
     held = now + (stage - now) % stages
     state = np.where(held == now, 0, np.where(held < steps, 1, 2))
-    fields = {
+    fields: Fields = {
         "the stage is": Field(
             state, names=("multiplied", "loading", "idle"), colors=(Fill.ORANGE, Fill.SKY, Fill.GREY)
         ),

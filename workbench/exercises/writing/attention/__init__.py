@@ -21,7 +21,7 @@ def _softmax(x: np.ndarray) -> np.ndarray:
 
 def _logits(rng: np.random.Generator, rows: int, columns: int) -> Inputs:
     """Some rows would overflow an exponential, and some would vanish in one. Later logits tend to be larger."""
-    levels = np.resize(np.float32([0, 150, -150]), (rows, 1))
+    levels = np.resize(np.array([0, 150, -150], np.float32), rows)[:, None]
     return {
         "x": rng.standard_normal((rows, columns), np.float32) + np.linspace(0, 3, columns, dtype=np.float32) + levels
     }

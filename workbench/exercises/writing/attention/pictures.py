@@ -4,7 +4,7 @@ import numpy as np
 
 from workbench.exercises.writing.drawing import held_by, kinds, strip
 from workbench.viz.grid.grid import Grid
-from workbench.viz.grid.panel import Field, Panel
+from workbench.viz.grid.panel import Field, Fields, Panel
 
 
 def online_softmax() -> Grid:
@@ -23,9 +23,9 @@ def online_softmax() -> Grid:
 
 def attention_tile() -> Grid:
     held, key = held_by(16, 32), np.arange(32)[None]
-    fields = {"wgmma": kinds(key // 16), **held, "register": held["value"].values // 2 % 4}
+    fields: Fields = {"wgmma": kinds(key // 16), **held, "register": held["value"].values // 2 % 4}
     rows = np.arange(4)[:, None]
-    v = {"wgmma": kinds(rows), "bytes": 2048 * rows}
+    v: Fields = {"wgmma": kinds(rows), "bytes": 2048 * rows}
     return Grid(
         Panel("S: the accumulator", fields, label="{value}", rows="query", cols="key", blocks=(8, 16), cell=(19, 15)),
         None,

@@ -21,7 +21,7 @@ def _flat(text: str) -> np.void:
     layout = parse(text)
     assert isinstance(layout, Layout)
     extents, strides = zip(*layout.flat_modes, strict=True)
-    return np.array(((*extents, 1, 1, 1)[:4], (*strides, 0, 0, 0)[:4]), _LAYOUT)[()]
+    return np.array([((*extents, 1, 1, 1)[:4], (*strides, 0, 0, 0)[:4])], _LAYOUT)[0]
 
 
 def _offsets(layout: np.void, order: str = "F") -> np.ndarray:
@@ -133,7 +133,7 @@ assign(
     race=Race(
         {"rows": 4096, "columns": 4096, "pitch": 4096},
         {"out": (4096, 4096)},
-        "move a `float4` at a time where the rows allow it.",
+        "each byte moves once, so memory is the limit. Keep that speed while you turn the tile, in `tiled_transpose`.",
     ),
 )
 
@@ -178,7 +178,7 @@ assign(
     race=Race(
         {"rows": 4096, "columns": 4096},
         {"out": (4096, 4096)},
-        "load all of a thread's elements before you store any of them.",
+        "memory is the limit again. Try the other cure for the conflicts, and compare the two in `viz.annotate`.",
     ),
 )
 
@@ -221,6 +221,6 @@ assign(
     race=Race(
         {"rows": 4096, "columns": 4096},
         {"out": (4096, 4096)},
-        "`viz.annotate` shows conflicts down the columns. Move a chunk at a time.",
+        "look for bank conflicts with `viz.annotate`. This swizzle does not suit single floats down a column.",
     ),
 )

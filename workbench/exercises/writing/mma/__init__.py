@@ -25,7 +25,8 @@ def _tile(rng: np.random.Generator) -> Inputs:
 
 def _fragments(a: np.ndarray) -> Results:
     held, out = drawing.held_by(16, 64), np.empty((32, 32), a.dtype)
-    out[held["lane"].values[..., 0], held["value"].values[..., 0]] = a
+    lane, value = (held[name].values[..., 0].astype(int) for name in ("lane", "value"))
+    out[lane, value] = a
     return {"out": out}
 
 

@@ -4,18 +4,18 @@ import numpy as np
 
 from workbench.exercises.writing.drawing import held_by, kinds
 from workbench.viz.grid.grid import Grid
-from workbench.viz.grid.panel import Panel
+from workbench.viz.grid.panel import Fields, Panel
 
 
 def _piece(title: str, label: str, side: int, rows: str = "row") -> Panel:
     held = held_by(16, 16)
-    fields = {"register": kinds(held["value"].values // 2), **held}
+    fields: Fields = {"register": kinds(held["value"].values // 2), **held}
     return Panel(title, fields, label=label, rows=rows, cols="k", blocks=(8, 8), cell=(side, side))
 
 
 def load_fragments() -> Grid:
     row, half = np.indices((16, 2))
-    fields = {"register": kinds(row // 8 + 2 * half), "lane": row + 16 * half}
+    fields: Fields = {"register": kinds(row // 8 + 2 * half), "lane": row + 16 * half}
     given = Panel(
         "The lane that gives each row's address",
         fields,
@@ -34,7 +34,11 @@ def load_fragments() -> Grid:
 
 def mma_tile() -> Grid:
     held = held_by(16, 16)
-    fields = {"instruction": kinds(held["value"].values // 4), "accumulator": held["value"], "lane": held["lane"]}
+    fields: Fields = {
+        "instruction": kinds(held["value"].values // 4),
+        "accumulator": held["value"],
+        "lane": held["lane"],
+    }
     return Grid(
         _piece("a: the register", "{register}", 14),
         _piece("b: the register", "{register}", 14, rows="column of c"),

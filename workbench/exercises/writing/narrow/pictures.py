@@ -5,7 +5,7 @@ import numpy as np
 from workbench import formats
 from workbench.exercises.writing.drawing import PLAIN, held_by, kinds, strip
 from workbench.viz.grid.grid import Grid
-from workbench.viz.grid.panel import Field, Panel
+from workbench.viz.grid.panel import Field, Fields, Panel
 from workbench.viz.theme import Fill
 
 
@@ -15,7 +15,7 @@ def quantize_mxfp4() -> Grid:
     codes, _, _ = formats.quantize(x, formats.as_format("mxfp4"))
     lane = np.arange(12)
     pair = {"byte": kinds(lane // 2)}
-    packed = {"byte": kinds(lane[:6]), "bits": [f"0x{byte:02x}" for byte in codes[0, :6]]}
+    packed = {"byte": kinds(lane[:6]), "bits": Field([f"0x{byte:02x}" for byte in codes[0, :6]])}
     return Grid(
         *strip("x: the first 12 of 32", pair | {"x": x[0, :12]}, "{x}", "lane", 50),
         *strip("x / 4", pair | {"scaled": x[0, :12] / 4}, "{scaled}", "lane", 50),
@@ -30,7 +30,7 @@ def scaled_tile() -> Grid:
     def operand(name: str, rows: int) -> list[Panel]:
         row, word = np.indices((rows, 8))
         register = row // 8 + word // 4 * (rows // 8)
-        fields = {"register": kinds(register), "lane": row % 8 * 4 + word % 4}
+        fields: Fields = {"register": kinds(register), "lane": row % 8 * 4 + word % 4}
         scales = PLAIN | {"lane": row[:, :1] % 8 * 4 + row[:, :1] // 8}
         return [
             Panel(name, fields, label="{lane}", cols="word", cell=(26, 18)),
@@ -69,7 +69,7 @@ def promoted_gemm() -> Grid:
         held_by(16, 16),
         Field(np.arange(16)[:, None] // 8, names=("upper", "lower"), colors=(Fill.SKY, Fill.PINK)),
     )
-    fields = {"a lane's row": half, "accumulator": held["value"], "lane": held["lane"]}
+    fields: Fields = {"a lane's row": half, "accumulator": held["value"], "lane": held["lane"]}
     return Grid(
         *strip("A row of a", {"step": kinds(step)}, "128 elements", "step", 110),
         *strip("Its a_scales", {"step": kinds(step)}, "one float", "step", 110),

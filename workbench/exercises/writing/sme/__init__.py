@@ -12,7 +12,7 @@ from workbench.exercises.writing.assignments import assign
 from workbench.exercises.writing.drawing import kinds
 from workbench.runtime.arm.counts import Counts
 from workbench.viz.grid.grid import Grid
-from workbench.viz.grid.panel import Panel
+from workbench.viz.grid.panel import Fields, Panel
 
 
 def _in_za(counts: Counts, trial: Trial) -> None:
@@ -47,10 +47,10 @@ def _blocks(vectors: int, caption: str) -> Callable[[], Grid]:
         row, column = np.indices((12, 16))
         outside = (row >= 11) | (column >= 13)
         down, across = row // 4 % vectors, column // 4 % vectors
-        fields = {"tile": kinds(vectors * down + across), "_row": row, "_column": column}
+        fields: Fields = {"tile": kinds(vectors * down + across), "_row": row, "_column": column}
         side, cell = 4 * vectors, (24, 22)
-        of_a = {"vector": kinds(down[:, :1]), "_row": row[:, :1]}
-        of_b = {"vector": kinds(across[:1]), "_column": column[:1]}
+        of_a: Fields = {"vector": kinds(down[:, :1]), "_row": row[:, :1]}
+        of_b: Fields = {"vector": kinds(across[:1]), "_column": column[:1]}
         return Grid(
             None,
             Panel("b", of_b, label="", rows="", row_names=[""], faded=outside[:1], blocks=(1, 4), cell=cell),

@@ -4,12 +4,12 @@ import numpy as np
 
 from workbench.exercises.writing.drawing import PLAIN, held_by, kinds, strip, swizzled_chunks
 from workbench.viz.grid.grid import Grid
-from workbench.viz.grid.panel import Field, Panel
+from workbench.viz.grid.panel import Field, Fields, Panel
 
 
 def one_wgmma() -> Grid:
     row, chunk = swizzled_chunks(16)
-    fields = {"slice": kinds(chunk // 2), "first k": 8 * chunk, "last k": 8 * chunk + 7}
+    fields: Fields = {"slice": kinds(chunk // 2), "first k": 8 * chunk, "last k": 8 * chunk + 7}
     tile = Panel(
         "A tile in shared memory",
         fields,
@@ -49,7 +49,7 @@ def persistent() -> Grid:
     row, column = np.indices((10, 5))
     first = row // 8 * 8
     index = first * 5 + column * np.minimum(8, 10 - first) + row - first
-    fields = {"block": kinds(index % 6), "tile": index}
+    fields: Fields = {"block": kinds(index % 6), "tile": index}
     return Grid(
         Panel("The tiles of C", fields, label="{tile}", rows="tile.x", cols="tile.y", blocks=(8, 5), cell=(52, 24)),
         related="block",
@@ -60,7 +60,7 @@ def persistent() -> Grid:
 def multicast() -> Grid:
     def stage(rank: int) -> Panel:
         rows = ["A, from its own top", "B, from left", "B, from left + 128"]
-        fields = {"fetched by block": kinds([[rank], [0], [1]]), "rows": np.array(rows)[:, None]}
+        fields: Fields = {"fetched by block": kinds([[rank], [0], [1]]), "rows": Field(np.array(rows)[:, None])}
         offsets = [0, 16384, 32768]
         title = f"A stage of block {rank}"
         return Panel(
@@ -77,7 +77,7 @@ def multicast() -> Grid:
 
 def tma_epilogue() -> Grid:
     piece = np.arange(16)[None]
-    fields = {"buffer": kinds(piece // 4 % 2), "first": 8 * piece, "last": 8 * piece + 7}
+    fields: Fields = {"buffer": kinds(piece // 4 % 2), "first": 8 * piece, "last": 8 * piece + 7}
     title, columns = "A lane's accumulators, for the warp's 256 columns", range(0, 256, 16)
     accumulators = strip(title, fields, "{first}-\n{last}", "from column", 44, columns)
     row, chunk = swizzled_chunks(16)
@@ -91,7 +91,7 @@ def tma_epilogue() -> Grid:
         cell=(36, 17),
     )
     held = held_by(16, 16)
-    fields = PLAIN | {"accumulator": held["value"], "held by lane": held["lane"]}
+    fields = {**PLAIN, "accumulator": held["value"], "held by lane": held["lane"]}
     one = Panel("One stmatrix: the accumulator", fields, label="{accumulator}", blocks=(8, 8), cell=(17, 17))
     return Grid(
         *accumulators,
