@@ -15,6 +15,12 @@ os.environ.setdefault("OMP_NUM_THREADS", "1")
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 
+@pytest.hookimpl(wrapper=True, optionalhook=True)
+def pytest_xdist_auto_num_workers():
+    """One more than the cores, since a test that drives a browser or a profiler often waits."""
+    return (yield) + 1
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_collection():
     """Keeps the garbage collector from walking through torch and every test again and again."""
@@ -33,9 +39,9 @@ def shell():
 
     import workbench as wb
 
-    shell = InteractiveShell(config=Config(HistoryManager={"enabled": False}))
+    # With a cache of outputs, each `shell.reset()` would collect all garbage.
+    shell = InteractiveShell(config=Config(HistoryManager={"enabled": False}), cache_size=0)
     wb.load_ipython_extension(shell)
-    gc.freeze()  # Each `shell.reset()` collects garbage twice.
     yield shell
     shell.restore_sys_module_state()
 
