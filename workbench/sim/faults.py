@@ -34,7 +34,8 @@ CURES = {
     "divergence": "Move the instruction out of the branch, so that the whole warp reaches it.",
     "out-of-bounds": "Guard the access with the array's size, and check the index arithmetic.",
     "misaligned": "Keep the base, the pitch and the offset multiples of the access's size, or use a narrower access.",
-    "uninitialized": "Write those bytes first (zeros, for the edge of a tile), or keep them out of the result.",
+    "uninitialized": "Write those bytes first (zeros, for the edge of a tile), or keep them out of the result. If a "
+    "copy is to fill them, wait for it.",
     "tensor-map": "Pass a wb.TensorMap as a `const __grid_constant__` parameter, and give TMA its address.",
     "metadata": "Give each group of four columns two different indices, the lower one first.",
     "cancellation": "Leave the loop as soon as query_cancel.is_canceled gives false.",

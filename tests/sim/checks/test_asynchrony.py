@@ -121,7 +121,7 @@ def test_a_box_delivers_all_its_bytes_even_outside_the_array():
     u32 full = new_barrier(barriers, 1);
     if (t == 0) {{ mbarrier_arrive_expect(full, RIGHT(2048) BROKEN(1024)); {TENSOR_LOAD} }}
     mbarrier_wait(full, 0);  // here
-    out[t] = tile[256 + t] + 1;
+    out[t] = tile[256 + t ^ 4] + 1;
     """
     out, _ = check(body, "deadlock", "expects 1,024 bytes and has been sent 2,048", "threads 0-127", "phase 0")
     assert (out[:128] == 1).all()

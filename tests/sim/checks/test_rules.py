@@ -131,6 +131,68 @@ TWINS = {
         ),
         *("barrier", "takes the state", [1] * 128, PAIR),
     ),
+    "one mbarrier for every step, and nothing to hold its sender back": (
+        """
+        u32 full = new_barrier(barriers, 1);
+        for (int i = 0; i < 6; ++i) {
+            if (t == 0) mbarrier_arrive_expect(full, 512), bulk_load(tile + 128 * i, in + 128 * i, 512, full);
+            mbarrier_wait(full, i % 2);  // here
+            if (t >= 32) out[t] += tile[128 * i + t];
+            RIGHT(__syncthreads();)
+        }""",
+        *("barrier", "nothing keeps phase 1 from ending first", SIX_ROWS),
+    ),
+    **{
+        f"an mbarrier that {ending} too early": (
+            f"""
+            u32 full = new_barrier(barriers, 1);
+            if (t == 0) mbarrier_arrive_expect(full, 512), bulk_load(tile, in, 512, full);
+            mbarrier_wait(full, 0);  // there
+            RIGHT(__syncthreads();)
+            if (t == 0) PTX("mbarrier.{instruction};" :: "r"(full));  // here
+            out[t] = tile[t];""",
+            *("race", "may still be waiting on it", INPUT[:128]),
+        )
+        for ending, instruction in [("ends", "inval.shared.b64 [%0]"), ("starts again", "init.shared.b64 [%0], 1")]
+    },
+    "bytes expected by a thread that does not arrive": (
+        """
+        u32 full = new_barrier(barriers, 1);
+        if (t == 32) mbarrier_expect(full, 512), bulk_load(tile, in, 512, full);  // here
+        if (t == RIGHT(32) BROKEN(0)) mbarrier_arrive(full);
+        mbarrier_wait(full, 0);
+        out[t] = tile[t];""",
+        *("barrier", "all its arrivals may come first", INPUT[:128]),
+    ),
+    "bar.arrive with nothing to hold it back": (
+        """
+        _Pragma("unroll 1") for (int i = 0; i < 2; ++i) {
+            if (t < 64) tile[64 * i + t] = 1, named_barrier_arrive(1, 128);  // here
+            else named_barrier_sync(1, 128), out[t - 64] += tile[64 * i + t - 64];
+            RIGHT(if (t < 64) named_barrier_sync(2, 128); else named_barrier_arrive(2, 128);)
+        }""",
+        *("barrier", "arrives at barrier 1 again", [2] * 64),
+    ),
+    "a try_wait with no loop": (
+        """
+        u32 full = new_barrier(barriers, 1);
+        if (t == 0) mbarrier_arrive_expect(full, 512), bulk_load(tile, in, 512, full);  // there
+        PTX("{ .reg .pred p; AGAIN: mbarrier.try_wait.parity.shared.b64 p, [%0], 0;" RIGHT("@!p bra AGAIN;") "}"
+            :: "r"(full));
+        out[t] = tile[t];  // here""",
+        *("race", "it may give up, and its result is not used", INPUT[:128]),
+    ),
+    "a sum that does not start at zero": (
+        """
+        float sum[2] RIGHT(= {});
+        _Pragma("unroll 1") for (int i = 0; i < (int)in[4]; ++i) sum[0] += in[i], sum[1] += in[t];  // here
+        out[t] = sum[0] + sum[1];""",
+        *("uninitialized", "a variable that nothing has set", 6 + 4 * INPUT[:128]),
+    ),
+    "a first wgmma that adds to sums that were never set": (
+        product(f"WGMMA_FENCE; {MULTIPLY} WGMMA_WAIT(0);  // here").replace("[4] = {},", "[4] RIGHT(= {}),"),
+        *("uninitialized", "a variable that nothing has set", [24] * 128),
+    ),
     "noComplete completes": (
         """
         u32 barrier = new_barrier(barriers, RIGHT(129) BROKEN(128)); u64 state;
@@ -229,6 +291,21 @@ WRITE = """
 SUSPECT = {
     "offsets swizzled in a shifted tile": (TILE.replace("SHIFT", "384") + READ, "middle of the pattern", INPUT[:128]),
     "the same when it is written": (WRITE + DESCRIBED.replace("MODE", "1"), "middle of the pattern", [140]),
+    "a swizzled tile read with no XOR": (
+        TILE.replace("SHIFT", "0") + "out[t] = 1 + *shared_pointer<float>(RIGHT(swizzle<128>)(start + 4 * t));",
+        "has no XOR in its address",
+        INPUT[1:129],
+    ),
+    "a tile for a swizzled descriptor stored with no XOR": (
+        """
+        u32 start = at(tile);
+        for (int i = t; i < 256; i += 128)
+            *shared_pointer<float>(RIGHT(swizzle<128>)(start + 4 * i)) = in[i / 32 * 64 + i % 32];
+        fence_proxy_async(), __syncthreads();"""
+        + DESCRIBED.replace("MODE", "1").replace("sums[0];", "sums[1];"),
+        "stores the tile with no XOR",
+        [1932],
+    ),
     "a descriptor with no swizzle": (
         TILE.replace("SHIFT", "128") + DESCRIBED.replace("MODE", "0"),
         "descriptor has no swizzle, but the tensor map .* has the 128-byte swizzle",
@@ -257,6 +334,23 @@ RIGHT = {
             ("the sums", "fma.rn.f32 %0, %0, 2., 1.", "sums[0]", 63),
         ]
     },
+    "a variable is set and used under one condition": (
+        "float x; if (t < 9) x = in[t]; __syncthreads(); x = __shfl_xor_sync(~0u, x, 1); if (t < 8) out[t] = x;",
+        np.arange(8) ^ 1,
+    ),
+    "the next phase is armed early, and its copy is held back": (
+        """
+        u32 full = new_barrier(barriers, 1);
+        if (t == 0) mbarrier_arrive_expect(full, 512);
+        for (int i = 0; i < 6; ++i) {
+            __syncthreads();
+            if (t == 64) bulk_load(tile, in + 128 * i, 512, full);
+            mbarrier_wait(full, i % 2);
+            if (t == 0 && i < 5) mbarrier_arrive_expect(full, 512);
+            if (t >= 32) out[t] += tile[t];
+        }""",
+        SIX_ROWS,
+    ),
     "a count as the parity": (ring("step", "step").replace(">> 1 & 1", ">> 1"), SIX_ROWS),
     "each role waits twice, and arrives between": (
         """

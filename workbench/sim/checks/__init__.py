@@ -5,9 +5,9 @@ from workbench.sim.checks.aliases import Aliases
 from workbench.sim.checks.barriers import BarrierUse
 from workbench.sim.checks.exits import Exits
 from workbench.sim.checks.global_races import GlobalRaces
+from workbench.sim.checks.laps import Laps
 from workbench.sim.checks.map_fences import MapFences
 from workbench.sim.checks.neighbours import Neighbours
-from workbench.sim.checks.parities import Parities
 from workbench.sim.checks.races import Races
 from workbench.sim.checks.register_counts import RegisterCounts
 from workbench.sim.checks.seams import Seams
@@ -24,7 +24,7 @@ CHECKS: tuple[Subscriber, ...] = (
     Neighbours,
     Accumulators,
     WgmmaFences,
-    Parities,
+    Laps,  # and with it, Parities
     RegisterCounts,
     Swizzles,
     Seams,

@@ -31,7 +31,8 @@ _USE_AN_ATOMIC = "Use an atomic, such as atomicAdd, or give each thread a place 
 _WAITS = {
     ("shared", "cp.async"): "Run cp.async.wait_group for that copy's group, then a barrier, before another thread "
     "uses its bytes.",
-    ("shared", "wgmma"): "Run wgmma.wait_group for that wgmma before releasing or overwriting its tile.",
+    ("shared", "wgmma"): "Run wgmma.commit_group and wgmma.wait_group for that wgmma before releasing or overwriting "
+    "its tile.",
     ("shared", "TMA store"): "Run cp.async.bulk.wait_group.read in the thread that stored, then a barrier, before "
     "reusing it.",
     ("shared", "TMA load"): "Wait on the stage's full barrier before using it. Check that wait's parity, and the "
@@ -80,7 +81,11 @@ def report_race(m: Machine, earlier: Party, later: Party, place: str, address: i
         and units[1] in ("TMA load", "cp.async")
         and (earlier.time, earlier.kind) != (IN_FLIGHT, "read")
     ):
-        cure = _DRAIN
+        apart = " If these are two tiles, check their offsets, which count bytes." * (earlier.kind == "write")
+        cure = _DRAIN + apart
+    if ignored := m.part(Synchronization).ignored_wait:
+        conflict += f" The wait at {_inner_line(ignored)} orders nothing: it may give up, and its result is not used."
+        cure = "Repeat mbarrier.try_wait in a loop until it gives true."
     summary = f"{_actor(m, later, space)} {_DOES[later.kind]} {place}, {conflict}"
     m.report(_fault(m, "race", summary, earlier, later, address, cure))
 

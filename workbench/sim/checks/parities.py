@@ -12,6 +12,7 @@ from workbench.sim.machine import events
 from workbench.sim.machine.program import Program, Step
 from workbench.sim.machine.state import Machine
 from workbench.sim.machine.sync.mbarriers import MBarrier
+from workbench.sim.machine.threads import Array
 from workbench.sim.ptx.flow import reachable
 
 _CURE = (
@@ -43,6 +44,10 @@ class Parities:
         machine.subscribe(events.MBarrierExpect, lambda event: self._loaded.put(event.thread, machine.now))
         machine.subscribe(events.MBarrierWait, self._wait)
 
+    def last_waits(self, barrier: MBarrier) -> Array:
+        """The phase, the time and the step of the last wait there, each for every thread of the block."""
+        return self._waits[self._rows[barrier.number]].T
+
     def _initialize(self, event: events.MBarrierInit) -> None:
         barriers = [self.machine.mbarriers.all[number] for number in event.numbers.tolist()]
         rows = [self._places.setdefault((b.block, b.address), len(self._places)) for b in barriers]
@@ -59,7 +64,7 @@ class Parities:
         m, rows = self.machine, self._rows[event.numbers]
         entries, phases = rows * self._waits.shape[1] + m.threads.in_block[event.threads], self._ended[rows]
         seen, times, steps = self._waits.reshape(-1, 3).T
-        if (again := seen[entries] == phases).any() and _insists(m.program, m.step):
+        if (again := seen[entries] == phases).any() and insists(m.program, m.step):
             threads, numbers, earlier = event.threads[again], event.numbers[again], entries[again]
             lapped = self._arrived[threads] > times[earlier]
             for number in np.unique(numbers).tolist():
@@ -94,7 +99,7 @@ class Parities:
 
 
 @lru_cache(maxsize=1024)
-def _insists(program: Program, wait: Step) -> bool:
+def insists(program: Program, wait: Step) -> bool:
     """Whether it is a try_wait, or a test_wait in a loop that does nothing else. Any other only asks."""
 
     def onward(index: int) -> list[int]:

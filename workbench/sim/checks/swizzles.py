@@ -6,19 +6,18 @@ that swizzles offsets within the tile agrees with them only if the tile starts w
 
 from __future__ import annotations
 
-from collections import defaultdict
 from functools import lru_cache
 
 import numpy as np
 
-from workbench.sim import ptx
+from workbench.sim.checks import addressing
 from workbench.sim.machine import events
+from workbench.sim.machine.memory.access import Request
 from workbench.sim.machine.program import Program, Step
 from workbench.sim.machine.state import Machine
-from workbench.sim.ptx.flow import reachable
 
 _CHUNK, _LINE = 16, 128
-_NO_MAP = -1
+_NO_MAP, _NO_XOR = -1, -2
 _DESCRIPTOR_SWIZZLES = (0, 128, 64, 32)  # by a descriptor's top two bits
 
 
@@ -34,6 +33,10 @@ class Swizzles:
         #: For each chunk of shared memory: the step that wrote it last, and the swizzle of that step's tensor map.
         self._writers, self._swizzles = np.full((2, len(machine.shared.data) // _CHUNK + 1), _NO_MAP, np.int32)
         self._shifted: dict[tuple[int, int], int] = {}  # the swizzles of loaded tiles that start off their boundary
+        #: By the first thread and accumulator of a wgmma: the last one's commit group and descriptors.
+        self._last: dict[tuple[int, int], tuple[int, list[int]]] = {}
+        self._swizzled_loads = False
+        self._fetched: Request | None = None  # the last load from global memory
         machine.subscribe(events.TensorTile, self._tile)
         machine.subscribe_access(self._access, lambda _: ".tensor" in machine.step.instruction.opcode)
         machine.subscribe(events.MatrixProduct, self._product)
@@ -46,6 +49,7 @@ class Swizzles:
             return
         chunks = event.chunks.offsets // _CHUNK
         self._writers[chunks], self._swizzles[chunks] = m.step.index, swizzle
+        self._swizzled_loads |= bool(swizzle)
         for offset in event.offsets.tolist():
             if swizzle and offset % (8 * swizzle):
                 self._shifted[offset % m.shared.stride, offset % m.shared.stride + event.size] = swizzle
@@ -59,6 +63,32 @@ class Swizzles:
             for block, descriptor in zip(blocks, descriptors.tolist(), strict=True):
                 start = block * m.shared.stride + (descriptor & 0x3FFF) * _CHUNK
                 self._read(f"{name}'s descriptor", start, _DESCRIPTOR_SWIZZLES[descriptor >> 62])
+        self._check_strides(event, blocks[0], {name: int(each[0]) for name, each in event.descriptors.items()})
+
+    def _check_strides(self, event: events.MatrixProduct, block: int, descriptors: dict[str, int]) -> None:
+        """In a tile that TMA has swizzled, a product should take no element twice. One warpgroup stands for all."""
+        m, loaded = self.machine, 0
+        for name, descriptor in descriptors.items():
+            swizzle, rows = _DESCRIPTOR_SWIZZLES[descriptor >> 62], event.shape[name == "B"]
+            first, stride = (
+                block * m.shared.stride // _CHUNK + (descriptor & 0x3FFF),
+                (descriptor >> 32 & 0x3FFF) * _CHUNK,
+            )
+            ends = self._swizzles.take([first, first + (rows - 1) * swizzle // _CHUNK], mode="clip").tolist()
+            loaded += bool(swizzle) and ends[0] == swizzle
+            if rows > 8 and stride < 8 * swizzle and ends == [swizzle] * 2:
+                m.warn(
+                    f"{name}'s descriptor has a stride offset (SBO) of {stride} bytes, but 8 rows of its tile take "
+                    f"{8 * swizzle:,}. So its groups of 8 rows overlap. The field counts units of 16 bytes."
+                )
+        thread, now = int(event.group.ids[0]), list(descriptors.values())
+        key, commits = (thread, event.accumulators[0]), int(m.wgmmas.committed[thread])
+        (before, earlier), self._last[key] = self._last.get(key, (-1, [])), (commits, now)
+        if loaded == 2 and before == commits and all(abs(a - b) < 2 for a, b in zip(now, earlier, strict=False)):
+            m.warn(
+                "this wgmma adds the same columns of K as the one before it, or half of them. A step of K is 32 bytes, "
+                "so it adds 2 to each descriptor."
+            )
 
     def _read(self, reader: str, start: int, swizzle: int) -> None:
         """TMA or wgmma reads the tile at this offset."""
@@ -67,10 +97,15 @@ class Swizzles:
             return
         m, past = self.machine, start // _LINE * _LINE % (8 * swizzle or 1)
         writer = m.program.steps[self._writers[start // _CHUNK]]
-        if written != _NO_MAP:
+        if written >= 0:
             m.warn(
                 f"{reader} has {_named(swizzle)}, but the tensor map that loaded this tile at {m.line_of(writer)} has "
                 f"{_named(written)}. The elements are read in another order than they were written."
+            )
+        elif swizzle and not past and written == _NO_XOR:
+            m.warn(
+                f"{reader} has {_named(swizzle)}, but {m.line_of(writer)} stores the tile with no XOR in its address. "
+                "The elements are read in another order than they were written."
             )
         elif past:
             above = self._writers[(start - past) // _CHUNK]
@@ -80,11 +115,19 @@ class Swizzles:
     def _access(self, event: events.Access) -> None:
         m, request = self.machine, event.request
         if request.space != "shared":
+            self._fetched = request if request.space == "global" and event.kind == "read" else self._fetched
             return
         if event.kind == "write" and ".tensor" not in m.step.instruction.opcode:
             chunks = request.offsets // _CHUNK
-            self._writers[chunks], self._swizzles[chunks] = m.step.index, _NO_MAP
-        elif self._shifted and event.kind == "read" and (event.op or m.step.transfer):
+            self._writers[chunks], self._swizzles[chunks] = m.step.index, _NO_XOR if self._is_plain() else _NO_MAP
+        elif self._swizzled_loads and event.kind == "read" and (event.op or m.step.transfer):
+            if m.step in addressing.of(m.program).plain:
+                swizzles = self._swizzles[request.offsets // _CHUNK]
+                if (moved := (swizzles > 0) & (request.addresses // _LINE & swizzles // _CHUNK - 1 != 0)).any():
+                    m.warn(
+                        f"this line reads a tile that TMA loaded with {_named(int(swizzles[moved][0]))}, and has "
+                        "no XOR in its address. It gets the elements of each row in another order than the array has."
+                    )
             for (start, end), swizzle in self._shifted.items():
                 inside = (request.addresses >= start) & (request.addresses < end)
                 offsets = request.offsets[inside]
@@ -93,9 +136,17 @@ class Swizzles:
                 if (loaded & ~above).any():
                     self._off_boundary(m.step, start, swizzle)
 
+    def _is_plain(self) -> bool:
+        """Whether the present store lacks an XOR. A copy of one run of bytes may be of a swizzled tile."""
+        m, known, load = self.machine, addressing.of(self.machine.program), self._fetched
+        if m.step in known.copies and load:
+            starts = load.addresses[m.threads.block[load.threads] == m.threads.block[load.threads[0]]]
+            return bool((np.diff(starts) != load.width).any())
+        return m.step in known.plain
+
     def _off_boundary(self, step: Step, start: int, swizzle: int) -> None:
         m = self.machine
-        if _swizzled_addresses(m.program).isdisjoint(set(step.reads).difference(step.payload)):
+        if addressing.of(m.program).swizzled.isdisjoint(set(step.reads).difference(step.payload)):
             m.warn(
                 f"this tile has {_named(swizzle)} and starts at {m.shared_name(start)}, which is not a multiple of "
                 f"{8 * swizzle:,}. TMA and wgmma swizzle absolute addresses, so it begins in the middle of the "
@@ -108,20 +159,3 @@ class Swizzles:
 def _uses_tiles(program: Program) -> bool:
     opcodes = (instruction.opcode for function in program.functions for instruction in function.body or ())
     return any(".tensor" in opcode or opcode.startswith("wgmma") for opcode in opcodes)
-
-
-@lru_cache(maxsize=32)
-def _swizzled_addresses(program: Program) -> set[int]:
-    """The registers that are computed from an XOR, which in turn is computed from a shared variable's address."""
-    names, results = {variable.name for variable in program.shared}, defaultdict[int, list[int]](list)
-    steps = [step for step in program.steps if step.pure]
-    for step in steps:
-        for register in step.reads:
-            results[register] += step.writes
-
-    def names_variable(step: Step) -> bool:
-        return any(isinstance(x, ptx.Name) and x.text in names for x in step.instruction.operands)
-
-    addresses = reachable((r for step in steps if names_variable(step) for r in step.writes), results.__getitem__)
-    xors = (step for step in steps if step.name in ("xor", "lop3") and not addresses.isdisjoint(step.reads))
-    return reachable((r for step in xors for r in step.writes), results.__getitem__)

@@ -13,7 +13,12 @@ def uninitialized(m: Machine) -> None:
 
     def used(use: UndefinedUse) -> None:
         reader, cure = m.threads.name(use.reader), None
-        if use.load.name == "shfl":
+        if use.space == "register":
+            if use.what == "a decision":  # compilers may test such a value early, where the outcome does not matter
+                return
+            source = f"{reader} uses a variable that nothing has set, so it holds whatever its register did."
+            cure = "Give the variable a first value, as in `float sum[8] = {}`. Or give the first wgmma scale-d 0."
+        elif use.load.name == "shfl":
             source = f"{reader} shuffles from lane {use.address}, which is outside the mask or has exited."
             cure = "Keep all 32 lanes running, with a neutral value in the idle ones, or ignore what those lanes give."
         else:
@@ -21,7 +26,7 @@ def uninitialized(m: Machine) -> None:
             if use.space == "global":
                 cure = "Zero or fill the array before the launch, or store into it before reading it."
         summary, other = f"{source} That reaches {use.what} at {m.line_of(m.step)}.", (m.step, use.thread)
-        address = None if use.load.name == "shfl" else use.address
+        address = None if use.load.name == "shfl" or use.space == "register" else use.address
         m.report(m.fault("uninitialized", summary, use.reader, address=address, step=use.load, other=other, cure=cure))
 
     m.subscribe(UndefinedUse, used)

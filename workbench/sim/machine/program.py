@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, TypedDict
 
@@ -130,6 +130,8 @@ class Frame:
     start: int
     registers: dict[tuple[ptx.Scope | None, str], int] = field(default_factory=dict)
     locals: dict[ptx.Variable, int] = field(default_factory=dict)
+    #: The registers that it may read before it has set them, each with the first step that reads it.
+    unset: dict[int, Step] = field(default_factory=dict)
 
     def register(self, scope: ptx.Scope | None, name: str, kind: str) -> int:
         if (scope, name) not in self.registers:
@@ -226,8 +228,25 @@ class Program:
             step.rank = frame.start + rank - depth * MAX_STEPS  # a callee finishes before its caller goes on
             step.touches = frozenset(step.reads + step.writes)
         self.provenance.read(steps)
+        frame.unset = self._unset(frame, steps, successors)
         self.steps += steps
         return frame
+
+    def _unset(self, frame: Frame, steps: list[Step], successors: list[list[int]]) -> dict[int, Step]:
+        own = [number for (scope, name), number in frame.registers.items() if scope and name not in ("%SP", "%SPL")]
+        places = {number: place for place, number in enumerate(own)}
+
+        def mask(registers: Iterable[int | None]) -> int:
+            return sum(1 << places[register] for register in set(registers) if register in places)
+
+        reads = [mask((*step.reads, step.guard)) for step in steps]
+        left = flow.read_before_written(successors, reads, [mask(s.writes) * (s.guard is None) for s in steps])
+        found = {}
+        for step, registers in zip(steps, reads, strict=True):
+            if first := registers & left:
+                found |= {r: step for r in (*step.reads, step.guard) if r is not None and mask([r]) & first}
+                left ^= first
+        return found
 
     def _reachable(self) -> tuple[list[ptx.Function], list[ptx.Variable]]:
         """The functions and variables that the entry names, directly or not."""

@@ -1,4 +1,4 @@
-"""Follows the bits of memory that nothing wrote, and says when they reach a result.
+"""Follows the bits of memory and registers that nothing wrote, and says when they reach a result.
 
 They are part of the machine's state, like the values that they shadow: only an instruction knows where it moves a byte.
 Whether a use is a fault is for a subscriber to `UndefinedUse` to say.
@@ -26,7 +26,7 @@ from workbench.sim.faults import KernelFault
 from workbench.sim.machine.events import UndefinedUse
 from workbench.sim.machine.memory.device import Region
 from workbench.sim.machine.memory.storage import BlockMemory, gather
-from workbench.sim.machine.program import Jumps, Step
+from workbench.sim.machine.program import Frame, Jumps, Step
 from workbench.sim.machine.pure_branches import PureBranch, pure_branch
 from workbench.sim.machine.threads import Array, Group
 
@@ -37,6 +37,7 @@ if TYPE_CHECKING:
 _PATTERNS = np.array([0, 2**64 - 1, 0x7B7B7B7B7B7B7B7B, 0xF5F5F5F5F5F5F5F5], np.uint64)
 # An origin is: (step + 1) << 42 | thread << 27 | the address inverted << 8, so that the greatest is the first byte's.
 _STEP, _THREAD, _ADDRESS = 42, 27, (1 << 19) - 1
+_IN_A_REGISTER = _ADDRESS - 1  # as an origin's address
 _MOVED = 1 << 41  # in an origin: the bits come from global memory, and only these instructions have handled them
 _MOVES = ("mov", "cvt", "prmt", "selp", "shfl", "movmatrix", "and", "or", "lop3", "shl", "shr", "shf", "bfe", "bfi")
 _USES = {"atom": "an atomic operation", "red": "an atomic operation", "multimem": "a multimem instruction"}
@@ -117,6 +118,17 @@ class Undefined:
         else:
             self._made = [(register, group, origins)]
 
+    def enter(self, frame: Frame, group: Group) -> None:
+        """A function starts, and its registers and local arrays hold whatever was there."""
+        m = self.machine
+        for variable, start in frame.locals.items() if frame.depth else ():
+            for shadow, value in ((m.local.undefined, 255), (m.local.origins, 0)):
+                if shadow is not None and variable.space == "local":
+                    shadow.reshape(m.threads.count, -1)[group.index, start : start + variable.size] = value
+        for register, step in frame.unset.items() if m.checked else ():
+            origins = (step.index + 1) << _STEP | group.ids << _THREAD | (_ADDRESS - _IN_A_REGISTER) << 8
+            self._spoil(register, group, origins)
+
     def origin_of(self, registers: tuple[int, ...], group: Group) -> Array:
         origins = np.zeros(group.size, np.int64)
         for register in registers:
@@ -191,6 +203,8 @@ class Undefined:
         space, address = "local" if load in self._local_loads else "shared", ~origin >> 8 & _ADDRESS
         if address == _ADDRESS and load in self._global_loads:
             space, address = "global", int(self._global_loads[load][thread])
+        elif address == _IN_A_REGISTER:
+            space = "register"
         m.emit(UndefinedUse(user, what, load, thread, space, address))
 
     def _load_from_anywhere(self, step: Step, group: Group, tainted: dict[int, Array]) -> None:

@@ -88,3 +88,21 @@ def _depth_first(successors: list[list[int]]) -> tuple[list[int], dict[int, list
         elif on_path[successor]:
             back_edges.setdefault(successor, []).append(node)
     return finished[::-1], back_edges
+
+
+def read_before_written(successors: list[list[int]], reads: list[int], writes: list[int]) -> int:
+    """The registers that some path from the entry reads before it writes them. Each set of registers is a bit mask."""
+    blocks = basic_blocks(successors, set())
+    needs, gives = dict.fromkeys(blocks, 0), dict.fromkeys(blocks, 0)
+    for first, nodes in blocks.items():
+        for node in reversed(nodes):
+            needs[first] = needs[first] & ~writes[node] | reads[node]
+            gives[first] |= writes[node]
+    changed = True
+    while changed:
+        changed = False
+        for first, nodes in reversed(blocks.items()):
+            for successor in successors[nodes[-1]]:
+                if more := needs[successor] & ~gives[first] & ~needs[first]:
+                    needs[first], changed = needs[first] | more, True
+    return needs[0]

@@ -22,7 +22,7 @@ class Idioms:
             for register in {*step.reads, *step.payload, step.guard} - {None}:
                 self._users[register or 0].append(step)
         self.watches, self._reached = cache(self._watches), cache(self._follow)
-        self.relies_on, self.spins = cache(self._relies_on), cache(self._spins)
+        self.relies_on, self.spins, self.is_heeded = cache(self._relies_on), cache(self._spins), cache(self._is_heeded)
         #: Loads of the first guess for a compare-and-swap loop. A stale one only costs a turn, so they are strong.
         self.guesses: set[Step] = set()
         if swaps := {step for step in program.steps if ".cas" in step.instruction.opcode}:
@@ -74,6 +74,10 @@ class Idioms:
 
     def is_used(self, load: Step) -> bool:
         return bool(self._reached(load)[1])
+
+    def _is_heeded(self, step: Step) -> bool:
+        """Whether anything but arithmetic depends on its result."""
+        return self.decides(step) or not all(user.pure for user in self._reached(step)[1])
 
     def decides(self, load: Step) -> bool:
         """Whether a branch or a predicate depends on its value."""

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from workbench.sim.checks.ordering import idioms
 from workbench.sim.checks.ordering.clocks import BARRIER_AGENTS, Clocks
 from workbench.sim.checks.ordering.flags import Flags
 from workbench.sim.checks.ordering.signals import (
@@ -16,7 +17,9 @@ from workbench.sim.checks.ordering.signals import (
     Signal,
 )
 from workbench.sim.machine import events
+from workbench.sim.machine.program import Step
 from workbench.sim.machine.state import Machine
+from workbench.sim.machine.sync.mbarriers import MBarrier
 from workbench.sim.machine.threads import WARP, Array, Group
 
 _UNACQUIRED = 64  # relaxed waits that may await their fence. An older one counts as having had it.
@@ -39,6 +42,8 @@ class Synchronization:
         # Cluster barriers and mbarriers have two clocks: of the phase under way, and of the last complete one.
         self._clusters: tuple[Array, Array] | None = None
         self._under_way = self._complete = self.clocks.vectors(0)
+        #: A try_wait or test_wait whose result the program drops. It may have given up, so it orders nothing.
+        self.ignored_wait: Step | None = None
         #: Each mbarrier's column in the clocks.
         self.barrier_agents: list[int] = []
         self._ordinals: dict[int, int] = {}  # of mbarriers, by address
@@ -58,6 +63,10 @@ class Synchronization:
         machine.subscribe(events.MBarrierArrive, self._mbarrier_arrive)
         machine.subscribe(events.MBarrierComplete, self._mbarrier_complete)
         machine.subscribe(events.MBarrierWait, self._mbarrier_wait)
+
+    def arrivals(self, barrier: MBarrier) -> Array:
+        """The vector of all that its arrivals so far have released."""
+        return self._under_way[barrier.number]
 
     def _warp_sync(self, event: events.WarpSync) -> None:
         m, g = self.machine, event.group
@@ -217,6 +226,9 @@ class Synchronization:
         )
 
     def _mbarrier_wait(self, event: events.MBarrierWait) -> None:
+        if not idioms.of(self.machine.program).is_heeded(self.machine.step):
+            self.ignored_wait = self.machine.step
+            return
         if event.semantics.order != "relaxed":
             self.clocks.acquire(self._complete, event.numbers, event.threads)
             return

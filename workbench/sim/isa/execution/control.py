@@ -116,6 +116,7 @@ def call(d: Decoder) -> Step:
         for parameter, argument in zip(frame.function.parameters, arguments, strict=False):
             _copy_local(m, g, frame.locals[parameter], caller.locals[argument], min(parameter.size, argument.size))
         m.registers[frame.return_register][g.index] = m.step.index
+        m.undefined.enter(frame, g)
         if m.launch.options.frames:
             _push(m, g, caller, frame)
         if (stack := frame.registers.get((None, "stack"))) is not None:  # what alloca has taken
