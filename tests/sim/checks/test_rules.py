@@ -351,6 +351,12 @@ RIGHT = {
         }""",
         SIX_ROWS,
     ),
+    "a warp that has no work follows the phases": (
+        ring("step", "step").replace(
+            "if (t >= 32) {", "if (t >= 128) mbarrier_wait(at(ring + stage), i >> 1 & 1);else if (t >= 32) {"
+        ),
+        *(SIX_ROWS, {"threads": 160}),
+    ),
     "a count as the parity": (ring("step", "step").replace(">> 1 & 1", ">> 1"), SIX_ROWS),
     "each role waits twice, and arrives between": (
         """
@@ -408,7 +414,8 @@ def test_swizzles_that_disagree_are_a_warning(name):
 
 @pytest.mark.parametrize("name", RIGHT)
 def test_right_kernels_are_clean(name):
-    starts_with(clean(RIGHT[name][0]), RIGHT[name][1])
+    body, expected, *options = RIGHT[name]
+    starts_with(clean(body, **dict(*options)), expected)
 
 
 ALL = RIGHT | {name: (x[0], x[2]) for name, x in SUSPECT.items()} | {name: (x[0], *x[3:]) for name, x in TWINS.items()}

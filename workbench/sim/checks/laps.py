@@ -37,6 +37,7 @@ class Laps:
         self._rounds: dict[int, tuple[int, Array]] = {}
         machine.subscribe(events.MBarrierInit, self._initialize)  # before `Parities` forgets the waits
         self._parities = machine.part(Parities)
+        self._worked_at = np.zeros(machine.threads.count, np.int32)
         machine.subscribe(events.MBarrierUse, self._use)
         machine.subscribe(events.MBarrierExpect, self._expect)
         machine.subscribe(events.AsyncComplete, self._landed)
@@ -61,13 +62,18 @@ class Laps:
         )
 
     def _late_wait(self, barrier: MBarrier, observers: Iterable[int], known: Array | None) -> tuple[int, Step] | None:
-        """A thread that waited for the last complete phase, in a warp that is not known to have passed that wait."""
+        """A thread that waited for the last complete phase, in a warp that is not known to have passed that wait.
+
+        With `known`, the next phase is ending. A warp that only goes from wait to wait keeps up with that in practice,
+        as the idle producers of ThunderKittens do.
+        """
         m, (phases, times, steps) = self.machine, self._parities.last_waits(barrier)
         if not len(waiters := np.flatnonzero(phases == barrier.phase - 1)):
             return None
         first = barrier.block * m.threads.shape.slots
         if not (behind := self._behind(first + waiters, times[waiters], observers, known)).all():
-            for waiter in waiters[~np.isin(waiters // WARP, waiters[behind] // WARP)][:1].tolist():
+            late = waiters[~np.isin(waiters // WARP, waiters[behind] // WARP)]
+            for waiter in late[(self._worked_at[first + late] > times[late]) | (known is None)][:1].tolist():
                 if insists(m.program, step := m.program.steps[steps[waiter]]):
                     return first + waiter, step
         return None
@@ -75,6 +81,11 @@ class Laps:
     def _arrive(self, event: events.MBarrierArrive | events.ClusterArrive) -> None:
         if event.semantics.order == "relaxed":
             self._relaxed_at = self.machine.now
+
+    def _work(self, event: events.Access | events.Copies) -> bool:
+        if event.request.space != "const":
+            self._worked_at[event.request.group.index] = self.machine.now
+        return True
 
     def _landed(self, event: events.AsyncComplete) -> None:
         if event.barrier:
@@ -106,6 +117,8 @@ class Laps:
                 m.report(m.fault("barrier", summary, thread, address=address, step=step, cure=cure))
 
     def _initialize(self, event: events.MBarrierInit) -> None:
+        if not self._places:
+            self.machine.subscribe_access(self._work, self._work)
         for thread, number in zip(event.threads.tolist(), event.numbers.tolist(), strict=True):
             barrier = self.machine.mbarriers.all[number]
             if old := self._places.get(place := (barrier.block, barrier.address)):
