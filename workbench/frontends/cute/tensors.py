@@ -8,21 +8,38 @@ import numpy as np
 from cutlass import AddressSpace
 from cutlass.cute import runtime
 
+from workbench.frontends.block import current
 from workbench.frontends.cute.arguments import arrays_in_use
 from workbench.frontends.scripts.patching import patched
 from workbench.runtime import LaunchError, arrays
 from workbench.runtime.arrays import dlpack
+from workbench.runtime.arrays.autograd import is_tensor
+from workbench.runtime.errors import OpaqueTensorError
 
 Function = Callable[..., object]
 _HOST_ALIGNMENT = 16  # An array that starts on a multiple of this starts, in the simulator, on one of 256.
 
 
+def _is_meant_for_kernels(array: object) -> bool:
+    """Every array is, unless the script has a device "cuda" to tell the two kinds apart."""
+    if not current().cuda:
+        return True
+    if is_tensor(array):
+        from workbench.frontends.scripts.torch.tensors import on_gpu
+
+        return on_gpu(array)
+    return type(array).__module__.startswith("workbench.frontends.cupy")
+
+
 class OnGpu:
-    """A host array, which DLPack describes as being on the first GPU."""
+    """A host array, which DLPack describes as being on the first GPU if it is meant for kernels."""
 
     def __init__(self, array: object) -> None:
-        self._source = array
-        info = arrays.describe(array)
+        self._source, self._place = array, dlpack.CUDA if _is_meant_for_kernels(array) else dlpack.CPU
+        try:
+            info = arrays.describe(array)
+        except OpaqueTensorError:  # A fake tensor has no memory, and serves only to compile.
+            info = arrays.describe(np.empty(0))
         if info.device is not None:
             raise LaunchError(
                 f"Inside `wb.simulate` the CuTe DSL takes host arrays, but this one is on GPU {info.device}. "
@@ -32,12 +49,12 @@ class OnGpu:
         arrays_in_use.add(self)
 
     def __dlpack_device__(self) -> tuple[int, int]:
-        return dlpack.CUDA, 0
+        return self._place, 0
 
     def __dlpack__(self, **options: object) -> object:
         source = self._source.detach() if arrays.kind_of(self._source) == "torch" else self._source  # type: ignore[attr-defined]
         capsule = source.__dlpack__()  # type: ignore[attr-defined]
-        dlpack.tensor(capsule).device_type = dlpack.CUDA
+        dlpack.tensor(capsule).device_type = self._place
         return capsule
 
 

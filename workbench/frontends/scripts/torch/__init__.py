@@ -3,10 +3,10 @@
 import contextlib
 from collections.abc import Iterator
 
-from workbench.frontends.scripts.torch import cuda, operators, tensors
+from workbench.frontends.scripts.torch import cuda, operators, products, tensors
 
 
 @contextlib.contextmanager
 def installed() -> Iterator[None]:
-    with tensors.installed(), cuda.installed(), operators.installed():
+    with tensors.installed(), cuda.installed(), products.installed(), operators.installed():
         yield

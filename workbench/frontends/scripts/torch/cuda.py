@@ -13,6 +13,7 @@ from workbench.frontends.scripts import timers
 from workbench.frontends.scripts.device import CUDA_VERSION, MEMORY_BYTES, properties
 from workbench.frontends.scripts.patching import shown_to_script
 from workbench.frontends.scripts.timers import nothing
+from workbench.frontends.scripts.torch.generators import Generator
 from workbench.frontends.scripts.torch.tensors import GPU, names_gpu, on_gpu
 from workbench.runtime.launch.audit import note_gap
 
@@ -65,23 +66,6 @@ class Graph:
         note_gap("graph", "Replays of a CUDA graph did nothing. Its launches ran once, while it was captured.")
 
 
-class _AnyGenerator(type(torch.Generator)):  # type: ignore[misc]
-    def __instancecheck__(cls, instance: object) -> bool:
-        return isinstance(instance, torch._C.Generator)
-
-
-class Generator(torch.Generator, metaclass=_AnyGenerator):
-    def __new__(cls, device: torch.device | str | int = "cpu") -> torch.Generator:  # type: ignore[misc]
-        return super().__new__(cls) if names_gpu(device) else torch._C.Generator(device)
-
-    def __init__(self, device: object) -> None:
-        """The generator is the CPU's."""
-
-    @property
-    def device(self) -> torch.device:  # type: ignore[override]
-        return GPU
-
-
 def _always(value: object) -> Callable[..., object]:
     return lambda *args, **options: value
 
@@ -112,7 +96,7 @@ def _set_stream(stream: Stream) -> None:
 
 def _stand_ins() -> dict[str, object]:
     """By their names in either module. Each module takes those that it has."""
-    generator = torch.default_generator
+    generator = Generator(GPU, torch.default_generator)
     idle = """init _lazy_init synchronize empty_cache ipc_collect reset_peak_memory_stats reset_max_memory_allocated
         reset_max_memory_cached reset_accumulated_memory_stats set_per_process_memory_fraction set_sync_debug_mode
         graph_pool_handle"""

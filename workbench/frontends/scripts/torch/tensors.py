@@ -39,6 +39,14 @@ _READS = {Tensor.cpu, Tensor.item, Tensor.tolist, Tensor.__repr__, torch.allclos
 _PASSED_ON = {torch._C._nn._parse_to, torch.device}  # These only name a device.
 
 
+class _Call(threading.local):
+    on_gpu = False
+
+
+this_call = _Call()
+"""Whether the call of torch's that this thread is in has its operands on the GPU."""
+
+
 def names_gpu(device: object) -> bool:
     """Whether an argument such as `"cuda:0"` or `0` means the GPU, of which there is one."""
     if isinstance(device, str) and device.startswith("cuda"):
@@ -61,12 +69,12 @@ def _storage(tensor: Tensor) -> object:
 def on_gpu(tensor: Tensor, if_new: bool | None = None) -> bool:
     """Whether the script takes a tensor to be on the GPU. A storage that has no mark yet gets `if_new`.
 
-    By default it is on the host, like one from NumPy, unless it is a gradient that autograd has just made.
+    By default it is on the host, as one from NumPy is, unless torch made it during a call for the GPU, like a gradient.
     """
     if (storage := _storage(tensor)) is None:
         return False
     if if_new is None:
-        if_new = Devices.gpu_in_use and torch._C._current_graph_task_id() >= 0
+        if_new = this_call.on_gpu
     return vars(storage).setdefault(_MARK, if_new)
 
 
@@ -120,7 +128,13 @@ class Devices(TorchFunctionMode):
             _first_use()
         if func is Tensor.to and to_gpu != operands[0]:
             options["copy"] = True
-        result = func(*args, **options)
+        if generator := options.get("generator"):
+            options["generator"] = getattr(generator, "host", generator)
+        outer, this_call.on_gpu = this_call.on_gpu, to_gpu
+        try:
+            result = func(*args, **options)
+        finally:
+            this_call.on_gpu = outer
         if func in (torch.as_tensor, torch.asarray) and isinstance(result, Tensor):  # It may share its source's memory.
             result = result.clone() if to_gpu != on_gpu(result, False) else result
         for tensor in tensors_in(result):
@@ -172,7 +186,7 @@ def _storage_address(storage: torch.UntypedStorage) -> int:
 
 def _first_use() -> None:
     Devices.gpu_in_use = True
-    note_gap("torch", "torch's own operators ran on the CPU. They round as a CPU does, and draw its random numbers.")
+    note_gap("torch", "torch's own operators ran on the CPU, whose rounding and random numbers are not a GPU's.")
 
 
 def _load(storage: Storage, location: str) -> Storage | None:
