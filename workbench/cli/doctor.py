@@ -135,6 +135,8 @@ def _gdb() -> Finding:
 NEEDS: dict[str, Callable[[], Finding]] = {
     "simulator": partial(_cuda, None),
     "cute": partial(_package, "cutlass_library", "nvidia-cutlass", "CuTe's headers"),
+    "triton": partial(_package, "triton", "triton", "Triton and Gluon"),
+    "torch": partial(_package, "torch", "torch", "torch's tensors"),
     "zig": partial(_package, "ziglang", "ziglang", "C compiled for this CPU"),
     "sme": partial(_sme, only_qemu=False),
     "qemu": partial(_sme, only_qemu=True),

@@ -4,6 +4,7 @@ import ast
 import inspect
 import json
 import sys
+import re
 import textwrap
 from itertools import groupby
 from types import FunctionType
@@ -21,6 +22,8 @@ def as_cell(exercise: str, solution: object, language: str, function_name: str =
     if isinstance(solution, FunctionType):
         answer = function_name or solution.__name__.lstrip("_")
         before = definition(solution, answer)
+    elif isinstance(solution, str) and language == "python":  # It ends with the function that is the answer.
+        before, answer = f"{solution.strip()}\n\n\n", re.findall(r"(?m)^def (\w+)", solution)[-1]
     else:
         before, answer = _literal(solution)
     check = f"exercises.check({json.dumps(exercise)}, {answer})"

@@ -5,10 +5,11 @@ import importlib
 import importlib.abc
 import sys
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from importlib.machinery import ModuleSpec
 from types import ModuleType
+from typing import Protocol
 
 from workbench.runtime import Run, chips, watch
 
@@ -26,11 +27,21 @@ class FrontEnd:
 FRONT_ENDS = [
     FrontEnd("triton", "workbench.frontends.triton"),
     FrontEnd("triton", "workbench.frontends.scripts.triton_timing", stands_in_for_cuda=True),
+    FrontEnd("triton", "workbench.frontends.triton.cublas", stands_in_for_cuda=True),
+    FrontEnd("triton.profiler", "workbench.frontends.triton.proton", stands_in_for_cuda=True),
     FrontEnd("torch", "workbench.frontends.scripts.torch", stands_in_for_cuda=True),
     FrontEnd("workbench", "workbench.frontends.cupy", stands_in_for_cuda=True),  # It needs no CuPy to be installed.
     FrontEnd("cutlass", "workbench.frontends.cute"),
     FrontEnd("cutlass.cutlass_dsl.tvm_ffi_provider", "workbench.frontends.cute.tvm"),
 ]
+
+
+class Predicted(Protocol):
+    @property
+    def seconds(self) -> float: ...
+
+
+Predictor = Callable[[Callable[[], object]], Predicted]
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +50,8 @@ class Simulation:
 
     arch: str
     cuda: bool
+    tune_by: Predictor | None = None
+    checks: bool = True
 
     @property
     def capability(self) -> int:
@@ -56,7 +69,9 @@ def current() -> Simulation:
 
 
 @contextlib.contextmanager
-def simulate(arch: str = "sm_90a", *, cuda: bool = False, **simulator_options: object) -> Iterator[list[Run]]:
+def simulate(
+    arch: str = "sm_90a", *, cuda: bool = False, tune_by: Predictor | None = None, **simulator_options: object
+) -> Iterator[list[Run]]:
     """Inside the block, Triton compiles for `arch`, and its launches on CPU tensors run in the simulator.
 
     with wb.simulate("sm_90a") as runs:
@@ -64,10 +79,12 @@ def simulate(arch: str = "sm_90a", *, cuda: bool = False, **simulator_options: o
 
     A fault raises `KernelFault`. `runs` and the simulator's options are as for `wb.watch`. With `cuda`, the device
     "cuda" gives host arrays, as under `workbench check`. The block holds for every thread of the process.
+    `triton.autotune` runs every configuration, and takes the first. With `tune_by=profiling.predict` it takes the one
+    that is predicted to be fastest, and then with `checks=False` it runs no other.
     """
     if chips.parse_arch(arch)[0] < 80:
         raise ValueError(f"The target must be sm_80 or later, not {arch}.")
-    simulation = Simulation(arch, cuda)
+    simulation = Simulation(arch, cuda, tune_by, bool(simulator_options.get("checks", True)))
     try:
         with _lock:
             _open.append(simulation)
@@ -141,6 +158,9 @@ class _Loader(importlib.abc.Loader):
             self._loader.exec_module(module)
         finally:
             self._busy.discard(module.__name__)
+        package, _, name = module.__name__.rpartition(".")
+        if package:  # Python would do so a moment too late for the front end.
+            setattr(sys.modules[package], name, module)
         with _lock:
             _settle()
 

@@ -10,7 +10,7 @@ import numpy as np
 from triton.runtime.jit import TensorWrapper
 
 from workbench import sim
-from workbench.runtime import ArrayInfo, TensorMap, arrays, describe
+from workbench.runtime import ArrayInfo, LaunchError, TensorMap, arrays, describe
 from workbench.sim import tensormaps
 
 Kind: TypeAlias = "str | tuple[Kind, ...]"
@@ -75,9 +75,12 @@ def _pointer(value: object) -> object:
 
 def _described(descriptor: Descriptor, choice: MapChoice | None) -> list[object]:
     base, shape, strides = _pointer(descriptor.base), list(descriptor.shape), descriptor.strides
-    nan_fill = descriptor.padding == "nan"
+    nan_fill, rounds = descriptor.padding == "nan", getattr(descriptor, "round_f32_to_tf32", None)  # from Triton 3.7
     if choice is None:  # Before sm_90, the compiler makes masked loads and stores of it.
         first = [base, *map(np.int64, (*shape, *strides)), np.int8(nan_fill)]
+        first += [] if rounds is None else [np.int8(rounds)]
+    elif rounds or choice.get("is_im2col"):
+        raise LaunchError("`wb.simulate` takes no descriptor that rounds to tf32, and none for im2col.")
     else:
         first = [_tensor_map(describe(base), descriptor, choice, nan_fill)]
         shape[-1] *= 1 + choice["fp4_padded"]

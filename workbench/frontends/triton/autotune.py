@@ -17,9 +17,11 @@ _winners: weakref.WeakKeyDictionary[Simulation, dict[Autotuner, dict[object, Con
 
 
 def benchmark(call: Callable[[], object], quantiles: Sequence[float] = (0.5,)) -> list[float]:
-    """Try one configuration. The one with the lowest result wins, or among equals the first."""
-    call()
-    return [0.0] * len(quantiles)
+    """Try one configuration. The one with the fewest predicted milliseconds wins, or among equals the first."""
+    block = current()
+    if block.checks or not block.tune_by:
+        call()
+    return [1e3 * block.tune_by(call).seconds if block.tune_by else 0.0] * len(quantiles)
 
 
 @contextlib.contextmanager

@@ -1,6 +1,7 @@
 """The driver that Triton finds active inside `wb.simulate`."""
 
 import contextlib
+import functools
 from collections.abc import Iterator
 from typing import NoReturn
 
@@ -19,6 +20,9 @@ from workbench.runtime import H100, LaunchError, shared_limit
 from workbench.sim import limits
 
 
+_function = functools.lru_cache(maxsize=512)(Function)
+
+
 class _Utils:
     def get_device_properties(self, device: int | None) -> dict[str, int]:
         """The target's limits. It has as many SMs as an H100."""
@@ -29,11 +33,17 @@ class _Utils:
             "warpSize": 32,
         }
 
-    def load_binary(self, name: str, cubin: bytes, shared: int, device: int) -> tuple[object, Function, int, int, int]:
-        """The module, the function, its registers, its spills in words, and the most threads that a block may have."""
-        function = Function(name, cubin)
-        threads = min(1024, 32 * limits.warps_with(function.registers))
-        return function, function, function.registers, function.stack_bytes // 4, threads
+    def load_binary(self, name: str, cubin: bytes, shared: int, device: int) -> tuple[None, Function, int, int, int]:
+        """The module, the function, its registers, its spills in words, and the most threads that a block may have.
+
+        With no module, Triton loads again at each launch. So a kernel that outlives the block can go on to a GPU.
+        """
+        function = _function(name, cubin)
+        used = function.resources
+        return None, function, used.registers, used.stack_bytes // 4, min(1024, 32 * limits.warps_with(used.registers))
+
+    def unload_module(self, module: object) -> None:
+        """For a GPU's kernel that is dropped inside the block."""
 
     def set_printf_fifo_size(self, size: int) -> None:
         """The simulator's prints pass through no buffer."""

@@ -1,21 +1,20 @@
 """What Triton calls to load a compiled kernel, and to launch it."""
 
+import functools
 import math
 import re
-import subprocess
-import tempfile
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
-import triton
 from triton.compiler import ASTSource
 from triton.runtime import _allocation
 
-from workbench.frontends import launches
+from workbench.frontends import cubins, launches
 from workbench.frontends.triton import arguments, autotune, cures, lines
-from workbench.runtime import Kernel, Resources
+from workbench.runtime import Kernel
 from workbench.sim import KernelFault, KernelWarning, warn
 
 Hook = Callable[[object], None] | None
@@ -26,24 +25,20 @@ class Function:
 
     def __init__(self, name: str, cubin: bytes) -> None:
         self.name, self.cubin, self.ptx, self.ir = name, cubin, "", ""
-        with tempfile.TemporaryDirectory() as folder:
-            (path := Path(folder, "kernel.cubin")).write_bytes(cubin)
-            usage = subprocess.check_output([triton.knobs.nvidia.cuobjdump.path, "-res-usage", path], text=True)
-        figures = dict(re.findall(r"(\w+):(\d+)", usage.partition(f"Function {name}:")[2].split("\n")[1]))
-        self.registers, self.stack_bytes = int(figures["REG"]), int(figures["STACK"])
+        self.resources = cubins.resources(cubin, name)
+        self.kernel = functools.cache(self._kernel)
 
     @staticmethod
     def read_files(module: object, function: object, name: str, files: Mapping[str, str], key: str) -> None:
-        if isinstance(function, Function):
+        if isinstance(function, Function) and not function.ptx:
             paths = {Path(path).suffix: Path(path) for path in files.values()}
             function.ptx = paths[".ptx"].read_text()
             function.ir = paths[".ttgir"].read_text() if ".ttgir" in paths else ""
 
-    def kernel(self, fmad: bool) -> Kernel:
+    def _kernel(self, fmad: bool) -> Kernel:
         ptx, sources = lines.with_callers(self.ptx, self.ir)
         barriers = 1 + max(map(int, re.findall(r"\bbar(?:rier)?\.(?:sync|arrive)\S*\s+(\d+)", ptx)), default=-1)
-        # Triton keeps no log of ptxas. It counts the stack as spills, and its shared memory is all dynamic.
-        used = Resources(self.registers, self.stack_bytes, self.stack_bytes, self.stack_bytes, 0, barriers)
+        used = replace(self.resources, barriers=barriers)
         return launches.load(ptx, self.name, sources=sources, cubin=self.cubin, resources=used, fmad=fmad)
 
 
@@ -51,7 +46,6 @@ class Launcher:
     def __init__(self, source: ASTSource, metadata: SimpleNamespace) -> None:
         self._signature, self._metadata = source.signature, metadata
         self._gluon = isinstance(source, ASTSource) and source.fn.is_gluon()
-        self._kernel: Kernel | None = None
 
     def __call__(
         self,
@@ -75,13 +69,15 @@ class Launcher:
 
     def _launch(self, function: Function, grid: tuple[int, int, int], args: tuple[object, ...]) -> None:
         meta = self._metadata
-        self._kernel = self._kernel or function.kernel(meta.enable_fp_fusion)
+        kernel = function.kernel(meta.enable_fp_fusion)
         named = arguments.parameters(self._signature, args, getattr(meta, "tensordesc_meta", None) or ())
         if meta.global_scratch_size and isinstance(_allocation._allocator.get(), _allocation.NullAllocator):
             warn(f"On a GPU, {function.name} would fail for want of `triton.set_allocator`.", KernelWarning)
         for name, size in (("the descriptors", meta.global_scratch_size), ("the profile", meta.profile_scratch_size)):
             named.append((f"Triton's memory for {name}", np.zeros(math.prod(grid) * size, np.uint8) if size else None))
         names, values = zip(*named, strict=True)
+        if len(values) != (wanted := len(kernel.binary.signature.parameters)):
+            raise TypeError(f"Triton gave {function.name} {wanted} parameters, and its arguments make {len(values)}.")
         trial = autotune.trial.get()
 
         def reword(fault: KernelFault) -> tuple[str, str]:
@@ -91,7 +87,7 @@ class Launcher:
 
         has_addresses = "tt.int_to_ptr" in function.ir or any(isinstance(value, arguments.Address) for value in values)
         launches.launch(
-            self._kernel,
+            kernel,
             grid,
             32 * meta.num_warps,
             values,

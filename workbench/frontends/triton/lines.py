@@ -16,6 +16,10 @@ import triton
 
 from workbench.sim.ptx import files_named, unescaped
 
+Place = tuple[int, int, int]  # a file's number, a line and a column
+_INLINED = re.compile(r"inlined_at (\d+) (\d+) (\d+)")
+# Within it, later releases count the lines of the assembly as if they were the Python file's.
+_ASSEMBLY = re.compile(r"// begin inline asm.*?// end inline asm", re.DOTALL)
 _LOC = re.compile(r"^[ \t]*\.loc\s+(\d+)\s+(\d+)\s+(\d+)([^\n]*)$", re.MULTILINE)
 _CALLER = re.compile(r"@\[ (.+?):(\d+)(?::(\d+))?(?= @\[| \])")
 _PLACE_IN_IR = re.compile(r'loc\("([^"]+)":(\d+):(\d+)\)')
@@ -36,21 +40,36 @@ def with_callers(ptx: str, ir: str) -> tuple[str, dict[str, str]]:
     texts = {number: "".join(linecache.getlines(file)) for number, file in files.items()}
     forks = {number: _forks(text) for number, text in texts.items()}
 
+    def callers(comment: str) -> list[Place]:
+        found = _CALLER.findall(comment)[::-1]
+        return [(exact.get((name, at, col), numbers.get(name, 0)), int(at), int(col or 0)) for name, at, col in found]
+
+    latest: dict[Place | str, tuple[Place, ...]] = {}  # the last chain that ended at a place, or that a `.loc` had
+    previous: tuple[Place, ...] = ()
+
+    def spell(loc: re.Match[str]) -> str:
+        nonlocal previous
+        place = int(loc[1]), int(loc[2]), int(loc[3])
+        if inlined := _INLINED.search(loc[4]):  # Later releases write NVIDIA's form, which spells out a chain once.
+            caller = int(inlined[1]), int(inlined[2]), int(inlined[3])
+            repeated = loc[0] in latest and previous[-1] != caller
+            previous = latest[loc[0]] if repeated else (*latest.get(caller, [caller]), place)
+        else:
+            previous = (*callers(loc[4]), place)
+        latest[place] = latest[loc[0]] = previous
+        return users_part(previous)
+
     @functools.cache
-    def spell(number: str, line: str, column: str, comment: str) -> str:
-        callers = (
-            (exact.get((name, at, col), numbers.get(name, 0)), int(at), int(col or 0))
-            for name, at, col in _CALLER.findall(comment)
-        )
-        chain = [place for place in [(int(number), int(line), int(column)), *callers][::-1] if place[0] in files]
-        own = [place for place in chain if place[1] and not files[place[0]].startswith(_LIBRARY)] or chain
+    def users_part(chain: tuple[Place, ...]) -> str:
+        known = [place for place in chain if place[0] in files]
+        own = [place for place in known if place[1] and not files[place[0]].startswith(_LIBRARY)] or known
         while len(own) > 1 and (own[0][1] in forks[own[0][0]] or not own[0][2]):  # A worker's caller is the `def`.
             del own[0]
         spelt = [" ".join(map(str, place)) for place in own]
         inlined = ["", *(f", inlined_at {caller}" for caller in spelt)]
         return "\n".join(f"\t.loc {place}{caller}" for place, caller in zip(spelt, inlined, strict=False))
 
-    ptx = _LOC.sub(lambda loc: spell(*loc.groups()), ptx)
+    ptx = _LOC.sub(spell, _ASSEMBLY.sub(lambda block: _LOC.sub("", block[0]), ptx))
     names = {number: _cell_name(file) or file for number, file in files.items()}
     for number in (number for number in files if names[number] != files[number]):
         ptx = re.sub(rf'(\.file\s+{number}\s+)".*"', rf'\1"{names[number]}"', ptx)
