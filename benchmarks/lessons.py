@@ -48,7 +48,13 @@ def moves() -> list[tuple[float, str]]:
 def run_fresh(lesson: lessons.Lesson, folder: str, move: str) -> dict[str, list]:
     results = Path(folder, "results.json")
     code = "import sys, benchmarks.lessons as b; b.run_here(*sys.argv[1:])"
-    settings = {"WORKBENCH_CACHE": folder, "IPYTHONDIR": folder, "PYTHONPATH": str(ROOT), "OMP_NUM_THREADS": "1"}
+    settings = {
+        "WORKBENCH_CACHE": folder,
+        "TRITON_CACHE_DIR": f"{folder}/triton",
+        "IPYTHONDIR": folder,
+        "PYTHONPATH": str(ROOT),
+        "OMP_NUM_THREADS": "1",
+    }
     command = [sys.executable, "-c", code, lesson.path, results, move]
     done = subprocess.run(command, cwd=folder, env=os.environ | settings, capture_output=True, text=True)
     if done.returncode:

@@ -1,7 +1,7 @@
 """What the first check of a small Triton kernel costs beyond its compiling: `python -m benchmarks.triton_first_check`.
 
 Each figure is CPU time, ptxas's included, in a new process whose Triton cache is empty. The imports of torch and Triton
-are left out, and the workbench's are counted. The workbench's own cache is warm, but for the row that says otherwise.
+are left out, and the workbench's are counted. The workbench's own cache is warm.
 """
 
 import os
@@ -36,9 +36,9 @@ def first_check(name: str) -> tuple[float, float]:
     return (compiled := compiling[1] - compiling[0]), cpu_seconds() - start - compiled
 
 
-def in_new_process(name: str, empty: tuple[str, ...]) -> list[float]:
+def in_new_process(name: str) -> list[float]:
     with tempfile.TemporaryDirectory() as folder:
-        environment = os.environ | {variable: f"{folder}/{variable}" for variable in empty}
+        environment = os.environ | {"TRITON_CACHE_DIR": folder}
         said = subprocess.check_output([sys.executable, "-m", __spec__.name, name], env=environment, text=True)
     return [*map(float, said.split())]
 
@@ -46,10 +46,6 @@ def in_new_process(name: str, empty: tuple[str, ...]) -> list[float]:
 if __name__ == "__main__" and sys.argv[1:]:
     print(*first_check(sys.argv[1]))
 elif __name__ == "__main__":
-    rows = [(title, name, ("TRITON_CACHE_DIR",)) for name, title in KERNELS.items()]
-    rows.append(("the GEMM, just after installing", "fused", ("TRITON_CACHE_DIR", "WORKBENCH_CACHE")))
-    for title, name, empty in rows:
-        compiling, rest = map(
-            statistics.median, zip(*(in_new_process(name, empty) for _ in range(REPEATS)), strict=True)
-        )
+    for name, title in KERNELS.items():
+        compiling, rest = map(statistics.median, zip(*(in_new_process(name) for _ in range(REPEATS)), strict=True))
         print(f"{title:<40} compiling {compiling:.2f} s, the rest {rest:.2f} s")

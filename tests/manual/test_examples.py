@@ -1,4 +1,5 @@
 import re
+import runpy
 from pathlib import Path
 
 import pytest
@@ -13,6 +14,7 @@ import pytest
         "profiling.md",
         "runtime.md",
         "debugging.md",
+        "compilers.md",
         "formats.md",
         "hopper-formats.md",
         "sm120.md",
@@ -26,4 +28,5 @@ def test_the_examples_run(page, tmp_path, monkeypatch):
     text = (Path(__file__).parents[2] / "docs" / page).read_text("utf-8")
     examples = re.findall(r"```python\n(.*?)```", text, re.DOTALL)
     assert examples
-    exec(compile("\n".join(examples), page, "exec"), {})
+    (script := tmp_path / "examples.py").write_text("\n".join(examples), "utf-8")  # Triton reads a kernel's file.
+    runpy.run_path(str(script))

@@ -74,7 +74,9 @@ _SPLIT_K = """    sums = tl.zeros((64, 64), tl.float32)
 
 
 def _note_products(blocks: set[int], machine: Machine) -> None:
-    machine.subscribe(MatrixProduct, lambda event: blocks.update(machine.threads.block_number[event.group.ids].tolist()))
+    machine.subscribe(
+        MatrixProduct, lambda event: blocks.update(machine.threads.block_number[event.group.ids].tolist())
+    )
 
 
 class _Jitted(Protocol):

@@ -3,8 +3,8 @@
 import ast
 import inspect
 import json
-import sys
 import re
+import sys
 import textwrap
 from itertools import groupby
 from types import FunctionType

@@ -236,3 +236,22 @@ def test_predicted_times_pick_the_winner():
     with wb.simulate(tune_by=wb.profiling.predict, checks=False) as runs:
         add_one()
     assert kernel.best_config.kwargs == {"BLOCK": 1024} and len(runs) == 1 and (x == 1).all()
+
+
+@pytest.mark.gpu
+def test_beside_a_gpu():
+    kernel, x, on_gpu = tuned(32, 64, restore_value=["x"]), torch.zeros(192), torch.zeros(192, device="cuda")
+    kernel.cache_results, grid = False, lambda meta: (192 // meta["BLOCK"],)
+    with wb.simulate() as runs:
+        compiled = kernel[grid](x, 192)
+        with pytest.raises(wb.LaunchError, match="on GPU 0"):
+            kernel[grid](on_gpu, 192)
+    assert len(runs) == 3 and (x == 1).all() and not kernel.cache
+    kernel[grid](on_gpu, 192)
+    assert (on_gpu == 1).all() and all(times[0] > 0 for times in kernel.configs_timings.values())
+    with wb.simulate() as runs:
+        kernel[grid](x, 192)
+    assert len(runs) == 3 and (x == 2).all()
+    if torch.cuda.get_device_capability() == (9, 0):
+        compiled[6, 1, 1](on_gpu, 192, 32, True)
+        assert (on_gpu == 2).all() and compiled.n_regs > 0

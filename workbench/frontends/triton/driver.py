@@ -19,7 +19,6 @@ from workbench.frontends.triton.launcher import Function, Launcher
 from workbench.runtime import H100, LaunchError, shared_limit
 from workbench.sim import limits
 
-
 _function = functools.lru_cache(maxsize=512)(Function)
 
 
