@@ -77,7 +77,7 @@ MISTAKES = {
         ({"8 * 128, 128)": "128, 128)"}, "That points at the stride offset"),
         ({"32 * slice": "0"}, "That is slice 0"),
         ({"    wgmma_wait<0>();\n": ""}, "wgmma_wait"),
-        ({"8 * 128, 128)": "8 * 128, 0)"}, "swizzle"),
+        ({"8 * 128, 128)": "8 * 128, 0)"}, "descriptor has no swizzle"),
     ],
     "k_loop": [
         (

@@ -11,7 +11,7 @@ import workbench as wb
 from workbench import runtime, sim
 from workbench.exercises.answers import arm_function, cuda_kernel
 from workbench.exercises.checker import WrongAnswer, expect
-from workbench.exercises.judge.patterns import Pattern, compare
+from workbench.exercises.judge.patterns import Pattern, always, compare
 from workbench.exercises.judge.trials import Case, Inputs, Results, Trial
 from workbench.exercises.judge.watching import Seen
 from workbench.runtime import arm
@@ -48,12 +48,14 @@ class KernelJudge(Generic[Evidence]):
             inputs = self.inputs(np.random.default_rng(seed), **case)
             yield Trial(case, inputs, self.reference, self.reference(**inputs), self.tolerance)
 
-    def _try_all(self, run: Callable[[Trial, Sequence[object]], Evidence]) -> None:
+    def _try_all(self, run: Callable[[Trial, Sequence[object]], tuple[Evidence, str]]) -> None:
+        """`run` also gives the run's warnings. They fail it, and explain a wrong result better than a pattern can."""
         for trial in self.trials():
             arguments = trial.arguments()
-            evidence = run(trial, [*arguments.values()])
+            evidence, warned = run(trial, [*arguments.values()])
             for name in trial.right:
-                compare(trial, name, np.asarray(arguments[name]), self.patterns)
+                compare(trial, name, np.asarray(arguments[name]), [always(warned), *self.patterns])
+            expect(not warned, warned)
         try:
             for technique in self.requires:
                 technique(evidence, trial)
@@ -71,7 +73,7 @@ class CudaJudge(KernelJudge[Seen]):
     def __call__(self, answer: wb.Kernel | str, launch: Launch | None = None) -> str:
         kernel = self.kernel(answer)
 
-        def run(trial: Trial, arguments: Sequence[object]) -> Seen:
+        def run(trial: Trial, arguments: Sequence[object]) -> tuple[Seen, str]:
             seen = Seen()
             with (
                 warnings.catch_warnings(action="ignore", category=sim.KernelWarning),
@@ -79,9 +81,7 @@ class CudaJudge(KernelJudge[Seen]):
             ):
                 (launch or self.launch)(kernel, *arguments)
             expect(seen.runs, "`launch` launched no kernel on the arrays that it was given.")
-            for each in seen.runs:
-                expect(not each.report.warnings, "\n".join(each.report.warnings))
-            return seen
+            return seen, "\n".join(warning for each in seen.runs for warning in each.report.warnings)
 
         self._try_all(run)
         return self.moral
@@ -113,12 +113,12 @@ class ArmJudge(KernelJudge[Counts]):
     def __call__(self, answer: arm.Function | str, launch: Launch | None = None) -> str:
         function = arm_function(answer, self.name)
 
-        def run(trial: Trial, arguments: Sequence[object]) -> Counts:
+        def run(trial: Trial, arguments: Sequence[object]) -> tuple[Counts, str]:
             svl = int(trial.case["svl"]) if "svl" in trial.case and arm.machine().emulator else None
             counts: list[Counts] = []
             (launch or self.launch)(lambda *args: counts.append(function.count(*args, svl=svl, timeout=10)), *arguments)
             expect(len(counts) == 1, f"`launch` must call the function once, and it made {len(counts)} calls.")
-            return counts[0]
+            return counts[0], ""
 
         self._try_all(run)
         return self.moral

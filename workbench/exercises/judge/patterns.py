@@ -64,6 +64,10 @@ class Result:
 Pattern = Callable[[Result], str | None]
 
 
+def always(message: str) -> Pattern:
+    return lambda _: message
+
+
 def like(mistake: Callable[[Result], np.ndarray], message: str, of: str = "") -> Pattern:
     """The pattern of a result that is just what `mistake` computes. `of` names the result, if there are several."""
     return lambda result: message if of in ("", result.name) and result.equals(mistake(result)) else None
