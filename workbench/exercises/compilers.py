@@ -105,7 +105,7 @@ def _split_k(answer: "str | _Jitted") -> str:
     import torch
 
     kernel, generator = _kernel(answer), torch.Generator().manual_seed(0)
-    for m, n, k, parts in (64, 64, 256, 2), (100, 72, 200, 3):
+    for m, n, k, parts in (64, 64, 256, 2), (100, 72, 344, 3):
         a, b = (torch.randint(-3, 4, (side, k), generator=generator).half() for side in (m, n))
         c, grid, case = torch.zeros(m, n), (-(-m // 64), -(-n // 64), parts), f"With M, N, K = {m}, {n}, {k}"
         working: set[int] = set()

@@ -34,6 +34,15 @@ def matmul(a, b, c, m, n, k, BM: tl.constexpr, BN: tl.constexpr, BK: tl.constexp
 
 
 @triton.jit
+def promoted_product(a, b, c, K: tl.constexpr, EVERY: tl.constexpr):
+    side, depth, total = tl.arange(0, 64), tl.arange(0, 128), tl.zeros((64, 64), tl.float32)
+    for start in range(0, K, 128):
+        at = side[:, None] * K + start + depth[None, :]
+        total = tl.dot(tl.load(a + at), tl.load(b + at).T, total, max_num_imprecise_acc=EVERY)
+    tl.store(c + side[:, None] * 64 + side[None, :], total)
+
+
+@triton.jit
 def matmul_tma(a, b, c, k, BM: tl.constexpr, BN: tl.constexpr, BK: tl.constexpr):
     row, column = tl.program_id(0) * BM, tl.program_id(1) * BN
     total = tl.zeros((BM, BN), tl.float32)

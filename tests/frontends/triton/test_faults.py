@@ -81,6 +81,21 @@ def test_spare_copies_of_a_small_tensor_race_with_its_store_only_if_they_are_use
     assert (fault.kind, fault.line) == ("race", line("bump")) and "tl.debug_barrier()" in fault.cure
 
 
+@triton.jit
+def clamp(x, out, SPREADS: tl.constexpr):
+    if tl.load(x) > 42:
+        tl.store(x, 42)
+        if SPREADS:
+            tl.store(out + tl.arange(0, 128), 1)
+
+
+def test_a_branch_on_a_scalar_that_it_changes_races_only_if_the_other_threads_have_work_in_it():
+    x = torch.tensor([50], dtype=torch.int32)
+    with wb.simulate():
+        clamp[1,](x, None, False)
+    assert x.item() == 42 and fault_of(clamp[1,], x + 1, x.new_zeros(128), True).kind == "race"
+
+
 def test_an_assertion_counts_only_in_debug_mode_as_on_a_gpu():
     args = -torch.ones(256), 0, torch.zeros(1), 200
     with wb.simulate():

@@ -2,6 +2,7 @@
 
 import contextvars
 import math
+import subprocess
 
 import ml_dtypes
 import numpy as np
@@ -77,6 +78,16 @@ def test_descriptors_built_by_the_kernel_need_an_allocator_only_on_a_gpu():
     with_allocator = contextvars.Context()
     with_allocator.run(triton.set_allocator, lambda *_: pytest.fail("Its memory would be on a GPU."))
     with_allocator.run(double)
+
+
+@pytest.mark.parametrize("every", [64, 128])
+def test_fp8_sums_are_promoted_after_the_wait_that_ptxas_puts_in(every, tmp_path):
+    (a, b), c = normal(2, 64, 384, dtype=DTYPES["fp8e4nv"]), np.zeros((64, 64), np.float32)
+    ptx, _ = tk.launch("sm_90a", tk.promoted_product, (1,), a, b, c, 384, every)
+    np.testing.assert_allclose(c, a.astype(np.float64) @ b.astype(np.float64).T, atol=0.03)
+    (tmp_path / "k.ptx").write_text(ptx)
+    command = [triton.knobs.nvidia.ptxas.path, "-v", "-arch=sm_90a", "k.ptx"]
+    assert "warpgroup.wait is injected" in subprocess.run(command, cwd=tmp_path, capture_output=True, text=True).stderr
 
 
 def test_softmax():

@@ -22,7 +22,6 @@ _SPARE = (
     "Several threads of one program can hold the same element. Put {barrier} between the load and the store. If other "
     "programs update it too, use an atomic such as `{tl}.atomic_add`."
 )
-_FLAG = 'Raise a flag with `{tl}.atomic_xchg(..., sem="release")` after {barrier}, and read it with `sem="acquire"`.'
 
 # A cure that matches the pattern is replaced whole. The first match counts.
 _WHOLE = {
@@ -34,8 +33,8 @@ _WHOLE = {
     "and the grid. To combine values, use an atomic such as `{tl}.atomic_add`.",
     r"__threadfence|_block limit": 'Signal with atomics that keep their defaults, `sem="acq_rel"` and `scope="gpu"`. '
     "Put {barrier} between the stores and the atomic that releases them, and after the atomic that acquires them.",
-    r"^If this is a flag": f"If this is a flag: {_FLAG} Otherwise use a second launch between programs, and "
-    "{barrier} within one.",
+    r"^If this is a flag": "If this is a flag, write it and read it with atomics, such as `{tl}.atomic_xchg`. "
+    "Otherwise put the two accesses in two launches.",
     r"griddepcontrol\.wait": "Call `tl.extra.cuda.gdc_wait()` before this access, or launch without `launch_pdl=True`.",
     r"^If blocks wait for later": "If programs wait for later ones, launch no more than the chip holds at once.",
     r"^Use a smaller block": "Use smaller blocks, or lower `num_warps`, `num_ctas` or `num_stages`.",
@@ -80,7 +79,11 @@ def reworded(fault: KernelFault, gluon: bool) -> tuple[str, str]:
     summary = summary.replace("global_smem", "shared memory")
     if gluon:
         summary = re.sub(r"no fence\.proxy\.async (?=lies)", "no `fence_async_shared()` ", summary)
-    if fault.cure.startswith("Use an atomic") and fault.other and fault.other.block == fault.block:
+    if (
+        fault.cure.startswith(("Use an atomic", "If this is a flag"))
+        and fault.other
+        and fault.other.block == fault.block
+    ):
         return summary, _SPARE.format(**words)
     if not gluon and (fault.kind in _COMPILERS_OWN or "global_smem" in fault.summary):
         return summary, _OPERAND if "a register of A" in summary else _COMPILER

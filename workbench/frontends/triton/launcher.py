@@ -13,7 +13,7 @@ from triton.compiler import ASTSource
 from triton.runtime import _allocation
 
 from workbench.frontends import cubins, launches
-from workbench.frontends.triton import arguments, autotune, cures, lines
+from workbench.frontends.triton import arguments, autotune, cures, lines, promotion
 from workbench.runtime import Kernel
 from workbench.sim import KernelFault, KernelWarning, warn
 
@@ -36,7 +36,7 @@ class Function:
             function.ir = paths[".ttgir"].read_text() if ".ttgir" in paths else ""
 
     def _kernel(self, fmad: bool) -> Kernel:
-        ptx, sources = lines.with_callers(self.ptx, self.ir)
+        ptx, sources = lines.with_callers(promotion.with_waits(self.ptx), self.ir)
         barriers = 1 + max(map(int, re.findall(r"\bbar(?:rier)?\.(?:sync|arrive)\S*\s+(\d+)", ptx)), default=-1)
         used = replace(self.resources, barriers=barriers)
         return launches.load(ptx, self.name, sources=sources, cubin=self.cubin, resources=used, fmad=fmad)

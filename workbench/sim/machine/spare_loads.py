@@ -20,6 +20,7 @@ _ARITHMETIC = {"and": operator.and_, "or": operator.or_, "xor": operator.xor, "a
 _ARITHMETIC |= {"shl": operator.lshift, "shr": operator.rshift, "mov": operator.pos}
 _COMPARISONS = {name: getattr(operator, name) for name in ("eq", "ne", "lt", "le", "gt", "ge")}
 _ACROSS_A_WARP = ("shfl", "redux", "vote")
+_LONGEST = 200  # instructions that a branch skips
 _DEEPEST = 12  # instructions between a predicate and %tid.x
 
 
@@ -83,9 +84,20 @@ def users(program: Program, shape: Shape) -> dict[Step, Array]:
     if all(guards.may_run(step).all() for step in program.steps if step.name in ("st", "atom", "red")):
         return {}
     needed: dict[int, Array] = defaultdict(lambda: ~guards.everyone)
-    pending = [(step, guards.may_run(step)) for step in program.steps if not _passes_on(step)]
+    bodies = {step: body for step in program.steps if (body := _decided_by(step, program.steps))}
+    branches: dict[Step, list[Step]] = defaultdict(list)  # that decide whether a step runs
+    for branch, body in bodies.items():
+        for step in body:
+            branches[step].append(branch)
+    effects = (step for step in program.steps if not (_passes_on(step) or step in bodies or _only_jumps(step)))
+    pending = [(step, guards.may_run(step)) for step in effects]
+    matters: dict[Step, Array] = defaultdict(lambda: ~guards.everyone)  # the threads for which a branch does
     while pending:
         step, threads = pending.pop()
+        for branch in branches.get(step, ()):
+            if (threads & ~matters[branch]).any():
+                matters[branch] = matters[branch] | threads
+                pending.append((branch, matters[branch]))
         for register in {*step.reads, *step.payload, *([] if step.guard is None else [step.guard])}:
             if (threads & ~needed[register]).any():
                 now = needed[register] = needed[register] | threads
@@ -95,6 +107,22 @@ def users(program: Program, shape: Shape) -> dict[Step, Array]:
     loads = (step for step in program.steps if step.name == "ld" and step.writes)
     masks = {load: np.any([needed[register] for register in load.writes], axis=0) for load in loads}
     return {load: mask for load, mask in masks.items() if mask.any() and not mask.all()}
+
+
+def _decided_by(branch: Step, steps: list[Step]) -> list[Step]:
+    """The steps between a short forward branch and the place where its two ways meet again. Else none."""
+    if branch.name != "bra" or branch.guard is None:
+        return []
+    at, end = branch.index, branch.targets[0]
+    while (at := at + 1) < end <= branch.index + _LONGEST:
+        if steps[at].name in ("ret", "exit", "call", "brx") or min(steps[at].successors, default=0) <= at:
+            return []
+        end = max(end, *steps[at].successors)
+    return steps[branch.index + 1 : end] if at == end else []
+
+
+def _only_jumps(step: Step) -> bool:
+    return step.name == "bra" and step.guard is None
 
 
 def _passes_on(step: Step) -> bool:

@@ -128,12 +128,14 @@ def _events(rows: Sequence[tuple[Row, str]], full: dict[int, int], empty: dict[i
     first_load = next(row.start for row, _ in rows if (row.kind, row.name) == ("tma", "load"))
     last: dict[tuple[object, ...], int] = {}  # the last row in which a role does each thing
     shares: Counter[tuple[str, int, int]] = Counter()
+    places: dict[tuple[str, int, int], tuple[str, int]] = {}  # of each load's first copy
     for i, (row, role) in enumerate(rows):
         last[role, row.name] = last[role, row.kind, row.name, row.barrier, row.phase] = i
         if row.name == "complete" and row.start < first_load:  # Such a barrier is part of setting up.
             last["set-up", row.kind, row.barrier] = i
         if (row.kind, row.name) == ("tma", "load"):
             shares[role, row.barrier, row.phase] += row.bytes
+            places.setdefault((role, row.barrier, row.phase), (row.file, row.line))
 
     expected, storing, awaited = set(), set(), set()
     for i, (row, role) in enumerate(rows):
@@ -146,7 +148,8 @@ def _events(rows: Sequence[tuple[Row, str]], full: dict[int, int], empty: dict[i
         other = f"named barrier {row.barrier}" if row.kind == "barrier" else f"mbarrier at {row.barrier}"
         match row.kind, row.name, on_full, on_empty:
             case "mbarrier", "expect", int(stage), _ if row.bytes > 0:
-                yield event._replace(action="load", stage=stage, bytes=row.bytes)
+                place = places.get((role, row.barrier, row.phase), event.place)
+                yield event._replace(action="load", stage=stage, bytes=row.bytes, place=place)
                 expected.add((stage, row.phase))
             case "tma", "load", int(stage), _ if remote:
                 if size := shares.pop((role, row.barrier, row.phase), 0):
