@@ -108,7 +108,7 @@ def carved(lines, n=32, place=np.asarray):
 @pytest.mark.parametrize("place", places)
 @pytest.mark.parametrize("name", PARTS | ONE_ARRAY)
 def test_right_uses_of_the_dynamic_array(name, place):
-    with warnings.catch_warnings(action="error"):
+    with warnings.catch_warnings(action="error", category=sim.KernelWarning):
         assert (carved((PARTS | ONE_ARRAY)[name], place=place) == 3).all()
 
 

@@ -112,7 +112,7 @@ def _is_after(m: Machine, moments: Array, threads: Array) -> Array:
     clocks = m.part(GlobalRaces).clocks
     ids, where = np.unique(threads, return_inverse=True)
     after, by_cluster = moments[ids] > 0, moments.reshape(-1, clocks.per_cluster)
-    if len(asked := np.flatnonzero(~after & by_cluster.any(axis=1)[ids // clocks.per_cluster])):
+    if len(asked := np.flatnonzero(~after & np.asarray(by_cluster.any(axis=1))[ids // clocks.per_cluster])):
         snapshot = clocks.snapshot(ids[asked], m.now)
         for start, end in snapshot.alike():
             thread = int(ids[asked[start]])

@@ -17,8 +17,8 @@ from workbench.sim.checks.ordering import idioms
 from workbench.sim.checks.ordering.proxies import ProxyFences
 from workbench.sim.checks.ordering.signals import GPU, REACH, distance
 from workbench.sim.checks.ordering.synchronization import Synchronization
-from workbench.sim.checks.scopes import Scopes
 from workbench.sim.checks.shadow import READ, SERIAL, THREAD, WRITE, Accesses, Ledger, Role, Shadow, Touch
+from workbench.sim.checks.sync.scopes import Scopes
 from workbench.sim.machine import events, spare_loads
 from workbench.sim.machine.grid import Launch
 from workbench.sim.machine.memory import addresses

@@ -14,7 +14,7 @@ from workbench.sim.checks.ordering import idioms
 from workbench.sim.checks.ordering.proxies import ProxyFences
 from workbench.sim.checks.ordering.signals import CTA, REACH
 from workbench.sim.checks.ordering.synchronization import Synchronization
-from workbench.sim.checks.scopes import Scopes
+from workbench.sim.checks.sync.scopes import Scopes
 from workbench.sim.machine import events
 from workbench.sim.machine.memory.storage import gather
 from workbench.sim.machine.program import SHARED_START, Step

@@ -241,7 +241,7 @@ class Program:
 
         reads = [mask((*step.reads, step.guard)) for step in steps]
         left = flow.read_before_written(successors, reads, [mask(s.writes) * (s.guard is None) for s in steps])
-        found = {}
+        found: dict[int, Step] = {}
         for step, registers in zip(steps, reads, strict=True):
             if first := registers & left:
                 found |= {r: step for r in (*step.reads, step.guard) if r is not None and mask([r]) & first}

@@ -123,12 +123,13 @@ class Bursts:
     def _map_memory(self) -> None:
         """Give each traced load and store the ranges of generic addresses that it may use."""
         m, zeros, steps = self.machine, self._zeros, self._steps
-        shadows = [memory.undefined is None for memory in (m.local, m.shared, *m.launch.memory.regions.values())]
+        memories: list[replay.Memory] = [m.local, m.shared, *m.launch.memory.regions.values()]
+        shadows = [memory.undefined is None for memory in memories]
         if (state := (len(self._operations), m.local.size, *shadows)) == self._mapped:
             return
         self._mapped = state
         self._local_bases = m.threads.ids * m.local.stride
-        self._memories = [m.shared, *m.launch.memory.regions.values()]
+        self._memories = memories[1:]
         numbers, rows = {memory: number for number, memory in enumerate(self._memories)}, list[list[int]]()
         for index in np.flatnonzero(steps[:, _FIRST] >= 0).tolist():
             m.step, steps[index, _MEMORY] = m.program.steps[index], len(rows)

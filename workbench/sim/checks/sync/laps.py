@@ -10,7 +10,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from workbench.sim.checks.ordering.synchronization import Synchronization
-from workbench.sim.checks.parities import Parities, insists
+from workbench.sim.checks.sync.parities import Parities, insists
 from workbench.sim.machine import events
 from workbench.sim.machine.program import Step
 from workbench.sim.machine.state import Machine

@@ -10,7 +10,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from workbench.sim.checks import addressing
+from workbench.sim.checks.tiles import addressing
 from workbench.sim.machine import events
 from workbench.sim.machine.memory.access import Request
 from workbench.sim.machine.program import Program, Step
