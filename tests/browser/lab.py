@@ -54,7 +54,7 @@ OPEN = "async how => (await jupyterapp.commands.execute('docmanager:open', how))
 ADD_CELL = f"""source => void {PANEL}.model.sharedModel.addCell(
     {{cell_type: "code", source, metadata: {{trusted: true}}}})"""
 CLOSE_ALL = """async () => {
-    for (const tab of [...jupyterapp.shell.widgets("main")]) {
+    for (const tab of [...jupyterapp.shell.widgets("main")].filter(tab => !tab.id.startsWith("launcher"))) {
         await tab.sessionContext?.ready;
         await new Promise(done => setTimeout(done));  // ipywidgets waits for that too, and then needs the session.
         await tab.sessionContext?.shutdown();
