@@ -3,8 +3,9 @@
 An entry is one zip file, written under a temporary name and renamed into place, so a reader sees all of it or none.
 Its checksums expose a damaged entry, which counts as a miss. A cache that cannot be written only costs time.
 
-Each write then deletes the entries that have gone longest unused, down to the bounds. That needs no lock: a reader
-keeps a file that it has open, and one that comes too late has a miss.
+A writer then deletes the entries that have gone longest unused, down to the bounds. That needs no lock: a reader
+keeps a file that it has open, and one that comes too late has a miss. Listing a full cache takes as long as compiling a
+small kernel, so a process does it after its first write, and then after each hundredth of a bound that it adds.
 """
 
 import contextlib
@@ -32,6 +33,7 @@ ABANDONED_SECONDS = 3600  # after which a draft is taken for that of a process t
 # The folder may hold other files too. They are neither counted nor deleted.
 _ENTRY = re.compile(r"[0-9a-f]{40}\.(zip|\w+\.so)")
 _DRAFT = re.compile(r"\.[0-9a-f]{40}\..*\.draft")
+_added: dict[Path, list[int]] = {}  # the sizes that this process has written to each folder since it last listed it
 
 
 def directory() -> Path:
@@ -62,7 +64,7 @@ def library(code: bytes, name: str) -> Path:
     else:
         path.parent.mkdir(parents=True, exist_ok=True)
         files.replace(path, code)
-        _evict()
+        _make_room(len(code))
     return path
 
 
@@ -95,7 +97,7 @@ def _write(path: Path, entry: Entry) -> None:
             archive.comment = _contents(entry)
             for name, data in entry.items():
                 archive.writestr(name, data)
-    _evict()
+    _make_room(sum(map(len, entry.values())))
 
 
 def _contents(entry: Entry) -> bytes:
@@ -115,6 +117,15 @@ def _listing(names: re.Pattern[str]) -> list[tuple[str, os.stat_result]]:
                 with contextlib.suppress(OSError):  # Another process has just deleted it.
                     found.append((file.path, file.stat()))
     return found
+
+
+def _make_room(written: int) -> None:
+    is_first = directory() not in _added
+    sizes = _added.setdefault(directory(), [])
+    sizes.append(written)
+    if is_first or 100 * len(sizes) >= MAX_ENTRIES or 100 * sum(sizes) >= MAX_BYTES:
+        sizes.clear()
+        _evict()
 
 
 def _evict() -> None:

@@ -90,6 +90,16 @@ def test_the_entries_longest_unused_make_room(folder, monkeypatch):
     assert "".join(built) == "abcdb"
 
 
+def test_a_full_cache_is_listed_seldom_and_stays_within_a_hundredth_of_its_bound(folder, monkeypatch):
+    evict, listings = cache._evict, []
+    monkeypatch.setattr(cache, "_evict", lambda: listings.append(evict()))
+    monkeypatch.setattr(cache, "MAX_ENTRIES", 400)
+    for key in range(420):
+        cache.cached(key, lambda: ENTRY)
+        assert key < 400 or 400 <= len(list(folder.iterdir())) <= 404
+    assert len(listings) == 420 // 4
+
+
 def test_eviction_takes_libraries_and_abandoned_drafts_but_no_file_of_the_users(folder, monkeypatch):
     cache.library(b"code", "loop")
     abandoned, fresh = (folder / f".{'a' * 40}.zip.{n}.draft" for n in (1, 2))
