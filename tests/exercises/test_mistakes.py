@@ -43,6 +43,7 @@ MISTAKES = {
             "Unswizzled: the writer and the reader of the tile of `x`",
         ),
         ({"    fence_proxy_async();\n": ""}, "proxy-fence"),
+        ({"tma_store_commit();": ""}, "Commit the store, and wait"),
         ({"tma_store(out, top, left": "tma_store(out, left, top"}, "tile (i, j) is where tile (j, i) belongs"),
     ],
     "load_fragments": [
@@ -121,11 +122,12 @@ MISTAKES = {
         ({"swizzle<128>(lane % 16": "(lane % 16"}, "Unswizzled"),
         ({SEND: "        __syncwarp();\n"}, "proxy-fence"),
         ({"if (lane == 0) tma_store_wait<1>();": ""}, "race"),
+        ({"if (lane_index() == 0) tma_store_wait<0>();": ""}, "Commit the store, and wait"),
     ],
     "fast_gemm": [
         ({"ceil_div(k, 64)": "max(k / 64, 1)"}, "k = 384 to 391 are missing"),
         ({"ceil_div(n, TILE_N)": "max(n / TILE_N, 1)"}, "A missing edge: nothing was written to columns 256 to 263"),
-        ({"2 * pair.x + cluster_rank()": "2 * pair.x"}, "race"),
+        ({"2 * pair.x + cluster_rank()": "2 * pair.x"}, "`c[128][0]`, which was never written"),
     ],
     "split_k": [
         ({"__threadfence();  // the release": ""}, "release"),

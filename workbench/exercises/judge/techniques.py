@@ -97,6 +97,7 @@ def loads_by(unit: str) -> Technique:
 def stores_by_tma(seen: Seen, trial: Trial) -> None:
     stored, needed = seen.bytes["tma store"], sum(right.nbytes for right in trial.right.values())
     expect(stored >= needed, f"TMA stores {stored:,} bytes, and the result has {needed:,}.")
+    expect(not seen.ends_before_stores, "a block ends while TMA may still read its buffer. Commit the store, and wait.")
 
 
 def loads_ahead(least: float) -> Technique:

@@ -33,6 +33,8 @@ class Seen:
     """Of TMA's boxes: "load" or "store", and the width."""
     loading_warps: set[tuple[int, int]] = field(default_factory=set)
     multiplying_warps: set[tuple[int, int]] = field(default_factory=set)
+    ends_before_stores: bool = False
+    """Whether a block ended while a TMA store could still be reading its shared memory."""
     products: int = 0
     """Tensor-core instructions, counted once for each block that ran them together."""
     overlapped: int = 0
@@ -97,6 +99,11 @@ class Seen:
             if event.operation:
                 alone[event.operation] = waiting
 
+        def end(event: events.BlockExit) -> None:
+            storing = (m.threads.block[store.threads] for store in m.bulk_stores.pending)
+            self.ends_before_stores |= any(np.isin(theirs, event.blocks).any() for theirs in storing)
+
+        m.subscribe(events.BlockExit, end)
         m.subscribe(events.Issue, issue)
         m.subscribe_access(access, copies=None)
         m.subscribe(events.AsyncStart, start)

@@ -207,7 +207,7 @@ assign(
         the two tensor maps. Each has a box of 32 x 32 floats and the 128-byte swizzle.
 
         TMA swizzles a box as it loads it, and undoes that as it stores one. Your threads work between the two, so they
-        must apply the swizzle themselves, both to read and to write.
+        must apply the swizzle themselves, both to read and to write. Wait for the store before the block ends.
     """,
     picture=pictures.tma_transpose,
     hints=[

@@ -149,8 +149,8 @@ assign(
         warps are the consumers, and only multiply. No `__syncthreads()` follows the start.
 
         Each stage now has two mbarriers. The consumers wait on `full`. The producer waits on `empty`, which needs one
-        `mbarrier_arrive` from each consumer warp. Write both sides, and release every stage that you use: later
-        exercises go on from where these functions leave the ring.
+        `mbarrier_arrive` from each consumer warp. Write both sides. One tile works without the last release, but the
+        next exercise needs it.
     """,
     picture=pictures.turns,
     hints=[
