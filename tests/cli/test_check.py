@@ -231,3 +231,85 @@ def test_a_mistake_in_an_option_is_refused_before_the_script_runs(check, tmp_pat
     with pytest.raises(SystemExit):
         check("", "--allow", "rase:12", "SCRIPT")
     assert "The kinds: race" in capsys.readouterr().err
+
+
+TRITON = """
+import subprocess, torch, triton, triton.language as tl
+
+@triton.jit
+def double(x, n, BLOCK: tl.constexpr):
+    at = tl.arange(0, BLOCK)
+    tl.store(x + at, 2 * tl.load(x + at, mask=at < n), mask=at < n)
+
+@triton.testing.perf_report(triton.testing.Benchmark(["n"], [1 << 30], "way", [0], ["ours"], "speed", {}))
+def benchmark(n, way):
+    raise AssertionError
+
+device = triton.runtime.driver.active.get_active_torch_device()
+x = torch.ones(100, device=device)
+assert x.is_cuda and x.device == device and torch.cuda.get_device_capability() == (8, 0)
+if sys.argv[1:]:
+    double[1,](x, 128, BLOCK=128)
+else:
+    print(triton.testing.do_bench(torch.compile(lambda: double[1,](x, 100, BLOCK=128)), quantiles=[0.5, 0.8]), x[0])
+    benchmark.run(print_data=True)
+    sys.exit(subprocess.call([sys.executable, __file__, "child"]))
+"""
+
+
+def test_a_script_for_a_gpu_runs_as_it_is_and_so_does_its_child(tmp_path):
+    (tmp_path / "script.py").write_text(f"import sys{TRITON}")
+    (tmp_path / "sitecustomize.py").write_text("print('their own')")
+    command = [sys.executable, "-m", "workbench", "check", "--arch=sm_80", "--json=found.json", "script.py"]
+    environment = {**os.environ, "PYTHONPATH": os.pathsep.join([str(tmp_path), *sys.path])}
+    done = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path, env=environment)
+    found = json.loads((tmp_path / "found.json").read_text())
+    assert "[nan, nan] tensor(2.)" in done.stdout and done.stdout.count("their own") == 2, done.stderr
+    assert [(kind, line) for kind, _, line, _ in places(found["findings"])] == [("out-of-bounds", 7)]
+    assert set(reasons(found)) == {"torch", "torch.compile", "timer", "benchmark", "cut-short"}
+    assert found["launches"] == 2 and "In a child process" in done.stderr
+
+
+def test_a_script_and_its_children_import_only_the_libraries_that_they_use(tmp_path):
+    child = "import sys; assert not {'workbench', 'numpy'} & sys.modules.keys()"
+    body = f"""import subprocess
+{CLEAN}
+assert not {{"torch", "triton", "cutlass", "cupy", "pandas"}} & sys.modules.keys()
+subprocess.check_call([sys.executable, "-c", "{child}"])"""
+    (tmp_path / "plain.py").write_text(PRELUDE + body)
+    done = subprocess.run([sys.executable, "-m", "workbench", "check", tmp_path / "plain.py"], capture_output=True)
+    assert done.returncode == 0, done.stderr
+
+
+REPEATED = """
+add = wb.Kernel("__global__ void add(float* y, const float* x, float by) { y[threadIdx.x] = x[threadIdx.x] + by; }", "add")
+follow = wb.Kernel("__global__ void follow(float** table) { table[0][0] += 1; }", "follow")
+"""
+
+
+@pytest.mark.parametrize(
+    ("loop", "result", "repeats"),
+    [
+        (
+            "add(1, 64, (y := wb.mark_unwritten(np.empty(64, 'f4')), x, 1))",
+            "y[9] == 10 and not wb.unwritten(y).any()",
+            3,
+        ),
+        ("add(1, 64, (x, x, 1))", "x[0] == 5", 0),
+        ("x[0] = i; add(1, 64, (y := np.zeros(64, 'f4'), x, 1))", "y[0] == 5", 0),
+        ("add(1, 64, (y := np.zeros(64, 'f4'), x, i))", "y[0] == 4", 0),
+        ("follow(1, 1, (np.array([wb.address(x)]),))", "x[0] == 5", 0),
+        ("x[:] = 0; y = x.copy(); add(1, 64, (y, y if i < 4 else x, 1))", "y[0] == 1 and x[0] == 0", 2),
+    ],
+)
+def test_only_an_exact_repeat_of_a_launch_is_not_simulated_again(verdict, loop, result, repeats):
+    found, output = verdict(f"{REPEATED}\nfor i in range(5):\n    {loop}\nassert {result}")
+    assert (found["exit_status"], found["launches"], found["repeats"]) == (0, 5, repeats), output
+
+
+def test_each_distinct_launch_is_predicted_once_and_still_checked(verdict):
+    body = f"{REPEATED}\nfor n in (64, 64, 32):\n    add(1, n, (x, x, 1))\nassert x[0] == 3\nlaunch('')"
+    found, output = verdict(body, "--predict")
+    assert [(each["kernel"], each["block"][0]) for each in found["predictions"][:2]] == [("add", 64), ("add", 32)]
+    assert all(each["seconds"] > 0 and f"limit: {each['limit']}" in output for each in found["predictions"])
+    assert len(found["predictions"]) == 3 and "Predicted for" in output and found["exit_status"] == 1

@@ -127,7 +127,7 @@ def _failure(script: str, error: BaseException | None) -> str:
     if error is None or isinstance(error, program.Failed):
         return str(error or "")
     if isinstance(error, SystemExit):
-        return f"{script} exited with {error.code!r}."
+        return f"{script} exited with {int(error.code) if isinstance(error.code, int) else error.code!r}."
     if isinstance(error, sim.KernelFault):
         return f"{script} ended at a KernelFault: {error.heading}."
     stack = traceback.extract_tb(error.__traceback__)

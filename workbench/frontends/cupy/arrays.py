@@ -112,9 +112,9 @@ def converter(function: Function) -> Function:
     def convert(a: object, *args: object, blocking: bool = False, **options: object) -> object:
         if arrays.kind_of(a) == "torch":
             a = on_gpu(arrays.describe(a).numpy())
-        result = function(a if isinstance(a, ndarray) else np.array(a), *args, **options)
-        same = isinstance(a, ndarray) and isinstance(result, np.ndarray) and result.base is a
-        return a if same and result.shape == a.shape else on_gpu(result)  # type: ignore[attr-defined]
+        source = _plain(a) if isinstance(a, ndarray) else np.array(a)
+        result = function(source, *args, **options)
+        return a if result is source and isinstance(a, ndarray) else on_gpu(result)
 
     return convert
 

@@ -16,7 +16,7 @@ from cuda.bindings.runtime import cudaError_t
 from cuda.bindings.runtime import cudaLaunchAttributeID as Launch
 
 from workbench.frontends import cubins, launches
-from workbench.frontends.cute import arguments
+from workbench.frontends.cute import arguments, cures
 from workbench.frontends.scripts.device import properties
 from workbench.runtime import H100, Kernel, LaunchError, TensorMapError
 from workbench.sim.ptx import files_named
@@ -176,6 +176,7 @@ class Runtime:
                 tuple(config.block),
                 values,
                 config.shared_mem,
+                reword=cures.reworded,
                 cluster=sides if Launch.cudaLaunchAttributeClusterDimension in given else None,
                 cooperative=bool(given.get(Launch.cudaLaunchAttributeCooperative, [0])[0]),
                 overlap=bool(given.get(Launch.cudaLaunchAttributeProgrammaticStreamSerialization, [0])[0]),
@@ -206,15 +207,13 @@ def _encode(call: str, result: int, kind: int, rank: int, address: int, *rest: i
 
 def _function_of(ptx: str, entry: str) -> str:
     """A kernel's name in Python, with its class. The entry's own name spells out every argument."""
-    if not (place := re.search(r"\.loc\s+(\d+) (\d+)", ptx.partition(f".entry {entry}(")[2])):
+    if not (place := re.search(r"\.loc\s+(\d+) ([1-9]\d*)", ptx.partition(f".entry {entry}(")[2])):
         return entry
-    lines, first = linecache.getlines(files_named(ptx)[int(place[1])]), int(place[2]) - 1
-    # The first line may be the decorator's, or one of the body.
-    above = "".join(lines[: first + 1]) + "".join(lines[first + 1 : first + 2]) * (
-        "@" in "".join(lines[first : first + 1])
-    )
+    lines = linecache.getlines(files_named(ptx)[int(place[1])])
+    above = "".join(lines[: int(place[2]) + 1])  # The first line may be the decorator's.
     functions = [each for each in re.finditer(r"^([ \t]*)def (\w+)", above, re.M) if f"_{each[2]}_" in entry]
     if not functions:
         return entry
+    indented, name = functions[-1].groups()
     classes = re.findall(r"^class (\w+)", above[: functions[-1].start()], re.M)
-    return f"{classes[-1]}.{functions[-1][2]}" if classes and classes[-1] in entry else functions[-1][2]
+    return f"{classes[-1]}.{name}" if indented and classes and classes[-1] in entry else name
