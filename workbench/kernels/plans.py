@@ -9,7 +9,9 @@ import numpy as np
 
 from workbench import runtime
 from workbench.runtime import ArrayInfo, Chip, Kernel, Launch, LaunchError, TensorMap, describe
+from workbench.runtime.arrays.marks import mark_unwritten, warn_if_unwritten
 from workbench.runtime.arrays.types import Array, DTypeLike
+from workbench.runtime.launch.run import watchers
 
 MAX_SIDE = 2**31 - 2**16
 """The longest side of a matrix. Coordinates have 32 bits, and the last tile overhangs; offsets have 64."""
@@ -72,8 +74,9 @@ class Plan:
 
     def allocate(self, shape: Sequence[int], dtype: DTypeLike) -> ArrayInfo:
         """A new row-major array for each call, of the inputs' kind."""
-        self._allocators.append(self._like.allocator(shape, dtype))
-        return _with_placeholder(describe(self._allocators[-1]()), len(self.inputs) + len(self._allocators) - 1)
+        new = self._like.allocator(shape, dtype)
+        self._allocators.append((lambda: _marked(new())) if self.chip.simulated else new)
+        return _with_placeholder(describe(new()), len(self.inputs) + len(self._allocators) - 1)
 
     def returns(self, array: ArrayInfo) -> None:
         self.result = array.source.index
@@ -122,6 +125,8 @@ class Plan:
             step.launch(*step.pick(arrays))
         if self.delegate:
             self.delegate(arrays)
+        if self.chip.device is None:
+            warn_if_unwritten(arrays[self.result], "the result")
         return arrays[self.result]
 
     def _where_and_launches(self) -> str:
@@ -134,6 +139,12 @@ def described(arrays: Sequence[Array | ArrayInfo | None]) -> tuple[Chip, list[Ar
     infos = [None if array is None else describe(array) for array in arrays]
     runtime.common_device([info for info in infos if info])
     return runtime.chip(infos[0]), infos
+
+
+def _marked(array: Array) -> Array:
+    """As unwritten, for the simulator to follow. Launches that are only modelled would never write it."""
+    modelled = any("intercept" in watcher.simulator_options for watcher in watchers.get())
+    return array if modelled else mark_unwritten(array)
 
 
 def _with_placeholder(info: ArrayInfo, index: int) -> ArrayInfo:

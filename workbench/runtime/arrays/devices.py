@@ -8,6 +8,7 @@ import numpy as np
 
 from workbench.runtime import arrays, driver
 from workbench.runtime.arrays.autograd import needs_gradient, refuse_gradients
+from workbench.runtime.arrays.marks import warn_if_unwritten
 from workbench.runtime.arrays.types import Array, Holder, HoldsArrays
 from workbench.runtime.chips import H100, Chip
 from workbench.runtime.errors import ToolMissing
@@ -115,6 +116,7 @@ def to_host(*any_arrays: Movable) -> object:
 def _download(array: Array) -> np.ndarray:
     info = arrays.describe(array)
     if info.device is None:
+        warn_if_unwritten(array)
         return info.numpy()
     if info.size == 0:
         return np.empty(info.shape, info.dtype)
