@@ -205,6 +205,7 @@ def test_the_older_spelling_of_a_cluster_and_a_ring_of_buffers():
         (BLOCKED.replace("[1, 0]", "[1, 1]"), None, "each axis once"),
         (BLOCKED.replace("[1, 4]", "[4]"), None, "sizePerThread"),
         (BLOCKED.replace("[1, 4]", "[1, [4]]"), None, "sizePerThread"),
+        (BLOCKED.replace("order", "ordre"), None, "lacks `order`"),
         (SHARED, (8, 32), "rows of 64 or more"),  # Triton itself ends the process here
         ("#ttg.amd_mfma<{version = 3}>", None, "no picture of a amd_mfma"),
         ("#a = #ttg.slice<{dim = 0, parent = #a}>", None, "nest"),

@@ -179,6 +179,14 @@ def test_the_ring_and_the_layouts_of_a_pipelined_loop():
     assert len(viz.show(compiled).panels) == len(chosen)
 
 
+def test_a_stop_counts_the_turns_of_a_loop_whose_line_triton_has_also_put_in_front_of_it():
+    at = next(i for i, text in enumerate(Path(tk.__file__).read_text().splitlines(), 1) if "left = tl.load" in text)
+    args = torch.ones(144, 272).bfloat16(), torch.ones(272, 80).bfloat16(), torch.zeros(144, 80), 144, 80, 272
+    with wb.simulate(stop=wb.sim.Stop(at, visit=5)) as runs:
+        tk.matmul[1, 1](*args, 128, 64, 64, True, num_warps=8, num_stages=3)
+    assert runs[0].report.counts["wgmma"] in range(2 * 4 * 4, 2 * 4 * 5 + 1) and viz.stop(runs[0]).panels
+
+
 @gluon.jit
 def produce(source, tile, full, empty):
     for step in range(3):

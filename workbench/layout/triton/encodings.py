@@ -33,13 +33,14 @@ class Encoding:
         return value
 
     def array(self, name: str, axes: int, default: Sequence[int] | None = None) -> list:
+        given = self._get(name, default)
         try:
-            values = np.array(self._get(name, default))
+            values = np.array(given)
         except ValueError:
             values = np.array(None)
         if values.size and (values.ndim != axes or values.dtype.kind != "i" or (values < 0).any()):
             wanted = "a list of " + "lists of " * (axes - 1) + "whole numbers"
-            raise LayoutError(f"`{name}` of a {self.kind} layout is {wanted}, not {self.fields[name]!r}.")
+            raise LayoutError(f"`{name}` of a {self.kind} layout is {wanted}, not {given!r}.")
         return values.tolist()
 
     def order(self, name: str = "order") -> list[int]:
@@ -247,8 +248,8 @@ def _rank(encoding: Encoding) -> int:
     if encoding.kind == "nvmma_shared":
         blocks = encoding.array("CGALayout", 2, [])
         return len(blocks[0]) if blocks else len(encoding.array("CTAOrder", 1, [])) or encoding.number("rank", 2)
-    lists = [encoding.array(name, 1, []) for name in ("order", "warpsPerCTA", "shape")]
-    lists += [basis for name in (*_IN_REGISTERS, "offset") for basis in encoding.array(name, 2, [])]
+    lists = [basis for name in (*_IN_REGISTERS, "offset") for basis in encoding.array(name, 2, [])]
+    lists += [encoding.array(name, 1, []) for name in ("order", "warpsPerCTA", "shape")]
     if not any(lists):
         raise LayoutError(f"This {encoding.kind} layout has no field that shows its axes, such as `order`.")
     return len(next(filter(None, lists)))
@@ -278,6 +279,8 @@ def to_linear(encoding: Encoding, shape: Sequence[int] | None, buffers: bool = F
         tile.bases[first] = kept
     tile.add("block", [np.multiply(basis, tile.sides).tolist() for basis in blocks])
     tile.fit(shape or tile.sides)
+    if any(len(pair) != 2 for pair in encoding.array("padding", 2, [])):
+        raise LayoutError("Padding is a list of pairs: an interval, and the unused elements after it.")
     padding = tuple((1 << _bits(interval), unused) for interval, unused in encoding.array("padding", 2, []))
     bits = encoding.number("elementBitWidth", 0) or None
     return LinearLayout(tuple(tile.sides), {name: tuple(each) for name, each in tile.bases.items()}, padding, bits)

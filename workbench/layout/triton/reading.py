@@ -4,6 +4,7 @@ import ast
 import math
 import operator
 import re
+import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
@@ -120,7 +121,8 @@ def _plain(value: object) -> object:
 
 def _tree(source: str) -> ast.expr:
     try:
-        return ast.parse(source.strip(), mode="eval").body
+        with warnings.catch_warnings(action="ignore", category=SyntaxWarning):
+            return ast.parse(source.strip(), mode="eval").body
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         raise LayoutError(f"This layout cannot be read: {source:.200}") from None
 
@@ -181,8 +183,11 @@ class _Module:
         if not uses and (bare := _ATTRIBUTE.search(self._text, self._end_of_aliases())):
             attributes[self._attribute(bare.start())] = None
         if not attributes:
-            raise LayoutError(f"There is no layout of Triton's in {self._text:.80}")
-        found = [(self._title(each), self._encoding(each), *uses.get(each, (None, None))) for each in attributes]
+            raise LayoutError(f"This has no layout of Triton's, which only tensors have: {self._text:.60}")
+        found: list[_Found] = []
+        for attribute in attributes:
+            over, element = uses.get(attribute, (None, None))
+            found.append((self._title(attribute), self._encoding(attribute), over, element))
         return [each for each in found if each[1].kind in KINDS and each[2] != [1]] or found  # [1] is an mbarrier
 
     def _end_of_aliases(self) -> int:

@@ -16,8 +16,8 @@ from workbench.sim import ptx
 from workbench.sim.machine.program import Program, Step
 from workbench.sim.machine.threads import WARP, Array, Shape
 
-_ARITHMETIC = {"and": operator.and_, "or": operator.or_, "xor": operator.xor, "add": operator.add, "sub": operator.sub}
-_ARITHMETIC |= {"shl": operator.lshift, "shr": operator.rshift, "mov": operator.pos}
+_ARITHMETIC: dict[str, np.ufunc] = {"and": np.bitwise_and, "or": np.bitwise_or, "xor": np.bitwise_xor, "add": np.add}
+_ARITHMETIC |= {"sub": np.subtract, "shl": np.left_shift, "shr": np.right_shift, "mov": np.positive}
 _COMPARISONS = {name: getattr(operator, name) for name in ("eq", "ne", "lt", "le", "gt", "ge")}
 _ACROSS_A_WARP = ("shfl", "redux", "vote")
 _LONGEST = 200  # instructions that a branch skips

@@ -94,9 +94,16 @@ class Stopper:
             raise ValueError(
                 f"Line {stop.line} of {self._file} compiled to no instruction. The nearest that did: {nearest}."
             )
+        # A compiler moves parts of a loop's line in front of the loop. Later visits are those of what it left inside.
+        loops = program.loops() if stop.visit > 1 else []
+        self._looping = {s for s in program.steps if loops and self._is_at(s) and any(s.rank in loop for loop in loops)}
         self._first: Step | None = None
         self.visits = 0
         self._writers: dict[int, Step] = {}
+
+    def _is_at(self, step: Step) -> bool:
+        frames = step.instruction.location.frames
+        return any(frame.line == self.stop.line and PurePath(frame.file).name == self._file for frame in frames)
 
     def subscribe(self, m: Machine) -> None:
         m.subscribe(Issue, partial(self._visit, m))
@@ -106,8 +113,7 @@ class Stopper:
         mine = (threads.block_number[group.index] == stop.block) & (threads.in_block[group.index] // WARP == stop.warp)
         if not mine.any():
             return
-        frames = step.instruction.location.frames
-        if self._first is None and any(f.line == stop.line and PurePath(f.file).name == self._file for f in frames):
+        if self._first is None and (step in self._looping if self._looping else self._is_at(step)):
             self._first = step
         self.visits += step is self._first
         if self.visits == stop.visit:
