@@ -31,6 +31,12 @@ def pytest_collection():
         gc.freeze()
 
 
+def pytest_sessionfinish():
+    """One last collection. pytest and Python would each make several more."""
+    gc.collect()
+    gc.freeze()
+
+
 @pytest.fixture(scope="module")
 def shell():
     """IPython with the workbench's magics."""

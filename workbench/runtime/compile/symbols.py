@@ -34,7 +34,9 @@ def set_by_host(unit: Unit, name: str) -> str | None:
     """Where the source's host code sets a variable, such as "line 12 of kernel.cu", if it does."""
     word = name.rpartition("::")[2]
     for file, text in unit.written.items():
-        code = without_comments(text) if word in text else ""
+        if word not in text or not ("Symbol" in text or "__managed__" in text):
+            continue
+        code = without_comments(text)
         places = [match.start() for match in re.finditer(_SETS, code) if match[1] == word]
         if re.search(rf"\b__managed__\b[^;(){{}}]*\b{word}\b", code):  # which the host assigns to like any other
             assignments = re.finditer(rf"[;{{}})]\s*({word})\b(?:\[[^;=]*\]|\.\w+)*\s*=(?!=)", code)

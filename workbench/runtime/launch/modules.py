@@ -18,6 +18,8 @@ from workbench.runtime.compile.compiler import Binary
 from workbench.runtime.errors import GpuError
 from workbench.sim import ptx
 
+_STARTS_AS_ADDRESS = re.compile(r"\s([\w$]++)(?:\[\d*\])* = (?=[^;]*(?:\(|[ {][A-Za-z_]))")
+
 
 @dataclass(frozen=True, eq=False)
 class Load:
@@ -64,11 +66,8 @@ class Module:
 
     def note(self, binary: Binary, symbols: Mapping[str, str]) -> None:
         """A variable that starts as another's address keeps, in each place, the address that is right there."""
-        for symbol in symbols.values():
-            if symbol not in self.written and re.search(
-                rf"\s{re.escape(symbol)}(?:\[\d*\])* = [^;]*(?:\(|[ {{][A-Za-z_])", binary.ptx
-            ):
-                self._own_addresses.add(symbol)
+        if unwritten := set(symbols.values()) - self.written:
+            self._own_addresses |= unwritten.intersection(_STARTS_AS_ADDRESS.findall(binary.ptx))
 
     def bytes_of(self, binary: Binary, symbol: str) -> np.ndarray:
         """The host's copy of a variable. Call `move_to(None)` before using it."""
