@@ -13,8 +13,9 @@ unexport PYTHONDONTWRITEBYTECODE
 lab: .venv/has-base
 	$(RUN) workbench lab my-lessons $(ARGS)
 
+# Files run in their order, so that the browser's tests stay together and a worker starts JupyterLab once.
 test: .venv/has-test
-	$(RUN) pytest --nbval-lax -m "not long" -n auto --dist loadscope --no-loadscope-reorder $(ARGS)
+	$(RUN) pytest -p tests.startup --nbval-lax -m "not long" -n auto --dist loadscope --no-loadscope-reorder $(ARGS)
 
 test-long: .venv/has-test
 	$(RUN) pytest -m long $(ARGS)

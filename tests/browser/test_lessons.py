@@ -1,4 +1,4 @@
-"""Lessons in JupyterLab. Only this file names a lesson's cells, and only those live views that the lesson defines."""
+"""Lessons in JupyterLab. Only this file names their cells. The library's views are in test_explorers.py."""
 
 import pytest
 
