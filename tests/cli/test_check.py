@@ -282,7 +282,7 @@ subprocess.check_call([sys.executable, "-c", "{child}"])"""
 
 
 REPEATED = """
-add = wb.Kernel("__global__ void add(float* y, const float* x, float by) { y[threadIdx.x] = x[threadIdx.x] + by; }", "add")
+add = wb.Kernel("__global__ void add(float* y, float* x, float by) { y[threadIdx.x] = x[threadIdx.x] + by; }", "add")
 follow = wb.Kernel("__global__ void follow(float** table) { table[0][0] += 1; }", "follow")
 """
 

@@ -11,6 +11,7 @@ import traceback
 import warnings
 from pathlib import Path
 
+import workbench as wb
 from workbench import frontends, sim
 from workbench.cli import program
 from workbench.cli.verdict import NOT_CHECKED, Verdict, frames, identity
@@ -138,7 +139,8 @@ def _simulate_script(arguments: argparse.Namespace) -> BaseException | None:
     """Run the script, with the simulator as the GPU of its process and of those that it starts."""
     imported = set(sys.modules)
     os.environ.update(children.environment(arguments.arch))
-    with frontends.simulate(arguments.arch, cuda=True):
+    tune_by = wb.profiling.predict if arguments.predict and arguments.arch == "sm_90a" else None
+    with frontends.simulate(arguments.arch, cuda=True, tune_by=tune_by):
         error = _run_script(arguments.script, arguments.rest, arguments.is_module)
     for library in _UNSEEN:
         if library in sys.modules.keys() - imported:

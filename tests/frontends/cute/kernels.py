@@ -83,7 +83,7 @@ def tile_kernel(
 
 @cute.jit
 def copy_by_tma(a: cute.Tensor, b: cute.Tensor, first: cute.Tensor, bits: cutlass.Constexpr):
-    """b = a, through shared memory in clusters of two. `first` gets the first tile's first column, as threads see it."""
+    """b = a, through shared memory in clusters of two. `first` gets a tile's first column, as threads see it."""
     tile = (8, (128 << bits) // a.element_type.width)
     layout = cute.make_composed_layout(cute.make_swizzle(bits, 4, 3), 0, cute.make_ordered_layout(tile, (1, 0)))
     load = cpasync.make_tiled_tma_atom(cpasync.CopyBulkTensorTileG2SOp(), a, layout, tile)

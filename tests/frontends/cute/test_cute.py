@@ -111,7 +111,9 @@ def test_a_function_for_tvm_ffi_takes_plain_tensors_and_still_checks_them():
 
 def test_a_cubins_registers_and_stack_are_those_that_the_assembler_reported():
     source = """__global__ void small(float* x) { x[0] = 1; }
-    __global__ void large(float* x, int i) { float a[40]; for (int j = 0; j < 40; ++j) a[j * i % 40] = x[j]; x[0] = a[i]; }"""
+    __global__ void large(float* x, int i) {
+        float a[40]; for (int j = 0; j < 40; ++j) a[j * i % 40] = x[j]; x[0] = a[i];
+    }"""
     for name in ("small", "large"):
         binary = wb.Kernel(source, name, "sm_90a").binary
         found, reported = cubins.resources(binary.cubin, binary.entry), binary.resources

@@ -110,7 +110,8 @@ def test_backward_passes_threads_and_custom_operators_find_the_gpu_too(gpu):
         own.impl("side", lambda x: torch.zeros(1), "CPU")
         aten.impl("cos", lambda x: x + 7, "CUDA")
         assert [torch.ops.checked_script.side(each).item() for each in (x, x.cpu())] == [1, 0]
-        assert (x.cos()[0], x.cpu().cos()[0]) == (7, 1)
+        aten.impl("mul.Tensor", lambda x, y: x + y, "CUDA")
+        assert (x.cos()[0], x.cpu().cos()[0], (x * 3)[0], (x.cpu() * 3)[0]) == (7, 1, 3, 0)
 
 
 def test_timers_read_nan_and_streams_nest(gpu, monkeypatch):

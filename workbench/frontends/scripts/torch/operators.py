@@ -28,8 +28,17 @@ class _Operator:
         if kernel := self.kernels.get("CUDA" if gpu else "CPU"):
             return kernel(keys, *args, **options)
         if self._native:
-            return self._native.call_boxed(keys, *args, **options)
+            # torch hands Python the 2 of `x + 2` as a number, and wants it back as a tensor.
+            declared = zip(args, torch._C._get_schema(*self._name.partition(".")[::2]).arguments, strict=False)
+            given = [_boxed(value, args) if str(argument.type) == "Tensor" else value for value, argument in declared]
+            return self._native.call_boxed(keys, *given, **options)
         return next(iter(self.kernels.values()))(keys, *args, **options)
+
+
+def _boxed(value: object, beside: object) -> object:
+    if not isinstance(value, int | float | complex):
+        return value
+    return torch.tensor(value, dtype=torch.result_type(next(tensors_in(beside)), value), device="cpu")
 
 
 def _registering(impl: Function) -> Function:
