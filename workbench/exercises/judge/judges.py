@@ -11,7 +11,7 @@ import workbench as wb
 from workbench import runtime, sim
 from workbench.exercises.answers import arm_function, cuda_kernel
 from workbench.exercises.checker import WrongAnswer, expect
-from workbench.exercises.judge.patterns import Pattern, always, compare
+from workbench.exercises.judge.patterns import Pattern, compare
 from workbench.exercises.judge.trials import Case, Inputs, Results, Trial
 from workbench.exercises.judge.watching import Seen
 from workbench.runtime import arm
@@ -49,12 +49,12 @@ class KernelJudge(Generic[Evidence]):
             yield Trial(case, inputs, self.reference, self.reference(**inputs), self.tolerance)
 
     def _try_all(self, run: Callable[[Trial, Sequence[object]], tuple[Evidence, str]]) -> None:
-        """`run` also gives the run's warnings. They fail it, and explain a wrong result better than a pattern can."""
+        """`run` also gives the run's warnings. They fail it, even if its results are right."""
         for trial in self.trials():
             arguments = trial.arguments()
             evidence, warned = run(trial, [*arguments.values()])
             for name in trial.right:
-                compare(trial, name, np.asarray(arguments[name]), [always(warned), *self.patterns])
+                compare(trial, name, np.asarray(arguments[name]), self.patterns, warned)
             expect(not warned, warned)
         try:
             for technique in self.requires:
@@ -95,7 +95,7 @@ class CudaJudge(KernelJudge[Seen]):
         """The same cases on the GPU. Only a kernel that has passed in the simulator should be given to it."""
         for trial in self.trials():
             for name, array in self.gpu_results(trial, kernel, launch).items():
-                compare(trial, name, array, self.patterns, " On the GPU, though not in the simulator,")
+                compare(trial, name, array, self.patterns, "That is on the GPU. In the simulator it was right.")
 
     def gpu_results(self, trial: Trial, kernel: wb.Kernel, launch: Launch) -> Results:
         arguments = {name: self.to_device(x) for name, x in trial.arguments().items()}

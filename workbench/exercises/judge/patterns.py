@@ -64,10 +64,6 @@ class Result:
 Pattern = Callable[[Result], str | None]
 
 
-def always(message: str) -> Pattern:
-    return lambda _: message
-
-
 def like(mistake: Callable[[Result], np.ndarray], message: str, of: str = "") -> Pattern:
     """The pattern of a result that is just what `mistake` computes. `of` names the result, if there are several."""
     return lambda result: message if of in ("", result.name) and result.equals(mistake(result)) else None
@@ -231,7 +227,7 @@ def picture(result: Result) -> Grid:
     )
 
 
-def compare(trial: Trial, name: str, array: np.ndarray, known: Iterable[Pattern], where: str = "") -> None:
+def compare(trial: Trial, name: str, array: np.ndarray, known: Iterable[Pattern], remark: str) -> None:
     """Raise `WrongAnswer` unless the array is right. The exercise's `known` patterns come before the general ones."""
     result = Result(trial, name, array)
     if not result.wrong.any():
@@ -241,8 +237,8 @@ def compare(trial: Trial, name: str, array: np.ndarray, known: Iterable[Pattern]
     at = "".join(f"[{i}]" for i in result.first[-array.ndim :])
     got = "was never written" if result.unwritten[result.first] else f"is {result.got[result.first]:g}"
     lines = [
-        f"With {trial}:" * bool(trial.case) + where,
+        f"With {trial}:" * bool(trial.case),
         f"`{name}` is wrong in {result.wrong.sum():,} of its {result.wrong.size:,} elements.",
         f"The first is `{name}{at}`, which {got} and should be {result.right[result.first]:g}.",
     ]
-    raise WrongAnswer(f"{' '.join(lines)}\n{named}".strip(), picture(result))
+    raise WrongAnswer("\n".join(filter(None, [" ".join(lines).strip(), named, remark])), picture(result))
