@@ -82,6 +82,24 @@ def test_spare_copies_of_a_small_tensor_race_with_its_store_only_if_they_are_use
 
 
 @triton.jit
+def squash(x, n):
+    top, place = -float("inf"), 0
+    for start in range(0, n, 8):
+        row = tl.load(x + start + tl.arange(0, 8))
+        place, top = tl.where(tl.max(row, 0) > top, start + tl.argmax(row, 0), place), tl.maximum(top, tl.max(row, 0))
+    for start in range(0, n, 8):
+        at = x + start + tl.arange(0, 8)
+        tl.store(at, tl.extra.cuda.libdevice.tanh(tl.load(at) - top) + place)
+
+
+def test_spare_copies_stay_unused_through_reductions_loops_and_a_library_functions_branches():
+    x = torch.arange(16.0)
+    with wb.simulate():
+        squash[1,](x, 16)
+    torch.testing.assert_close(x, (torch.arange(16.0) - 15).tanh() + 15)
+
+
+@triton.jit
 def clamp(x, out, SPREADS: tl.constexpr):
     if tl.load(x) > 42:
         tl.store(x, 42)

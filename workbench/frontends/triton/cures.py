@@ -37,6 +37,8 @@ _WHOLE = {
     "Otherwise put the two accesses in two launches.",
     r"griddepcontrol\.wait": "Call `tl.extra.cuda.gdc_wait()` before this access, or launch without `launch_pdl=True`.",
     r"^If blocks wait for later": "If programs wait for later ones, launch no more than the chip holds at once.",
+    r"wait_group without \.read": "The wait after a descriptor's store covers only its read of shared memory. "
+    "Write with `{tl}.store` what this launch uses again, or leave that use to a second launch.",
     r"^Use a smaller block": "Use smaller blocks, or lower `num_warps`, `num_ctas` or `num_stages`.",
     r"^Build the kernel for a target": "Give `wb.simulate` a target that has it.",
     r"^Pass a wb\.TensorMap": "Check the descriptor's shape and strides. All strides but the last, which is 1, are "

@@ -1,7 +1,7 @@
 """The one thing that Triton's PTX leaves for ptxas to put right.
 
-With `max_num_imprecise_acc`, Triton adds a wgmma's sums to the total before it has even committed that wgmma. ptxas puts
-in the wait, and says so in its note C7517. The simulator runs PTX, so here the PTX gets the same wait.
+With `max_num_imprecise_acc`, Triton adds a wgmma's sums to the total before it has even committed that wgmma. ptxas
+puts in the wait, and says so in its note C7517. The simulator runs PTX, so here the PTX gets the same wait.
 """
 
 import re

@@ -50,6 +50,8 @@ class _Guards:
         if isinstance(operand, ptx.Name) and operand.text == "%tid.x":
             return self._index
         maker = self._only_writer(self._register(step, operand), depth)
+        if maker and maker.instruction.opcode == "bfe.u32" and (values := self._of(maker, depth)):
+            return values[0] >> values[1] & (1 << values[2]) - 1
         if maker and maker.name in _ARITHMETIC and (values := self._of(maker, depth)):
             return _ARITHMETIC[maker.name](*values).view(np.uint32)
         return None
@@ -83,42 +85,45 @@ def users(program: Program, shape: Shape) -> dict[Step, Array]:
     guards = _Guards(program, shape)
     if all(guards.may_run(step).all() for step in program.steps if step.name in ("st", "atom", "red")):
         return {}
-    needed: dict[int, Array] = defaultdict(lambda: ~guards.everyone)
     bodies = {step: body for step in program.steps if (body := _decided_by(step, program.steps))}
     branches: dict[Step, list[Step]] = defaultdict(list)  # that decide whether a step runs
     for branch, body in bodies.items():
         for step in body:
             branches[step].append(branch)
+    earliest = {step.rank: step.rank for step in program.steps}  # the lowest rank that can follow a rank
+    for loop in sorted(program.loops(), key=lambda loop: loop.start):
+        earliest |= dict.fromkeys(loop, earliest[loop.start])
+
+    matters: dict[Step, Array] = defaultdict(lambda: ~guards.everyone)  # the threads that use a step's outcome
     effects = (step for step in program.steps if not (_passes_on(step) or step in bodies or _only_jumps(step)))
     pending = [(step, guards.may_run(step)) for step in effects]
-    matters: dict[Step, Array] = defaultdict(lambda: ~guards.everyone)  # the threads for which a branch does
     while pending:
         step, threads = pending.pop()
-        for branch in branches.get(step, ()):
-            if (threads & ~matters[branch]).any():
-                matters[branch] = matters[branch] | threads
-                pending.append((branch, matters[branch]))
-        for register in {*step.reads, *step.payload, *([] if step.guard is None else [step.guard])}:
-            if (threads & ~needed[register]).any():
-                now = needed[register] = needed[register] | threads
-                for maker in filter(_passes_on, guards.writers[register]):
-                    by_warps = maker.name in _ACROSS_A_WARP
-                    pending.append((maker, now.reshape(-1, WARP).any(axis=1).repeat(WARP) if by_warps else now))
-    loads = (step for step in program.steps if step.name == "ld" and step.writes)
-    masks = {load: np.any([needed[register] for register in load.writes], axis=0) for load in loads}
-    return {load: mask for load, mask in masks.items() if mask.any() and not mask.all()}
+        registers = {*step.reads, *step.payload, *([] if step.guard is None else [step.guard])}
+        makers = (maker for r in registers for maker in guards.writers[r] if earliest[maker.rank] <= step.rank)
+        for cause in (*makers, *branches.get(step, ())):
+            if (threads & ~matters[cause]).any():
+                now = matters[cause] = matters[cause] | threads
+                if cause.name in _ACROSS_A_WARP:
+                    pending.append((cause, now.reshape(-1, WARP).any(axis=1).repeat(WARP)))
+                elif cause in bodies or _passes_on(cause):
+                    pending.append((cause, now))
+    return {step: mask for step, mask in matters.items() if step.name == "ld" and not mask.all()}
 
 
 def _decided_by(branch: Step, steps: list[Step]) -> list[Step]:
-    """The steps between a short forward branch and the place where its two ways meet again. Else none."""
+    """The steps between a branch and the place where its two ways meet again, if they are few and have no loop."""
     if branch.name != "bra" or branch.guard is None:
         return []
-    at, end = branch.index, branch.targets[0]
-    while (at := at + 1) < end <= branch.index + _LONGEST:
-        if steps[at].name in ("ret", "exit", "call", "brx") or min(steps[at].successors, default=0) <= at:
+    body, ways = list[Step](), {branch}
+    while not body or len(ways) > 1:
+        body.append(step := min(ways, key=lambda way: way.rank))
+        following = {steps[index] for index in step.successors}
+        loops = any(way.rank <= step.rank for way in following)
+        if loops or step.name in ("ret", "exit", "trap", "call", "brx") or len(body) > _LONGEST:
             return []
-        end = max(end, *steps[at].successors)
-    return steps[branch.index + 1 : end] if at == end else []
+        ways = ways - {step} | following
+    return body[1:]
 
 
 def _only_jumps(step: Step) -> bool:
