@@ -150,3 +150,22 @@ def test_a_cells_kernels_share_its_variables_until_it_runs_again(shell):
         kept = shell.user_ns["show"]
         value_of(shell, "add")
         assert value_of(shell, "show") == kept.variables["total"] == 2
+
+
+def test_run_builds_the_cell_as_a_program_and_counts_lines_as_the_editor_does(shell, capsys):
+    cell = """%%cuda --run --to runs -DTHREADS={1 + 1} -- "two words"
+#include <cstdio>
+__global__ void k(int* x) {
+  *x = threadIdx.x;
+}
+int main(int, char** words) {
+  int* x;
+  cudaMalloc(&x, 4);
+  k<<<1, 1>>>(x);
+  printf("%s \\u00e9\\n", words[1]);
+  k<<<1, THREADS>>>(x);
+}"""
+    fault = shell.run_cell(cell).error_in_exec
+    assert (fault.kind, fault.file, fault.line) == ("race", "cell.cu", 4)
+    assert "x (cudaMalloc at cell.cu:8)" in str(fault) and "*x = threadIdx.x;" in str(fault)
+    assert [run.name for run in shell.user_ns["runs"]] == ["k"] and "two words é" in capsys.readouterr().out

@@ -1,0 +1,5 @@
+#pragma once
+
+extern __device__ int calls;
+__device__ int offset(int x);
+void announce();
