@@ -73,12 +73,14 @@ class Case:
         if not result.exists() or not result.stat().st_size:
             return "crashed", text.strip().rpartition("\n")[2]
         verdict = json.loads(result.read_text())
-        if verdict["findings"]:
-            return "finding", "; ".join(dict.fromkeys(map(_heading, verdict["findings"])))
-        if verdict["exit_status"]:
-            return "did not run", (verdict["script_error"] or "no launch").strip().rpartition("\n")[2]
+        if new := [heading for heading in map(_heading, verdict["findings"]) if heading not in self.real]:
+            return "finding", "; ".join(dict.fromkeys(new))  # A fault that ends its launch cannot be allowed.
+        if verdict["script_error"]:
+            return "did not run", verdict["script_error"].strip().rpartition("\n")[2]
         if not re.search(self.passed, text):
             return "wrong", f"the output has no {self.passed!r}"
+        if not verdict["launches"]:
+            return "no launch", ""
         if verdict["unused_allowances"]:
             return "missed", " ".join(verdict["unused_allowances"])
         return "right", f"{verdict['launches']} launches" + "".join(f", real: {rule}" for rule in self.real)

@@ -1,4 +1,7 @@
-"""The 30 programs that choose.py picks. Their sizes and patterns were set by reading them, before any had run."""
+"""The 30 programs that choose.py picks. Their sizes and patterns were set by reading them, before any had run.
+
+Two commands lacked an include folder that their CMake files give, which is now there.
+"""
 
 from tools.sweep.case import Case
 from tools.sweep.programs import Sizes, cutlass, sample
@@ -26,8 +29,8 @@ def _llm(name: str, *edits: tuple[str, str]) -> Case:
 
 
 CASES = [
-    _sample(
-        f"{_CONCEPTS}/interval",
+    sample(
+        *(_GROUP, f"{_CONCEPTS}/interval", "-I. interval.cu"),
         sizes={"interval.h": [(r"NUM_RUNS \(100\)", "NUM_RUNS (1)"), (r"(GRID_SIZE +=) \d+", r"\1 2")]},
     ),
     _sample(f"{_BASICS}/simpleVoteIntrinsics"),
@@ -59,7 +62,7 @@ CASES = [
     _sample(f"{_SPEED}/alignedTypes", "", "Test passed", {"alignedTypes.cu": [("50000000", "50000")]}),
     _sample(f"{_CONCEPTS}/reductionMultiBlockCG", "--n=65536"),
     cutlass(
-        *(_GROUP, "13_two_tensor_op_fusion", "fused_two_gemms_f16_sm80_rf", "sm_80", "", r"(?s)Pass\n.*Pass\n"),
+        *(_GROUP, "13_two_tensor_op_fusion", "fused_two_gemms_f16_sm80_rf", "sm_80 -I.", "", r"(?s)Pass\n.*Pass\n"),
         {"fused_two_gemms_f16_sm80_rf.cu": [(r"128\*640", "128")], "b2b_gemm_run.h": [("runs = 100", "runs = 1")]},
     ),
     cutlass(

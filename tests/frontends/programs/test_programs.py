@@ -149,7 +149,9 @@ def test_python_gets_the_runs_and_the_first_fault(monkeypatch):
 
 
 def test_a_build_is_used_again_until_a_header_changes(tmp_path, capsys):
-    (source := tmp_path / "my main.cpp").write_text('#include <cstdio>\n#include "n.h"\nint main() { printf("%d", N); }')
+    (source := tmp_path / "my main.cpp").write_text(
+        '#include <cstdio>\n#include "n.h"\nint main() { printf("%d", N); }'
+    )
     for number, compiles in ((1, True), (1, False), (2, True)):
         (tmp_path / "n.h").write_text(f"#define N {number}")
         wb.run_program(source)

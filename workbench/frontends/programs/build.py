@@ -137,8 +137,11 @@ def _refusal(log: str) -> CompileError:
     message = _ASSEMBLERS_REPORT.sub("", log).strip()
     if "undefined reference to `main'" in log:
         message = "The program has no main(). To check a kernel by itself, launch it from Python with wb.Kernel."
-    elif lacking := re.search(r'identifier "((?:cublas|CUBLAS)\w+)" is undefined|(cublas\w*\.h): No such file', log):
-        message += f"\n\nOf cuBLAS, the stand-in has only the plain GEMM calls. It lacks {lacking[1] or lacking[2]}."
+    elif lacking := re.search(r"error: (?:identifier )?[\"']?((?:cublas|CUBLAS)[\w.]+)\W* (?:is un|was|does|No)", log):
+        message += (
+            f"\n\nOf cuBLAS, the stand-in has only the plain GEMM calls. It lacks {lacking[1]}. With NVIDIA's headers "
+            "(`pip install nvidia-cublas`) the program builds, and runs until it makes such a call."
+        )
     elif "Unresolved extern function" in log:
         message += "\n\nA call to another file's __device__ function needs -rdc=true."
     place = re.search(r"^(.+?)(?:\((\d+)\)|:(\d+):\d+): (?:catastrophic |fatal )?error", log, re.MULTILINE)

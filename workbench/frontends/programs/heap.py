@@ -111,6 +111,10 @@ class Heap:
                 return block
         return None
 
+    def holding(self, pointer: int) -> Block | None:
+        block = self.near(pointer)
+        return block if block and not block.freed and 0 <= pointer - block.pointer < block.size else None
+
     def bytes_at(self, pointer: int, size: int, verb: str) -> tuple[Block, np.ndarray] | None:
         """An allocation and these bytes of it, or None for the host's ordinary memory."""
         block = self.near(pointer)

@@ -24,6 +24,8 @@ class Module:
     ptx: str
     is_relocatable: bool = False
     variables: dict[str, np.ndarray] = field(default_factory=dict)
+    known: set[str] = field(default_factory=set)
+    """The variables that the heap has."""
     managed: dict[int, str] = field(default_factory=dict)
     """The symbol of each `__managed__` variable, by the address of the host's pointer to it."""
 

@@ -90,7 +90,7 @@ class Repeats:
         """The report, and whether it is an earlier launch's. `launch` is the code and the shape."""
         self._overlapped |= bool(options.get("overlap"))  # Such a launch is checked against the one before it.
         own = {name: value for name, value in options.items() if name not in _NO_PART_OF_THE_RESULT}
-        if self._overlapped or any(own.get(name) for name in ("variables", "trace", "stop", "subscribers")):
+        if self._overlapped or any(own.get(name) for name in ("variables", "mirrors", "trace", "stop", "subscribers")):
             return simulate(), False
         kind, arrays = (launch, outline(args), repr(own)), _arrays_of(args)
         if kind not in self._kinds:  # Most launches come once, and should not pay for a look at their bytes.
@@ -118,7 +118,8 @@ class Repeats:
     def _remember(self, key: Hashable, outcome: _Outcome) -> None:
         with self._lock:
             self._outcomes[key] = outcome
-            while len(self._outcomes) > _MAX_OUTCOMES or sum(
-                array.nbytes for each in self._outcomes.values() for array in each.written.values()
-            ) > _MAX_BYTES:
+            while (
+                len(self._outcomes) > _MAX_OUTCOMES
+                or sum(array.nbytes for each in self._outcomes.values() for array in each.written.values()) > _MAX_BYTES
+            ):
                 del self._outcomes[next(iter(self._outcomes))]

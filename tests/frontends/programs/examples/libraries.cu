@@ -79,6 +79,12 @@ int main() {
         return cublasGemmStridedBatchedEx(h, ta, tb, m, n, k, &alpha, a, CUDA_R_16F, ld, 81, b, CUDA_R_16F, ld, 81, &beta,
                                           c, CUDA_R_32F, ld, 81, 2, CUDA_R_32F, CUBLAS_GEMM_DEFAULT_TENSOR_OP);
     });
+    float *a = managed<float>(12, 1), *v = managed<float>(6, 2), *w = managed<float>(9, 3), two = 2, one = 1;
+    for (auto op : {CUBLAS_OP_N, CUBLAS_OP_T}) {
+        cublasSgemv(h, op, 3, 2, &two, a, 4, v, 2, &one, w, 3);
+        OK(cudaDeviceSynchronize());
+        printf("Sgemv %g %g %g %g\n", w[0], w[1], w[3], w[6]);
+    }
     cublasDestroy(h);
 
     curandGenerator_t generator;

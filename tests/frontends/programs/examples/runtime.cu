@@ -94,6 +94,7 @@ void memory(int* x) {
     OK(cudaMallocHost(&pinned, 4096 * sizeof(int)));
     OK(cudaHostGetDevicePointer(&mapped, pinned, 0));
     iota<<<1, 1>>>(mapped, 4096, 1);
+    for (int turn = 0; turn < 4; ++turn) twice<<<1, 1>>>(mapped, 2);
     OK(cudaDeviceSynchronize());
     printf("pinned: %d %d, at the same address: %d\n", pinned[0], pinned[4095], mapped == pinned);
 

@@ -1,4 +1,4 @@
-"""cuBLAS's plain GEMM calls, which programs check their kernels against. NumPy computes them, in float64."""
+"""cuBLAS's plain GEMM and GEMV calls, which programs check their kernels against. NumPy computes them, in float64."""
 
 import re
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ import numpy as np
 from workbench import sim
 from workbench.frontends.programs.calls import copies
 from workbench.frontends.programs.calls.copies import Rows
-from workbench.frontends.programs.calls.table import Int, call, plain_name
+from workbench.frontends.programs.calls.table import Int, call, plain_name, signed
 from workbench.frontends.programs.errors import Code, Lacking, Refused
 from workbench.frontends.programs.heap import Block
 from workbench.frontends.programs.session import Session
@@ -72,11 +72,27 @@ def _parameters(name: str) -> list[str]:
 )
 def cublasGemmEx(cuda: Session) -> None:
     """C = alpha op(A) op(B) + beta C."""
-    name, frames = plain_name(cuda.call.name), cuda.call.frames
     given = {}
-    for parameter, word in zip(_parameters(name), cuda.call.words, strict=False):
-        bits = 64 if re.fullmatch(r"handle|alpha|beta|[ABC]|stride.", parameter) else 32
-        given[parameter] = (word + (1 << bits - 1)) % (1 << bits) - (1 << bits - 1)
+    for parameter, word in zip(_parameters(plain_name(cuda.call.name)), cuda.call.words, strict=False):
+        given[parameter] = signed(word, 64 if re.fullmatch(r"handle|alpha|beta|[ABC]|stride.", parameter) else 32)
+    _multiply(cuda, given)
+
+
+@call("cublasDgemv")
+def cublasSgemv(
+    cuda: Session, handle: int, trans: Int, m: Int, n: Int, alpha: int, a: int, lda: Int, x: int, incx: Int,
+    beta: int, y: int, incy: Int,
+) -> None:  # fmt: skip
+    """y = alpha op(A) x + beta y. Transposed, that is a GEMM whose first matrix and result have one row."""
+    if min(incx, incy) < 0:
+        raise Lacking(" with a negative increment")
+    sides = {"m": 1, "n": n if trans else m, "k": m if trans else n, "transa": 0, "transb": int(not trans)}
+    matrices = {"A": x, "ldA": incx, "B": a, "ldB": lda, "C": y, "ldC": incy}
+    _multiply(cuda, {"handle": handle, "alpha": alpha, "beta": beta} | sides | matrices)
+
+
+def _multiply(cuda: Session, given: dict[str, int]) -> None:
+    name, frames = plain_name(cuda.call.name), cuda.call.frames
     handle, own = cuda.get(given["handle"], Handle), _LETTERS.get(name[6], 0)
     m, n, k = given["m"], given["n"], given["k"]
 
@@ -140,12 +156,12 @@ def cublasGemmEx(cuda: Session) -> None:
         cuda.submit(cuda.stream(handle.stream), Work(name, frames, do))
 
 
-@call()
+@call("cublasLtCreate")
 def cublasCreate(cuda: Session, out: int) -> None:
     cuda.give(out, "Q", cuda.keep(Handle()))
 
 
-@call()
+@call("cublasLtDestroy")
 def cublasDestroy(cuda: Session, handle: int) -> None:
     cuda.get(handle, Handle, destroy=True)
     cuda.pending.forget(cuda.pending)

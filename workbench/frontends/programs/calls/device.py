@@ -98,8 +98,8 @@ def cudaRuntimeGetVersion(cuda: Session, out: int) -> None:
 
 
 @dataclass
-class _Settings:
-    """Kept only to be read back. The limits are of the stack, of printf's buffer and of the heap."""
+class Settings:
+    """The limits are of a thread's stack, of printf's buffer and of the heap. Only the first has an effect."""
 
     flags: int = 0
     limits: dict[int, int] = field(default_factory=lambda: {0: 1024, 1: 1 << 20, 2: 8 << 20})
@@ -107,22 +107,22 @@ class _Settings:
 
 @call()
 def cudaSetDeviceFlags(cuda: Session, flags: Int) -> None:
-    cuda.part(_Settings).flags = flags
+    cuda.part(Settings).flags = flags
 
 
 @call()
 def cudaGetDeviceFlags(cuda: Session, out: int) -> None:
-    cuda.give(out, "i", cuda.part(_Settings).flags | 8)  # cudaDeviceMapHost is always on
+    cuda.give(out, "i", cuda.part(Settings).flags | 8)  # cudaDeviceMapHost is always on
 
 
 @call()
 def cudaDeviceSetLimit(cuda: Session, limit: Int, value: int) -> None:
-    cuda.part(_Settings).limits[limit] = value
+    cuda.part(Settings).limits[limit] = value
 
 
 @call()
 def cudaDeviceGetLimit(cuda: Session, out: int, limit: Int) -> None:
-    cuda.give(out, "Q", cuda.part(_Settings).limits.get(limit, 0))
+    cuda.give(out, "Q", cuda.part(Settings).limits.get(limit, 0))
 
 
 @call(

@@ -88,6 +88,7 @@ def block_of(cuda: Session, module: Module, name: str) -> Block:
     address = sim.variables.address(declared, parsed, module.variables)
     block = cuda.heap.at(address) or cuda.heap.add(module.variables[name], "device", readable(name))
     block.is_variable = True
+    module.known.add(name)
     return block
 
 

@@ -126,16 +126,24 @@ def cudaHostUnregister(cuda: Session, pointer: int) -> None:
 
 @call()
 def cudaHostGetDevicePointer(cuda: Session, out: int, pointer: int) -> None:
-    if not (block := cuda.heap.near(pointer)) or block.freed or block.kind == "device":
+    if not (block := cuda.heap.holding(pointer)) or block.kind == "device":
         raise Refused(Code.INVALID_VALUE)
     cuda.give(out, "Q", pointer)
 
 
 @call()
 def cudaPointerGetAttributes(cuda: Session, out: int, pointer: int) -> None:
-    block = cuda.heap.near(pointer)
-    kind = _TYPES[block.kind] if block and not block.freed and 0 <= pointer - block.pointer < block.size else 0
+    kind = _TYPES[block.kind] if (block := cuda.heap.holding(pointer)) else 0
     cuda.give(out, "iiQQ", kind, 0 if kind else -2, pointer * (kind != 0), pointer * (kind != 2))
+
+
+@call()
+def cuMemGetAddressRange(cuda: Session, start: int, size: int, pointer: int) -> None:
+    if not (block := cuda.heap.holding(pointer)):
+        raise Refused(Code.NOT_FOUND)
+    for out, value in ((start, block.pointer), (size, block.size)):
+        if out:
+            cuda.give(out, "Q", value)
 
 
 @call("cuMemGetInfo")

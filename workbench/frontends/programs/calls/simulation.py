@@ -9,13 +9,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from workbench import frontends, sim
-from workbench.frontends.programs.calls import kernels
+from workbench.frontends.programs.calls import device, kernels
 from workbench.frontends.programs.errors import Code, Refused
 from workbench.frontends.programs.heap import HOST_END
 from workbench.frontends.programs.modules import Function
 from workbench.frontends.programs.session import Session
 from workbench.frontends.programs.streams import Accesses, Work
 from workbench.runtime import H100, Kernel
+from workbench.runtime.compile import diagnostics
 from workbench.runtime.errors import LimitError
 from workbench.runtime.launch import limits, progress
 from workbench.runtime.launch.arguments import Shape
@@ -138,16 +139,19 @@ def _simulate(
         cooperative=shape.cooperative,
         overlap=bool(overlap and cuda.latest and cuda.latest in cuda.before and cuda.latest.work.is_launch),
         variables=found.module.variables,
+        stack=cuda.part(device.Settings).limits[0],
+        frames=diagnostics.unbounded_frames(cuda.build.log, found.entry),
         mirrors=cuda.heap.mirrors,
         touched=touched if is_compared else None,
         flops=_flops(cuda, kernel, raw),
         reword=in_cpp,
     ).report
     sys.stdout.flush()
-    for name in found.module.variables if touched else ():
+    for name in found.module.variables.keys() - found.module.known:
         kernels.block_of(cuda, found.module, name)
     accesses = [(block, each) for each in touched if len(each.starts) and (block := cuda.heap.at(int(each.starts[0])))]
-    return _Result(accesses, report.counts["instructions"] * (report.finished and not report.printed))
+    is_whole = report and report.finished and not report.printed  # A launch that is only predicted has no report.
+    return _Result(accesses, report.counts["instructions"] if is_whole else 0)
 
 
 def _digest(cuda: Session, found: Function) -> bytes:

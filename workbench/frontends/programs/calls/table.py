@@ -40,10 +40,14 @@ def plain_name(symbol: str) -> str:
     return re.sub(r"(_v\d)?(_pt(sz|ds))?$|(?<=RegisterLinkedBinary).+", "", symbol)
 
 
+def signed(word: int, bits: int) -> int:
+    return (word + (1 << bits - 1)) % (1 << bits) - (1 << bits - 1)
+
+
 def arguments(function: Meaning, made: Call) -> Iterator[int | Dim3]:
     words = iter(made.words)
     for name, kind in list(function.__annotations__.items())[1:]:
         if kind is Dim3:  # by value, in two words
             yield Dim3(*struct.unpack("3I4x", struct.pack("2Q", next(words), next(words))))
         elif name != "return":
-            yield (next(words) + (1 << 31)) % (1 << 32) - (1 << 31) if kind is Int else next(words)
+            yield signed(next(words), 32) if kind is Int else next(words)

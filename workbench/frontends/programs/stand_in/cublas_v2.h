@@ -70,6 +70,11 @@ WB_TYPED_GEMMS(cublasComputeType_t, __asm__)
 cublasStatus_t cublasSgemmEx(WB_HEAD, const float*, const void*, cudaDataType, int, const void*, cudaDataType, int,
                              const float*, void*, cudaDataType, int);
 
+cublasStatus_t cublasSgemv(cublasHandle_t, cublasOperation_t, int m, int n, const float* alpha, const float* A, int lda,
+                           const float* x, int incx, const float* beta, float* y, int incy);
+cublasStatus_t cublasDgemv(cublasHandle_t, cublasOperation_t, int m, int n, const double*, const double*, int,
+                           const double*, int, const double*, double*, int);
+
 cublasStatus_t cublasCreate(cublasHandle_t*);
 cublasStatus_t cublasCreate_v2(cublasHandle_t*);
 cublasStatus_t cublasDestroy(cublasHandle_t);
