@@ -76,7 +76,9 @@ class Case:
         if new := [heading for heading in map(_heading, verdict["findings"]) if heading not in self.real]:
             return "finding", "; ".join(dict.fromkeys(new))  # A fault that ends its launch cannot be allowed.
         if verdict["script_error"]:
-            return "did not run", verdict["script_error"].strip().rpartition("\n")[2]
+            return "real fault" if verdict["allowed"] else "did not run", verdict["script_error"].strip().rpartition(
+                "\n"
+            )[2]
         if not re.search(self.passed, text):
             return "wrong", f"the output has no {self.passed!r}"
         if not verdict["launches"]:

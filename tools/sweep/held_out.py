@@ -64,6 +64,7 @@ CASES = [
     cutlass(
         *(_GROUP, "13_two_tensor_op_fusion", "fused_two_gemms_f16_sm80_rf", "sm_80 -I.", "", r"(?s)Pass\n.*Pass\n"),
         {"fused_two_gemms_f16_sm80_rf.cu": [(r"128\*640", "128")], "b2b_gemm_run.h": [("runs = 100", "runs = 1")]},
+        "uninitialized:gemm_complex.h:170",  # Its reference multiplies a matrix that it never wrote by a beta of 0.
     ),
     cutlass(
         *(_GROUP, "12_gemm_bias_relu", "gemm_bias_relu", "sm_80", "", "Passed"),

@@ -167,3 +167,32 @@ def test_ctrl_c_stops_a_launch_and_the_next_one_works(request):
     with pytest.raises(KeyboardInterrupt):
         launch(ENDLESS, broken=True, budget=100_000_000, progress=lambda *_: timer.ident or timer.start())
     assert clean("out[t] = 1;")[127] == 1
+
+
+def test_a_polling_loop_that_falls_through_to_its_top_lets_the_others_run():
+    ptx = """.version 8.0
+    .target sm_90
+    .address_size 64
+    .entry k(.param .u64 flag) {
+        .reg .b64 at; .reg .b32 seen, block; .reg .pred first, unset;
+        ld.param.u64 at, [flag];
+        mov.u32 block, %ctaid.x;
+        setp.eq.u32 first, block, 0;
+        @!first bra wait;
+        bra set;
+    wait:
+        mov.u32 seen, 0;
+        bra top;
+    again:
+        ld.relaxed.gpu.u32 seen, [at];
+    top:
+        setp.eq.u32 unset, seen, 0;
+        @unset bra again;
+        bra done;
+    set:
+        st.relaxed.gpu.u32 [at], 1;
+    done:
+        ret;
+    }"""
+    for text in (ptx, ptx.replace("@!first bra wait;\n        bra set;", "@first bra set;")):
+        assert wb.Kernel.from_ptx(text, "k")(2, 1, (np.zeros(1, np.uint32),), budget=500).report.finished

@@ -1,7 +1,7 @@
 """A program's allocations. Each is a NumPy array, which the simulator knows by an address of its own.
 
-A device pointer is that address, so host code cannot follow it. Pinned and managed memory lies in a file that both
-processes map. Its pointer is the program's own, and the simulator is told that it mirrors the array.
+A device pointer is that address, so host code cannot follow it. Pinned and managed memory is mapped by both
+processes. Its pointer is the program's own, and the simulator is told that it mirrors the array.
 """
 
 import bisect
@@ -22,9 +22,8 @@ Kind = Literal["device", "pinned", "managed", "registered"]
 CAPACITY = 80 << 30
 PAGE = mmap.PAGESIZE
 HOST_END = 1 << 48  # past every address of the host's
-_SHARED_START, _SHARED_SIZE = 1 << 45, 1 << 44  # where the program maps the file
+_SHARED_START = 1 << 45  # far from all that Linux maps by itself
 _MARGIN = 1 << 24  # around each allocation, in which an address still counts as that one's
-_MAP_FIXED_NOREPLACE = 0x100000
 
 
 @dataclass(eq=False)
@@ -48,16 +47,16 @@ class Block:
 
 class Heap:
     def __init__(self) -> None:
-        self.file = os.memfd_create("pinned and managed memory")
         self.live: dict[int, Block] = {}  # by the simulator's window
         self.mirrors = sim.Mirrors()
         self.used = 0
         self._blocks: list[Block] = []  # by pointer, the freed ones too
-        self._shared: mmap.mmap | None = None
-        self._next = _MARGIN
+        self._next = _SHARED_START
 
     def close(self) -> None:
-        os.close(self.file)
+        """Let go of the memory now. A fault's traceback may hold the heap for long."""
+        for block in self.live.values():
+            block.data = np.empty(0, np.uint8)
 
     def allocate(self, size: int, kind: Kind, name: str, process: Process) -> Block:
         """Its bytes are unwritten."""
@@ -94,9 +93,8 @@ class Heap:
         if block.kind == "registered":
             self._blocks.remove(block)
             self.mirrors.remove(block.pointer)
-        elif self._shared and block.is_shared:
+        elif block.is_shared:
             process.call("munmap", block.pointer, block.size)
-            self._shared.madvise(mmap.MADV_REMOVE, block.pointer - _SHARED_START, block.size + -block.size % PAGE)
 
     def at(self, address: int) -> Block | None:
         """By an address of the simulator's."""
@@ -133,18 +131,8 @@ class Heap:
         return None if block.kind == "registered" else (block, block.data[start : start + size])
 
     def _share(self, size: int, process: Process) -> tuple[int, np.ndarray]:
-        if self._shared is None:
-            os.ftruncate(self.file, _SHARED_SIZE)  # It takes memory only where it is written.
-            self._shared = mmap.mmap(self.file, _SHARED_SIZE)
-        offset, self._next = self._next, self._next + size + -size % _MARGIN + 2 * _MARGIN
-        access, flags = mmap.PROT_READ | mmap.PROT_WRITE, mmap.MAP_SHARED | _MAP_FIXED_NOREPLACE
-        pointer = _SHARED_START + offset
-        if (
-            self._next > _SHARED_SIZE
-            or process.call("mmap", pointer, size, access, flags, self.file, offset) != pointer
-        ):
-            raise MemoryError
-        return pointer, np.frombuffer(self._shared, np.uint8, size, offset)
+        pointer, self._next = self._next, self._next + size + -size % _MARGIN + 2 * _MARGIN
+        return pointer, process.share(pointer, size)
 
 
 def _pointer(block: Block) -> int:

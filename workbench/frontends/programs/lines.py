@@ -30,7 +30,7 @@ class Lines:
     """`own` has the files that the command named, and `given` the text of those that are not on the disk."""
 
     def __init__(self, executable: Path, own: Collection[Path], given: Mapping[str, str]) -> None:
-        self.texts, self._own, self._given = Texts(given), {str(path.absolute()) for path in own} | {*given}, given
+        self.texts, self._own, self.given = Texts(given), {str(path.absolute()) for path in own} | {*given}, given
         self._libraries = ("/usr/include/", "/usr/lib/", f"{Path(toolkit.program('nvcc')).resolve().parents[1]}/")
         command = [binutil("addr2line"), "--addresses", "--inlines", "-e", str(executable)]
         self._reader = subprocess.Popen(
@@ -62,7 +62,7 @@ class Lines:
                 break
             if found := re.match(r"(.+):([1-9]\d*)(?: \(discriminator \d+\))?$", line):
                 name = os.path.normpath(found[1])
-                if os.path.basename(name) in self._given:
+                if os.path.basename(name) in self.given:
                     places.append(sim.Location(os.path.basename(name), int(found[2])))
                 elif os.path.isfile(name) and not os.path.realpath(name).startswith(self._libraries):
                     places.append(sim.Location(name, int(found[2])))

@@ -2,13 +2,16 @@
 
 import codecs
 import contextlib
+import ctypes
 import functools
+import mmap
 import os
 import select
 import socket
 import struct
 import subprocess
 import sys
+import weakref
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,6 +22,10 @@ import numpy as np
 _WORDS, _FRAMES = 24, 32
 _MESSAGE, _ORDER = struct.Struct(f"4Q16s{_WORDS}Q{_FRAMES}Q"), struct.Struct("7Q")
 _PAGE = 4096
+_READ_WRITE = mmap.PROT_READ | mmap.PROT_WRITE
+_libc = ctypes.CDLL(None)
+_libc.mmap.restype, _libc.mmap.argtypes = ctypes.c_long, [ctypes.c_void_p, *[ctypes.c_long] * 5]
+_libc.munmap.argtypes = ctypes.c_void_p, ctypes.c_size_t
 
 
 class BadAddress(Exception):
@@ -43,7 +50,7 @@ class Call:
 class Process:
     """As a context manager, it leaves no process behind. `answer` gives each call's result."""
 
-    def __init__(self, executable: Path, args: Sequence[str], inherit: int, answer: Callable[[Call], int]) -> None:
+    def __init__(self, executable: Path, args: Sequence[str], answer: Callable[[Call], int]) -> None:
         self._answer, self._dlsym, self._malloc = answer, 0, 0
         self._names, self._functions, self._texts = dict[int, str](), dict[str, int](), dict[str, int]()
         self._line, theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
@@ -51,7 +58,7 @@ class Process:
             self._child = subprocess.Popen(
                 [executable, *args],
                 env=os.environ | {"WORKBENCH_STAND_IN": str(theirs.fileno())},
-                pass_fds=(theirs.fileno(), inherit),
+                pass_fds=[theirs.fileno()],
                 stdout=subprocess.PIPE,
                 stderr=subprocess.PIPE,
             )
@@ -90,6 +97,19 @@ class Process:
             self._texts[text] = self.call(self._malloc, data.size)
             self.write(self._texts[text], data)
         return self._texts[text]
+
+    def share(self, address: int, size: int) -> np.ndarray:
+        """Fresh bytes that the program has at this address."""
+        number = self.call("memfd_create", self.text("CUDA"), os.MFD_CLOEXEC) & 0xFFFFFFFF
+        with open(f"/proc/{self._child.pid}/fd/{number}", "r+b") as file:
+            file.truncate(size)
+            own = _libc.mmap(None, size, _READ_WRITE, mmap.MAP_SHARED, file.fileno(), 0)  # Python's would hold it open.
+        theirs = self.call("mmap", address, size, _READ_WRITE, mmap.MAP_SHARED, number, 0)
+        self.call("close", number)
+        if own == -1 or theirs != address:
+            raise MemoryError
+        weakref.finalize(memory := (ctypes.c_uint8 * size).from_address(own), _libc.munmap, own, size)
+        return np.frombuffer(memory, np.uint8)
 
     def read_into(self, array: np.ndarray, address: int) -> None:
         self._transfer(os.preadv, array, address)

@@ -57,7 +57,7 @@ def run_program(
             cuda.remark(remark)
         if any(map(_CLOCK.fullmatch, built.imports)):
             cuda.remark("The program can read the host's clock. Any time or speed that it prints is not a GPU's.")
-        process = Process(built.executable, [*map(str, args)], heap.file, lambda made: calls.answer(cuda, made))
+        process = Process(built.executable, [*map(str, args)], lambda made: calls.answer(cuda, made))
         cuda.process = stack.enter_context(process)
         status = process.run()
     if status:

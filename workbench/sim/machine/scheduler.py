@@ -143,13 +143,20 @@ class Scheduler:
                 jumps = step.run(m, active)
             if active and jumps is not None:
                 if rest := _without(group, active):
-                    _join(self.ready, pc + 1, rest)
+                    self._go(step, pc + 1, rest, True)
                 for target, jumping in jumps:
-                    spins = m.polled and step.name == "bra" and steps[target].rank <= step.rank
-                    _join(self.spinning if spins else self.ready, target, jumping)
-                    m.polled &= not spins
+                    self._go(step, target, jumping, step.name == "bra")
                 return
             pc += 1
+            if m.polled and steps[pc].rank <= step.rank:  # A loop may come round without a jump, as CUB's scan does.
+                return self._go(step, pc, group, True)
+
+    def _go(self, step: Step, target: int, group: Group, may_loop: bool) -> None:
+        """Threads that poll, and are back at the top of their loop, wait there until the others have had a turn."""
+        m = self.machine
+        spins = m.polled and may_loop and m.program.steps[target].rank <= step.rank
+        _join(self.spinning if spins else self.ready, target, group)
+        m.polled &= not spins
 
     def _guarded(self, step: Step, guard: int, group: Group) -> Group | None:
         m = self.machine

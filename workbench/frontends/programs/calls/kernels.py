@@ -33,7 +33,10 @@ class Registered:
 
 @call()
 def __cudaRegisterFatBinary(cuda: Session, wrapper: int) -> int:
-    cuda.part(Registered).modules.append(module := Module(modules.read_ptx(cuda.process, wrapper)))
+    text = modules.read_ptx(cuda.process, wrapper)
+    for name in cuda.lines.given:  # nvcc has put the working folder before it.
+        text = re.sub(rf'(\.file\s+\d+ ")[^"]*/{re.escape(name)}"', rf'\g<1>{name}"', text)
+    cuda.part(Registered).modules.append(module := Module(text))
     return cuda.keep(module)
 
 
