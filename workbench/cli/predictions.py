@@ -1,5 +1,8 @@
 """`workbench check --predict`: the timing model's answer for each distinct launch, in whichever process makes it."""
 
+from collections.abc import Callable
+from typing import cast
+
 from workbench.profiling.errors import ProfileError
 from workbench.profiling.model.predicting import predicting
 from workbench.profiling.model.prediction import about
@@ -14,7 +17,7 @@ def predict(request: Request) -> Predicted | None:
     """It changes no array. A fault is left to the simulation that follows, which finds it too."""
     try:
         with predicting(run=True) as launches:
-            watchers.get()[-1].simulator_options["intercept"](request)
+            cast(Callable[[Request], bool], watchers.get()[-1].simulator_options["intercept"])(request)
     except KernelFault:
         note_remark(f"{request.label} has no prediction, since it has a fault.")
         return None

@@ -95,3 +95,12 @@ def test_what_has_no_stand_in_is_named(cp):
         cp.ElementwiseKernel("T x", "T y", "y = x")(cp.ones(1))
     with pytest.raises(ModuleNotFoundError, match=r"no stand-in for cupyx\.scipy"):
         importlib.import_module("cupyx.scipy")
+
+
+def test_a_module_can_come_as_ptx_but_not_as_machine_code(cp, tmp_path):
+    source = 'extern "C" __global__ void count(int* x) { x[threadIdx.x] = threadIdx.x; }'
+    (path := tmp_path / "count.ptx").write_text(wb.Kernel(source, "count").ptx)
+    cp.RawModule(path=str(path)).get_function("count")((1,), (3,), (x := cp.empty(3, cp.int32),))
+    assert x.tolist() == [0, 1, 2]
+    with pytest.raises(wb.LaunchError, match="machine code"):
+        cp.RawModule(path="count.cubin")

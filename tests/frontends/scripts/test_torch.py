@@ -1,6 +1,7 @@
 """What a script finds under `wb.simulate(cuda=True)`, which is the block that `workbench check` opens."""
 
 import copy
+import importlib
 import io
 import math
 import threading
@@ -42,6 +43,9 @@ def test_leaving_the_block_puts_torch_back():
         lambda x: x.cuda(0, non_blocking=True),
         lambda x: x.to("cuda"),
         lambda x: x.to(0),
+        lambda x: x.to(torch.device(0)),
+        lambda x: x.type(torch.cuda.FloatTensor),
+        lambda x: torch.cuda.FloatTensor(x.tolist()),
         lambda x: x.to(device=torch.device("cuda:0"), dtype=torch.float32),
         lambda x: x.to(torch.zeros(1, device="cuda")),
         lambda x: x.type_as(torch.zeros(1, device="cuda")),
@@ -165,3 +169,12 @@ def test_an_address_is_aligned_as_on_a_gpu_and_a_kernel_can_follow_it(gpu):
     assert all(x.data_ptr() % 256 == 0 and x[3:].data_ptr() - x.untyped_storage().data_ptr() == 12 for x in tensors)
     wb.Kernel(ADD, "add")(1, 32, (tensors[0].data_ptr(), tensors[1], 32))
     assert tensors[0].tolist() == [2] * 32
+
+
+def test_torch_and_cupy_share_an_array_on_the_gpu(gpu):
+    x = torch.zeros(4, device="cuda")
+    array = importlib.import_module("cupy").asarray(x)
+    for view in (torch.as_tensor(array, device="cuda"), torch.as_tensor(array), torch.from_dlpack(array)):
+        assert view.is_cuda
+        view += 1
+    assert x.tolist() == [3] * 4

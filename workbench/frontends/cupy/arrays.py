@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import Literal, Self
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -11,9 +11,11 @@ from numpy.typing import DTypeLike
 from workbench import sim
 from workbench.frontends.cupy.cuda import Device
 from workbench.frontends.scripts import unwritten
+from workbench.frontends.scripts.device import GpuArray
 from workbench.runtime import arrays
 
 Function = Callable[..., object]
+Order = Literal["C", "F", "A"]
 
 
 @dataclass
@@ -30,7 +32,7 @@ class MemoryPointer:
         return self.ptr
 
 
-class ndarray(np.ndarray):
+class ndarray(np.ndarray, GpuArray):
     """A host array that the script takes to be on the GPU. As in CuPy, a single element is an array too."""
 
     def __new__(
@@ -39,14 +41,14 @@ class ndarray(np.ndarray):
         dtype: DTypeLike = float,
         memptr: MemoryPointer | None = None,
         strides: Sequence[int] | None = None,
-        order: str = "C",
+        order: Order = "C",
     ) -> Self:
-        array = super().__new__(cls, shape, dtype, memptr and memptr.array, 0, strides, order)  # type: ignore[call-overload]
+        array = super().__new__(cls, shape, dtype, memptr.array if memptr else None, 0, strides, order)
         if memptr is None:
             unwritten.mark(array)
         return array
 
-    def __getitem__(self, index: object) -> "ndarray":  # type: ignore[override]
+    def __getitem__(self, index: object) -> "ndarray":
         found = super().__getitem__(index)  # type: ignore[call-overload]
         if isinstance(found, np.generic):  # A view of it, so that it can be assigned to or passed as a pointer.
             return super().__getitem__((*(index if isinstance(index, tuple) else [index]), ...))  # type: ignore[return-value]
@@ -66,10 +68,10 @@ class ndarray(np.ndarray):
     def device(self) -> Device:  # type: ignore[override]
         return Device()
 
-    def get(self, stream: object = None, order: str = "C", out: np.ndarray | None = None, **_: object) -> np.ndarray:
+    def get(self, stream: object = None, order: Order = "C", out: np.ndarray | None = None, **_: object) -> np.ndarray:
         unwritten.warn_of(self)
         if out is None:
-            return np.array(self, order=order)  # type: ignore[call-overload]
+            return np.array(self, order=order)
         out[...] = self
         return out
 
@@ -79,17 +81,23 @@ class ndarray(np.ndarray):
         self[...] = arr
 
 
+def _each(change: Callable[[object], object], value: object) -> object:
+    if not isinstance(value, tuple | list):
+        return value
+    return getattr(value, "_make", type(value))(map(change, value))
+
+
 def on_gpu(value: object) -> object:
     """What NumPy returned, as CuPy would return it."""
     if isinstance(value, np.ndarray | np.generic):
         return np.asarray(value).view(ndarray)
-    return type(value)(map(on_gpu, value)) if type(value) in (tuple, list) else value  # type: ignore[call-overload, operator]
+    return _each(on_gpu, value)
 
 
 def _plain(value: object) -> object:
     if isinstance(value, ndarray):
         return value.view(np.ndarray)
-    return type(value)(map(_plain, value)) if type(value) in (tuple, list) else value  # type: ignore[call-overload, operator]
+    return _each(_plain, value)
 
 
 def like_cupys(function: Function, casts: bool = False) -> Function:
@@ -128,6 +136,6 @@ def uninitialized(function: Function) -> Function:
 
 
 def asnumpy(
-    a: object, stream: object = None, order: str = "C", out: np.ndarray | None = None, **_: object
+    a: object, stream: object = None, order: Order = "C", out: np.ndarray | None = None, **_: object
 ) -> np.ndarray:
     return a.get(stream, order, out) if isinstance(a, ndarray) else np.asarray(a)

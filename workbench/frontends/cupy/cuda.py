@@ -12,7 +12,8 @@ from workbench.frontends.scripts.timers import nothing
 
 class Device(contextlib.AbstractContextManager["Device"]):
     id, mem_info = 0, (MEMORY_BYTES, MEMORY_BYTES)
-    use = synchronize = __exit__ = nothing
+    use = __exit__ = nothing
+    synchronize = timers.synchronize
 
     def __init__(self, device: "int | Device | None" = None) -> None:
         if device is not None and int(device):
@@ -61,13 +62,15 @@ def device_properties(device: int = 0) -> dict[str, object]:
 
 class Event:
     done = True
-    __init__ = record = synchronize = nothing
+    __init__ = record = nothing
+    synchronize = timers.synchronize
 
 
 class Stream:
     null: ClassVar["Stream"]
     done, device_id = True, 0
-    use = synchronize = wait_event = nothing
+    use = wait_event = nothing
+    synchronize = timers.synchronize
 
     def __init__(
         self, null: bool = False, non_blocking: bool = False, ptds: bool = False, ptr: int | None = None

@@ -3,13 +3,13 @@
 import contextlib
 import importlib
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from types import ModuleType, SimpleNamespace
 
 import numpy as np
 
 from workbench.frontends.cupy import arrays, cuda, kernels
-from workbench.frontends.scripts.timers import no_time, nothing
+from workbench.frontends.scripts.timers import no_time, nothing, synchronize
 from workbench.runtime import LaunchError
 from workbench.runtime.launch.audit import note_gap
 
@@ -56,8 +56,9 @@ def _comparing(check: Function) -> Function:
     return compare
 
 
-def _range(*args: object, **options: object) -> contextlib.AbstractContextManager[None]:
-    return contextlib.contextmanager(lambda: (yield))()
+@contextlib.contextmanager
+def _range(*args: object, **options: object) -> Iterator[None]:
+    yield
 
 
 _CONTENTS: dict[str, dict[str, object]] = {
@@ -106,7 +107,8 @@ _CONTENTS: dict[str, dict[str, object]] = {
         "getDeviceCount": lambda: 1,
         "getDeviceProperties": cuda.device_properties,
         "memGetInfo": lambda: cuda.Device.mem_info,
-        **dict.fromkeys(("setDevice", "deviceSynchronize"), nothing),
+        "setDevice": nothing,
+        "deviceSynchronize": synchronize,
         **dict.fromkeys(("runtimeGetVersion", "driverGetVersion"), lambda: 13000),
     },
     "cupy.cuda.nvtx": dict.fromkeys(("RangePush", "RangePop", "Mark"), nothing),

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from cuda.bindings.runtime import cudaLibrary_t
-from cutlass._mlir import ir
+from cutlass._mlir.ir import Module, StringAttr  # type: ignore[attr-defined]
 from cutlass.base_dsl.compiler import Compiler
 from cutlass.base_dsl.dsl import BaseDSL
 from cutlass.base_dsl.env_manager import EnvironmentVarManager
@@ -27,8 +27,8 @@ _DECLARATION = re.compile(
 )
 
 
-def _keeping_ptx(compile_module: Callable[..., ir.Module]) -> Function:
-    def compile_and_keep(self: Compiler, module: ir.Module, pipeline: str, *args: object, **options: object) -> object:
+def _keeping_ptx(compile_module: Callable[..., Module]) -> Function:
+    def compile_and_keep(self: Compiler, module: Module, pipeline: str, *args: object, **options: object) -> object:
         with tempfile.TemporaryDirectory() as folder:
             asked = re.search(r"dump-ptx-path='([^']*)'", pipeline)
             stem = Path(asked[1] if asked else f"{folder}/kernels")
@@ -37,17 +37,17 @@ def _keeping_ptx(compile_module: Callable[..., ir.Module]) -> Function:
             compiled = compile_module(self, module, pipeline, *args, **options)
             written = (path for path in stem.parent.glob("*.ptx") if path.name.startswith(f"{stem.name}."))
             if path := max(written, key=lambda path: path.stat().st_mtime_ns, default=None):
-                compiled.operation.attributes[_PTX] = ir.StringAttr.get(path.read_text().rstrip("\0"))
+                compiled.operation.attributes[_PTX] = StringAttr.get(path.read_text().rstrip("\0"))
         return compiled
 
     return compile_and_keep
 
 
 def _linking_stand_ins(jit: Function) -> Function:
-    def link(self: Compiler, module: ir.Module, *args: object, **options: object) -> object:
+    def link(self: Compiler, module: Module, *args: object, **options: object) -> object:
         """Run a copy of the module, in which each function of CUDA's that it declares has a body that calls ours."""
         attributes = module.operation.attributes
-        runtime = stand_ins.Runtime(ir.StringAttr(attributes[_PTX]).value if _PTX in attributes else "")
+        runtime = stand_ins.Runtime(StringAttr(attributes[_PTX]).value if _PTX in attributes else "")
 
         def define(declared: re.Match[str]) -> str:
             name, types, result = declared[1], declared[2], declared[3] or ""
@@ -63,7 +63,7 @@ def _linking_stand_ins(jit: Function) -> Function:
             end = "llvm.return %status : i32" if result else "llvm.return"
             return f"llvm.func internal @{name}({parameters}){result} {{\n{body}\n{end}\n}}"
 
-        engine = jit(self, ir.Module.parse(_DECLARATION.sub(define, str(module)), module.context), *args, **options)
+        engine = jit(self, Module.parse(_DECLARATION.sub(define, str(module)), module.context), *args, **options)
         stand_ins.keep(runtime, engine)
         return engine
 
@@ -88,7 +88,7 @@ def _loading(load: Function) -> Function:
 
 def _running(run: Function) -> Function:
     def run_program(self: JitExecutor, arguments: list[object]) -> object:
-        if self.jit_module.cuda_library:
+        if getattr(self.jit_module, "cuda_library", None):  # A function without kernels can run anywhere.
             stand_ins.refuse_gpus(self.jit_module.engine)
         with stand_ins.raising():
             return run(self, arguments)

@@ -11,7 +11,7 @@ from cutlass.utils.hardware_info import HardwareInfo
 
 from workbench.frontends.block import current
 from workbench.frontends.scripts.patching import patched
-from workbench.frontends.scripts.timers import new_stream, no_time, nothing
+from workbench.frontends.scripts.timers import new_stream, no_time, nothing, synchronize
 from workbench.runtime import H100
 from workbench.sim import KernelFault, limits
 
@@ -29,7 +29,7 @@ def _benchmark(
     callable: Function,
     *,
     kernel_arguments: cutlass.testing.JitArguments | None = None,
-    workspace_generator: Callable[[], cutlass.testing.JitArguments] = cutlass.testing.JitArguments,
+    workspace_generator: Callable[[], cutlass.testing.JitArguments] | None = None,
     **options: object,
 ) -> float:
     """One call, so that its launches are checked."""
@@ -92,7 +92,7 @@ def installed() -> Iterator[None]:
             cuda,
             initialize_cuda_context=nothing,
             initialize_cuda_primary_context=nothing,
-            stream_sync=nothing,
+            stream_sync=synchronize,
             stream_destroy=nothing,
             stream_create=lambda id=0: driver.CUstream(new_stream()),
             get_compute_capability_major_minor=lambda device_id=0: divmod(current().capability, 10),

@@ -10,6 +10,7 @@ from cutlass.cute import runtime
 
 from workbench.frontends.block import current
 from workbench.frontends.cute.arguments import arrays_in_use
+from workbench.frontends.scripts.device import GpuArray
 from workbench.frontends.scripts.patching import patched
 from workbench.runtime import LaunchError, arrays
 from workbench.runtime.arrays import dlpack
@@ -28,14 +29,15 @@ def _is_meant_for_kernels(array: object) -> bool:
         from workbench.frontends.scripts.torch.tensors import on_gpu
 
         return on_gpu(array)
-    return type(array).__module__.startswith("workbench.frontends.cupy")
+    return isinstance(array, GpuArray)
 
 
 class OnGpu:
     """A host array, which DLPack describes as being on the first GPU if it is meant for kernels."""
 
     def __init__(self, array: object) -> None:
-        self._source, self._place = array, dlpack.CUDA if _is_meant_for_kernels(array) else dlpack.CPU
+        self._source = array.detach() if is_tensor(array) else array
+        self._place = dlpack.CUDA if _is_meant_for_kernels(array) else dlpack.CPU
         try:
             info = arrays.describe(array)
         except OpaqueTensorError:  # A fake tensor has no memory, and serves only to compile.
@@ -52,16 +54,15 @@ class OnGpu:
         return self._place, 0
 
     def __dlpack__(self, **options: object) -> object:
-        source = self._source.detach() if arrays.kind_of(self._source) == "torch" else self._source  # type: ignore[attr-defined]
-        capsule = source.__dlpack__()  # type: ignore[attr-defined]
+        capsule = self._source.__dlpack__()  # type: ignore[attr-defined]
         dlpack.tensor(capsule).device_type = self._place
         return capsule
 
 
 def _on_gpu(start: Function) -> Function:
     def init(self: runtime._Tensor, tensor: object, *args: object, **options: object) -> None:
-        self.on_gpu = OnGpu(tensor) if arrays.kind_of(tensor) else None
-        start(self, self.on_gpu or tensor, *args, **options)
+        vars(self)["on_gpu"] = moved = OnGpu(tensor) if arrays.kind_of(tensor) else None
+        start(self, moved or tensor, *args, **options)
 
     return init
 

@@ -8,6 +8,10 @@ CUDA_VERSION = "13.0"
 MEMORY_BYTES = 80 << 30
 
 
+class GpuArray:
+    """A host array of a library other than torch, which the script takes to be on the GPU."""
+
+
 def properties(arch: str) -> SimpleNamespace:
     """Under torch's names. The target sets the capability and the shared memory, and the rest is an H100's."""
     major, minor = divmod(chips.parse_arch(arch)[0], 10)

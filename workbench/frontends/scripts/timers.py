@@ -10,8 +10,13 @@ _handles = itertools.count(0x1000, 0x10)
 
 def no_time() -> float:
     """What every GPU timer reads. The time that a simulation takes says nothing about a GPU."""
-    note_gap("timer", "The script's GPU timers read NaN. Any other time that it printed is the simulation's.")
+    synchronize()
     return math.nan
+
+
+def synchronize(*args: object, **options: object) -> None:
+    """There is nothing to wait for, but a script that waits may be about to read Python's clock."""
+    note_gap("timer", "Speed. GPU timers read NaN, and any other time that the script printed is the simulation's.")
 
 
 def new_stream() -> int:

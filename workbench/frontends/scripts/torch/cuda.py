@@ -7,20 +7,25 @@ from types import SimpleNamespace
 from typing import Self
 
 import torch
+import torch.utils.dlpack
+from torch.random import fork_rng
 
 from workbench.frontends.block import current
 from workbench.frontends.scripts import timers
-from workbench.frontends.scripts.device import CUDA_VERSION, MEMORY_BYTES, properties
+from workbench.frontends.scripts.device import CUDA_VERSION, MEMORY_BYTES, GpuArray, properties
 from workbench.frontends.scripts.patching import shown_to_script
 from workbench.frontends.scripts.timers import nothing
 from workbench.frontends.scripts.torch.generators import Generator
 from workbench.frontends.scripts.torch.tensors import GPU, names_gpu, on_gpu
 from workbench.runtime.launch.audit import note_gap
 
+_KINDS = ("Float", "Double", "Half", "BFloat16", "Byte", "Char", "Short", "Int", "Long", "Bool")
+
 
 class Event:
     device = GPU
-    __init__ = record = wait = synchronize = nothing
+    __init__ = record = wait = nothing
+    synchronize = timers.synchronize
 
     def query(self) -> bool:
         return True
@@ -31,7 +36,8 @@ class Event:
 
 class Stream:
     device, device_index, priority = GPU, 0, 0
-    wait_event = wait_stream = synchronize = nothing
+    wait_event = wait_stream = nothing
+    synchronize = timers.synchronize
 
     def __init__(self, device: object = None, priority: int = 0, *, handle: int | None = None) -> None:
         self.cuda_stream = self.stream_id = self.native_handle = timers.new_stream() if handle is None else handle
@@ -90,6 +96,24 @@ def _default_device() -> torch.device:
     return GPU if on_gpu(tensor := torch.tensor([])) else tensor.device
 
 
+def _from_dlpack(ext_tensor: object, **options: object) -> torch.Tensor:
+    tensor = torch.from_dlpack(ext_tensor)
+    on_gpu(tensor, on_gpu(ext_tensor) if isinstance(ext_tensor, torch.Tensor) else isinstance(ext_tensor, GpuArray))
+    return tensor
+
+
+class _TensorType:
+    """Such as `torch.cuda.FloatTensor`."""
+
+    is_cuda = True
+
+    def __init__(self, host_type: type[torch.Tensor]) -> None:
+        self._host_type, self.dtype = host_type, host_type.dtype
+
+    def __call__(self, *args: object) -> torch.Tensor:
+        return self._host_type(*args).cuda()
+
+
 def _set_stream(stream: Stream) -> None:
     _streams[-1] = stream
 
@@ -97,7 +121,7 @@ def _set_stream(stream: Stream) -> None:
 def _stand_ins() -> dict[str, object]:
     """By their names in either module. Each module takes those that it has."""
     generator = Generator(GPU, torch.default_generator)
-    idle = """init _lazy_init synchronize empty_cache ipc_collect reset_peak_memory_stats reset_max_memory_allocated
+    idle = """init _lazy_init empty_cache ipc_collect reset_peak_memory_stats reset_max_memory_allocated
         reset_max_memory_cached reset_accumulated_memory_stats set_per_process_memory_fraction set_sync_debug_mode
         graph_pool_handle"""
     zero = """current_device current_device_index current_device_idx memory_allocated max_memory_allocated
@@ -118,6 +142,8 @@ def _stand_ins() -> dict[str, object]:
         "get_rng_state_all": lambda: [generator.get_state()],
         "set_rng_state": lambda new_state, device=None: generator.set_state(new_state),
         "set_rng_state_all": lambda new_states: generator.set_state(*new_states),
+        "synchronize": timers.synchronize,
+        **{f"{kind}Tensor": _TensorType(getattr(torch, f"{kind}Tensor")) for kind in _KINDS},
         "device_count": _always(1),
         "current_accelerator": _always(torch.device("cuda")),
         "get_device_properties": _properties,
@@ -141,10 +167,15 @@ def installed() -> Iterator[None]:
     stand_ins, no_range = _stand_ins(), _always(contextlib.nullcontext())
     with (
         shown_to_script(torch.cuda, **stand_ins, get_device_capability=_capability),
+        shown_to_script(torch.cuda.memory, **stand_ins),
+        shown_to_script(torch.utils.dlpack, from_dlpack=_from_dlpack),
+        shown_to_script(torch.random, fork_rng=lambda devices=None, enabled=True, **_: fork_rng([], enabled)),
         shown_to_script(torch.accelerator, **stand_ins),
         shown_to_script(torch.cuda.nvtx, range_push=nothing, range_pop=nothing, mark=nothing, range=no_range),
         shown_to_script(torch.cuda.profiler, start=nothing, stop=nothing, profile=no_range),
         shown_to_script(torch.version, cuda=torch.version.cuda or CUDA_VERSION),
-        shown_to_script(torch, Generator=Generator, Event=Event, get_default_device=_default_device),
+        shown_to_script(
+            torch, Generator=Generator, Event=Event, get_default_device=_default_device, from_dlpack=_from_dlpack
+        ),
     ):
         yield

@@ -19,23 +19,26 @@ from torch.overrides import TorchFunctionMode, _get_current_function_mode_stack,
 
 from workbench import sim
 from workbench.frontends.scripts import unwritten
+from workbench.frontends.scripts.device import GpuArray
 from workbench.frontends.scripts.patching import is_script, package_of, patched
 from workbench.runtime import describe
 from workbench.runtime.launch.audit import note_gap
 
 GPU, HOST = torch.device("cuda", 0), torch.device("cpu")
-Arguments, Result = ParamSpec("Arguments"), TypeVar("Result")
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
 Storage = TypeVar("Storage")
 
 _MARK = "_workbench_on_gpu"
 _ANSWERS: dict[object, object] = {
-    Tensor.device.__get__: GPU,  # type: ignore[attr-defined]
+    Tensor.device.__get__: GPU,
     Tensor.is_cuda.__get__: True,  # type: ignore[attr-defined]
     Tensor.is_cpu.__get__: False,  # type: ignore[attr-defined]
     Tensor.get_device: 0,
 }
 _EMPTY = {torch.empty, torch.empty_like, torch.empty_strided, Tensor.new_empty, Tensor.new_empty_strided}
 _READS = {Tensor.cpu, Tensor.item, Tensor.tolist, Tensor.__repr__, torch.allclose, torch.isclose, torch.equal}
+_TO: object = Tensor.to
 _PASSED_ON = {torch._C._nn._parse_to, torch.device}  # These only name a device.
 
 
@@ -100,6 +103,8 @@ class Devices(TorchFunctionMode):
         kwargs: Mapping[str, object] | None = None,
     ) -> object:
         options = dict(kwargs or {})
+        if func is torch.device and len(args) == 1 and type(args[0]) is int:
+            args = "cuda", *args
         if torch.compiler.is_dynamo_compiling() or func in _PASSED_ON:
             return func(*args, **options)
         caller, first = sys._getframe(1), cast(Tensor, args[0] if args else None)
@@ -123,10 +128,10 @@ class Devices(TorchFunctionMode):
         operands = [on_gpu(tensor) for tensor in tensors_in([args, *options.values()])]
         if package_of(caller) == "workbench" and func in _EMPTY:  # the result of one of our library's kernels
             wanted = Devices.gpu_in_use
-        to_gpu = any(operands) if wanted is None else wanted
+        to_gpu = any(operands) or isinstance(first, GpuArray) if wanted is None else wanted
         if wanted and not Devices.gpu_in_use:
             _first_use()
-        if func is Tensor.to and to_gpu != operands[0]:
+        if func is _TO and to_gpu != operands[0]:
             options["copy"] = True
         if generator := options.get("generator"):
             options["generator"] = getattr(generator, "host", generator)
@@ -136,7 +141,7 @@ class Devices(TorchFunctionMode):
         finally:
             this_call.on_gpu = outer
         if func in (torch.as_tensor, torch.asarray) and isinstance(result, Tensor):  # It may share its source's memory.
-            result = result.clone() if to_gpu != on_gpu(result, False) else result
+            result = result.clone() if to_gpu != on_gpu(result, isinstance(first, GpuArray)) else result
         for tensor in tensors_in(result):
             on_gpu(tensor, to_gpu)
         if to_gpu and func in _EMPTY and is_script(caller) and on_gpu(cast(Tensor, result)):
@@ -151,6 +156,8 @@ def _for_host(
     if func in (Tensor.cuda, Tensor.cpu):
         names_gpu(options.pop("device", args[1] if len(args) > 1 else None))
         return Tensor.to, (args[0], HOST), func is Tensor.cuda
+    if func is Tensor.type and len(args) > 1 and getattr(args[1], "is_cuda", False):  # such as torch.cuda.FloatTensor
+        return Tensor.to, (args[0], HOST, cast(Tensor, args[1]).dtype), True
     if func is Tensor.type_as:
         func, args = Tensor.to, (args[0], options.pop("other") if options else args[1])
     if func is Tensor.to and len(args) > 1 and not isinstance(args[1], torch.dtype):
@@ -180,7 +187,7 @@ def _shift(storage: torch.UntypedStorage) -> int:
 
 
 def _storage_address(storage: torch.UntypedStorage) -> int:
-    address = torch._C.StorageBase.data_ptr(storage)
+    address = torch._C.StorageBase.data_ptr(storage)  # type: ignore[attr-defined]
     return address + _shift(storage) if vars(storage).get(_MARK) and _wants_gpus_address(sys._getframe(1)) else address
 
 
