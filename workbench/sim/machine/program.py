@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, TypedDict
 
@@ -11,7 +11,7 @@ import numpy as np
 
 from workbench.sim import ptx
 from workbench.sim.faults import PTXError
-from workbench.sim.machine import limits
+from workbench.sim.machine import limits, unset_registers
 from workbench.sim.machine.memory.local_arrays import LocalArrays
 from workbench.sim.machine.memory.provenance import Provenance
 from workbench.sim.machine.memory.variables import function_address
@@ -85,6 +85,8 @@ class Step:
     #: Where it may jump, and whether it may also go on to the next step.
     targets: tuple[int, ...] = ()
     falls_through: bool = True
+    #: Registers that hold nothing yet when a thread gets here, each with the first step that reads it.
+    unsets: tuple[tuple[int, Step], ...] = ()
     rank: int = 0
     touches: frozenset[int] = frozenset()
     name: str = field(init=False)
@@ -130,8 +132,6 @@ class Frame:
     start: int
     registers: dict[tuple[ptx.Scope | None, str], int] = field(default_factory=dict)
     locals: dict[ptx.Variable, int] = field(default_factory=dict)
-    #: The registers that it may read before it has set them, each with the first step that reads it.
-    unset: dict[int, Step] = field(default_factory=dict)
 
     def register(self, scope: ptx.Scope | None, name: str, kind: str) -> int:
         if (scope, name) not in self.registers:
@@ -228,25 +228,9 @@ class Program:
             step.rank = frame.start + rank - depth * MAX_STEPS  # a callee finishes before its caller goes on
             step.touches = frozenset(step.reads + step.writes)
         self.provenance.read(steps)
-        frame.unset = self._unset(frame, steps, successors)
         self.steps += steps
+        unset_registers.find(frame, steps, successors)
         return frame
-
-    def _unset(self, frame: Frame, steps: list[Step], successors: list[list[int]]) -> dict[int, Step]:
-        own = [number for (scope, name), number in frame.registers.items() if scope and name not in ("%SP", "%SPL")]
-        places = {number: place for place, number in enumerate(own)}
-
-        def mask(registers: Iterable[int | None]) -> int:
-            return sum(1 << places[register] for register in set(registers) if register in places)
-
-        reads = [mask((*step.reads, step.guard)) for step in steps]
-        left = flow.read_before_written(successors, reads, [mask(s.writes) * (s.guard is None) for s in steps])
-        found: dict[int, Step] = {}
-        for step, registers in zip(steps, reads, strict=True):
-            if first := registers & left:
-                found |= {r: step for r in (*step.reads, step.guard) if r is not None and mask([r]) & first}
-                left ^= first
-        return found
 
     def _reachable(self) -> tuple[list[ptx.Function], list[ptx.Variable]]:
         """The functions and variables that the entry names, directly or not."""

@@ -121,6 +121,8 @@ class Scheduler:
             if step.gate and pc in self.parked:
                 group = group.union(self.parked.pop(pc))
 
+            if step.unsets:
+                undefined.unset(step, group)
             if pc in undefined.branches:
                 undefined.rejoin(step, group)
             active = group if step.guard is None else self._guarded(step, step.guard, group)

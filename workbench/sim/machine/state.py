@@ -84,7 +84,6 @@ class Machine(Parts):
         self.copies, self.wgmmas = Queue(self, "cp.async"), Queue(self, "wgmma")
         self.bulk_stores, self.bulk_writes = Queue(self, "tma store"), Queue(self, "tma write")
         self.undefined = Undefined(self)
-        self.undefined.enter(self.program.frame(self.program.entry, 0), Group(threads.ids[threads.live]))
         #: What setmaxnreg has given each warpgroup, by its first thread.
         self.register_counts: dict[int, int] = {}
         for subscriber in launch.options.subscribers:

@@ -22,6 +22,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from workbench.sim import ptx
 from workbench.sim.faults import KernelFault
 from workbench.sim.machine.events import UndefinedUse
 from workbench.sim.machine.memory.device import Region
@@ -119,13 +120,15 @@ class Undefined:
             self._made = [(register, group, origins)]
 
     def enter(self, frame: Frame, group: Group) -> None:
-        """A function starts, and its registers and local arrays hold whatever was there."""
+        """A function starts, and its local arrays hold whatever was there."""
         m = self.machine
-        for variable, start in frame.locals.items() if frame.depth else ():
+        for variable, start in frame.locals.items():
             for shadow, value in ((m.local.undefined, 255), (m.local.origins, 0)):
                 if shadow is not None and variable.space == "local":
                     shadow.reshape(m.threads.count, -1)[group.index, start : start + variable.size] = value
-        for register, step in frame.unset.items() if m.checked else ():
+
+    def unset(self, here: Step, group: Group) -> None:
+        for register, step in here.unsets if self.machine.checked else ():
             origins = (step.index + 1) << _STEP | group.ids << _THREAD | (_ADDRESS - _IN_A_REGISTER) << 8
             self._spoil(register, group, origins)
 
@@ -150,6 +153,10 @@ class Undefined:
     def run(self, step: Step, group: Group) -> Jumps | None:
         """Run a step that touches a register with a mask."""
         tainted = {r: mask for r in step.reads if r != step.guard and (mask := self.mask(r, group)) is not None}
+        if step.name == "mov" and tainted and self._is_copy(step):
+            step.run(self.machine, group)
+            self.set(step.writes[0], group, tainted[step.reads[0]], self._origins[step.reads[0]][group.index])
+            return None
         if step.pure and tainted:
             self._propagate(step, group, tainted)
             return None
@@ -191,6 +198,10 @@ class Undefined:
                 del ways[way]
         if not ways:
             del self.branches[step.index]
+
+    def _is_copy(self, move: Step) -> bool:
+        operands = move.instruction.operands
+        return len(move.reads) == 1 and all(isinstance(x, ptx.Name) and not x.negated for x in operands)
 
     def _holders(self, register: int, group: Group) -> Array:
         """The threads in which a register has undefined bits. Those in a pure branch have been dealt with."""

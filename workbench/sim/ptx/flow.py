@@ -106,3 +106,17 @@ def read_before_written(successors: list[list[int]], reads: list[int], writes: l
                 if more := needs[successor] & ~gives[first] & ~needs[first]:
                     needs[first], changed = needs[first] | more, True
     return needs[0]
+
+
+def dominators(successors: list[list[int]]) -> tuple[list[int], dict[int, int]]:
+    """Each basic block's first instruction. For each instruction, a bit mask of the blocks on every path to it."""
+    blocks = basic_blocks(successors, set())
+    bits = {first: 1 << place for place, first in enumerate(blocks)}
+    masks, changed = dict.fromkeys(blocks, -1) | {0: 1}, True
+    while changed:
+        changed = False
+        for first, nodes in blocks.items():
+            for successor in successors[nodes[-1]]:
+                if (mask := masks[successor] & masks[first] | bits[successor]) != masks[successor]:
+                    masks[successor], changed = mask, True
+    return list(blocks), {node: masks[first] for first, nodes in blocks.items() for node in nodes}

@@ -124,8 +124,10 @@ def matrix_multiply(d: Decoder) -> Step:
             )
         elif a_shared:
             left, a_undefined = a_shared.read(m, start)
-        c_undefined = None if m.undefined.masks.keys().isdisjoint(addend.registers) else addend.get(m, g)[1]
-        keeps = g.spread(accumulates(m, g))[:, None]
+        keeps, suspect = g.spread(accumulates(m, g))[:, None], m.undefined.masks.keys() & addend.registers
+        c_undefined = addend.get(m, g)[1] if suspect and keeps.any() else None
+        for register in suspect:
+            m.undefined.set(register, g, None)
         picks = metadata.columns(m, g) if metadata else None
         sums = c.read(m, g, addend.read.elements)
         if not keeps.all():
@@ -141,8 +143,6 @@ def matrix_multiply(d: Decoder) -> Step:
             )
             spoilt = spoilt if a_undefined is None else np.maximum(spoilt, a_undefined[:, :, None])
             spoilt = spoilt if b_undefined is None else np.maximum(spoilt, b_undefined[:, None, :])
-            for register in addend.registers:
-                m.undefined.set(register, g, None)
             result.set(m, g, c.fragments(product), with_origins(computed(c.values(spoilt))).repeat(c.bits // 8, axis=1))
 
     return d.step(run, payload=in_use[0] + in_use[1], **together(WARPGROUP, complete=True))
