@@ -53,6 +53,14 @@ def test_a_right_program_prints_what_it_does_on_an_h100(check, name):
     assert ("cublasSgemm was not cuBLAS's" in verdict["err"]) == (name == "libraries")
 
 
+@pytest.mark.long
+def test_thrusts_algorithms_are_right_and_show_only_their_known_races(check):
+    verdict = check("algorithms.cu")
+    assert verdict["out"].count(": right\n") == 12 and not verdict["warnings"] and not verdict["script_error"]
+    files = {Path(finding["lines"][0]["file"]).name for finding in verdict["findings"]}
+    assert files == {"merge_sort.cuh", "agent_launcher.h"}  # See "Findings in libraries" in docs/programs.md.
+
+
 def test_a_wrong_call_is_a_finding_and_returns_an_h100s_code(check):
     verdict = check("mistakes.cu", "calls", "launches")
     assert found(verdict) == marked("calls") | marked("launches")

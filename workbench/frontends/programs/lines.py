@@ -44,18 +44,23 @@ class Lines:
 
     def callers(self, frames: tuple[int, ...]) -> list[sim.Location]:
         """Innermost first, and none of them in the toolkit's or the system's headers."""
-        return list(dict.fromkeys(place for frame in frames for place in self._at(frame)))
+        return list(dict.fromkeys(filter(None, (place for frame in frames for place in self._at(frame)))))
+
+    def is_librarys(self, frames: tuple[int, ...]) -> bool:
+        """Whether the call itself stands in a header of the toolkit's, such as Thrust's."""
+        return next((place is None for frame in frames for place in self._at(frame)), False)
 
     def place(self, frames: tuple[int, ...]) -> sim.Location:
         """The one line to name: the innermost in a file of the command's, where there is one."""
         callers = self.callers(frames)
         return next((place for place in callers if place.file in self._own), [*callers, sim.Location("?", 0)][0])
 
-    def _look_up(self, offset: int) -> list[sim.Location]:
+    def _look_up(self, offset: int) -> list[sim.Location | None]:
+        """The line, and those that it was inlined into. None stands for a library's."""
         assert self._reader.stdin and self._reader.stdout
         self._reader.stdin.write(f"{offset:#x}\n{_END:#x}\n".encode())
         self._reader.stdin.flush()
-        places = []
+        places: list[sim.Location | None] = []
         for line in map(os.fsdecode, self._reader.stdout):
             if re.fullmatch(r"0x0+\n", line):
                 self._reader.stdout.readline()
@@ -64,6 +69,8 @@ class Lines:
                 name = os.path.normpath(found[1])
                 if os.path.basename(name) in self.given:
                     places.append(sim.Location(os.path.basename(name), int(found[2])))
-                elif os.path.isfile(name) and not os.path.realpath(name).startswith(self._libraries):
+                elif os.path.realpath(name).startswith(self._libraries):
+                    places.append(None)
+                elif os.path.isfile(name):
                     places.append(sim.Location(name, int(found[2])))
         return places

@@ -13,6 +13,7 @@ from workbench.frontends.programs.session import Session
 from workbench.frontends.programs.streams import Accesses, Work
 
 _KINDS = ("HostToHost", "HostToDevice", "DeviceToHost", "DeviceToDevice", "Default")
+_SMALL = 256  # bytes. Thrust copies its own results back in such structs, with their padding.
 DEFAULT = _KINDS.index("Default")
 
 
@@ -71,10 +72,12 @@ def copy(cuda: Session, to: Rows, source: Rows, kind: int, stream: int | None) -
     def do() -> Accesses:
         origin, target = source.find(cuda, "reads"), to.find(cuda, "writes")
         values = origin[1] if origin else source.fetch(cuda)
-        if origin and not (target and target[0].kind != "pinned"):
+        is_own_result = source.span <= _SMALL and cuda.lines.is_librarys(frames)
+        if origin and not (target and target[0].kind != "pinned") and not is_own_result:
             flat = values[0] if len(values) == 1 else values
             if text := sim.host.left_unwritten(flat, origin[0].name):
-                cuda.warn(f"{name} copies to the host. {text.replace(' elements of ', ' bytes from ', 1)}", frames)
+                text = text.replace(" elements of ", " bytes from ", 1)
+                cuda.warn(f"{name} copies to the host. {text} If they are a struct's padding, all is well.", frames)
         if target:
             sim.host.copy(target[1], values)
         else:

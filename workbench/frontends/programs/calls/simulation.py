@@ -33,6 +33,7 @@ _WORDS = {
     "Launch with `cooperative=True`": "Launch with cudaLaunchCooperativeKernel",
     "`kernel.resident_blocks`": "cudaOccupancyMaxActiveBlocksPerMultiprocessor, times the SMs,",
     "overlap=True": "programmatic stream serialization",
+    ", or wb::wait_for_previous_kernel()": "",
     "a wb.TensorMap": "the CUtensorMap",
     "made with `im2col=`": "made by cuTensorMapEncodeIm2col",
     "raise `budget`": "raise --budget",
