@@ -357,6 +357,15 @@ RIGHT = {
         ),
         *(SIX_ROWS, {"threads": 160}),
     ),
+    "a swizzle whose XOR the compiler folds for the first chunk": (
+        """
+        u32 start = at(tile);
+        for (int chunk = 0; chunk < 8 && t < 32; ++chunk)
+            *shared_pointer<float>(start + swizzle<128>(t / 4 * 128 + 16 * chunk + t % 4 * 4)) = in[t] + chunk;
+        fence_proxy_async(), __syncthreads();"""
+        + DESCRIBED.replace("MODE", "1"),
+        [44],
+    ),
     "a count as the parity": (ring("step", "step").replace(">> 1 & 1", ">> 1"), SIX_ROWS),
     "each role waits twice, and arrives between": (
         """

@@ -26,12 +26,17 @@ class Addressing:
         addresses = self._from(step for step in steps if step.pure and _names(step, program.shared))
         self.swizzled = self._from(step for step in xors if not addresses.isdisjoint(step.reads))
 
-        # An address that was loaded, or passed to a function, may have had its XOR before.
+        # An address that was loaded, or passed to a function, may have had its XOR before. A choice may be one.
         loads = [step for step in steps if step.name == "ld" and not _names(step, program.entry.parameters)]
-        permuted = self._from([*xors, *loads])
+        permuted = self._from([*xors, *loads, *(step for step in steps if step.name == "selp")])
         accesses = {step for step in steps if step.name in ("ld", "st", "stmatrix", "cp") and not _is(step, ".bulk")}
-        plain = {step for step in accesses if permuted.isdisjoint(set(step.reads).difference(step.payload))}
-        elsewhere = any(_is(step, ".global") for step in accesses - plain)  # on the other side of a copy
+        plain = {step for step in accesses if permuted.isdisjoint(_address(step))}
+        # Compilers fold an XOR with zero, so one access with an XOR speaks for all of its kind. One of global memory
+        # may be the other side of a copy. Triton lays out its own tiles, and often needs none.
+        kinds = {step.name == "ld" for step in accesses - plain}
+        plain = {step for step in plain if (step.name == "ld") not in kinds}
+        by_triton = any(variable.name == "global_smem" for variable in program.shared)
+        elsewhere = by_triton or any(_is(step, ".global") and permuted & _address(step) for step in accesses)
 
         # The order does not matter to a store of one value, or to values that only go from one tile to another.
         data = self._from(step for step in steps if step.name in ("wgmma", "mma") or _is(step, ".global"))
@@ -51,6 +56,10 @@ class Addressing:
     def _from(self, steps: Iterable[Step]) -> set[int]:
         """The registers that are computed from these steps' results."""
         return reachable((register for step in steps for register in step.writes), self._results.__getitem__)
+
+
+def _address(step: Step) -> set[int]:
+    return set(step.reads).difference(step.payload)
 
 
 def _is(step: Step, qualifier: str) -> bool:
