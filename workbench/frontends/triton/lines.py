@@ -63,7 +63,7 @@ def with_callers(ptx: str, ir: str) -> tuple[str, dict[str, str]]:
     def users_part(chain: tuple[Place, ...]) -> str:
         known = [place for place in chain if place[0] in files]
         own = [place for place in known if place[1] and not files[place[0]].startswith(_LIBRARY)] or known
-        while len(own) > 1 and (own[0][1] in forks[own[0][0]] or not own[0][2]):  # A worker's caller is the `def`.
+        while len(own) > 1 and own[0][1] in forks[own[0][0]]:
             del own[0]
         spelt = [" ".join(map(str, place)) for place in own]
         inlined = ["", *(f", inlined_at {caller}" for caller in spelt)]
@@ -77,15 +77,16 @@ def with_callers(ptx: str, ir: str) -> tuple[str, dict[str, str]]:
 
 
 def _forks(text: str) -> set[int]:
-    """The lines of a file's calls of `warp_specialize`."""
+    """The lines that stand as a partition's caller: a call of `warp_specialize`, or for a worker the kernel's `def`."""
     try:
-        nodes = ast.walk(ast.parse(text)) if "warp_specialize(" in text else iter(())
+        nodes = list(ast.walk(ast.parse(text))) if "warp_specialize(" in text else []
     except SyntaxError:
         return set()
-    calls = (
-        node for node in nodes if isinstance(node, ast.Call) and ast.unparse(node.func).endswith("warp_specialize")
-    )
-    return {line for call in calls for line in range(call.lineno, (call.end_lineno or call.lineno) + 1)}
+    lines = {node.lineno for node in nodes if isinstance(node, ast.FunctionDef)}
+    for node in nodes:
+        if isinstance(node, ast.Call) and ast.unparse(node.func).endswith("warp_specialize"):
+            lines.update(range(node.lineno, (node.end_lineno or node.lineno) + 1))
+    return lines
 
 
 def _cell_name(file: str) -> str | None:
