@@ -24,7 +24,7 @@ A, B, SPARSE_B, C = "{%w0, %w1, %w2, %w3}", "{%w4, %w5}", "{%w4, %w5, %w9, %w10}
 def run_warp(instruction, words, target="sm_120a", **options):
     """Each lane gets a column of `words` in %w0 and up, and returns %w11 to %w14."""
     body = [".reg .b32 %w<15>; mad.wide.u32 %in, %t, 4, %in; mad.wide.u32 %out, %t, 16, %out;"]
-    body += [f"ld.global.b32 %w{i}, [%in+{128 * i}];" for i in range(len(words))]
+    body += [f"ld.global.b32 %w{i}, [%in+{128 * i}];" if i < len(words) else f"mov.b32 %w{i}, 0;" for i in range(15)]
     text = entry("\n".join([*body, instruction, f"st.global.v4.b32 [%out], {C};"]))
     out = np.zeros((32, 4), np.uint32)
     text = text.replace("sm_90a", target).replace("8.4", "8.8")

@@ -45,11 +45,11 @@ def result(text):
         (".shared .b32 s[9]; mov.u32 %r1, s; st.shared.b32 [%r1+4*(1+1)], 7; ld.shared.b32 x, [s+(1<<4)-8];", 7),
         ("/* a ; comment\n} */ mov.u32 x,\n   WARP_SZ; // and ; another", 32),
         (
-            "{ .reg .b32 x; mov.b32 x, 9; } { again: add.u32 x, x, 1; setp.lt.u32 %p, x, 3; @%p bra again; "
-            "} { bra again; trap; again: }",
+            "mov.b32 x, 0; { .reg .b32 x; mov.b32 x, 9; } { again: add.u32 x, x, 1; setp.lt.u32 %p, x, 3; "
+            "@%p bra again; } { bra again; trap; again: }",
             3,
         ),
-        ("mov.b32 %r1, 1; list: .branchtargets a, b; brx.idx %r1, list; a: mov.b32 x, 5; b: add.u32 x, x, 2;", 2),
+        ("mov.b32 x, 1; list: .branchtargets a, b; brx.idx x, list; a: mov.b32 x, 5; b: add.u32 x, x, 2;", 3),
         (
             ".local .align 4 .b8 own[8]; .reg .b64 a; mov.u64 a, own; add.u64 a, a, 8; st.local.b32 [a+-4], 7; "
             "ld.local.b32 x, [own+4];",

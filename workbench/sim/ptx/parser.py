@@ -169,6 +169,8 @@ def _function(heading: re.Match[str], scope: Scope) -> Function:
     numbers = {
         key: tuple(map(int, re.findall(r"\d+", rest))) for key, rest in re.findall(r"\.(\w+)([^.]*)", directives)
     }
+    if long := [key for key in ("reqntid", "maxntid", "reqnctapercluster") if len(numbers.get(key, ())) > 3]:
+        raise PTXError(f"The directive .{long[0]} of {name} has more than three sizes.")
     return Function(name, kind == "entry", declared(parameters), declared(results), numbers)
 
 
