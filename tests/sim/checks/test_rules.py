@@ -366,6 +366,21 @@ RIGHT = {
         + DESCRIBED.replace("MODE", "1"),
         [44],
     ),
+    "a second producer is held back only by its own copy": (
+        """
+        u32 full = new_barrier(barriers, 1), empty = new_barrier(barriers + 1, 64);
+        for (int i = 0; i < 6; ++i)
+            if (t == 0 || t == 32) {
+                mbarrier_wait(empty, ~i & 1);
+                if (t == 0) mbarrier_arrive_expect(full, 512);
+                bulk_load(tile + 2 * t, in + 128 * i + 2 * t, 256, full);
+            } else if (t >= 64) {
+                mbarrier_wait(full, i & 1);
+                out[t] += tile[t];
+                mbarrier_arrive(empty);
+            }""",
+        SIX_ROWS * (np.arange(128) >= 64),
+    ),
     "a count as the parity": (ring("step", "step").replace(">> 1 & 1", ">> 1"), SIX_ROWS),
     "each role waits twice, and arrives between": (
         """

@@ -29,9 +29,9 @@ class Laps:
         self.clocks = self._synchronization.clocks
         self._relaxed_at = 0  # a relaxed arrival holds threads back too, which the clocks do not show
         self._places: dict[tuple[int, int], MBarrier] = {}
-        # By mbarrier, for its present phase: the threads whose copies it counts, and a lone expect_tx that came first.
-        self._senders: dict[int, set[int]] = {}
-        self._expected: dict[int, tuple[int, int, Step]] = {}
+        self._expected: dict[int, tuple[int, int, Step]] = {}  # by mbarrier: a lone expect_tx that began its phase
+        #: Whose copies have completed on an mbarrier. A copy holds its waiters back too, and carries no clock.
+        self._senders = np.zeros(machine.threads.count, bool)
         # By named barrier: a thread that arrived without waiting, and when that round ended for which waiters.
         self._passers: dict[int, int] = {}
         self._rounds: dict[int, tuple[int, Array]] = {}
@@ -48,14 +48,20 @@ class Laps:
         machine.subscribe(events.BarrierComplete, self._named_complete)
 
     def _behind(
-        self, threads: Array, times: Array | int, observers: Iterable[int], known: Array | None = None
+        self,
+        threads: Array,
+        times: Array | int,
+        observers: Iterable[int],
+        known: Array | None = None,
+        by_copies: bool = True,
     ) -> Array:
-        """Whether each thread's moment is behind some observer in its cluster, or in the vector `known`."""
+        """Whether each thread's moment is behind an observer or a sender of its cluster, or in the vector `known`."""
         clocks, agents = self.clocks, self.clocks.agent_of[threads]
         known = clocks.vectors(1)[0] if known is None else known
         if (behind := np.maximum(clocks.columns.latest(known[None], 0, agents, True), self._relaxed_at) >= times).all():
             return behind
-        if len(ids := np.array(sorted(observers))):
+        senders = np.flatnonzero(self._senders & (clocks.threads.cluster == clocks.threads.cluster[threads[0]]))
+        if len(ids := np.array(sorted({*observers, *senders.tolist() * by_copies}))):
             known = np.maximum(known, clocks.snapshot(ids, self.machine.now).vector(np.arange(len(ids))))
         return behind | (
             clocks.columns.latest(clocks.with_flags(known, int(threads[0]))[None], 0, agents, True) >= times
@@ -89,7 +95,7 @@ class Laps:
 
     def _landed(self, event: events.AsyncComplete) -> None:
         if event.barrier:
-            self._senders.setdefault(event.barrier.number, set()).update(event.operation.group.ids.tolist())
+            self._senders[event.operation.group.index] = True
 
     def _expect(self, event: events.MBarrierExpect) -> None:
         m = self.machine
@@ -99,7 +105,7 @@ class Laps:
     def _complete(self, event: events.MBarrierComplete) -> None:
         m, barrier = self.machine, event.barrier
         arrivals, address = self._synchronization.arrivals(barrier), barrier.address
-        if late := self._late_wait(barrier, self._senders.pop(barrier.number, ()), arrivals):
+        if late := self._late_wait(barrier, (), arrivals):
             summary = (
                 f"{m.threads.name(late[0])} waits for phase {barrier.phase - 1} of the mbarrier at "
                 f"{m.shared_name(address)}, but nothing keeps phase {barrier.phase} from ending first. "
@@ -108,7 +114,7 @@ class Laps:
             m.report(m.fault("barrier", summary, late[0], address=address, step=late[1], cure=_HOLD_BACK))
         if expected := self._expected.pop(barrier.number, None):
             thread, time, step = expected
-            if not self._behind(np.array([thread]), time, (), arrivals)[0]:
+            if not self._behind(np.array([thread]), time, (), arrivals, by_copies=False)[0]:
                 summary = (
                     f"{m.threads.name(thread)} makes the mbarrier at {m.shared_name(address)} expect bytes, but all "
                     "its arrivals may come first. The phase then ends without those bytes."
