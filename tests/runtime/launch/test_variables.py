@@ -134,3 +134,18 @@ def test_constants_and_macros_are_read_from_the_source():
         kernel.constants("SIDE", "INSIDE")
     with pytest.raises(wb.CompileError, match="came as PTX"):
         wb.Kernel.from_ptx(kernel.ptx, kernel.binary.entry).constants("SIDE")
+
+
+def test_an_edited_kernel_keeps_its_headers_and_macros_and_leaves_the_first_alone(tmp_path):
+    (tmp_path / "beside.cuh").write_text("constexpr int TEN = 10;")
+    path = tmp_path / "fill.cu"
+    path.write_text('#include "beside.cuh"\n#include "given.cuh"\n__global__ void fill(int* x) { *x = TEN + TWO + K; }')
+    kernel = wb.Kernel(path, "fill", defines={"K": 3}, headers={"given.cuh": "constexpr int TWO = 2;"})
+    x = np.zeros(3, np.int32)
+    for i, each in enumerate([kernel.edited("+", "*"), kernel.edited("+", "*").edited("* K", "- K"), kernel]):
+        each(1, 1, (x[i:],))
+    assert x.tolist() == [60, 17, 15]
+    with pytest.raises(ValueError, match="has no `- K` to replace"):
+        kernel.edited("- K", "")
+    with pytest.raises(wb.CompileError, match="came as PTX"):
+        wb.Kernel.from_ptx(kernel.ptx, kernel.binary.entry).edited("+", "*")

@@ -64,6 +64,10 @@ class Kernel:
             for macro, value in (defines or {}).items()
         }
         self._unit = gather(source, filename or name_of(source, "kernel.cu"), options, include_dirs, headers)
+        folders = [source.parent, *include_dirs] if isinstance(source, Path) else include_dirs
+        self._from_text = functools.partial(
+            Kernel, include_dirs=folders, headers=headers, options=options, filename=self._unit.main, label=label
+        )
         self._binaries: dict[str, Binary] = {}
         self._launches: dict[Hashable, Launch] = {}
         self._constants: dict[tuple[str, ...], tuple[int, ...]] = {}
@@ -97,6 +101,19 @@ class Kernel:
         if names not in self._constants:
             self._constants[names] = symbols.constants(self._unit, names, self.binary.arch, self._defines)
         return self._constants[names]
+
+    @refuses_briefly
+    def edited(self, old: str, new: str) -> "Kernel":
+        """A new kernel, of this one's source with each `old` replaced by `new`. Headers stay as they are.
+
+        viz.diagnose(kernel.edited("__syncthreads();", ""), grid, block, args)
+        """
+        if not hasattr(self, "_unit"):
+            raise CompileError(f"{self.name} came as PTX, and has no source to edit.")
+        text = self._unit.written[self._unit.main]
+        if old not in text:
+            raise ValueError(f"The source of {self.name} has no `{old}` to replace.")
+        return self._from_text(text.replace(old, new), self.name, self.arch, self._defines)
 
     @staticmethod
     def from_ptx(
