@@ -115,6 +115,6 @@ def _listing(
     html = (
         f'<div class="highlight wb-source" style="background-color:{theme.WASH};border-radius:6px;padding:8px 12px;'
         f'margin:4px 0;overflow:auto;line-height:1.4">{heading}<pre style="margin:0;font-size:12px;line-height:1.45;'
-        f'white-space:pre;background-color:transparent">{body}</pre></div>'
+        f'white-space:pre-wrap;background-color:transparent">{body}</pre></div>'
     )
     return Html(html, plain.rstrip("\n"))
