@@ -14,7 +14,8 @@ SHOWN = {
     "05": [r"^race at line 6.*line 5", r"^deadlock.*1,024.*2,048"],
     "08": [r"112", r"^race.*TMA load"],
     "09": [r"^accumulator.*wgmma"],
-    "10": [r"^deadlock.*256.*512"],
+    "10": [r"^deadlock.*of full.*of empty", r"^deadlock.*512.*1,024"],
+    "11": [r"^proxy-fence"],
     "15": [r"^out-of-bounds at line 6"],
     "16": [r"^illegal-instruction.*fadd"],
     "18": [r"SparsityError", r"^metadata"],
@@ -35,7 +36,7 @@ def code_cells(number):
 def run(shell, cells, index):
     """Run a cell, after as few earlier ones as give it the names that it lacks."""
     while isinstance(error := (result := shell.run_cell(cells[index])).error_in_exec, NameError):
-        sets = rf"(?m)^(\w+, )*{error.name}(, \w+)* = |(def|void) {error.name}\(|(import |%%cuda).*\b{error.name}\b"
+        sets = rf"(?m)^(\w+, )*{error.name}(, \w+)* = |(def|void.*) {error.name}\(|(import |%%cuda).*\b{error.name}\b"
         run(shell, cells, max(i for i in range(index) if re.search(sets, cells[i])))
         assert error.name in shell.user_ns
     result.raise_error()

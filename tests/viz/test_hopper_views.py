@@ -316,8 +316,8 @@ def test_a_descriptor_keeps_the_bits_that_it_was_given():
 @pytest.mark.parametrize("major", ["K", "MN"])
 def test_the_probe_of_lesson_09_has_the_swizzle_that_it_is_asked_for(swizzle, major):
     cells = [cell.source for cell in nbformat.read(ROOT / "notebooks/09_wgmma_and_descriptors.ipynb", 4).cells]
-    names = {}
-    exec(cells[1] + "\n" + next(cell for cell in cells if "def probe" in cell).partition("view =")[0], names)
+    names, probe = {}, next(cell for cell in cells if "def probe" in cell)
+    exec(cells[1].partition("%load_ext")[0] + probe.partition("viz.live")[0], names)
     for k in (0, 48):
         assert descriptors.read(names["probe"](swizzle, major, k)[1].panels[0].title).swizzle == swizzle
 
