@@ -12,6 +12,7 @@ import pytest
         "simulator-inside.md",
         "attention.md",
         "profiling.md",
+        "programs.md",
         "runtime.md",
         "debugging.md",
         "compilers.md",

@@ -36,12 +36,27 @@ _CUBE = "--m=256 --n=256 --k=256 --iterations=1"
 CASES = [
     cutlass("cutlass", "48_hopper_warp_specialized_gemm", "48_hopper_warp_specialized_gemm", "sm_90a", _CUBE),
     cutlass("cutlass", "79_blackwell_geforce_gemm", "79a_blackwell_geforce_nvfp4_bf16_gemm", "sm_120a", _CUBE),
+    cutlass("cutlass", "57_hopper_grouped_gemm", "57_hopper_grouped_gemm", "sm_90a", f"{_CUBE} --groups=3"),
     Case(
         "kittens/bf16_h100",
         "ThunderKittens/kernels/gemm/bf16_h100",
         f"{_KITTENS} bf16_h100_gemm.cu",
         r"err max: +(0|0\.0\d*|0\.125)\n",  # One unit in bfloat16's last place, for sums below 32.
         {"bf16_h100_gemm.cu": [(r"(?m)^    N = 4096", "N = 256"), (r"size_t\(l2_cache_size\) \* 3", "0")]},
+    ),
+    Case(
+        "kittens/level_08",
+        "ThunderKittens/kernels/gemm/educational_h100",
+        f"{_KITTENS} level_08.cu",
+        "Error count: 0",
+        {"launch.cu": [("N = 4096", "N = 256")]},
+    ),
+    Case(
+        "worklogs/SGEMM_CUDA",
+        "SGEMM_CUDA",
+        "nvcc -O3 -std=c++17 -Isrc -lcublas sgemm.cu src/runner.cu -- 10",
+        r"size: \(256\)",
+        {"sgemm.cu": [(r"256, 512, 1024, 2048, 4096\}", "256}"), ("repeat_times = 50", "repeat_times = 1")]},
     ),
     sample("samples", "0_Introduction/matrixMul", "matrixMul.cu -wA=64 -hA=64 -wB=128 -hB=64", "Result = PASS"),
     sample(

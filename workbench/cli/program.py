@@ -17,7 +17,7 @@ class Failed(Exception):
 
 def is_meant(arguments: argparse.Namespace) -> bool:
     script = Path(arguments.script)
-    return not arguments.is_module and (script.name == "nvcc" or script.suffix in _SOURCES)
+    return not arguments.is_module and (script.name == "nvcc" or script.suffix.lower() in _SOURCES)
 
 
 def run(arguments: argparse.Namespace) -> BaseException | None:

@@ -12,7 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
-from workbench.frontends.programs.options import Command
+from workbench.frontends.programs.options import SOURCES, Command
 from workbench.runtime import CompileError, ToolMissing, toolkit
 from workbench.toolchain import cache
 
@@ -39,7 +39,7 @@ class Build:
 def build(command: Command, folder: Path, always: Collection[str]) -> Build:
     """Leaves the executable in `folder`, whose own path counts in no cache key. The calls `always` get stubs too."""
     if not command.sources:
-        raise CompileError("The command names no source file.")
+        raise CompileError(f"The command names no source file. Such a name ends in one of {', '.join(SOURCES)}.")
     nvcc = _Nvcc(command, folder)
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         objects = list(pool.map(nvcc.compile, command.sources))
@@ -72,7 +72,7 @@ class _Nvcc:
 
     def compile(self, source: Path) -> cache.Entry:
         # The PTX is to be plain text in the executable, with its lines. -g1 gives host code its lines.
-        options = [*self._options, "--no-compress", "-Xptxas=-v", f"-Xcompiler=-idirafter,{STAND_IN}"]
+        options = [*self._options, "--no-compress", "-Xptxas=-v", "-isystem", str(STAND_IN)]
         options += ["-lineinfo"] * (not self._command.has("-G|--device-debug"))
         options += ["-Xcompiler=-g1"] * (not self._command.has("-g|--debug"))
         source = source.absolute()

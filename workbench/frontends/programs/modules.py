@@ -59,11 +59,10 @@ def link(modules: Sequence[Module]) -> None:
     """Give all the modules of `-rdc=true` one text and one set of variables, as nvlink would."""
     parts, defined, files, variables = [], set[str](), 0, dict[str, np.ndarray]()
     for number, module in enumerate(modules):
-        text = re.sub(r"(\.file|\.loc|inlined_at)\s+(\d+)", lambda m, by=files: f"{m[1]} {int(m[2]) + by}", module.ptx)  # type: ignore[misc]
-        files += len(re.findall(r"\.file\s+\d", text))
         # What a file keeps to itself, such as a string, may have the name of another file's.
-        own = {found[2] for found in _DECLARED.finditer(text) if not found[1]} & defined
-        text = re.sub(r"[\w$]+", lambda m, own=own, n=number: f"{m[0]}_{n}" if m[0] in own else m[0], text)  # type: ignore[misc]
+        own = {found[2] for found in _DECLARED.finditer(module.ptx) if not found[1]} & defined
+        text = _set_apart(module.ptx, files, own, f"_{number}")
+        files += len(re.findall(r"\.file\s+\d", text))
         defined |= {found[2] for found in _DECLARED.finditer(text) if "extern" not in found[1]}
         parts.append(text)
     text = _DECLARED.sub(lambda m: "" if "extern" in m[1] and m[2] in defined else m[0], "\n".join(parts))
@@ -71,3 +70,9 @@ def link(modules: Sequence[Module]) -> None:
         raise ProgramError(f"No file defines the device variable {missing[1]}.")
     for module in modules:
         module.ptx, module.variables, module.is_relocatable = text, variables, False
+
+
+def _set_apart(ptx: str, files: int, names: set[str], suffix: str) -> str:
+    """With its files numbered after so many others, and a suffix to each of these names."""
+    ptx = re.sub(r"(\.file|\.loc|inlined_at)\s+(\d+)", lambda found: f"{found[1]} {int(found[2]) + files}", ptx)
+    return re.sub(r"[\w$]+", lambda word: word[0] + suffix * (word[0] in names), ptx)

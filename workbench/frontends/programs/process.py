@@ -109,7 +109,7 @@ class Process:
         if own == -1 or theirs != address:
             raise MemoryError
         weakref.finalize(memory := (ctypes.c_uint8 * size).from_address(own), _libc.munmap, own, size)
-        return np.frombuffer(memory, np.uint8)
+        return np.ctypeslib.as_array(memory)
 
     def read_into(self, array: np.ndarray, address: int) -> None:
         self._transfer(os.preadv, array, address)
@@ -161,7 +161,7 @@ class Process:
     def _receive(self) -> bytes:
         """The next message, after all that the program printed before it."""
         waiting = select.poll()
-        for each in (self._line, *self._pipes):
+        for each in (self._line.fileno(), *self._pipes):
             waiting.register(each, select.POLLIN)
         while True:
             ended = self._child.poll() is not None  # A process that it started may hold the pipes open.

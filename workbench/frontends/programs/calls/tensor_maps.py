@@ -34,7 +34,7 @@ def _encode(
         raise Lacking(" with an interleaved layout" if interleave else " with a swizzle in atoms of 32 or 64 bytes")
     if not (0 <= kind < len(_TYPES) and 1 <= rank <= 5 and 0 <= promotion <= 3 and swizzle >= 0):
         raise _refused(f"is given a rank of {rank}, where 1 to 5 are allowed, or a number that is not of its enum.")
-    dtype, bits = np.dtype(_TYPES[kind]), _BITS.get(kind, 8)  # type: ignore[call-overload]
+    dtype, bits = np.dtype(_TYPES[kind]), _BITS.get(kind, 8)
     (width, *outer), strides = cuda.take(extents_at, f"{rank}Q"), cuda.take(strides_at, f"{rank - 1}Q")
     if any(stride % 16 for stride in strides):
         raise _refused(f"is given the strides {strides}. They count bytes, and each must be a multiple of 16.")
