@@ -46,7 +46,7 @@ def swap(scope, way):
 
 @pytest.mark.parametrize(("scope", "way"), SWAPS)
 def test_data_for_another_block_needs_the_clusters_scope(scope, way):
-    if way == "global":
+    if way != "pulled":
         out, _ = check(swap(scope, way), "race", SCOPES[scope][0], **PAIR)
     else:
         out = clean(swap(scope, way), **PAIR)

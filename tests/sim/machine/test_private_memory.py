@@ -8,6 +8,7 @@ import pytest
 import workbench as wb
 from tests.sim.twins import places
 from workbench import sim
+from workbench.runtime.compile import diagnostics
 
 LOCALS = """
 struct Span { int* at; int n; };
@@ -66,10 +67,26 @@ def test_a_recursion_that_fits_the_stack(place):
     assert recurse(4, place=place) == 10
 
 
+@pytest.mark.parametrize("options", [(), ("-G",)])
+def test_calls_that_ptxas_can_add_up_may_take_more_than_the_default_stack(options):
+    source = RECURSION.replace("n ? down(n - 1, own) + own[n % WORDS] : 0", "own[n]")
+    wb.Kernel(source, "deep", defines={"WORDS": 900}, options=options)(1, 1, (out := np.zeros(1, np.int32), 5))
+    assert out[0] == 5
+
+
 def test_a_recursion_overflows_the_stack():
     with pytest.raises(wb.KernelFault, match="overflows its stack of 1,024 bytes") as caught:
         recurse(20)
     assert caught.value.kind == "limit" and recurse(20, stack=8192) == 210
+
+
+def test_frames_are_read_from_a_log_that_does_not_mention_the_recursion():
+    log = (
+        "Compiling entry function 'deep' for 'sm_90a'\nFunction properties for deep\n  8 bytes stack frame\n"
+        "Used 24 registers, {} bytes cumulative stack size\nFunction properties for down\n  16 bytes stack frame\n"
+    )
+    assert diagnostics.unbounded_frames(log.format(8), "deep") == {"deep": 8, "down": 16}
+    assert not diagnostics.unbounded_frames(log.format(24), "deep")
 
 
 CARVED = """__global__ void carved(float* out, int n) {{

@@ -29,7 +29,7 @@ class Resources:
 
 
 def resources(log: str, entry: str) -> Resources:
-    report = log.partition(f"Compiling entry function '{entry}'")[2].partition("Compiling entry function")[0]
+    report = _report(log, entry)
 
     def figure(pattern: str) -> int:
         match = re.search(pattern, report)
@@ -46,11 +46,19 @@ def resources(log: str, entry: str) -> Resources:
 
 
 def unbounded_frames(log: str, entry: str) -> dict[str, int]:
-    """Each function's bytes of stack, if ptxas cannot add them up for this kernel, as with recursion."""
-    if f"Stack size for entry function '{entry}' cannot be statically determined" not in log:
-        return {}
-    found = re.findall(r"Function properties for (\S+)\n.*?(\d+) bytes stack frame", log)
-    return {function: int(size) for function, size in found}
+    """Each function's bytes of stack, if ptxas cannot add them up for this kernel, as with recursion.
+
+    CUDA 13.0 does not say so. It only leaves them out of the kernel's total.
+    """
+    report = _report(log, entry)
+    found = re.findall(r"Function properties for (\S+)\n.*?(\d+) bytes stack frame", log + report)  # its own copies win
+    frames, total = {name: int(size) for name, size in found}, re.search(r"(\d+) bytes cumulative stack", report)
+    is_added = total and int(total[1]) > frames.get(entry, 0) and f"'{entry}' cannot be statically" not in log
+    return {} if is_added else frames
+
+
+def _report(log: str, entry: str) -> str:
+    return log.partition(f"Compiling entry function '{entry}'")[2].partition("Compiling entry function")[0]
 
 
 def notes(log: str, entry: str) -> list[str]:

@@ -249,7 +249,7 @@ class GlobalRaces:
         first, times, steps, _, _ = self._ledger.look_up(stamps)
         writers, size = first - self.clocks.first + (stamps & THREAD), self.clocks.per_cluster
         near = writers // size == threads // size
-        self._scopes.check(threads[near], writers[near], times[near], steps[near], "global")
+        self._scopes.check(threads[near], writers[near], times[near], steps[near], None)
 
     def _late(self, stamps: Array, observers: Array, reads: bool = False) -> Array:
         """The positions of the stamps that are not behind their observers."""

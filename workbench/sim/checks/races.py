@@ -134,7 +134,8 @@ class Races:
             if self._scopes.crossed and self._any_ordinary and len(stored := np.flatnonzero(stamps & _ORDINARY)):
                 readers, stores = watchers[stored], stamps[stored]
                 writers = readers - self.clocks.agent_of[readers] + (stores & _AGENT)
-                self._scopes.check(readers, writers, stores >> _TIME, (stores & _STEP_FIELD) >> _STEP, "shared")
+                homes = cells.ravel()[stored] * self._cell // self.memory.stride
+                self._scopes.check(readers, writers, stores >> _TIME, (stores & _STEP_FIELD) >> _STEP, homes)
             if needs_fence:
                 self._check_proxy_fence(cells.ravel(), stamps, watchers)
         if self._strong_writes:

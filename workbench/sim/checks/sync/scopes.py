@@ -42,13 +42,18 @@ class Scopes:
         machine.subscribe(events.ClusterArrive, lambda e: self._arrive(e.group.ids, clusters[e.group.ids], e.semantics))
         machine.subscribe(events.ClusterWait, lambda e: self._wait(e.group.ids, clusters[e.group.ids], e.semantics))
 
-    def check(self, readers: Array, writers: Array, times: Array, steps: Array, space: str) -> None:
-        """The present step reads what `writers` stored at these times and steps. Barriers have ordered the two."""
+    def check(self, readers: Array, writers: Array, times: Array, steps: Array, homes: Array | None) -> None:
+        """The present step reads what `writers` stored at these times and steps. Barriers have ordered the two.
+
+        For shared memory, `homes` has the block of each address. On an H100 its loads were stale only if the writer had
+        stored into another block and released too narrowly, so the other cases are warnings.
+        """
         m, blocks = self.machine, self.machine.threads.block
         entries = blocks[readers], m.threads.rank[writers]
         late = np.flatnonzero((blocks[readers] != blocks[writers]) & (self._acquired[entries] < times))
         if not len(late) or m.launch.part(Flags).used:  # a flag may have ordered them
             return
+        space = "global" if homes is None else "shared"
         for i in late[firsts(steps[late])].tolist():
             reader, writer, store = int(readers[i]), int(writers[i]), m.program.steps[steps[i]]
             narrow = "arrival" if self._seen[entries][i] < times[i] else "wait"
@@ -56,7 +61,7 @@ class Scopes:
                 f"{m.threads.name(reader)} reads {space} memory that {m.threads.name(writer)} wrote at "
                 f"{m.line_of(store)}. An mbarrier lies between, but its {narrow} has only the scope of the block."
             )
-            if space == "global":
+            if homes is None or (narrow == "arrival" and homes[i] != blocks[writer]):
                 m.report(m.fault("race", text, reader, other=(store, writer), cure=_CURE))
             else:
                 m.warn(f"{text} PTX does not promise the new value. {_CURE}")
