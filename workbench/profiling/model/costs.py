@@ -5,9 +5,10 @@ from __future__ import annotations
 import math
 
 from workbench.profiling.model.calibration import Calibration
+from workbench.profiling.model.sm.opcodes import SCHEDULERS
 from workbench.profiling.model.trace.requests import LINE, SECTOR
 
-_LOOP = 21  # cycles of the branch probe's loop that are the stalls of its own instructions
+_LOOP_INSTRUCTIONS, _LOOP_STALLS = 4, 24  # of the loop that measures branches, as its machine code has them
 _CARVE_OUTS = 0, 8, 16, 32, 64, 100, 132, 164, 196, 228  # KiB of L1 that can become shared memory
 _L1_AND_SHARED = 256  # KiB
 
@@ -28,7 +29,8 @@ def on_sm(chip: Calibration) -> dict[str, float]:
     barrier = chip.curve("barrier.syncthreads.latency")
     barrier_warp = (barrier[32] - barrier[1]) / 31
     return {
-        "branch": chip["branch.loop.latency"] - _LOOP,
+        "branch": chip["branch.loop.latency"] - _LOOP_STALLS,
+        "branch_slots": SCHEDULERS / chip["branch.loop.rate"] - _LOOP_INSTRUCTIONS,
         "shared_latency": shared,
         "pass_latency": (chip.at("shared.load_4.latency", 128) - shared) / 31,
         "remote_latency": chip["shared.remote_load_16.latency"],
@@ -49,7 +51,18 @@ def on_sm(chip: Calibration) -> dict[str, float]:
         "cluster_latency": chip["barrier.cluster_relaxed.latency"],
         "wgmma_queue": 16,
         "fetch": 0,
+        **{f"t{i}": v for i, v in enumerate([1, 0, 0, 1.25, 0, 0])},
     }
+
+
+def _waits_under_load(chip: Calibration, name: str, passes: int) -> tuple[float, float]:
+    """The seconds that a load on memory adds to its latency, by Little's law, and that load: the last below 80%."""
+    curve = [
+        (float(flight) * passes * chip.card["sm_count"] / rate, rate / chip[name])
+        for flight, rate in chip.curve(name).items()
+    ]
+    seconds, load = max(point for point in curve if point[1] < 0.8)
+    return seconds - curve[0][0], load
 
 
 def of_memory(chip: Calibration, hertz: float, share: float, written: float) -> dict[str, float]:
@@ -59,12 +72,12 @@ def of_memory(chip: Calibration, hertz: float, share: float, written: float) -> 
     """
     slower = hertz / chip["clock.dram"]
     read, copy = chip["dram.read.chip"], chip["dram.copy.chip"]
-    byte = hertz / share / (read + (copy - read) * 4 * written * (1 - written))  # turning between the two costs time
-    # Little's law gives the latency under load from the bytes in flight and their rate.
-    loaded = [
-        (flight * chip.card["sm_count"] / rate, rate / read) for flight, rate in chip.curve("dram.read.chip").items()
-    ]
-    seconds, load = max(point for point in loaded if point[1] < 0.8)
+    mixed = 1 - abs(1 - 2 * written)  # Turning between reads and writes costs time.
+    byte = hertz / share / (read + (copy - read) * mixed**2)
+    waits, load = _waits_under_load(chip, "dram.read.chip", 1)
+    queueing = waits * (1 - load) / load
+    waits, load = _waits_under_load(chip, "dram.copy.chip", 2)
+    turning = waits / load - queueing / (1 - load)
     # A box of 64 lines waits for the slowest of them.
     box = (
         chip.at("tma.load.dram.latency", "64x128")
@@ -75,14 +88,15 @@ def of_memory(chip: Calibration, hertz: float, share: float, written: float) -> 
         "l2_latency": chip["l2.latency"] * slower,
         "dram_latency": chip["dram.latency"] * slower,
         "dram_spread": box / math.log(64) * slower,
-        "dram_queueing": (seconds - loaded[0][0]) * hertz * (1 - load) / load,
+        "dram_queueing": queueing * hertz,
+        "dram_turning": turning * mixed * hertz,
+        "l2_request": 4 * hertz / share / chip.at("l2.read_strided.chip", 128),
         "l2_read_sector": SECTOR * hertz / share / chip["l2.read.chip"],
         "l2_write_sector": SECTOR * hertz / share / chip["l2.write.chip"],
         "l2_atomic_sector": 8 * hertz / share / chip["atomic.add_fp32.dense"],
         # A write waits in L2 until a new line pushes it out, so reads and writes both pay for their part of that.
         "dram_read_byte": byte * (1 + written),
         "dram_write_byte": byte * written,
-        "dram_lone_byte": read / (16 * chip.at("dram.read_strided.chip", 128)),
     }
 
 

@@ -16,6 +16,7 @@ UNITS = {
     "TMA": "TMA",
     "TENSOR": "tensor cores",
     "ISSUE": "issue",
+    "REGISTERS": "register ports",
     "FP32": "FP32 pipe",
     "FP16": "FP16 pipe",
     "FP64": "FP64 pipe",

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import os
 from collections.abc import Callable, Iterator
 
@@ -71,7 +72,8 @@ def predict(
     if not callable(function):
         raise TypeError(f"predict takes a function and its arguments, not a {type(function).__name__}.")
     on_host = operands.map_arrays(lambda x: x if operands.cuda_device(x) is None else _on_host(x), args)
-    with frontends.simulate("sm_90a"), predicting(chip=chip) as launches:
+    tune_by = functools.partial(predict, chip=chip)
+    with frontends.simulate("sm_90a", tune_by=tune_by, checks=False), predicting(chip=chip) as launches:
         function(*on_host)
     if not launches:
         raise ProfileError(

@@ -16,6 +16,8 @@ from workbench.profiling.model.sm.engine import REASONS
 from workbench.profiling.model.trace.workload import Workload
 from workbench.tables import Counters, Timeline, captioned_html
 
+_IN_WORDS = dict.fromkeys(("UTMAPF", "UBLKPF", "CCTL"), "a prefetch") | {"CALL": "printf", "NANOSLEEP": "a sleep"}
+
 
 def _where(chip: Calibration) -> str:
     start = f"Predicted for {chip.card['name']} by a model, not measured."
@@ -41,8 +43,10 @@ class LaunchPrediction:
         self.occupancy = f"An SM holds {room.per_sm} block{'s' * (room.per_sm != 1)}, by {room.limit}."
         self.notes = list(work.notes)
         if estimate.unknown:
-            names = sorted({work.instructions[index].name for index in estimate.unknown})
-            self.notes.append(f"{', '.join(names)}: not modelled. Each was given one issue slot and no more.")
+            lines = timelines.places(work)[1]
+            first = {work.instructions[index].name: lines[index] for index in reversed(estimate.unknown)}
+            names = ", ".join(f"{_IN_WORDS.get(name, name)} (line {line})" for name, line in sorted(first.items()))
+            self.notes.append(f"Not modelled beyond its issue slot: {names}.")
         if estimate.outcome.forced:
             self.notes.append("Some barriers could not be followed into the machine code, so waits may be missing.")
 
@@ -83,11 +87,15 @@ class LaunchPrediction:
             if share >= 0.05
         ]
         blocks, filled = math.prod(self._work.shape.grid), self._estimate.filled
-        fill = f"fill {filled:.0%} of the SMs" if filled < 0.95 else f"make {self.waves:,.1f} waves"
+        if self.waves > 1:
+            grid = f"make {self.waves:,.1f} waves"
+        else:
+            grid = f"fill {filled:.0%} of the SMs" if filled < 0.95 else "all run at once"
         return [
             f"Busy: {busy}.",
             *[f"Warps wait {' and '.join(waits)}."] * bool(waits),
-            f"{self.occupancy} The grid's {blocks:,} blocks {fill}.",
+            f"{self.occupancy} "
+            + (f"The grid's {blocks:,} blocks {grid}." if blocks > 1 else "The grid has only one."),
         ]
 
     def __repr__(self) -> str:

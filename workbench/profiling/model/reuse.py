@@ -9,34 +9,55 @@ import numpy as np
 from workbench.profiling.model import costs
 from workbench.profiling.model.calibration import Calibration
 from workbench.profiling.model.sm.engine import ARRAY
-from workbench.profiling.model.trace.sharing import Footprint
+from workbench.profiling.model.trace.sharing import BURST, Footprint
 from workbench.sim.machine.threads import Array
+
+READS, WRITES = range(2)
+
+
+def _l2_cost(sharing: float, chip: Calibration) -> float:
+    """L2 delivers more when blocks read the same lines. They seldom keep step, so the least such rate counts."""
+    alone, *together = chip.curve("l2.read_shared.chip").values()
+    return max(alone / min(together), 1 / sharing)
 
 
 def first_guess(footprints: Sequence[Footprint], chip: Calibration) -> Array:
-    """A row for each array, of its reads and its writes. The last is for addresses in none."""
+    """A row for each array, of its reads and its writes, with all their bytes cold. The last is for all other bytes."""
     arrays = np.zeros((len(footprints) + 1, 2), ARRAY)
-    arrays["from_dram"] = arrays["cold"] = arrays["l2_cost"] = 1
+    arrays["cold"] = arrays["sharing"] = arrays["l2_cost"] = arrays["dram_cost"] = 1
+    scattered = chip["dram.read.chip"] / (chip.at("dram.read_strided.chip", 256) * BURST / 4)
     for row, footprint in zip(arrays, footprints, strict=False):
-        row["window"], row["common"], row["from_dram"] = footprint.window, footprint.common, 1 / footprint.sharing
-        # L2 answers requests for one line that come together as one.
-        row["l2_cost"] = chip.at("l2.read_shared.chip", 1) / chip.at("l2.read_shared.chip", min(footprint.sharing, 4))
+        row["window"], row["common"], row["sharing"] = footprint.window, footprint.common, footprint.sharing or 1
+        row["l2_cost"] = _l2_cost(footprint.sharing or 1, chip)
+        row["dram_cost"][READS] = 1 + (scattered - 1) * footprint.scattered
     return arrays
 
 
-def settle(counted: Array, scale: float, footprints: Sequence[Footprint], chip: Calibration) -> tuple[Array, Array]:
-    """From the fresh bytes that one SM counted, and the grid's `scale` times as many: the arrays, and their traffic.
+def settle(
+    counted: Array, scale: float, share: float, footprints: Sequence[Footprint], chip: Calibration
+) -> tuple[Array, Array]:
+    """The arrays for an SM with `share` of the work, and the bytes of each that cross to and from memory.
 
-    The blocks of a wave fetch what they share once. Each byte of an array comes at least once. A later wave finds it
-    again in L2 as far as L2 holds all the arrays that are read more than once.
+    The grid has `scale` times the fresh bytes that were `counted`. The blocks of a wave fetch what they share once.
+    Each byte of an array comes at least once. A later wave finds it again as far as L2 holds all the arrays that are
+    read more than once. What a block shares with no other, and has lost from its own part of L2, comes again.
     """
     arrays = counted.copy()
-    sharing = np.array([footprint.sharing for footprint in footprints] + [1])[:, None]
     sizes = np.array([footprint.size for footprint in footprints] + [np.inf])[:, None]
-    by_waves = counted["fresh"] * scale / sharing
-    once = np.minimum(by_waves, sizes)
+    for row, footprint in zip(arrays, footprints, strict=False):
+        if footprint.sharing is None:  # All its reuse is taken to be within a wave.
+            row["sharing"] = np.clip(row["fresh"] * scale / max(footprint.size, 1), 1, 1 / share)
+            row["l2_cost"] = _l2_cost(row["sharing"][READS], chip)
+    sharing = arrays["sharing"]
+    by_waves, lost = counted["fresh"] * scale / sharing, counted["again"] * scale / sharing**2
+    once = np.minimum(by_waves - lost, sizes)
     kept = min(1, costs.l2_bytes(chip) / max(once[by_waves > 1.5 * once].sum(), 1))
-    traffic = once + (by_waves - once) * (1 - kept)
-    arrays["cold"] = np.where(by_waves > 0, traffic / np.maximum(by_waves, 1), 1)
-    arrays["from_dram"], arrays["fresh"], arrays["owed"] = arrays["cold"] / sharing, 0, 0.999
-    return arrays, traffic
+    again = lost * (kept < 1 or once.sum() > costs.l2_bytes(chip)) + (by_waves - lost - once) * (1 - kept)
+    arrays["first"] = once * sharing * share
+    arrays["cold"] = np.where(by_waves > 1.01 * once, again / np.maximum(by_waves - once, 1), 1)
+    # A sector that is never written whole must be read first.
+    partly = (counted["asked"] * scale < 0.6 * once)[:, WRITES] & (once[:, READS] == 0)
+    arrays["dram_cost"][:, WRITES] = 1 + partly
+    for name in "fresh", "again", "moved", "asked":
+        arrays[name] = 0
+    return arrays, once + again

@@ -70,9 +70,10 @@ def estimate(work: Workload, chip: Calibration) -> Estimate:
     uses_tensor_cores = bool((instructions["unit"][ran] == UNITS["TENSOR"]).any())
     first = run(order[:places], costs.clock(chip, uses_tensor_cores / 2, names), 0)
     scale = weights.mean() * total / weights[order[:places]].sum()
-    arrays, traffic = reuse.settle(first.arrays, scale, work.footprints, chip)
-    hertz = costs.clock(chip, first.busy[UNITS["TENSOR"]] / (opcodes.SCHEDULERS * size * first.end), names)
-    outcome = run(order, hertz, traffic[:, 1].sum() / max(traffic.sum(), 1))
+    arrays, traffic = reuse.settle(first.arrays, scale, share, work.footprints, chip)
+    filled = min(total, groups) * size / chip.card["sm_count"]
+    hertz = costs.clock(chip, filled * first.busy[UNITS["TENSOR"]] / (opcodes.SCHEDULERS * size * first.end), names)
+    outcome = run(order, hertz, traffic[:, reuse.WRITES].sum() / max(traffic.sum(), 1))
 
     followed = weights[order].sum()
     cycles = outcome.end
@@ -85,12 +86,15 @@ def estimate(work: Workload, chip: Calibration) -> Estimate:
     }
     for name in busy:
         busy[name] /= (
-            1 if name in ("L2", "DRAM") else size * (opcodes.SCHEDULERS if UNITS[name] <= UNITS["TENSOR"] else 1)
+            1
+            if name.startswith(("L2", "DRAM"))
+            else size * (opcodes.SCHEDULERS if UNITS[name] <= UNITS["TENSOR"] else 1)
         )
+    busy["DRAM"] = outcome.busy[UNITS["DRAM"]] * traffic.sum() * share / max(outcome.arrays["moved"].sum(), 1)
+    busy["L2"] = max(busy.pop("L2_READS"), busy.pop("L2_WRITES"))
     busy["DISPATCH"], busy["ATOMICS"] = (count - 1) * fixed["block_interval"], _atomic_seconds(work, chip) * hertz
     cycles = max(cycles, *busy.values())
     loads = {name: float(each / cycles) for name, each in busy.items()}
-    filled = min(total, groups) * size / chip.card["sm_count"]
     launch, missing = costs.launch_seconds(chip, work.overlaps), [index for index in unknown if ran[index]]
     return Estimate(hertz, float(cycles), launch, loads, filled, float(traffic.sum()), outcome, order, missing)
 

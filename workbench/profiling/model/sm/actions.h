@@ -12,12 +12,13 @@ static Outcome access(Chip* chip, Sm* sm, Warp* w, const Instruction* in, const 
         double start = load_store(chip, sm, at, passes), latency = r->remote ? c->remote_latency : c->shared_latency;
         return (Outcome){start + latency + sooner(passes - 1, 31) * c->pass_latency, start + passes, SHORT_LATENCY};
     }
-    passes = later(passes, r->count * c->l1_pass);
+    passes = later(later(passes, TUNE(3)), r->count * c->l1_pass);
     if (in->action == COPY) passes = later(r->bytes / 128.0, r->count * c->l1_pass);
     double start = load_store(chip, sm, at, passes), end = start + passes;
     chip->job->busy[L1] += passes;
     if (in->action == STORE || in->action == ATOMIC) {
-        w->stores = write_lines(chip, sm, w, e, start, in->action == STORE ? c->l2_write_sector : c->l2_atomic_sector);
+        double cost = in->action == STORE ? c->l2_write_sector : c->l2_atomic_sector;
+        w->stores = write_lines(chip, sm, w, e, start, in->action == STORE, cost);
         w->acknowledged = w->stores + c->l2_latency;
         sm->free[LOAD_STORE] = later(end, w->stores - c->l1_latency);
         return (Outcome){w->acknowledged, sm->free[LOAD_STORE], GLOBAL_MEMORY};
@@ -37,10 +38,10 @@ static Outcome local(Chip* chip, Sm* sm, const Instruction* in, double at) {
     chip->job->busy[L1] += in->passes;
     if (in->action == LOCAL_STORE) {
         double sent = serve(chip, WRITE_PORT, sm->free + WRITE_PORT, end, sectors * c->write_sector);
-        sent = later(sent, serve(chip, L2, &chip->l2_free, end, sectors * c->l2_write_sector));
+        sent = later(sent, serve_chip(chip, L2_WRITES, end, sectors * c->l2_write_sector));
         sm->free[LOAD_STORE] = later(end, sent - c->l2_latency);
     } else if (c->local_misses > 0) {
-        double served = serve(chip, L2, &chip->l2_free, end, sectors * c->local_misses * c->l2_read_sector);
+        double served = serve_chip(chip, L2_READS, end, sectors * c->local_misses * c->l2_read_sector);
         return (Outcome){served + c->l1_latency + c->local_misses * c->l2_latency, end, GLOBAL_MEMORY};
     }
     return (Outcome){end + c->l1_latency - 1, end, GLOBAL_MEMORY};
@@ -54,7 +55,7 @@ static void tma(Chip* chip, Sm* sm, Warp* w, const Instruction* in, const Event*
     double start = serve(chip, TMA, sm->free + TMA, at, cycles) - cycles;
     if (in->action == TMA_STORE) {
         double read = book_banks(chip, sm, start, r->bytes / 128.0);
-        done = w->stores = later(read, write_lines(chip, sm, w, e, start, c->l2_write_sector));
+        done = w->stores = later(read, write_lines(chip, sm, w, e, start, 0, c->l2_write_sector));
         w->tma_reads = later(w->tma_reads, done + c->tma_read_latency);
     } else {
         done = in->action == TMA_LOAD ? read_lines(chip, sm, w, e, start, 0, cycles / later(r->count, 1)) : 0;

@@ -1,18 +1,20 @@
 // Global memory: L1, the SM's ports, and its share of L2 and of the memory itself.
 enum { WINDOW_SHIFT = 33, SECTOR = 32, BURST = 64 };
+enum { DIRTY = 4 };  // In L2 a tag has four more bits, for the sectors that have been written.
+enum { SMALLEST_REQUEST = 2 };  // sectors' worth of time that L2 takes for a request, as the strided rates show
 // L2 takes in stores until this many cycles of work wait behind it. Then it holds the SM back.
 #define STORE_BACKLOG 1024.0
 
 static inline i64 sectors_of(i64 mask) { return __builtin_popcountll(mask); }
 
-// A line stays until `room` others have come in after its last use.
+// A line stays until `room` others have been used since its own last use. One that is in constant use counts once
+// in each quarter of that. A line that has left keeps its tag, with no sectors.
 static Tag* look_up(Cache* cache, i64 line, double room) {
     Tag* tag = cache->tags + ((u64)line * 0x9E3779B97F4A7C15ull >> 48) % TAGS;
-    if (tag->line != line || cache->allocated - tag->stamp >= room) {
-        tag->line = line, tag->sectors = 0, tag->arrives = 0;
-        cache->allocated += 1;
-    }
-    tag->stamp = cache->allocated;
+    double age = cache->allocated - tag->stamp;
+    if (tag->line != line) tag->line = line, tag->ever = 0, age = room;
+    if (age >= room) tag->sectors = 0, tag->arrives = 0;
+    if (age >= room / 4) tag->stamp = ++cache->allocated;
     return tag;
 }
 
@@ -35,29 +37,32 @@ static double dram_delay(Chip* chip) {
     i64 zeros = __builtin_clzll(bits) - 32;
     double exponential = 0.693 * (zeros + 2 - (double)(bits << zeros) / (1u << 31)) - 0.04;
     double load = sooner(chip->dram_load, 0.8);
-    return chip->c.dram_latency + chip->c.dram_spread * (exponential - 1) + chip->c.dram_queueing * load / (1 - load);
+    double queueing = chip->c.dram_queueing * load / (1 - load) + chip->c.dram_turning * load;
+    return chip->c.dram_latency + chip->c.dram_spread * (exponential - 1) + queueing;
+}
+
+// Bytes that this SM has not touched lately. Gives the time at which memory has dealt with them.
+static double through_dram(Chip* chip, Array* array, Tag* tag, i64 fresh, double at, i64 reads) {
+    Costs* c = &chip->c;
+    double bytes = SECTOR * sectors_of(fresh), cold = array->fresh < array->first ? 1 : array->cold;
+    double moved = bytes * cold / array->sharing;
+    double cycles = moved * array->dram_cost * (reads ? c->dram_read_byte : c->dram_write_byte);
+    double window = 2 * c->dram_latency, since = later(at - chip->dram_load_at, 0);
+    chip->dram_load = chip->dram_load * window / (window + since) + cycles / window, chip->dram_load_at += since;
+    array->fresh += bytes, array->again += SECTOR * sectors_of(fresh & tag->ever), array->moved += moved;
+    tag->sectors |= fresh | fresh >> DIRTY, tag->ever |= fresh;
+    double served = serve_chip(chip, DRAM, at, cycles);
+    if (!reads) return served - STORE_BACKLOG;
+    if ((array->owed += cold) >= 1) array->owed -= 1, tag->arrives = served + dram_delay(chip) - c->l2_latency;
+    return tag->arrives;
 }
 
 // Sectors pass between the SM and L2. Gives the time at which L2 is ready to answer, on top of its own latency.
-static double through_l2(Chip* chip, Array* array, i64 line, i64 mask, double at, double cost, i64 waits) {
-    Costs* c = &chip->c;
-    double done = serve(chip, L2, &chip->l2_free, at, later(sectors_of(mask), 2) * cost);
-    Tag* tag = look_up(&chip->l2, line, c->l2_lines);
-    i64 bursts = (mask & 3 ? 3 : 0) | (mask & 12 ? 12 : 0), fresh = bursts & ~tag->sectors;
-    if (fresh) {
-        double bytes = SECTOR * sectors_of(fresh), each = waits ? c->dram_read_byte : c->dram_write_byte;
-        double cycles = bytes * array->from_dram * each * (fresh == 15 || tag->sectors ? 1 : c->dram_lone_byte);
-        double window = 2 * c->dram_latency, since = later(at - chip->dram_load_at, 0);
-        chip->dram_load = chip->dram_load * window / (window + since) + cycles / window, chip->dram_load_at += since;
-        double served = serve(chip, DRAM, &chip->dram_free, at, cycles);
-        tag->sectors |= fresh, array->fresh += bytes;
-        if (!waits) return later(done, served - STORE_BACKLOG);
-        if ((array->owed += array->cold) >= 1) {
-            array->owed -= 1;
-            tag->arrives = served - cycles + dram_delay(chip) - c->l2_latency;
-        }
-    }
-    return waits ? later(done, tag->arrives) : done;
+static double through_l2(Chip* chip, Array* array, i64 line, i64 mask, double at, double cycles, i64 reads) {
+    double done = serve_chip(chip, reads ? L2_READS : L2_WRITES, at, cycles);
+    Tag* tag = look_up(&chip->l2, line, chip->c.l2_lines);
+    i64 bursts = (mask & 3 ? 3 : 0) | (mask & 12 ? 12 : 0), fresh = (reads ? bursts : bursts << DIRTY) & ~tag->sectors;
+    return later(done, fresh ? through_dram(chip, array, tag, fresh, at, reads) : reads ? tag->arrives : 0);
 }
 
 // Gives the time at which the request's last sector reaches the SM, or 0 if L1 has them all.
@@ -72,7 +77,7 @@ static double read_lines(Chip* chip, Sm* sm, Warp* w, const Event* e, double at,
         if (tag) mask &= ~tag->sectors, done = later(done, tag->arrives);
         if (!mask) continue;
         double sent = serve(chip, READ_PORT, sm->free + READ_PORT, at, 4 * chip->c.read_sector);
-        double cost = chip->c.l2_read_sector * array->l2_cost;
+        double cost = later(sectors_of(mask) * chip->c.l2_read_sector * array->l2_cost, chip->c.l2_request);
         double arrives = through_l2(chip, array, line, mask, sent, cost, 1) + chip->c.l2_latency;
         if (tag) tag->sectors |= mask, tag->arrives = arrives;
         done = later(done, arrives);
@@ -80,17 +85,20 @@ static double read_lines(Chip* chip, Sm* sm, Warp* w, const Event* e, double at,
     return done;
 }
 
-// Gives the time at which the request has left the SM. L1 keeps no written data to itself.
-static double write_lines(Chip* chip, Sm* sm, Warp* w, const Event* e, double at, double cost) {
+// Gives the time at which the request has left the SM. A store goes through to L2, and takes room in L1 too.
+static double write_lines(Chip* chip, Sm* sm, Warp* w, const Event* e, double at, i64 uses_l1, double cost) {
     const Request* r = chip->job->requests + e->request;
     double* port = sm->free + WRITE_PORT;
     for (i64 i = 0; i < r->count; ++i) {
         i64 item = chip->job->lines[r->first + i], line = e->base + (item >> 4), mask = item & 15;
         Array* array = array_of(chip, line, 1);
+        line = own_line(chip, w, array, line);
+        if (uses_l1) look_up(&sm->l1, line, chip->c.l1_lines);
         double sectors = sectors_of(mask), flits = sectors + r->partial;  // a partial write sends a mask of its bytes
         double sent = serve(chip, WRITE_PORT, port, at, flits * chip->c.write_sector);
-        double each = cost * later(flits, 2) / later(sectors, 2);
-        double taken = through_l2(chip, array, own_line(chip, w, array, line), mask, sent, each, 0);
+        double each = cost * later(flits, SMALLEST_REQUEST);
+        array->asked += r->partial ? (double)r->bytes / r->count : sectors * BURST;
+        double taken = through_l2(chip, array, line, mask, sent, each, 0);
         *port = later(sent, taken - chip->c.l2_latency);
     }
     return later(at, *port);

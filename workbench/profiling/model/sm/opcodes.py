@@ -34,6 +34,7 @@ _ISSUE_ONLY = re.compile(
     r"U[A-Z2]|BRA|BRX|JMP|CALL|RET|BSSY|BSYNC|BREAK|BMOV|WARPSYNC|YIELD|NOP|ELECT|VOTEU|R2UR|S2U?R|LDC|WARPGROUP|CCTL|ERRBAR"
     r"|CGAERRBAR|ACQBULK|PREEXIT|ENDCOLLECTIVE|LEPC|B2R|QSPC|SYNCS|BPT"
 )
+_UNMODELLED = re.compile(r"UTMAPF|UBLKPF|CCTL.*PF|CALL\.ABS")  # prefetches, and calls such as printf
 _ACTIONS = {
     r"(LDGDEPBAR)": "COPY_COMMIT",
     r"LDGSTS": "COPY",
@@ -84,8 +85,22 @@ def table(instructions: Sequence[Instruction], chip: Calibration) -> tuple[Array
             known[key] = _product(each, chip) or _action(each, chip) or _arithmetic(each, chip)
         unknown += [index] * (known[key] is None)
         action, unit, *rest = vars(known[key] or Cost()).values()
-        rows.append((ACTIONS[action], UNITS[unit], each.stall, each.sets, each.frees, each.waits, *rest))
+        in_pipe = action == "PLAIN" and unit not in ("ISSUE", "SPECIAL")
+        reads = _register_reads(each, instructions[index - 1]) if in_pipe else (0, 0, 0, 0)
+        rows.append((ACTIONS[action], UNITS[unit], each.stall, each.sets, each.frees, each.waits, *rest, *reads))
     return np.array(rows, INSTRUCTION), unknown
+
+
+def _register_reads(instruction: Instruction, before: Instruction) -> tuple[int, int, int, int]:
+    """The even and odd registers that it reads, and those of them that the instruction before has kept at hand."""
+    counts, kept = [0, 0, 0, 0], before.sources
+    for register, (slot, count) in {
+        first: (slot, count) for slot, (first, count, _) in instruction.sources.items()
+    }.items():
+        for number in range(register, register + count):
+            counts[number % 2] += 1
+            counts[2 + number % 2] += kept.get(slot) == (register, count, True)
+    return counts[0], counts[1], counts[2], counts[3]
 
 
 def _arithmetic(instruction: Instruction, chip: Calibration) -> Cost | None:
@@ -93,7 +108,7 @@ def _arithmetic(instruction: Instruction, chip: Calibration) -> Cost | None:
         if re.match(pattern, instruction.opcode):
             interval = round(SCHEDULERS / chip[f"pipe.{probe}.rate"])
             return Cost(unit=unit, interval=interval, latency=chip[f"pipe.{probe}.latency"])
-    if _ISSUE_ONLY.match(instruction.opcode):
+    if _ISSUE_ONLY.match(instruction.opcode) and not _UNMODELLED.match(instruction.opcode):
         return Cost(latency=chip["shared.load_4.latency"])
     return None
 

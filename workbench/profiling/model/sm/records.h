@@ -8,11 +8,11 @@ typedef enum {
     CLUSTER_ARRIVE, CLUSTER_WAIT, FENCE, EXIT
 } Action;
 
-// Each of the first eight is a pipe of each scheduler. The SM has one of each of the others, or a share of the chip's.
+// Each of the first nine belongs to each scheduler. The SM has one of each of the others, or a share of the chip's.
 // L1 counts the passes of BANKS that are for global and local memory.
 typedef enum {
-    ISSUE, FP32, INTEGER, INTEGER_MULTIPLY, FP16, FP64, SPECIAL, TENSOR,
-    LOAD_STORE, BANKS, L1, TMA, READ_PORT, WRITE_PORT, L2, DRAM, UNITS
+    ISSUE, REGISTERS, FP32, INTEGER, INTEGER_MULTIPLY, FP16, FP64, SPECIAL, TENSOR,
+    LOAD_STORE, BANKS, L1, TMA, READ_PORT, WRITE_PORT, L2_READS, L2_WRITES, DRAM, UNITS
 } Unit;
 
 // Why a warp does not issue. The last three are not waits, but work that goes on by itself.
@@ -22,9 +22,11 @@ typedef enum {
 } Reason;
 
 // `number` is the scoreboard of a COUNT_WAIT, and whether a WGMMA ends a group. `pending` is what a wait leaves.
+// It reads `even` and `odd` registers, of which some are still at hand if the warp issued the instruction before.
 typedef struct {
     i64 action, unit, stall, sets, frees, waits, number, pending;
     double interval, latency, passes;
+    i64 even, odd, even_reused, odd_reused;
 } Instruction;
 
 // As in requests.py and workload.py.
@@ -33,20 +35,23 @@ typedef struct { i64 request, base, first_gate, gate_count; } Event;
 typedef struct { i64 start, length, events; } Trace;
 
 // One array in global memory, for reads or for writes. The SM counts its `fresh` bytes: those that it has not touched
-// for as long as L2 remembers. `from_dram` of those cross to or from memory, and `cold` of them wait for that.
+// for as long as L2 remembers. The `first` of them are all cold, which means not in L2, and `cold` of the later ones.
+// `sharing` blocks fetch a cold byte together. The SM also counts the fresh bytes that it has touched before (`again`),
+// those that it `moved` to or from memory, and the bytes that it `asked` for in parts of sectors.
 typedef struct {
     i64 window, common;
-    double from_dram, cold, l2_cost, fresh, owed;
+    double first, cold, sharing, l2_cost, dram_cost;
+    double fresh, again, moved, asked, owed;
 } Array;
 
 // The rates of chip.py, as costs in cycles. Those of L2 and memory are for this SM's share.
 typedef struct {
-    double branch, shared_latency, pass_latency, remote_latency, remote_pass, l1_latency, l1_lines, l1_pass;
+    double branch, branch_slots, shared_latency, pass_latency, remote_latency, remote_pass, l1_latency, l1_lines, l1_pass;
     double l2_latency, l2_lines, dram_latency, dram_spread, dram_queueing, copy_latency, tma_latency, tma_read_latency;
-    double read_sector, write_sector, tma_row, tma_byte, l2_read_sector, l2_write_sector, l2_atomic_sector;
-    double dram_read_byte, dram_write_byte, dram_lone_byte, local_misses;
+    double read_sector, write_sector, tma_row, tma_byte, l2_request, l2_read_sector, l2_write_sector, l2_atomic_sector;
+    double dram_read_byte, dram_write_byte, dram_turning, local_misses;
     double barrier_latency, barrier_warp, mbarrier_wake, remote_arrival, cluster_latency, wgmma_queue;
-    double block_interval, block_latency, fetch;
+    double block_interval, block_latency, fetch, t0, t1, t2, t3, t4, t5;
 } Costs;
 
 typedef struct { i64 warp, what, instruction, event; double start, end; } Span;

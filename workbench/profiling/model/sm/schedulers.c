@@ -8,6 +8,7 @@
 
 // Instructions that may wait in front of a scheduler's special-function unit, and of the load-store unit.
 enum { QUEUE = 8 };
+enum { READ_WINDOW = 3 };  // cycles in which an instruction may read its registers
 
 static inline Scheduler* scheduler_of(Sm* sm, Warp* w) { return sm->schedulers + (w - sm->warps) % SCHEDULERS; }
 
@@ -30,7 +31,7 @@ static void prepare(Chip* chip, Sm* sm, Warp* w) {
     UNTIL(w->woken, w->gate_reason);
     w->eligible = at, w->reason = reason, w->unit = in->unit;
     Scheduler* s = scheduler_of(sm, w);
-    s->next = sooner(s->next, at);
+    s->next = sooner(s->next, later(at, s->opens[ISSUE]));
 }
 
 // Give a free place the next cluster, no sooner than the chip's dispatcher can.
@@ -48,7 +49,7 @@ static void start_cluster(Chip* chip, i64 number, double at) {
             const Trace* trace = job->traces + (sample * job->blocks + block) * job->warps + i;
             Warp* w = chip->sms[block].warps + number * job->warps + i;
             w->at = trace->start, w->end = trace->start + trace->length, w->events = trace->events;
-            w->place = number, w->gate = -1, w->issued = at - 1, w->ready = at, w->product_groups.count = 0;
+            w->age = place->turn, w->place = number, w->gate = -1, w->issued = at - 1, w->ready = at, w->product_groups.count = 0;
             for (i64 k = 0; k < SCOREBOARDS; ++k) w->groups[k].count = 0, w->scoreboards[k] = 0;
             prepare(chip, chip->sms + block, w);
         }
@@ -58,7 +59,7 @@ static void start_cluster(Chip* chip, i64 number, double at) {
 static void finish_warp(Chip* chip, Warp* w, double at) {
     Place* place = chip->places + w->place;
     w->eligible = NEVER, w->gate = -1, place->end = later(place->end, at);
-    chip->job->end = later(chip->job->end, at);
+    chip->job->end = later(chip->job->end, later(at, w->acknowledged));
     if (--place->warps_left) return;
     note(chip, chip->sms[0].warps + w->place * chip->job->warps, RESIDENT, 0, place->turn, place->start, place->end);
     start_cluster(chip, w->place, place->end + chip->c.block_latency);
@@ -68,7 +69,7 @@ static void finish_warp(Chip* chip, Warp* w, double at) {
 static void account(Chip* chip, Sm* sm, Scheduler* s, Warp* w, i64 number, double at) {
     i64 gated = w->reason == AT_BARRIER || w->reason == AT_MBARRIER || w->reason == AT_FENCE;
     double *stalls = chip->job->stalls + number * REASONS, start = w->issued + 1;
-    double eligible = later(w->eligible, start), open = sooner(later(s->opens[w->unit], eligible), at);
+    double eligible = later(w->eligible, start), open = w->unit == ISSUE ? eligible : sooner(later(s->opens[w->unit], eligible), at);
     Reason busy = w->unit == TENSOR ? TENSOR_PIPE : w->unit == LOAD_STORE ? MEMORY_QUEUE : MATH_PIPE;
     i64 blamed = gated ? w->waiting_instruction : number;
     chip->job->stalls[blamed * REASONS + w->reason] += eligible - start;
@@ -77,12 +78,23 @@ static void account(Chip* chip, Sm* sm, Scheduler* s, Warp* w, i64 number, doubl
     if (open - eligible >= SHORTEST_SPAN) note(chip, w, busy, number, -1, eligible, open);
 }
 
+// Even and odd registers lie in two banks, which give one a cycle each. Gives when the next instruction may follow.
+static double read_registers(Chip* chip, Scheduler* s, const Instruction* in, double at, i64 same_warp) {
+    i64 even = in->even - same_warp * in->even_reused, odd = in->odd - same_warp * in->odd_reused;
+    s->ports[0] = later(s->ports[0], at) + even, s->ports[1] = later(s->ports[1], at) + odd;
+    chip->job->busy[REGISTERS] += (even + odd) / 2.0;
+    return later(s->ports[0], s->ports[1]) - READ_WINDOW;
+}
+
 static void issue(Chip* chip, Sm* sm, Scheduler* s, Warp* w, double at) {
     Job* job = chip->job;
     i64 number = job->code[w->at], slot = job->slots[w->at];
     const Instruction* in = job->instructions + number;
     account(chip, sm, s, w, number, at);
-    job->busy[ISSUE] += 1;
+    w->jumped = w->at + 1 < w->end && job->code[w->at + 1] != number + 1;
+    s->opens[ISSUE] = serve(chip, ISSUE, s->free + ISSUE, at, 1 + w->jumped * chip->c.branch_slots);
+    s->opens[ISSUE] = later(s->opens[ISSUE], read_registers(chip, s, in, at, s->last == w - sm->warps));
+    s->last = w - sm->warps;
     w->issued = at, w->waiting_instruction = number, w->eligible = NEVER;
 
     double start = at;
@@ -104,12 +116,11 @@ static void issue(Chip* chip, Sm* sm, Scheduler* s, Warp* w, double at) {
     if (counted >= 0) remember(w->groups + counted, w->scoreboards[counted]);
 
     if (++w->at == w->end) return finish_warp(chip, w, at + 1);
-    w->jumped = job->code[w->at] != number + 1;
     w->ready = at + later(in->stall, 1) + w->jumped * chip->c.branch;
     prepare(chip, sm, w);
 }
 
-// A scheduler stays with its warp for as long as it can, and then takes the one that has been eligible longest.
+// A scheduler stays with its warp for as long as it can, and then takes the oldest that is eligible.
 static void schedule(Chip* chip, Sm* sm, Scheduler* s) {
     double at = s->next, next = NEVER;
     Warp *chosen = sm->warps + s->last, *end = sm->warps + chip->job->places * chip->job->warps;
@@ -117,12 +128,12 @@ static void schedule(Chip* chip, Sm* sm, Scheduler* s) {
         chosen = 0;
         for (Warp* w = sm->warps + (s - sm->schedulers); w < end; w += SCHEDULERS) {
             double can = later(w->eligible, s->opens[w->unit]);
-            if (can <= at && (!chosen || w->eligible < chosen->eligible)) chosen = w;
+            if (can <= at && (!chosen || w->age < chosen->age)) chosen = w;
             next = sooner(next, can);
         }
     }
-    if (chosen) s->last = chosen - sm->warps, issue(chip, sm, s, chosen, at);
-    s->next = chosen ? at + 1 : next;
+    if (chosen) issue(chip, sm, s, chosen, at);
+    s->next = chosen ? s->opens[ISSUE] : next;
 }
 
 // If the machine code has a signal where the PTX did not, warps may wait for each other. Let the earliest go on.

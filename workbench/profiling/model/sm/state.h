@@ -1,5 +1,6 @@
 // The state of the SMs that one cluster takes. Without clusters, that is one SM.
 #define NEVER 1e30
+#define TUNE(i) ((&chip->c.t0)[i])
 enum {
     SCHEDULERS = 4, MOST_WARPS = 64, MOST_BLOCKS = 32, MOST_SMS = 16, SCOREBOARDS = 6,
     HISTORY = 64,       // commit groups, and queued instructions, that are remembered
@@ -23,7 +24,7 @@ typedef struct {
     double eligible;  // when all that its next instruction needs is there; NEVER at a gate, or with no block
     i64 unit;         // of that instruction
     double issued, ready, woken;  // its last issue; the end of that one's stall; the opening of its gate
-    i64 at, end, events, place, gate, reason, gate_reason, waiting_instruction, waiting_event, jumped;
+    i64 at, end, events, place, gate, reason, gate_reason, waiting_instruction, waiting_event, jumped, age;
     double scoreboards[SCOREBOARDS], copies, tma_reads, products, stores, acknowledged, wake;
     i64 reasons[SCOREBOARDS];
     History groups[SCOREBOARDS], product_groups;
@@ -33,11 +34,12 @@ typedef struct {
     double next;                           // nothing can issue before this
     double free[UNITS], opens[UNITS];      // when a pipe has done its work, and when it takes more
     History queues[UNITS];
+    double ports[2];                       // when each bank of registers has been read
     i64 last;                              // the warp that issued last
 } Scheduler;
 
 // `stamp` is the cache's count of allocations when the line was last used. `arrives` is when its last fill lands.
-typedef struct { i64 line, sectors; double stamp, arrives; } Tag;
+typedef struct { i64 line, sectors, ever; double stamp, arrives; } Tag;
 typedef struct { double allocated; Tag tags[TAGS]; } Cache;
 
 typedef struct { i64 slot; double used; } Booking;
@@ -57,7 +59,7 @@ typedef struct { i64 turn, warps_left; double start, end; Gate* gates; } Place;
 typedef struct {
     Job* job;
     Costs c;
-    double l2_free, dram_free, dram_load, dram_load_at, launched;
+    double free[UNITS], dram_load, dram_load_at, launched;
     u64 random;
     i64 started;
     Place places[MOST_BLOCKS];
@@ -69,6 +71,11 @@ typedef struct {
 static inline double serve(Chip* chip, Unit unit, double* free, double at, double cycles) {
     chip->job->busy[unit] += cycles;
     return *free = later(*free, at) + cycles;
+}
+
+static inline double serve_chip(Chip* chip, Unit unit, double at, double cycles) {
+    double credit = sooner(0.1 * at, unit == DRAM ? TUNE(2) : TUNE(1));
+    return later(at, serve(chip, unit, chip->free + unit, at - credit, cycles));
 }
 
 // Only the first SM has a timeline.

@@ -55,9 +55,9 @@ class Alignment:
     def __init__(self, code: MachineCode, ptx_blocks: Iterable[Sequence[ptx.Instruction]]) -> None:
         self.code = code
         self._block_of = np.repeat(np.arange(len(code.blocks)), [len(block) for block in code.blocks]).tolist()
-        self._made_from: dict[int, list[int]] = defaultdict(list)
+        self.made_from: dict[int, list[int]] = defaultdict(list)
         for index, instruction in enumerate(code.instructions):
-            self._made_from[instruction.ptx_line].append(index)
+            self.made_from[instruction.ptx_line].append(index)
         #: For the line of each access or synchronisation, the machine instructions that carry it out.
         self.copies: dict[int, list[int]] = {}
         #: Those that count only when their guard holds. The assembler has put a branch round them.
@@ -72,17 +72,17 @@ class Alignment:
                 self._holds[block][line] = count
         self._optional = {line for line in self.landmarks if self._guarded(line)}
         self._routes = cache(self._find_routes)
-        self._spans = [np.arange(block.start, block.stop, dtype=np.int32) for block in code.blocks]
+        self._spans = [np.array(span, np.int32) for span in code.spans]
 
     def _guarded(self, line: int) -> bool:
-        return all(self.code.instructions[i].guarded for i in self.copies.get(line) or self._made_from[line])
+        return all(self.code.instructions[i].guarded for i in self.copies.get(line) or self.made_from[line])
 
     def _places(self, indices: Iterable[int]) -> Places:
         return tuple(sorted(Counter(self._block_of[index] for index in indices).items()))
 
     def _choose_landmarks(self, ptx_blocks: list[Sequence[ptx.Instruction]]) -> None:
         for each in (each for block in ptx_blocks for each in block):
-            made = self._made_from.get(each.ptx_line, ())
+            made = self.made_from.get(each.ptx_line, ())
             if copies := [index for index in made if self.code.instructions[index].stands_for(each.opcode)]:
                 self.copies[each.ptx_line] = copies
         # Arithmetic may have been hoisted into another block's place, so those with surer signs choose first.
@@ -121,10 +121,12 @@ class Alignment:
             merges = opcode.startswith(("ld.", "st.")) and "global" not in opcode
             return [(self._places(copies), _BRANCH if merges else _ACCESS)]
         by_name: dict[str, list[int]] = defaultdict(list)
-        for index in self._made_from.get(line, ()):
+        for index in self.made_from.get(line, ()):
             by_name[self.code.instructions[index].name].append(index)
-        if opcode.startswith(("bra", "ret", "exit")):
-            jumps = by_name["BRA"] + by_name["EXIT"]
+        if opcode.startswith(("ret", "exit")) and not instruction.guard:  # The assembler exits wherever it can.
+            return []
+        if opcode.startswith(("bra", "ret", "exit", "call")):
+            jumps = by_name["CALL"] or by_name["BRA"] + by_name["EXIT"] + by_name["RET"]
             return [(self._places(jumps), _BRANCH)] if jumps else []
         weight = (
             _MOVE if opcode.startswith(("mov", "ld.param")) else _FLOAT if re.search(r"\.b?f\d", opcode) else _INTEGER
@@ -133,7 +135,7 @@ class Alignment:
 
     def _find_routes(self, start: int) -> list[tuple[int, tuple[int, ...], int]]:
         """The blocks with landmarks that can come next, and the end. Each has its shortest route, and that's length."""
-        blocks, found, seen = self.code.blocks, [], set()
+        blocks, found, seen = self.code.spans, [], set()
         frontier: list[tuple[int, int, tuple[int, ...]]] = [
             (0, block, ()) for block in sorted([0] if start == _START else self.code.successors[start])
         ]

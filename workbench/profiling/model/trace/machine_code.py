@@ -17,13 +17,14 @@ _LINE = re.compile(
 )
 _JUMPS = ("BRA", "BRX", "JMP", "CALL", "RET", "EXIT")
 _NO_SCOREBOARD = 7
+_WIDE_SOURCES = {r"[HI]MMA": (4, 2, 4), r"D[A-Z]{2}": (2, 2, 2), r"IMAD\.(WIDE|HI)": (1, 1, 2)}  # registers in each
 
 #: The machine instructions whose cost depends on what the PTX instruction of their line did, and those instructions.
 _NEEDS_EVENT = {
-    ("LDG", "LDS", "LD"): ("ld.", "ldu.", "atom.", "red."),
-    ("STG", "STS", "ST"): ("st.",),
-    ("LDSM",): ("ldmatrix",),
-    ("STSM",): ("stmatrix",),
+    ("LDG", "LDS", "LD"): ("ld.", "ldu.", "wmma.load"),
+    ("STG", "STS", "ST"): ("st.", "wmma.store"),
+    ("LDSM",): ("ldmatrix", "wmma.load"),
+    ("STSM",): ("stmatrix", "wmma.store"),
     ("ATOM", "ATOMG", "ATOMS", "RED", "REDG"): ("atom.", "red."),
     ("LDGSTS",): ("cp.async.c",),
     ("ARRIVES",): ("cp.async.mbarrier",),
@@ -59,6 +60,24 @@ class Instruction:
         """The bytes that a lane loads or stores."""
         bits = re.search(r"\.[US]?(8|16|64|128)\b", self.opcode)
         return int(bits[1]) // 8 if bits else 4
+
+    @property
+    def sources(self) -> dict[int, tuple[int, int, bool]]:
+        """By their places among the operands: the first register, how many, and whether it is kept for reuse."""
+        operands = [each for each in self.operands.split(", ")[1:] if not re.match(r"!?U?P[T\d]", each)]
+        counts = next((counts for start, counts in _WIDE_SOURCES.items() if re.match(start, self.opcode)), (1, 1, 1))
+        found = (re.match(r"[-|~]*R(\d+)", each) for each in operands)
+        places = enumerate(zip(operands, found, counts, strict=False))
+        return {place: (int(number[1]), count, "reuse" in text) for place, (text, number, count) in places if number}
+
+    @property
+    def calls_subroutine(self) -> bool:
+        """One of the assembler's own, such as the slow path of a division."""
+        return self.name == "CALL" and "__internal" in self.operands
+
+    @property
+    def needs_event(self) -> bool:
+        return self.name in _STEMS_FROM and not self.opcode.startswith(("SYNCS.EXCH", "SYNCS.CCTL"))
 
     def stands_for(self, ptx_opcode: str) -> bool:
         """Whether this is the access or the synchronisation that a PTX instruction of its line asks for."""
@@ -96,8 +115,27 @@ class MachineCode:
         return list(map(range, ordered, ordered[1:]))
 
     @cached_property
+    def spans(self) -> list[list[int]]:
+        """What issues in each basic block. One that calls the assembler's subroutine has the shortest way through."""
+        number = {block.start: index for index, block in enumerate(self.blocks)}
+
+        def through(start: int) -> list[int]:
+            ways = {start: list(self.blocks[start])}
+            for block in (reached := [start]):
+                if self.instructions[self.blocks[block][-1]].name == "RET":
+                    return ways[block]
+                for successor in set(self.successors[block]) - ways.keys() - {END}:
+                    ways[successor] = ways[block] + list(self.blocks[successor])
+                    reached.append(successor)
+            return []
+
+        lasts = [self.instructions[block[-1]] for block in self.blocks]
+        called = [through(number[self._targets(last)[0]]) if last.calls_subroutine else [] for last in lasts]
+        return [[*block, *more] for block, more in zip(self.blocks, called, strict=True)]
+
+    @cached_property
     def successors(self) -> list[list[int]]:
-        """For each basic block, those that may follow it. A subroutine may return to any of its callers."""
+        """For each basic block, those that may follow it. A function may return to any of its callers."""
         number = {block.start: index for index, block in enumerate(self.blocks)}
         callers: dict[int, list[int]] = defaultdict(list)
         for index, instruction in enumerate(self.instructions):
@@ -106,7 +144,7 @@ class MachineCode:
         found = []
         for block in self.blocks:
             last = self.instructions[block[-1]]
-            places = self._targets(last) if last.name in _JUMPS else []
+            places = self._targets(last) if last.name in _JUMPS and not last.calls_subroutine else []
             if last.name == "RET":
                 places = callers[max((start for start in callers if start <= block.start), default=0)]
             conditional = last.guarded or (last.name == "BRA" and not last.operands.startswith("`"))

@@ -11,9 +11,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from workbench.profiling.model.trace.requests import LINE, Requests
-from workbench.profiling.model.trace.sampling import Site, Sliced
+from workbench.profiling.model.trace.sampling import Sliced
+from workbench.profiling.model.trace.sites import Site
 from workbench.sim.machine import events
-from workbench.sim.machine.memory import addresses
+from workbench.sim.machine.memory import access, addresses
 from workbench.sim.machine.program import Step
 from workbench.sim.machine.state import Machine
 from workbench.sim.machine.sync.barriers import PER_BLOCK
@@ -31,18 +32,6 @@ def gate_parts(gates: Array) -> tuple[Array, Array, Array]:
     """The kind, number and phase of each."""
     barriers = gates >> _PHASE_BITS
     return barriers & (1 << _KIND_BITS) - 1, barriers >> _KIND_BITS, gates & (1 << _PHASE_BITS) - 1
-
-
-def site_addresses(site: Site, m: Machine, group: Group) -> tuple[Group, Array, int] | None:
-    """The lanes that take part, their addresses, and the window of the address space that these lie in."""
-    if site.operand.reads and not (group := group.where(site.operand.reads(m, group))):  # type: ignore[assignment]
-        return None
-    places = site.operand.address(m, group)
-    return (
-        group,
-        places,
-        addresses.SHARED if site.operand.space == "shared" else int(places[0]) >> addresses.WINDOW_BITS,
-    )
 
 
 @dataclass(frozen=True)
@@ -89,6 +78,10 @@ class Recorder:
         m.subscribe(events.BulkAccess, self._bulk)
         m.subscribe(events.AsyncComplete, self._complete)
 
+    @property
+    def copies(self) -> int:
+        return len(self._operations)
+
     def log(self) -> Log:
         lines, warps, requests, bases = zip(*self._entries, strict=True) if self._entries else ((),) * 4
         sizes, none = list(map(len, warps)), np.zeros(self.machine.threads.count // WARP, np.int64)
@@ -126,14 +119,17 @@ class Recorder:
 
     def _request(self, site: Site, active: Group) -> None:
         m = self.machine
-        if not (found := site_addresses(site, m, active)):
-            return
-        group, places, window = found
-        in_global = window >= addresses.FIRST_ALLOCATION
-        self._add(group.warps, *self.requests.of_warps(site.op, site.width, group, places, not in_global))
-        if in_global:
-            self.first_touch.setdefault(window, m.now)
-            if site.op == "atom":
+        for group, places, window in site.addresses(m, active):
+            in_global = window >= addresses.FIRST_ALLOCATION
+            self._add(group.warps, *self.requests.of_warps(site.op, site.width, group, places, not in_global))
+            if in_global:
+                self.first_touch.setdefault(window, m.now)
+                region = m.launch.memory.region(window)
+                if not (region and region.start <= places[places.argmin()] and places[places.argmax()] < region.end):
+                    list(
+                        access.resolve(m, group, "global", places, site.width, "writes" if site.op == "st" else "reads")
+                    )
+            if in_global and site.op == "atom":
                 self.atomics.append((group.ids, places, "f" in m.step.instruction.opcode.rpartition(".")[2]))
 
     def _start(self, event: events.AsyncStart) -> None:

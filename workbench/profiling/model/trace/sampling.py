@@ -5,15 +5,14 @@ from __future__ import annotations
 import contextlib
 import itertools
 import math
-import re
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property, lru_cache
 
 import numpy as np
 
 from workbench.profiling.errors import ProfileError
-from workbench.profiling.model.trace import slicing
+from workbench.profiling.model.trace import polls, sites, slicing
 from workbench.profiling.model.trace.alignment import Alignment
 from workbench.profiling.model.trace.machine_code import MachineCode
 from workbench.runtime.compile import compiler
@@ -23,27 +22,19 @@ from workbench.sim import KernelFault, isa, ptx
 from workbench.sim.findings import Findings
 from workbench.sim.machine import events, limits
 from workbench.sim.machine.grid import Launch, Options
-from workbench.sim.machine.memory import arguments
+from workbench.sim.machine.memory import addresses, arguments
 from workbench.sim.machine.memory.device import Region
-from workbench.sim.machine.program import Frame, Program, Step
+from workbench.sim.machine.program import Frame, Program, Run, Step
 from workbench.sim.machine.scheduler import Scheduler
 from workbench.sim.machine.state import Machine, Subscriber
 from workbench.sim.machine.threads import Array, Group, Shape, Threads
-from workbench.sim.ptx import flow
 from workbench.sim.source import Sources
 
 MAX_STEPS = 2_000_000  # of the simulator, for blocks that run together
 _GOLDEN = (math.sqrt(5) - 1) / 2
-_PATIENCE = 8  # rounds in which threads poll global memory and nothing changes
-
-
-@dataclass(frozen=True)
-class Site:
-    """A step that makes a request of memory."""
-
-    operand: slicing.Operand
-    op: str
-    width: int
+# How often a loop polls global memory follows the simulator's order, which is not the chip's. So it goes round once,
+# or where its results count, until nothing has changed for so many rounds.
+_PATIENCE = 8
 
 
 class Sliced:
@@ -52,10 +43,11 @@ class Sliced:
     def __init__(self, text: str, entry: str, listing: str, keeps: frozenset[int]) -> None:
         module = ptx.parse(text)
         self.code = MachineCode(listing, entry)
-        self.sites: dict[Step, Site] = {}
+        self.sites: dict[Step, sites.Site] = {}
         self.landmarks: set[Step] = set()
         self.decide_branches: list[Step] = []
         self.decide_addresses: list[Step] = []
+        self.scattered_constants: list[Step] = []
         self.reads: set[int] = set()
         self.writes: set[int] = set()
         self._keeps = keeps
@@ -65,35 +57,46 @@ class Sliced:
         self.program = Program(module, entry, isa.decode_step, [self._cut])
 
     def _cut(self, frame: Frame, steps: list[Step]) -> None:
-        operands = {step: operand for step in steps if (operand := slicing.memory_operand(frame, step))}
-        found = slicing.Slice(frame, steps, operands, self._keeps)
+        own: dict[Step, sites.Site] = {}
+        for step in steps[:-1]:  # The last is a return that the simulator adds.
+            line = step.instruction.ptx_line
+            if line in self.alignment.landmarks:
+                self.landmarks.add(step)
+            made = (self.code.instructions[index] for index in self.alignment.made_from[line])
+            if line in self.alignment.copies and (site := sites.site(frame, step, list(made))):
+                own[step] = site
+        found = slicing.Slice(frame, steps, own, self._keeps)
+        self.sites |= own
         self.reads |= found.reads
         self.writes |= found.writes
         self.decide_branches += found.decide_branches
         self.decide_addresses += found.decide_addresses
-        for step, operand in operands.items():
-            if copies := self.alignment.copies.get(step.instruction.ptx_line):
-                self.sites[step] = _site(step, operand, self.code.instructions[copies[-1]].width)
-        # The last step is a return that the simulator adds.
-        self.landmarks |= {step for step in steps[:-1] if step.instruction.ptx_line in self.alignment.landmarks}
-        runs = {step for step in found.needed if not slicing.is_product(step) and not _prints(step)}
-        slicing.skip_the_rest(steps, runs | {steps[-1]}, self.landmarks | self.sites.keys())
+        self.scattered_constants += found.scattered_constants
+        for step in found.counters:
+            step.run = _for_all_blocks(step.run, own[step])
+        runs = {step for step in found.needed if not slicing.is_product(step)}
+        slicing.skip_the_rest(steps, runs | {steps[-1]}, self.landmarks | own.keys())
 
 
 sliced = lru_cache(maxsize=32)(Sliced)
 
 
-def _prints(step: Step) -> bool:
-    return step.name == "call" and "vprintf" in step.instruction.text
+def _for_all_blocks(run: Run, site: sites.Site) -> Run:
+    """The blocks that are not run add to a counter as those that are. Else these would take all of a queue's work."""
 
+    def add(m: Machine, g: Group) -> None:
+        assert isinstance(m.threads, _Chosen)
+        address = int(site.address(m, g)[0])
+        region = m.launch.memory.region(address >> addresses.WINDOW_BITS)
+        if region is None or not region.start <= address < region.end:
+            run(m, g)
+            return
+        counter = region.data[address - region.origin :][: site.width].view(f"i{site.width}")
+        before = int(counter[0])
+        run(m, g)
+        counter[:] = np.int64(before + round((int(counter[0]) - before) * m.threads.stands_for))
 
-def _site(step: Step, operand: slicing.Operand, width: int) -> Site:
-    """The width is the machine instruction's, which may stand for several of the PTX."""
-    opcode = step.instruction.opcode
-    if count := step.name.endswith("matrix") and re.search(r"\.x\d", opcode):
-        return Site(operand, step.name + count[0], 16)
-    op = "atom" if step.name in ("atom", "red") else "st" if step.name == "st" else "ld"
-    return Site(operand, "remote" if "shared::cluster" in opcode else op, width)
+    return add
 
 
 def _basic_blocks(body: Sequence[ptx.Instruction]) -> Iterator[Sequence[ptx.Instruction]]:
@@ -119,9 +122,9 @@ def spread(total: int, count: int) -> Array:
 class _Chosen(Threads):
     """The threads of some clusters that need not be neighbours."""
 
-    def __init__(self, shape: Shape, clusters: Array) -> None:
+    def __init__(self, shape: Shape, clusters: Array, stands_for: float) -> None:
         super().__init__(shape, 0, len(clusters))
-        self._clusters = clusters
+        self._clusters, self.stands_for = clusters, stands_for
 
     @cached_property
     def cluster_id(self) -> tuple[Array, ...]:
@@ -170,7 +173,7 @@ class Sampler:
     """One launch, of which any clusters can be run. Their stores to the arguments of `keeps` are carried out."""
 
     def __init__(self, request: Request, undo: Undo, keeps: frozenset[int] = frozenset()) -> None:
-        self.request, self.undo, given = request, undo, request.shape
+        self.request, self.undo, self._runs_all, given = request, undo, bool(keeps), request.shape
         self.binary = binary = _for_hopper(request.binary, request.label)
         self.kernel = sliced(binary.ptx, binary.entry, compiler.disassemble(binary.cubin, "-gp", "-hex"), keeps)
         self.shape = limits.launch_shape(binary.signature.directives, given.grid, given.block, given.cluster)
@@ -183,8 +186,7 @@ class Sampler:
         if given.cooperative and (reason := limits.cooperative_refusal(self.shape, self.room.blocks)):
             raise KernelFault("limit", f"{reason} {self.room}", cure="Launch fewer blocks, and loop over the work.")
 
-    def run(self, clusters: Array, subscriber: Subscriber) -> list[Step]:
-        """Gives the loops in which threads waited for blocks that were not run, and were let go."""
+    def run(self, clusters: Array, subscriber: Subscriber) -> None:
         request, program, texts = self.request, self.kernel.program, Sources(self.binary.ptx, self.binary.sources)
         memory = arguments.load(program, request.args, request.options.get("variables", {}), checked=False)
         options = Options(False, MAX_STEPS, None, [subscriber, self.undo.subscribe], False, self.room, 0, {})
@@ -192,14 +194,12 @@ class Sampler:
         if request.shape.cooperative:
             launch.grid_workspace, _ = memory.expose(np.array([8, 0], np.uint32), "the counter of grid.sync()")
         self.undo.hold((memory, request))
-        released: list[Step] = []
+        stands_for = 1 if self._runs_all else self.total / len(clusters)
         try:
             with np.errstate(all="ignore"), contextlib.suppress(Stop):
-                scheduler = Scheduler(Machine(launch, _Chosen(self.shape, clusters)))
-                while (deadlock := scheduler.run(_stuck(scheduler))) or scheduler.spinning:
-                    if not (loops := _let_go(scheduler)) and deadlock:
-                        raise deadlock
-                    released += loops
+                scheduler = Scheduler(Machine(launch, _Chosen(self.shape, clusters, stands_for)))
+                if deadlock := polls.run_without_waiting(scheduler, _PATIENCE * self._runs_all):
+                    raise deadlock
         except KernelFault as fault:
             if fault.kind != "budget":
                 raise fault.quoting(texts) from None
@@ -207,7 +207,6 @@ class Sampler:
                 f"A block of {request.label} runs for more than {MAX_STEPS:,} steps, which is the model's limit. "
                 "If it is not in an endless loop, predict a smaller problem."
             ) from None
-        return released
 
 
 def _for_hopper(binary: Binary, label: str) -> Binary:
@@ -218,41 +217,3 @@ def _for_hopper(binary: Binary, label: str) -> Binary:
     if capability == 90 and b".nv_debug_line_sass" in binary.cubin:
         return binary
     return compiler.assemble(replace(binary, arch="sm_90a", reported=None))
-
-
-def _stuck(scheduler: Scheduler) -> Callable[[], bool]:
-    effects, idle = -1, 0
-
-    def stuck() -> bool:
-        nonlocal effects, idle
-        idle, effects = (idle + 1) * (scheduler.machine.effects == effects), scheduler.machine.effects
-        return idle >= _PATIENCE and any(_polling_loop(scheduler.machine.program, pc) for pc in scheduler.spinning)
-
-    return stuck
-
-
-def _polling_loop(program: Program, pc: int) -> list[Step]:
-    """The steps of the innermost loop at `pc`, if it watches global memory for another block's write."""
-    steps = program.steps
-    ranks = min((loop for loop in program.loops() if steps[pc].rank in loop), key=len, default=range(0))
-    body = [step for step in steps if step.rank in ranks]
-    polls = (s for s in body if s.name == "atom" or (s.name == "ld" and not s.transfer))
-    watched = {register for step in polls if slicing.space_of(step) in ("global", None) for register in step.writes}
-    onward = flow.reachable(
-        watched, lambda register: [r for step in body if register in step.reads for r in step.writes]
-    )
-    return body if any(step.guard in onward and step.name == "bra" for step in body) else []
-
-
-def _let_go(scheduler: Scheduler) -> list[Step]:
-    """Move the threads that poll global memory to the way out of their loops."""
-    program, found = scheduler.machine.program, []
-    for pc in list(scheduler.spinning):
-        body = _polling_loop(program, pc)
-        ways_out = {index for step in body for index in step.successors} - {step.index for step in body}
-        if ways_out := {index for index in ways_out if program.steps[index].name != "trap"}:
-            group: Group = scheduler.spinning.pop(pc)
-            out = min(ways_out, key=lambda index: program.steps[index].rank)
-            scheduler.ready[out] = scheduler.ready[out].union(group) if out in scheduler.ready else group
-            found.append(program.steps[pc])
-    return found

@@ -3,22 +3,24 @@
 from __future__ import annotations
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass
 
 import numpy as np
 
-from workbench.profiling.model.trace.recorder import Recorder, site_addresses
+from workbench.profiling.model.trace.recorder import Recorder
 from workbench.profiling.model.trace.requests import box_rows
 from workbench.profiling.model.trace.sampling import Sampler, Stop
 from workbench.sim.machine import events
 from workbench.sim.machine.memory import addresses
+from workbench.sim.machine.program import Step
 from workbench.sim.machine.state import Machine
 from workbench.sim.machine.threads import WARP, Array, run_starts
 
 BURST = 64  # the bytes that memory delivers at once
 SLICE_RUN = 512  # adjacent bytes that one slice of L2 serves
-_WAVE_THREADS, _WAVE_WORK, _WAVE_ADDRESSES = 1 << 17, 1 << 26, 1 << 20  # limits on the look at a wave
+_WAVE_THREADS, _WAVE_WORK, _MOST_ACCESSES = 1 << 17, 1 << 26, 16  # limits on the look at a wave
+_TURNS = 2  # of a loop. Later ones would not be at the same time.
 _AFTER_FIRST_TOUCH = 24  # steps
 
 
@@ -28,8 +30,10 @@ class Footprint:
 
     window: int
     size: int
-    sharing: float  # how many clusters of a wave touch each of its bytes that any touches
+    #: How many clusters of a wave touch each of its bytes that any touches. None if the wave was not run that far.
+    sharing: float | None
     common: bool  # most of them touch the same bytes
+    scattered: float  # the share of its bursts that the wave asks for without the other half of their line
 
 
 def footprints(sampler: Sampler, sample: Recorder) -> list[Footprint]:
@@ -39,26 +43,28 @@ def footprints(sampler: Sampler, sample: Recorder) -> list[Footprint]:
     count = max(1, min(total, sampler.room.blocks // shape.cluster_size, _WAVE_THREADS // threads))
     affordable = [now for now in sample.first_touch.values() if now * count * threads <= _WAVE_WORK]
     touched: dict[int, list[tuple[Array, Array]]] = defaultdict(list)  # clusters, and the bursts that they touch
-    kept: dict[int, int] = defaultdict(int)
+    turns: Counter[Step] = Counter()
 
     def subscribe(m: Machine) -> None:
         def note(window: int, clusters: Array, bursts: Array) -> None:
             firsts = run_starts(clusters, bursts)
             touched[window].append((clusters[firsts], bursts[firsts]))
-            kept[window] += int(firsts.sum())
 
         def issue(event: events.Issue) -> None:
             if m.now > max(affordable) + _AFTER_FIRST_TOUCH:
                 raise Stop
             site = sampler.kernel.sites.get(event.step)
-            if site and site.operand.space != "shared" and event.active:
-                found = site_addresses(site, m, event.active)
-                if found and found[2] in sample.first_touch and kept[found[2]] < _WAVE_ADDRESSES:
-                    note(found[2], m.threads.cluster[found[0].index], found[1] // BURST)
+            turns[event.step] += event.active is not None
+            if site and site.space != "shared" and event.active and turns[event.step] <= _TURNS:
+                for group, places, window in site.addresses(m, event.active):
+                    if window in sample.first_touch and len(touched[window]) < _MOST_ACCESSES:
+                        note(window, m.threads.cluster[group.index], places // BURST)
 
         def bulk(event: events.BulkAccess) -> None:
-            if event.elements.size:
-                bursts = box_rows(event.address, event.elements)[:: 1 + len(event.elements) // 8] // BURST
+            if event.elements.size and turns[m.step] <= _TURNS:
+                rows = box_rows(event.address, event.elements)
+                length = min(event.elements.shape[-1] * event.elements.itemsize, 2 * BURST)
+                bursts = np.add.outer(rows[:: 1 + len(rows) // 8], range(0, length, BURST)).ravel() // BURST
                 cluster = m.threads.cluster[event.operation.group.ids[0]]
                 note(event.address >> addresses.WINDOW_BITS, np.full(len(bursts), cluster), bursts)
 
@@ -71,19 +77,20 @@ def footprints(sampler: Sampler, sample: Recorder) -> list[Footprint]:
         sampler.undo.restore(mark)
     found = []
     for window in sample.first_touch:
-        sharing, region = _sharing(touched[window], count), sample.machine.launch.memory.region(window)
+        (sharing, scattered), region = _sharing(touched[window], count), sample.machine.launch.memory.region(window)
         own = [view for view in region.views if view.name.startswith("args[")] or region.views if region else []
         size = max((view.end for view in own), default=0) - min((view.start for view in own), default=0)
-        found.append(Footprint(window, size, sharing, sharing > count / 2))
+        found.append(Footprint(window, size, sharing, (sharing or 0) > count / 2, scattered))
     return found
 
 
-def _sharing(touches: list[tuple[Array, Array]], count: int) -> float:
+def _sharing(touches: list[tuple[Array, Array]], count: int) -> tuple[float | None, float]:
     if not touches:
-        return 1
+        return None, 0
     clusters, bursts = map(np.concatenate, zip(*touches, strict=True))
-    pairs = np.sort((bursts - bursts.min()) * count + clusters)
-    return int(run_starts(pairs).sum()) / int(run_starts(pairs // count).sum())
+    pairs = np.sort((bursts - bursts.min() // 2 * 2) * count + clusters)
+    touched, distinct, lines = (int(run_starts(pairs // unit).sum()) for unit in (1, count, 2 * count))
+    return touched / distinct, 2 * lines / distinct - 1
 
 
 @dataclass(frozen=True)

@@ -2,110 +2,65 @@
 
 from __future__ import annotations
 
+import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass
 
-import numpy as np
-
-from workbench.sim import ptx
-from workbench.sim.isa.decode import Decoder
-from workbench.sim.machine.program import Frame, Reader, Run, Step
+from workbench.profiling.model.trace.sites import Site, copies, loads, space_of, stores, updates
+from workbench.sim.machine.program import Frame, Run, Step
 from workbench.sim.machine.state import Machine
-from workbench.sim.machine.threads import Array, Group
+from workbench.sim.machine.threads import Group
 
-_LOADS, _STORES, _ATOMICS = ("ld", "ldu", "ldmatrix"), ("st", "stmatrix"), ("atom", "red")
-_SPACES = ("global", "shared", "local", "const", "param")
 _STRONG = {"volatile", "relaxed", "acquire", "release", "mmio"}
 _WORTH_A_JUMP = 4  # skipped steps in a row
-
-
-@dataclass(frozen=True)
-class Operand:
-    """The memory that a load, store, atomic or cp.async names. `space` is None for a generic address."""
-
-    space: str | None
-    address: Reader
-    registers: tuple[int, ...]
-    #: For cp.async: whether each lane reads at all.
-    reads: Reader | None = None
-
-
-def space_of(step: Step) -> str | None:
-    parts = step.instruction.opcode.replace("::", ".").split(".")
-    return "shared" if step.name.endswith("matrix") else next((part for part in parts if part in _SPACES), None)
-
-
-def is_plain_copy(step: Step) -> bool:
-    return step.instruction.opcode.startswith(("cp.async.ca", "cp.async.cg"))
-
-
-def memory_operand(frame: Frame, step: Step) -> Operand | None:
-    """None if the step makes no request of shared or global memory."""
-    instruction, copies = step.instruction, is_plain_copy(step)
-    plain = step.name in _LOADS + _STORES + _ATOMICS and not instruction.opcode.startswith(
-        ("st.bulk", "st.async", "red.async")
-    )
-    space = "global" if copies else space_of(step)
-    if not (plain or copies) or space not in ("global", "shared", None):
-        return None
-    d = Decoder(frame, instruction, step.name)
-    places = [operand for operand in instruction.operands if isinstance(operand, ptx.Address)]
-    generic = step.name.endswith("matrix") and "shared" not in instruction.opcode
-    address, reads = d.address(None if generic else space, places[-1]), None
-    if copies and len(instruction.operands) > 3 + ("cache_hint" in instruction.opcode):
-        register = d.register(size := instruction.operands[3])
-        skips = register is not None and frame.program.registers[register].type == "pred"
-        amount = d.source("pred" if skips else "u32", size)
-
-        def reads(m: Machine, g: Group) -> Array:
-            return g.spread(np.equal(amount(m, g), 0) == skips)
-
-    return Operand(None if generic else space, address, tuple(d.reads), reads)
 
 
 class Slice:
     """Which steps of one function must run. So must its stores to the arguments at the positions of `keeps`."""
 
-    def __init__(self, frame: Frame, steps: Sequence[Step], operands: Mapping[Step, Operand], keeps: frozenset[int]):
-        self._steps, self._operands = steps, operands
+    def __init__(self, frame: Frame, steps: Sequence[Step], sites: Mapping[Step, Site], keeps: frozenset[int]) -> None:
         self._writers: dict[int, list[Step]] = defaultdict(list)
         for step in steps:
             for register in step.writes:
                 self._writers[register].append(step)
-        self._stores = [step for step in steps if step.name in _STORES + _ATOMICS or step.family == "copies.cp_async"]
-        roots = [step for step in steps if self._has_effects(step)]
-        if len(frame.program.callees) > 1:  # another function may load what this one stores
-            roots += [step for step in self._stores if space_of(step) != "global"]
-        frame.program.provenance.read(list(steps))
+        writing = [step for step in steps if stores(step) or updates(step)]
+        self._stores = writing + [step for step in steps if step.family == "copies.cp_async"]
+        provenance = frame.program.provenance
+        provenance.read(list(steps))
 
         def arguments(accesses: Iterable[Step]) -> set[int]:
-            found = (root for step in accesses if step in operands for root in frame.program.provenance.roots(step))
+            found = (root for step in accesses if step in sites for root in provenance.roots(step))
             return {root for root in found if isinstance(root, int)}
 
-        stores = [step for step in self._stores if step.family != "copies.cp_async"]
-        roots += [step for step in stores if arguments([step]) & keeps]
-        addresses = [register for operand in operands.values() for register in operand.registers]
-        guards = [step.guard for step in operands if step.guard is not None]
-        self.needed = self._behind(roots, addresses + guards)
-        #: The arguments whose values it needs, and those that the whole kernel writes.
-        self.reads, self.writes = arguments(step for step in self.needed if step.writes), arguments(stores)
+        roots = [step for step in steps if _has_effects(step)] + [s for s in writing if arguments([s]) & keeps]
+        if len(frame.program.callees) > 1:  # another function may load what this one stores
+            roots += [step for step in self._stores if _may_feed(step, "shared") or _may_feed(step, "local")]
+        addresses = [register for site in sites.values() for register in site.registers]
+        guards = [step.guard for step in sites if step.guard is not None]
         branches = [step.guard for step in steps if step.guard is not None and step.name in ("bra", "ret", "exit")]
+        self.needed = self._behind(roots, addresses + guards)
+        #: The arguments whose values it needs, and those that the whole function writes.
+        self.reads, self.writes = arguments(step for step in self.needed if step.writes), arguments(writing)
         #: The loads and tensor-core products whose values decide a branch, and those that decide an address.
-        self.decide_branches = self._data(self._behind([], branches + guards))
-        self.decide_addresses = self._data(self._behind([], addresses))
+        self.decide_branches = _data(self._behind([], branches + guards))
+        self.decide_addresses = _data(self._behind([], addresses))
+        #: Atomic additions whose results matter, on one address for the whole grid, such as the head of a work queue.
+        self.counters = [
+            step
+            for step in self.needed & sites.keys()
+            if re.match(r"atom\..*add\.[us]", step.instruction.opcode) and space_of(step) != "shared"
+            if not self._varies(sites[step].registers, "%c|%tid")
+        ]
+        #: Loads of constant memory whose lanes may give different addresses.
+        self.scattered_constants = [
+            step
+            for step in steps
+            if loads(step) and space_of(step) == "const" and self._varies(step.reads, "%tid|%lane")
+        ]
 
-    def _has_effects(self, step: Step) -> bool:
-        opcode = step.instruction.opcode
-        if step in self._operands or step.name in _LOADS + _STORES:
-            is_argument = step.name == "st" and space_of(step) == "param"
-            signals = step.name not in _LOADS and not _STRONG.isdisjoint(opcode.split(".")) and "shared" not in opcode
-            return is_argument or signals or opcode.startswith(("st.async", "red.async"))
-        if step.family.startswith(("matrix", "arithmetic")) or step.pure or step.name in ("fence", "membar"):
-            return False
-        if step.family == "copies.cp_async":
-            return "mbarrier" in opcode
-        return not (step.family == "execution.warp" and step.writes)
+    def _varies(self, registers: Iterable[int], specials: str) -> bool:
+        behind = self._behind([], registers)
+        return bool(_data(behind)) or any(re.search(specials, step.instruction.text) for step in behind)
 
     def _behind(self, roots: Iterable[Step], registers: Iterable[int]) -> set[Step]:
         """`roots`, and all the steps that they or `registers` depend on. That stops at a tensor-core product."""
@@ -117,26 +72,44 @@ class Slice:
             if is_product(step):
                 continue
             pending += [writer for register in step.reads for writer in self._writers[register]]
-            if step.name in _LOADS + _ATOMICS and (space := space_of(step)) not in spaces:
+            if (loads(step) or updates(step)) and (space := _memory_of(step)) not in spaces:
                 spaces.add(space)
                 pending += [store for store in self._stores if _may_feed(store, space)]
         return found
-
-    def _data(self, steps: set[Step]) -> list[Step]:
-        loads = (step for step in steps if step.name in _LOADS + _ATOMICS and step in self._operands)
-        return sorted([*loads, *filter(is_product, steps)], key=lambda step: step.index)
 
 
 def is_product(step: Step) -> bool:
     return step.instruction.opcode.startswith(("mma.", "wgmma.mma", "wmma.mma"))
 
 
+def _has_effects(step: Step) -> bool:
+    """Whether it must run even if no register of it is needed: it jumps, synchronises, or signals to other blocks."""
+    opcode = step.instruction.opcode
+    if loads(step) or stores(step) or updates(step) or copies(step):
+        is_flag = not _STRONG.isdisjoint(opcode.split(".")) and space_of(step) != "shared"
+        return stores(step) and (is_flag or space_of(step) == "param")
+    if step.family.startswith(("matrix", "arithmetic")) or step.pure or step.name in ("fence", "membar"):
+        return False
+    if step.family == "copies.cp_async":
+        return "mbarrier" in opcode
+    return not (step.family == "execution.warp" and step.writes) and "vprintf" not in step.instruction.text
+
+
+def _data(steps: set[Step]) -> list[Step]:
+    reading = (s for s in steps if (loads(s) or updates(s)) and _memory_of(s) in ("global", "shared", None))
+    return sorted([*reading, *filter(is_product, steps)], key=lambda step: step.index)
+
+
+def _memory_of(step: Step) -> str | None:
+    return "shared" if step.family == "copies.cp_async" or step.name.endswith("matrix") else space_of(step)
+
+
 def _may_feed(store: Step, space: str | None) -> bool:
     """Global memory mostly holds inputs or results, so only its atomics count as feeding loads."""
-    own = "shared" if store.family == "copies.cp_async" else space_of(store)
-    if own == "global":
-        return store.name in _ATOMICS and space in ("global", None)
-    return space not in ("const", "param", "global") and (own == space or None in (own, space))
+    own = _memory_of(store)
+    if own == "global" or space == "global":
+        return updates(store) and {own, space} <= {"global", None}
+    return space not in ("const", "param") and (own == space or None in (own, space))
 
 
 def skip_the_rest(steps: Sequence[Step], runs: Collection[Step], seen: Collection[Step]) -> None:

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
-from workbench.profiling.model.trace import sharing
+from workbench.profiling.model.trace import polls, sharing
 from workbench.profiling.model.trace.alignment import pair
 from workbench.profiling.model.trace.machine_code import Instruction
 from workbench.profiling.model.trace.recorder import MBARRIER, Log, Recorder, gate_parts
@@ -18,9 +18,9 @@ from workbench.sim.machine import limits
 from workbench.sim.machine.program import Step
 from workbench.sim.machine.threads import WARP, Array, Shape
 
-_SAMPLE_THREADS, _SAMPLE_CLUSTERS = 1024, (2, 16)
-# Where blocks differ by more than this share, more are sampled, up to these limits.
-_UNEVEN, _MORE_THREADS, _MORE_CLUSTERS, _MORE_WORK = 0.1, 1 << 15, 96, 1 << 26
+_UNEVEN = 0.1  # blocks differ if the deviation of their events is more than this share of the mean
+_EVEN_THREADS, _UNEVEN_THREADS, _MOST_CLUSTERS = 1 << 10, 1 << 17, 1024  # that are sampled
+_WORK, _COPY = 1 << 25, 1 << 14  # steps times threads, of which a TMA copy counts as so many
 
 #: `request` counts its lines from line `base`. It signals or waits at `gate_count` gates, from `first_gate` on.
 EVENT = np.dtype([(name, np.int64) for name in ("request", "base", "first_gate", "gate_count")])
@@ -57,22 +57,28 @@ class Workload:
 def trace(sampler: Sampler) -> Workload:
     kernel, total, threads, mark = sampler.kernel, sampler.total, sampler.threads, sampler.undo.mark()
 
-    def sample(count: int) -> tuple[Array, Recorder, Log, list[Step]]:
+    def sample(count: int) -> tuple[Array, Recorder, Log]:
         clusters, recorder = spread(total, count), Recorder(kernel)
-        released = sampler.run(clusters, recorder.subscribe)
+        sampler.run(clusters, recorder.subscribe)
         sampler.undo.restore(mark)
-        return clusters, recorder, recorder.log(), released
+        return clusters, recorder, recorder.log()
 
-    clusters, recorder, log, released = sample(int(np.clip(_SAMPLE_THREADS // threads, *_SAMPLE_CLUSTERS)))
-    sizes = np.bincount(log.warps * WARP // threads, minlength=len(clusters))
-    more = min(total, _MORE_CLUSTERS, _MORE_THREADS // threads, _MORE_WORK // (threads * recorder.machine.now))
-    if more >= 2 * len(clusters) and (
-        sizes.std() > _UNEVEN * sizes.mean() or not all(map(is_product, kernel.decide_branches))
-    ):
-        clusters, recorder, log, released = sample(more)
+    # Two clusters show what a run costs. If it is cheap, more are run, and far more if they may differ.
+    clusters, recorder, log = sample(2)
+    for threads_wanted in _EVEN_THREADS, _UNEVEN_THREADS:
+        sizes = np.bincount(log.warps * WARP // threads, minlength=len(clusters))
+        uneven = sizes.std() > _UNEVEN * sizes.mean() or not all(map(is_product, kernel.decide_branches))
+        affordable = (
+            _WORK * (1 + 3 * uneven) // (recorder.machine.now * threads + recorder.copies * _COPY // len(clusters))
+        )
+        more = min(total, _MOST_CLUSTERS, threads_wanted // threads, affordable)
+        if more >= 2 * len(clusters) and (uneven or threads_wanted == _EVEN_THREADS):
+            clusters, recorder, log = sample(more)
     warps, code, slots, order, unmet = _paths(kernel, log, len(clusters) * threads // WARP)
     events, event_gates, first_gates, mbarriers = _events(recorder, log, order, threads // WARP, len(clusters))
     instructions, resources = kernel.code.instructions, sampler.binary.resources
+    accesses = np.array([each.needs_event and not each.guarded for each in instructions])[code]
+    unbound = np.count_nonzero(slots[accesses] < 0) / max(1, np.count_nonzero(accesses))
     requests, lines = recorder.requests.arrays()
     return Workload(
         label=sampler.request.label,
@@ -83,7 +89,7 @@ def trace(sampler: Sampler) -> Workload:
         local=resources.stack_bytes,
         overlaps=bool(sampler.request.options.get("overlap")),
         instructions=instructions,
-        locations=[found.location if (found := kernel.by_line.get(each.ptx_line)) else None for each in instructions],
+        locations=_locations(kernel),
         sources=dict(sampler.binary.sources),
         warps=warps.reshape(len(clusters), sampler.shape.cluster_size, -1),
         code=code,
@@ -96,8 +102,16 @@ def trace(sampler: Sampler) -> Workload:
         lines=lines,
         footprints=sharing.footprints(sampler, recorder),
         contention=sharing.contention(recorder, len(clusters), total),
-        notes=_notes(kernel, recorder, released, unmet / max(1, np.count_nonzero(log.lines < 0))),
+        notes=_notes(kernel, recorder, unmet / max(1, np.count_nonzero(log.lines < 0)), unbound),
     )
+
+
+def _locations(kernel: Sliced) -> list[Location | None]:
+    """What the assembler adds at a function's start goes to its first line. Its own subroutines have none."""
+    lines = sorted(kernel.by_line)
+    found = np.searchsorted(lines, [each.ptx_line for each in kernel.code.instructions]).clip(max=len(lines) - 1)
+    pairs = zip(kernel.code.instructions, found.tolist(), strict=True)
+    return [kernel.by_line[lines[index]].location if each.ptx_line and lines else None for each, index in pairs]
 
 
 def _paths(kernel: Sliced, log: Log, count: int) -> tuple[Array, Array, Array, Array, int]:
@@ -156,7 +170,7 @@ def _events(recorder: Recorder, log: Log, order: Array, warps: int, clusters: in
     return events, numbers - first_gates[owners], first_gates, mbarriers
 
 
-def _notes(kernel: Sliced, recorder: Recorder, released: Sequence[Step], unmet: float) -> list[str]:
+def _notes(kernel: Sliced, recorder: Recorder, unmet: float, unbound: float) -> list[str]:
     def where(steps: Iterable[Step]) -> str:
         lines = sorted({step.instruction.location.outermost.line for step in steps})
         return f"line{'s' * (len(lines) > 1)} {', '.join(map(str, lines[:4]))}{', ...' * (len(lines) > 4)}"
@@ -167,8 +181,14 @@ def _notes(kernel: Sliced, recorder: Recorder, released: Sequence[Step], unmet: 
             notes.append(f"{what} on tensor-core results ({where(products)}), which were taken to be zero.")
         elif loads := [step for step in steps if step in recorder.ran]:
             notes.append(f"{what} on data ({where(loads)}), so this holds for the values that the arrays have now.")
-    if released:
-        notes.append(f"Blocks wait for other blocks ({where(released)}). That wait is not modelled.")
+    if waiting := [s for s in recorder.ran if polls.polls(s) and polls.way_out(kernel.program, s.index) is not None]:
+        notes.append(
+            f"A loop waits for other threads through global memory ({where(waiting)}). That wait is not modelled."
+        )
+    if steps := kernel.scattered_constants:
+        notes.append(f"Lanes that read different constants take turns ({where(steps)}). That is not modelled.")
+    if unbound > 0.05:
+        notes.append(f"The addresses of {unbound:.0%} of the accesses are unknown. Each counts as a hit on the SM.")
     if unmet > 0.05:
         notes.append(f"{unmet:.0%} of the PTX that ran could not be found in the machine code, and is left out.")
     return notes
