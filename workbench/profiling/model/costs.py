@@ -25,7 +25,10 @@ def l2_bytes(chip: Calibration) -> float:
 
 def on_sm(chip: Calibration) -> dict[str, float]:
     """The costs that depend on nothing outside the SM."""
-    shared, alone = chip["shared.load_4.latency"], chip["mbarrier.arrive_wait.latency"]
+    shared, wake = (
+        chip["shared.load_4.latency"],
+        chip["mbarrier.handover.latency"] - chip["mbarrier.arrive_wait.latency"],
+    )
     barrier = chip.curve("barrier.syncthreads.latency")
     barrier_warp = (barrier[32] - barrier[1]) / 31
     return {
@@ -36,22 +39,22 @@ def on_sm(chip: Calibration) -> dict[str, float]:
         "remote_latency": chip["shared.remote_load_16.latency"],
         "remote_pass": chip["shared.remote_load_16.interval"] / chip["shared.load_16.interval"],
         "l1_latency": chip["l1.latency"],
-        "l1_pass": 0.25,
+        "l1_request": LINE / chip.at("l1.read_strided.sm", 4),
+        "l1_line": 0.25,
         "read_sector": SECTOR / chip["l2.read.sm"],
         "write_sector": SECTOR / chip["l2.write.sm"],
         "copy_latency": chip["cp_async.l2.latency"] - chip["l2.latency"],
-        "tma_latency": chip["tma.load.l2.latency"] - chip["l2.latency"] - alone,
+        "tma_latency": chip["tma.load.l2.latency"] - chip["l2.latency"] - wake - shared,
         "tma_read_latency": chip["tma.store.until_read.latency"],
         "tma_row": 16 / chip.at("tma.load_by_box.l2.sm", "128x16"),
         "tma_byte": 1 / chip["tma.load_by_box.l2.sm"],
         "barrier_warp": barrier_warp,
         "barrier_latency": barrier[1] - barrier_warp,
-        "mbarrier_wake": alone,
+        "mbarrier_wake": wake,
         "remote_arrival": chip["mbarrier.remote_handover.latency"] - chip["mbarrier.handover.latency"],
         "cluster_latency": chip["barrier.cluster_relaxed.latency"],
         "wgmma_queue": 16,
         "fetch": 0,
-        **{f"t{i}": v for i, v in enumerate([1, 0, 0, 1.25, 0, 0])},
     }
 
 
@@ -92,8 +95,14 @@ def of_memory(chip: Calibration, hertz: float, share: float, written: float) -> 
         "dram_turning": turning * mixed * hertz,
         "l2_request": 4 * hertz / share / chip.at("l2.read_strided.chip", 128),
         "l2_read_sector": SECTOR * hertz / share / chip["l2.read.chip"],
+        # L2 delivers more when blocks read the same lines. They seldom keep step, so the least such rate counts.
+        "l2_shared_sector": SECTOR
+        * chip["clock.l2"]
+        / share
+        / min(list(chip.curve("l2.read_shared.chip").values())[1:]),
         "l2_write_sector": SECTOR * hertz / share / chip["l2.write.chip"],
-        "l2_atomic_sector": 8 * hertz / share / chip["atomic.add_fp32.dense"],
+        "l2_atomic": hertz / share / chip["atomic.add_fp32.dense"],
+        "l2_atomic_request": hertz / share / chip["atomic.add_fp32.a_line_apart"],
         # A write waits in L2 until a new line pushes it out, so reads and writes both pay for their part of that.
         "dram_read_byte": byte * (1 + written),
         "dram_write_byte": byte * written,

@@ -82,7 +82,7 @@ class LaunchPrediction:
         by_line = self._by_line(next((at.outermost.file for at in self._work.locations if at), None))
         by_reason = by_line.sum().drop(["issuing", "not selected"], errors="ignore").nlargest(2) / self.cycles
         waits = [
-            f"{share:.0%} on {reason} (most at line {by_line[reason].idxmax()[1]})"
+            f"{share:.0%} on {reason} (most at line {by_line[reason].droplevel('file').idxmax()})"
             for reason, share in by_reason.items()
             if share >= 0.05
         ]

@@ -15,20 +15,13 @@ from workbench.sim.machine.threads import Array
 READS, WRITES = range(2)
 
 
-def _l2_cost(sharing: float, chip: Calibration) -> float:
-    """L2 delivers more when blocks read the same lines. They seldom keep step, so the least such rate counts."""
-    alone, *together = chip.curve("l2.read_shared.chip").values()
-    return max(alone / min(together), 1 / sharing)
-
-
 def first_guess(footprints: Sequence[Footprint], chip: Calibration) -> Array:
     """A row for each array, of its reads and its writes, with all their bytes cold. The last is for all other bytes."""
     arrays = np.zeros((len(footprints) + 1, 2), ARRAY)
-    arrays["cold"] = arrays["sharing"] = arrays["l2_cost"] = arrays["dram_cost"] = 1
+    arrays["cold"] = arrays["sharing"] = arrays["dram_cost"] = 1
     scattered = chip["dram.read.chip"] / (chip.at("dram.read_strided.chip", 256) * BURST / 4)
     for row, footprint in zip(arrays, footprints, strict=False):
         row["window"], row["common"], row["sharing"] = footprint.window, footprint.common, footprint.sharing or 1
-        row["l2_cost"] = _l2_cost(footprint.sharing or 1, chip)
         row["dram_cost"][READS] = 1 + (scattered - 1) * footprint.scattered
     return arrays
 
@@ -47,7 +40,6 @@ def settle(
     for row, footprint in zip(arrays, footprints, strict=False):
         if footprint.sharing is None:  # All its reuse is taken to be within a wave.
             row["sharing"] = np.clip(row["fresh"] * scale / max(footprint.size, 1), 1, 1 / share)
-            row["l2_cost"] = _l2_cost(row["sharing"][READS], chip)
     sharing = arrays["sharing"]
     by_waves, lost = counted["fresh"] * scale / sharing, counted["again"] * scale / sharing**2
     once = np.minimum(by_waves - lost, sizes)

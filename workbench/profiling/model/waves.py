@@ -61,7 +61,11 @@ def estimate(work: Workload, chip: Calibration) -> Estimate:
     l1 = costs.l1_bytes(places * (work.shared + _RESERVED))
     fixed = costs.on_sm(chip) | costs.of_dispatch(chip, threads, size) | {"l1_lines": l1 / LINE}
     fixed["l2_lines"] = costs.l2_bytes(chip) / LINE * share
-    fixed["local_misses"] = max(0, 1 - l1 / max(work.local * threads * places, 1))
+    stacks = max(work.local * threads * places, 1)
+    fixed |= {
+        "local_misses": max(0, 1 - l1 / stacks),
+        "local_cold": max(0, 1 - chip.card["l2_bytes"] * share / size / stacks),
+    }
 
     def run(order: Array, hertz: float, written: float) -> Outcome:
         every = fixed | costs.of_memory(chip, hertz, share, written)
@@ -90,7 +94,8 @@ def estimate(work: Workload, chip: Calibration) -> Estimate:
             if name.startswith(("L2", "DRAM"))
             else size * (opcodes.SCHEDULERS if UNITS[name] <= UNITS["TENSOR"] else 1)
         )
-    busy["DRAM"] = outcome.busy[UNITS["DRAM"]] * traffic.sum() * share / max(outcome.arrays["moved"].sum(), 1)
+    if not fixed["local_cold"]:  # The first waves have more than their share of the cold bytes.
+        busy["DRAM"] = outcome.busy[UNITS["DRAM"]] * traffic.sum() * share / max(outcome.arrays["moved"].sum(), 1)
     busy["L2"] = max(busy.pop("L2_READS"), busy.pop("L2_WRITES"))
     busy["DISPATCH"], busy["ATOMICS"] = (count - 1) * fixed["block_interval"], _atomic_seconds(work, chip) * hertz
     cycles = max(cycles, *busy.values())

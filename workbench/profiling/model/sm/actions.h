@@ -12,13 +12,12 @@ static Outcome access(Chip* chip, Sm* sm, Warp* w, const Instruction* in, const 
         double start = load_store(chip, sm, at, passes), latency = r->remote ? c->remote_latency : c->shared_latency;
         return (Outcome){start + latency + sooner(passes - 1, 31) * c->pass_latency, start + passes, SHORT_LATENCY};
     }
-    passes = later(later(passes, TUNE(3)), r->count * c->l1_pass);
-    if (in->action == COPY) passes = later(r->bytes / 128.0, r->count * c->l1_pass);
+    passes = later(later(passes, c->l1_request), r->count * c->l1_line);
+    if (in->action == COPY) passes = later(r->bytes / 128.0, r->count * c->l1_line);
     double start = load_store(chip, sm, at, passes), end = start + passes;
     chip->job->busy[L1] += passes;
     if (in->action == STORE || in->action == ATOMIC) {
-        double cost = in->action == STORE ? c->l2_write_sector : c->l2_atomic_sector;
-        w->stores = write_lines(chip, sm, w, e, start, in->action == STORE, cost);
+        w->stores = write_lines(chip, sm, w, e, start, in->action);
         w->acknowledged = w->stores + c->l2_latency;
         sm->free[LOAD_STORE] = later(end, w->stores - c->l1_latency);
         return (Outcome){w->acknowledged, sm->free[LOAD_STORE], GLOBAL_MEMORY};
@@ -31,7 +30,7 @@ static Outcome access(Chip* chip, Sm* sm, Warp* w, const Instruction* in, const 
     return (Outcome){done, end, GLOBAL_MEMORY};
 }
 
-// Spills and local arrays. A store goes through to L2, and a load finds its line in L1 as far as L1 holds the stacks.
+// Spills and local arrays. A store goes through to L2, and L1 and L2 each hit as far as they hold the stacks.
 static Outcome local(Chip* chip, Sm* sm, const Instruction* in, double at) {
     Costs* c = &chip->c;
     double end = load_store(chip, sm, at, in->passes) + in->passes, sectors = 4 * in->passes;
@@ -39,9 +38,11 @@ static Outcome local(Chip* chip, Sm* sm, const Instruction* in, double at) {
     if (in->action == LOCAL_STORE) {
         double sent = serve(chip, WRITE_PORT, sm->free + WRITE_PORT, end, sectors * c->write_sector);
         sent = later(sent, serve_chip(chip, L2_WRITES, end, sectors * c->l2_write_sector));
+        sent = later(sent, serve_chip(chip, DRAM, end, sectors * SECTOR * c->local_cold * c->dram_read_byte));
         sm->free[LOAD_STORE] = later(end, sent - c->l2_latency);
     } else if (c->local_misses > 0) {
         double served = serve_chip(chip, L2_READS, end, sectors * c->local_misses * c->l2_read_sector);
+        served = later(served, serve_chip(chip, DRAM, end, sectors * SECTOR * c->local_cold * c->dram_read_byte));
         return (Outcome){served + c->l1_latency + c->local_misses * c->l2_latency, end, GLOBAL_MEMORY};
     }
     return (Outcome){end + c->l1_latency - 1, end, GLOBAL_MEMORY};
@@ -55,7 +56,7 @@ static void tma(Chip* chip, Sm* sm, Warp* w, const Instruction* in, const Event*
     double start = serve(chip, TMA, sm->free + TMA, at, cycles) - cycles;
     if (in->action == TMA_STORE) {
         double read = book_banks(chip, sm, start, r->bytes / 128.0);
-        done = w->stores = later(read, write_lines(chip, sm, w, e, start, 0, c->l2_write_sector));
+        done = w->stores = later(read, write_lines(chip, sm, w, e, start, TMA_STORE));
         w->tma_reads = later(w->tma_reads, done + c->tma_read_latency);
     } else {
         done = in->action == TMA_LOAD ? read_lines(chip, sm, w, e, start, 0, cycles / later(r->count, 1)) : 0;

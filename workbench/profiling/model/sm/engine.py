@@ -113,6 +113,6 @@ def run(
     memory = np.zeros(_library().state_bytes(pointer) // 8, np.int64)
     job["memory"] = memory.ctypes.data
     _library().run(pointer)
-    results = [buffers[name] for name in ("starts", "busy", "stalls")]
+    starts, busy, stalls = buffers["starts"], buffers["busy"], buffers["stalls"]
     spans = buffers["spans"][: job["span_count"]].copy()
-    return Outcome(float(job["end"]), *results, spans, buffers["arrays"], int(job["forced"]))
+    return Outcome(float(job["end"]), starts, busy, stalls, spans, buffers["arrays"], int(job["forced"]))

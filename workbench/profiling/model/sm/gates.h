@@ -2,8 +2,11 @@
 
 static void prepare(Chip* chip, Sm* sm, Warp* w);
 
+// A warp that has slept takes up to `wake` cycles to go on. One that has only just begun to wait is still awake.
+static inline double woken(const Warp* w, double opens) { return opens + sooner(w->wake, later(opens - w->issued, 0)); }
+
 static void wake(Chip* chip, Sm* sm, Warp* w, double opens) {
-    w->gate = -1, w->woken = opens + w->wake;
+    w->gate = -1, w->woken = woken(w, opens);
     prepare(chip, sm, w);
 }
 
@@ -20,13 +23,12 @@ static void signal(Chip* chip, Warp* from, const Event* e, double at) {
     }
 }
 
-// A warp that has to sleep takes `wake` cycles to go on once the gate has opened.
 static void wait_at(Chip* chip, Warp* w, const Event* e, double at, double wake, Reason reason) {
     w->gate_reason = reason, w->wake = wake, w->waiting_event = e - chip->job->events;
     for (i64 i = 0; i < e->gate_count; ++i) {
         i64 number = chip->job->event_gates[e->first_gate + i];
         Gate* gate = chip->places[w->place].gates + number;
         if (gate->missing > 0) w->gate = number;
-        else if (gate->opens > at) w->woken = later(w->woken, gate->opens + wake);
+        else if (gate->opens > at) w->woken = later(w->woken, woken(w, gate->opens));
     }
 }

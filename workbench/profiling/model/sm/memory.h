@@ -77,7 +77,8 @@ static double read_lines(Chip* chip, Sm* sm, Warp* w, const Event* e, double at,
         if (tag) mask &= ~tag->sectors, done = later(done, tag->arrives);
         if (!mask) continue;
         double sent = serve(chip, READ_PORT, sm->free + READ_PORT, at, 4 * chip->c.read_sector);
-        double cost = later(sectors_of(mask) * chip->c.l2_read_sector * array->l2_cost, chip->c.l2_request);
+        double cost = later(chip->c.l2_read_sector / array->sharing, chip->c.l2_shared_sector);
+        cost = later(cost * sectors_of(mask), chip->c.l2_request);
         double arrives = through_l2(chip, array, line, mask, sent, cost, 1) + chip->c.l2_latency;
         if (tag) tag->sectors |= mask, tag->arrives = arrives;
         done = later(done, arrives);
@@ -86,17 +87,19 @@ static double read_lines(Chip* chip, Sm* sm, Warp* w, const Event* e, double at,
 }
 
 // Gives the time at which the request has left the SM. A store goes through to L2, and takes room in L1 too.
-static double write_lines(Chip* chip, Sm* sm, Warp* w, const Event* e, double at, i64 uses_l1, double cost) {
+static double write_lines(Chip* chip, Sm* sm, Warp* w, const Event* e, double at, Action action) {
+    Costs* c = &chip->c;
     const Request* r = chip->job->requests + e->request;
     double* port = sm->free + WRITE_PORT;
     for (i64 i = 0; i < r->count; ++i) {
         i64 item = chip->job->lines[r->first + i], line = e->base + (item >> 4), mask = item & 15;
         Array* array = array_of(chip, line, 1);
         line = own_line(chip, w, array, line);
-        if (uses_l1) look_up(&sm->l1, line, chip->c.l1_lines);
+        if (action == STORE) look_up(&sm->l1, line, c->l1_lines);
         double sectors = sectors_of(mask), flits = sectors + r->partial;  // a partial write sends a mask of its bytes
         double sent = serve(chip, WRITE_PORT, port, at, flits * chip->c.write_sector);
-        double each = cost * later(flits, SMALLEST_REQUEST);
+        double each = action == ATOMIC ? later(c->l2_atomic * r->bytes / 4 / r->count, c->l2_atomic_request)
+                                       : c->l2_write_sector * later(flits, SMALLEST_REQUEST);
         array->asked += r->partial ? (double)r->bytes / r->count : sectors * BURST;
         double taken = through_l2(chip, array, line, mask, sent, each, 0);
         *port = later(sent, taken - chip->c.l2_latency);

@@ -152,7 +152,9 @@ def _product(instruction: Instruction, chip: Calibration) -> Cost | None:
         a_in_shared = bool(re.match(r"R\w+, gdesc", instruction.operands))
         passes = (64 * 32 * a_in_shared + columns * 32 * (1 + sparse)) / _PASS / SCHEDULERS
         alone = f"wgmma.bf16.a_in_{'shared' if a_in_shared else 'registers'}"
-        latency = chip[f"{alone}.latency"] - 2 * 64 * 256 * 16 / chip[f"{alone}.rate_of_1"]
+        latency = (
+            chip[f"{alone}.latency"] - 2 * 64 * 256 * 16 / chip[f"{alone}.rate_of_1"] - chip["branch.loop.latency"]
+        )
         return Cost("WGMMA", "TENSOR", "gsb" in instruction.operands, 0, interval, latency, passes)
     if shape := re.match(r"([HIBD])MMA\.(?:SP\.)?(16|8)x?8x?(\d+)", opcode):
         depth = int(shape[3]) // (8 if shape[1] == "B" else 1)

@@ -40,18 +40,18 @@ typedef struct { i64 start, length, events; } Trace;
 // those that it `moved` to or from memory, and the bytes that it `asked` for in parts of sectors.
 typedef struct {
     i64 window, common;
-    double first, cold, sharing, l2_cost, dram_cost;
+    double first, cold, sharing, dram_cost;
     double fresh, again, moved, asked, owed;
 } Array;
 
 // The rates of chip.py, as costs in cycles. Those of L2 and memory are for this SM's share.
 typedef struct {
-    double branch, branch_slots, shared_latency, pass_latency, remote_latency, remote_pass, l1_latency, l1_lines, l1_pass;
+    double branch, branch_slots, shared_latency, pass_latency, remote_latency, remote_pass, l1_latency, l1_lines, l1_request, l1_line;
     double l2_latency, l2_lines, dram_latency, dram_spread, dram_queueing, copy_latency, tma_latency, tma_read_latency;
-    double read_sector, write_sector, tma_row, tma_byte, l2_request, l2_read_sector, l2_write_sector, l2_atomic_sector;
-    double dram_read_byte, dram_write_byte, dram_turning, local_misses;
+    double read_sector, write_sector, tma_row, tma_byte, l2_request, l2_read_sector, l2_shared_sector, l2_write_sector, l2_atomic, l2_atomic_request;
+    double dram_read_byte, dram_write_byte, dram_turning, local_misses, local_cold;
     double barrier_latency, barrier_warp, mbarrier_wake, remote_arrival, cluster_latency, wgmma_queue;
-    double block_interval, block_latency, fetch, t0, t1, t2, t3, t4, t5;
+    double block_interval, block_latency, fetch;
 } Costs;
 
 typedef struct { i64 warp, what, instruction, event; double start, end; } Span;

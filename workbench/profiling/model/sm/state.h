@@ -1,6 +1,5 @@
 // The state of the SMs that one cluster takes. Without clusters, that is one SM.
 #define NEVER 1e30
-#define TUNE(i) ((&chip->c.t0)[i])
 enum {
     SCHEDULERS = 4, MOST_WARPS = 64, MOST_BLOCKS = 32, MOST_SMS = 16, SCOREBOARDS = 6,
     HISTORY = 64,       // commit groups, and queued instructions, that are remembered
@@ -74,8 +73,7 @@ static inline double serve(Chip* chip, Unit unit, double* free, double at, doubl
 }
 
 static inline double serve_chip(Chip* chip, Unit unit, double at, double cycles) {
-    double credit = sooner(0.1 * at, unit == DRAM ? TUNE(2) : TUNE(1));
-    return later(at, serve(chip, unit, chip->free + unit, at - credit, cycles));
+    return serve(chip, unit, chip->free + unit, at, cycles);
 }
 
 // Only the first SM has a timeline.

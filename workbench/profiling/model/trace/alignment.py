@@ -11,13 +11,13 @@ from __future__ import annotations
 import heapq
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
 
-from workbench.profiling.model.trace.machine_code import END, MachineCode
+from workbench.profiling.model.trace.machine_code import END, Instruction, MachineCode
 from workbench.sim import ptx
 from workbench.sim.machine.threads import Array
 
@@ -27,6 +27,7 @@ _JUMP = 4 * _UNIT  # to a place that no branch leads to, as from one side of a d
 _IDLE = 5 * _UNIT  # a basic block none of whose landmarks were run
 _SKIP = 6 * _UNIT  # a landmark that was run, and is not on the path
 _START = -2
+_STRAY = 16  # lines
 # How surely an instruction stays in its block, with one copy for each unrolled turn. Loads of shared memory may merge.
 _MOVE, _INTEGER, _BRANCH, _FLOAT, _ACCESS = 0.1, 1, 1.5, 3, 20
 
@@ -56,8 +57,10 @@ class Alignment:
         self.code = code
         self._block_of = np.repeat(np.arange(len(code.blocks)), [len(block) for block in code.blocks]).tolist()
         self.made_from: dict[int, list[int]] = defaultdict(list)
+        ptx_blocks = list(ptx_blocks)
+        opcodes = {each.ptx_line: each.opcode for block in ptx_blocks for each in block}
         for index, instruction in enumerate(code.instructions):
-            self.made_from[instruction.ptx_line].append(index)
+            self.made_from[_own_line(instruction, opcodes)].append(index)
         #: For the line of each access or synchronisation, the machine instructions that carry it out.
         self.copies: dict[int, list[int]] = {}
         #: Those that count only when their guard holds. The assembler has put a branch round them.
@@ -65,7 +68,7 @@ class Alignment:
         #: The landmarks that stand before each line in its basic block.
         self.follows_landmark: set[int] = set()
         self.landmarks: dict[int, Places] = {}
-        self._choose_landmarks(list(ptx_blocks))
+        self._choose_landmarks(ptx_blocks)
         self._holds: dict[int, dict[int, int]] = defaultdict(dict)
         for line, places in self.landmarks.items():
             for block, count in places:
@@ -204,6 +207,13 @@ class Alignment:
             visit = visit.before
         spans = [self._spans[block] for block in reversed(blocks)] or [self._spans[0]]
         return Path(np.concatenate(spans), np.repeat(reached[::-1] or [0], list(map(len, spans))), unmet)
+
+
+def _own_line(instruction: Instruction, opcodes: Mapping[int, str]) -> int:
+    """The assembler now and then leaves an access or a wait with the line of an instruction just before it."""
+    line = instruction.ptx_line
+    nearby = range(line, line + _STRAY) if line and instruction.needs_event else ()
+    return next((other for other in nearby if instruction.stands_for(opcodes.get(other, ""))), line)
 
 
 def _keep(visits: dict[int, _Visit], visit: _Visit) -> bool:

@@ -30,7 +30,8 @@ _NEEDS_EVENT = {
     ("ARRIVES",): ("cp.async.mbarrier",),
     ("UTMALDG", "UTMASTG", "UTMAREDG", "UBLKCP", "UBLKRED"): ("cp.async.bulk", "cp.reduce.async.bulk"),
     ("STAS", "REDAS"): ("st.async", "red.async"),
-    ("SYNCS",): ("mbarrier.arrive", "mbarrier.try_wait", "mbarrier.test_wait"),
+    ("SYNCS.ARRIVE",): ("mbarrier.arrive",),
+    ("SYNCS.PHASECHK",): ("mbarrier.try_wait", "mbarrier.test_wait"),
     ("BAR",): tuple(f"{name}.{form}" for name in ("bar", "barrier") for form in ("sync", "arrive", "red", "cta")),
     ("UCGABAR_ARV",): ("barrier.cluster.arrive",),
     ("UCGABAR_WAIT",): ("barrier.cluster.wait",),
@@ -77,11 +78,15 @@ class Instruction:
 
     @property
     def needs_event(self) -> bool:
-        return self.name in _STEMS_FROM and not self.opcode.startswith(("SYNCS.EXCH", "SYNCS.CCTL"))
+        return bool(self._stems_from)
+
+    @property
+    def _stems_from(self) -> tuple[str, ...]:
+        return _STEMS_FROM.get(self.name) or _STEMS_FROM.get(".".join(self.opcode.split(".")[:2]), ())
 
     def stands_for(self, ptx_opcode: str) -> bool:
         """Whether this is the access or the synchronisation that a PTX instruction of its line asks for."""
-        return ptx_opcode.startswith(_STEMS_FROM.get(self.name, ()))
+        return ptx_opcode.startswith(self._stems_from)
 
 
 class MachineCode:

@@ -6,6 +6,7 @@ Every kind of barrier becomes *gates*. A gate is one phase of one barrier. It op
 from __future__ import annotations
 
 from collections import Counter, defaultdict, deque
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -192,5 +193,5 @@ class Recorder:
         self._gates.append((self._add(warps) + np.arange(len(warps)), gates))
 
 
-def _joined(arrays: object) -> Array:
-    return np.concatenate([np.zeros(0, np.int64), *arrays])  # type: ignore[misc]
+def _joined(arrays: Iterable[Array]) -> Array:
+    return np.concatenate([np.zeros(0, np.int64), *arrays])

@@ -8,6 +8,7 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property, lru_cache
+from types import EllipsisType
 
 import numpy as np
 
@@ -135,7 +136,7 @@ class Undo:
     """Puts back what kernels wrote to global memory."""
 
     def __init__(self) -> None:
-        self._saved: list[tuple[Array, object, Array]] = []
+        self._saved: list[tuple[Array, Array | EllipsisType, Array]] = []
         self._held: list[object] = []
 
     def subscribe(self, m: Machine) -> None:

@@ -77,8 +77,9 @@ def trace(sampler: Sampler) -> Workload:
     warps, code, slots, order, unmet = _paths(kernel, log, len(clusters) * threads // WARP)
     events, event_gates, first_gates, mbarriers = _events(recorder, log, order, threads // WARP, len(clusters))
     instructions, resources = kernel.code.instructions, sampler.binary.resources
-    accesses = np.array([each.needs_event and not each.guarded for each in instructions])[code]
-    unbound = np.count_nonzero(slots[accesses] < 0) / max(1, np.count_nonzero(accesses))
+    # A copy may be of no bytes, and a store's guard may have become an exit.
+    accesses = np.array([x.needs_event and not (x.guarded or x.name in ("LDGSTS", "STG")) for x in instructions])[code]
+    unbound = float((slots[accesses] < 0).sum()) / max(1, int(accesses.sum()))
     requests, lines = recorder.requests.arrays()
     return Workload(
         label=sampler.request.label,
@@ -102,7 +103,7 @@ def trace(sampler: Sampler) -> Workload:
         lines=lines,
         footprints=sharing.footprints(sampler, recorder),
         contention=sharing.contention(recorder, len(clusters), total),
-        notes=_notes(kernel, recorder, unmet / max(1, np.count_nonzero(log.lines < 0)), unbound),
+        notes=_notes(kernel, recorder, unmet / max(1, int((log.lines < 0).sum())), unbound),
     )
 
 

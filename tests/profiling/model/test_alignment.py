@@ -1,0 +1,63 @@
+"""A warp's path through the machine code does the work that its PTX did: no more, and no less."""
+
+from collections import Counter
+
+import numpy as np
+import pytest
+
+import workbench as wb
+from workbench.profiling.model.predicting import tracing
+from workbench.profiling.model.trace.alignment import pair
+
+
+def issued(body, *scalars, helpers=""):
+    """How often the first warp issues each machine instruction."""
+    start = "__global__ void k(float* x, int n) { float v = x[threadIdx.x];"
+    kernel, works = wb.Kernel(f"{helpers}\n{start}\n{body}\nx[threadIdx.x] = v; }}", "k"), []
+    with tracing(works.append):
+        kernel(1, 32, (np.zeros(1 << 16, np.float32), *scalars))
+    work, warp = works[0], works[0].warps[0, 0, 0]
+    assert not work.notes
+    return Counter(work.instructions[index].opcode for index in work.code[warp["start"] :][: warp["length"]])
+
+
+@pytest.mark.parametrize("turns", [0, 1, 3, 4, 7, 16, 21, 37, 200])
+def test_an_unrolled_loop_and_its_remainder_make_each_turn_once(turns):
+    counts = issued("for (int i = 0; i < n; ++i) v = fmaf(v, v, x[32 * i + 32 + threadIdx.x]);", turns)
+    assert (counts["FFMA"], counts["LDG.E"]) == (turns, turns + 1)
+    assert counts["BRA"] <= turns // 4 + 12
+
+
+def test_each_division_of_an_unrolled_loop_takes_its_fast_path():
+    counts = issued("#pragma unroll 4\nfor (int i = 0; i < n; ++i) v = (v + 1) / (v + i);", 10)
+    assert counts["FCHK"] == 10 and not any(opcode.startswith("CALL") for opcode in counts)
+
+
+def test_a_divergent_warp_runs_both_sides():
+    counts = issued(
+        """for (int i = 0; i < n; ++i) {
+            if ((threadIdx.x + i) % 2) for (int j = 0; j < 24; ++j) v = __sinf(v);
+            else for (int j = 0; j < 24; ++j) v = __cosf(v);
+        }""",
+        5,
+    )
+    assert counts["MUFU.SIN"] == counts["MUFU.COS"] == 5 * 24
+
+
+def test_a_warp_that_leaves_early_runs_nothing_more():
+    assert "MUFU.SIN" not in issued("if (n) return;\nfor (int j = 0; j < 24; ++j) v = __sinf(v);", 1)
+
+
+def test_a_function_returns_to_its_caller():
+    helpers = "__device__ __noinline__ float f(float v) { return __sinf(v); }"
+    counts = issued("for (int i = 0; i < n; ++i) v = f(__cosf(f(v)));", 6, helpers=helpers)
+    assert (counts["MUFU.SIN"], counts["MUFU.COS"]) == (12, 6)
+
+
+def test_pairs_are_distinct_and_in_order():
+    rng = np.random.default_rng(0)
+    for _ in range(200):
+        events, copies = (np.sort(rng.integers(0, 20, rng.integers(1, 15))) for _ in range(2))
+        for picks, among in zip(pair(events, copies), (events, copies), strict=True):
+            assert len(picks) == min(len(events), len(copies))
+            assert (np.diff(picks) > 0).all() and picks[0] >= 0 and picks[-1] < len(among)

@@ -1,0 +1,108 @@
+"""Each mechanism by itself: the model runs the microbenchmarks' own loops, and must give what the H100 gave."""
+
+import numpy as np
+import pytest
+import torch
+
+import workbench as wb
+from workbench import profiling
+from workbench.profiling.model.calibration import calibration
+from workbench.profiling.model.rates.catalog import RATES
+
+
+def modelled(name, point):
+    """As `Loop.samples`: twice the rounds less once the rounds."""
+    loop, rounds = RATES[name].points[point], 24
+    kernel = loop.kernel()
+    blocks, stamps = loop.grid(kernel), np.zeros((1024, 5), np.int64)
+    data = torch.from_numpy(np.zeros(loop.footprint, np.uint8))
+    data = wb.TensorMap(data.view(loop.dtype).view(-1, 4096), loop.box[:2], loop.box[2]) if loop.box else data
+    args = [loop.footprint if arg == "footprint" else arg for arg in loop.args]
+    short, long = (
+        profiling.predict(loop.launch, kernel, blocks, stamps, count, data, *args).launches[0]
+        for count in (rounds, 2 * rounds)
+    )
+    cycles = (long.cycles - short.cycles) / rounds
+    rate = loop.work / cycles
+    return {"cycles": 1 / rate, "per cycle": rate, "per second": blocks * rate * long.hertz}[loop.scale]
+
+
+# The model's costs are not taken from any of these points.
+@pytest.mark.parametrize(
+    "name, point",
+    [
+        ("pipe.fp32_fma.latency", ""),
+        ("pipe.int32_divide.rate", 16),
+        ("pipe.fp32_sqrt.rate", 16),
+        ("mix.int32_logic+int32_mad.rate", ""),
+        ("mix.exp2+fp32_to_int32.rate", ""),
+        ("shared.load_16.interval", 64),
+        ("shared.ldmatrix_x4.interval", 128),
+        ("wgmma.bf16.a_in_shared.rate_of_2", 16),
+        ("wgmma.sparse_bf16.a_in_shared.rate_of_2", 128),
+        ("branch.two_paths_of_32.latency", 16),
+        ("barrier.syncthreads.latency", 16),
+        ("dram.read.sm", 16384),
+        ("cp_async.dram.16_bytes.chip", 32768),
+        ("tma.load.dram.sm", 32768),
+    ],
+)
+def test_the_model_gives_a_microbenchmarks_rate(name, point):
+    recorded = calibration().curve(name)[point] if point else calibration()[name]
+    assert modelled(name, point) == pytest.approx(recorded, rel=0.15)
+
+
+def predicted(source, grid, block, *args, **defines):
+    kernel = wb.Kernel(source, "k", defines=defines)
+    return profiling.predict(lambda: kernel(grid, block, args))
+
+
+def test_one_block_more_than_a_wave_takes_a_second_wave():
+    source = """__global__ void __launch_bounds__(1024, 1) k(float* x) {
+        float v[40];
+        for (int i = 0; i < 40; ++i) v[i] = threadIdx.x + i;
+        for (int round = 0; round < 200; ++round) for (int i = 0; i < 40; ++i) v[i] = v[i] * v[i] + 1;
+        for (int i = 0; i < 40; ++i) if (v[i] == 3) *x = i;
+    }"""
+    half, whole, more = (predicted(source, blocks, 1024, np.zeros(1, np.float32)) for blocks in (66, 132, 133))
+    assert half.seconds == pytest.approx(whole.seconds, rel=0.01)
+    assert more.launches[0].cycles == pytest.approx(2 * whole.launches[0].cycles, rel=0.02)
+
+
+def test_spills_that_only_the_machine_code_has_cost_time():
+    source = """__global__ void __launch_bounds__(256, BLOCKS) k(float* x, int rounds) {
+        float v[64];
+        for (int i = 0; i < 64; ++i) v[i] = x[i];
+        for (int round = 0; round < rounds; ++round) for (int i = 0; i < 64; ++i) v[i] = v[i] * v[i] + 1;
+        for (int i = 0; i < 64; ++i) if (v[i] == 3) *x = i;
+    }"""
+    roomy, tight = (predicted(source, 1056, 256, np.zeros(64, np.float32), 20, BLOCKS=n) for n in (1, 8))
+    assert tight.seconds > 3 * roomy.seconds
+
+
+def test_wmma_loads_have_their_tiles_bank_conflicts():
+    source = """#include <mma.h>
+    using namespace nvcuda::wmma;
+    __global__ void k(float* c, int rounds) {
+        __shared__ half tile[64][PITCH];
+        fragment<matrix_a, 16, 16, 16, half, row_major> a;
+        fragment<matrix_b, 16, 16, 16, half, col_major> b;
+        fragment<accumulator, 16, 16, 16, float> sums;
+        tile[threadIdx.x % 64][0] = 0, fill_fragment(sums, 0);
+        for (int i = 0; i < rounds; ++i) {
+            __syncthreads();
+            load_matrix_sync(a, tile[i % 4 * 16], PITCH), load_matrix_sync(b, tile[i % 2 * 16] + 16, PITCH);
+            mma_sync(sums, a, b, sums);
+        }
+        store_matrix_sync(c, sums, 16, mem_row_major);
+    }"""
+    plain, padded = (predicted(source, 528, 512, np.zeros(256, np.float32), 100, PITCH=n) for n in (64, 72))
+    passes = [p.loads["shared memory"] * p.launches[0].cycles for p in (plain, padded)]
+    assert plain.limit == "shared memory" and passes[0] / passes[1] == pytest.approx(8, rel=0.05)
+
+
+def test_atomics_on_one_address_take_turns():
+    source = "__global__ void k(float* sum) { atomicAdd(sum, float(threadIdx.x)); }"
+    p = predicted(source, 4096, 256, np.zeros(1, np.float32))
+    assert p.limit == "atomics"
+    assert p.seconds == pytest.approx(4096 * 256 / calibration().at("atomic.add_fp32.dense", 1), rel=0.01)
