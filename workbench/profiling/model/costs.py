@@ -39,7 +39,7 @@ def on_sm(chip: Calibration) -> dict[str, float]:
         "remote_latency": chip["shared.remote_load_16.latency"],
         "remote_pass": chip["shared.remote_load_16.interval"] / chip["shared.load_16.interval"],
         "l1_latency": chip["l1.latency"],
-        "l1_request": LINE / chip.at("l1.read_strided.sm", 4),
+        "l1_request": 1.25,
         "l1_line": 0.25,
         "read_sector": SECTOR / chip["l2.read.sm"],
         "write_sector": SECTOR / chip["l2.write.sm"],

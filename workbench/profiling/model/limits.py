@@ -60,6 +60,6 @@ def limit(estimate: Estimate) -> str:
     if estimate.launch_seconds > estimate.seconds / 2:
         return "launch"
     name, share = next(iter(loads(estimate).items()))
-    if estimate.loads["TENSOR"] >= max(BUSY, 0.9 * share):  # wgmma at its full rate keeps the banks nearly as busy
+    if estimate.loads["TENSOR"] >= max(BUSY, 0.8 * share):  # At their full rate, what feeds them is nearly as busy.
         return UNITS["TENSOR"]
     return name if share >= BUSY else "latency"
