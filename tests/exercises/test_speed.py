@@ -1,13 +1,14 @@
-"""What a right kernel is told of its speed."""
+"""What a right kernel is told of its speed, and the solutions on a GPU."""
 
 from dataclasses import replace
 
 import pytest
 
-from workbench import exercises, profiling, runtime
+from workbench import exercises, profiling, recordings, runtime
 from workbench.exercises.judge.judges import CudaJudge
 
 TIMED = [name for name in exercises.names() if getattr(exercises.get(name), "race", None)]
+ON_HOPPER = [name for name in exercises.names() if getattr(exercises.get(name).judge, "arch", "") in (None, "sm_90a")]
 
 
 @pytest.fixture
@@ -39,12 +40,22 @@ def test_serialised_wgmmas_are_the_first_thing_to_mend(no_gpu):
     assert verdict and "what the assembler says" in verdict.message and "serialized" in verdict.message
 
 
-def test_the_last_gemm_must_be_fast(no_gpu):
-    slow = exercises.get("k_loop")
-    verdict = exercises.check(
-        "fast_gemm", slow.judge.kernel(slow.solution), lambda *args: slow.judge.launch(*args[:-1])
-    )
-    assert not verdict and verdict.message.startswith("The results are right, but it is too slow.")
+def test_on_the_recorded_h100_the_last_solution_reaches_its_goal():
+    shares = [speedups["fast_gemm"] for speedups in recordings.read("written_kernels")["speedups"].values()]
+    assert len(shares) == 2 and min(shares) >= exercises.get("fast_gemm").race.share_of_cublas == 0.85
+
+
+@pytest.mark.parametrize(
+    "name", ["ring", "tma_epilogue", *(pytest.param(name, marks=pytest.mark.long) for name in ("k_loop", "persistent"))]
+)
+def test_an_earlier_gemm_passes_as_the_last_only_if_it_did_on_the_h100(name, no_gpu):
+    earlier = exercises.get(name)
+    count = earlier.judge.launch.__code__.co_argcount
+    kernel = earlier.judge.kernel(earlier.solution)
+    verdict = exercises.check("fast_gemm", kernel, lambda *args: earlier.judge.launch(*args[:count]))
+    fast = recordings.read("written_kernels")["speedups"]["4096"][name] >= 0.85
+    assert bool(verdict) == fast, verdict.message
+    assert verdict.message.startswith("The results are right, but it is too slow.") != fast
 
 
 def test_a_kernel_that_cannot_be_predicted_passes_unless_it_had_to_be_fast(no_gpu, monkeypatch):
@@ -70,3 +81,10 @@ def test_on_a_gpu_the_time_is_measured(name):
         exercise.judge, exercise.judge.kernel(exercise.solution), exercise.judge.launch, exercise.solution
     )
     assert f"Measured on {runtime.gpu_for('sm_90a').name}" in told
+
+
+@pytest.mark.gpu("sm_90a")
+@pytest.mark.parametrize("name", ON_HOPPER)
+def test_a_solution_is_right_on_the_gpu(name):
+    exercise = exercises.get(name)
+    exercise.judge.on_gpu(exercise.judge.kernel(exercise.solution), exercise.judge.launch)

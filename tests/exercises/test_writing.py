@@ -84,12 +84,3 @@ def test_a_lessons_cells_are_added_once_and_then_rewritten():
 def test_only_a_kernel_to_write_has_a_specification():
     with pytest.raises(ValueError, match="no kernel to write"):
         exercises.spec("pitch")
-
-
-@pytest.mark.gpu("sm_90a")
-@pytest.mark.parametrize(
-    "name", [name for name in NAMES if getattr(exercises.get(name).judge, "arch", "") in (None, "sm_90a")]
-)
-def test_a_solution_is_right_on_the_gpu(name):
-    exercise = exercises.get(name)
-    exercise.judge.on_gpu(exercise.judge.kernel(exercise.solution), exercise.judge.launch)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 import workbench as wb
-from workbench import profiling, runtime
+from workbench import profiling, recordings, runtime
 from workbench.exercises.checker import expect
 from workbench.exercises.judge.judges import CudaJudge, Launch
 from workbench.exercises.judge.trials import Case
@@ -97,11 +97,13 @@ class Race:
         else:
             lines.append(f"Next: {self.next}")
         if self.share_of_cublas:
-            cublas = float(profiling.bench.recorded("ladder").table["peer_seconds"].iloc[0])
-            share = np.floor(100 * cublas / times.yours) / 100
+            # Against par, much of a prediction's error cancels, and a measurement needs no torch.
+            recorded = recordings.read("written_kernels")
+            of_par = recorded["speedups"]["4096"][judge.name]
+            share = np.floor(100 * of_par * times.par / times.yours) / 100
             lines[1:1] = [
-                f"cuBLAS took {cublas * 1e6:.0f} us on a recorded H100. That puts yours at {share:.2f} of its speed, "
-                f"and the goal is {self.share_of_cublas}."
+                f"The solution was measured at {of_par:.2f} of the speed of cuBLAS, on {recorded['device']}. "
+                f"That puts yours at {share:.2f}, and the goal is {self.share_of_cublas}."
             ]
             expect(share >= self.share_of_cublas, "\n".join(["The results are right, but it is too slow.", *lines]))
         return "\n".join(lines)

@@ -133,7 +133,7 @@ assign(
     race=Race(
         {"rows": 4096, "columns": 4096, "pitch": 4096},
         {"out": (4096, 4096)},
-        "each byte moves once, so memory is the limit. Keep that speed while you turn the tile, in `tiled_transpose`.",
+        "each byte moves only once. Keep it so while you turn the tile, in `tiled_transpose`.",
     ),
 )
 
@@ -178,7 +178,7 @@ assign(
     race=Race(
         {"rows": 4096, "columns": 4096},
         {"out": (4096, 4096)},
-        "memory is the limit again. Try the other cure for the conflicts, and compare the two in `viz.annotate`.",
+        "memory's speed is now the limit. Try the other cure for the conflicts, and compare the two in `viz.annotate`.",
     ),
 )
 

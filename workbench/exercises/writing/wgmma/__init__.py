@@ -142,7 +142,7 @@ assign(
         cases=_TILES,
         launch=_launch_tiles,
         requires=_SPECIALISED,
-        moral="This gains little by itself. But the producer is now free to run on into another tile.",
+        moral="No warp waits for the whole block any more, and the producer is free to run on into another tile.",
     ),
     task="""
         The same product, with specialised warps. One thread of the last warp is the producer, and only loads. The other
