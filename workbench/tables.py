@@ -62,12 +62,15 @@ def captioned_html(frame: pd.DataFrame, *captions: str, index: bool = False) -> 
     return table + "".join(f"<p><small>{html.escape(caption)}</small></p>" for caption in captions if caption)
 
 
+def is_predicted(where: str) -> bool:
+    """Whether figures from this place come from the timing model. No picture may draw those like a measurement."""
+    return where.startswith("Predicted")
+
+
 def marked(labels: Iterable[object], wheres: Iterable[str]) -> list[str]:
-    """The labels of figures that stand side by side. If only some are recorded, those say so."""
-    recorded = [where.startswith("Recorded") for where in wheres]
-    return [
-        f"{'(recorded) ' * (old and not all(recorded))}{label}" for label, old in zip(labels, recorded, strict=True)
-    ]
+    """The labels of figures that stand side by side. If only some are recorded or predicted, those say so."""
+    marks = ["(predicted) " * is_predicted(where) + "(recorded) " * where.startswith("Recorded") for where in wheres]
+    return [f"{mark * (len(set(marks)) > 1)}{label}" for label, mark in zip(labels, marks, strict=True)]
 
 
 def sources(labels: Iterable[object], wheres: Iterable[str]) -> str:

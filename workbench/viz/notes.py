@@ -17,6 +17,7 @@ _KINDS = {
     "good": (theme.GREEN, "✓"),
     "bad": (theme.RED, "✗"),
     "recorded": (theme.ORANGE, "Recorded:"),
+    "predicted": (theme.GREY, "Predicted:"),
 }
 
 
@@ -37,8 +38,8 @@ class Html:
 def note(text: str, kind: str = "info") -> Html:
     """A sentence or two beside a coloured rule. Words in `backticks` are set as code; all else stays text.
 
-    `kind` is "info", "good", "bad" or "recorded". Lines after the first are set in a fixed width if they are
-    indented, as a compiler's are.
+    `kind` is "info", "good", "bad", "recorded" or "predicted". Lines after the first are set in a fixed width if they
+    are indented, as a compiler's are.
     """
     if kind not in _KINDS:
         raise ValueError(f"A note is {', '.join(map(repr, _KINDS))}, not {kind!r}.")

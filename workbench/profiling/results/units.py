@@ -3,6 +3,11 @@
 import math
 
 
+def roughly(value: float) -> str:
+    """A predicted figure: two digits, behind a tilde."""
+    return f"~{float(f'{value:.2g}'):,.12g}"
+
+
 def digits(value: float) -> str:
     return f"{value:,.0f}" if abs(value) >= 99.95 else f"{value:#.3g}"
 

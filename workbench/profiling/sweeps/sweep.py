@@ -16,7 +16,8 @@ from tqdm import tqdm
 
 from workbench.profiling import fingerprints
 from workbench.profiling.errors import ProfileError
-from workbench.profiling.results import stored
+from workbench.profiling.model.prediction import Prediction
+from workbench.profiling.results import stored, units
 from workbench.profiling.sweeps import versions
 from workbench.profiling.sweeps.grids import OWN_COLUMNS, Grid, Point, key_of, plain, points_of
 from workbench.profiling.sweeps.versions import Outcome, Version
@@ -24,6 +25,7 @@ from workbench.profiling.timing.timings import Timings
 from workbench.tables import captioned_html
 
 Outcomes = Generator[tuple[str, Outcome], None, None]
+_RATES = "seconds", "tflops", "bytes_per_second"  # of a prediction
 
 
 class Sweep:
@@ -32,8 +34,8 @@ class Sweep:
         sweep = Sweep(time_gemm, {"tile": [(64, 64), (128, 128)], "stages": range(2, 6)}, path="tiles.jsonl")
         sweep.run().table
 
-    The function returns `Timings`, a dict of numbers or a number. If it raises a ValueError, as an impossible
-    configuration does, the point is "skipped" with that reason; after any other error it has "failed".
+    The function returns `Timings`, a `Prediction`, a dict of numbers or a number. If it raises a ValueError, as an
+    impossible configuration does, the point is "skipped" with that reason; after any other error it has "failed".
     `prepare(**point)` is the part that may run in parallel, such as compiling into the cache.
 
     Each result is added to the file `path` at once. `run` does only what is missing or has failed, so after an
@@ -104,6 +106,11 @@ class Sweep:
         """For each row of `table`, whether it comes from a file and was not measured just now."""
         version = self._versions[-1]
         return [key in version.from_file or version.outcomes.get(key, {}).get("recorded", False) for key in self.points]
+
+    @property
+    def predicted(self) -> list[bool]:
+        """For each row of `table`, whether the timing model gave its figures. The file keeps this."""
+        return ["predicted" in self._versions[-1].outcomes.get(key, {}) for key in self.points]
 
     def _fingerprint(self) -> fingerprints.Fingerprint:
         return fingerprints.of({self.name: self.function})
@@ -229,8 +236,9 @@ class Sweep:
     def table(self) -> pd.DataFrame:
         """A row for each point: its parameters, its figures, `status` and `reason`.
 
-        Of `Timings`, the figures are the first contender's, with its speedup over the last. A figure whose name is
-        taken, as by a parameter with another value, has " (result)" added to it.
+        Of `Timings`, the figures are the first contender's, with its speedup over the last. A `Prediction` adds
+        `limit`, and True under `predicted`. A figure whose name is taken, as by a parameter with another value, has
+        " (result)" added to it.
         """
         rows, results, outcomes = [], [], self.outcomes
         for key, point in self.points.items():
@@ -239,6 +247,8 @@ class Sweep:
             if "timings" in outcome:
                 timings = Timings.from_dict(outcome["timings"])
                 figures = {**timings.figures(timings.timings[0].name), "device": timings.machine["device"]}
+            elif "predicted" in outcome:
+                figures = figures | {"predicted": True}
             rows.append({**point, "status": outcome["status"], "reason": outcome.get("reason", "")})
             results.append(figures)
         pairs = zip(rows, results, strict=True)
@@ -258,6 +268,7 @@ class Sweep:
         timed = [Timings.from_dict(o["timings"], recorded[key]) for key, o in outcomes.items() if "timings" in o]
         counts = pd.Series([outcomes.get(key, {}).get("status", "waiting") for key in self.points]).value_counts()
         sentences = [*dict.fromkeys(timings.where for timings in timed)]
+        sentences += dict.fromkeys(o["predicted"] for o in outcomes.values() if "predicted" in o)
         sentences += dict.fromkeys(
             f"Times are those of {t.simulated}, not a kernel's." for ts in timed for t in ts if t.simulated
         )
@@ -268,8 +279,11 @@ class Sweep:
         return " ".join(filter(None, [*sentences, self._why_again()]))
 
     def _readable(self) -> pd.DataFrame:
-        table, recorded = self.table, pd.Series(self.recorded, dtype=bool)
-        return table.assign(status=table["status"].mask(recorded, table["status"] + " (recorded)"))
+        table, predicted = self.table, pd.Series(self.predicted, dtype=bool)
+        status = table["status"].mask(pd.Series(self.recorded, dtype=bool), table["status"] + " (recorded)")
+        for name in {*_RATES} & {*table} - {*self.parameters} if predicted.any() else ():
+            table[name] = table[name].astype(object).mask(predicted, table[name].map(units.roughly, "ignore"))
+        return table.assign(status=status.mask(predicted, table["status"] + " (predicted)"))
 
     def __repr__(self) -> str:
         return f"{self._readable().to_string(max_rows=60, index=False, na_rep='')}\n{self.where}"
@@ -307,10 +321,15 @@ def _attempt(point: Point, prepare: Callable[..., object] | None, function: Call
         return _failure(error)
     if isinstance(result, Timings):
         return {"status": "done", "timings": result.to_dict()} | ({"recorded": True} if result.recorded else {})
+    if isinstance(result, Prediction):
+        rates = zip(_RATES, (result.seconds, result.tflops, (result.nbytes or 0) / result.seconds), strict=True)
+        figures = {name: float(rate) for name, rate in rates if rate} | {"limit": result.limit}
+        return {"status": "done", "values": figures, "predicted": result.where, "reason": " ".join(result.notes)}
     if isinstance(result, Mapping | Real) or stored.is_scalar(result):
         values = dict(result) if isinstance(result, Mapping) else {"value": result}
         return {"status": "done", "values": json.loads(stored.encode(values))}
-    return _failure(TypeError(f"The function returned {type(result).__name__}, not Timings, a dict or a number."))
+    kinds = "Timings, a Prediction, a dict or a number"
+    return _failure(TypeError(f"The function returned {type(result).__name__}, not {kinds}."))
 
 
 def _failure(error: BaseException) -> Outcome:

@@ -14,7 +14,7 @@ from workbench.profiling.fingerprints import Fingerprint
 from workbench.profiling.results import stored
 from workbench.profiling.sweeps.grids import Point, key_of, plain
 
-Outcome = stored.Fields  # "status"; then "reason", or "timings", or "values"
+Outcome = stored.Fields  # "status"; then "reason", or "timings", or "values" and perhaps "predicted", a `where`
 
 
 @dataclass(eq=False)

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import partial
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -18,6 +18,9 @@ from workbench.profiling.timing.result_check import difference, widened
 from workbench.profiling.timing.timings import Timing, Timings
 from workbench.runtime import driver
 from workbench.tables import captioned_html
+
+if TYPE_CHECKING:
+    from workbench.profiling.model.prediction import Prediction
 
 MEMORY = "memory"
 A = TypeVar("A", bound="operands.Array")
@@ -55,8 +58,14 @@ class Roofline:
         """The seconds that this work takes at the ceilings."""
         return max(flops / self.peak(dtype), nbytes / self.bandwidth)
 
-    def place(self, timings: Iterable[Timing], dtype: str | None = None) -> pd.DataFrame:
-        """For each timing: its intensity in operations a byte, its rate, its limit, and the share of it reached."""
+    def place(self, timings: Iterable[Timing] | Mapping[str, Prediction], dtype: str | None = None) -> pd.DataFrame:
+        """For each timing: its intensity in operations a byte, its rate, its limit, and the share of it reached.
+
+        Predictions are given by name, and have True under `predicted`. One that was given no `nbytes` stands at the
+        traffic to memory that the model expects.
+        """
+        if isinstance(timings, Mapping):
+            return self.place([self._as_timing(*item) for item in timings.items()], dtype).assign(predicted=True)
         if isinstance(timings, Timings) and timings.machine["device"] != self.timings.machine["device"]:
             raise ValueError(
                 f"The timings are from {timings.machine['device']}, and the ceilings from "
@@ -74,6 +83,12 @@ class Roofline:
                 "share": self.floor(flops, timing.nbytes, dtype) / timing.seconds,
             }
         return pd.DataFrame.from_dict(rows, orient="index")
+
+    def _as_timing(self, name: str, prediction: Prediction) -> Timing:
+        if (device := self.timings.machine["device"]) not in prediction.where:
+            raise ValueError(f"The ceilings are from {device}, and {name!r} is for another chip. {prediction.where}")
+        nbytes = prediction.nbytes or sum(launch.dram_bytes for launch in prediction.launches)
+        return Timing(name, [prediction.seconds], 1, prediction.flops, nbytes)
 
     def _readable(self) -> pd.DataFrame:
         rows = {MEMORY: (units.scaled(self.bandwidth, "B/s"), "")}

@@ -9,9 +9,9 @@ from plotly.subplots import make_subplots
 
 from workbench.profiling import Timing, Timings
 from workbench.profiling.results import units
-from workbench.tables import marked, sources
+from workbench.tables import is_predicted, marked, sources
 from workbench.viz import theme
-from workbench.viz.charts.plotting import captioned, categories, figure, styled, text, wrapped
+from workbench.viz.charts.plotting import captioned, categories, figure, hatched, styled, text, wrapped
 
 Label = TypeVar("Label")
 
@@ -108,9 +108,12 @@ def counts(
     fig = make_subplots(1, len(titles), shared_yaxes=True, subplot_titles=titles, horizontal_spacing=0.03)
     for number, (_, values) in enumerate(table.items()):
         labels = [f"{v:,.0f}" if v.is_integer() and v < 1e4 else units.scaled(v, "").strip() for v in values]
-        bar = go.Bar(x=values, y=table.index, text=labels, orientation="h", textposition="outside")
-        bar.update(hovertext=[text(label) for label in results], hoverinfo="x+text")
-        fig.add_trace(bar.update(marker_color=theme.SERIES[number % len(theme.SERIES)]), 1, number + 1)
+        color = theme.SERIES[number % len(theme.SERIES)]
+        bar = go.Bar(x=values, y=table.index, text=labels, orientation="h", textposition="outside", marker_color=color)
+        if any(predicted := [is_predicted(where) for where in wheres]):
+            bar.update(marker=hatched(color), marker_pattern_shape=["/" * each for each in predicted])
+            bar.text = [units.roughly(v) if p else old for v, p, old in zip(values, predicted, labels, strict=True)]
+        fig.add_trace(bar.update(hovertext=[text(label) for label in results], hoverinfo="x+text"), 1, number + 1)
         fig.update_xaxes(
             range=[1.5 * min(0, values.min()), 1.5 * max(0, values.max()) or 1], visible=False, row=1, col=number + 1
         )

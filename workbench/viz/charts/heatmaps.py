@@ -4,6 +4,7 @@ import numpy as np
 import plotly.graph_objects as go
 
 from workbench.profiling import Sweep
+from workbench.profiling.model.prediction import about
 from workbench.profiling.results import units
 from workbench.profiling.sweeps.grids import key_of
 from workbench.viz import theme
@@ -15,7 +16,12 @@ _FORMATS = {
     "seconds": ("Time", units.seconds),
     "speedup": ("Speed against the peer", lambda ratio: f"{units.digits(ratio)}x"),
 }
+_ROUGHLY = {
+    "seconds": lambda time: f"~{about(time)}",
+    "bytes_per_second": lambda rate: f"{units.roughly(rate / 1e9)} GB/s",
+}
 _LABELLED = 400  # cells
+_DASHED = " A pale cell, with a tilde, is predicted."
 
 
 def heatmap(
@@ -24,8 +30,10 @@ def heatmap(
     """One figure of a sweep over the parameters `x` and `y`; `fixed` gives a value to each other one that varies.
 
     By default `value` is the rate if there is one. A point without a result says why when the mouse is over it.
+    A predicted figure is pale, in a dashed frame.
     """
-    table, recorded = sweep.table, sweep.recorded
+    table, predicted = sweep.table, np.array(sweep.predicted, bool)
+    recorded = (np.array(sweep.recorded, bool) & ~predicted).tolist()
     numbers = [name for name in table.select_dtypes("number") if name not in sweep.parameters]
     for name in filter(None, [x, y, *fixed]):
         if name not in sweep.parameters:
@@ -51,19 +59,25 @@ def heatmap(
     rows, columns = ({name: i for i, name in enumerate(dict.fromkeys(axis))} for axis in zip(*places, strict=True))
     z = np.full((len(rows), len(columns)), np.nan)
     labels, tips = np.full(z.shape, "", object), np.full(z.shape, "", object)
+    guessed = np.zeros(z.shape, bool)
     for i, (row, column), result in zip(kept, places, table.iloc[kept].to_dict("records"), strict=True):
         at = rows[row], columns[column]
         z[at] = result[value]
         labels[at] = result["status"] if np.isnan(z[at]) else show(z[at])
+        if predicted[i] and not np.isnan(z[at]):
+            guessed[at], labels[at] = True, _ROUGHLY.get(value, units.roughly)(z[at])
+        source = f" (predicted; limit: {text(result.get('limit'))})" if predicted[i] else " (recorded)" * recorded[i]
         place = f"{text(x)} {column}" + (f", {text(y)} {row}" if y else "")
-        tips[at] = f"{place}: {labels[at]}{' (recorded)' * recorded[i]}<br>{wrapped(result['reason'])}"
+        tips[at] = f"{place}: {labels[at]}{source}<br>{wrapped(result['reason'])}"
         labels[at] += "*" * (some and recorded[i])
 
     shared = {"x": list(columns), "y": list(rows), "xgap": 2, "ygap": 2, "showscale": False, "hoverongaps": False}
     shared |= {"hovertext": tips, "hoverinfo": "text", "texttemplate": "%{text}" if z.size <= _LABELLED else None}
     gaps = np.isnan(z)
+    ramp: dict[str, object] = {"colorscale": theme.RAMPS["sequential"]}
+    ramp |= {"zmin": np.nanmin(z), "zmax": np.nanmax(z)} if guessed.any() else {}
     fig = figure(
-        go.Heatmap(z=z, text=np.where(gaps, "", labels), colorscale=theme.RAMPS["sequential"], **shared),
+        go.Heatmap(z=np.where(guessed, np.nan, z), text=np.where(gaps | guessed, "", labels), **ramp, **shared),
         go.Heatmap(
             z=np.where(gaps, 0, np.nan),
             text=np.where(gaps, labels, ""),
@@ -71,16 +85,24 @@ def heatmap(
             textfont_color=theme.GREY,
             **shared,
         ),
-        title=text(title or heading),
+        title=text(title or heading + ", predicted" * bool(guessed.any() and (guessed | gaps).all())),
         x=text(x),
         y=text(y or ""),
         height=120 + min(38 * len(rows), 600),
     )
-    fig.update_traces(showscale=z.size > _LABELLED, selector=0)
+    if guessed.any():
+        pale = [f"rgba({red}, {green}, {blue}, 0.4)" for red, green, blue in theme.rgb(theme.RAMPS["sequential"])]
+        shared |= ramp | {"colorscale": pale, "xgap": 8, "ygap": 8, "textfont_color": theme.GREY}
+        fig.add_heatmap(z=np.where(guessed, z, np.nan), text=np.where(guessed, labels, ""), **shared)
+        frame = {"type": "rect", "line": {"color": theme.GREY, "width": 1, "dash": "dash"}}
+        wide, high = 0.5 - min(len(columns) / 200, 0.2), 0.4
+        framed = np.argwhere(guessed & (z.size <= _LABELLED))
+        fig.layout.shapes = [frame | {"x0": j - wide, "x1": j + wide, "y0": i - high, "y1": i + high} for i, j in framed]
+    fig.update_traces(showscale=z.size > _LABELLED, selector=2 if (guessed | gaps).all() and guessed.any() else 0)
     fig.update_xaxes(type="category", showgrid=False).update_yaxes(
         type="category", showgrid=False, autorange="reversed"
     )
-    return captioned(fig, sweep.where + " A star marks a recorded figure." * some)
+    return captioned(fig, sweep.where + " A star marks a recorded figure." * some + _DASHED * bool(guessed.any()))
 
 
 def _key(value: object) -> str:

@@ -67,6 +67,12 @@ def figure(
     return fig.update_layout(title_text=title, xaxis_title_text=x, yaxis_title_text=y).update_layout(**layout)
 
 
+def hatched(color: str) -> dict[str, object]:
+    """The marker of a predicted bar. A measured one is solid."""
+    pattern = {"shape": "/", "fgcolor": color, "bgcolor": "rgba(0,0,0,0)", "size": 5, "solidity": 0.45}
+    return {"color": color, "pattern": pattern, "line": {"color": color, "width": 1}}
+
+
 def text(name: object, limit: int = 200) -> str:
     """`name` as plotly will show it literally: it reads tags and TeX in every label."""
     name = str(name)

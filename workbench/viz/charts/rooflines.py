@@ -1,24 +1,37 @@
 """The roofline of Williams, Waterman and Patterson, from measured ceilings."""
 
+from collections.abc import Mapping
+
 import numpy as np
 import pandas as pd
 import plotly.graph_objects as go
 
-from workbench.profiling import Roofline, Timings
+from workbench.profiling import Prediction, Roofline, Timings
 from workbench.profiling.results import units
-from workbench.tables import marked, sources
+from workbench.tables import is_predicted, marked, sources
 from workbench.viz import theme
 from workbench.viz.charts.plotting import captioned, figure, text
 
 
-def roofline(roof: Roofline, *timings: Timings, dtype: str | None = None, title: str = "Roofline") -> go.Figure:
-    """The ceilings, and a dot for each contender of `timings`, labelled with its share of the roof for `dtype`."""
-    placed = [roof.place(group, dtype) for group in timings]
+def roofline(
+    roof: Roofline,
+    *timings: Timings | Prediction | Mapping[str, Prediction],
+    dtype: str | None = None,
+    title: str = "Roofline",
+) -> go.Figure:
+    """The ceilings, and a dot for each contender of `timings`, labelled with its share of the roof for `dtype`.
+
+    A prediction, alone or in a dict by name, is a ring. It has the colour of the dot of the same name.
+    """
+    groups = [{group.launches[0].name: group} if isinstance(group, Prediction) else group for group in timings]
+    placed = [roof.place(group, dtype) for group in groups]
     dots = pd.concat(placed) if placed else pd.DataFrame(columns=["intensity", "tflops"])
     if (dots["intensity"] == 0).any():
         raise ValueError(f"{dots['intensity'].idxmin()!r} has no `flops`, so it has no place on a roofline's axes.")
     names = ["the ceilings", *dots.index]
-    wheres = [roof.timings.where, *(group.where for group in timings for _ in group)]
+    wheres = [roof.timings.where]
+    for group in groups:
+        wheres += [each.where for each in group.values()] if isinstance(group, Mapping) else [group.where for _ in group]
     dots.index = pd.Index(marked(names, wheres)[1:])
     ridges = [roof.ridge(name) for name in roof.peaks]
     left, right = min([*ridges, *dots["intensity"]]) / 3, max([*ridges, *dots["intensity"]]) * 20
@@ -37,14 +50,19 @@ def roofline(roof: Roofline, *timings: Timings, dtype: str | None = None, title:
     _label(fig, label, middle, middle * roof.bandwidth / scale, xanchor="right", yanchor="bottom")
     fig.update_traces(showlegend=False)
 
-    for number, (contender, dot) in enumerate(dots.iterrows()):
-        tip = f"{text(contender)}<br>{units.scaled(dot['tflops'] * 1e12, 'FLOP/s')}<br>limited by {dot['limit']}"
+    guesses = [is_predicted(where) for where in wheres[1:]]
+    for row, ((contender, dot), predicted) in enumerate(zip(dots.iterrows(), guesses, strict=True)):
+        number = list(dict.fromkeys(names[1:])).index(names[1 + row]) if any(guesses) else row
+        rate = f"{units.roughly(dot['tflops'])} TFLOP/s" if predicted else units.scaled(dot["tflops"] * 1e12, "FLOP/s")
+        tip = f"{text(contender)}<br>{rate}<br>{'its roof is' if predicted else 'limited by'} {dot['limit']}"
+        marker = {"size": 11, "color": theme.SERIES[number % 6], "symbol": ("circle", "diamond")[number // 6 % 2]}
+        ring = {"size": 17, "symbol": f"{marker['symbol']}-open", "line": {"width": 2}}
         fig.add_scatter(
             x=[dot["intensity"]],
             y=[dot["tflops"] * 1e12 / scale],
             mode="markers",
-            name=f"{text(contender, 43)}: {dot['share']:.0%}",
-            marker={"size": 11, "color": theme.SERIES[number % 6], "symbol": ("circle", "diamond")[number // 6 % 2]},
+            name=f"{text(contender, 43)}: {'~' * predicted}{dot['share']:.0%}",
+            marker=marker | ring if predicted else marker,
             hovertext=tip,
             hoverinfo="text",
         )

@@ -8,9 +8,9 @@ import plotly.graph_objects as go
 
 from workbench.profiling.results import units
 from workbench.profiling.results.report import short
-from workbench.tables import Timeline
+from workbench.tables import Timeline, is_predicted
 from workbench.viz import theme
-from workbench.viz.charts.plotting import captioned, figure, text
+from workbench.viz.charts.plotting import captioned, figure, hatched, text
 
 MAX_BARS, MAX_LANES, MAX_DEPTH = 3000, 40, 8
 _COLUMNS = 300  # events narrower than one of these are merged, if there are too many
@@ -26,7 +26,7 @@ def timeline(
     """Draws the events between `start` and `stop`, on the tracks whose names match the regular expression `tracks`.
 
     Both count from the first event: in seconds, steps or cycles, as the timeline has it.
-    Nested events hang under their parents.
+    Nested events hang under their parents. A prediction's bars are hatched.
     Past `MAX_BARS` events, neighbours too short to see become one bar; a narrower window shows them again.
     """
     events, timed = source.events, source.unit == "ns"
@@ -44,7 +44,8 @@ def timeline(
     bars = _merged(events, span)
 
     step, unit = units.time_unit(span / 1e9) if timed else (1, _AXES[source.unit])
-    step *= scale
+    step, predicted = step * scale, is_predicted(source.where)
+    unit = "predicted " * predicted + unit
     fig = figure(title=text(title), x=unit, height=118 + 24 * len(labels), barmode="overlay", barcornerradius=0)
     kinds = [*_KINDS, *sorted(set(bars["kind"]) - set(_KINDS))] if timed else sorted(set(source.events["kind"]))
     for kind, own in bars.groupby("kind"):
@@ -72,6 +73,8 @@ def timeline(
             hovertext=[_tip(bar, source.unit) for bar in own.to_dict("records")],
             hoverinfo="text",
         )
+        if predicted:
+            fig.data[-1].update(marker=hatched(color), text=None)
     fig.update_xaxes(range=[low / step, (low + span * 1.002) / step])
     fig.update_yaxes(tickvals=list(range(len(labels))), ticktext=labels, range=[len(labels) - 0.5, -0.5])
     fig.update_yaxes(showgrid=False, zeroline=False, fixedrange=True, ticksuffix=" ")
