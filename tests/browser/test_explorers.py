@@ -48,9 +48,10 @@ def test_tiling(show):
 
 def test_gemm(show):
     view = show("viz.explore_gemm(*rng.standard_normal((2, 128, 128)).astype(np.float16))")
-    assert "bank 4" in view.hover(1, 0)
-    assert "bank 0" in view.set("swizzle", "none").hover(1, 0)
-    view.set("kernel", "wgmma").output.locator(".js-plotly-plot", has_text="wgmma, 64x64x64").wait_for()
+    assert "bank 4" in view.hover(1, 0, panel=2)
+    assert "bank 0" in view.set("swizzle", "none").hover(1, 0, panel=2)
+    assert "▸ wgmma, 64x64x64" in view.set("kernel", "wgmma").text
+    assert view.output.bounding_box()["height"] < 740  # what a window of 900 pixels shows of a notebook
     assert "a block has at most" in view.set("stages", 8).set("tile", tile(128, 256, 64)).text
 
 
@@ -84,7 +85,7 @@ def test_a_pipeline(show):
     assert "State 0:" in ring.press("Back").press("Back").text
     assert "State 1: Producer starts load 0" in ring.click(0, 1, panel=1).text
     assert "state loading owner TMA" in ring.hover(0, 0)
-    assert "pingpong" in ring.set("consumers", "ping-pong").text
+    assert "pingpong" in ring.set("consumers", "ping-pong").text and "▸ 128x128, 3 stages, ping-pong" in ring.text
 
 
 def test_a_cluster(show):

@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pytest
 
@@ -33,7 +35,7 @@ def test_every_setting_of_every_control_gives_a_picture_or_a_sentence(name):
 def test_the_swizzle_explorer_counts_and_names_the_tma_mode():
     view = viz.explore_swizzle()
     assert "whole tile: 128\nwithout conflicts: 16" in repr(view.result[0])
-    assert repr(view.set(B=3)[0]).splitlines()[::3] == ["wavefronts, whole tile: 16", "TMA's swizzle: 128 bytes"]
+    assert repr(view.set(B=3)[0]).splitlines()[1::3] == ["wavefronts, whole tile: 16", "TMA's swizzle: 128 bytes"]
     assert repr(view.set(B=0, padding=8)[0]).splitlines()[::2] == ["wavefronts, whole tile: 16", "bytes: 2,304"]
     assert view.set(padding=1) is None and "aligned to 16 bytes" in view.error
 
@@ -101,9 +103,20 @@ def test_a_block_is_related_to_the_strips_that_it_reads():
 def test_the_gemm_explorer_runs_each_setting_and_charts_it():
     a, b = np.random.default_rng(0).standard_normal((2, 64, 64)).astype(np.float16)
     view = viz.explore_gemm(a, b)
-    figures, grid, chart = view.set(kernel="wgmma", swizzle=64)
-    assert "simulator" in repr(figures)
-    assert 0 < np.abs(grid.panels[2]["C - float64"]).max() < 2**-6
-    assert grid.panels[0]["byte address"][2, 0] == 128 + 16
-    assert len(chart.data[0].y) == 2
+    before = [panel.title for panel in view.result[1].panels]
+    chart, grid, figures = view.set(kernel="wgmma", tile=(128, 128, 64), stages=3, swizzle=64)
+    assert "simulator" in repr(figures) and 0 < float(re.search(r"largest error: (.*)", repr(figures))[1]) < 2**-6
+    assert before[0] == "Tile: A is read 4x, and B 4x" and before[2] == "Swizzle: 8 rows take 1 pass"
+    assert [panel.title for panel in grid.panels[:2]] == [
+        "Tile: A is read 2x, and B 2x",
+        "Stages: an SM holds 1 block",
+    ]
+    assert grid.panels[2]["byte address"][2, 0] == 128 + 16
+    assert "room for 2 blocks" in grid.caption
+    rows = repr(chart).splitlines()[1:-1]
+    assert [row.split(": ")[0] for row in rows] == [
+        "mma, 64x64x64, 2 stages",
+        "▸ wgmma, 128x128x64, 3 stages, swizzle 64",
+        "cuBLAS",
+    ]
     assert view.set(tile=(128, 256, 64), stages=8) is None and "shared memory" in view.error

@@ -188,8 +188,9 @@ def test_what_the_lessons_call_cutlass_names_are_in_its_headers():
 
 
 @pytest.mark.parametrize("config", [SMALL, SMALL.but(stages=3, pingpong=True, cluster=(2, 2), store="tma")], ids=str)
-def test_every_tip_of_a_pipeline_is_that_of_its_state(config):
+def test_every_tip_of_a_pipeline_is_that_of_its_state(monkeypatch, config):
     history = hopper.trace_gemm(config, steps=2, tiles=3)
+    monkeypatch.setattr(pipelines, "NUMBERED_COLUMNS", 0)  # so that the tiles have their panel
     _, stages, roles, tiles = pipelines.picture(history, 0).panels
     shown = {name: np.array(texts(panel, name)).T.tolist() for panel in (stages, roles) for name in panel.fields}
     for index, state in enumerate(history.moments):
@@ -217,7 +218,7 @@ def test_every_tip_of_a_pipeline_is_that_of_its_state(config):
 def test_the_stepper_names_the_drain_and_the_wait_for_a_turn():
     view = viz.explore_pipeline()
     view.set(consumers=True, cluster=(2, 1))
-    notes = "\n".join(repr(view.set(moment=index)[0]) for index in range(view.controls["moment"].last + 1))
+    notes = "\n".join(repr(view.set(moment=index)[1]) for index in range(view.controls["moment"].last + 1))
     assert re.search(r"Producer waits on `empty\[\d\]` with parity \d, to drain the ring", notes)
     assert "Waiting: producer on `empty[0]` with parity 0; consumer 1 on `named barrier 2`." in notes
     assert "Block 1 multicasts a share of load 4 (tile 1, step 0)" in notes
@@ -372,5 +373,9 @@ def test_the_waves_are_those_of_the_launch(transposed):
 def test_the_gemm_explorer_shows_the_tile_of_the_operand_as_it_lies():
     a, b = np.ones((2, 64, 64), np.float16)
     view = viz.explore_gemm(a.T, b)
-    figures, grid, _ = view.result
-    assert grid.panels[0]["byte address"][1, 0] == 2 and "swizzle" not in repr(figures)
+    _, grid, figures = view.result
+    assert (
+        grid.panels[2]["byte address"][0, 1] == 16
+        and grid.panels[2].title.endswith("1 pass")
+        and "swizzle" not in repr(figures)
+    )

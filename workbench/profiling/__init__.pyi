@@ -19,6 +19,6 @@ from .tools.torch_profiler import torch_trace as torch_trace
 
 # For the lessons, which docs/writing-lessons.md lists.
 from . import recordings as recordings
-from .teaching import gemm_configs as gemm_configs, levels as levels, stamps as stamps
+from .teaching import gemm_configs as gemm_configs, launches as launches, levels as levels, stamps as stamps
 from .teaching.sme import survey_sme as survey_sme
 from .tools.programs import find as find

@@ -54,6 +54,7 @@ from .attention.attention_maps import (
 )
 from .attention.softmax_steps import explore_softmax as explore_softmax, softmax_step as softmax_step
 from .charts.level_views import level_table as level_table, lines_of_code as lines_of_code
+from .charts.speeds import speeds as speeds
 from .formats.block_scaled import (
     containers as containers,
     explore_scale_tiles as explore_scale_tiles,

@@ -1,8 +1,9 @@
-"""Our GEMM in several configurations against cuBLAS, for the lessons: on the reader's GPU, or as an H100 ran it."""
+"""Our GEMM in several configurations against cuBLAS, for the lessons: measured, recorded or predicted."""
 
 import operator
 from collections.abc import Mapping
-from functools import cache, partial
+from dataclasses import replace
+from functools import cache, lru_cache, partial
 from typing import cast
 
 import numpy as np
@@ -10,6 +11,10 @@ import numpy as np
 from workbench import kernels, runtime
 from workbench.kernels import GemmConfig
 from workbench.profiling import recordings
+from workbench.profiling.bench.results import Result
+from workbench.profiling.model.predicting import predict
+from workbench.profiling.model.prediction import Prediction
+from workbench.profiling.teaching import launches
 from workbench.profiling.timing.measuring import measure
 from workbench.profiling.timing.operands import Array
 from workbench.profiling.timing.timings import Timings
@@ -47,6 +52,33 @@ def against_cublas(configs: Mapping[str, GemmConfig], seconds: float = 0.3) -> T
     """Times each configuration, and cuBLAS, on one f16 product of 4096 cubed."""
     contenders = {name: partial(kernels.gemm, config=config) for name, config in configs.items()}
     return measure(contenders | {"cuBLAS": operator.matmul}, _operands(), flops=2 * SIZE**3, seconds=seconds)
+
+
+@lru_cache(maxsize=64)
+def predicted(config: GemmConfig) -> Prediction:
+    """The timing model's view of the same product, on an H100."""
+    a, b = np.zeros((SIZE, SIZE), np.float16), np.zeros((SIZE, SIZE), np.float16)
+    return predict(partial(kernels.gemm, config=config), a, b.T, flops=2 * SIZE**3, nbytes=3 * a.nbytes)
+
+
+def recorded(config: GemmConfig | None, label: str) -> list[Timings]:
+    """Each recording of `config`, or of cuBLAS for None, at 4096 cubed in f16 or bf16. Its contender is `label`."""
+    return [replace(run, timings=[replace(run[name], name=label)]) for of, run, name in _recordings() if of == config]
+
+
+@cache
+def _recordings() -> list[tuple[GemmConfig | None, Timings, str]]:
+    """The configuration, the run and the contender's name."""
+    ladder = cast(Result, recordings.recorded("bench_ladder")).rows[f"{SIZE}x{SIZE}x{SIZE}"]
+    runs = [(cast(Timings, recordings.recorded(f"gemm_{name}")), configs) for name, configs in RACES.items()]
+    runs.append((ladder, {name: rung.config for name, rung in kernels.LADDER.items()}))
+    found: list[tuple[GemmConfig | None, Timings, str]] = [(None, run, "cuBLAS") for run, _ in runs]
+    found += [(config, run, name) for run, configs in runs for name, config in configs.items()]
+    for name, entry in launches.entries().items():
+        if entry["family"].startswith("gemm_"):
+            config = GemmConfig(entry["family"].removeprefix("gemm_"), **entry["config"])
+            found.append((config, launches.recorded({name: name}), name))
+    return found
 
 
 def race(name: str) -> Timings:

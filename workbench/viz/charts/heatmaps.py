@@ -97,7 +97,9 @@ def heatmap(
         frame = {"type": "rect", "line": {"color": theme.GREY, "width": 1, "dash": "dash"}}
         wide, high = 0.5 - min(len(columns) / 200, 0.2), 0.4
         framed = np.argwhere(guessed & (z.size <= _LABELLED))
-        fig.layout.shapes = [frame | {"x0": j - wide, "x1": j + wide, "y0": i - high, "y1": i + high} for i, j in framed]
+        fig.layout.shapes = [
+            frame | {"x0": j - wide, "x1": j + wide, "y0": i - high, "y1": i + high} for i, j in framed
+        ]
     fig.update_traces(showscale=z.size > _LABELLED, selector=2 if (guessed | gaps).all() and guessed.any() else 0)
     fig.update_xaxes(type="category", showgrid=False).update_yaxes(
         type="category", showgrid=False, autorange="reversed"

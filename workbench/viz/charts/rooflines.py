@@ -31,7 +31,9 @@ def roofline(
     names = ["the ceilings", *dots.index]
     wheres = [roof.timings.where]
     for group in groups:
-        wheres += [each.where for each in group.values()] if isinstance(group, Mapping) else [group.where for _ in group]
+        wheres += (
+            [each.where for each in group.values()] if isinstance(group, Mapping) else [group.where for _ in group]
+        )
     dots.index = pd.Index(marked(names, wheres)[1:])
     ridges = [roof.ridge(name) for name in roof.peaks]
     left, right = min([*ridges, *dots["intensity"]]) / 3, max([*ridges, *dots["intensity"]]) * 20

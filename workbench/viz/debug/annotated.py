@@ -197,12 +197,15 @@ class Annotated:
     def _caption(self) -> str:
         sentences = []
         if launch := self.launch:
-            sentences += [f"The launch takes {roughly(launch.cycles)} cycles. Its limit: {launch.limit}."]
+            sentences += [f"Limit: {launch.limit}. The launch takes {roughly(launch.cycles)} cycles."]
             sentences += ["They are shared out as the warps' time is, and a wait counts at the line that waits."]
             sentences += [*launch.notes, launch.where]
         if self.run:
             totals = "The other columns are totals" if self.launch else "Totals"
-            sentences += [f"{totals} over all warps; tinted where a line costs more than it needs.", self.run.report.where]
+            sentences += [
+                f"{totals} over all warps; tinted where a line costs more than it needs.",
+                self.run.report.where,
+            ]
         return " ".join(sentences)
 
     def _page(self, file: str) -> str:

@@ -1,7 +1,7 @@
-"""Pictures of a GEMM's tiles and result, and a live view that recompiles the kernel."""
+"""Pictures of a GEMM's tiles, stages and swizzle, and a live view that recompiles the kernel."""
 
 from collections.abc import Sequence
-from functools import cache, partial
+from functools import cache
 
 import numpy as np
 
@@ -9,21 +9,21 @@ from workbench import kernels, layout, runtime
 from workbench.kernels import GemmConfig
 from workbench.kernels.build import ceil_div
 from workbench.kernels.common.tiles import Major
-from workbench.profiling import Timings
-from workbench.profiling.teaching import gemm_configs
+from workbench.kernels.teaching import hopper
+from workbench.runtime import H100
 from workbench.runtime.arrays.types import Array
-from workbench.viz.charts.bars import counts, timings
 from workbench.viz.grid.grid import Grid
 from workbench.viz.grid.panel import Field, Panel, check_size
+from workbench.viz.hopper.gemm_speeds import Tried
 from workbench.viz.layouts.bank_maps import SWIZZLE_CHOICES
-from workbench.viz.layouts.layout_maps import layout_panel
-from workbench.viz.notes import facts
+from workbench.viz.notes import Html, facts
+from workbench.viz.theme import Fill
 from workbench.viz.widgets.controls import LiveView, live
 
 TILES = ((32, 32, 64), (64, 64, 64), (128, 64, 64), (128, 128, 64), (128, 256, 64), (128, 128, 32))
 FORMS = {"mma.sync": "mma", "wgmma": "wgmma"}
-COUNTS = ("instructions", "global_read_bytes", "shared_wavefronts")
-SHOWN = 64  # rows and columns of each matrix
+SHOWN, CELL = 256, 32  # rows and columns of each matrix in a picture, and of one of its cells
+SIDE, KIB = 168, 1024  # a panel's height in pixels; bytes
 
 
 def tiling(config: GemmConfig, m: int, n: int, k: int) -> Grid:
@@ -64,58 +64,99 @@ def tiling(config: GemmConfig, m: int, n: int, k: int) -> Grid:
     )
 
 
-def gemm_result(config: GemmConfig, c: np.ndarray, exact: np.ndarray, major: Major = "K") -> Grid:
-    """The first rows of A's tile in shared memory, and the first corner of the result and of its error."""
-    tile = config.shared_tile("A", major).layout
-    shown = layout.composition(tile, (min(config.tile[0], SHOWN), min(config.tile[2], SHOWN)))
-    address = 2 * shown.offsets()
-    fields = {"byte address": address, "bank": Field(layout.bank(address), "lanes")}
-    got, exact = c[:SHOWN, :SHOWN].astype(np.float64), exact[:SHOWN, :SHOWN]
-    cell = np.arange(got.size).reshape(got.shape)
-    panel = partial(Panel, rows="m", cols="n", label="", cell=(4, 4))
-    return Grid(
-        layout_panel(
-            shown,
-            "A's tile in shared memory",
-            fields,
-            color="bank",
-            rows="m",
-            cols="k",
-            blocks=None,
-            label="",
-            cell=(4, 4),
+def decisions(config: GemmConfig, major: Major = "K") -> Grid:
+    """A panel for each of the tile, the stages and the swizzle: what it changes. `major` is how A lies in memory."""
+    blocks, room = hopper.budget(config).blocks_per_sm, H100.shared_per_sm // (config.shared_bytes + KIB)
+    caption = f"Shared memory has room for {room} blocks, but the SM's registers or threads run out first."
+    panels = _strips(config), _stages(config, blocks), _rows(config, major)
+    return Grid(*panels, related=["bank", "block"], caption=caption * (room > blocks))
+
+
+def _strips(config: GemmConfig) -> Panel:
+    """A stands to the left of C and B above it, so that a block's strips of them point at its tile."""
+    tile_m, tile_n, _ = config.tile
+    count = SHOWN // CELL
+    index = np.r_[np.arange(count), -1, np.arange(count)]  # within its matrix; a gap parts the matrices
+    row, col = np.meshgrid(CELL * index, CELL * index, indexing="ij")
+    lower, right = np.indices(row.shape) > count
+    in_rows, in_cols = lower & (row < tile_m), right & (col < tile_n)
+    others = np.where(lower & right, 4 + (row // tile_m + col // tile_n) % 2, 3)
+    part = np.select([in_rows & in_cols, in_rows & ~right, in_cols & ~lower], [2, 0, 1], others)
+    part = np.ma.array(part, mask=(row < 0) | (col < 0) | ~(lower | right))
+    names = ("its rows of A", "its columns of B", "its tile of C", "not read by it", "even tiles", "odd tiles")
+    colors = (Fill.YELLOW, Fill.PINK, Fill.ORANGE, "#eceef1", "#cfd6df", "#aeb7c4")
+    return Panel(
+        f"Tile: A is read {SHOWN // tile_n}x, and B {SHOWN // tile_m}x",
+        {"one block": Field(part, names=names, colors=colors)},
+        label="",
+        rows="",
+        cols=f"A (left), B, C: {SHOWN} x {SHOWN}",
+        row_names=[""] * len(index),
+        col_names=[""] * len(index),
+        cell=(SIDE / len(index),) * 2,
+    )
+
+
+def _stages(config: GemmConfig, blocks: int) -> Panel:
+    """An H100's shared memory, a KiB to a cell."""
+    block, within = np.divmod(KIB * np.arange(H100.shared_per_sm // KIB), config.shared_bytes // KIB * KIB + KIB)
+    stage = within // sum(config.stage_parts.values())
+    use = np.select([block >= blocks, stage >= config.stages, stage == 0], [4, 3, 0], 1 + stage % 2)
+    names = ("stage in use", "even stage, filling", "odd stage, filling", "reserved", "free")
+    fields = {
+        "shared memory": Field(
+            use.reshape(12, -1), names=names, colors=(Fill.GREEN, Fill.BLUE, Fill.SKY, "#6b7280", "#eceef1")
         ),
-        panel("The result", {"C": Field(got, "diverging"), "_cell": cell}),
-        panel("Its error", {"C - float64": Field(got - exact, "diverging"), "_cell": cell}),
-        link="_cell",
-        related="bank",
-        columns=3,
-        caption=f"Each shows at most the first {SHOWN} rows and columns.",
+        "block": Field(np.ma.masked_greater_equal(block, blocks).reshape(12, -1)),
+        "stage": Field(np.ma.array(stage, mask=use > 2).reshape(12, -1)),
+    }
+    return Panel(
+        f"Stages: an SM holds {blocks} block{'s' * (blocks > 1)}",
+        fields,
+        label="",
+        rows="",
+        cols="an H100 SM's shared memory, 1 KiB a cell",
+        row_names=[""] * 12,
+        col_names=[""] * (len(use) // 12),
+        cell=(SIDE / 12,) * 2,
+    )
+
+
+def _rows(config: GemmConfig, major: Major) -> Panel:
+    """The tensor cores are fed the same 16 bytes of eight rows at once."""
+    offsets = config.shared_tile("A", major).layout.offsets()
+    address = 2 * (offsets if major == "K" else offsets.T)[:8, :64:8]
+    bank = layout.bank(address)
+    passes = np.bincount(bank[:, 0]).max()
+    return Panel(
+        f"Swizzle: 8 rows take {passes} pass{'es' * int(passes > 1)}",
+        {"bank": Field(bank, "lanes"), "byte address": address},
+        label="{bank}",
+        rows="row of A's tile",
+        cols="first bank of each 16 bytes",
+        col_names=[""] * address.shape[1],
+        marked=np.arange(address.shape[1]) == 0,
+        cell=(26, SIDE / 8),
     )
 
 
 def explore_gemm(a: Array, b: Array, tried: Sequence[tuple[int, int, int]] = ()) -> LiveView:
     """Compile and run `a @ b` with the tile, stages and swizzle that the reader picks, and chart the settings tried.
 
-    On a GPU the chart has TFLOP/s beside cuBLAS, on a product large enough to fill the card. In the simulator it has
-    counts. `tried` lists tiles that are in the chart from the start.
+    The chart has TFLOP/s beside cuBLAS, on a product large enough to fill the card. They are measured on a GPU, and
+    otherwise predicted, beside any recording. `tried` lists tiles that are in the chart from the start.
     """
     on_host = runtime.to_host(a, b)
     exact = on_host[0].astype(np.float64) @ on_host[1].astype(np.float64)
-    counted: dict[str, dict[str, int]] = {}
-    timed: dict[str, Timings] = {}
+    chart = Tried(rows=6, peer=True)
 
     @cache
-    def trial(config: GemmConfig) -> tuple[np.ndarray, runtime.Run, dict[str, object], Major]:
+    def trial(config: GemmConfig) -> tuple[Html, Grid]:
         # A card that cannot run this form leaves it to the simulator, and the figures say so.
         x, y = (a, b) if runtime.chip(a).can_run(config.arch) else on_host
         with runtime.watch() as runs:
             c = runtime.to_host(kernels.gemm(x, y, config=config))
-        run, plan = runs[-1], kernels.plan_gemm(x, y, config=config)
-        if run.simulated:
-            counted[str(config)] = {name: run.report.counts[name] for name in COUNTS}
-        else:
-            timed[str(config)] = gemm_configs.against_cublas({"ours": config}, 0.1)
+        plan = kernels.plan_gemm(x, y, config=config)
         figures: dict[str, object] = {
             "threads a block": config.threads,
             "registers a thread": plan.kernel.resources.registers if plan.kernel else 0,
@@ -123,19 +164,15 @@ def explore_gemm(a: Array, b: Array, tried: Sequence[tuple[int, int, int]] = ())
             "largest error": np.abs(c - exact).max(),
             "largest element": np.abs(exact).max(),
         }
-        return c, run, figures, plan.task.majors[0]
+        return facts(figures, runs[-1].where), decisions(config, plan.task.majors[0])
 
     def draw(
         kernel: str = "mma", tile: tuple[int, int, int] = TILES[1], stages: int = 2, swizzle: int = 128
     ) -> list[object]:
         config = GemmConfig(kernel, tile, stages, swizzle)  # type: ignore[arg-type]
-        c, run, figures, major = trial(config)
-        if run.simulated:
-            chart = counts(counted, COUNTS, "The settings that you have tried", f"Counted in {run.where}.")
-        else:
-            chart = timings(timed, f"The settings that you have tried, at {gemm_configs.SIZE} cubed")
-        return [facts(figures, run.where), gemm_result(config, c, exact, major), chart]
+        figures, picture = trial(config)
+        return [chart.show(config, str(config)), picture, figures]
 
-    for tile in tried:
-        trial(GemmConfig("mma", tile, 2))
+    for config in (GemmConfig("mma", tile, 2) for tile in tried):
+        chart.show(config, str(config))
     return live(draw, kernel=FORMS, tile=TILES, stages=range(1, 9), swizzle=SWIZZLE_CHOICES)

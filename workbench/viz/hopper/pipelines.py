@@ -1,27 +1,31 @@
 """A pipeline to step through: the ring of stages in one state, above the history of every stage and role."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import cache
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
+from ipywidgets import Dropdown
 
 from workbench import runtime
 from workbench.kernels import GemmConfig
 from workbench.kernels.teaching import hopper
 from workbench.kernels.teaching.hopper.states import ACTIVITIES, STATES, History, PipelineState, Stage, listed
+from workbench.profiling.model.prediction import LaunchPrediction, Prediction
 from workbench.sim import KernelFault, Location, Sources, refuses_briefly
+from workbench.tables import Timeline, is_predicted
 from workbench.viz.grid.grid import Grid
 from workbench.viz.grid.panel import Field, Panel
-from workbench.viz.notes import Html, note
+from workbench.viz.hopper import pipeline_times
+from workbench.viz.hopper.gemm_speeds import Tried
+from workbench.viz.hopper.pipeline_times import Schedule
+from workbench.viz.notes import note
 from workbench.viz.theme import Fill
 from workbench.viz.widgets.controls import LiveView, live
 from workbench.viz.widgets.stepper import Stepper
 
-if TYPE_CHECKING:
-    from workbench.tables import Timeline
-
-Source: TypeAlias = "GemmConfig | History | runtime.Run | KernelFault | Timeline"
+Source: TypeAlias = GemmConfig | History | runtime.Run | KernelFault | Timeline | Prediction | LaunchPrediction
 
 # A stage and the role that owns it have one colour. Waits are warm.
 STATE_COLORS = (Fill.GREY, Fill.BLUE, Fill.SKY, Fill.GREEN)
@@ -48,7 +52,8 @@ _NO_BARRIER: dict[tuple[str, ...], str] = {
     "or else until it is refilled.",
     (): " This ring has no mbarriers, and the first warp stands for all. Only wgmma's reads of a stage are traced.",
 }
-WIDTH, COLUMNS, STAGES_IN_A_ROW = 790, 395, 6
+WIDTH, COLUMNS, NUMBERED_COLUMNS = 790, 395, 80
+RING_CHARACTERS = 126  # that fit across the ring, at the smallest font and in a window of 1,024 pixels
 PAGE_STATES, PAGE_CYCLES = 130, 120_000
 
 
@@ -62,12 +67,21 @@ def pipeline(
     the result of `kernels.stamp_gemm`, a `hopper.History`, or a
     `GemmConfig` to simulate. A dict of them gets a menu. `moment` is the number of the first state shown, and counts
     from the end if it is negative. `steps` is the number of steps in a tile, which a trace does not know.
+
+    The result of `profiling.predict` gets an axis of predicted cycles instead, with each stage's loads, each role's
+    waits and the tensor cores' work. Back and Next then move the window.
     """
     sources = dict(source) if isinstance(source, Mapping) else {"": source}
 
     @cache
-    def history(kernel: str = "") -> History:
+    def history(kernel: str = "") -> History | Schedule:
         chosen = sources[kernel]
+        if isinstance(chosen, Prediction | LaunchPrediction):
+            chosen = replace(chosen.timeline, where=" ".join([chosen.timeline.where, *chosen.notes]))
+        if isinstance(chosen, Timeline) and is_predicted(chosen.where):
+            if steps is not None:
+                raise ValueError("`steps` marks the tiles of a trace. A prediction's picture has no tiles.")
+            return pipeline_times.schedule(chosen, block)
         if isinstance(chosen, GemmConfig):
             return hopper.trace_gemm(chosen, block=block, **({} if steps is None else {"steps": steps}))
         if not isinstance(chosen, History):
@@ -80,13 +94,27 @@ def pipeline(
         raise ValueError("There is no pipeline to show.")
     stepper = _stepper(history(next(iter(sources))), moment)
     menu = {"kernel": list(sources)} if isinstance(source, Mapping) else {}
-    return _live(lambda moment, **chosen: _step(history(**chosen), stepper), stepper, **menu)
+    return live(lambda moment, **chosen: _step(history(**chosen), stepper), **menu, moment=stepper)
 
 
-def explore_pipeline(moment: int = 0) -> LiveView:
-    """The GEMM's pipeline with the reader's settings. Each compiles the real kernel, and traces it in the simulator."""
-    trace = cache(hopper.trace_gemm)
-    usual = GemmConfig(tile=(128, 64, 64), stages=3, persistent=True, store="tma")
+def explore_pipeline(moment: int = 0, controls: Sequence[str] = ()) -> LiveView:
+    """The GEMM's pipeline with the reader's settings. Each compiles the real kernel, and traces it in the simulator.
+
+    Above it stands that kernel's speed: measured on an H100, and otherwise predicted. `controls` names those to show,
+    of "stages", "steps", "tiles", "consumers", "cluster" and "tile". By default all show.
+    """
+    offered = {
+        "stages": range(2, 7),
+        "steps": range(1, 9),
+        "tiles": range(1, 5),
+        "consumers": {"cooperative": False, "ping-pong": True},
+        "cluster": [(1, 1), (2, 1), (2, 2)],
+        "tile": Dropdown(options=[(f"128 x {n}", (128, n, 64)) for n in (64, 128, 256)]),
+    }
+    if unknown := [name for name in controls if name not in offered]:
+        raise ValueError(f"The controls are {', '.join(offered)}, not {unknown[0]!r}.")
+    trace, chart = cache(hopper.trace_gemm), Tried(rows=3)
+    usual = GemmConfig(tile=(128, 128, 64), stages=3, band=8, persistent=True, store="tma")
     stepper = _stepper(trace(usual, 4, 2), moment)
 
     def draw(
@@ -96,34 +124,29 @@ def explore_pipeline(moment: int = 0) -> LiveView:
         tiles: int = 2,
         consumers: bool = False,
         cluster: tuple[int, int] = (1, 1),
-    ) -> list[Html | Grid]:
-        return _step(trace(usual.but(stages=stages, pingpong=consumers, cluster=cluster), steps, tiles), stepper)
+        tile: tuple[int, int, int] = usual.tile,
+    ) -> list[object]:
+        config = usual.but(stages=stages, pingpong=consumers, cluster=cluster, tile=tile)
+        label = f"{tile[0]}x{tile[1]}, {stages} stages" + ", ping-pong" * consumers
+        label += f", cluster {cluster[0]}x{cluster[1]}" * (cluster != (1, 1))
+        return [chart.show(config, label), *_step(trace(config, steps, tiles), stepper)]
 
-    return _live(
-        draw,
-        stepper,
-        stages=range(2, 7),
-        steps=range(1, 9),
-        tiles=range(1, 5),
-        consumers={"cooperative": False, "ping-pong": True},
-        cluster=[(1, 1), (2, 1), (2, 2)],
-    )
+    return live(draw, **{name: offered[name] for name in controls or offered}, moment=stepper)
 
 
-def _live(draw: Callable[..., object], stepper: Stepper, **controls: object) -> LiveView:
-    view = live(draw, **controls, moment=stepper)
-    stepper.description = "state"
-    return view
-
-
-def _stepper(history: History, first: int) -> Stepper:
-    count = len(history.moments)
+def _stepper(history: History | Schedule, first: int) -> Stepper:
+    count, what = (len(history.moments), "states") if isinstance(history, History) else (history.pages, "windows")
     if not -count <= first < count:
-        raise ValueError(f"This pipeline has the states 0 to {count - 1}, not {first}.")
-    return Stepper(first % count)
+        raise ValueError(f"This pipeline has the {what} 0 to {count - 1}, not {first}.")
+    stepper = Stepper(first % count)
+    stepper.description = what.removesuffix("s")
+    return stepper
 
 
-def _step(history: History, stepper: Stepper) -> list[Html | Grid]:
+def _step(history: History | Schedule, stepper: Stepper) -> list[object]:
+    stepper.description = "window" if isinstance(history, Schedule) else "state"
+    if isinstance(history, Schedule):
+        return [*pipeline_times.page(history, stepper.among(history.pages))]
     index = stepper.among(len(history.moments))
     state = history.moments[index]
     when = f"Cycle {state.time:,}" if history.unit == "cycles" else f"State {index}"
@@ -148,11 +171,11 @@ def picture(history: History, index: int, go: Callable[[int], object] | None = N
     others = history.other_blocks if history.unit == "steps" else []
     width = max(map(len, [*history.roles, *stages, *others]))
 
-    def rows(title: str, row_names: Sequence[str], fields: dict[str, Field]) -> Panel:
+    def rows(title: str, row_names: Sequence[str], fields: dict[str, Field], label: str = "") -> Panel:
         return Panel(
             title,
             fields | {"_column": Field(np.arange(len(shown)))},
-            label="",
+            label=label,
             rows="",
             cols="cycle" if history.unit == "cycles" else "pipeline state",
             row_names=[name.rjust(width) for name in row_names],
@@ -162,14 +185,17 @@ def picture(history: History, index: int, go: Callable[[int], object] | None = N
         )
 
     ring, roles = _ring(history, history.moments[index]), _role_fields(history, states, others)
+    held = _stage_fields(history, [*zip(*(state.stages for state in states), strict=True)])
+    # Where a column has room for its tile's number, the tiles need no panel of their own.
+    numbered = len(history.tiles) > 0 and len(shown) <= NUMBERED_COLUMNS and history.tiles[-1][0] < 10
     panels = [
         ring,
         None,
-        rows("Each stage", stages, _stage_fields(history, [*zip(*(state.stages for state in states), strict=True)])),
+        rows("Each stage" + ", and the tile that it holds" * numbered, stages, held, "{tile}" * numbered),
         None,
         rows("Each role" + " and other block" * bool(others), [*history.roles, *others], roles),
     ]
-    if history.tiles:
+    if history.tiles and not numbered:
         tile = _tiles(history, [[state.loads.get(role) for state in states] for role in history.roles])["tile"]
         panels += [None, rows("The tile that each role has last loaded or read", history.roles, {"tile": tile})]
     return Grid(
@@ -253,7 +279,8 @@ def _role_fields(history: History, states: Sequence[PipelineState], others: Sequ
 
 
 def _ring(history: History, state: PipelineState) -> Panel:
-    across = min(len(state.stages), STAGES_IN_A_ROW)
+    longest = max(len("empty[0] in phase 10"), *(len(f"owner: {stage.owner}") for stage in state.stages))
+    across = min(len(state.stages), max(RING_CHARACTERS // longest, 1))
     cells = [*state.stages, *[None] * (-len(state.stages) % across)]
     number = np.arange(len(cells)).reshape(-1, across)
     fields = _stage_fields(history, [cells[first : first + across] for first in number[:, 0]])
@@ -268,5 +295,5 @@ def _ring(history: History, state: PipelineState) -> Panel:
         row_names=[" " * 10] * len(number),
         col_names=[""] * across,
         marked=number == state.stage,
-        cell=(min(190, WIDTH / across), 84),
+        cell=(min(190, WIDTH / across), 70),
     )

@@ -90,7 +90,7 @@ def _memory_panel(
     options: PanelOptions = {"rows": "line at byte", "cols": "bank", "row_names": (lines * LINE).tolist()}
     options["cell"] = SMALL_CELL if len(lines) <= 32 else None
     if isinstance(shown, _Request):
-        title, lanes = "Shared memory, and the lane that asks", shown.lanes_at(address, WORD)
+        title, lanes = "Shared memory: the lane that asks for each word", shown.lanes_at(address, WORD)
         fields["lane"], late = lanes, np.isin(address.data // WORD, shown.words[shown.late])
         options |= {"label": "{lane}", "marked": late, "faded": np.ma.getmaskarray(lanes)[..., 0]}
         options["cell"] = options["cell"] if lanes.shape[2] == 1 else None
@@ -107,7 +107,7 @@ def _wavefront_panel(request: _Request, unit: int) -> Panel:
     fields = _word_fields(address, unit) | {"lane": lanes, "phase": request.phase[:, None]}
     runs = set(np.unique(request.phase, return_counts=True)[1].tolist())
     return Panel(
-        "Wavefronts: one word from each bank at a time",
+        "Wavefronts: the lane that each bank serves",
         fields,
         label="{lane}",
         rows="wavefront",
@@ -170,7 +170,7 @@ def banks(
         cells, width = np.flatnonzero(~np.ma.getmaskarray(address)), address.shape[1]
         along = cells if tile.rank == 1 else cells // width if down else cells % width
         memory = _memory_panel(lines, unit, along[first_use // words.shape[1]] * bits // 128, used)
-        panels = [layout_panel(tile, "The tile, by bank", fields, **options), memory]
+        panels = [layout_panel(tile, "The tile: each element's bank", fields, **options), memory]
         return Grid(*panels, link="_unit", related="bank", title=title or str(tile), caption=" ".join(notes))
 
     access = named_access(access, tile.extents, element) if isinstance(access, str) else access
@@ -191,7 +191,7 @@ def banks(
         fields |= holders
         others = [panel, others[1]]
     options["faded"] = np.ma.getmaskarray(lanes)[..., 0]
-    first = layout_panel(tile, "The tile, by bank", fields, **options)
+    first = layout_panel(tile, "The tile: each element's bank", fields, **options)
     related = "thread" if registers else "bank"
     caption = " ".join([asked.sentence(), *notes])
     return Grid(first, *others, link="_unit", related=related, title=title or str(tile), caption=caption)

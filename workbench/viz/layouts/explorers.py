@@ -11,14 +11,14 @@ from workbench.layout import AnyLayout, ComposedLayout, Element, Layout, Swizzle
 from workbench.viz.excerpts import code
 from workbench.viz.grid.grid import Grid
 from workbench.viz.grid.panel import Field, Fields, Panel, PanelOptions
-from workbench.viz.layouts.bank_maps import SWIZZLE_CHOICES, banks, named_access
+from workbench.viz.layouts.bank_maps import SMALL_CELL, SWIZZLE_CHOICES, banks, named_access
 from workbench.viz.layouts.display import in_words, read, remark, show
 from workbench.viz.layouts.fragment_maps import fragments
 from workbench.viz.layouts.layout_maps import as_matrix, corner, layout_panel, summary
 from workbench.viz.notes import facts, note
 from workbench.viz.widgets.controls import LiveView, live, slider
 
-ELEMENTS = ("fp8", "bf16", "f32", "f64")
+ELEMENTS = ("fp8", "f16", "bf16", "f32", "f64")
 SIDES = (8, 16, 32, 64, 128, 256)
 ACCESSES = (
     *("ldmatrix.x4", "ldmatrix.x2", "ldmatrix.x1"),
@@ -30,6 +30,7 @@ ACCESSES = (
     ),
 )
 MAX_BUFFER = 1 << 15
+LOW_CELL = 11  # pixels: the lowest that has room for a label
 _DIVIDE, _PRODUCT = ("(8,8):(8,1)", "<2:1,4:1>"), ("(2,2):(2,1)", "(2,3):(1,2)")
 #: A and B for each operation that `explore_algebra` offers.
 EXAMPLES = {
@@ -161,8 +162,18 @@ def explore_swizzle(
     swizzle: tuple[int, int, int] = (0, 3, 3),
     access: str = "ldmatrix.x4",
     padding: int = 0,
+    speed: bool = False,
 ) -> LiveView:
-    """A row-major tile under `Swizzle(B, M, S)` and row padding, both in elements, and what an access to it costs."""
+    """A row-major tile under `Swizzle(B, M, S)` and row padding, both in elements, and what an access to it costs.
+
+    `speed` adds the TFLOP/s of our `mma.sync` GEMM, at the settings that its tiles can have. They are measured on a
+    GPU, and otherwise predicted, beside the recording.
+    """
+    gemm = None
+    if speed:
+        from workbench.viz.hopper.gemm_speeds import BySwizzle  # It needs the compiler, and the rest does not.
+
+        gemm = BySwizzle()
 
     def draw(
         rows: int = tile[0],
@@ -185,12 +196,15 @@ def explore_swizzle(
         if mode and not padding and columns * bits != 8 * mode:
             tma += ", for rows that wide"
         figures = {
+            "bank conflicts": "none" if actual == ideal else f"{actual / ideal:.3g}x the wavefronts",
             "wavefronts, whole tile": actual,
             "without conflicts": ideal,
             "bytes": max(shared.cosize, rows * (columns + padding)) * bits // 8,
             "TMA's swizzle": tma,
         }
-        return [facts(figures), banks(shared, element, pattern)]
+        is_gemms = (bits, columns, padding, access) == (16, 64, 0, "ldmatrix.x4")
+        worth = gemm and gemm.of(mode if is_gemms else None)
+        return [facts(figures), *[worth] * speed, _low(banks(shared, element, pattern))]
 
     return live(
         draw,
@@ -203,6 +217,17 @@ def explore_swizzle(
         S=slider(_including(range(8), swizzle[2])),
         padding=slider(_including((0, 1, 2, 4, 8, 16), padding)),
     )
+
+
+def _low(grid: Grid) -> Grid:
+    """The same panels with lower cells, so that they fit in one window with the controls."""
+    tile, *others = grid.panels
+    if tile.shape[0] <= 32 and tile.shape[1] <= 64:
+        tile.cell = SMALL_CELL[0], LOW_CELL
+    for panel in others:
+        if panel.cell:
+            panel.cell = SMALL_CELL[0], min(LOW_CELL, 16 * LOW_CELL / panel.shape[0])
+    return Grid(tile, *others, link=grid.link, related=grid.related, title=grid.title, caption=grid.caption)
 
 
 def explore_mma(name: str = "SM80_16x8x16_F32F16F16F32_TN", warps: tuple[int, int, int] = (1, 1, 1)) -> LiveView:
