@@ -92,7 +92,7 @@ def main() -> None:
     witness = Witness()
     tests = [
         str(ROOT / "tests" / part)
-        for part in ("sim", "kernels/test_recordings.py", "kernels/teaching/test_ordering.py")
+        for part in ("sim", "frontends/triton", "kernels/test_recordings.py", "kernels/teaching/test_ordering.py")
     ]
     if pytest.main(["-q", "-m", "not long and not gpu", "-k", CHOSEN, *tests], [witness]):
         raise SystemExit("The tests must pass first.")
