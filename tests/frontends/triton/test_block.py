@@ -236,6 +236,7 @@ def test_predicted_times_pick_the_winner():
     with wb.simulate(tune_by=wb.profiling.predict, checks=False) as runs:
         add_one()
     assert kernel.best_config.kwargs == {"BLOCK": 1024} and len(runs) == 1 and (x == 1).all()
+    assert len(wb.profiling.predict(add_one).launches) == 1 and kernel.best_config.kwargs == {"BLOCK": 1024}
 
 
 @pytest.mark.gpu
