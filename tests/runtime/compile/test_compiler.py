@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import workbench as wb
-from workbench import runtime, sim
+from workbench import kernels, runtime, sim
 from workbench.runtime import toolkit
 from workbench.runtime.compile import listings, standard_headers
 from workbench.runtime.compile.declarations import declared_kernels
@@ -302,3 +302,11 @@ def test_kernels_are_found_in_source_text():
     """
     found = [(kernel.name, kernel.is_template) for kernel in declared_kernels(source)]
     assert found == [("bounded", False), ("a::b::generic", True), ("last", False)]
+
+
+def test_a_call_that_fits_none_of_many_overloads_gets_a_short_error():
+    source = '#include "wgmma.cuh"\n__global__ void f() { float d[10]; wb::wgmma<wb::f16>(d, 0, 0, true); }\n'
+    with pytest.raises(wb.CompileError, match=r"(?s)float \[10\].*Nor do 62 more.*nothing") as caught:
+        wb.Kernel(source + "__device__ int g() { return nothing; }", "f", "sm_90a", include_dirs=[kernels.INCLUDE])
+    assert str(caught.value).count("does not match because") == 2
+    assert caught.value.log.count("does not match because") >= 64 and caught.value.line == 2

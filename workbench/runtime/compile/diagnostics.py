@@ -71,7 +71,7 @@ def compile_error(log: str, unit: Unit, name: str, arch: str, ptx: str) -> Compi
     """The log as an error that starts at the user's line. `ptx` is the text that ptxas refused, if it came to that."""
     if log.lstrip().startswith("__nv_name_map"):
         return CompileError(_name_problem(log, unit, name), log=log)
-    message = re.sub(r"(?s)\n__nv_name_map.*", "", log).strip()
+    message = _few_candidates(re.sub(r"(?s)\n__nv_name_map.*", "", log)).strip()
     file = line = None
     if refused := re.findall(r"^ptxas .*?, line (\d+); (?:error|fatal)\s*: (.*)", log, re.MULTILINE):
         known = listings.ptx_lines(ptx)
@@ -89,6 +89,17 @@ def compile_error(log: str, unit: Unit, name: str, arch: str, ptx: str) -> Compi
         led_here = re.findall(rf"at line (\d+) of {re.escape(unit.main)}$", block, re.MULTILINE)
         file, line = (unit.main, int(led_here[0])) if led_here and match[1] != unit.main else (match[1], int(match[2]))
     return CompileError(f"{message}\n\n{_advice(log, unit, arch)}".strip(), file, line, log)
+
+
+def _few_candidates(log: str) -> str:
+    """A call that fits no overload gets a note for each one, and `wgmma` has 64."""
+    note = r"\S.*\(\d+\): note #\d+-D: .*does not match.*\n(?: .*\n)*"
+
+    def shortened(run: re.Match[str]) -> str:
+        first, second, *others = re.findall(note, run[0])
+        return f"{first}{second}Nor do {len(others)} more overloads match. The error's `log` lists them.\n"
+
+    return re.sub(rf"(?m)^(?:{note}){{7,}}", shortened, log)
 
 
 def both_errors(as_written: CompileError, second: CompileError, unit: Unit, part: Unit, name: str) -> CompileError:
