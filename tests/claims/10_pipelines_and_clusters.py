@@ -64,6 +64,11 @@ exact = a_host.astype(np.float32) @ b_host.T.astype(np.float32)
 for rung in LADDER.values():
     assert np.array_equal(wb.to_host(kernels.gemm(a, b, config=rung.config)), exact), rung.name
 
+# after: written =
+assert abs(written["speedups"]["4096"]["multicast"] - 0.9) < 0.03
+if speeds.recorded:
+    assert abs(speeds.speedup("multicast", "cuBLAS") - 0.9) < 0.05
+
 # after: spent =
 share = spent["store"] / spent["total"]
 if not stamps.can_stamp():

@@ -62,8 +62,8 @@ def test_avoiding_the_problem_is_not_mending_it():
     assert "no longer uses `cp.async" in exercises.check("prefetched_sums", source).message
 
 
-def test_the_lesson_holds_the_stubs_that_are_tested_here():
-    cells = [cell.source for cell in nbformat.read(lessons.shipped_folder() / "05_debugging.ipynb", 4).cells]
+def test_the_lessons_hold_the_stubs_that_are_tested_here():
+    cells = [cell.source for lesson in lessons.shipped() for cell in nbformat.read(lesson.path, 4).cells]
     assert [name for name in BROKEN if f"%%cuda\n{get(name).stub.strip()}" not in cells] == []
 
 
