@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -55,3 +57,13 @@ def test_a_kernel_follows_a_mirror_in_steps_and_in_bursts():
     assert [*written.starts - wb.address(x), *written.ends - wb.address(x)] == [4, x.nbytes - 20]
     with pytest.raises(wb.KernelFault, match="byte 80,000 of"):
         kernel(1, 1, (pointer, x.size + 1), mirrors=mirrors)
+
+
+def test_a_map_of_dense_4_bit_elements_counts_its_columns_in_elements():
+    source = Path(__file__).with_name("examples").joinpath("runtime.cu").read_text()
+    text = source[source.index("__global__ void load_box") : source.index("void print(")]
+    kernel = wb.Kernel(f"#include <cstdint>\n#include <cuda.h>\n{text}", "load_box", "sm_120a")
+    pairs, out = np.arange(192, dtype=np.uint8).reshape(3, 64), np.zeros(32, np.uint8)
+    raw = sim.tensormaps.encode(wb.TensorMap(pairs, (1, 32)), wb.address(pairs), "b4")
+    kernel(1, 1, (np.frombuffer(raw, "V128")[0], 32, 32, out.view(np.uint32)))
+    assert np.array_equal(out, pairs[1, 16:48])

@@ -78,6 +78,7 @@ def test_a_wrong_call_is_a_finding_and_returns_an_h100s_code(check):
         ("kernels host", "looks like a pointer to the host's memory"),
         ("kernels managed", "at byte 16 of managed (cudaMallocManaged"),
         ("streams", "and the host has not waited for it"),
+        ("others", "cublasSgemm reads C, 24 bytes at byte 0 of c (cudaMalloc"),
         ("following", "Host code follows a pointer to device memory, such as x"),
         ("assertion", "cudaDeviceSynchronize(): cudaErrorAssert\ncudaMemset(x, 0, 4): cudaErrorAssert"),
     ],

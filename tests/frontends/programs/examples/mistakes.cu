@@ -1,5 +1,7 @@
 // Each argument names a group of mistakes. A comment gives the kind of finding that belongs to its line.
 // mistakes.txt is what an H100 printed for `calls launches`.
+#include <cublas_v2.h>
+#include <cuda.h>
 #include <unistd.h>
 
 #include <cassert>
@@ -107,6 +109,34 @@ void streams() {
     printf("%d %d %d\n", host[0], host[1], host[2]);
 }
 
+void others() {
+    cudaStream_t first, second;
+    cudaEvent_t event;
+    cudaGraph_t graph;
+    cudaGraphExec_t runnable;
+    cudaStreamCreate(&first), cudaStreamCreate(&second), cudaEventCreate(&event);
+    cudaStreamBeginCapture(first, cudaStreamCaptureModeGlobal);
+    cudaEventRecord(event, first), cudaStreamWaitEvent(second, event);
+    fill<<<1, 32, 0, first>>>(x, 1);
+    fill<<<1, 32, 0, second>>>(x, 2);  // others: race
+    cudaEventRecord(event, second), cudaStreamWaitEvent(first, event);
+    cudaStreamEndCapture(first, &graph), cudaGraphInstantiate(&runnable, graph), cudaGraphLaunch(runnable, first);
+    cudaStreamDestroy(first);
+    cudaStreamSynchronize(first);  // others: out-of-bounds
+
+    CUtensorMap map;
+    cuuint64_t extents[] = {8, 2}, strides[] = {32};
+    cuuint32_t box[] = {3, 1}, steps[] = {1, 1};
+    auto type = CU_TENSOR_MAP_DATA_TYPE_FLOAT32;
+    cuTensorMapEncodeTiled(&map, type, 2, x, extents, strides, box, steps, {}, {}, {}, {});  // others: tensor-map
+
+    cublasHandle_t h;
+    float one = 1, *a = (float*)x, *c;
+    cublasCreate(&h), cudaMalloc(&c, 16);
+    cublasSgemm(h, CUBLAS_OP_N, CUBLAS_OP_N, 2, 2, 2, &one, a, 2, a, 2, &one, c, 2);  // others: uninitialized
+    cublasSgemm(h, CUBLAS_OP_N, CUBLAS_OP_N, 2, 3, 2, &one, a, 2, a, 2, &one, c, 2);  // others: out-of-bounds
+}
+
 int main(int count, char** words) {
     cudaMalloc(&x, 256);
     cudaMalloc(&y, 256);
@@ -116,6 +146,7 @@ int main(int count, char** words) {
         if (word == "calls") calls();
         if (word == "launches") launches();
         if (word == "streams") streams();
+        if (word == "others") others();
         if (word == "racing") shift<<<1, 63>>>(x);
         if (word == "unwritten") {
             fill<<<1, 32>>>(y, 1);

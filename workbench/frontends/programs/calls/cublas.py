@@ -51,7 +51,7 @@ class _Matrix:
 
 
 def _on_device(cuda: Session, rows: Rows, name: str, verb: str) -> tuple[Block, np.ndarray]:
-    if found := rows.find(cuda, f"{verb} {name}:"):
+    if found := rows.find(cuda, f"{verb} {name},"):
         return found
     raise Refused(Code.INVALID_VALUE, f"is given {name} in the host's memory.", cure="Pass a device pointer.")
 

@@ -49,7 +49,7 @@ def attributes(capability: int) -> dict[str, int]:
         "AsyncEngineCount": 3,
         "L2CacheSize": H100.l2_bytes,
         "MaxPersistingL2CacheSize": H100.l2_bytes * 5 // 8,
-        "MaxAccessPolicyWindowSize": (1 << 27) - 1,
+        "MaxAccessPolicyWindowSize": 1 << 27,
         "ClockRate": 1_980_000,
         "MemoryClockRate": 2_619_000,
         "GlobalMemoryBusWidth": 5120,
@@ -102,7 +102,7 @@ class Settings:
     """The limits are of a thread's stack, of printf's buffer and of the heap. Only the first has an effect."""
 
     flags: int = 0
-    limits: dict[int, int] = field(default_factory=lambda: {0: 1024, 1: 1 << 20, 2: 8 << 20})
+    limits: dict[int, int] = field(default_factory=lambda: {0: 1024, 1: 8_650_752, 2: 8 << 20})
 
 
 @call()
