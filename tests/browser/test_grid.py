@@ -32,7 +32,8 @@ def notebook(lab):
 def test_hover_shows_every_owner_and_lights_their_elements(notebook):
     cell = notebook.cell("tiled_mma")
     assert (
-        cell.hover(9, 5) == "A, 32 \N{MULTIPLICATION SIGN} 16: m 9, k 5 thread 6, 70 value 3, 3 warp 0, 2 register 1, 1"
+        cell.hover(9, 5)
+        == "A, 32 \N{MULTIPLICATION SIGN} 16: m 9, k 5 thread 6, 70 value 3, 3 warp 0, 2 lane 6, 6 register 1, 1"
     )
     # Threads 6 and 70 hold the same 8 elements of A, and 4 each of B and of C.
     assert [cell.panel(i)["related"] for i in range(3)] == [8, 8, 8]

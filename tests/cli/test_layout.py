@@ -16,7 +16,7 @@ def printed(capsys):
 
 def test_a_layout_prints_as_a_table(printed):
     assert printed("(2,3):(3,1)").splitlines() == [
-        "(2,3):(3,1)  (mode 0 down, mode 1 across)",
+        "(2,3):(3,1)  (row down, column across)",
         "   0 1 2",
         "0  0 1 2",
         "1  3 4 5",

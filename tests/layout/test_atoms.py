@@ -104,6 +104,7 @@ def test_names_as_people_paste_them(text, name):
         ("SM90_64x8x32_F32E4M3E4M3_SS_TN<GMMA::Major::MN>", "only 16-bit"),
         ("ldmatrix.x3", ".x1, .x2 or .x4"),
         ("", "atom_names"),
+        ("m16n8k16", "Did you mean SM80_16x8x16_F32F16F16F32_TN"),
     ],
 )
 def test_a_wrong_name_gets_a_suggestion(text, message):

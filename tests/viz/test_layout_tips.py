@@ -41,8 +41,7 @@ def index_of(tip, shown):
     """The index that the heading of a layout's cell names."""
     if shown.rank == 1:
         return wrapped(tip, "index")
-    (column,) = (values[0] for name, values in tip.items() if name.startswith(("mode 1", "modes 1")))
-    return tip["mode 0"][0] + shown.extents[0] * column
+    return tip["row"][0] + shown.extents[0] * tip["column"][0]
 
 
 def layouts(random):
@@ -70,7 +69,7 @@ def test_layouts_and_their_buffers():
                 index = index_of(tip, shown)
                 assert tip["offset"] == [shown(index)] and tip.get("index", [index]) == [index]
                 if "row is" in tip:
-                    assert layout.parse(tip["row is"][0]) == layout.idx2crd(tip["mode 0"][0], shown.shape[0])
+                    assert layout.parse(tip["row is"][0]) == layout.idx2crd(tip["row"][0], shown.shape[0])
         for tip in tips(buffer, random):
             if "offset" in tip:
                 assert tip["offset"] == [wrapped(tip, "offset")]
@@ -91,7 +90,7 @@ def test_tensors_and_what_a_kernel_gathered(text):
 @pytest.mark.parametrize("swizzle", [Swizzle(3, 3, 3), Swizzle(2, 0, -3), Swizzle(1, 2, 4)])
 def test_swizzles(swizzle):
     for tip in tips(viz.show(swizzle).panels[0], Random(2)):
-        before = ((tip["row"][0] << abs(swizzle.shift)) + tip["run"][0]) << swizzle.base
+        before = ((tip["row"][0] << abs(swizzle.shift)) + tip["chunk"][0]) << swizzle.base
         assert (tip["offset before"], tip["offset after"]) == ([before], [swizzle(before)])
 
 
@@ -220,3 +219,18 @@ def test_a_piece_of_a_sparse_matrix_keeps_the_matrixs_own_numbering(selector, at
                 assert tip["value"] == [w[tip["row"][0], tip["column"][0]]]
             if panel.title == "What is stored of it":
                 assert tip["value"] == [stored[tip["row"][0], tip[panel.cols][0]]]
+
+
+@pytest.mark.parametrize("tiler", ["(2,3)", "<2:2,3:1>", "(4,1)", "4:2"])
+def test_a_divide_puts_each_offset_in_the_same_tile_on_both_sides(tiler):
+    whole, divided = (
+        {tip["offset"][0]: tip["tile"][0] for tip in tips(panel, Random(3))}
+        for panel in viz.divided("(4,6):(9,1)", tiler).panels
+    )
+    shared = whole.keys() & divided.keys()
+    assert len(shared) > 4 and all(whole[offset] == divided[offset] for offset in shared)
+
+
+def test_a_ragged_divide_is_refused():
+    with pytest.raises(ValueError, match="hang over"):
+        viz.divided("(4,6):(6,1)", "(3,3)")

@@ -74,6 +74,7 @@ from .formats.promotion import (
 from .formats.quantization import explore_block as explore_block, one_block as one_block
 from .hopper.gemm_views import explore_gemm as explore_gemm
 from .hopper.pipelines import explore_pipeline as explore_pipeline
+from .layouts.display import divided as divided
 from .layouts.dumps import memory_dump as memory_dump
 from .layouts.probe_maps import gathered as gathered, holders as holders, movers as movers
 from .sme.sme_kernels import explore_sme_kernels as explore_sme_kernels

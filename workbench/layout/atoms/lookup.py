@@ -74,7 +74,8 @@ def _by_name(name: str) -> Instruction | CopyAtom:
     key, names = _key(name), _names()
     if key not in names:
         close = difflib.get_close_matches(key[:100], names, n=3, cutoff=0.5)
-        hint = _suggest(names[match].name for match in close) or " layout.atom_names() lists them."
+        meant = [names[match].name for match in close] or (atom_names(name)[:3] if key else [])
+        hint = _suggest(meant) or " layout.atom_names() lists them."
         raise LayoutError(f"there is no atom {name.strip()[:200]!r}.{hint}")
     found = names[key]
     if isinstance(found, Instruction) and "Major::MN" in name and found.container_bits != 16:

@@ -8,7 +8,7 @@ import numpy as np
 from workbench import layout
 from workbench.layout import AnyLayout, Element, Layout, Swizzle, ThreadValues
 from workbench.viz.grid.grid import Grid
-from workbench.viz.grid.panel import Panel
+from workbench.viz.grid.panel import Field, Panel
 from workbench.viz.layouts.fragment_maps import fragments
 from workbench.viz.layouts.layout_maps import as_matrix, buffer_panel, corner, gather, layout_panel, swizzle_panel
 from workbench.viz.layouts.linear_maps import linear_layouts
@@ -58,11 +58,33 @@ def show(*things: object, buffer: bool = False, caption: str = "", **named: obje
     if isinstance(only, layout.Explanation):
         return _explanation(only)
     if isinstance(only, Swizzle):
-        return Grid(swizzle_panel(only), related="new row" if only.shift < 0 else "new run", caption=caption)
+        return Grid(swizzle_panel(only), related="new row" if only.shift < 0 else "new place", caption=caption)
     panels = [_panel(thing, title) for title, thing in titled]
     if buffer:
         panels.append(buffer_panel([_layout_of(thing) for _, thing in titled]))
     return Grid(*panels, link=_by_offset(panels), caption=caption)
+
+
+def divided(matrix: Layout | str, tiler: layout.Tiler | tuple[int, ...] | str) -> Grid:
+    """A layout with a colour for each tile, beside its `zipped_divide`, in which each tile is a column."""
+    whole = layout.as_tile(matrix)
+    result = layout.zipped_divide(whole, tiler)
+    if result.size != whole.size:
+        raise ValueError(f"The tiles hang over the edge: they have {result.size} cells, and the matrix {whole.size}.")
+    if corner(whole) is not whole:
+        raise ValueError(f"A matrix of {whole.size:,} cells is too large to draw whole.")
+    indices = layout.zipped_divide(Layout(whole.extents), tiler).offsets()
+    tiles, tile_of = np.arange(indices.shape[1])[None], np.empty(whole.size, int)
+    tile_of[indices] = tiles
+
+    def panel(name: str, shown: AnyLayout, tile: np.ndarray, rows: str, cols: str) -> Panel:
+        fields = {"tile": Field(tile, "categories")}
+        return layout_panel(shown, f"{name} = {shown}", fields, color="tile", label="{offset}", rows=rows, cols=cols)
+
+    before = panel("matrix", whole, as_matrix(tile_of.reshape(whole.extents, order="F")), "row", "column")
+    return Grid(
+        before, panel("divided", result, tiles, "place in the tile", "which tile"), link="offset", related="tile"
+    )
 
 
 def read(thing: object, element: Element | None = None) -> object:

@@ -65,6 +65,8 @@ def _holder(atom: ThreadValues, operand: str, thread: np.ndarray, value: np.ndar
     fields: Fields = {"thread": Field(thread, "lanes"), "value": Field(value, "categories")}
     if color == "warp" or thread.max() >= WARP:
         fields["warp"] = Field(thread // WARP, "categories")
+    if thread.max() >= WARP:
+        fields["lane"] = Field(thread % WARP, "lanes")
     if isinstance(atom, Mma):
         fields["register"] = value // atom.values_per_register(operand)
     elif not _names_addresses(atom, operand) and isinstance(atom, CopyAtom):

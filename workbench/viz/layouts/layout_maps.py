@@ -78,7 +78,7 @@ def axes_of(layout: AnyLayout, rows: int) -> PanelOptions:
     """The keywords of `Panel` that name the axes of `as_matrix` over a layout's coordinates."""
     if layout.rank == 1:
         return _wrapped("index", rows)
-    return {"rows": "mode 0", "cols": "mode 1" if layout.rank == 2 else f"modes 1 to {layout.rank - 1}"}
+    return {"rows": "row", "cols": "column"}
 
 
 def _wrapped(name: str, lines: int, first: int = 0) -> PanelOptions:
@@ -128,7 +128,7 @@ def buffer_panel(layouts: list[AnyLayout]) -> Panel:
 
 
 def swizzle_panel(swizzle: Swizzle) -> Panel:
-    """One period of a swizzle, in the runs of elements that move together: where each run lands in its line."""
+    """One period of a swizzle, in the chunks of elements that move together: where each chunk lands in its line."""
     high = abs(swizzle.shift)
     shape = (1 << swizzle.bits, 1 << high)
     check_size(*shape)
@@ -137,10 +137,10 @@ def swizzle_panel(swizzle: Swizzle) -> Panel:
     if swizzle.shift < 0:
         moved = {"new row": Field(after >> (swizzle.base + high), "categories")}
     else:
-        moved = {"new run": Field((after >> swizzle.base) % shape[1], "categories")}
+        moved = {"new place": Field((after >> swizzle.base) % shape[1], "categories")}
     fields = moved | {"offset before": before, "offset after": after}
-    title = f"{swizzle}: where each run of {1 << swizzle.base} goes, in rows of {shape[1] << swizzle.base}"
-    return Panel(title, fields, cols="run")
+    title = f"{swizzle}: the new place of each chunk of {1 << swizzle.base}, in rows of {shape[1] << swizzle.base}"
+    return Panel(title, fields, cols="chunk")
 
 
 def summary(layout: AnyLayout) -> dict[str, object]:
