@@ -72,7 +72,8 @@ def test_the_layout_probes_follow_their_controls(lab):
         notebook.run_all()
         assert "All 512 values agree" in notebook.cell("def measure").set("inputs", "int8").text
         assert "offset 17" in notebook.cell("def load").set("trans", True).hover(0, 5, panel=1)
-        assert "thread 6, 70" in notebook.cell("def warps").set("operand", "A").hover(9, 5, panel=1)
+        tip = notebook.cell("def warps").set("operand", "A").hover(9, 5, panel=1)
+        assert "thread 6, 70" in tip and "warp 0, 2 lane 6, 6" in tip
 
         cell = notebook.cell("def gather").set("text", "sA: Sw<3,4,3> o smem_ptr[16b](unset) o (_8,_64):(_64,_1)")
         assert "All 512 cells agree" in cell.text and "offset 72" in cell.hover(1, 0, panel=1)

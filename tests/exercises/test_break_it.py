@@ -11,7 +11,7 @@ from workbench.course import lessons
 SHOWN = {
     "02": [r"coordinate \(2,1\) must have offset 8"],
     "04": [r"(?i)CompileError.*shape"],
-    "05": [r"^race at line 6.*line 5", r"^deadlock.*1,024.*2,048"],
+    "05": [r"^race at line 6.*line 5", r"^race.*cp.async.*may still be writing"],
     "08": [r"112", r"^race.*TMA load"],
     "09": [r"^accumulator.*wgmma"],
     "10": [r"^deadlock.*of full.*of empty", r"^deadlock.*512.*1,024"],

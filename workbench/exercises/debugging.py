@@ -1,4 +1,4 @@
-"""The exercises of lesson 05: six broken kernels. Each stub is a file in broken/, and each solution an edit of it."""
+"""Six kernels to mend, in lessons 05, 08 and 10. Each stub is a file in broken/, and each solution an edit of it."""
 
 from pathlib import Path
 
