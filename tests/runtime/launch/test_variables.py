@@ -149,3 +149,21 @@ def test_an_edited_kernel_keeps_its_headers_and_macros_and_leaves_the_first_alon
         kernel.edited("- K", "")
     with pytest.raises(wb.CompileError, match="came as PTX"):
         wb.Kernel.from_ptx(kernel.ptx, kernel.binary.entry).edited("+", "*")
+
+
+def test_a_constant_whose_value_is_compiled_in_cannot_be_set():
+    source = """struct Pair { int a, b; };
+    constexpr int SIDE = 4;
+    __device__ constexpr int TABLE[2] = {1, 2};
+    __device__ const Pair PAIR = {5, 6};
+    __device__ const int* const NOWHERE = nullptr;
+    __device__ const int* input;
+    __global__ void read(int* out) { *out = SIDE + TABLE[threadIdx.x] + PAIR.a + *input + !NOWHERE; }"""
+    kernel = wb.Kernel(source, "read")
+    for name in "SIDE", "TABLE", "PAIR", "NOWHERE":
+        with pytest.raises(wb.LaunchError, match=f"{name} is const"):
+            kernel.variables[name] = 0
+    given, out = np.array([100], np.int32), np.zeros(1, np.int32)
+    kernel.variables["input"] = wb.address(given)
+    kernel(1, 1, (out,))
+    assert out == 111 and kernel.variables["SIDE"] == 4

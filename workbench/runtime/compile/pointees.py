@@ -56,6 +56,11 @@ def array_type(pointer: str) -> tuple[np.dtype, tuple[int, ...]] | None:
     return element, (*map(int, re.findall(r"\d+", parts[3] or "")), *[lanes] * (lanes > 1))
 
 
+def points_to_const(pointer: str) -> bool:
+    """True of `int const*` and `int const (*) [2]`, but not of `int const**`."""
+    return bool(re.search(r" const(?: volatile)? ?(?:\*|\(\*\) [\[\]\d]+)$", pointer))
+
+
 def points_to_struct(declared: str) -> bool:
     """Whether it is a pointer to a type of the user's own, which may have padding."""
     return "*" in declared and not declared.startswith("void") and array_type(declared) is None

@@ -4,9 +4,7 @@ import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 
-import numpy as np
-
-from workbench.runtime.compile import compiler, pointees
+from workbench.runtime.compile import compiler
 from workbench.runtime.compile.declarations import without_comments
 from workbench.runtime.compile.sources import Unit
 from workbench.runtime.errors import CompileError
@@ -60,11 +58,11 @@ def constants(unit: Unit, names: Sequence[str], arch: str, defines: Mapping[str,
     return tuple(int(value.replace("n", "-")) for value in re.findall(r"Lx(n?\d+)E", entry))
 
 
-def array_type(unit: Unit, name: str, arch: str, defines: Mapping[str, str]) -> tuple[np.dtype, tuple[int, ...]] | None:
-    """A variable's elements and shape, from the compiler. None for a struct, or a function's own static variable."""
+def pointer_type(unit: Unit, name: str, arch: str, defines: Mapping[str, str]) -> str:
+    """The type of a variable's address, from the compiler. Empty for a function's own static variable."""
     probe = f"\n__global__ void __wb_variable(decltype(&{name}) pointer) {{}}\n"
     probed = replace(unit, linked={**unit.linked, unit.main: unit.linked[unit.main] + probe})
     try:
-        return pointees.array_type(*compiler.compile_unit(probed, "__wb_variable", arch, defines).parameter_types)
+        return compiler.compile_unit(probed, "__wb_variable", arch, defines).parameter_types[0]
     except CompileError:
-        return None
+        return ""

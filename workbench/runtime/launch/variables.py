@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from workbench.runtime import arrays
 from workbench.runtime.arrays import devices
 from workbench.runtime.arrays.types import Array
-from workbench.runtime.compile import symbols
+from workbench.runtime.compile import pointees, symbols
 from workbench.runtime.compile.compiler import Binary
 from workbench.runtime.compile.sources import Unit
 from workbench.runtime.errors import LaunchError
@@ -28,6 +28,7 @@ class Variables(Mapping[str, np.ndarray]):
         self._module, self._binary, self._unit, self._defines = module, binary, unit, defines
         self.symbols = symbols.declared(binary.ptx, [*unit.written.values(), *defines.values()] if unit else None)
         self._types: dict[str, tuple[np.dtype, tuple[int, ...]] | None] = {}
+        self._const: set[str] = set()
         self._left_to_host: dict[str, dict[str, tuple[str, str]]] = {}
         module.note(binary, self.symbols)
 
@@ -51,6 +52,8 @@ class Variables(Mapping[str, np.ndarray]):
     def __setitem__(self, name: str, values: ArrayLike) -> None:
         """A number fills the variable. An array sets its first elements, or of a struct its first bytes."""
         target = self._typed(name)
+        if name in self._const:
+            raise LaunchError(f"{name} is const, so its value may be compiled in. Declare it `__constant__` instead.")
         given = devices.to_host(cast(Array, values)) if arrays.kind_of(values) else np.asarray(values)
         if self._types[name] is None or given.dtype == np.uint8 != target.dtype or given.dtype.names:
             if not (arrays.kind_of(values) or isinstance(values, np.generic)):
@@ -80,7 +83,10 @@ class Variables(Mapping[str, np.ndarray]):
         self._module.move_to(None)
         data = self._module.bytes_of(self._binary, self.symbols[name])
         if name not in self._types:
-            found = self._unit and symbols.array_type(self._unit, name, self._binary.arch, self._defines)
+            pointer = symbols.pointer_type(self._unit, name, self._binary.arch, self._defines) if self._unit else ""
+            if pointees.points_to_const(pointer):
+                self._const.add(name)
+            found = pointees.array_type(pointer)
             self._types[name] = found if found and found[0].itemsize * math.prod(found[1]) == data.size else None
         dtype, shape = self._types[name] or (np.dtype(np.uint8), data.shape)
         return data.view(dtype).reshape(shape)
