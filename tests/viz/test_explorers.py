@@ -36,7 +36,7 @@ def test_the_swizzle_explorer_counts_and_names_the_tma_mode():
     view = viz.explore_swizzle()
     assert "whole tile: 128\nwithout conflicts: 16" in repr(view.result[0])
     assert repr(view.set(B=3)[0]).splitlines()[1::3] == ["wavefronts, whole tile: 16", "TMA's swizzle: 128 bytes"]
-    assert repr(view.set(B=0, padding=8)[0]).splitlines()[::2] == ["wavefronts, whole tile: 16", "bytes: 2,304"]
+    assert repr(view.set(B=0, padding=8)[0]).splitlines()[1::2] == ["wavefronts, whole tile: 16", "bytes: 2,304"]
     assert view.set(padding=1) is None and "aligned to 16 bytes" in view.error
 
 
