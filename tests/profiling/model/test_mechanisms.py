@@ -36,6 +36,8 @@ def modelled(name, point):
         ("pipe.fp32_sqrt.rate", 16),
         ("mix.int32_logic+int32_mad.rate", ""),
         ("mix.exp2+fp32_to_int32.rate", ""),
+        ("registers.fp32_fma.rate", ""),
+        ("l1.read.interval", 36),
         ("shared.load_16.interval", 64),
         ("shared.ldmatrix_x4.interval", 128),
         ("wgmma.bf16.a_in_shared.rate_of_2", 16),

@@ -30,6 +30,7 @@ def on_sm(chip: Calibration) -> dict[str, float]:
         chip["mbarrier.handover.latency"] - chip["mbarrier.arrive_wait.latency"],
     )
     barrier = chip.curve("barrier.syncthreads.latency")
+    issue, beside = chip.curve("wgmma.bf16.n256_issue.latency"), chip.curve("wgmma.bf16.n64_beside_tma.latency")
     barrier_warp = (barrier[32] - barrier[1]) / 31
     return {
         "branch": chip["branch.loop.latency"] - _LOOP_STALLS,
@@ -39,8 +40,8 @@ def on_sm(chip: Calibration) -> dict[str, float]:
         "remote_latency": chip["shared.remote_load_16.latency"],
         "remote_pass": chip["shared.remote_load_16.interval"] / chip["shared.load_16.interval"],
         "l1_latency": chip["l1.latency"],
-        "l1_request": 1.25,
-        "l1_line": 0.25,
+        "l1_request": chip["l1.read.interval"],
+        "l1_line": chip.at("l1.read.interval", 132) / 32,
         "read_sector": SECTOR / chip["l2.read.sm"],
         "write_sector": SECTOR / chip["l2.write.sm"],
         "copy_latency": chip["cp_async.l2.latency"] - chip["l2.latency"],
@@ -53,8 +54,9 @@ def on_sm(chip: Calibration) -> dict[str, float]:
         "mbarrier_wake": wake,
         "remote_arrival": chip["mbarrier.remote_handover.latency"] - chip["mbarrier.handover.latency"],
         "cluster_latency": chip["barrier.cluster_relaxed.latency"],
-        "wgmma_queue": 16,
-        "fetch": 0,
+        "wgmma_queue": round(32 - (issue[32] - issue[1]) / ((issue[32] - issue[16]) / 16)),
+        "tma_bank_byte": (beside[64 << 10] - beside[0]) / (64 << 10),
+        "mma_slots": chip.at("mma.bf16.among_fp32.interval", 8) - 8,
     }
 
 
@@ -101,6 +103,12 @@ def of_memory(chip: Calibration, hertz: float, share: float, written: float) -> 
         / share
         / min(list(chip.curve("l2.read_shared.chip").values())[1:]),
         "l2_write_sector": SECTOR * hertz / share / chip["l2.write.chip"],
+        "l2_write_request": SECTOR * hertz / share / chip.at("l2.write_in_pieces.chip", SECTOR),
+        "l2_partial_request": 4 * hertz / share / chip.at("l2.write_in_pieces.chip", 4),
+        "l2_fill": 4
+        * hertz
+        / share
+        * (1 / chip.at("dram.write_strided.chip", 128) - 1 / chip.at("l2.write_strided.chip", 128)),
         "l2_atomic": hertz / share / chip["atomic.add_fp32.dense"],
         "l2_atomic_request": hertz / share / chip["atomic.add_fp32.a_line_apart"],
         # A write waits in L2 until a new line pushes it out, so reads and writes both pay for their part of that.

@@ -45,7 +45,6 @@ REASONS = {
     "AT_MBARRIER": ("mbarrier", "It waits for an mbarrier's phase to end (long_scoreboard)."),
     "AT_FENCE": ("fence", "It waits at a fence (membar)."),
     "DRAIN": ("drain", "It has ended, but its stores have not left the SM (drain)."),
-    "FETCH": ("instruction fetch", "Its next instruction is not yet in the SM's cache (no_instruction)."),
 }
 
 

@@ -13,6 +13,7 @@ from workbench.profiling.model.sm import engine, opcodes
 from workbench.profiling.model.sm.engine import UNITS, Outcome
 from workbench.profiling.model.trace.requests import LINE
 from workbench.profiling.model.trace.workload import Workload
+from workbench.sim.machine.limits import SM_COUNT
 from workbench.sim.machine.threads import WARP, Array
 
 _WAVES, _INSTRUCTIONS = 3, 400_000  # an SM is followed for at least so many of each, and then extended
@@ -33,6 +34,7 @@ class Estimate:
     dram_bytes: float
     outcome: Outcome
     order: Array
+    code_bytes: int  # that ran
     unknown: list[int]  # instructions that ran, and that the model has no cost for
 
     @property
@@ -45,7 +47,9 @@ def estimate(work: Workload, chip: Calibration) -> Estimate:
     shape, size = work.shape, work.shape.cluster_size
     total, threads = math.prod(shape.clusters), math.prod(shape.block)
     places = max(work.room.per_sm, 1)
-    groups = max(1, round(work.room.blocks / size / places * chip.card["sm_count"] / 132))  # of SMs, a cluster each
+    groups = max(
+        1, round(work.room.blocks / size / places * chip.card["sm_count"] / SM_COUNT)
+    )  # of SMs, a cluster each
     count = -(-total // groups)
     places = min(places, count)
     weights = work.warps["length"][..., : -(-threads // WARP)].sum(axis=(1, 2))
@@ -101,7 +105,9 @@ def estimate(work: Workload, chip: Calibration) -> Estimate:
     cycles = max(cycles, *busy.values())
     loads = {name: float(each / cycles) for name, each in busy.items()}
     launch, missing = costs.launch_seconds(chip, work.overlaps), [index for index in unknown if ran[index]]
-    return Estimate(hertz, float(cycles), launch, loads, filled, float(traffic.sum()), outcome, order, missing)
+    return Estimate(
+        hertz, float(cycles), launch, loads, filled, float(traffic.sum()), outcome, order, 16 * int(ran.sum()), missing
+    )
 
 
 def _order(weights: Array, count: int, places: int) -> Array:

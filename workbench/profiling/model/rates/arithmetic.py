@@ -78,6 +78,10 @@ def _registers(first: int, count: int) -> str:
     return "{" + ", ".join(f"%{first + i}" for i in range(count)) + "}"
 
 
+def _with(loop: Loop, **defines: object) -> Loop:
+    return replace(loop, defines={**loop.defines, **defines})
+
+
 def pipe(name: str, other: str | None = None, warps: int = 0, length: int = 256) -> Loop:
     """One chain in one warp, or with `warps` eight chains in each."""
     wide = "64" in name
@@ -103,7 +107,7 @@ def mma(name: str, warps: int = 0) -> Loop:
     text = f"mma.sync.aligned.{form} {operands};"
     if "sparse" in name:
         text = f"mma.sp::ordered_metadata.sync.aligned.{form} {operands}, %12, 0;"
-    defines = {**_values(name == "fp64"), "INSTRUCTION": f'"{text}"', "CHAINS": 8 if warps else 1}
+    defines = {**_values(name == "fp64"), "INSTRUCTION": f'"{text}"', "CHAINS": 8 if warps else 1, "BETWEEN": 0}
     loop = Loop("mma.cu", "mma", defines, work=64, dtype=dtype)
     return replace(loop, threads=32 * warps, work=64 * warps * flops, scale="per cycle") if warps else loop
 
@@ -119,6 +123,7 @@ def wgmma(kind: str, n: int, a: str = "shared", groups: int = 0, sparse: bool = 
         "INSTRUCTION": f'"wgmma.mma_async{".sp" * sparse}.sync.aligned.{form} {", ".join(operands)};"',
         "SUMS": ", ".join(f'"+r"(sums[{i}])' for i in range(count)),
         **{"N": n, "STEPS": steps, "PENDING": min(groups, 1), "B_STEP": 32 * (1 + sparse), "SWIZZLE": swizzle},
+        **{"COPY_BYTES": 0, "ISSUE_ONLY": 0},
     }
     loop = Loop("wgmma.cu", "wgmma", defines, threads=128, shared=56 * KIB, dtype=WGMMAS[kind], arch="sm_90a")
     work = groups * steps * 2 * 64 * n * k
@@ -131,12 +136,18 @@ def rates() -> Iterator[Rate]:
         yield Rate(f"pipe.{name}.rate", ISSUE, {w: pipe(name, warps=w) for w in (1, 4, 8, 16)}, "warps")
     for name, other in MIXES:
         yield Rate.single(f"mix.{name}+{other}.rate", ISSUE, pipe(name, other, 16))
+    yield Rate.single("registers.fp32_fma.rate", ISSUE, replace(pipe("fp32_fma", warps=16), name="three_registers"))
     bodies = {16 * length: pipe("fp32_fma", warps=8, length=length) for length in (256, 1024, 2048, 4096)}
     yield Rate("instruction_cache.rate", ISSUE, bodies, "bytes of the loop")
 
     for name in MMAS:
         yield Rate.single(f"mma.{name}.latency", "cycles", mma(name))
         yield Rate(f"mma.{name}.rate", FLOPS, {w: mma(name, w) for w in (1, 4, 8, 16)}, "warps")
+    crowded = replace(mma("bf16", 16), work=64 * 4, scale="cycles")
+    points = {count: _with(crowded, BETWEEN=count) for count in (0, 2, 4, 6, 8)}
+    yield Rate(
+        "mma.bf16.among_fp32.interval", "cycles/instruction/scheduler", points, "FP32 instructions after each", 0
+    )
 
     forms = [(kind, a, False) for kind in ("bf16", "e4m3") for a in ("shared", "registers")]
     forms += [(kind, "shared", False) for kind in ("f16", "tf32", "s8")]
@@ -148,3 +159,9 @@ def rates() -> Iterator[Rate]:
             yield Rate(f"{name}.rate_of_{groups}", FLOPS, {n: wgmma(kind, n, a, groups, sparse) for n in widths}, "N")
     swizzled = {width: wgmma("bf16", 64, groups=2, swizzle=width) for width in (0, 32, 64, 128)}
     yield Rate("wgmma.bf16.n64_by_swizzle.rate_of_2", FLOPS, swizzled, "bytes of swizzle")
+    for n in 64, 256:
+        issued = {steps: _with(wgmma("bf16", n), STEPS=steps, ISSUE_ONLY=1) for steps in (1, 2, 4, 8, 16, 32)}
+        yield Rate(f"wgmma.bf16.n{n}_issue.latency", "cycles", issued, "instructions")
+        busy = replace(wgmma("bf16", n, groups=2), shared=128 * KIB, work=1, scale="cycles")
+        beside = {size * KIB: _with(busy, COPY_BYTES=size * KIB) for size in (0, 16, 32, 64)}
+        yield Rate(f"wgmma.bf16.n{n}_beside_tma.latency", "cycles", beside, "bytes that arrive during 32", 0)

@@ -39,6 +39,8 @@ def _launches() -> Iterator[Rate]:
     empty, grids = Timed("launch.cu", "empty", threads=128), (1, 128, 512, 2048)
     yield Rate("launch.empty", "s", {n: replace(empty, blocks=n) for n in (*grids, 8192)}, "blocks", 1)
     yield Rate("launch.touch", "s", {n: replace(empty, name="touch", blocks=n) for n in grids}, "blocks", 1)
+    points = {n: replace(empty, name=f"straight<{n}>", blocks=128) for n in (64, 512, 2048, 8192)}
+    yield Rate("launch.straight_code", "s", points, "instructions")
     dependent = replace(empty, name="touch_dependent", overlap=True, arch="sm_90a")
     yield Rate("launch.touch_dependent", "s", {n: replace(dependent, blocks=n) for n in grids}, "blocks", 1)
     large = replace(empty, threads=384, blocks=128, shared=200 * KIB, arch="sm_90a")

@@ -45,6 +45,34 @@ stream(Stamp* stamps, int rounds, T* data, u32 bytes, u32 stride, u32 sharers) {
     timer.stop(stamps, result);
 }
 
+// Loads that all hit L1, with nothing between them. A warp's lanes are STRIDE bytes apart.
+template <int STRIDE> __global__ void l1_interval(Stamp* stamps, int rounds, const char* data, u32 zero) {
+    const char* mine = data + threadIdx.x % 32 * STRIDE;
+    u32 result = 0;
+    Timer timer;
+    EACH_ROUND {
+        UNROLLED(i, 32) result ^= __ldca((const u32*)(mine + 512 * i));
+        mine += zero;
+    }
+    timer.stop(stamps, result);
+}
+
+// LANES lanes have a line to themselves, and go through it in pieces of one word each.
+template <bool WRITES, int LANES> __global__ void pieces(Stamp* stamps, int rounds, char* data, u32 bytes) {
+    u32 span = blockDim.x / LANES * 128, result = 0;
+    Turns chunk(bytes / span);
+    Timer timer;
+    EACH_ROUND {
+        u32* line = (u32*)(data + chunk.at * span + threadIdx.x / LANES * 128) + threadIdx.x % LANES;
+        UNROLLED(i, 32 / LANES) {
+            if (WRITES) __stcg(line + i * LANES, u32(round));
+            else result ^= __ldcg(line + i * LANES);
+        }
+        chunk.advance();
+    }
+    timer.stop(stamps, result);
+}
+
 // The grid's threads add to `addresses` words, `stride` words apart. Nobody waits for the old value.
 template <class T> __global__ void atomics(Stamp* stamps, int rounds, T* data, u32 addresses, u32 stride) {
     T* at = data + (blockIdx.x * blockDim.x + threadIdx.x) % addresses * stride;

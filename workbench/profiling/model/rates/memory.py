@@ -119,6 +119,17 @@ def _global_rates() -> Iterator[Rate]:
 
     yield Rate.single("l1.read.sm", PER_SM, stream("read_l1", "l1", False))
     yield Rate("l1.read_strided.sm", PER_SM, strided("read_l1", "l1", False), "bytes between lanes")
+    interval = Loop("memory.cu", "", threads=1024, work=32 * 32, args=(0,))
+    points = {gap: replace(interval, name=f"l1_interval<{gap}>") for gap in (0, 4, 8, 36, 132)}
+    yield Rate("l1.read.interval", "cycles/warp instruction", points, "bytes between lanes", 4)
+    for level in "l2", "dram":
+        for writes, action in enumerate(["read", "write"]):
+            loops = {
+                n: Loop("memory.cu", f"pieces<{writes}, {n}>", threads=1024, args=("footprint",))
+                for n in (1, 2, 4, 8, 16)
+            }
+            points = {4 * n: _placed(replace(loop, work=1024 // n * 128), level, True) for n, loop in loops.items()}
+            yield Rate(f"{level}.{action}_in_pieces.chip", PER_CHIP, points, "bytes in a piece")
 
     flights = (32, 1), (128, 1), (256, 1), (512, 1), (1024, 1), (1024, 2), (1024, 4), (1024, 8)
     for level in "l2", "dram":

@@ -21,3 +21,14 @@ __global__ void pipe(Stamp* stamps, int rounds, const Value* data, Value constan
     UNROLLED(c, CHAINS) result ^= x[c] ^ y[c];
     timer.stop(stamps, result);
 }
+
+// Each multiply-add reads three registers that the one before did not. The register file has two banks, with a port each.
+__global__ void three_registers(Stamp* stamps, int rounds, const float* data, Value) {
+    float x[8], y[8], z[8], result = 0;
+    UNROLLED(c, 8) x[c] = data[threadIdx.x + c], y[c] = data[threadIdx.x + 8 + c], z[c] = data[threadIdx.x + 16 + c];
+    Timer timer;
+    EACH_ROUND UNROLLED(i, LENGTH)
+        asm volatile("fma.rn.f32 %0, %0, %1, %2;" : "+f"(x[i % 8]) : "f"(y[i % 8]), "f"(z[i % 8]));
+    UNROLLED(c, 8) result += x[c];
+    timer.stop(stamps, __float_as_uint(result));
+}

@@ -16,16 +16,28 @@ __global__ void wgmma(Stamp* stamps, int rounds, const u32* data) {
     u32 b_tile = shared_address(shared), a_tile = b_tile + B_BYTES + __shfl_sync(~0u, threadIdx.x / 128, 0) * A_BYTES;
     u32 sums[N / 2] = {}, a[4][4];
     UNROLLED(i, 16) a[i / 4][i % 4] = data[i * blockDim.x + threadIdx.x];
+    u32 landing = b_tile + B_BYTES + blockDim.x / 128 * A_BYTES, barrier = landing + COPY_BYTES;
+    if (COPY_BYTES) make_barriers(barrier, 1, 1);
     Timer timer;
     EACH_ROUND {
+        if (COPY_BYTES && threadIdx.x == 0) {  // TMA writes to the banks that wgmma reads
+            if (round) wait(barrier, (round - 1) % 2);
+            arrive_expect(barrier, COPY_BYTES);
+            asm volatile("cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];"
+                         :: "r"(landing), "l"(data), "r"(COPY_BYTES), "r"(barrier) : "memory");
+        }
         asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
         // SUMS names every element of `sums` as an operand, and INSTRUCTION takes what it needs of the others.
         UNROLLED(k, STEPS) asm volatile(
             INSTRUCTION : SUMS
             : "l"(descriptor(a_tile, 64, k * 32 % 128)), "l"(descriptor(b_tile, N, k * B_STEP % 128)),
               "r"(a[k % 4][0]), "r"(a[k % 4][1]), "r"(a[k % 4][2]), "r"(a[k % 4][3]), "r"(0x44444444));
-        asm volatile("wgmma.commit_group.sync.aligned; wgmma.wait_group.sync.aligned %0;" :: "n"(PENDING) : "memory");
+        asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
+        if (ISSUE_ONLY) timer.start_cycle -= clock64();  // the wait is taken out of the time
+        asm volatile("wgmma.wait_group.sync.aligned %0;" :: "n"(PENDING) : "memory");
+        if (ISSUE_ONLY) timer.start_cycle += clock64();
     }
+    if (COPY_BYTES && threadIdx.x == 0) wait(barrier, (rounds - 1) % 2);
     asm volatile("wgmma.wait_group.sync.aligned 0;" : SUMS :: "memory");
     u32 result = 0;
     UNROLLED(i, N / 2) result ^= sums[i];

@@ -12,8 +12,8 @@ static Outcome access(Chip* chip, Sm* sm, Warp* w, const Instruction* in, const 
         double start = load_store(chip, sm, at, passes), latency = r->remote ? c->remote_latency : c->shared_latency;
         return (Outcome){start + latency + sooner(passes - 1, 31) * c->pass_latency, start + passes, SHORT_LATENCY};
     }
-    passes = later(later(passes, c->l1_request), r->count * c->l1_line);
-    if (in->action == COPY) passes = later(r->bytes / 128.0, r->count * c->l1_line);
+    double tags = (i64)(r->count * c->l1_line + 0.9);  // whole cycles to look its lines up
+    passes = later(later(in->action == COPY ? r->bytes / 128.0 : passes, c->l1_request), tags);
     double start = load_store(chip, sm, at, passes), end = start + passes;
     chip->job->busy[L1] += passes;
     if (in->action == STORE || in->action == ATOMIC) {
@@ -55,13 +55,14 @@ static void tma(Chip* chip, Sm* sm, Warp* w, const Instruction* in, const Event*
     double cycles = later(r->passes * c->tma_row, r->bytes * c->tma_byte), done;
     double start = serve(chip, TMA, sm->free + TMA, at, cycles) - cycles;
     if (in->action == TMA_STORE) {
-        double read = book_banks(chip, sm, start, r->bytes / 128.0);
+        double read = book_banks(chip, sm, start, r->bytes * c->tma_bank_byte);
         done = w->stores = later(read, write_lines(chip, sm, w, e, start, TMA_STORE));
         w->tma_reads = later(w->tma_reads, done + c->tma_read_latency);
     } else {
         done = in->action == TMA_LOAD ? read_lines(chip, sm, w, e, start, 0, cycles / later(r->count, 1)) : 0;
         done = later(done, start + cycles + c->remote_latency);
-        done = book_banks(chip, sm, done - r->bytes / 128.0, r->bytes / 128.0 * later(e->gate_count, 1));
+        double passes = r->bytes * c->tma_bank_byte * later(e->gate_count, 1);  // its peers send it as much
+        done = book_banks(chip, sm, done - passes, passes);
         signal(chip, w, e, done += c->tma_latency);
     }
     note(chip, w, COPYING, in - chip->job->instructions, e - chip->job->events, at, done);

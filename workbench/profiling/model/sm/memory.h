@@ -1,16 +1,16 @@
 // Global memory: L1, the SM's ports, and its share of L2 and of the memory itself.
 enum { WINDOW_SHIFT = 33, SECTOR = 32, BURST = 64 };
 enum { DIRTY = 4 };  // In L2 a tag has four more bits, for the sectors that have been written.
-enum { SMALLEST_REQUEST = 2 };  // sectors' worth of time that L2 takes for a request, as the strided rates show
 // L2 takes in stores until this many cycles of work wait behind it. Then it holds the SM back.
 #define STORE_BACKLOG 1024.0
 
 static inline i64 sectors_of(i64 mask) { return __builtin_popcountll(mask); }
+static inline u64 scatter(u64 key) { return (key * 0x9E3779B97F4A7C15ull >> 48) % TAGS; }
 
 // A line stays until `room` others have been used since its own last use. One that is in constant use counts once
 // in each quarter of that. A line that has left keeps its tag, with no sectors.
 static Tag* look_up(Cache* cache, i64 line, double room) {
-    Tag* tag = cache->tags + ((u64)line * 0x9E3779B97F4A7C15ull >> 48) % TAGS;
+    Tag* tag = cache->tags + scatter(line);
     double age = cache->allocated - tag->stamp;
     if (tag->line != line) tag->line = line, tag->ever = 0, age = room;
     if (age >= room) tag->sectors = 0, tag->arrives = 0;
@@ -86,6 +86,22 @@ static double read_lines(Chip* chip, Sm* sm, Warp* w, const Event* e, double at,
     return done;
 }
 
+// To write part of a sector that it lacks, L2 fetches the rest, and each part pays its share of that. It does not if
+// the rest follows at once, which means from the same warp with no wait for memory between.
+static double fill(Chip* chip, Warp* w, Array* array, i64 line, i64 mask, double bytes) {
+    i64 was_read = look_up(&chip->l2, line, chip->c.l2_lines)->ever;
+    if (!(mask & ~was_read) || (array->fresh >= array->first && array->cold < 0.5)) return 0;
+    Part* part = chip->parts + scatter(line * 16 + mask);
+    if (part->sectors == line * 16 + mask && part->writer == w->stretch) {
+        double refund = part->paid;
+        part->paid = 0;
+        return -refund;
+    }
+    double sectors = sectors_of(mask), partial = later(sectors - (i64)(bytes / SECTOR), 0);
+    *part = (Part){line * 16 + mask, w->stretch, chip->c.l2_fill * partial * sooner(bytes / SECTOR / sectors, 1)};
+    return part->paid;
+}
+
 // Gives the time at which the request has left the SM. A store goes through to L2, and takes room in L1 too.
 static double write_lines(Chip* chip, Sm* sm, Warp* w, const Event* e, double at, Action action) {
     Costs* c = &chip->c;
@@ -98,9 +114,10 @@ static double write_lines(Chip* chip, Sm* sm, Warp* w, const Event* e, double at
         if (action == STORE) look_up(&sm->l1, line, c->l1_lines);
         double sectors = sectors_of(mask), flits = sectors + r->partial;  // a partial write sends a mask of its bytes
         double sent = serve(chip, WRITE_PORT, port, at, flits * chip->c.write_sector);
-        double each = action == ATOMIC ? later(c->l2_atomic * r->bytes / 4 / r->count, c->l2_atomic_request)
-                                       : c->l2_write_sector * later(flits, SMALLEST_REQUEST);
-        array->asked += r->partial ? (double)r->bytes / r->count : sectors * BURST;
+        double bytes = (double)r->bytes / r->count, each = later(c->l2_write_sector * flits, c->l2_write_request);
+        if (action == ATOMIC) each = later(c->l2_atomic * bytes / 4, c->l2_atomic_request);
+        else if (r->partial) each = later(each, c->l2_partial_request) + fill(chip, w, array, line, mask, bytes);
+        array->asked += r->partial ? bytes : sectors * BURST;
         double taken = through_l2(chip, array, line, mask, sent, each, 0);
         *port = later(sent, taken - chip->c.l2_latency);
     }

@@ -18,7 +18,7 @@ typedef enum {
 // Why a warp does not issue. The last three are not waits, but work that goes on by itself.
 typedef enum {
     ISSUING, NOT_SELECTED, DEPENDENCY, BRANCH, MATH_PIPE, TENSOR_PIPE, MEMORY_QUEUE, SHORT_LATENCY, GLOBAL_MEMORY,
-    WGMMA_RESULT, AT_BARRIER, AT_MBARRIER, AT_FENCE, DRAIN, FETCH, REASONS, COPYING, MULTIPLYING, RESIDENT
+    WGMMA_RESULT, AT_BARRIER, AT_MBARRIER, AT_FENCE, DRAIN, REASONS, COPYING, MULTIPLYING, RESIDENT
 } Reason;
 
 // `number` is the scoreboard of a COUNT_WAIT, and whether a WGMMA ends a group. `pending` is what a wait leaves.
@@ -50,8 +50,9 @@ typedef struct {
     double l2_latency, l2_lines, dram_latency, dram_spread, dram_queueing, copy_latency, tma_latency, tma_read_latency;
     double read_sector, write_sector, tma_row, tma_byte, l2_request, l2_read_sector, l2_shared_sector, l2_write_sector, l2_atomic, l2_atomic_request;
     double dram_read_byte, dram_write_byte, dram_turning, local_misses, local_cold;
-    double barrier_latency, barrier_warp, mbarrier_wake, remote_arrival, cluster_latency, wgmma_queue;
-    double block_interval, block_latency, fetch;
+    double barrier_latency, barrier_warp, mbarrier_wake, remote_arrival, cluster_latency, wgmma_queue, mma_slots;
+    double tma_bank_byte, l2_write_request, l2_partial_request, l2_fill;
+    double block_interval, block_latency;
 } Costs;
 
 typedef struct { i64 warp, what, instruction, event; double start, end; } Span;
