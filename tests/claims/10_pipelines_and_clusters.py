@@ -97,3 +97,12 @@ assert "%clock" not in kernels.plan_gemm(a, b, config=LADDER["persistent"].confi
 
 # after: def explain(
 assert _.error is None
+
+# after: exercises.check("ring",
+# The lines that the lesson's end offers, on the solution.
+import ml_dtypes
+
+from workbench import profiling
+
+solved = wb.Kernel(exercises.get("ring").solution, "ring", "sm_90a", include_dirs=[kernels.INCLUDE])
+assert viz.pipeline(profiling.predict(launch, solved, *np.zeros((3, 4096, 4096), ml_dtypes.bfloat16))).error is None
