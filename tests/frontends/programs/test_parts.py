@@ -6,6 +6,7 @@ import pytest
 import workbench as wb
 from workbench import sim
 from workbench.frontends.programs import options
+from workbench.frontends.programs.calls.memory import allocation_name
 
 
 @pytest.mark.parametrize(
@@ -67,3 +68,15 @@ def test_a_map_of_dense_4_bit_elements_counts_its_columns_in_elements():
     raw = sim.tensormaps.encode(wb.TensorMap(pairs, (1, 32)), wb.address(pairs), "b4")
     kernel(1, 1, (np.frombuffer(raw, "V128")[0], 32, 32, out.view(np.uint32)))
     assert np.array_equal(out, pairs[1, 16:48])
+
+
+@pytest.mark.parametrize(
+    ("line", "name"),
+    [
+        ("CHECK(cudaMallocManaged((void**)&p->x[i], n));", "p->x[i] (cudaMallocManaged at a.cu:1)"),
+        ("cudaMalloc(&x, n); cudaMalloc(&y, 4);", "x or y (cudaMalloc at a.cu:1)"),
+        ("thrust::device_vector<int> v(n);", "the memory (cudaMalloc at a.cu:1)"),
+    ],
+)
+def test_an_allocation_never_gets_only_anothers_name(line, name):
+    assert allocation_name(line, "cudaMalloc", "a.cu:1") == name

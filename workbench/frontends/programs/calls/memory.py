@@ -16,11 +16,15 @@ _TYPES = {"pinned": 1, "registered": 1, "device": 2, "managed": 3}  # cudaMemory
 
 
 def _name(cuda: Session) -> str:
-    """Such as "d_x (cudaMalloc at main.cu:9)"."""
     place = cuda.place()
-    written = re.search(r"(cuda(?:Malloc|HostAlloc)\w*)[^&,;]*&\s*\(?([\w.\[\]>-]+)", cuda.lines.texts.line(place))
-    function, variable = written.groups() if written else (plain_name(cuda.call.name), "the memory")
-    return f"{variable} ({function} at {place})"
+    return allocation_name(cuda.lines.texts.line(place), plain_name(cuda.call.name), str(place))
+
+
+def allocation_name(line: str, function: str, place: str) -> str:
+    """Such as "d_x (cudaMalloc at main.cu:9)". Nothing tells apart two calls on one line, so it names both."""
+    written = re.findall(r"(cuda(?:Malloc|HostAlloc)\w*)[^&,;]*&\s*\(?([\w.\[\]>-]+)", line)
+    functions, variables = zip(*written or [(function, "the memory")], strict=True)
+    return f"{' or '.join(variables)} ({' or '.join(dict.fromkeys(functions))} at {place})"
 
 
 def _allocate(cuda: Session, out: int, size: int, kind: Kind) -> None:
