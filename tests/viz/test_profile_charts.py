@@ -69,6 +69,14 @@ def test_flame_boxes_add_up():
     assert [text for label, text in zip(boxes.labels, boxes.text, strict=True) if label == "f"] == ["30%", "15%"]
 
 
+def test_a_long_name_is_cut_to_its_flame_box_and_whole_in_the_tip():
+    shares = {"a" * 40: 78, "b" * 40: 20, "c" * 40: 2}
+    rows = [{"subject": s, "metric": "cycles", "value": n, "samples": n, "stack": (s,)} for s, n in shares.items()]
+    (boxes,) = viz.flamegraph(profiling.Samples(rows, "")).data
+    assert sorted(boxes.labels) == ["a" * 40, "all", "b" * 18 + "…", "c" * 40]
+    assert "b" * 40 + "<br>20.0%" in boxes.hovertext
+
+
 def test_heat_map_says_why_a_cell_is_empty():
     def area(tile, stages, dtype):
         if stages == 3:

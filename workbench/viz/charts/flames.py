@@ -10,6 +10,16 @@ from workbench.viz import theme
 from workbench.viz.charts.plotting import captioned, figure, text
 
 MIN_SHARE, MAX_DEPTH = 0.005, 24
+_LETTERS_ACROSS, _LONGEST_LABEL, _SHORTEST_LABEL = 115, 48, 4
+
+
+def _label(name: str, share: float) -> str:
+    """As much of the name as fits its box, for plotly hides a label that is too long.
+
+    A box with no room for a label keeps a long one, which shows after a zoom.
+    """
+    room = int(share * _LETTERS_ACROSS) - len(f" {share:.0%}")
+    return text(name, room if _SHORTEST_LABEL <= room < _LONGEST_LABEL else _LONGEST_LABEL)
 
 
 def flamegraph(samples: Samples, event: str | None = None, title: str = "Flame graph") -> go.Figure:
@@ -34,7 +44,7 @@ def flamegraph(samples: Samples, event: str | None = None, title: str = "Flame g
     boxes = go.Icicle(
         ids=list(ids.values()),
         parents=[ids[path[:-1]] if path else "" for path in shown],
-        labels=[text(name, 48) for name in names],
+        labels=list(map(_label, names, shown.values())),
         values=[max(share, 0) for share in own.values()],
         text=[f"{share:.0%}" for share in shown.values()],
         texttemplate="%{label} %{text}",
@@ -42,7 +52,8 @@ def flamegraph(samples: Samples, event: str | None = None, title: str = "Flame g
         textfont={"size": 11, "color": theme.PAGES["light"][1]},
         hovertext=[f"{text(name)}<br>{share:.1%}" for name, share in zip(names, shown.values(), strict=True)],
         hoverinfo="text",
-        marker={"colors": [warm[zlib.crc32(name.encode()) % len(warm)] for name in names], "line": {"width": 0.5}},
+        marker_colors=[warm[zlib.crc32(name.encode()) % len(warm)] for name in names],
+        marker_line={"width": 1, "color": theme.RAMPS["heat"][-1]},
         leaf_opacity=1,
         tiling={"orientation": "v", "flip": "y"},
         pathbar_visible=False,
