@@ -61,6 +61,11 @@ def predicted(config: GemmConfig) -> Prediction:
     return predict(partial(kernels.gemm, config=config), a, b.T, flops=2 * SIZE**3, nbytes=3 * a.nbytes)
 
 
+def with_recordings() -> dict[str, GemmConfig]:
+    """The configurations for which `recorded` has something, by name."""
+    return dict(sorted({str(config): config for config, _, _ in _recordings() if config}.items()))
+
+
 def recorded(config: GemmConfig | None, label: str) -> list[Timings]:
     """Each recording of `config`, or of cuBLAS for None, at 4096 cubed in f16 or bf16. Its contender is `label`."""
     return [replace(run, timings=[replace(run[name], name=label)]) for of, run, name in _recordings() if of == config]
