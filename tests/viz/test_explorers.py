@@ -115,7 +115,7 @@ def test_the_gemm_explorer_runs_each_setting_and_charts_it():
     assert "room for 2 blocks" in grid.caption
     rows = repr(chart).splitlines()[1:-1]
     assert [row.split(": ")[0] for row in rows] == [
-        "mma, 64x64x64, 2 stages",
+        "mma, 64x64x64, 3 stages",
         "▸ wgmma, 128x128x64, 3 stages, swizzle 64",
         "cuBLAS",
     ]

@@ -59,7 +59,7 @@ class _Cycles(_Column):
     def style(self, counts: dict[str, float]) -> str:
         if not self.text(counts):
             return ""
-        stripes = "repeating-linear-gradient(135deg, rgba(31, 130, 194, 0.4) 0 2px, transparent 2px 5px)"
+        stripes = "repeating-linear-gradient(135deg, rgba(31, 130, 194, 0.25) 0 2px, transparent 2px 5px)"
         return f"font-style:italic;background:{stripes} 0 0 / {counts['share']:.0%} 100% no-repeat"
 
 

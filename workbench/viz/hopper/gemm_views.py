@@ -84,7 +84,7 @@ def _strips(config: GemmConfig) -> Panel:
     part = np.select([in_rows & in_cols, in_rows & ~right, in_cols & ~lower], [2, 0, 1], others)
     part = np.ma.array(part, mask=(row < 0) | (col < 0) | ~(lower | right))
     names = ("its rows of A", "its columns of B", "its tile of C", "not read by it", "even tiles", "odd tiles")
-    colors = (Fill.YELLOW, Fill.PINK, Fill.ORANGE, "#eceef1", "#cfd6df", "#aeb7c4")
+    colors = (Fill.YELLOW, Fill.PINK, Fill.ORANGE, "#e9e2d0", "#cfd6df", "#aeb7c4")
     return Panel(
         f"Tile: A is read {SHOWN // tile_n}x, and B {SHOWN // tile_m}x",
         {"one block": Field(part, names=names, colors=colors)},
@@ -167,12 +167,12 @@ def explore_gemm(a: Array, b: Array, tried: Sequence[tuple[int, int, int]] = ())
         return facts(figures, runs[-1].where), decisions(config, plan.task.majors[0])
 
     def draw(
-        kernel: str = "mma", tile: tuple[int, int, int] = TILES[1], stages: int = 2, swizzle: int = 128
+        kernel: str = "mma", tile: tuple[int, int, int] = TILES[1], stages: int = 3, swizzle: int = 128
     ) -> list[object]:
         config = GemmConfig(kernel, tile, stages, swizzle)  # type: ignore[arg-type]
         figures, picture = trial(config)
         return [chart.show(config, str(config)), picture, figures]
 
-    for config in (GemmConfig("mma", tile, 2) for tile in tried):
+    for config in (GemmConfig("mma", tile, 3) for tile in tried):
         chart.show(config, str(config))
     return live(draw, kernel=FORMS, tile=TILES, stages=range(1, 9), swizzle=SWIZZLE_CHOICES)

@@ -24,6 +24,8 @@ _COLORS = {
     "wait for global memory": theme.RED,
     "wait for empty": theme.ORANGE,
     "wait for wgmma": "#8a9a3a",
+    "wait for tensor pipe": "#5f8f7a",
+    "wait for memory queue": "#a0785a",
     "wait for barrier": theme.PINK,
     "other waits": theme.GREY,
 }

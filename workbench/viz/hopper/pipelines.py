@@ -103,13 +103,13 @@ def explore_pipeline(moment: int = 0, controls: Sequence[str] = ()) -> LiveView:
     Above it stands that kernel's speed: measured on an H100, and otherwise predicted. `controls` names those to show,
     of "stages", "steps", "tiles", "consumers", "cluster" and "tile". By default all show.
     """
-    offered = {
+    offered = {  # Menus keep them to one row.
         "stages": range(2, 7),
         "steps": range(1, 9),
         "tiles": range(1, 5),
-        "consumers": {"cooperative": False, "ping-pong": True},
-        "cluster": [(1, 1), (2, 1), (2, 2)],
-        "tile": Dropdown(options=[(f"128 x {n}", (128, n, 64)) for n in (64, 128, 256)]),
+        "consumers": Dropdown(options=[("cooperative", False), ("ping-pong", True)]),
+        "cluster": Dropdown(options=[(f"{m}x{n}", (m, n)) for m, n in ((1, 1), (2, 1), (2, 2))]),
+        "tile": Dropdown(options=[(f"128x{n}", (128, n, 64)) for n in (64, 128, 256)]),
     }
     if unknown := [name for name in controls if name not in offered]:
         raise ValueError(f"The controls are {', '.join(offered)}, not {unknown[0]!r}.")
@@ -129,7 +129,8 @@ def explore_pipeline(moment: int = 0, controls: Sequence[str] = ()) -> LiveView:
         config = usual.but(stages=stages, pingpong=consumers, cluster=cluster, tile=tile)
         label = f"{tile[0]}x{tile[1]}, {stages} stages" + ", ping-pong" * consumers
         label += f", cluster {cluster[0]}x{cluster[1]}" * (cluster != (1, 1))
-        return [chart.show(config, label), *_step(trace(config, steps, tiles), stepper)]
+        history = replace(trace(config, steps, tiles), sources={})  # Every event is at the line that splits the roles.
+        return [chart.show(config, label), *_step(history, stepper)]
 
     return live(draw, **{name: offered[name] for name in controls or offered}, moment=stepper)
 

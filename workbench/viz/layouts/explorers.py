@@ -204,7 +204,7 @@ def explore_swizzle(
         }
         is_gemms = (bits, columns, padding, access) == (16, 64, 0, "ldmatrix.x4")
         worth = gemm and gemm.of(mode if is_gemms else None)
-        return [facts(figures), *[worth] * speed, _low(banks(shared, element, pattern))]
+        return [facts(figures), *[worth] * speed, _low(banks(shared, element, pattern), 8 if speed else 16)]
 
     return live(
         draw,
@@ -219,15 +219,19 @@ def explore_swizzle(
     )
 
 
-def _low(grid: Grid) -> Grid:
-    """The same panels with lower cells, so that they fit in one window with the controls."""
+def _low(grid: Grid, rows: int) -> Grid:
+    """The same panels with lower cells, so that they fit in one window with the controls.
+
+    Those after the tile get the height of so many `rows`.
+    """
     tile, *others = grid.panels
+    tile.title = f"{grid.title}: each element's bank"
     if tile.shape[0] <= 32 and tile.shape[1] <= 64:
         tile.cell = SMALL_CELL[0], LOW_CELL
     for panel in others:
         if panel.cell:
-            panel.cell = SMALL_CELL[0], min(LOW_CELL, 16 * LOW_CELL / panel.shape[0])
-    return Grid(tile, *others, link=grid.link, related=grid.related, title=grid.title, caption=grid.caption)
+            panel.cell = SMALL_CELL[0], min(LOW_CELL, rows * LOW_CELL / panel.shape[0])
+    return Grid(tile, *others, link=grid.link, related=grid.related, caption=grid.caption)
 
 
 def explore_mma(name: str = "SM80_16x8x16_F32F16F16F32_TN", warps: tuple[int, int, int] = (1, 1, 1)) -> LiveView:
