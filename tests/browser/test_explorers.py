@@ -187,7 +187,7 @@ def test_a_blocks_scale(show):
 
 def test_the_scales_of_sm120(show):
     scales = show("viz.explore_scales()").set("byte", 2).set("thread", 1)
-    assert "lane 3 byte 3 m 8" in scales.hover(1, 8, panel=1)
-    assert scales.panel(0)["linked"] == 1
+    assert "lane 3 byte 3 m 8" in scales.hover(8, 1, panel=4)
+    assert scales.panel(3)["linked"] == 1
     assert "byte selector is 0 or 2" in scales.set("byte", 1).text
-    assert "offset 1552" in show("viz.explore_scale_tiles()").set("rows", 130).set("columns", 5).hover(4, 129)
+    assert "offset 1552" in show("viz.explore_scale_tiles()").set("rows", 130).set("columns", 5).hover(129, 4, panel=1)

@@ -78,8 +78,11 @@ def test_each_point_of_the_chart_of_errors_is_that_of_the_quantised_tensor(seed)
     )
     traces = viz.format_errors(x, rule=rule).data
     for errors, zeroed in zip(traces[::2], traces[1::2], strict=True):
+        name, standard = errors.name.split(": ")
+        at = errors.x.index(formats.FORMATS[name].block[1])
+        assert float(standard.rstrip("%")) == pytest.approx(100 * errors.y[at], 0.005)
         for block, error, share, bits in zip(errors.x, errors.y, zeroed.y, errors.customdata, strict=True):
-            q = wb.quantize(x, errors.name, block=block, rule=rule if "mx" in errors.name else "floor")
+            q = wb.quantize(x, name, block=block, rule=rule if "mx" in name else "floor")
             assert error == pytest.approx(np.linalg.norm(q.dequantize() - x) / np.linalg.norm(x), 1e-4)
             assert share == np.mean(q.dequantize() == 0)
             assert bits == pytest.approx(8 * (q.data.nbytes + q.scales.nbytes) / x.size)
@@ -136,26 +139,29 @@ def test_a_typed_number_is_rounded_once():
 @pytest.mark.parametrize("seed", range(4))
 def test_each_scale_is_drawn_where_tiling_puts_it(seed):
     rows, columns = map(int, np.random.default_rng(seed).integers(1, [257, 13]))
-    matrix, memory = viz.scale_tiles(rows, columns).panels
+    memory, matrix = viz.scale_tiles(rows, columns).panels
     tiled = formats.tile_scales(1 + np.arange(rows * columns).reshape(rows, columns))
     for panel in (matrix, memory):
         row, column, offset, band = (panel[name].compressed() for name in ("row", "column", "offset", "row mod 128"))
         assert len(set(offset)) == rows * columns and (band == row % 128 // 32).all()
         np.testing.assert_array_equal(tiled[offset], 1 + row * columns + column)
-    np.testing.assert_array_equal(memory["offset"].T.ravel().filled(-1), np.where(tiled, np.arange(len(tiled)), -1))
-    np.testing.assert_array_equal([matrix["column"], matrix["row"]], np.indices((columns, rows)))
+    drawn = np.vstack(np.hsplit(memory["offset"].filled(-1), len(tiled) // 512))
+    np.testing.assert_array_equal(drawn.ravel(), np.where(tiled, np.arange(len(tiled)), -1))
+    np.testing.assert_array_equal([matrix["row"], matrix["column"]], np.indices((rows, columns)))
 
 
 @pytest.mark.parametrize(("kind", "byte", "thread"), [("mxf8f6f4", 3, 1), ("mxf4", 2, 0), ("mxf4nvf4", 0, 1)])
 @pytest.mark.parametrize("operand", ["A", "B"])
 def test_each_scale_is_drawn_in_the_lane_and_byte_that_ptx_names(kind, operand, byte, thread):
-    registers, scales = viz.scale_sources(kind, operand, byte, thread).panels
-    for panel in (registers, scales):
+    *registers, scales = viz.scale_sources(kind, operand, byte, thread).panels
+    for panel in (*registers, scales):
         i, lane, place, run = (panel[name].compressed() for name in ("mn"[operand == "B"], "lane", "byte", "k"))
         np.testing.assert_array_equal(lane, 4 * (i % 8) + 2 * thread + i // 8 if operand == "A" else 4 * i + thread)
         np.testing.assert_array_equal(place, byte + run)
-    held = np.nonzero(~np.ma.getmaskarray(registers["lane"]))
-    np.testing.assert_array_equal(held, [registers["byte"].compressed(), registers["lane"].compressed()])
+    for in_quad, panel in enumerate(registers):
+        quad, place = np.nonzero(~np.ma.getmaskarray(panel["lane"]))
+        np.testing.assert_array_equal([4 * quad + in_quad, place], [panel[x].compressed() for x in ("lane", "byte")])
+    assert sum(panel["lane"].count() for panel in registers) == scales["lane"].size
 
 
 def test_the_bits_of_a_sum_spell_the_number_beside_them():

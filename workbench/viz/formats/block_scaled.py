@@ -1,7 +1,6 @@
 """SM120's block-scaled mma: containers, who supplies each scale, the scales in memory, and the GEMM's tiles."""
 
 from collections.abc import Callable
-from functools import partial
 
 import numpy as np
 
@@ -48,28 +47,32 @@ def scale_sources(kind: str = "mxf4", operand: str = "A", byte: int = 0, thread:
             "_scale": spread(4 * lanes + bytes_),
         }
 
-    registers = Panel(
-        f"The warp's scale registers. A byte shows the {axis} that it scales; the others are ignored",
-        fields(partial(scattered, (4, 32), (bytes_, lanes))),
-        label=f"{{{axis}}}",
-        rows="byte",
-        cols="lane",
-        blocks=(4, 4),
-        cell=(25, 25),
-    )
+    def registers(in_quad: int) -> Panel:
+        return Panel(
+            f"Lane {in_quad} of each quad",
+            fields(lambda values: scattered((32, 4), (lanes, bytes_), values)[in_quad::4]),
+            label=f"{axis} {{{axis}}}",
+            rows="lane",
+            cols="byte",
+            row_names=range(in_quad, 32, 4),
+            cell=(38, 21),
+        )
+
     scales = Panel(
-        f"{operand}'s scales: lane and byte",
-        fields(np.transpose),
-        label="L{lane}\nb{byte}",
-        rows="k",
-        cols=axis,
-        row_names=blocks,
-        cell=(48, 34),
+        f"{operand}'s scales",
+        fields(np.asarray),
+        label="lane {lane}, byte {byte}",
+        rows=axis,
+        cols="k",
+        col_names=blocks,
+        cell=(130, 18),
     )
-    caption = f"{lanes.size} of the warp's 128 bytes are read. Found by running the instruction on: {where}."
-    return Grid(
-        registers, scales, link="_scale", related="lane", title=f"kind::{kind}, {{{byte}, {thread}}}", caption=caption
+    caption = (
+        f"{lanes.size} of the warp's 128 bytes are read, and each shows the {axis} that it scales. "
+        f"Found by running the instruction on: {where}."
     )
+    # The scales come last, so that the tip of one, which opens downward, hides no register.
+    return Grid(*map(registers, range(4)), None, scales, link="_scale", related="lane", caption=caption)
 
 
 def explore_scales() -> LiveView:
@@ -91,31 +94,29 @@ def scale_tiles(rows: int = 128, columns: int = 4) -> Grid:
         return {"row mod 128": bands, "row": arrange(row), "column": arrange(column), "offset": arrange(offsets)}
 
     matrix = Panel(
-        f"{rows} x {columns} scales, drawn sideways",
-        fields(np.transpose),
+        f"{rows} x {columns} scales",
+        fields(np.asarray),
         label="",
-        rows="column",
-        cols="row",
-        blocks=(4, 32),
-        cell=(800 / rows, min(14, 200 / columns)),
+        rows="row",
+        cols="column",
+        blocks=(32, 4),
+        cell=(min(26, 150 / columns), 512 / rows),
     )
     memory = Panel(
-        f"In memory: {size:,} bytes. A cell shows its scale's row",
-        fields(lambda values: scattered(size, offsets, values).reshape(-1, 16).T),
+        f"In memory: {size:,} bytes",
+        fields(lambda values: np.ma.hstack(scattered(size, offsets, values).reshape(-1, 32, 16))),
         label="{row}",
-        rows="byte",
-        cols="offset",
-        col_names=range(0, size, 16),
-        blocks=(4, 32),
-        cell=(800 * 16 / size, 17),
+        rows="line",
+        cols="byte",
+        col_names=[*range(16)] * (size // 512),
+        blocks=(32, 4 if size == 512 else 16),
+        cell=(min(32, 560 * 32 / size), 16),
     )
-    return Grid(
-        matrix,
-        memory,
-        link="offset",
-        related="row",
-        caption="Memory runs down each column. Grey bytes are zeros that fill a tile up.",
+    caption = (
+        "A tile is 32 lines of 16 bytes, and the next tile stands to its right. A byte shows its scale's row. "
+        "Grey bytes are zeros that fill a tile up."
     )
+    return Grid(memory, matrix, link="offset", related="row", caption=caption)
 
 
 def explore_scale_tiles() -> LiveView:

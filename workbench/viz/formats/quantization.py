@@ -74,11 +74,12 @@ def format_errors(
     fig = styled(make_subplots(1, 2, horizontal_spacing=0.1), 400)
     for name, line, color in zip(names, lines, itertools.cycle(theme.SERIES), strict=False):
         format, losses = formats.as_format(name), [next(found) for _ in line]
+        standard = dict(zip(blocks, losses, strict=True)).get(format.block[1])
         for column, shares in enumerate(([loss.error for loss in losses], [loss.zeroed for loss in losses]), 1):
             fig.add_scatter(
                 x=list(blocks),
                 y=shares,
-                name=format.name,
+                name=f"{format.name}: {100 * standard.error:.3g}%" if standard else format.name,
                 legendgroup=format.name,
                 showlegend=column == 1,
                 mode="lines+markers",
@@ -101,7 +102,9 @@ def format_errors(
         yaxis2_title_text="values that became zero",
     )
     described = f"All {x.size:,} values of a {' x '.join(map(str, x.shape))} tensor"
-    return captioned(fig, f"{described}. Large dots are each format's standard block.", legend=True)
+    return captioned(
+        fig, f"{described}. Large dots are the standard blocks, whose errors the legend gives.", legend=True
+    )
 
 
 def _bits_per_value(format: formats.Format, shape: tuple[int, ...]) -> float:
