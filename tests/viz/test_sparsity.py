@@ -26,6 +26,7 @@ def test_two_bits_are_linked_to_the_column_that_they_pick(selector, at):
 def test_a_mark_outlines_one_code():
     matrix, _, words = viz.sparse_metadata(W, 1, mark=(9, 13)).panels
     assert np.argwhere(matrix.marked).tolist() == [[9, column] for column in range(20, 24)]
+    assert np.flatnonzero(~matrix.faded.all(axis=1)).tolist() == [9] and (~words.faded).sum() == 8 * 4
     assert {(words.row_names[r], words.col_names[c]) for r, c in np.argwhere(words.marked)} == {
         ("7", str(bit)) for bit in range(20, 24)
     }
