@@ -104,11 +104,8 @@ _PATCHES = CudaJudge(
 
 @exercise(
     "fewer-loads",
-    hint=[
-        "The limit is L1, so count the loads for each multiply-add. There are two.",
-        "A thread's 16 results need only 4 values of A and 4 of B at each step. Keep all 16 sums in registers.",
-        "Make the loop over K the outermost, with `float sums[4][4] = {}` before it and the stores after it.",
-    ],
+    hint="The limit is L1, and each multiply-add takes two loads. At one step of K, a thread's 16 results need only "
+    "4 values of A and 4 of B. So make the loop over K the outermost, and keep `float sums[4][4]` in registers.",
     stub=_START + _ONE_BY_ONE,
     solution=_START + _TOGETHER,
     language="cuda",
