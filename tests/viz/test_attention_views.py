@@ -46,6 +46,7 @@ def test_shares_run_on_through_the_sequences():
         lambda: viz.softmax_step([[1, np.inf]], 0),
         lambda: viz.softmax_step([[1, 2]], 0, headroom=-1),
         lambda: viz.softmax_step(np.ma.masked_equal([[1, 2]], 2), 0),
+        lambda: viz.softmax_step([[1, 2]], 0, values=[1]),
         lambda: viz.mla_shares([5], 0),
         lambda: viz.mla_shares([], 2),
         lambda: viz.attention_tiles(AttentionConfig(), 1 << 30, 1 << 30),
@@ -62,16 +63,17 @@ def test_every_step_of_masked_scores_is_torchs_softmax_of_the_keys_so_far(seed):
     keys, headroom = int(rng.integers(1, 19)), [0, 3, 8][seed % 3]
     seen = [np.tri(6, keys), np.tri(6, keys, -1), 1 - np.tri(6, keys, 3), rng.random((6, keys)) < 0.5][seed % 4]
     scores = np.where(seen, rng.normal(0, 6, (6, keys)), -np.inf)
-    old = np.full(6, -np.inf)
+    old, values = np.full(6, -np.inf), rng.normal(size=keys)
     for step in range(-(-keys // 4)):
-        grid, so_far = viz.softmax_step(scores, step, headroom), scores[:, : 4 * step + 4]
-        (_, weights, kept), width = grid.panels, so_far.shape[1]
+        grid, so_far = viz.softmax_step(scores, step, headroom, values), scores[:, : 4 * step + 4]
+        (_, weights, kept, _, result), width = grid.panels, so_far.shape[1]
         # With V the identity, attention hands back its weights.
         zeros, mask = torch.zeros(1, 6 + width, 1, dtype=torch.float64), torch.tensor(so_far * np.log(2))
         right = torch.nn.functional.scaled_dot_product_attention(
             zeros[:, :6], zeros[:, 6:], torch.eye(width, dtype=torch.float64)[None], mask
         )[0]
         np.testing.assert_allclose(weights["weight / row sum"][:, :width], right, atol=1e-12)
+        np.testing.assert_allclose(result["value"][:, 1], right.numpy() @ values[:width], atol=1e-12)
         row_max, rescale, row_sum = kept["value"].data.T
         np.testing.assert_allclose(weights["weight"].sum(axis=1), row_sum)
         np.testing.assert_allclose((2**so_far).sum(axis=1), row_sum * 2**row_max)
@@ -79,6 +81,7 @@ def test_every_step_of_masked_scores_is_torchs_softmax_of_the_keys_so_far(seed):
         assert ((row_max <= so_far.max(axis=1)) & (so_far.max(axis=1) <= row_max + headroom)).all()
         assert (kept.marked[:, 0] == (row_max != old)).all() and "nan" not in grid.svg()
         old = row_max
+    np.testing.assert_allclose(result["value"][:, 1], result["value"][:, 2], atol=1e-12)
 
 
 @pytest.mark.parametrize("seed", range(20))

@@ -133,11 +133,15 @@ def test_every_moment_of_the_stepper_follows_from_the_operands(seed):
         for panel, name, right in (
             *((pn, "predicate", step.pn), (pm, "predicate", step.pm), (zn, "active", step.pn), (zm, "active", step.pm)),
             *((zn, "operand", step.zn), (zm, "operand", step.zm), (gain, "before", step.before)),
-            *((tile, "sum", right) for tile, right in zip(whole.panels, step.tiles, strict=True)),
+            *((tile, "sum", right) for tile, right in zip(whole.panels[:4], step.tiles, strict=True)),
         ):
             assert np.array_equal(panel[name], right.astype(float))
         product = (zn["operand"].data * pn["predicate"].data.astype(float)) @ (zm["operand"] * pm["predicate"]).data
         assert np.array_equal(gain["value"], product) and np.array_equal(after["value"], step.before + product)
+        left, right = whole.panels[4:]
+        (rows, ks), columns = (left.marked.any(axis) for axis in (1, 0)), right.marked.any(0)
+        part = left["element"].data[np.ix_(rows, ks)] @ right["element"].data[np.ix_(ks, columns)]
+        assert np.array_equal(part.ravel(), product[~gain.faded])
         assert np.array_equal(~gain.faded, np.outer(step.pn.any(1), step.pm.any(0)))
         for r, c, *texts in cells(after, "before", "added", "after"):
             right = [step.before[r, c], product[r, c], step.after[r, c]]
@@ -162,6 +166,12 @@ def test_what_a_tile_gained_where_its_sums_overflow():
     assert view.result[1].panels[-2].label_at(0, 0) == [str(4 * 127**2)]
     view = viz.step_through(own["in_place"], np.zeros(4, "f4"), np.float32([1e30, 1, 1, 1e30]), svl=128, step=1)
     assert view.result[1].panels[-2]["added"][0].tolist() == pytest.approx([0, 1e30, 1e30, 0])
+
+
+def test_fractions_get_short_labels():
+    x, c = np.float32([1.2345, -0.0123]), np.zeros((2, 2), np.float32)
+    picture = viz.outer_product(sme.library()["outer_product"].steps(x, x, c, 2, 2, svl=256)[0])
+    assert [picture.panels[-1].label_at(0, column) for column in (0, 1)] == [["1.5"], ["0"]]
 
 
 def test_the_stepper_keeps_arrays_that_overlap_together():

@@ -16,17 +16,21 @@ MAX_HEADROOM = 127
 """A float32 holds no larger power of two."""
 
 
-def softmax_step(scores: ArrayLike, step: int, headroom: int = 0) -> Grid:
+def softmax_step(scores: ArrayLike, step: int, headroom: int = 0, values: ArrayLike | None = None) -> Grid:
     """The weights 2^(score - row max), and each row's max and sum, after `step`. A row max that moved is outlined.
 
     A row keeps its old max until a score passes that by more than `headroom`. A score of -inf is masked, and has no
-    weight.
+    weight. `values` is one column of V, with a number for each key. With it, the picture follows that column of O too.
     """
     scores = _matrix(scores)
     if not 0 <= step * KEYS < scores.shape[1]:
         raise ValueError(f"With {KEYS} keys a step, the steps are 0 to {(scores.shape[1] - 1) // KEYS}, not {step}.")
     if not 0 <= headroom <= MAX_HEADROOM:
         raise ValueError(f"The headroom is 0 to {MAX_HEADROOM}, not {headroom}.")
+    v = np.zeros(scores.shape[1]) if values is None else np.asarray(values, np.float64)
+    if v.shape != scores.shape[1:] or not np.isfinite(v).all():
+        raise ValueError(f"The values are {scores.shape[1]} finite numbers, one for each key.")
+    o = np.zeros((len(scores), 1))
     row_max, row_sum, weights = np.full((len(scores), 1), -np.inf), np.zeros((len(scores), 1)), np.zeros_like(scores)
     for first in range(0, (step + 1) * KEYS, KEYS):
         now = slice(first, first + KEYS)
@@ -38,6 +42,7 @@ def softmax_step(scores: ArrayLike, step: int, headroom: int = 0) -> Grid:
         weights *= rescale
         weights[:, now] = np.exp2(scores[:, now] - offset)
         row_sum = row_sum * rescale + weights[:, now].sum(axis=1, keepdims=True)
+        o = o * rescale + weights[:, now] @ v[now, None]
 
     steps = np.broadcast_to(np.arange(scores.shape[1]) // KEYS, scores.shape)
     row, element = Field(np.arange(len(scores))[:, None]), Field(np.arange(scores.size).reshape(scores.shape))
@@ -56,6 +61,11 @@ def softmax_step(scores: ArrayLike, step: int, headroom: int = 0) -> Grid:
     kept = {"value": Field(state), "_text": Field([[f"{m:.4g}", _short(r), f"{s:.4g}"] for m, r, s in state])}
     lags = f" With this headroom, it may lie up to {headroom} below the largest score so far." * (headroom > 0)
     masked = " A row with only masked scores has no weights, and its output is 0." * bool((row_sum == 0).any())
+    results = []
+    if values is not None:
+        column = {"value": Field([v], "diverging"), "_text": Field([[f"{value:.4g}" for value in v]])}
+        results = [panel("One column of V, on its side", column, rows="", faded=steps[:1] != step)]
+        results.append(_result(o, row_sum, _exact(scores, v), row))
     return Grid(
         panel("Scores", scored | {"_row": row, "_element": element}, faded=steps != step),
         None,
@@ -66,15 +76,37 @@ def softmax_step(scores: ArrayLike, step: int, headroom: int = 0) -> Grid:
             label="{_text}",
             rows="",
             cols="",
-            col_names=["row max", "rescale", "row sum"],
+            col_names=["max", "scale", "sum"],
             marked=moved & (np.arange(3) < 2),
-            cell=(60, 26),
+            cell=(40, 26),
         ),
+        *results,
+        columns=2,
         link="_element",
         related="_row",
         caption=f"In step {step}, the row max of {moved.sum()} of {len(scores)} rows moved.{lags}{masked} "
-        "The kernel keeps no earlier weights: it rescales their products with V.",
+        "The scale is the factor by which this step rescaled the row.",
     )
+
+
+def _exact(scores: np.ndarray, v: np.ndarray) -> np.ndarray:
+    """Softmax over whole rows, times `v`."""
+    top = scores.max(axis=1, keepdims=True)
+    weights = np.exp2(scores - np.where(np.isfinite(top), top, 0))
+    return weights @ v[:, None] / np.maximum(weights.sum(axis=1, keepdims=True), 1)  # The sum is 0, or at least 1.
+
+
+def _result(o: np.ndarray, row_sum: np.ndarray, exact: np.ndarray, row: Field) -> Panel:
+    figures = np.hstack([o, o / np.where(row_sum > 0, row_sum, 1), exact])
+    agrees = np.isclose(figures[:, 1:2], exact) & (np.arange(3) > 0)
+    fields = {
+        "_agrees": Field(agrees, colors=(Fill.GREY, Fill.GREEN)),
+        "value": Field(figures),
+        "_text": Field([[f"{figure:.4g}" for figure in line] for line in figures]),
+        "_row": row,
+    }
+    names = ["O", "O/sum", "exact"]
+    return Panel("That column of O", fields, label="{_text}", rows="", cols="", col_names=names, cell=(40, 26))
 
 
 def _matrix(scores: ArrayLike) -> np.ndarray:
@@ -93,12 +125,12 @@ def _short(weight: float) -> str:
     return f"1/{1 / weight:.0f}" if weight > 0.01 else f"2^{np.log2(weight):.0f}"
 
 
-def explore_softmax(scores: ArrayLike) -> LiveView:
-    """`softmax_step`, with sliders for the step and the headroom."""
+def explore_softmax(scores: ArrayLike, values: ArrayLike | None = None, *, headroom: bool = True) -> LiveView:
+    """`softmax_step`, with a slider for the step, and one for the headroom unless that is False."""
     matrix = _matrix(scores)
     steps = -(-matrix.shape[1] // KEYS)
 
     def draw(step: int = min(2, steps - 1), headroom: int = 0) -> Grid:
-        return softmax_step(matrix, step, headroom)
+        return softmax_step(matrix, step, headroom, values)
 
-    return live(draw, step=range(steps), headroom=range(11))
+    return live(draw, step=range(steps), headroom=range(11)) if headroom else live(draw, step=range(steps))

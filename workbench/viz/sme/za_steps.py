@@ -1,7 +1,8 @@
 """One outer product as the machine saw it, and a view that steps through all those of a call."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 import ipywidgets
 import numpy as np
@@ -19,6 +20,7 @@ from workbench.viz.widgets.controls import LiveView, live
 from workbench.viz.widgets.stepper import Stepper
 
 WINDOW = 128  # outer products that one run of the kernel keeps
+MOST_DRAWN = 48  # rows or columns of an operand that is drawn beside ZA
 
 
 def _values(numbers: np.ndarray, *scaled_with: np.ndarray) -> Field:
@@ -28,6 +30,15 @@ def _values(numbers: np.ndarray, *scaled_with: np.ndarray) -> Field:
     return Field(numbers, "diverging", limits=(-limit, limit))
 
 
+def _rounded(numbers: np.ndarray) -> Field:
+    """Labels that fit a cell: the largest keeps two digits, or all before its point. The tooltip has more."""
+    if numbers.dtype.kind in "iu":
+        return Field(numbers)
+    numbers = numbers.astype(np.float64)
+    largest = np.abs(numbers[np.isfinite(numbers)]).max(initial=0) or 1
+    return Field(numbers.round(max(0, 1 - int(np.floor(np.log10(largest))))) + 0.0)
+
+
 def outer_product(step: arm.Step) -> Grid:
     """The two vectors and their predicates, along the edges of what the tile gained, and the tile afterwards."""
     name, pn, pm, zn, zm = (
@@ -35,19 +46,21 @@ def outer_product(step: arm.Step) -> Grid:
     )
     n = len(step.after)
     row, column = np.indices((n, n), sparse=True)
+    cell = (min(32, 352 / n), min(19, 224 / n)) if n <= 16 else None  # low, so that the stepper fits a window
     touched = step.pn.astype(int) @ step.pm.astype(int) > 0
 
     def edge(title: str, values: np.ndarray, active: np.ndarray, **index: np.ndarray) -> Panel:
         fields: Fields = {
             "operand": _values(values, step.zn, step.zm),
             "active": active,
+            "_label": _rounded(values),
             **index,
         }
-        return Panel(title, fields, rows="", cols="", faded=~active)
+        return Panel(title, fields, label="{_label}", rows="", cols="", faded=~active, cell=cell)
 
     def predicate(title: str, active: np.ndarray, **index: np.ndarray) -> Panel:
         bits = Field(active, names=["0", "1"], colors=[Fill.GREY, Fill.GREEN])
-        return Panel(title, {"predicate": bits, **index}, rows="", cols="")
+        return Panel(title, {"predicate": bits, **index}, rows="", cols="", cell=cell)
 
     if step.dtype.kind in "iu":  # Integers wrap round, and float64 would round those of 64 bits.
         added = (step.after - step.before).view(f"i{step.dtype.itemsize}")
@@ -57,25 +70,60 @@ def outer_product(step: arm.Step) -> Grid:
             added = np.where(kept, 0, step.after.astype(np.float64) - step.before.astype(np.float64))
     sums = {"before": step.before, "added": added, "after": step.after, "_row": row, "_column": column}
 
-    def tile(title: str, shown: str, values: np.ndarray) -> Panel:
-        fields: Fields = {"value": _values(values, added, step.after), **sums}
-        return Panel(title, fields, label=f"{{{shown}}}", rows="", cols="", faded=~touched)
+    def tile(title: str, values: np.ndarray) -> Panel:
+        fields: Fields = {"value": _values(values, added, step.after), "_label": _rounded(values), **sums}
+        return Panel(title, fields, label="{_label}", rows="", cols="", faded=~touched, cell=cell)
 
     return Grid(
         *(None, None, predicate(pm, step.pm, _column=column), None),
         *(None, None, edge(zm, step.zm, step.pm, _column=column), None),
         *(predicate(pn, step.pn, _row=row), edge(zn, step.zn, step.pn, _row=row)),
-        *(tile(f"What {name} gained", "added", added), tile(f"{name} afterwards", "after", step.after)),
+        *(tile(f"What {name} gained", added), tile(f"{name} afterwards", step.after)),
         columns=4,
         related=["_row", "_column"],
     )
 
 
-def _all_tiles(step: arm.Step) -> Grid:
-    side = min(176 / len(step.after), 28)
+class _Place(NamedTuple):
+    """The part of a matrix product that one outer product does. A range may be empty, past an edge."""
+
+    a: np.ndarray
+    b: np.ndarray
+    rows: range
+    ks: range
+    columns: range
+
+    @classmethod
+    def of(cls, a: np.ndarray, b: np.ndarray, step: arm.Step, number: int, across: int) -> "_Place":
+        """The kernels take blocks of `across` x `across` tiles row by row, in a block each k, and for a k each tile."""
+        (side, ways), (m, k), n = step.zn.shape, a.shape, b.shape[1]
+        block, word = divmod(number // across**2, -(-k // ways))
+        corner, within = divmod(block, -(-n // (across * side))), divmod(step.tile, across)
+        top, left = ((across * outer + inner) * side for outer, inner in zip(corner, within, strict=True))
+        return cls(a, b, range(m)[top : top + side], range(k)[word * ways :][:ways], range(n)[left : left + side])
+
+    def figures(self) -> dict[str, str]:
+        def span(part: range) -> str:
+            return f"{part[0]} to {part[-1]}" if len(part) > 1 else str(part[0]) if part else "none: past the edge"
+
+        return {"k": span(self.ks), "rows of C": span(self.rows), "columns of C": span(self.columns)}
+
+    def panels(self, side: float) -> Iterator[Panel]:
+        for name, matrix, *used in (("A", self.a, self.rows, self.ks), ("B", self.b, self.ks, self.columns)):
+            marked = np.zeros(matrix.shape, bool)
+            marked[np.ix_(*used)] = True
+            fields = {"element": _values(matrix.astype(np.float64), self.a, self.b)}
+            yield Panel(name, fields, rows="", cols="", marked=marked, faded=~marked, cell=(side, side))
+
+
+def _all_tiles(step: arm.Step, place: _Place | None) -> Grid:
+    side, operands = min(176 / len(step.after), 28), []
+    if place and (longest := max(*place.a.shape, *place.b.shape)) <= MOST_DRAWN:
+        side = 96 / max(longest, len(step.after))
+        operands = list(place.panels(side))
     panels = [
         Panel(
-            f"za{number}.{step.element}" + " (this step's)" * (number == step.tile),
+            f"za{number}.{step.element}" + " (now)" * (number == step.tile),
             {"sum": _values(tile, *step.tiles)},
             rows="",
             cols="",
@@ -83,13 +131,19 @@ def _all_tiles(step: arm.Step) -> Grid:
         )
         for number, tile in enumerate(step.tiles)
     ]
-    return Grid(*panels, title="All of ZA after this step")
+    return Grid(*panels, *operands, columns=6) if operands else Grid(*panels, title="All of ZA after this step")
 
 
-def _stepper(source: Callable[..., arm.Steps], step: int, **controls: ipywidgets.ValueWidget) -> LiveView:
+def _stepper(
+    source: Callable[..., arm.Steps],
+    step: int,
+    operands: tuple[np.ndarray, np.ndarray] | None = None,
+    **controls: ipywidgets.ValueWidget,
+) -> LiveView:
     """A view whose `step` slider is as long as the call that the other controls choose.
 
-    `source` takes the number of the first step that is wanted, and the controls' values.
+    `source` takes the number of the first step that is wanted, and the controls' values. `operands` are A and B, if
+    the call is one of our GEMMs.
     """
     position, window = Stepper(step), functools.lru_cache(maxsize=8)(source)
 
@@ -102,7 +156,9 @@ def _stepper(source: Callable[..., arm.Steps], step: int, **controls: ipywidgets
         steps = window(step - step % WINDOW, svl, **settings)
         now = steps[step % WINDOW]
         shown = {f"step {step:,}": now.instruction.text, "outer products in the call": total}
-        return [facts(shown, steps.where), outer_product(now), _all_tiles(now)]
+        place = _Place.of(*operands, now, step, 1 if settings["kernel"] == "one-tile" else 2) if operands else None
+        figures = facts(shown | (place.figures() if place else {}), steps.where)
+        return [figures, outer_product(now), _all_tiles(now, place)]
 
     view = live(draw, **controls, step=position)
     if position.value != step:
@@ -134,6 +190,7 @@ def explore_outer_products(a: Array, b: Array, svl: int | None = None, kernel: s
     return _stepper(
         source,
         step,
+        (left, right),
         kernel=ipywidgets.ToggleButtons(options=on_za, value=kernel),
         svl=length_slider(arm.machine(svl).svl),
     )

@@ -1,5 +1,6 @@
 """Small kernels about memory ordering: scopes, acquire and release, multicast addresses, and memory-mapped I/O."""
 
+import re
 from functools import cache, partial
 from pathlib import Path
 
@@ -25,6 +26,28 @@ def message_kernel(scope: str = "gpu", ordered: bool = True) -> runtime.Kernel:
     store, load = ("release", "acquire") if ordered else ("relaxed", "relaxed")
     defines = {"STORE": f'"{store}.{scope}"', "LOAD": f'"{load}.{scope}"'}
     return runtime.Kernel(FOLDER / "message.cu", "message", "sm_90", defines, include_dirs=[INCLUDE])
+
+
+def message_listing(scope: str = "gpu", ordered: bool = True) -> str:
+    """The loads, stores and fences in the SASS of `message_kernel`, by role, each beside what it does."""
+    roles = {}
+    for path in message_kernel(scope, ordered).sass.split("EXIT"):
+        accesses = re.findall(r"\b(?:LDG?|STG?|MEMBAR|CCTL)\.[^;]*", path)
+        purposes = [_purpose(access) for access in accesses]
+        writes = "store flag" in purposes
+        if not writes:  # The reader's only store that has no offset is to `seen`.
+            purposes = [purpose.replace("store value", "store result") for purpose in purposes]
+        if accesses:
+            lines = (f"  {purpose:15}{access.strip()}" for purpose, access in zip(purposes, accesses, strict=True))
+            roles[writes] = "\n".join(lines)
+    return f"The writer\n{roles[True]}\n\nThe reader\n{roles[False]}"
+
+
+def _purpose(access: str) -> str:
+    if access.startswith(("MEMBAR", "CCTL")):
+        return "fence" if access.startswith("MEMBAR") else "invalidate L1"
+    member = "flag" if "+0x80]" in access else "ready" if "+0x100]" in access else "value"  # of message.cu's Trial
+    return f"{'load' if access.startswith('LD') else 'store'} {member}"
 
 
 def pass_messages(
