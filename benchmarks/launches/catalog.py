@@ -11,7 +11,7 @@ FAMILIES = {name: family for kind in KINDS for name, family in kind.items()}
 
 SEED = 90
 HELD_OUT = frozenset(name for kind in KINDS for name in random.Random(SEED).sample(sorted(kind), round(len(kind) / 3)))
-"""A third of the families of each kind. A model is not shown their times until it is finished."""
+"""A third of the families of each kind. The model was built without their times."""
 
 
 def rebuild(family: str, problem: Parameters, config: Parameters) -> Launch:

@@ -71,6 +71,7 @@ def traced(name: str, cache: Path | None) -> tuple[list[Workload], float]:
             launch.function(*args)
             found = works, time.process_time() - start
     if path:
+        path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(pickle.dumps(found))
     return found
 
@@ -130,7 +131,7 @@ def main() -> None:
     parser.add_argument("--only", nargs="+", default=[""], metavar="PREFIX", help="of the launches' names")
     parser.add_argument("--cache", type=Path, help="a folder for the traces, which then are made only once")
     parser.add_argument("--csv", type=Path, help="write each launch's figures here")
-    parser.add_argument("--publish", action="store_true", help="make these the errors that every prediction states")
+    parser.add_argument("--publish", action="store_true", help="make these the stated errors; only for a blind test")
     options = parser.parse_args()
     entries = json.loads((FOLDER / f"{options.record}.json").read_text())["launches"]
     table = pd.DataFrame(

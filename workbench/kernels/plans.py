@@ -90,9 +90,8 @@ class Plan:
             )
 
     def resident_clusters(self, kernel: Kernel, block: int, shared: int, cluster: int, max_blocks: int | None) -> int:
-        """The most clusters that a persistent grid should have. The simulator gives each SM one block."""
-        chip = self.chip
-        blocks = chip.sm_count if chip.simulated else kernel.resident_blocks(chip, block, shared, cluster)
+        """The most clusters that a persistent grid should have."""
+        blocks = kernel.resident_blocks(self.chip, block, shared, cluster)
         return min(blocks, max_blocks or blocks) // cluster
 
     def add(

@@ -4,7 +4,7 @@
 |---|---|---|
 | `bench/` | The speed table | `workbench bench --save workbench/recordings/bench` |
 | `chips/` | The rates that the timing model reads | `workbench calibrate workbench/recordings/chips/h100.json` |
-| `model/` | The timing model's errors | `python -m benchmarks.launches.score held_out --publish` |
+| `model/` | The timing model's errors in its blind test | `python -m benchmarks.launches.score held_out --publish` |
 | `model/` | The timed launches that lessons show | `python -m benchmarks.launches.excerpt` |
 | `profiles/` | What the lessons time and profile | `python tools/record_profiles.py NOTEBOOK` |
 | `experiments/` | What the lessons' probes gave | `python tools/record.py` |

@@ -67,6 +67,15 @@ def test_the_line_that_waits_for_memory_gets_the_cycles():
     assert p.launches[0].dram_bytes == pytest.approx(2 << 26, rel=0.01)  # in place: read, and written back
 
 
+def test_a_persistent_kernel_gets_the_grid_that_it_has_on_an_h100():
+    config, a = (
+        kernels.GemmConfig(form="wgmma", tile=(64, 64, 64), stages=2, persistent=True),
+        np.zeros((2048, 64), "f2"),
+    )
+    (launch,) = profiling.predict(lambda: kernels.gemm(a, a.T, config=config)).launches
+    assert launch.waves > 0.6 and "holds 1 block" not in launch.occupancy
+
+
 def test_every_launch_counts():
     x = np.zeros(1 << 20, np.float32)
     once, twice = profiling.predict(scale, x), profiling.predict(lambda: (scale(x), scale(x)))

@@ -1,5 +1,6 @@
 // Global memory: L1, the SM's ports, and its share of L2 and of the memory itself.
 enum { WINDOW_SHIFT = 33, SECTOR = 32, BURST = 64 };
+enum { MERGED = 16 };  // A warp's partial store joins its own to the same sectors, if that is among so many last lines.
 enum { DIRTY = 4 };  // In L2 a tag has four more bits, for the sectors that have been written.
 // L2 takes in stores until this many cycles of work wait behind it. Then it holds the SM back.
 #define STORE_BACKLOG 1024.0
@@ -86,40 +87,40 @@ static double read_lines(Chip* chip, Sm* sm, Warp* w, const Event* e, double at,
     return done;
 }
 
-// To write part of a sector that it lacks, L2 fetches the rest, and each part pays its share of that. It does not if
-// the rest follows at once, which means from the same warp with no wait for memory between.
-static double fill(Chip* chip, Warp* w, Array* array, i64 line, i64 mask, double bytes) {
+// To write part of a sector that it lacks, L2 fetches the rest from memory, and each part pays its share of that.
+// It does not if the same block soon writes another part.
+static void fill(Chip* chip, Array* array, Part* part, i64 line, i64 mask, double bytes, i64 follows, double at) {
     i64 was_read = look_up(&chip->l2, line, chip->c.l2_lines)->ever;
-    if (!(mask & ~was_read) || (array->fresh >= array->first && array->cold < 0.5)) return 0;
-    Part* part = chip->parts + scatter(line * 16 + mask);
-    if (part->sectors == line * 16 + mask && part->writer == w->stretch) {
-        double refund = part->paid;
-        part->paid = 0;
-        return -refund;
-    }
-    double sectors = sectors_of(mask), partial = later(sectors - (i64)(bytes / SECTOR), 0);
-    *part = (Part){line * 16 + mask, w->stretch, chip->c.l2_fill * partial * sooner(bytes / SECTOR / sectors, 1)};
-    return part->paid;
+    i64 cold = mask & ~was_read && (array->fresh < array->first || array->cold > 0.5);
+    double due = cold && !follows ? chip->c.l2_fill * bytes / SECTOR : 0;
+    serve_chip(chip, DRAM, at, due - follows * part->paid);
+    part->paid = due;
 }
 
 // Gives the time at which the request has left the SM. A store goes through to L2, and takes room in L1 too.
 static double write_lines(Chip* chip, Sm* sm, Warp* w, const Event* e, double at, Action action) {
     Costs* c = &chip->c;
     const Request* r = chip->job->requests + e->request;
-    double* port = sm->free + WRITE_PORT;
+    double *port = sm->free + WRITE_PORT, bytes = r->bytes / later(r->count, 1), covered = 0;
+    for (i64 i = 0; i < r->count; ++i) covered += SECTOR * sectors_of(chip->job->lines[r->first + i] & 15);
     for (i64 i = 0; i < r->count; ++i) {
         i64 item = chip->job->lines[r->first + i], line = e->base + (item >> 4), mask = item & 15;
         Array* array = array_of(chip, line, 1);
         line = own_line(chip, w, array, line);
         if (action == STORE) look_up(&sm->l1, line, c->l1_lines);
         double sectors = sectors_of(mask), flits = sectors + r->partial;  // a partial write sends a mask of its bytes
-        double sent = serve(chip, WRITE_PORT, port, at, flits * chip->c.write_sector);
-        double bytes = (double)r->bytes / r->count, each = later(c->l2_write_sector * flits, c->l2_write_request);
-        if (action == ATOMIC) each = later(c->l2_atomic * bytes / 4, c->l2_atomic_request);
-        else if (r->partial) each = later(each, c->l2_partial_request) + fill(chip, w, array, line, mask, bytes);
+        double each = later(c->l2_write_sector * flits, r->partial ? c->l2_partial_request : c->l2_write_request);
         array->asked += r->partial ? bytes : sectors * BURST;
-        double taken = through_l2(chip, array, line, mask, sent, each, 0);
-        *port = later(sent, taken - chip->c.l2_latency);
+        if (action == ATOMIC) each = later(c->l2_atomic * bytes / 4, c->l2_atomic_request);
+        else if (2 * r->bytes <= covered) {  // parts of sectors, and not just the two ends of a run
+            Part* part = chip->parts + scatter(line * 16 + mask);
+            i64 follows = part->sectors == line * 16 + mask && part->warp->age == w->age;
+            fill(chip, array, part, line, mask, bytes, follows, at);
+            if (action == STORE && follows && part->warp == w && sm->lines_written - part->number < MERGED) continue;
+            part->sectors = line * 16 + mask, part->warp = w, part->number = ++sm->lines_written;
+        }
+        double sent = serve(chip, WRITE_PORT, port, at, flits * c->write_sector);
+        *port = later(sent, through_l2(chip, array, line, mask, sent, each, 0) - c->l2_latency);
     }
     return later(at, *port);
 }

@@ -49,7 +49,7 @@ static void start_cluster(Chip* chip, i64 number, double at) {
             const Trace* trace = job->traces + (sample * job->blocks + block) * job->warps + i;
             Warp* w = chip->sms[block].warps + number * job->warps + i;
             w->at = trace->start, w->end = trace->start + trace->length, w->events = trace->events;
-            w->age = place->turn, w->stretch = ++chip->stretches, w->place = number, w->gate = -1, w->issued = at - 1, w->ready = at, w->product_groups.count = 0;
+            w->age = place->turn, w->place = number, w->gate = -1, w->issued = at - 1, w->ready = at, w->product_groups.count = 0;
             for (i64 k = 0; k < SCOREBOARDS; ++k) w->groups[k].count = 0, w->scoreboards[k] = 0;
             prepare(chip, chip->sms + block, w);
         }
@@ -97,7 +97,6 @@ static void issue(Chip* chip, Sm* sm, Scheduler* s, Warp* w, double at) {
     s->opens[ISSUE] = serve(chip, ISSUE, s->free + ISSUE, at, slots);
     s->opens[ISSUE] = later(s->opens[ISSUE], read_registers(chip, s, in, at, s->last == w - sm->warps));
     s->last = w - sm->warps;
-    if (w->reason == GLOBAL_MEMORY && w->eligible - w->issued > chip->c.l2_latency) w->stretch = ++chip->stretches;
     w->issued = at, w->waiting_instruction = number, w->eligible = NEVER;
 
     double start = at;

@@ -24,7 +24,6 @@ typedef struct {
     i64 unit;         // of that instruction
     double issued, ready, woken;  // its last issue; the end of that one's stall; the opening of its gate
     i64 at, end, events, place, gate, reason, gate_reason, waiting_instruction, waiting_event, jumped, age;
-    i64 stretch;  // a number for each run of instructions between two waits for memory
     double scoreboards[SCOREBOARDS], copies, tma_reads, products, stores, acknowledged, wake;
     i64 reasons[SCOREBOARDS];
     History groups[SCOREBOARDS], product_groups;
@@ -42,8 +41,8 @@ typedef struct {
 typedef struct { i64 line, sectors, ever; double stamp, arrives; } Tag;
 typedef struct { double allocated; Tag tags[TAGS]; } Cache;
 
-// The last write of a part of these sectors: the stretch of its warp, and what it paid for their fill.
-typedef struct { i64 sectors, writer; double paid; } Part;
+// The last write of a part of these sectors: its warp, its number on the SM, and what it paid for their fill.
+typedef struct { i64 sectors, number; Warp* warp; double paid; } Part;
 
 typedef struct { i64 slot; double used; } Booking;
 
@@ -51,6 +50,7 @@ typedef struct {
     Warp warps[MOST_WARPS];
     Scheduler schedulers[SCHEDULERS];
     double free[UNITS], barrier_free;
+    i64 lines_written;
     Booking banks[SLOTS];
     Cache l1;
 } Sm;
@@ -63,7 +63,7 @@ typedef struct {
     Costs c;
     double free[UNITS], dram_load, dram_load_at, launched;
     u64 random;
-    i64 started, stretches;
+    i64 started;
     Place places[MOST_BLOCKS];
     Cache l2;
     Part parts[TAGS];
