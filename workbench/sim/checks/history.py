@@ -38,7 +38,14 @@ class Record:
 
     def land(self, finished: Array, now: int) -> None:
         """Complete the part that belongs to the threads marked in `finished`, an array over the batch."""
-        self.times = np.where(finished[self.threads] & (self.times == IN_FLIGHT), now, self.times)
+        landing = finished.take(self.threads) & (self.times == IN_FLIGHT)
+        self.times = now if landing.all() else np.where(landing, now, self.times)
+
+    def land_thread(self, thread: int, now: int) -> None:
+        """The same for one thread, in an access whose threads ascend."""
+        self.times = np.full(len(self.threads), self.times) if isinstance(self.times, int) else self.times
+        times = self.times[slice(*self.threads.searchsorted([thread, thread + 1]))]
+        times[times == IN_FLIGHT] = now
 
     @property
     def in_flight(self) -> bool:

@@ -20,7 +20,7 @@ from workbench.sim.machine.memory.storage import gather
 from workbench.sim.machine.program import SHARED_START, Step
 from workbench.sim.machine.state import Machine
 from workbench.sim.machine.sync.mbarriers import MBarrier
-from workbench.sim.machine.threads import WARP, WARPGROUP, Array, firsts
+from workbench.sim.machine.threads import WARP, WARPGROUP, Array, firsts, run_starts
 
 # A stamp is: time << 36 | step << 16 | ordinary store << 15 | agent. Zero means never written.
 _TIME, _STEP, _ORDINARY, _AGENT = 36, 16, 1 << 15, (1 << 15) - 1
@@ -86,7 +86,7 @@ class Races:
         for operation, barrier, low in zip(copies.operations, copies.barriers, lows.tolist(), strict=True):
             self._runs_in_flight[operation, barrier] = low, low + size
         agents = [self._synchronization.barrier_agents[barrier.number] for barrier in copies.barriers]
-        self._write(access, copies.values, agents, ordinary=False)
+        self._write(access, copies.values, agents, ordinary=False, disjoint=True)
         return True
 
     def _complete(self, event: events.AsyncComplete) -> None:
@@ -96,6 +96,9 @@ class Races:
             stamps += (now - IN_FLIGHT << _TIME) * (stamps >> _TIME == IN_FLIGHT if self._raced else 1)
             return
         for kind, access in self._in_flight.pop(key, ()) if event.last else self._in_flight.get(key, ()):
+            if event.operation.unit == "tma store":
+                access.land_thread(int(event.operation.group.ids[0]), now)
+                continue
             if kind == "read" and event.finished is not None:
                 access.land(event.finished, now)
                 continue
@@ -142,7 +145,7 @@ class Races:
             self._check_history(access, "read", [self._strong_writes], settle=False)
         self._reads.add(access)
 
-    def _write(self, access: Record, values: Array, loads: list[int], ordinary: bool) -> None:
+    def _write(self, access: Record, values: Array, loads: list[int], ordinary: bool, disjoint: bool = False) -> None:
         """Check a write of `values`, before they are stored. `loads` has the mbarrier of each TMA load in it."""
         for history in (self._reads, self._strong_writes):  # now, so that the cells keep their numbers below
             for past in history.overlapping(access.span):
@@ -163,7 +166,8 @@ class Races:
             self._strong_writes.add(access)
             return
 
-        twins |= self._duplicates(access, cells, threads, values)
+        if not disjoint:
+            twins |= self._duplicates(access, cells, threads, values)
         agents = np.repeat(loads, len(threads) // len(loads)) if loads else self.clocks.agent_of[threads]
         stamps = agents | (access.times << _TIME | access.step.index << _STEP | ordinary * _ORDINARY)
         if twins.any():
@@ -198,6 +202,10 @@ class Races:
 
     def _late(self, stamps: Array, observers: Array) -> Array:
         """The positions of the stamps that are not behind their observers."""
+        if self._any_async:  # A copy leaves long runs of one stamp, and the first of each speaks for the rest.
+            starts = np.flatnonzero(run_starts(stamps, observers))
+            if 4 * len(starts) < len(stamps) and not len(self._late(stamps[starts], observers[starts])):
+                return starts[:0]
         times = stamps >> _TIME
         late = self.clocks.unordered(stamps & _AGENT, times, observers)
         return np.concatenate([np.flatnonzero(times == IN_FLIGHT), late]) if times.max() == IN_FLIGHT else late

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import gc
 from functools import lru_cache
 
 from workbench.layout import LayoutError
@@ -16,22 +15,17 @@ from workbench.sim.isa.decode import Decoder, find
 from workbench.sim.isa.execution import control, launch_control, mbarrier, registers, synchronization, warp  # noqa: F401
 from workbench.sim.isa.matrix import matrix_moves, mma, wgmma, wmma  # noqa: F401
 from workbench.sim.isa.memory import atomics, load_store, multimem, stack  # noqa: F401
+from workbench.sim.machine.garbage import seldom_collected
 from workbench.sim.machine.program import Frame, Program, Step
 from workbench.sim.ptx.types import Unsupported
 
 
 @lru_cache(maxsize=32)
 def load(text: str, name: str, fmad: bool = True) -> Program:
-    # This makes many objects and no garbage. Collections meanwhile would take a third of the time.
-    collecting = gc.isenabled()
-    gc.disable()
-    try:
+    with seldom_collected():
         module = ptx.parse(text)
         targets.check(module)
         return Program(module, name, decode_step, [contract] * fmad)
-    finally:
-        if collecting:
-            gc.enable()
 
 
 def decode_step(frame: Frame, instruction: ptx.Instruction) -> Step:

@@ -22,9 +22,9 @@ def together(size: int, *, complete: bool) -> _Gate:
     team = "warp" if size == WARP else "warpgroup"
 
     def gate(m: Machine, g: Group) -> Array | None:
-        if size == WARP and g.whole_warps:
-            return None
         fits = m.threads.shape.slots % size == 0
+        if fits and (g.whole_warps if size == WARP else g.whole_warpgroups):
+            return None
         teams = g.ids // size
         present = np.bincount(teams)[teams]
         live = m.threads.live.reshape(-1, size).sum(axis=1)[teams] if fits else np.full(g.size, m.threads.shape.slots)

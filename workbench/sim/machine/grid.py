@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import math
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -12,6 +13,7 @@ import numpy as np
 from workbench.sim.faults import KernelFault
 from workbench.sim.findings import Findings
 from workbench.sim.machine import deadlock, limits, polling
+from workbench.sim.machine.garbage import seldom_collected
 from workbench.sim.machine.memory.device import GlobalMemory
 from workbench.sim.machine.program import SHARED_START, Program
 from workbench.sim.machine.scheduler import Scheduler
@@ -71,6 +73,7 @@ class Launch(Parts):
         self._blocks_done = 0
         self._reported_at = time.monotonic()
 
+    @seldom_collected()
     def run(self) -> None:
         """Run batch after batch. One that waits for global memory stays, for as long as the chip has room for more."""
         shape = self.shape
@@ -91,7 +94,9 @@ class Launch(Parts):
             alone = len(waiting) == 1 and not self._unstarted
             moved = [self._turn(batch, alone, last=standstills == 2) for batch in turns]
             standstills = 0 if any(moved) else standstills + 1
-            waiting = [batch for batch in waiting if batch.clusters]
+            waiting, turns = [batch for batch in waiting if batch.clusters], []
+            if self._unstarted and not waiting:
+                gc.collect(0)  # A machine is full of cycles, and mostly still young.
             if standstills > 2:
                 raise self._crowded(waiting[0].report())
         if self.options.progress:
@@ -120,7 +125,7 @@ class Launch(Parts):
             raise
         if not batch.clusters:
             self._blocks_done += batch.machine.threads.blocks
-            del batch.machine.local  # A machine is full of cycles, so it lingers until a collection.
+            del batch.machine.local  # An old machine lingers until a full collection.
         self.tick()
         return moved
 

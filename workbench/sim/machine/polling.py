@@ -75,7 +75,7 @@ class Watch:
         m, waiting = self._scheduler.machine, (self._scheduler.parked, self._scheduler.spinning)
         places = frozenset((pc, group.ids.tobytes()) for groups in waiting for pc, group in groups.items())
         memory = hash((m.shared.data.tobytes(), m.local.data.tobytes())) if with_memory else None
-        return _Snapshot(hash(places), {r: hash(v.tobytes()) for r, v in m.registers.items()}, m.effects, memory)
+        return _Snapshot(hash(places), m.registers.hashes(), m.effects, memory)
 
     def look(self, had_effects: bool) -> Cycle | None:
         m, now = self._scheduler.machine, self.snapshot(with_memory=had_effects)

@@ -191,8 +191,7 @@ class Scheduler:
         groups = [
             (pc, group.ids.tobytes()) for waiting in (self.parked, self.spinning) for pc, group in waiting.items()
         ]
-        registers = [hash(values.tobytes()) for values in self.machine.registers.values()]
-        return hash((self.machine.effects, *sorted(groups), *registers))
+        return hash((self.machine.effects, *sorted(groups), *self.machine.registers.hashes().values()))
 
     def _tick(self, group: Group, steps: int) -> None:
         self.machine.launch.tick()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Self, TypeVar, cast
 
 import numpy as np
@@ -29,15 +30,58 @@ _Event = TypeVar("_Event", bound=Event)
 _Part = TypeVar("_Part")
 
 
+@dataclass(slots=True)
+class _Deferred:
+    """A result that its registers have yet to get."""
+
+    form: object
+    threads: Array
+    value: Array
+    write: Callable[[Array], None]
+    registers: dict[int, Array]
+
+
 class Registers(dict[int, Array]):
-    """Each register as an array over the batch, made when it is first used."""
+    """Each register as an array over the batch, made when it is first used.
+
+    A write can be deferred. Its registers are then absent, so whoever asks for one of them brings it about.
+    """
 
     def __init__(self, program: Program, threads: int) -> None:
         self._program, self._threads = program, threads
+        self._deferred: dict[int, _Deferred] = {}
 
     def __missing__(self, number: int) -> Array:
-        self[number] = np.zeros(self._threads, self._program.registers[number].dtype)
+        if deferred := self._deferred.get(number):
+            self.update(deferred.registers)
+            for register in deferred.registers:
+                del self._deferred[register]
+            deferred.write(deferred.value)
+        else:
+            self[number] = np.zeros(self._threads, self._program.registers[number].dtype)
         return self[number]
+
+    def deferred(self, numbers: tuple[int, ...], form: object, group: Group) -> Array | None:
+        """The value that these threads last deferred in this `form`, unless it has been written since."""
+        found = self._deferred.get(numbers[0])
+        return found.value if found and found.form == form and np.array_equal(found.threads, group.ids) else None
+
+    def defer(
+        self, numbers: tuple[int, ...], form: object, group: Group, value: Array, write: Callable[[Array], None]
+    ) -> None:
+        """Call `write(value)` when one of the registers is used. Writes of equal `form` fill the same registers."""
+        if self.deferred(numbers, form, group) is not None:
+            self._deferred[numbers[0]].value = value
+            return
+        deferred = _Deferred(form, group.ids, value, write, {number: self[number] for number in numbers})
+        if len(deferred.registers) < len(numbers):  # One that is named twice does not give the value back.
+            return write(value)
+        for number in numbers:
+            del self[number]
+            self._deferred[number] = deferred
+
+    def hashes(self) -> dict[int, int]:
+        return {number: hash(self[number].tobytes()) for number in sorted([*self, *self._deferred])}
 
 
 class Parts:

@@ -53,10 +53,13 @@ class Group:
         self.index: slice | Array = slice(first, last + 1) if last - first + 1 == self.size else ids
         # A large group with gaps is mostly whole warps, such as a kernel's consumers. Those move a row at a time.
         self._warps: Array | None = None
-        if self.index is ids and self.size >= _BY_WARPS and self.size % WARP == 0:
-            leaders = ids[::WARP]
-            if not (leaders % WARP).any() and (ids[WARP - 1 :: WARP] - leaders == WARP - 1).all():
-                self._warps = leaders // WARP
+        if self.index is ids and self.size >= _BY_WARPS and self._fills(WARP):
+            self._warps = ids[::WARP] // WARP
+
+    def _fills(self, team: int) -> bool:
+        """Whether it is made of whole teams of this size."""
+        leaders, lasts = self.ids[::team], self.ids[team - 1 :: team]
+        return self.size % team == 0 and not (leaders % team).any() and bool((lasts - leaders == team - 1).all())
 
     def of(self, values: Array) -> Array:
         """`values[self.index]`, for an array over the batch."""
@@ -111,6 +114,10 @@ class Group:
     @cached_property
     def whole_warps(self) -> bool:
         return self.size == self.warp_count * WARP
+
+    @cached_property
+    def whole_warpgroups(self) -> bool:
+        return self._fills(WARPGROUP)
 
     @cached_property
     def lane_pattern(self) -> int:

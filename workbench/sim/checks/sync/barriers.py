@@ -18,7 +18,8 @@ class BarrierUse:
         #: For each __syncthreads() of the source, the step at which each thread last passed it, or -1.
         self._met: dict[object, Array] = {}
         self._visited: dict[int, Array] = defaultdict(lambda: np.zeros(machine.threads.count, bool))  # by step
-        self._inits = np.zeros((0, 3), np.int64)  # the thread, time and step of each mbarrier's initialisation
+        #: For each mbarrier: the thread, time and step of its initialisation, and its own column in the clocks.
+        self._inits = np.zeros((4, 0), np.int64)
         machine.subscribe(events.BarrierArrive, self._arrive)
         machine.subscribe(events.BarrierComplete, self._complete)
         machine.subscribe(events.MBarrierInit, self._initialize)
@@ -93,15 +94,15 @@ class BarrierUse:
 
     def _initialize(self, event: events.MBarrierInit) -> None:
         m = self.machine
-        self._inits = np.concatenate([self._inits, [(thread, m.now, m.step.index) for thread in event.threads]])
+        columns = m.part(Synchronization).barrier_agents[event.numbers[0] :]
+        self._inits = np.hstack([self._inits, np.broadcast_arrays(event.threads, m.now, m.step.index, columns)])
 
     def _use(self, event: events.MBarrierUse) -> None:
         m = self.machine
-        makers, times, steps = self._inits[event.numbers].T
+        makers, times, steps, columns = self._inits.take(event.numbers, axis=1)
         late = self.clocks.unordered(self.clocks.agent_of[makers], times, event.threads)
         if len(late):  # fence.mbarrier_init publishes it in the barrier's own column
-            agents = np.array(m.part(Synchronization).barrier_agents)[event.numbers[late]]
-            late = late[self.clocks.unordered(agents, times[late], event.threads[late])]
+            late = late[self.clocks.unordered(columns[late], times[late], event.threads[late])]
         for i in late[:1]:
             thread, maker, step = int(event.threads[i]), int(makers[i]), m.program.steps[steps[i]]
             address = m.mbarriers.all[event.numbers[i]].address

@@ -87,9 +87,10 @@ class Scopes:
 
     def _arrive(self, threads: Array, barriers: Array, semantics: events.Semantics) -> None:
         wide = semantics.order in RELEASES and REACH[semantics.scope] >= CLUSTER
+        fenced = self._fenced.any(axis=1)
         for barrier, block in self._pairs(threads, barriers):
             self.crossed |= barrier >= 0 and self.machine.mbarriers.all[barrier].block != block
-            if wide or self._fenced[block].any():
+            if wide or fenced[block]:
                 released = self._own(block) if wide else self._fenced[block]
                 self._released[barrier] = np.maximum(self._released[barrier], released)
 

@@ -196,27 +196,31 @@ def tiled_box(m: Machine, thread: int, tensor_map: int, tiling: tensormaps.Tilin
     *outer, width = tiling.extents
     extents = (*outer, width if verb == "reads" else width + -width % (CHUNK // tiling.itemsize))
     steps = tiling.traversal.steps or (1,) * len(corner)
-    shape = tuple(-(-side // step) for side, step in zip(tiling.box, steps, strict=True))
-    axes = zip(corner, tiling.box, extents, steps, strict=True)
-    ranges = [range(max(c, c % step), min(c + side, n), step) for c, side, n, step in axes]
-    part, first = np.empty([0] * len(ranges), f"u{tiling.itemsize}"), 0
-    if all(ranges):
-        first, last = (sum(r[i] * stride for r, stride in zip(ranges, tiling.strides, strict=True)) for i in (0, -1))
-        start, length = np.array([tiling.address + first]), last - first + tiling.itemsize
+    shape, inside, counts, strides, first, length = [], [], [], [], 0, tiling.itemsize
+    for at, side, extent, step, stride in zip(corner, tiling.box, extents, steps, tiling.strides, strict=True):
+        taken = range(max(at, at % step), min(at + side, extent), step)
+        skipped = (taken.start - at) // step
+        shape.append(-(-side // step))
+        inside.append(slice(skipped, skipped + len(taken)))
+        counts.append(len(taken))
+        strides.append(stride * step)
+        first += taken.start * stride
+        length += (len(taken) - 1) * step * stride
+    if not all(counts):
+        part, inside, first = np.empty([0] * len(shape), f"u{tiling.itemsize}"), [slice(0, 0)] * len(shape), 0
+    else:
+        start = np.array([tiling.address + first])
         (request,) = access.resolve(m, alone(thread), "global", start, length, verb, align=CHUNK)
-        strides = [stride * step for stride, step in zip(tiling.strides, steps, strict=True)]
-        part = np.ndarray(list(map(len, ranges)), part.dtype, request.memory.data, int(request.offsets[0]), strides)
-        if ranges[-1].stop > width and m.checked:
+        part = np.ndarray(counts, f"u{tiling.itemsize}", request.memory.data, int(request.offsets[0]), strides)
+        if taken.stop > width and m.checked:
             m.warn(
                 f"a TMA store is clipped in units of {CHUNK} bytes, so this one also overwrites the "
                 f"{extents[-1] - width} elements after each row of {width}."
             )
-    skipped = ((r.start - c) // r.step for r, c in zip(ranges, corner, strict=True))
-    inside = tuple(slice(start, start + side) for start, side in zip(skipped, part.shape, strict=True))
     return Box(
         part,
-        inside,
-        shape,
+        tuple(inside),
+        tuple(shape),
         tiling.swizzle,
         tiling.element.replace("tf32", "f32"),
         2 * tiling.packed or CHUNK,

@@ -1,7 +1,7 @@
-// The sum at the heart of a tensor core's dot product, for eight columns of the result at a time. See dot.py.
+// The sum at the heart of a tensor core's dot product, for 16 columns of the result at a time. See dot.py.
 // A double holds each product and each sum of cut terms exactly. Infinities and NaNs follow the ordinary rules.
 
-enum { LANES = 8, DEEPEST = 64, NAN_BITS = 0x7FFFFFFF };
+enum { LANES = 16, DEEPEST = 64, NAN_BITS = 0x7FFFFFFF };
 typedef double Reals __attribute__((ext_vector_type(LANES)));
 typedef long long Longs __attribute__((ext_vector_type(LANES)));
 typedef float Floats __attribute__((ext_vector_type(LANES), aligned(4)));

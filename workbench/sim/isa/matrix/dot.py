@@ -20,7 +20,7 @@ from workbench.toolchain import zig
 
 Unit = Literal["mma", "wgmma", "sm120"]  # Hopper's two, which differ for FP8 alone; SM100's mma is Hopper's
 _ZERO = -1000  # the exponent of a zero: it never decides the alignment
-_LANES, _DEEPEST = 8, 64  # as in dot.c
+_LANES, _DEEPEST = 16, 64  # as in dot.c
 
 
 def multiply(a: Array, b: Array, c: Array, types: tuple[str, str, str], unit: Unit) -> Array:
@@ -98,6 +98,8 @@ def _compiled() -> Callable[..., None]:
 def _fused_sum(a: tuple[Array, Array], b: tuple[Array, Array], c_bits: Array, result: Format, kept: int) -> Array:
     """The bits of a @ b.T + c, with each term cut `kept` bits below the largest exponent."""
     (batch, rows, columns), depth = c_bits.shape, a[0].shape[2]
+    if columns % _LANES and not rows % _LANES:
+        return np.ascontiguousarray(_fused_sum(b, a, c_bits.swapaxes(1, 2), result, kept).swapaxes(1, 2))
     if spare := -columns % _LANES:
         padded = np.pad(b[0], [(0, 0), (0, spare), (0, 0)]), np.pad(b[1], [(0, 0), (0, spare), (0, 0)])
         return _fused_sum(a, padded, np.pad(c_bits, [(0, 0), (0, 0), (0, spare)]), result, kept)[..., :columns]

@@ -6,7 +6,7 @@ The product is computed when it is issued. Its accumulators and its tiles then c
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import numpy as np
 
@@ -19,6 +19,7 @@ from workbench.sim.isa.matrix.fragments import Fragment, Metadata, decode_atom, 
 from workbench.sim.isa.payload import Loaded, Stored
 from workbench.sim.machine.events import ASYNC_PROXY, Access, AsyncStart, MatrixProduct, RegisterFence, WarpSync
 from workbench.sim.machine.memory import access
+from workbench.sim.machine.memory.storage import gather
 from workbench.sim.machine.program import Step
 from workbench.sim.machine.state import Machine
 from workbench.sim.machine.threads import WARP, WARPGROUP, Array, Group
@@ -27,10 +28,10 @@ from workbench.sim.machine.undefined import computed, with_origins
 
 @lru_cache(maxsize=512)
 def _footprint(descriptor: int, rows: int, bits: int, major: str, depth: int) -> tuple[Array, Array, Array]:
-    """Each element's address in elements, the 16-byte chunks that they lie in, and the first row in each chunk."""
+    """A tile's 16-byte chunks, in the order of its elements along `major`. Also sorted, with the first row in each."""
     elements = layout.Descriptor.decode(descriptor).addresses(rows, bits, major, depth).astype(np.int64)
     chunks, first = np.unique(elements & ~15, return_index=True)
-    return elements // (bits // 8), chunks, first // depth
+    return (elements if major == "K" else elements.T).ravel()[:: 128 // bits].copy(), chunks, first // depth
 
 
 @dataclass
@@ -61,8 +62,7 @@ class SharedOperand:
                 located[descriptor] = self._locate(m, leader, descriptor)
         prints, size = [located[descriptor] for descriptor in named], self.bits // 8
         bases = m.threads.block[leaders] * m.shared.stride
-        places = prints[0][0] if len(located) == 1 else np.stack([elements for elements, _, _ in prints])
-        offsets = places + bases[:, None, None] // size
+        offsets = np.array([places for places, _, _ in prints]) + bases[:, None]
 
         counts, chunks = [len(chunk) for _, chunk, _ in prints], np.concatenate([chunk for _, chunk, _ in prints])
         threads, span = leaders.repeat(counts), (int(chunks.min()), int(chunks.max()) + 16)
@@ -72,9 +72,15 @@ class SharedOperand:
         m.emit(Access("read", request, ASYNC_PROXY, operation=start, by_warpgroup=self.name == "B"))
         undefined = None
         if access.undefined_bits(m, request) is not None:
-            found = m.undefined.load(m.shared, offsets.ravel() * size, size, leaders.repeat(offsets[0].size))
+            places = self._as_matrices(offsets[:, :, None] + np.arange(0, 16, size)).ravel()
+            found = m.undefined.load(m.shared, places, size, leaders.repeat(self.rows * self.depth))
             undefined = None if found is None else found.reshape(len(leaders), self.rows, -1).max(axis=2)
-        return m.shared.data.view(f"u{size}").take(offsets), undefined
+        return self._as_matrices(gather(m.shared.data, offsets.ravel(), 16).view(f"u{size}")), undefined
+
+    def _as_matrices(self, chunks: Array) -> Array:
+        if self.major == "K":
+            return chunks.reshape(-1, self.rows, self.depth)
+        return np.ascontiguousarray(chunks.reshape(-1, self.depth, self.rows).swapaxes(1, 2))
 
     def _locate(self, m: Machine, thread: int, descriptor: int) -> tuple[Array, Array, Array]:
         try:
@@ -98,6 +104,7 @@ def matrix_multiply(d: Decoder) -> Step:
     bits, depth = a.bits, depth * TYPE_BITS[op.a_type] // a.bits
     accumulators = c.items(d)
     addend, result = Stored(d, "b32", accumulators), Loaded(d, "b32", accumulators)
+    form = addend.registers, c.bits
     a_registers = Stored(d, "b32", a.items(d)) if d.operands and isinstance(d.operands[0], ptx.Vector) else None
     a_shared = None if a_registers else SharedOperand("A", d.source("b64"), *a.shape, bits)
     b_shared = SharedOperand("B", d.source("b64"), columns, depth, bits)
@@ -129,11 +136,13 @@ def matrix_multiply(d: Decoder) -> Step:
         for register in suspect:
             m.undefined.set(register, g, None)
         picks = metadata.columns(m, g) if metadata else None
-        sums = c.read(m, g, addend.read.elements)
+        if (sums := m.registers.deferred(addend.registers, form, g)) is None:
+            sums = c.read(m, g, addend.read.elements)
         if not keeps.all():
-            sums *= c.by_thread(keeps)
+            sums = sums * c.by_thread(keeps)
         product = multiply(left ^ signs[0], right ^ signs[1], sums, picks)
-        c.write(m, g, result.write.elements, product)
+        # The next to use the accumulators is mostly another wgmma, which takes them as the matrices that they are.
+        m.registers.defer(addend.registers, form, g, product, partial(c.write, m, g, result.write.elements))
         descriptors, count = {x.name: g.spread(x.descriptor(m, g))[::WARPGROUP].copy() for x in in_shared}, len(product)
         m.emit(MatrixProduct(g, op, atom.shape_mnk, count, start, *in_use, descriptors, count * shared_bytes))
         if not (a_undefined is None and b_undefined is None and c_undefined is None):
