@@ -90,6 +90,11 @@ WORK: dict[str, tuple[str, Callable[[], Work]]] = {
         "kernels.attention, 4 heads of 1,024 x 128",
         lambda: partial(kernels.attention, *normal((3, 1, 4, 1024, 128), ml_dtypes.bfloat16)),
     ),
+    "ragged-gemm": ("kernels.gemm, 600 x 1,000 x 520", lambda: gemm(600, 1000, 520)),
+    "ragged-attention": (
+        "kernels.attention, 6 heads of 700 x 64",
+        lambda: partial(kernels.attention, *normal((3, 1, 6, 700, 64), ml_dtypes.bfloat16)),
+    ),
     "atomics": ("200,000 float atomics on one address", lambda: plain("atomics", 782, 256, 200_000)),
     "loop": ("one thread sums 200,000 floats", lambda: plain("loop", 1, 1, 200_000)),
     "seeds": ("16,384 threads seed their generators", lambda: plain("seeds", 128, 128, 16_384)),
