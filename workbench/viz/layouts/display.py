@@ -8,7 +8,7 @@ import numpy as np
 from workbench import layout
 from workbench.layout import AnyLayout, Element, Layout, Swizzle, ThreadValues
 from workbench.viz.grid.grid import Grid
-from workbench.viz.grid.panel import Field, Panel
+from workbench.viz.grid.panel import Field, Fields, Panel
 from workbench.viz.layouts.fragment_maps import fragments
 from workbench.viz.layouts.layout_maps import as_matrix, buffer_panel, corner, gather, layout_panel, swizzle_panel
 from workbench.viz.layouts.linear_maps import linear_layouts
@@ -78,7 +78,7 @@ def divided(matrix: Layout | str, tiler: layout.Tiler | tuple[int, ...] | str) -
     tile_of[indices] = tiles
 
     def panel(name: str, shown: AnyLayout, tile: np.ndarray, rows: str, cols: str) -> Panel:
-        fields = {"tile": Field(tile, "categories")}
+        fields: Fields = {"tile": Field(tile, "categories")}
         return layout_panel(shown, f"{name} = {shown}", fields, color="tile", label="{offset}", rows=rows, cols=cols)
 
     before = panel("matrix", whole, as_matrix(tile_of.reshape(whole.extents, order="F")), "row", "column")
