@@ -27,6 +27,7 @@ void constant(const float* x) { ((float*)x)[3] = 1; }
 void null(float* x) { *(volatile int*)8 = 1; }
 void wild(float* x) { *(volatile int*)0x12345678000 = 1; }
 void in_memset(float* x) { volatile size_t n = 400; memset(x, 1, n); x[0] = 2; }
+void zeroing(float* x) { volatile int n = 400; for (int i = 0, end = n; i < end; i++) x[i] = 0; }
 void recursion(float* x) { volatile char room[4096]; room[0] = 1; if (room[0]) recursion(x); room[1] = 1; }
 void trap(float* x) { __builtin_trap(); }
 void forever(float* x) { for (;;) ASM(""); }
@@ -61,6 +62,8 @@ def library():
         ("null", {}, "out-of-bounds", "null pointer"),
         ("wild", {}, "out-of-bounds", "0x12345678000"),
         ("in_memset", {}, "out-of-bounds", "The routine that `bl memset` called reached element 10"),
+        ("zeroing", {}, "out-of-bounds", "The routine that `bl memset` called reached element 10"),
+        ("before", {}, "out-of-bounds", "reached element -2 of `x`"),
         ("recursion", {}, "stack-overflow", "ran off the stack"),
         ("trap", {}, "trap", "`brk #0x1`"),
         ("forever", {"timeout": 0.1}, "timeout", "still running"),
@@ -76,10 +79,9 @@ def test_a_crash_names_the_instruction_the_line_and_the_cause(name, options, kin
     assert not x.any()
 
 
-@pytest.mark.parametrize(("name", "words"), [("before", "8 bytes before the start of `x`"), ("leaves", "status 3")])
-def test_mistakes_that_raise_no_signal(name, words):
-    with pytest.raises(wb.KernelFault, match=words):
-        library()[name](np.zeros(10, np.float32))
+def test_an_exit_is_a_fault():
+    with pytest.raises(wb.KernelFault, match="status 3"):
+        library()["leaves"](np.zeros(10, np.float32))
 
 
 @pytest.mark.parametrize("method", ["count", "steps"])

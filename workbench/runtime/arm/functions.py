@@ -19,7 +19,7 @@ from workbench.runtime.launch import emulation
 from workbench.runtime.launch.progress import FLOPS_A_SECOND, Progress
 from workbench.runtime.launch.run import watchers
 from workbench.runtime.parameters import Argument, Prototype
-from workbench.sim import overlapping
+from workbench.sim import KernelFault, overlapping
 from workbench.toolchain import zig
 
 QEMU_FLOPS_A_SECOND = 1e8
@@ -228,9 +228,20 @@ class Function:
                     progress.close()
             print(call.output, end="")
             if fault := crashes.explain(call, status, listing, self.name, machine, self.library.sources):
-                raise fault
+                located = call.reply["finished"] and call.written_before() and self._underrun(args, machine, timeout)
+                raise located or fault
             call.copy_back()
             yield self._announced(machine, call.reply["values"][:1].tobytes()), call.probe_area
+
+    def _underrun(
+        self, args: Sequence[Argument], machine: machines.Machine, timeout: float | None
+    ) -> KernelFault | None:
+        """A write before an array raised no signal. Call again with the guards there, to learn its instruction."""
+        library = self.library
+        with process.prepared(library.names.index(self.name), self._arguments(args), guard_starts=True) as call:
+            status = call.run(library.binary(machine.system), machine, timeout, lambda: None)
+            fault = crashes.explain(call, status, library.listing(machine.system), self.name, machine, library.sources)
+        return fault if fault and fault.kind == "out-of-bounds" else None
 
     def _announced(self, machine: machines.Machine, result: bytes) -> Run:
         dtype = self._prototype.result

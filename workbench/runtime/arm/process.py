@@ -48,9 +48,14 @@ class Placed:
 
 
 class Process:
-    """A call, laid out in `folder`. Each array ends where its pages do, so the first byte past it faults."""
+    """A call, laid out in `folder`. Each array ends where its pages do, so the first byte past it faults.
 
-    def __init__(self, folder: Path, function: int, arguments: Sequence[Placed | bytes], probe_bytes: int) -> None:
+    With `guard_starts`, each starts where its pages do, so the last byte before it faults.
+    """
+
+    def __init__(
+        self, folder: Path, function: int, arguments: Sequence[Placed | bytes], probe_bytes: int, guard_starts: bool
+    ) -> None:
         self.folder, self.output = folder, ""
         self.arrays = [argument for argument in arguments if isinstance(argument, Placed)]
         regions, end = [], PAGE
@@ -60,7 +65,7 @@ class Process:
             size = max(p.array.ctypes.data + p.array.nbytes for p in group) - low
             start, end = end + GUARD, end + GUARD + _whole_pages(size)
             for placed in group:
-                placed.offset = end - size + placed.array.ctypes.data - low
+                placed.offset = (start if guard_starts else end - size) + placed.array.ctypes.data - low
             regions.append((start, end - start, mmap.PROT_READ | mmap.PROT_WRITE * any(p.writable for p in group)))
         area = end + GUARD
         regions.append((area, _whole_pages(probe_bytes + 1), mmap.PROT_READ | mmap.PROT_WRITE))
@@ -138,9 +143,11 @@ class Process:
 
 
 @contextlib.contextmanager
-def prepared(function: int, arguments: Sequence[Placed | bytes], probe_bytes: int = 0) -> Iterator[Process]:
+def prepared(
+    function: int, arguments: Sequence[Placed | bytes], probe_bytes: int = 0, guard_starts: bool = False
+) -> Iterator[Process]:
     with tempfile.TemporaryDirectory(prefix="sme-") as folder:
-        yield Process(Path(folder), function, arguments, probe_bytes)
+        yield Process(Path(folder), function, arguments, probe_bytes, guard_starts)
 
 
 def _wait(running: subprocess.Popen, seconds: float) -> int | None:

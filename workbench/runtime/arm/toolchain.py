@@ -20,6 +20,8 @@ _PLAIN: tuple[str, ...] = ("-O2", "-fPIC", "-fno-jump-tables", "-fno-math-errno"
 # Clang 22 calls __arm_tpidr2_save from a function that has no other call without keeping its return address.
 # A frame in every function keeps it.
 _PLAIN += ("-fno-omit-frame-pointer", "-mno-omit-leaf-frame-pointer")
+# A loop that ends a function may become a jump to memset, and a crash in there would have no line to return to.
+_PLAIN += ("-fno-optimize-sibling-calls",)
 # What an Apple M4 has of SME. There is no SVE in it, so the compiler keeps SVE inside streaming mode.
 _DEFAULT_CPU = "-mcpu=generic+sme2+sme_f64f64+sme_i16i64"
 _EVERYTHING = "-mcpu=generic+sve2+sme2p1+sme_f64f64+sme_i16i64+sme_f16f16+sme_b16b16+sme_fa64+dotprod+i8mm+fp16fml+lse"
