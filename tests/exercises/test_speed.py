@@ -46,7 +46,12 @@ def test_on_the_recorded_h100_the_last_solution_reaches_its_goal():
 
 
 @pytest.mark.parametrize(
-    "name", ["ring", "tma_epilogue", *(pytest.param(name, marks=pytest.mark.long) for name in ("k_loop", "persistent"))]
+    "name",
+    [
+        "ring",
+        "persistent",
+        *(pytest.param(name, marks=pytest.mark.long) for name in ("k_loop", "producer_consumers", "tma_epilogue")),
+    ],
 )
 def test_an_earlier_gemm_passes_as_the_last_only_if_it_did_on_the_h100(name, no_gpu):
     earlier = exercises.get(name)

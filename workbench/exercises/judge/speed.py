@@ -105,5 +105,10 @@ class Race:
                 f"The solution was measured at {of_par:.2f} of the speed of cuBLAS, on {recorded['device']}. "
                 f"That puts yours at {share:.2f}, and the goal is {self.share_of_cublas}."
             ]
-            expect(share >= self.share_of_cublas, "\n".join(["The results are right, but it is too slow.", *lines]))
+            # Each of the two predictions may be off by the model's usual error, and in opposite directions.
+            doubt = 0 if gpu else 2 * recordings.read("prediction_errors")["median"]
+            fast = share * (1 + doubt) >= self.share_of_cublas
+            expect(fast, "\n".join(["The results are right, but it is too slow.", *lines]))
+            if share < self.share_of_cublas:
+                lines[1] += " The gap is within the model's error, so it passes. Only a GPU can settle it."
         return "\n".join(lines)

@@ -40,7 +40,7 @@ __device__ constexpr int ceil_div(int a, int b) { return (a + b - 1) / b; }
 __device__ inline int lane_index() { return threadIdx.x % 32; }
 
 // The shuffle changes no value. It tells the compiler that the whole warp agrees, so that what follows
-// from the index (descriptors, above all) can live in uniform registers.
+// from the index (descriptors, above all) can live in uniform registers. All 32 lanes must call it.
 __device__ inline int warp_index() { return __shfl_sync(0xffffffff, threadIdx.x / 32, 0); }
 
 // True in one lane of a warp, and always in the same one. All 32 lanes must call it.
