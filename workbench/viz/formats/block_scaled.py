@@ -104,7 +104,7 @@ def scale_tiles(rows: int = 128, columns: int = 4) -> Grid:
     )
     memory = Panel(
         f"In memory: {size:,} bytes",
-        fields(lambda values: np.ma.hstack(scattered(size, offsets, values).reshape(-1, 32, 16))),
+        fields(lambda values: np.ma.hstack([*scattered(size, offsets, values).reshape(-1, 32, 16)])),
         label="{row}",
         rows="line",
         cols="byte",

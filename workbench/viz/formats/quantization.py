@@ -102,9 +102,9 @@ def format_errors(
         yaxis2_title_text="values that became zero",
     )
     described = f"All {x.size:,} values of a {' x '.join(map(str, x.shape))} tensor"
-    return captioned(
-        fig, f"{described}. Large dots are the standard blocks, whose errors the legend gives.", legend=True
-    )
+    fig = captioned(fig, f"{described}. Large dots are the standard blocks, whose errors the legend gives.")
+    beside = {"orientation": "v", "x": 1.02, "xanchor": "left", "y": 1, "yanchor": "top"}
+    return fig.update_layout(showlegend=True, legend=beside)
 
 
 def _bits_per_value(format: formats.Format, shape: tuple[int, ...]) -> float:

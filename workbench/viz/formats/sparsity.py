@@ -8,7 +8,7 @@ from workbench.kernels import Sparse
 from workbench.kernels.ops.sparse import metadata
 from workbench.runtime.arrays.types import Array
 from workbench.viz.grid.grid import Grid
-from workbench.viz.grid.panel import Field, Panel, PanelOptions
+from workbench.viz.grid.panel import Field, Panel
 from workbench.viz.theme import Fill
 
 _CELL = 16, 16  # small, so that all three panels are on the screen together
@@ -54,8 +54,8 @@ def sparse_metadata(
     group = 8 * row + kept // 2
     marked = -1 if mark is None or mark[1] // 8 != selector else 8 * mark[0] + mark[1] % 8
 
-    def emphasis(groups: np.ndarray) -> PanelOptions:
-        return {"marked": groups == marked, "faded": (groups // 8 != marked // 8) & (marked >= 0)}
+    def in_other_rows(groups: np.ndarray) -> np.ndarray:
+        return (groups // 8 != marked // 8) & (marked >= 0)
 
     def fields(owner: np.ndarray, *hidden: str) -> dict[str, Field]:
         """Each cell shows the stored element that `owner` numbers, or nothing for -1."""
@@ -77,8 +77,9 @@ def sparse_metadata(
         row_names=rows,
         col_names=range(left, left + 32),
         blocks=(8, 4),
+        marked=matrix_group == marked,
+        faded=in_other_rows(matrix_group),
         cell=_CELL,
-        **emphasis(matrix_group),
     )
     values = Panel(
         "What is stored of it",
@@ -88,8 +89,9 @@ def sparse_metadata(
         col_names=range(left // 2, left // 2 + 16),
         row_names=rows,
         blocks=(8, 2),
+        marked=group == marked,
+        faded=in_other_rows(group),
         cell=_CELL,
-        **emphasis(group),
     )
     registers = Panel(
         f"The metadata of the lanes that selector {selector} reads",
@@ -103,8 +105,9 @@ def sparse_metadata(
         row_names=supplying.tolist(),
         col_names=range(31, -1, -1),
         blocks=(2, 4),
+        marked=word_group == marked,
+        faded=in_other_rows(word_group),
         cell=(24, 16),
-        **emphasis(word_group),
     )
     return Grid(matrix, values, None, registers, link="_element", related="_group", caption=caption)
 
