@@ -3,7 +3,7 @@
 import contextlib
 from dataclasses import dataclass
 from html import escape
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 from IPython.display import display
 
@@ -69,6 +69,10 @@ class _Reason(_Column):
 
     def style(self, counts: dict[str, float]) -> str:
         return "font-style:italic"
+
+
+def _by_line(table: "Counters") -> Counts:
+    return cast(Counts, table.wide().droplevel("file").to_dict("index"))
 
 
 def _reasons(counts: dict[str, float]) -> dict[str, float]:
@@ -145,13 +149,14 @@ class Annotated:
         counts: Counts = {}
         if self.run:
             table = self._counted(file)
-            counts = {line: dict(row) for (_, line), row in table.wide().iterrows()}
+            counts = _by_line(table)
             self._texts[file] = next(iter(table.sources.values()), "")
         if self.launch and len((table := self.launch.lines(file)).rows):
             self._texts.setdefault(file, table.sources.get(file, ""))
-            for (_, line), row in table.wide().iterrows():
-                cycles = {"cycles": row["cycles"], "share": row["cycles"] / self.launch.cycles}
-                counts[line] = counts.get(line, {}) | cycles | dict(row.drop("cycles").add_prefix(_BY))
+            for line, row in _by_line(table).items():
+                cycles = row.pop("cycles")
+                own = {"cycles": cycles, "share": cycles / self.launch.cycles}
+                counts[line] = counts.get(line, {}) | own | {_BY + reason: part for reason, part in row.items()}
         if not counts:
             raise ValueError(f"Nothing that ran comes from {file!r}.")
         self._counts[file] = dict(sorted(counts.items()))
