@@ -16,6 +16,7 @@ SAMPLE = [
     "transpose_tiled n=4096 tile=32 pad=0 rows=4",
     "block_sums n=16777216 step=1 threads=256",
     "hgemm_direct n=2048 rows=1 columns=2 warps=4",
+    "horner n=131072 degree=4096 items=2 threads=128",
     "series n=2097152 terms=64 fast=1 unroll=8 threads=128",
     "gemm_mma m=4096 n=4096 k=4096 tile=[128,128,64] stages=3 swizzle=0",
     "gemm_wgmma_simple m=4096 n=4096 k=4096 tile=[128,256,64] stages=1",

@@ -58,7 +58,9 @@ def loads(estimate: Estimate) -> dict[str, float]:
 def limit(estimate: Estimate) -> str:
     if estimate.launch_seconds > estimate.seconds / 2:
         return "launch"
-    name, share = next(iter(loads(estimate).items()))
+    (name, share), *others = loads(estimate).items()
+    if name == UNITS["REGISTERS"] and others[0][1] >= 0.9 * share:  # The pipe that they feed is the plainer name.
+        name, share = others[0]
     if estimate.loads["TENSOR"] >= max(BUSY, 0.8 * share):  # At their full rate, what feeds them is nearly as busy.
         return UNITS["TENSOR"]
     return name if share >= BUSY else "latency"
