@@ -87,7 +87,7 @@ class Scopes:
 
     def _arrive(self, threads: Array, barriers: Array, semantics: events.Semantics) -> None:
         wide = semantics.order in RELEASES and REACH[semantics.scope] >= CLUSTER
-        fenced = self._fenced.any(axis=1)
+        fenced = self._fenced.max(axis=1)
         for barrier, block in self._pairs(threads, barriers):
             self.crossed |= barrier >= 0 and self.machine.mbarriers.all[barrier].block != block
             if wide or fenced[block]:
