@@ -8,6 +8,8 @@ from dataclasses import dataclass, field
 
 from IPython.core.interactiveshell import ExecutionInfo, InteractiveShell
 
+from workbench.runtime.compile.declarations import without_comments
+
 
 @dataclass
 class _Notebook:
@@ -65,6 +67,8 @@ def defining(shell: InteractiveShell, line: str, body: str, kind: type) -> Itera
         raise
     # A function may still stand in the text and no longer be callable, as when it has lost its `__global__`.
     picks_some = any(variable in re.findall(r"\w+", line) for variable in fresh)
+    if not notebook.cell:  # Then only names tell cells apart, and a comment may speak of another cell's function.
+        names &= set(re.findall(r"\w+", without_comments(body) + line))
     if stale := [variable for variable in earlier if variable in names - fresh.keys() and not picks_some]:
         forget(shell, stale, kind)
         print(f"Removed {', '.join(stale)}, which this cell no longer defines.")
