@@ -1,3 +1,4 @@
+import re
 import subprocess
 import sys
 
@@ -29,3 +30,9 @@ def test_claims_run_between_the_cells_and_can_fail(tmp_path):
     command = [sys.executable, "-m", "pytest", "-q", "--nbval-lax", "-p", "__init__", "lesson.ipynb"]
     output = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True).stdout
     assert "1 failed, 3 passed" in output and "Claims 0 after cell 1" in output
+
+
+def test_the_readers_cells_hold_few_asserts():
+    cells = [cell for path in ROOT.glob("notebooks/*.ipynb") for cell in nbformat.read(path, 4).cells]
+    code = "\n".join(cell.source for cell in cells if cell.cell_type == "code")
+    assert code and len(re.findall(r"(?m)^\s*assert\b", code)) <= 20

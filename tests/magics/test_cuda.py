@@ -169,3 +169,9 @@ int main(int, char** words) {
     assert (fault.kind, fault.file, fault.line) == ("race", "cell.cu", 4)
     assert "x (cudaMalloc at cell.cu:8)" in str(fault) and "*x = threadIdx.x;" in str(fault)
     assert [run.name for run in shell.user_ns["runs"]] == ["k"] and "two words é" in capsys.readouterr().out
+
+
+def test_a_comment_that_names_another_cells_kernel_leaves_it_alone(shell):
+    shell.run_cell("%%cuda\n__global__ void earlier() {}").raise_error()
+    shell.run_cell("%%cuda\n// Launch it as earlier(1, 32).\n__global__ void later() {}").raise_error()
+    assert {"earlier", "later"} <= shell.user_ns.keys()

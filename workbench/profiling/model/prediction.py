@@ -90,6 +90,7 @@ class LaunchPrediction:
             for reason, share in by_reason.items()
             if share >= 0.05
         ]
+        fed_by_busier = self.limit == "tensor cores" != next(iter(self.loads))
         blocks, filled = math.prod(self._work.shape.grid), self._estimate.filled
         if self.waves > 1:
             grid = f"make {self.waves:,.1f} waves"
@@ -97,6 +98,7 @@ class LaunchPrediction:
             grid = f"fill {filled:.0%} of the SMs" if filled < 0.95 else "all run at once"
         return [
             f"Busy: {busy}.",
+            *["So close to the busiest unit, the tensor cores count as the limit."] * fed_by_busier,
             *[f"Warps wait {' and '.join(waits)}."] * bool(waits),
             f"{self.occupancy} "
             + (f"The grid's {blocks:,} blocks {grid}." if blocks > 1 else "The grid has only one."),
