@@ -99,7 +99,7 @@ _STORE = """\
 
 @exercise(
     "doubled",
-    hint="The two excerpts of `box.cu` above have every line. The edges need no guard, and the column comes first.",
+    hint="`read_box` and `box.cu` above have every line. The edges need no guard, and the column comes first.",
     stub=DOUBLED,
     solution=DOUBLED.replace("for it.\n", f"for it.\n{_LOAD}").replace("Store the box.\n", f"Store the box.\n{_STORE}"),
     language="cuda",

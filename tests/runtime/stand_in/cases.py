@@ -228,10 +228,12 @@ def test_workbench_check_says_that_a_launch_on_a_gpu_was_not_checked(tmp_path, m
         monkeypatch.setattr(name, value)
     assert runtime.gpu_for(None)  # Found before the command hides it, as by a script that sets the variable itself.
     (script := tmp_path / "on_gpu.py").write_text(
+        "import sys\nsys.modules['cupy'] = gpu_cupy\n"
         "from cases import *\nwb.Kernel(SOURCE, 'pair')(1, 1, (zeros(), zeros()))"
     )
+    monkeypatch.setattr("builtins.gpu_cupy", cupy, raising=False)  # The command's own CuPy is on the host.
     assert cli.main(["check", str(script)]) == 2
-    assert "Not checked: 1 launch of pair ran on a GPU" in capsys.readouterr().err
+    assert "Not checked: 1 launch of pair ran on a GPU" in (said := capsys.readouterr().err), said
 
 
 def test_constants_do_not_give_a_kernel_a_load_of_its_own():

@@ -5,7 +5,7 @@ import sys
 
 from ..core.tuples import LayoutError
 
-_LABELLED = re.compile(r"^\s*(TV Layout \w+|Thr Layout VMNK):\s*(\S+)\s*$", re.MULTILINE)
+_LABELLED = re.compile(r"^[^\S\n]*+(TV Layout \w++|Thr Layout VMNK):\s*+(\S++)[^\S\n]*+$", re.MULTILINE)
 
 
 def from_dsl(value: object) -> object:

@@ -1,11 +1,12 @@
 """What each warpgroup of the GEMM did when, from clock stamps inside the kernel."""
 
 import itertools
+import warnings
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from workbench import runtime
+from workbench import runtime, sim
 from workbench.kernels.common.configs import ConfigError
 from workbench.kernels.ops.gemm.config import GemmConfig
 from workbench.kernels.ops.gemm.epilogues import Epilogue
@@ -35,7 +36,8 @@ def stamp_gemm(a: Array, b: Array, config: GemmConfig | None = None, blocks: int
     for _ in range(1 if plan.chip.simulated else 2):  # the first launch on a GPU also loads the kernel's code
         arrays: Arrays = [a, b, None, None, None]
         plan.run(arrays)
-    words = runtime.to_host(runtime.describe(arrays[plan.stamp_index]).source[:blocks])
+    with warnings.catch_warnings(action="ignore", category=sim.KernelWarning):  # Stamps need not fill their buffer.
+        words = runtime.to_host(runtime.describe(arrays[plan.stamp_index]).source[:blocks])
     return timeline(words, f"{plan.config}, on {plan.chip.where}", plan.chip.simulated)
 
 

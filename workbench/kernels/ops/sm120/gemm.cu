@@ -36,6 +36,7 @@ __device__ void consume(const Pipeline<STAGES>& pipeline, const Schedule& schedu
         for (int step = 0; step < work.steps; ++step, read.advance()) {
             pipeline.wait_full(read);
             multiply_stage(accum, dynamic_shared() + read.stage * STAGE_BYTES, row, column);
+            fence_proxy_async();  // these loads come before TMA's next write to the stage
             __syncwarp();
             pipeline.release(read.stage);
         }
