@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import errno
 import functools
 import hashlib
 import importlib.metadata
@@ -9,6 +10,7 @@ import importlib.util
 import os
 import platform
 import re
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -57,6 +59,9 @@ def run_zig(
             extra = {"ZIG_GLOBAL_CACHE_DIR": folder, "ZIG_LOCAL_CACHE_DIR": folder, "NO_COLOR": "1"}
             command = [str(zig), "cc", *flags, "-fdebug-compilation-dir=.", filename, "-o", "output"]
             done = subprocess.run(command, cwd=folder, env=os.environ | extra, capture_output=True, errors="replace")
+            # On a full disk the linker removes its output, and dies without a word.
+            if done.returncode and not done.stderr.strip() and shutil.disk_usage(folder).free < 1 << 20:
+                raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), folder)
             if done.returncode:
                 place = re.search(r"^(.+?):(\d+):\d+: (?:fatal )?error", done.stderr, re.MULTILINE)
                 file, line = (place[1], int(place[2])) if place else (None, None)
