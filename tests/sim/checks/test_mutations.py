@@ -21,6 +21,9 @@ CONVERGENCE, PUBLICATION = "bar.warp.sync", "fence.mbarrier_init.release.cluster
 WAIT, RELEASE = "mbarrier.try_wait.parity.shared::cta.b64", "mbarrier.arrive.shared::cta.b64"
 LAST_WAIT = "cp.async.bulk.wait_group.read"  # a block may end while its TMA store still reads
 SECOND_FENCE = "wgmma.fence.sync.aligned"  # where another has run since the last wait
+REFILL_FENCE = (
+    "fence.proxy.async.shared::cta"  # between loads and TMA's next write, which the manual lists as unchecked
+)
 USUAL = [CONVERGENCE, CONVERGENCE, PUBLICATION]
 # After stmatrix the warp has met, so the proxy fence of the lane that issues the TMA store is enough.
 STMATRIX = [*USUAL, CONVERGENCE, LAST_WAIT]
@@ -72,7 +75,7 @@ PIPELINES = {
     "4-bit": (fp4, [PUBLICATION]),
     "sparse": (sparse(SparseConfig(tile=(128, 64, 64), stages=2, max_blocks=1), 64, 256, 256), STMATRIX),
     "sparse mma": (sparse(SparseConfig("mma", (64, 16, 64)), 16, 64, 320), []),
-    "SM120": (sm120, STMATRIX),
+    "SM120": (sm120, [*STMATRIX, REFILL_FENCE]),
     "transpose": (lambda: kernels.transpose(normal((64, 64))), [PUBLICATION, "cp.async.bulk.commit_group", LAST_WAIT]),
     # Two releases are for tiles of one step, and nobody awaits the last. A ring of two stages of K and V also holds
     # the producer back from Q's.
