@@ -9,6 +9,7 @@ from IPython.core.error import UsageError
 from IPython.core.interactiveshell import InteractiveShell
 
 from workbench import kernels, magics, runtime
+from workbench.frontends import programs
 from workbench.magics import cells
 from workbench.runtime.compile.declarations import declared_kernels, without_comments
 
@@ -49,8 +50,6 @@ def _variables(names: list[str], source: str, macros: dict[str, str]) -> dict[st
 
 
 def _run_main(shell: InteractiveShell, line: str, cell: str) -> None:
-    from workbench.frontends import programs  # Other cells need not wait for it.
-
     parser = magics.Parser("cuda", allow_abbrev=False)
     parser.add_argument("--run", action="store_true")
     parser.add_argument("--to")

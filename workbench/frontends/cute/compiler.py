@@ -5,7 +5,6 @@ import hashlib
 import re
 import tempfile
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from pathlib import Path
 
 from cuda.bindings.runtime import cudaLibrary_t
@@ -19,7 +18,6 @@ from cutlass.cutlass_dsl.cuda_jit_executor import CudaDialectJitCompiledFunction
 from workbench.frontends.block import current
 from workbench.frontends.cute import stand_ins
 from workbench.frontends.scripts.patching import patched
-from workbench.runtime.chips import H100
 
 Function = Callable[..., object]
 
@@ -105,7 +103,7 @@ def _setting(name: str, value: Callable[[], object]) -> property:
 
 def _target() -> str:
     """As the DSL names a GPU that it finds."""
-    return replace(H100, capability=current().capability).target
+    return f"sm_{current().capability}{'a' * (current().capability >= 90)}"
 
 
 @contextlib.contextmanager

@@ -47,9 +47,10 @@ def set_by_host(unit: Unit, name: str) -> str | None:
 def constants(unit: Unit, names: Sequence[str], arch: str, defines: Mapping[str, str]) -> tuple[int, ...]:
     """The values of integer constants, which the compiler writes into the mangled name of a template's instance."""
     probe = "\ntemplate <long long...> __global__ void __wb_constants() {}\n"
+    probed = replace(unit, linked={**unit.linked, unit.main: unit.linked[unit.main] + probe})
     instance = f"__wb_constants<{', '.join(f'(long long)({name})' for name in names)}>"
     try:
-        entry = compiler.compile_unit(_with_probe(unit, probe), instance, arch, defines).entry
+        entry = compiler.compile_unit(probed, instance, arch, defines).entry
     except CompileError:
         if len(names) > 1:  # to name the one that is at fault
             return tuple(value for name in names for value in constants(unit, [name], arch, defines))
@@ -60,11 +61,8 @@ def constants(unit: Unit, names: Sequence[str], arch: str, defines: Mapping[str,
 def pointer_type(unit: Unit, name: str, arch: str, defines: Mapping[str, str]) -> str:
     """The type of a variable's address, from the compiler. Empty for a function's own static variable."""
     probe = f"\n__global__ void __wb_variable(decltype(&{name}) pointer) {{}}\n"
+    probed = replace(unit, linked={**unit.linked, unit.main: unit.linked[unit.main] + probe})
     try:
-        return compiler.compile_unit(_with_probe(unit, probe), "__wb_variable", arch, defines).parameter_types[0]
+        return compiler.compile_unit(probed, "__wb_variable", arch, defines).parameter_types[0]
     except CompileError:
         return ""
-
-
-def _with_probe(unit: Unit, probe: str) -> Unit:
-    return replace(unit, linked={**unit.linked, unit.main: unit.linked[unit.main] + probe})
