@@ -16,6 +16,7 @@ __all__ = ["Result", "can_run", "groups", "recorded", "run"]
 FAMILIES = [
     "dense",
     "attention",
+    "decode",
     "scaled",
     "quantizing",
     "sparse",
