@@ -5,6 +5,7 @@ import pytest
 from workbench import cli, profiling, runtime, viz
 from workbench.profiling import Roofline, Timing, Timings, bench
 from workbench.profiling.bench import Result, dense
+from workbench.profiling.bench.groups import Group, Peer
 
 
 def timings(seconds, **work):
@@ -47,6 +48,17 @@ def test_a_result_that_the_first_release_saved_opens_without_its_goals():
 def test_a_saved_result_opens_as_a_recording(result, tmp_path):
     result.save(tmp_path / "saved.json")
     assert repr(profiling.load(tmp_path / "saved.json")) == repr(result).replace("Measured on", "Recorded on")
+
+
+def test_a_peer_that_is_not_installed_is_named_and_stays_named_when_saved(result, monkeypatch, tmp_path):
+    peers = Peer("NumPy", "numpy"), Peer("Nothing", "no_such_peer")
+    group = Group("test", "A test", lambda: iter(result.rows.items()), peers=peers)
+    monkeypatch.setattr(bench, "groups", lambda: {"test": group})
+    monkeypatch.setattr(bench, "can_run", lambda name: True)
+    bench.run("test", result.roofline).save(tmp_path / "saved.json")
+    assert profiling.load(tmp_path / "saved.json").summary[1:] == [
+        "Nothing (`import no_such_peer`) is not installed, so it was not raced."
+    ]
 
 
 def test_the_chart_has_ratios_in_doublings(result):

@@ -47,7 +47,8 @@ def run(name: str, roofline: Roofline | None = None) -> Result:
     if not can_run(name):
         raise ProfileError(f"The benchmark {name!r} needs torch and a GPU that runs {group.arch or 'sm_80 or later'}.")
     roofline = roofline or ceilings()
-    return Result(name, group.title, group.dtype, dict(group.rows()), roofline)
+    missing = tuple(f"{peer.name} (`import {peer.module}`)" for peer in group.peers if not peer.installed)
+    return Result(name, group.title, group.dtype, dict(group.rows()), roofline, missing)
 
 
 def recorded(name: str) -> Result:

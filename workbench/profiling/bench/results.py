@@ -24,6 +24,8 @@ class Result:
     dtype: str
     rows: dict[str, Timings]
     roofline: Roofline
+    missing: tuple[str, ...] = ()
+    """The optional peers that were not installed."""
 
     @property
     def table(self) -> pd.DataFrame:
@@ -62,15 +64,16 @@ class Result:
 
     @property
     def summary(self) -> list[str]:
-        """A sentence for each peer that is in several rows. A ladder's steps are not averaged."""
+        """A sentence for each peer that is missing or is in several rows. A ladder's steps are not averaged."""
+        missing = [f"{peer} is not installed, so it was not raced." for peer in self.missing]
         if not all(any(timing.name == OURS for timing in timings) for timings in self.rows.values()):
-            return []
+            return missing
         return [
             f"Against {peer!s}: worst {speeds.min():.2f}, geometric mean {geometric_mean(speeds):.2f}, "
             f"best {speeds.max():.2f}."
             for peer, speeds in self.table.groupby("peer", sort=False)["speedup"]
             if peer and len(speeds) > 1
-        ]
+        ] + missing
 
     @property
     def where(self) -> str:
@@ -103,13 +106,15 @@ class Result:
         parts = {
             "rows": {label: timings.to_dict() for label, timings in self.rows.items()},
             "roofline": self.roofline.timings.to_dict(),
+            "missing": list(self.missing),
         }
         stored.save(path, "bench", {"name": self.name, "title": self.title, "dtype": self.dtype, **parts})
 
     @classmethod
     def from_dict(cls, data: stored.Fields) -> "Result":
         rows = {label: Timings.from_dict(timings) for label, timings in data["rows"].items()}
-        return cls(data["name"], data["title"], data["dtype"], rows, Roofline.from_dict(data["roofline"]))
+        roofline, missing = Roofline.from_dict(data["roofline"]), tuple(data.get("missing", ()))
+        return cls(data["name"], data["title"], data["dtype"], rows, roofline, missing)
 
 
 def rate(line: pd.Series) -> str:
