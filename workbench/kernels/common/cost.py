@@ -1,0 +1,183 @@
+"""The one cost model. A family of kernels counts what a launch does, and `seconds` gives its time on an H100.
+
+No rate is fitted to a kernel. Each was measured by itself, and comes from the record that the timing model reads too.
+Every count may be an array with an element for each candidate, so that thousands are weighed at once.
+"""
+
+import functools
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from workbench import recordings
+
+Floats = NDArray[np.float64]
+Count = float | Floats
+
+OVERLAP = 6
+"""Things that overlap take the p-norm of their times, with this p: two equal ones take 12% longer than either."""
+
+_RATES = {
+    "clock": "clock.dram",
+    "busy_clock": "clock.wgmma_bf16",
+    "launch": "launch.touch_dependent",
+    "wgmma": "wgmma.bf16.a_in_shared.rate_of_2",
+    "wgmma_latency": "wgmma.bf16.a_in_shared.latency",
+    "mma": "mma.bf16.rate",
+    "fma": "pipe.fp32_fma.rate",
+    "integer": "pipe.int32_logic.rate",
+    "special": "pipe.exp2.rate",
+    "shared_word": "shared.load_4.interval",
+    "remote": "shared.remote_load_16.interval",
+    "handover": "mbarrier.handover.latency",
+    "cluster_barrier": "barrier.cluster.latency",
+    "sm_load": "tma.load_by_box.l2.sm",
+    "sm_store": "tma.store_by_box.l2.sm",
+    "l2": "tma.load.l2.chip",
+    "memory": "tma.load_by_box.dram.chip",
+    "memory_latency": "tma.load.dram.latency",
+}
+
+
+@functools.cache
+def rates() -> dict[str, float]:
+    """What the model knows of an H100, in the units of `recordings/chips/h100.json`."""
+    return {name: _record()[source]["value"] for name, source in _RATES.items()}
+
+
+@functools.cache
+def _record() -> dict[str, dict]:
+    return recordings.read("h100")["rates"]
+
+
+@dataclass(frozen=True)
+class Wgmmas:
+    """`count` wgmmas of 64 rows, `n` columns and 32 bytes of A's K: 16 of bf16, 32 of FP8, or 32 of sparse bf16."""
+
+    count: Count
+    n: Count
+    a_in_registers: Count = False
+    sparse: bool = False
+
+    @property
+    def cycles(self) -> Count:
+        return self.count * 2 * 64 * self.n * 16 / rates()["wgmma"]
+
+    @property
+    def shared_bytes(self) -> Count:
+        return self.count * 32 * (64 * (1 - self.a_in_registers) + self.n * (1 + self.sparse))
+
+
+def instruction_cycles(fma: Count = 0, integer: Count = 0, special: Count = 0) -> Count:
+    """The cycles that an SM takes over so many instructions of whole warps. `fma` is float32 and 16-bit arithmetic,
+    `integer` is logic, shifts, permutations, maxima and packing, and `special` is exp2."""
+    r = rates()
+    return np.maximum((fma + integer + special) / r["fma"], np.maximum(integer / r["integer"], special / r["special"]))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Work:
+    """One launch. Its blocks make pieces of the result, each in some steps, through a ring of stages."""
+
+    pieces: Count
+    """Of one product: its tiles, times the splits of each. Every block of a cluster has its own."""
+    batch: Count = 1
+    """Independent products, each with so many `pieces` and `memory_bytes`."""
+    steps: Count
+    """Of one piece. If pieces differ, their mean."""
+    busiest_steps: Count | None = None
+    """If pieces differ: the steps of all the pieces of the block that gets the most."""
+    memory_bytes: Count
+    """What one product must read from memory and write to it."""
+    stages: Count
+    cluster: Count = 1
+    blocks_per_sm: Count = 1
+    consumers: Count = 1
+    """The warpgroups of a block that multiply."""
+
+    # One step of one block.
+    wgmmas: Sequence[Wgmmas] = ()
+    mma_flops: Count = 0
+    """Of `mma.sync`."""
+    other_cycles: Count = 0
+    """Of its other instructions, from `instruction_cycles`."""
+    waits: Count = 0
+    """How often a consumer waits for its wgmmas to end, with nothing else to do. Only another consumer can then use the
+    tensor cores while it runs its other instructions."""
+    shared_bytes: Count = 0
+    """What instructions other than wgmma read from shared memory."""
+    landed_bytes: Count
+    """What arrives in the stage."""
+    fetched_bytes: Count
+    """What the block itself reads from L2. Multicast from other blocks, and zeros past an edge, do not count."""
+    missing_bytes: Count = 0
+    """The zeros that the busiest block's TMA makes for rows past an edge."""
+
+    # The end of one piece.
+    finish_cycles: Count = 0
+    """Of the epilogue's instructions."""
+    stored_bytes: Count
+    exchanged_bytes: Count = 0
+    """The partial sums that it gets from other blocks of its cluster."""
+    hidden: Count = False
+    """Whether the end overlaps the next piece's steps, as with ping-pong or a deferred store."""
+
+
+def overlapped(*times: Count) -> Floats:
+    """The time of things that overlap. They never do so perfectly, so it is a little more than the longest."""
+    return np.asarray(sum(np.power(time, float(OVERLAP)) for time in times)) ** (1 / OVERLAP)
+
+
+def resident_clusters(size: Count, sm_count: int, blocks_per_sm: Count = 1) -> Floats:
+    """How many clusters run at once. Each lies within one group of SMs, so most sizes leave some SMs unused."""
+    sizes, ones, twos = _clusters()
+    clusters = np.where(
+        blocks_per_sm > 1, np.interp(size, sizes, twos) * blocks_per_sm / 2, np.interp(size, sizes, ones)
+    )
+    return np.maximum(np.floor(clusters * sm_count / ones[0]), 1)
+
+
+@functools.cache
+def _clusters() -> Floats:
+    ones, twos = (np.array(_record()[f"clusters.resident.{count}_an_sm"]["curve"]) for count in (1, 2))
+    return np.array([ones[:, 0], ones[:, 1], twos[:, 1]])
+
+
+def seconds(work: Work, sm_count: int) -> Floats:
+    """The time of the launch, among others that follow each other on one stream."""
+    r, w = rates(), work
+    pieces = w.pieces * w.batch
+    room = resident_clusters(w.cluster, sm_count, w.blocks_per_sm) * w.cluster
+    waves = np.ceil(pieces / room)
+    neighbours = np.ceil(np.minimum(pieces / room, 1) * w.blocks_per_sm)  # the blocks that share the busiest SM
+
+    # One step, in cycles. An SM's units work at once, for all its blocks. A consumer does one thing after another.
+    tensor = sum(wgmmas.cycles for wgmmas in w.wgmmas) + w.mma_flops / r["mma"]
+    shared = (sum(wgmmas.shared_bytes for wgmmas in w.wgmmas) + w.shared_bytes) / 128 * r["shared_word"]
+    multiply = np.maximum(tensor, shared)
+    load = (w.landed_bytes + 2 * w.missing_bytes) / r["sm_load"]
+    units = neighbours * overlapped(multiply, w.other_cycles, load)
+    chain = (multiply + (w.waits > 0) * w.other_cycles) / w.consumers + w.waits * (r["wgmma_latency"] - 128)
+    refill = (r["memory_latency"] + r["handover"]) / np.maximum(w.stages - 1, 1)
+    step = overlapped(np.maximum(units, chain), refill, r["handover"])
+
+    # The busiest block's pieces. The last one's end hides behind nothing.
+    loop = step * (w.steps if w.busiest_steps is None else w.busiest_steps / waves)
+    exchange = (w.exchanged_bytes > 0) * r["cluster_barrier"] + w.exchanged_bytes / 512 * r["remote"]
+    end = r["wgmma_latency"] + exchange + w.finish_cycles + w.stored_bytes / r["sm_store"]
+    period = np.where(w.hidden, overlapped(loop, end), loop + end)
+
+    # Busy tensor cores lower the clock. L2 and memory serve all SMs.
+    busy = np.minimum(pieces * w.steps * tensor / (sm_count * waves * period), 1)
+    clock = r["clock"] + busy * (r["busy_clock"] - r["clock"])
+    in_sm = ((waves - 1) * period + loop) / clock
+    from_l2 = pieces * w.steps * w.fetched_bytes / r["l2"]
+    return r["launch"] + end / clock + overlapped(in_sm, from_l2, w.batch * w.memory_bytes / r["memory"])
+
+
+def pass_seconds(l2_bytes: Count, serial_reads: Count = 1) -> Count:
+    """The time of a small kernel that adds up what the launch before it left in L2. Each thread has `serial_reads`."""
+    r = rates()
+    return r["launch"] + l2_bytes / r["l2"] + serial_reads * r["memory_latency"] / 2 / r["clock"]
