@@ -1,9 +1,9 @@
 """A plan is all that a kernel's public function decides from its arrays' geometry. Kept, it makes later calls quick."""
 
 import operator
-from collections.abc import Callable, Collection, Hashable, Sequence
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Generic, TypeVar
+from typing import Any, ClassVar, Generic, TypeVar
 
 import numpy as np
 
@@ -154,12 +154,29 @@ class PlanCache(dict[Hashable, T], Generic[T]):
     """A plain dict to look up in, which starts afresh rather than grow without bound."""
 
     LIMIT = 4096
+    _all: ClassVar[list["PlanCache"]] = []
+
+    def __init__(self) -> None:
+        self._all.append(self)
 
     def keep(self, key: Hashable, plan: T) -> T:
         if len(self) >= self.LIMIT:
             self.clear()
         self[key] = plan
         return plan
+
+    @classmethod
+    def clear_all(cls) -> None:
+        cls.swap_all({})
+
+    @classmethod
+    def swap_all(cls, plans: Mapping[int, Mapping[Hashable, object]]) -> dict[int, dict[Hashable, object]]:
+        """Empty every cache, fill it from what an earlier swap returned, and return what it held."""
+        held = {index: dict(cache) for index, cache in enumerate(cls._all)}
+        for index, cache in enumerate(cls._all):
+            cache.clear()
+            cache.update(plans.get(index, {}))
+        return held
 
 
 def check_type(what: str, dtype: np.dtype, allowed: Collection[str] = HALF_TYPES) -> None:

@@ -13,6 +13,7 @@ from .sweeps.sweep import Sweep as Sweep
 from .timing.measuring import Contender as Contender, measure as measure
 from .timing.rooflines import Roofline as Roofline, ceilings as ceilings
 from .timing.timings import Timing as Timing, Timings as Timings
+from .timing.tuning import forget_tuning as forget_tuning, tune as tune
 from .tools.linux_perf import perf as perf
 from .tools.nsight import ncu as ncu, nsys as nsys
 from .tools.torch_profiler import torch_trace as torch_trace

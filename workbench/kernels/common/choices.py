@@ -2,17 +2,17 @@
 
 import contextlib
 import hashlib
-from collections.abc import Callable, Mapping, Sequence
-from contextvars import ContextVar
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TypeVar
+from typing import ClassVar, TypeVar
 
 import numpy as np
 
 from workbench.kernels.build import ceil_div
 from workbench.kernels.common.cost import Floats
-from workbench.runtime import Chip
+from workbench.kernels.plans import PlanCache
+from workbench.runtime import Chip, LaunchError
 from workbench.toolchain import cache
 
 Choice = TypeVar("Choice")
@@ -23,16 +23,25 @@ MOST_CANDIDATES = 64
 
 @dataclass
 class Trial:
-    """What a search changes while it calls a function, and what it learns."""
+    """Calls of a function during a search. They have their own plans, which no other call sees afterwards."""
 
     count: int
     forced: Mapping[Path, int] = field(default_factory=dict)
-    """The rank to take, by the file of the task."""
-    seen: dict[Path, tuple[str, Sequence[object]]] = field(default_factory=dict)
+    """The rank to take, by the file of the task's winner."""
+    seen: dict[Path, tuple[str, list[str]]] = field(default_factory=dict)
     """Each task that came up, and its best `count` candidates."""
+    plans: dict[int, dict[Hashable, object]] = field(default_factory=dict)
 
+    running: ClassVar["Trial | None"] = None
+    """Not a context variable, since torch runs a backward pass in a thread of its own."""
 
-trial: ContextVar[Trial | None] = ContextVar("trial", default=None)
+    def call(self, function: Callable[..., object], *args: object) -> object:
+        outer, others = Trial.running, PlanCache.swap_all(self.plans)
+        Trial.running = self
+        try:
+            return function(*args)
+        finally:
+            Trial.running, self.plans = outer, PlanCache.swap_all(others)
 
 
 def choose(task: str, chip: Chip, ranked: Callable[[int], Sequence[Choice]]) -> Choice:
@@ -42,11 +51,13 @@ def choose(task: str, chip: Chip, ranked: Callable[[int], Sequence[Choice]]) -> 
     the others.
     """
     if chip.simulated:
+        if Trial.running:
+            raise LaunchError("Only a GPU can be tuned, and these arrays run in the simulator. Pass CUDA arrays.")
         return ranked(1)[0]
     file = winners_folder() / hashlib.sha256(f"{chip.name}, {chip.sm_count} SMs: {task}".encode()).hexdigest()[:40]
-    if searching := trial.get():
+    if searching := Trial.running:
         candidates = ranked(searching.count)
-        searching.seen[file] = task, candidates
+        searching.seen[file] = task, list(map(str, candidates))
         if file in searching.forced:
             return candidates[searching.forced[file]]
     # A winner is only ever matched with today's candidates, so a stale or damaged file changes nothing.

@@ -15,6 +15,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from workbench.kernels.build import ceil_div
+from workbench.kernels.common import choices
 from workbench.kernels.common.configs import ConfigError
 from workbench.kernels.common.estimates import even_band, resident_clusters, slowest
 from workbench.kernels.common.tiles import Major
@@ -312,7 +313,7 @@ def ranked(
 def choose(task: Task, chip: Chip) -> GemmConfig:
     """The default configuration of a product on this chip."""
     if task.m and task.n and task.k and chip.can_run("sm_90a"):
-        return ranked(task, 1, chip.sm_count)[0][0]
+        return choices.choose(str(task), chip, lambda count: [best for best, _ in ranked(task, count, chip.sm_count)])
     # Without wgmma: the largest tile that gives every SM work, and split-K if even a small one does not.
     for largest in (128, 64):
         m, n = (min(max(1 << (side - 1).bit_length(), 16), largest) for side in (task.m, task.n))
