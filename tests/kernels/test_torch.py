@@ -74,6 +74,12 @@ def test_vectors_and_empty_sums(normal, a, b, c):
     assert_same_gradients(lambda a, b, c: kernels.gemm(a, b, c=c), lambda a, b, c: a @ b + c, inputs)
 
 
+@pytest.mark.parametrize(("a", "b"), [((2, 1, 8, 16), (3, 16, 8)), ((2, 8, 16), (16, 8)), ((16,), (2, 16, 8))])
+def test_a_broadcast_operand_gets_the_sum_of_its_gradients(normal, a, b):
+    inputs = [normal(*shape, grad=True) for shape in (a, b, (8,))]
+    assert_same_gradients(kernels.gemm, lambda a, b, bias: a @ b + bias, inputs)
+
+
 @pytest.mark.parametrize("rows", [(2, 12), ()])
 def test_dense_linear(normal, rows):
     inputs = normal(*rows, 32, grad=True), normal(40, 32, grad=True)

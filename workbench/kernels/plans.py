@@ -191,7 +191,12 @@ def check_sides(name: str, info: ArrayInfo) -> None:
 
 
 def is_tma_ready(matrix: ArrayInfo) -> bool:
-    """Whether the rows of `matrix` are contiguous, apart, and all on 16-byte boundaries, as TMA and cp.async need."""
-    (rows, columns), (pitch, step) = matrix.shape, matrix.strides
+    """Whether the rows of `matrix` are contiguous, apart, and all on 16-byte boundaries, as TMA and cp.async need.
+
+    It may be a stack, with more axes in front.
+    """
+    (*stack, rows, columns), (*skips, pitch, step) = matrix.shape, matrix.strides
+    if any(side > 1 and (skip < 0 or skip * matrix.itemsize % 16) for side, skip in zip(stack, skips, strict=True)):
+        return False
     pitch_fits = rows == 1 or (pitch >= columns and pitch * matrix.itemsize % 16 == 0)
     return (step == 1 or columns == 1) and pitch_fits and matrix.address % 16 == 0

@@ -203,7 +203,7 @@ def test_more_than_2_to_the_31_elements(config, shape):
     ("arguments", "error", "words"),
     [
         ({"b": normal((9, 8))}, ValueError, "K is 8 and 9"),
-        ({"a": normal((2, 8, 8))}, ValueError, "matrix or a vector"),
+        ({"a": np.ones((), BF16)}, ValueError, "it has no axis"),
         ({"a": normal((8, 8), np.float32)}, TypeError, "`a` must be bfloat16 or float16, not float32"),
         ({"a": normal((8, 8), np.float16)}, TypeError, "one type"),
         ({"a": [[1.0]]}, TypeError, "not list"),

@@ -6,7 +6,7 @@ import numpy as np
 
 from workbench.kernels.build import ceil_div
 
-_DIVISORS = [(name, np.uint32, 3) for name in ("tiles", "band_tiles", "band_rows", "last_band_rows")]
+_DIVISORS = [(name, np.uint32, 3) for name in ("tiles", "product_tiles", "band_tiles", "band_rows", "last_band_rows")]
 _COUNTS = [(name, np.int32) for name in ("columns", "last_band", "count", "steps", "steps_per_split")]
 _STRUCT = np.dtype([*_DIVISORS, *_COUNTS])
 
@@ -20,13 +20,15 @@ def divisor(value: int) -> tuple[int, int, int]:
 @dataclass(frozen=True)
 class Schedule:
     """`rows` x `columns` tiles, each of `steps` steps of K, in bands of `band` rows. In a cluster a tile is the
-    cluster's. K is cut into at most `split_k` parts, none of them empty."""
+    cluster's. K is cut into at most `split_k` parts, none of them empty. A `batch` of such products are taken one
+    after another."""
 
     rows: int
     columns: int
     steps: int
     band: int = 1
     split_k: int = 1
+    batch: int = 1
 
     @property
     def steps_per_split(self) -> int:
@@ -39,10 +41,10 @@ class Schedule:
     @property
     def count(self) -> int:
         """The pieces of work."""
-        return self.rows * self.columns * self.splits
+        return self.batch * self.rows * self.columns * self.splits
 
     def order(self) -> np.ndarray:
-        """The number of each tile, as a `rows` x `columns` array."""
+        """The number of each tile of the first product, as a `rows` x `columns` array."""
         band_rows = min(self.band, self.rows)
         row, column = np.indices((self.rows, self.columns))
         band = row // band_rows
@@ -56,6 +58,7 @@ class Schedule:
             raise ValueError(f"A launch has fewer than 2^30 pieces of work, not {self.count:,}: use a larger tile.")
         band_rows = min(self.band, self.rows)
         last_band = (self.rows - 1) // band_rows
-        divisors = self.rows * self.columns, band_rows * self.columns, band_rows, self.rows - last_band * band_rows
+        tiles = self.rows * self.columns
+        divisors = self.batch * tiles, tiles, band_rows * self.columns, band_rows, self.rows - last_band * band_rows
         fields = (*map(divisor, divisors), self.columns, last_band, self.count, self.steps, self.steps_per_split)
         return np.array([fields], _STRUCT)[0]

@@ -11,7 +11,7 @@ NO_MAP = np.zeros((), [("opaque", np.uint64, 16)])[()]
 
 def tma_can_store(out: ArrayInfo) -> bool:
     """TMA writes whole pieces of 16 bytes, so a row that ends inside one would overwrite what follows it."""
-    return is_tma_ready(out) and out.shape[1] * out.itemsize % 16 == 0
+    return is_tma_ready(out) and out.shape[-1] * out.itemsize % 16 == 0
 
 
 def store_map(layers: ArrayInfo, width: int) -> TensorMap:

@@ -84,9 +84,10 @@ class SharedTile:
         return Descriptor(start=start, leading=leading, stride=stride, swizzle=self.swizzle)
 
     def tensor_map(self, matrix: Array | ArrayInfo, l2_promotion: int = 128) -> TensorMap:
-        """The map that fills this tile from `matrix`, whose axes are (rows, K)."""
+        """The map that fills this tile from `matrix`, whose axes are (rows, K), or from one of a stack of such."""
         info = describe(matrix)
-        return TensorMap(info if self.major == "K" else info.T, self.box, self.swizzle, l2_promotion=l2_promotion)
+        box = (1,) * (info.ndim - 2) + self.box
+        return TensorMap(info if self.major == "K" else info.mT, box, self.swizzle, l2_promotion=l2_promotion)
 
     def c_type(self, element: str) -> str:
         return (

@@ -12,8 +12,9 @@ using ClusterCoord = Cluster<CLUSTER_M, CLUSTER_N>;
 // region: load-stage
 // One thread starts the loads of A at (row, k) and B at (column, k). In a cluster it fetches only its share of
 // each tile, but the barrier expects the whole of both: the other shares come from the other blocks.
-__device__ inline void load_stage(const Pipeline<STAGES>& pipeline, Cursor<STAGES> at, const TensorMap& a,
-                                  const TensorMap& b, int row, int column, int k, ClusterCoord cluster) {
+template <class Map>
+__device__ inline void load_stage(const Pipeline<STAGES>& pipeline, Cursor<STAGES> at, const Map& a, const Map& b,
+                                  int row, int column, int k, ClusterCoord cluster) {
     u32 stage = dynamic_shared() + at.stage * STAGE_BYTES;
     u32 barrier = pipeline.expect(at, TileA::BYTES + TileB::BYTES);
     TileA::load<CLUSTER_N>(stage, a, row, k, barrier, cluster.n, cluster.mask_a());

@@ -50,7 +50,7 @@ __device__ inline void release(const Pipeline<STAGES>& pipeline, u32 stage, Clus
 // endregion
 
 // While the previous kernel finishes, ask L2 for what the first `steps` stages will hold.
-__device__ inline void warm_up(const TileScheduler& tiles, const TensorMap& a, const TensorMap& b, int steps) {
+template <class Map> __device__ inline void warm_up(const TileScheduler& tiles, const Map& a, const Map& b, int steps) {
     Work work = tiles.schedule.at(tiles.first);
 #pragma unroll 1
     for (int step = work.first_step; step < work.first_step + min(work.steps, steps); ++step) {

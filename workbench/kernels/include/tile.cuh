@@ -45,10 +45,9 @@ struct SharedTile {
 
     // region: tile-load
     // Fetch the tile at (row, k) of the matrix, a box for each panel. If SHARERS blocks need the same tile, each
-    // fetches its own `share` of the outer axis and multicasts it to the blocks in `mask`.
-    template <int SHARERS = 1>
-    __device__ static void load(u32 tile, const TensorMap& map, int row, int k, u32 barrier, int share = 0,
-                                u16 mask = 0) {
+    // fetches its own `share` of the outer axis and multicasts it to the blocks in `mask`. `map` is a TensorMap or a Layer.
+    template <int SHARERS = 1, class Map>
+    __device__ static void load(u32 tile, const Map& map, int row, int k, u32 barrier, int share = 0, u16 mask = 0) {
         int skipped = share * (OUTER / SHARERS);
         int inner = K_MAJOR ? k : row, outer = (K_MAJOR ? row : k) + skipped;
 #pragma unroll
@@ -61,7 +60,8 @@ struct SharedTile {
     // endregion
 
     // Ask L2 for the boxes that `load` will fetch.
-    template <int SHARERS = 1> __device__ static void prefetch(const TensorMap& map, int row, int k, int share = 0) {
+    template <int SHARERS = 1, class Map>
+    __device__ static void prefetch(const Map& map, int row, int k, int share = 0) {
         int inner = K_MAJOR ? k : row, outer = (K_MAJOR ? row : k) + share * (OUTER / SHARERS);
 #pragma unroll
         for (int panel = 0; panel < INNER / PANEL; ++panel) tma_prefetch(map, inner + panel * PANEL, outer);

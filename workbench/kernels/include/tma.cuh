@@ -41,6 +41,30 @@ __device__ inline void tma_prefetch(const TensorMap& map, int inner, int outer) 
                  :: "l"(&map), "r"(inner), "r"(outer) : "memory");
 }
 
+// One matrix of a stack, whose map has a third axis. Each load above has its like for such a matrix.
+struct Layer {
+    const TensorMap& map;
+    int index;
+};
+
+__device__ inline void tma_load(u32 to, Layer layer, int inner, int outer, u32 barrier) {
+    asm volatile("cp.async.bulk.tensor.3d.shared::cta.global.mbarrier::complete_tx::bytes"
+                 " [%0], [%1, {%2, %3, %4}], [%5];"
+                 :: "r"(to), "l"(&layer.map), "r"(inner), "r"(outer), "r"(layer.index), "r"(barrier) : "memory");
+}
+
+__device__ inline void tma_multicast(u32 to, Layer layer, int inner, int outer, u32 barrier, u16 mask) {
+    asm volatile("cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster"
+                 " [%0], [%1, {%2, %3, %4}], [%5], %6;"
+                 :: "r"(to), "l"(&layer.map), "r"(inner), "r"(outer), "r"(layer.index), "r"(barrier), "h"(mask)
+                 : "memory");
+}
+
+__device__ inline void tma_prefetch(Layer layer, int inner, int outer) {
+    asm volatile("cp.async.bulk.prefetch.tensor.3d.L2.global [%0, {%1, %2, %3}];"
+                 :: "l"(&layer.map), "r"(inner), "r"(outer), "r"(layer.index) : "memory");
+}
+
 // region: tma-store
 // Copy shared memory to the box at (inner, outer). A `fence_proxy_async` must lie between its stores and this.
 // What lies outside the tensor is dropped, but a row's end only from the next multiple of 16 bytes on.

@@ -49,7 +49,7 @@ class _Gradient:
 
     def transposed_product(self, right: Tensor, row_major: bool = True) -> Tensor:
         """dZ.T @ right. Autograd would copy a weight's gradient that is not in the weight's own memory order."""
-        return self._multiply(self._dz.T, right) if row_major else self._multiply(right.T, self._dz).T
+        return self._multiply(self._dz.mT, right) if row_major else self._multiply(right.mT, self._dz).mT
 
     def _multiply(self, left: Tensor, right: Tensor) -> Tensor:
         if self._unit is None:
@@ -80,7 +80,8 @@ def gemm(
 @gemm.register_fake
 def _(a: Tensor, b: Tensor, *others: object) -> Tensor:
     out_dtype = next((other for other in others if isinstance(other, torch.dtype)), a.dtype)
-    return a.new_empty((*a.shape[:-1], *b.shape[1:]), dtype=out_dtype)
+    batch = torch.broadcast_shapes(a.shape[:-2], b.shape[:-2])
+    return a.new_empty((*batch, *a.shape[-2:-1], *b.shape[1:][-1:]), dtype=out_dtype)
 
 
 def check_backward(epilogue: str | None, out_dtype: torch.dtype | None) -> None:
@@ -107,10 +108,9 @@ def _save_gemm(ctx: _Context, inputs: tuple, output: Tensor) -> None:
         activation=activation,
         alpha=alpha,
         beta=float(c is not None) if beta is None else beta,
-        b_by_columns=b.ndim == 2 and b.stride(0) == 1,
+        b_by_columns=b.ndim > 1 and b.stride(-2) == 1,
         scale=1.0 if out_scale is None else out_scale,
         dtype=a.dtype,
-        sides=(a.shape[0] if a.ndim == 2 else 1, b.shape[1] if b.ndim == 2 else 1, b.shape[0]),
         shapes=[None if tensor is None else tensor.shape for tensor in (a, b, bias, c)],
     )
 
@@ -118,7 +118,7 @@ def _save_gemm(ctx: _Context, inputs: tuple, output: Tensor) -> None:
 def _gemm_backward(ctx: _Context, grad: Tensor) -> tuple[Tensor | None, ...]:
     """With Z = alpha A B + beta C + bias, dA = alpha dZ B^T and dB = alpha A^T dZ. Autograd rounds each to its type."""
     (a, b, bias, c, out), given = ctx.saved_tensors, ctx.options
-    (m, n, k), (a_shape, b_shape, bias_shape, c_shape) = given.sides, given.shapes
+    a_shape, b_shape, bias_shape, c_shape = given.shapes
     wants_a, wants_b, wants_bias, wants_c = (*ctx.needs_input_grad, False, False)[:4]
     if given.activation == "relu":
         grad = torch.where(out == 0, 0, grad)
@@ -127,16 +127,27 @@ def _gemm_backward(ctx: _Context, grad: Tensor) -> tuple[Tensor | None, ...]:
         grad = grad * gemm(a, b, bias, c, epilogue=slope, alpha=given.alpha, beta=given.beta, out_dtype=torch.float32)
 
     grads: list[Tensor | None] = [None] * len(ctx.needs_input_grad)
-    dz = _Gradient(grad.reshape(m, n), given.dtype, given.alpha * given.scale)
+    a_sides, b_sides = _as_matrices(a_shape, b_shape)
+    sides = *torch.broadcast_shapes(a_sides[:-2], b_sides[:-2]), a_sides[-2], b_sides[-1]
+    dz = _Gradient(grad.reshape(sides), given.dtype, given.alpha * given.scale)
     if wants_a:
-        grads[0] = dz.product(b.reshape(k, n).T).reshape(a_shape)
+        grads[0] = dz.product(b.reshape(b_sides).mT).sum_to_size(a_sides).reshape(a_shape)
     if wants_b:
-        grads[1] = dz.transposed_product(a.reshape(m, k), given.b_by_columns).T.reshape(b_shape)
+        grads[1] = (
+            dz.transposed_product(a.reshape(a_sides), given.b_by_columns).mT.sum_to_size(b_sides).reshape(b_shape)
+        )
     if wants_bias:
-        grads[2] = _summed(grad.reshape(m, n), bias_shape) * given.scale
+        grads[2] = _summed(grad.reshape(sides), bias_shape) * given.scale
     if wants_c:
         grads[3] = _summed(grad, c_shape) * (given.scale * given.beta)
     return tuple(grads)
+
+
+def _as_matrices(a: torch.Size, b: torch.Size) -> tuple[tuple[int, ...], tuple[int, ...]]:
+    """The operands' shapes with two axes or more. With a single B, all of A's rows make one product."""
+    if len(b) <= 2:
+        return (math.prod(a[:-1]), a[-1]), (b[0], math.prod(b[1:]))
+    return (a if len(a) > 1 else (1, *a)), b
 
 
 def _summed(grad: Tensor, shape: torch.Size) -> Tensor:

@@ -12,8 +12,10 @@ from typing import TYPE_CHECKING, Unpack
 
 import numpy as np
 
-from workbench import kernels
+from workbench import kernels, runtime
 from workbench.kernels.common.configs import crossed
+from workbench.kernels.ops.gemm import cost
+from workbench.profiling.bench import models
 from workbench.profiling.bench.groups import OURS, Group, Rows, Shape, normal
 from workbench.profiling.timing.measuring import Contender, Contenders, Options, measure
 from workbench.profiling.timing.timings import Timings
@@ -73,6 +75,52 @@ def random_shapes(seed: int, count: int = 30) -> list[tuple[Shape, str]]:
 def _random() -> Rows:
     for shape, orders in random_shapes(SEED):
         yield f"{crossed(shape)} {orders}", _against_matmul(shape, orders)
+
+
+def batches(seed: int = models.SEED, count: int = 24) -> list[tuple[str, tuple[int, ...], tuple[int, ...]]]:
+    """Batched products of public models: the name, A's shape, and B's as it is stored, with K last."""
+    rng = random.Random(seed)
+
+    def draw(kind: int) -> tuple[str, tuple[int, ...], tuple[int, ...]]:
+        model, sequences = rng.choice(models.MODELS), models.ragged(rng, 1, 8)
+        tokens, dim = 8 * models.ragged(rng, 8, 256), model.head_dim
+        heads, groups = (sequences * model.heads,), (sequences, model.kv_heads, model.heads // model.kv_heads)
+        experts, routed = rng.choice([4, 8, 16]), models.ragged(rng, 8, 1024)
+        name, a, b = [
+            ("scores", (*heads, tokens, dim), (*heads, tokens, dim)),
+            ("values", (*heads, tokens, tokens), (*heads, dim, tokens)),
+            ("experts", (experts, routed, model.hidden), (experts, model.intermediate // 2, model.hidden)),
+            ("shared keys", (*groups, tokens, dim), (*groups[:2], 1, tokens, dim)),
+        ][kind % 4]
+        return f"{model.name} {name}", a, b
+
+    return [draw(kind) for kind in range(count)]
+
+
+def _batch_row(a_shape: tuple[int, ...], b_shape: tuple[int, ...]) -> Timings:
+    import torch
+
+    a, b = normal(*a_shape), normal(*b_shape).mT
+    exact = (a.float() @ b.float()).bfloat16()
+    peer = Contender(torch.bmm if a.ndim == 3 else torch.matmul, tolerance=0.05)
+    flops, nbytes = 2 * exact.numel() * a.shape[-1], a.nbytes + b.nbytes + exact.nbytes
+    return measure({OURS: kernels.gemm, "torch": peer}, (a, b), flops=flops, nbytes=nbytes, expect=exact)
+
+
+def _batches() -> Rows:
+    for name, a, b in batches():
+        yield f"{crossed(a)} by {crossed((*b[:-2], b[-1], b[-2]))}, {name}", _batch_row(a, b)
+
+
+def _mma() -> Rows:
+    """The kernel that every card but Hopper gets, in the configuration that this card would get without wgmma."""
+    import torch
+
+    for shape in (4096, 4096, 4096), *(layer.shape for layer in models.layers(5, (512, 4096))):
+        a, b = _operands(shape)
+        config = cost.without_wgmma(cost.Task(*shape), runtime.chip(runtime.describe(a)))
+        contenders: Contenders = {OURS: partial(kernels.gemm, config=config), "cuBLAS": torch.matmul}
+        yield crossed(shape), _race(contenders, shape, (a, b))
 
 
 def _unaligned() -> Rows:
@@ -160,6 +208,8 @@ def _ladder() -> Rows:
 GROUPS = [
     Group("gemm", "bf16 products", partial(_fixed, SHAPES)),
     Group("shapes", "bf16 products of random shapes; A, then B, is row-major (r) or column-major (c)", _random),
+    Group("batches", "Batches of bf16 products, beside `torch.bmm`, or `matmul` where B is broadcast", _batches),
+    Group("mma", "bf16 products with `mma.sync`, as on cards without wgmma", _mma),
     Group("unaligned", "Rows that start off 16-byte boundaries, copies counted", _unaligned),
     Group("fusion", "A product with bias, ReLU and int8 output", _fusion),
     Group("gemv", "A bf16 vector times a matrix", partial(_fixed, [(1, 8192, 8192), (1, 28672, 8192)])),

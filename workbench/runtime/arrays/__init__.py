@@ -86,6 +86,11 @@ class ArrayInfo:
     def T(self) -> "ArrayInfo":
         return self.view(self.shape[::-1], self.strides[::-1])
 
+    @property
+    def mT(self) -> "ArrayInfo":
+        """Each matrix of a stack transposed: the last two axes change places."""
+        return self.view(*((*axes[:-2], axes[-1], axes[-2]) for axes in (self.shape, self.strides)))
+
     def numpy(self) -> np.ndarray:
         """A NumPy view of a host array's memory."""
         if self.device is not None:

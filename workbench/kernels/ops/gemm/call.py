@@ -29,9 +29,11 @@ def gemm(
 ) -> ArrayT:
     """`activation(alpha * a @ b + beta * c + bias) * out_scale`, summed in float32 and rounded once.
 
-    `a` (M x K) and `b` (K x N) are both bf16 or both f16, with any strides; either may be a vector. GPU arrays run on
-    their GPU and host arrays in the simulator. The result is a new row-major array of their kind, or `out`, which may
-    have any strides and may overlap the inputs. The same call gives the same bits every time.
+    `a` (M x K) and `b` (K x N) are both bf16 or both f16, with any strides; either may be a vector. Axes in front of
+    those two make a batch of products, and broadcast as in `matmul`.
+
+    GPU arrays run on their GPU and host arrays in the simulator. The result is a new row-major array of their kind, or
+    `out`, which may have any strides and may overlap the inputs. The same call gives the same bits every time.
 
     `bias` has N elements, and `c` broadcasts to the result; each is bf16, f16 or float32. With a `c`, `beta` is 1 by
     default. `activation` is "relu", "gelu" (the exact one) or "silu". `out_dtype` is the inputs' type by default, or

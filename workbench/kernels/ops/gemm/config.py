@@ -230,12 +230,12 @@ class GemmConfig(Config, Pipelined):
 
     # A problem.
 
-    def schedule(self, m: int, n: int, k: int) -> Schedule:
-        """The tiles of an M x N x K product, and their order."""
+    def schedule(self, m: int, n: int, k: int, batch: int = 1) -> Schedule:
+        """The tiles of a batch of M x N x K products, and their order."""
         rows, columns = (n, m) if self.transposed else (m, n)
         tile_m, tile_n, tile_k = self.tile
         tiles = ceil_div(rows, tile_m * self.cluster[0]), ceil_div(columns, tile_n * self.cluster[1])
-        return Schedule(*tiles, ceil_div(k, tile_k), self.band, self.split_k)
+        return Schedule(*tiles, ceil_div(k, tile_k), self.band, self.split_k, batch)
 
 
 def _warp_side(side: int) -> int:

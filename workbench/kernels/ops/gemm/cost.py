@@ -42,6 +42,7 @@ class Task:
     out_alignment: int = 128
     has_bias: bool = False
     epilogue_instructions: int = 0
+    batch: int = 1
 
 
 class Rates(NamedTuple):
@@ -148,7 +149,7 @@ class _Work:
         self.resident = resident_clusters(size, sm_count)
         columns_each = np.maximum(self.resident // self.across, 1)
         self.resident = np.where(t.keep_b > 0, columns_each * self.across, self.resident)
-        pieces = self.down * self.across * self.splits
+        pieces = task.batch * self.down * self.across * self.splits
         self.waves = np.ceil(pieces / self.resident)
         self.tiles = pieces * size
         self.blocks = self.tiles / self.waves
@@ -288,12 +289,12 @@ def ranked(
     for transposed in (0, 1):
         table = plain._replace(transposed=plain.transposed + transposed)
         work = _Work(task, table, sm_count)
-        fill = work.resident / (work.down * work.across)
+        fill = work.resident / (task.batch * work.down * work.across)
         for split_k in (0 * fill, fill / 2, fill, 2 * fill):
             tables.append(table._replace(split_k=np.clip(np.floor(split_k), 1, np.maximum(work.steps // 2, 1))))
         # Or keeping B, where whole tiles fill a ring of three stages or more, and every column gets a cluster.
         stages = table.stages // work.steps * work.steps
-        keeps = (stages >= 3) & (work.across <= work.resident) & (fill < 1)
+        keeps = (stages >= 3) & (work.across <= work.resident) & (fill < 1) & (task.batch == 1)
         tables.append(table._replace(keep_b=keeps * 1.0, stages=np.where(keeps, stages, table.stages)))
     table = Table(*map(np.concatenate, zip(*tables, strict=True)))
     times = estimate(task, table, sm_count, rates)
@@ -314,10 +315,14 @@ def choose(task: Task, chip: Chip) -> GemmConfig:
     """The default configuration of a product on this chip."""
     if task.m and task.n and task.k and chip.can_run("sm_90a"):
         return choices.choose(str(task), chip, lambda count: [best for best, _ in ranked(task, count, chip.sm_count)])
-    # Without wgmma: the largest tile that gives every SM work, and split-K if even a small one does not.
+    return without_wgmma(task, chip)
+
+
+def without_wgmma(task: Task, chip: Chip) -> GemmConfig:
+    """The largest tile that gives every SM work, and split-K if even a small one does not."""
     for largest in (128, 64):
         m, n = (min(max(1 << (side - 1).bit_length(), 16), largest) for side in (task.m, task.n))
-        tiles = max(ceil_div(task.m, m) * ceil_div(task.n, n), 1)
+        tiles = max(task.batch * ceil_div(task.m, m) * ceil_div(task.n, n), 1)
         if tiles >= chip.sm_count:
             break
     return GemmConfig(

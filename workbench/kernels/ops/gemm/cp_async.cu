@@ -59,6 +59,8 @@ gemm(const In* a, const In* b, Out* out, const Addend* c, const Bias* bias, cons
      const Schedule schedule) {
     // One block for each tile, and one warp for each part of it.
     Work work = schedule.at(blockIdx.x);
+    Layers layers = problem.batch.at(work.product);
+    a += layers.a * problem.a_layer_stride, b += layers.b * problem.b_layer_stride;
     int row = work.m * TILE_M, column = work.n * TILE_N;
     int warp_row = warp_index() / (TILE_N / WARP_N) * WARP_M, warp_column = warp_index() % (TILE_N / WARP_N) * WARP_N;
     wait_for_previous_kernel();
@@ -89,7 +91,7 @@ gemm(const In* a, const In* b, Out* out, const Addend* c, const Bias* bias, cons
     // endregion
 
     // Each lane writes the accumulators that it holds.
-    Epilogue epilogue{problem, out, c, bias};
+    Epilogue epilogue{problem, out, c, bias, layers};
     Columns<WARP_N> columns(epilogue, column + warp_column);
     columns.spread_bias();
 #pragma unroll

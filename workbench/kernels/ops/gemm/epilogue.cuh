@@ -3,16 +3,18 @@
 //   HAS_ALPHA, HAS_BETA, HAS_C, HAS_BIAS, HAS_SCALE  which of its terms the call has
 //   TRANSPOSED                                       whether the kernel's rows are the caller's columns
 #pragma once
+#include "batch.cuh"
 #include "config.cuh"
 #include "store.cuh"
 
 // All that is known only at launch. Rows and columns are the kernel's: if TRANSPOSED, the caller's are the reverse.
 struct Problem {
-    i64 a_pitch, b_pitch;
-    i64 out_row_stride, out_column_stride, out_split_stride;
-    i64 c_row_stride, c_column_stride, bias_stride;
+    i64 a_layer_stride, a_pitch, b_layer_stride, b_pitch;
+    i64 out_layer_stride, out_row_stride, out_column_stride;
+    i64 c_layer_stride, c_row_stride, c_column_stride, bias_stride;
     int m, n, k;
     float alpha, beta, scale;
+    Batch batch;
 };
 
 // region: activations
@@ -32,11 +34,13 @@ struct Epilogue {
     Out* out;
     const Addend* c;
     const Bias* bias;
+    Layers layers;
 
-    // Each split of K has a matrix of its own.
+    // Each split of K has matrices of its own.
     __device__ Matrix<Out> output(int split) const {
-        return {out + split * problem.out_split_stride, problem.m, problem.n, problem.out_row_stride,
-                problem.out_column_stride, split};
+        int layer = split * problem.batch.products + layers.out;
+        return {out + layer * problem.out_layer_stride, problem.m, problem.n, problem.out_row_stride,
+                problem.out_column_stride, layer};
     }
 
     // The bias of the caller's column `index`.
@@ -51,7 +55,8 @@ struct Epilogue {
     __device__ float finish(float x, float column_bias, int row, int column) const {
         float c_value = 0.0f;
         if constexpr (HAS_C) {
-            Matrix<const Addend> addend{c, problem.m, problem.n, problem.c_row_stride, problem.c_column_stride};
+            Matrix<const Addend> addend{c + layers.c * problem.c_layer_stride, problem.m, problem.n,
+                                        problem.c_row_stride, problem.c_column_stride};
             if (addend.has(row, column)) c_value = to_float(addend.at(row, column));
         }
         if constexpr (HAS_ALPHA) x = __fmul_rn(problem.alpha, x);

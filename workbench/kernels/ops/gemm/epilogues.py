@@ -22,6 +22,8 @@ class Epilogue:
     reads_c: bool = False
     instructions: int = 0
     """About how many it takes for each element, for the cost model."""
+    custom: bool = False
+    """Whether `function` is the caller's own, and so may read its row and column."""
 
     @staticmethod
     def of(
@@ -57,7 +59,7 @@ class Epilogue:
         instructions = (
             (8 if source else ACTIVATIONS.get(activation or "", 0)) + 8 * reads_c + (alpha != 1) + (scale != 1)
         )
-        return Epilogue(function, float(alpha), float(beta), scale, reads_c, instructions)
+        return Epilogue(function, float(alpha), float(beta), scale, reads_c, instructions, source is not None)
 
     def constants(self, out: ArrayInfo, c: ArrayInfo | None, bias: ArrayInfo | None) -> Constants:
         """The flags that `epilogue.cuh` reads."""

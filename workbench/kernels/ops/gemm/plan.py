@@ -15,6 +15,7 @@ from workbench.kernels.common.schedule import Schedule
 from workbench.kernels.common.stores import NO_MAP, store_map, tma_can_store
 from workbench.kernels.common.tiles import Major
 from workbench.kernels.ops.gemm import cost
+from workbench.kernels.ops.gemm.batch import batch_argument, layers
 from workbench.kernels.ops.gemm.config import OPERANDS, GemmConfig
 from workbench.kernels.ops.gemm.epilogues import Epilogue
 from workbench.kernels.ops.gemm.operands import Hazards, Operands, operands
@@ -25,12 +26,9 @@ from workbench.runtime.arrays.types import Array, DTypeLike
 REDUCE_SOURCE = Path(__file__).with_name("reduce.cu")
 _REDUCE_THREADS = 128
 
-# `Problem` in epilogue.cuh.
-_PROBLEM = np.dtype([("strides", np.int64, 8), ("sides", np.int32, 3), ("factors", np.float32, 3)])
-
 
 class GemmPlan(Plan):
-    """The launches of one product: copies of operands that TMA cannot read, the GEMM, and split-K's reduction."""
+    """The launches of one call: copies of operands that TMA cannot read, the GEMM, and split-K's reduction."""
 
     config: GemmConfig
     """The one that was given, or the cost model's choice."""
@@ -53,27 +51,28 @@ class GemmPlan(Plan):
         self.overwritten = hazards(arrays) if hazards else ()
         """The inputs that `out` overlaps, which the plan copies first."""
         given = operands(self, out_dtype)
-        (m, k), n = given.a.shape, given.b.shape[0]
-        if m and n:
-            given = self._readable(replace(given, c=given.c if epilogue.reads_c else None))
-        self.shape = m, n, k
+        if given.out.size:  # A reader's epilogue is told its row, which joining products would change.
+            given = replace(given, c=given.c if epilogue.reads_c else None).merged(into_rows=not epilogue.custom)
+            given = self._readable(given)
+        self.shape = *given.out.shape[-2:], given.a.shape[-1]
+        self.batch = math.prod(given.batch)
+        """How many products of that shape the kernel makes."""
         self.task = _task(given, epilogue)
         self.config = config or cost.choose(self.task, self.chip)
         self.require(self.config.arch, f"The form {self.config.form!r}")
         self.config.pipeline.check(crossed(self.config.tile), self.chip.name, self.chip.shared_per_block)
-        if not (m and n):
+        if not given.out.size:
             return
         if self.config.transposed:
-            given = Operands(given.b, given.a, given.c and given.c.T, given.bias, given.out.T)
-        splits = self.config.schedule(m, n, k).splits
+            given = given.transposed
+        splits = self.config.schedule(*self.shape).splits
         if splits == 1:
-            self._add_gemm(given, epilogue, given.out.view((1, *given.out.shape), (0, *given.out.strides)))
+            self._add_gemm(given, epilogue, layers(given.out))
             return
-        rows, columns = given.out.shape
-        partials = self.allocate((max(splits, 1), rows, round_up(columns, 4)), np.float32)
+        partials = self.allocate((max(splits, 1), *given.out.shape[:-1], round_up(given.out.shape[-1], 4)), np.float32)
         if splits:
-            first = partials.view((rows, columns), partials.strides[1:])
-            self._add_gemm(Operands(given.a, given.b, None, None, first), Epilogue.of(), partials)
+            first = partials.view(given.out.shape, partials.strides[1:])
+            self._add_gemm(Operands(given.a, given.b, None, None, first), Epilogue.of(), layers(partials))
         self._add_reduction(partials, splits, given, epilogue)
 
     def _readable(self, given: Operands) -> Operands:
@@ -81,24 +80,34 @@ class GemmPlan(Plan):
         copies = {}
         for name in ("a", "b", "c", "bias"):
             info = getattr(given, name)
-            unreadable = name in ("a", "b") and not (is_tma_ready(info) or is_tma_ready(info.T))
+            unreadable = name in ("a", "b") and not (is_tma_ready(info) or is_tma_ready(info.mT))
             if info and info.size and (unreadable or name in self.overwritten):
-                # An operand with few rows becomes K-major, or all blocks would queue for the same few lines.
-                copies[name] = repack(self, info, keep_order=info.shape[0] >= 64)
+                copies[name] = self._copy(info)
         return replace(given, **copies)
 
-    def _add_gemm(self, given: Operands, epilogue: Epilogue, layers: ArrayInfo) -> None:
-        """`layers` has a matrix for each split of K, and `given.out` is the first."""
+    def _copy(self, stack: ArrayInfo) -> ArrayInfo:
+        """A matrix that several products share is copied once."""
+        own = [step != 0 for step in stack.strides[:-2]] + [True, True]
+        distinct = stack.view([side if kept else 1 for side, kept in zip(stack.shape, own, strict=True)], stack.strides)
+        # An operand with few rows becomes K-major, or all blocks would queue for the same few lines.
+        copy = repack(self, distinct, keep_order=stack.shape[-2] >= 64)
+        return copy.view(stack.shape, [step * kept for step, kept in zip(copy.strides, own, strict=True)])
+
+    def _add_gemm(self, given: Operands, epilogue: Epilogue, target: ArrayInfo) -> None:
+        """`target` has the layers of `given.out`, and then those of any further splits of K."""
         config, a, b, out = self.config, given.a, given.b, given.out
-        schedule = config.schedule(*self.shape)
-        staged = config.store != "direct" and out.strides[1] == 1
-        pairs = out.strides[1] == 1 and out.strides[0] % 2 == out.shape[1] % 2 == out.address % (2 * out.itemsize) == 0
+        schedule = config.schedule(*self.shape, self.batch)
+        if config.keep_b and any(b.strides[:-2]):
+            raise ConfigError("With `keep_b` a block loads B once, but each product of this batch has a B of its own.")
+        staged = config.store != "direct" and out.strides[-1] == 1
+        even = math.gcd(*out.strides[:-1], out.shape[-1]) % 2 == 0
+        pairs = out.strides[-1] == 1 and even and out.address % (2 * out.itemsize) == 0
         flags = {
             "TRANSPOSED": config.transposed,
             "PAIRS": pairs,
             "STAGED": staged,
             "DEFERRED": staged and config.store == "deferred" and out.itemsize == 2,
-            "TMA_STORE": staged and tma_can_store(out.view(layers.shape[1:], out.strides)),
+            "TMA_STORE": staged and tma_can_store(out.view((*given.batch, *target.shape[1:]), out.strides)),
             "STAMPS": self._stamps,
         }
         constants = {**config.constants(C_TYPES[a.dtype.name], _major(a), _major(b)), **flags}
@@ -112,35 +121,35 @@ class GemmPlan(Plan):
         args: list[object] = [a, b]
         if config.uses_wgmma:
             # An operand that is read only once comes straight from memory, and sooner in longer pieces.
+            mapped = (layers(a), layers(b)) if given.batch else (a, b)
             args = [
                 config.shared_tile(name, _major(matrix)).tensor_map(matrix, 256 if readers == 1 else 128)
-                for name, matrix, readers in zip(OPERANDS, (a, b), (schedule.columns, schedule.rows), strict=True)
+                for name, matrix, readers in zip(OPERANDS, mapped, (schedule.columns, schedule.rows), strict=True)
             ]
-        problem = _problem(given, epilogue, layers.strides[0])
-        args += [layers, given.c, given.bias, problem, schedule.argument()]
+        args += [target, given.c, given.bias, _problem(given, epilogue, target), schedule.argument()]
         if config.form == "wgmma":
             chunk = 128 // out.itemsize
             widths = chunk * (config.tile[1] >= chunk), config.tile[1] % chunk
-            args += [store_map(layers, width) if flags["TMA_STORE"] and width else NO_MAP for width in widths]
+            args += [store_map(target, width) if flags["TMA_STORE"] and width else NO_MAP for width in widths]
             # Two stamps a step, two more a tile, and the last.
             capacity = ceil_div(schedule.count * config.cluster_size, blocks) * (2 * schedule.steps_per_split + 2) + 1
             stamps = self.allocate((blocks, config.threads // 128, capacity), np.int64) if self._stamps else None
             self.stamp_index = stamps.source.index if stamps else None
             args += [stamps, capacity]
-        flops = 2 * math.prod(self.shape)
+        flops = 2 * self.batch * math.prod(self.shape)
         self.add(self.kernel, blocks, config.threads, args, config.shared_bytes, config.cluster_size, flops)
 
     def _add_reduction(self, partials: ArrayInfo, splits: int, given: Operands, epilogue: Epilogue) -> None:
         constants = {"THREADS": _REDUCE_THREADS, "TRANSPOSED": self.config.transposed}
         kernel = self._build(REDUCE_SOURCE, "reduce", "gemm[reduce]", constants, given, epilogue)
         blocks = ceil_div(partials.strides[0] // 4, _REDUCE_THREADS)
-        args = partials, given.out, given.c, given.bias, _problem(given, epilogue), splits
+        args = partials, given.out, given.c, given.bias, _problem(given, epilogue, layers(given.out)), splits
         self.add(kernel, blocks, _REDUCE_THREADS, args)
 
     def _build(
         self, source: Path, name: str, label: str, constants: Constants, given: Operands, epilogue: Epilogue
     ) -> Kernel:
-        constants = {**constants, **epilogue.constants(given.out, given.c, given.bias)}
+        constants = {**constants, "BATCH_AXES": len(given.batch), **epilogue.constants(given.out, given.c, given.bias)}
         width = self.config.tile[1] if source.name.startswith("wgmma") else None
         headers = {"your_epilogue.cuh": epilogue.function}
         kernel = build(source, name, constants, self.chip.target, label, headers, width)
@@ -150,7 +159,8 @@ class GemmPlan(Plan):
         return kernel
 
     def __repr__(self) -> str:
-        return f"GEMM {' x '.join(map(str, self.shape))} for {self._where_and_launches()}"
+        count = "GEMM" if self.batch == 1 else f"{self.batch:,} GEMMs of"
+        return f"{count} {' x '.join(map(str, self.shape))} for {self._where_and_launches()}"
 
 
 def _in_columns(clusters: int, config: GemmConfig, schedule: Schedule) -> int:
@@ -168,7 +178,7 @@ def _major(operand: ArrayInfo) -> Major:
 
 
 def _pitch(operand: ArrayInfo) -> int:
-    return operand.strides[_major(operand) == "MN"]
+    return operand.strides[-1 if _major(operand) == "MN" else -2]
 
 
 def _alignment(operand: ArrayInfo) -> int:
@@ -179,22 +189,27 @@ def _alignment(operand: ArrayInfo) -> int:
 def _task(given: Operands, epilogue: Epilogue) -> cost.Task:
     a, b, out = given.a, given.b, given.out
     return cost.Task(
-        m=a.shape[0],
-        n=b.shape[0],
-        k=a.shape[1],
+        m=a.shape[-2],
+        n=b.shape[-2],
+        k=a.shape[-1],
+        batch=math.prod(given.batch),
         majors=(_major(a), _major(b)),
         alignments=(_alignment(a), _alignment(b)),
         out_itemsize=out.itemsize,
-        out_contiguous="row" if out.strides[1] == 1 else "column" if out.strides[0] == 1 else None,
-        out_aligned=tma_can_store(out) or tma_can_store(out.T),
-        out_alignment=math.gcd(max(map(abs, out.strides)) * out.itemsize, 128),
+        out_contiguous="row" if out.strides[-1] == 1 else "column" if out.strides[-2] == 1 else None,
+        out_aligned=tma_can_store(out) or tma_can_store(out.mT),
+        out_alignment=math.gcd(max(map(abs, out.strides[-2:])) * out.itemsize, 128),
         has_bias=given.bias is not None,
         epilogue_instructions=epilogue.instructions + (given.bias is not None),
     )
 
 
-def _problem(given: Operands, epilogue: Epilogue, split_stride: int = 0) -> np.void:
-    c_strides, bias_stride = given.c.strides if given.c else (0, 0), given.bias.strides[1] if given.bias else 0
-    strides = _pitch(given.a), _pitch(given.b), *given.out.strides, split_stride, *c_strides, bias_stride
-    factors = epilogue.alpha, epilogue.beta, epilogue.scale
-    return np.array([(strides, (*given.out.shape, given.a.shape[1]), factors)], _PROBLEM)[0]
+def _problem(given: Operands, epilogue: Epilogue, target: ArrayInfo) -> np.void:
+    """`Problem` in epilogue.cuh."""
+    strides = [stride for operand in (given.a, given.b) for stride in (layers(operand).strides[0], _pitch(operand))]
+    strides += *target.strides, *(layers(given.c).strides if given.c else (0, 0, 0))
+    strides.append(given.bias.strides[1] if given.bias else 0)
+    sides, factors = (*given.out.shape[-2:], given.a.shape[-1]), (epilogue.alpha, epilogue.beta, epilogue.scale)
+    batch = batch_argument(given)
+    fields = [("strides", np.int64, 11), ("sides", np.int32, 3), ("factors", np.float32, 3), ("batch", batch.dtype)]
+    return np.array([(strides, sides, factors, batch)], np.dtype(fields, align=True))[0]

@@ -5,12 +5,14 @@
 #include "epilogue.cuh"
 
 // region: reduce
-// `partials` is splits x M x pitch, and the pitch a multiple of 4. Each thread makes four neighbours.
+// `partials` is splits x products x M x pitch, and the pitch a multiple of 4. Each thread makes four neighbours.
 extern "C" __global__ void __launch_bounds__(THREADS)
 reduce(const float4* partials, Out* out, const Addend* c, const Bias* bias, const Problem problem, int splits) {
     u32 quads_a_row = ceil_div(problem.n, 4);
-    i64 quads = i64(problem.m) * quads_a_row, quad = i64(blockIdx.x) * THREADS + threadIdx.x;
-    int row = quad / quads_a_row, first_column = quad % quads_a_row * 4;
+    i64 quads = i64(problem.batch.products) * problem.m * quads_a_row, quad = i64(blockIdx.x) * THREADS + threadIdx.x;
+    i64 line = quad / quads_a_row;
+    int product = BATCH_AXES ? line / problem.m : 0, row = line - i64(product) * problem.m;
+    int first_column = quad % quads_a_row * 4;
     let_next_kernel_start();
     wait_for_previous_kernel();
     if (quad >= quads) return;
@@ -26,7 +28,7 @@ reduce(const float4* partials, Out* out, const Addend* c, const Bias* bias, cons
         for (float4 part : parts) accum[0] += part.x, accum[1] += part.y, accum[2] += part.z, accum[3] += part.w;
     }
 
-    Epilogue epilogue{problem, out, c, bias};
+    Epilogue epilogue{problem, out, c, bias, problem.batch.at(product)};
 #pragma unroll
     for (int i = 0; i < 4; ++i) {
         int column = first_column + i;

@@ -19,14 +19,15 @@ constexpr int TURNS = PINGPONG ? 2 : 1;  // how many tiles a block works on at o
 // region: keep-b
 // With KEEP_B all of a block's tiles lie in one column, and the ring is a whole number of tiles long. So from the
 // second lap on, a stage already holds the B that it needs.
-__device__ inline void load_a(const Pipeline<STAGES>& pipeline, Cursor<STAGES> at, const TensorMap& a, int row, int k,
+template <class Map>
+__device__ inline void load_a(const Pipeline<STAGES>& pipeline, Cursor<STAGES> at, const Map& a, int row, int k,
                               ClusterCoord cluster) {
     u32 stage = dynamic_shared() + at.stage * STAGE_BYTES;
     TileA::load<CLUSTER_N>(stage, a, row, k, pipeline.expect(at, TileA::BYTES), cluster.n, cluster.mask_a());
 }
 // endregion
 
-__device__ void consume(const Pipeline<STAGES>& pipeline, const TileScheduler& tiles, const Epilogue& epilogue,
+__device__ void consume(const Pipeline<STAGES>& pipeline, const TileScheduler& tiles, Epilogue epilogue,
                         const TensorMap& out_map, const TensorMap& out_tail_map, Stamps<STAMPS> stamps) {
     int warp = warp_index() - 4, consumer = warp / 4;
     int turn = PINGPONG ? consumer : 0, first_row = PINGPONG ? 0 : consumer * MMA_M * 64;
@@ -39,6 +40,7 @@ __device__ void consume(const Pipeline<STAGES>& pipeline, const TileScheduler& t
     for (int index = tiles.first + turn * tiles.stride; index < count; index += TURNS * tiles.stride) {
         Work work = tiles.schedule.at(index);
         int column = tiles.column(work);
+        epilogue.layers = epilogue.problem.batch.at(work.product);
         Columns<TILE_N> columns(epilogue, column);
 
         // region: ping-pong
@@ -100,15 +102,20 @@ gemm(const __grid_constant__ TensorMap a, const __grid_constant__ TensorMap b, O
      const __grid_constant__ TensorMap out_tail_map, u64* stamp_buffer, int stamp_room) {
     Pipeline<STAGES> pipeline{dynamic_shared() + BARRIERS_OFFSET};
     TileScheduler tiles{schedule};
+    auto a_of = [&](Work work) -> decltype(auto) { return layer_of(a, problem.batch.at(work.product).a); };
+    auto b_of = [&](Work work) -> decltype(auto) { return layer_of(b, problem.batch.at(work.product).b); };
+    Work first = schedule.at(tiles.first);
     // A stage is empty again when each warp that reads it has said so, in every block that this block sends to.
     int warp = prologue([&] { pipeline.init(4 * CONSUMERS / TURNS * (CLUSTER_M + CLUSTER_N - 1)); },
-                        [&] { warm_up(tiles, a, b, 2); }, [] { sync_cluster(); }, TMA_STORE ? &out_map : nullptr);
+                        [&] { warm_up(tiles, a_of(first), b_of(first), 2); }, [] { sync_cluster(); },
+                        TMA_STORE ? &out_map : nullptr);
 
     // region: roles
     int loads = 0;
     auto load = [&](Cursor<STAGES> write, Work work, int step) {
-        if (KEEP_B && loads++ >= STAGES) load_a(pipeline, write, a, tiles.row(work), step * TILE_K, tiles.cluster);
-        else load_stage(pipeline, write, a, b, tiles.row(work), tiles.column(work), step * TILE_K, tiles.cluster);
+        int row = tiles.row(work), column = tiles.column(work), k = step * TILE_K;
+        if (KEEP_B && loads++ >= STAGES) load_a(pipeline, write, a_of(work), row, k, tiles.cluster);
+        else load_stage(pipeline, write, a_of(work), b_of(work), row, column, k, tiles.cluster);
     };
     split_roles(warp, [&] {
         if (warp == 0 && elect_one()) produce(pipeline, tiles, load, Stamps<STAMPS>{stamp_buffer, stamp_room, true});

@@ -13,6 +13,7 @@ extern "C" __global__ void __launch_bounds__(THREADS)
 gemm(const __grid_constant__ TensorMap a, const __grid_constant__ TensorMap b, Out* out, const Addend* c,
      const Bias* bias, const Problem problem, const Schedule schedule) {
     Work work = schedule.at(blockIdx.x);
+    Layers layers = problem.batch.at(work.product);
     int row = work.m * TILE_M, column = work.n * TILE_N;
     int warp = warp_index(), first_row = warp / 4 * MMA_M * 64;
 
@@ -30,7 +31,8 @@ gemm(const __grid_constant__ TensorMap a, const __grid_constant__ TensorMap b, O
     auto start_loads = [&](int step) {
         if (warp == 0 && step < work.steps && elect_one()) {
             pipeline.wait_empty(write);
-            load_stage(pipeline, write, a, b, row, column, (work.first_step + step) * TILE_K, ClusterCoord(0));
+            load_stage(pipeline, write, layer_of(a, layers.a), layer_of(b, layers.b), row, column,
+                       (work.first_step + step) * TILE_K, ClusterCoord(0));
         }
         __syncwarp();
         write.advance();
@@ -48,7 +50,7 @@ gemm(const __grid_constant__ TensorMap a, const __grid_constant__ TensorMap b, O
     // endregion
 
     // Each lane writes the accumulators that it holds.
-    Epilogue epilogue{problem, out, c, bias};
+    Epilogue epilogue{problem, out, c, bias, layers};
     Columns<TILE_N> columns(epilogue, column);
     columns.spread_bias();
 #pragma unroll
