@@ -11,7 +11,10 @@ from workbench.runtime import ArrayInfo
 
 
 def layers(stack: ArrayInfo) -> ArrayInfo:
-    """`stack` with one axis in place of its batch axes. Its layers are spaced so closely that each matrix is one."""
+    """`stack` with one axis in place of its batch axes. Its layers are spaced so closely that each matrix is one.
+
+    An axis that runs backwards leads to layers below 0, which a pointer can reach and a tensor map cannot.
+    """
     spacing = math.gcd(*stack.strides[:-2])
     reach = sum((side - 1) * abs(step) for side, step in zip(stack.shape[:-2], stack.strides[:-2], strict=True))
     count = reach // (spacing or 1) + 1

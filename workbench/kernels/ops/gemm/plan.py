@@ -67,12 +67,12 @@ class GemmPlan(Plan):
             given = given.transposed
         splits = self.config.schedule(*self.shape).splits
         if splits == 1:
-            self._add_gemm(given, epilogue, layers(given.out))
+            self._add_gemm(given, epilogue, given.out)
             return
         partials = self.allocate((max(splits, 1), *given.out.shape[:-1], round_up(given.out.shape[-1], 4)), np.float32)
         if splits:
             first = partials.view(given.out.shape, partials.strides[1:])
-            self._add_gemm(Operands(given.a, given.b, None, None, first), Epilogue.of(), layers(partials))
+            self._add_gemm(Operands(given.a, given.b, None, None, first), Epilogue.of(), partials)
         self._add_reduction(partials, splits, given, epilogue)
 
     def _readable(self, given: Operands) -> Operands:
@@ -93,9 +93,9 @@ class GemmPlan(Plan):
         copy = repack(self, distinct, keep_order=stack.shape[-2] >= 64)
         return copy.view(stack.shape, [step * kept for step, kept in zip(copy.strides, own, strict=True)])
 
-    def _add_gemm(self, given: Operands, epilogue: Epilogue, target: ArrayInfo) -> None:
-        """`target` has the layers of `given.out`, and then those of any further splits of K."""
-        config, a, b, out = self.config, given.a, given.b, given.out
+    def _add_gemm(self, given: Operands, epilogue: Epilogue, written: ArrayInfo) -> None:
+        """`written` is `given.out`, or a stack that starts with it and has its like for each split of K."""
+        config, a, b, out, target = self.config, given.a, given.b, given.out, layers(written)
         schedule = config.schedule(*self.shape, self.batch)
         if config.keep_b and any(b.strides[:-2]):
             raise ConfigError("With `keep_b` a block loads B once, but each product of this batch has a B of its own.")
@@ -126,7 +126,7 @@ class GemmPlan(Plan):
                 config.shared_tile(name, _major(matrix)).tensor_map(matrix, 256 if readers == 1 else 128)
                 for name, matrix, readers in zip(OPERANDS, mapped, (schedule.columns, schedule.rows), strict=True)
             ]
-        args += [target, given.c, given.bias, _problem(given, epilogue, target), schedule.argument()]
+        args += [written, given.c, given.bias, _problem(given, epilogue, target), schedule.argument()]
         if config.form == "wgmma":
             chunk = 128 // out.itemsize
             widths = chunk * (config.tile[1] >= chunk), config.tile[1] % chunk

@@ -2,6 +2,7 @@
 // so the result is the same from run to run, as it would not be with atomics. With K = 0 there is nothing to add.
 // From config.cuh:
 //   Out, Addend, Bias, THREADS  the types of the result, c and the bias, and a block's threads
+//   BATCH_AXES                  how many batch axes there are
 #include "epilogue.cuh"
 
 // region: reduce
