@@ -98,16 +98,17 @@ def test_division_by_multiplication_is_exact():
             assert x * multiplier >> shift == x // value
 
 
-@pytest.mark.parametrize("schedule", [Schedule(7, 5, 10, 3, 4), Schedule(4, 3, 1), Schedule(2, 6, 5, 8, 9)], ids=str)
+@pytest.mark.parametrize("schedule", [Schedule(7, 5, 10, 3, 4, 2), Schedule(4, 3, 1), Schedule(2, 6, 5, 8, 9)], ids=str)
 def test_the_kernels_schedule_is_the_one_that_is_drawn(schedule):
     source = """#include "schedule.cuh"
     extern "C" __global__ void works(wb::Schedule schedule, wb::Work* out) {
         out[blockIdx.x] = schedule.at(blockIdx.x);
     }"""
-    works = np.zeros((schedule.splits, schedule.rows * schedule.columns, 5), np.int32)
+    works = np.zeros((schedule.splits, schedule.batch, schedule.rows * schedule.columns, 6), np.int32)
     wb.Kernel(source, "works", include_dirs=[kernels.INCLUDE])(schedule.count, 1, (schedule.argument(), works))
-    assert (schedule.order()[works[..., 0], works[..., 1]] == np.arange(works.shape[1])).all()
-    assert [k for _, _, _, first, steps in works[:, 0] for k in range(first, first + steps)] == [*range(schedule.steps)]
+    assert (schedule.order()[works[..., 0], works[..., 1]] == np.arange(works.shape[2])).all()
+    assert (works[..., 5] == np.arange(schedule.batch)[:, None]).all()
+    assert [k for first, steps in works[:, 0, 0, 3:5] for k in range(first, first + steps)] == [*range(schedule.steps)]
     assert works[..., 4].min() > 0
 
 
