@@ -17,6 +17,10 @@ def test_each_card_gets_what_it_can_run():
     assert "kind::" in groups[120] and "software" not in groups[120] and "Hopper" not in groups[120]
 
 
+def test_a_dgx_spark_gets_the_cases_of_an_rtx_50():
+    assert [case.name for case in cases_for(121)] == [case.name for case in cases_for(120)]
+
+
 def test_one_case_of_each_group_runs(capsys):
     firsts = list({case.group: case for case in reversed(cases_for(120))}.values())
     assert verify.compare(firsts, lambda array: array) == 0

@@ -13,6 +13,7 @@ import numpy as np
 import workbench as wb
 from workbench import formats, kernels, runtime, sim
 from workbench.kernels.common.configs import Config
+from workbench.kernels.ops.sm120.config import SM120
 from workbench.kernels.teaching import sm120_probes
 from workbench.runtime import Chip
 from workbench.runtime.arrays.types import Array
@@ -34,20 +35,20 @@ class Case:
 
 def cases(chip: Chip) -> Iterator[Case]:
     """What this chip can run. Single instructions come first, so that a difference is found at its smallest."""
-    if chip.can_run("sm_120a"):
+    if chip.can_run(SM120):
         yield from _sm120_instructions()
     for name in ("mxfp8", "mxfp6", "mxfp4", "nvfp4", "fp8_block"):
         yield Case("quantising, against the host", name, partial(_quantized, name))
     yield Case("GEMV", "bf16", partial(_linear, None, None, None, (1, 70, 1000)))
-    if chip.can_run("sm_120a") or chip.can_run("sm_90a"):
-        yield from _sm120_products(emulated=not chip.can_run("sm_120a"))
+    if chip.can_run(SM120) or chip.can_run("sm_90a"):
+        yield from _sm120_products(emulated=not chip.can_run(SM120))
     if chip.can_run("sm_90a"):
         yield Case("Hopper's kernels", "bf16", partial(_linear, None, None, kernels.GemmConfig(), (130, 200, 320)))
         for x, w in ("fp8_block", "fp8_block"), (None, "mxfp4"), (None, "nvfp4"):
             config = kernels.Fp8Config((64, 64, 128)) if x else kernels.Fp4Config(split_k=2)
             yield Case("Hopper's kernels", w, partial(_linear, x, w, config, (13, 70, 600)))
         yield Case("Hopper's kernels", "2:4 sparse bf16", partial(_sparse_linear, None, None))
-    if chip.can_run("sm_120a"):
+    if chip.can_run(SM120):
         for name, block in ("mxfp8", 64), ("mxfp4", 64), ("nvfp4", 32):
             yield Case("SM120's sparse GEMM", name, partial(_sparse_linear, name, block))
     # The simulator rounds as an H100 and SM120 do. Other cards differ, except where no sum needs rounding.
@@ -94,7 +95,7 @@ def _instruction(
         registers[f"sf{name}"] = rng.integers(*scales, (_EXPERIMENTS, 128), np.uint8).view(np.uint32)
     registers["d"] = (4 * rng.standard_normal((_EXPERIMENTS, 32, 4), np.float32)).view(np.uint32)
     arrays = [to_device(array) for array in sm120_probes.arguments(registers, selectors)]
-    sm120_probes.kernel_of(statement)(_EXPERIMENTS, 32, arrays)
+    sm120_probes.kernel_of(statement, SM120)(_EXPERIMENTS, 32, arrays)
     return arrays[-1]
 
 
@@ -177,7 +178,7 @@ def compare(all_cases: list[Case], on_card: ToDevice) -> int:
 
 
 def run() -> int:
-    chip = runtime.gpu_for("sm_120a") or runtime.gpu_for(None)
+    chip = runtime.gpu_for(SM120) or runtime.gpu_for(None)
     if chip is None:
         print("Nothing was compared: this machine has no NVIDIA GPU that the workbench can use.")
         return 1

@@ -103,7 +103,7 @@ def test_a_gpu_never_falls_back():
     assert plan.kernel.arch == "sm_120a"
     plan.chip = runtime.Chip("an H100", 90, 132, 0, 0, 0, device=0)
     with pytest.raises(
-        wb.LaunchError, match=r"mxfp4 by mxfp4 to bfloat16 needs sm_120a, which an H100 .* pass host arrays"
+        wb.LaunchError, match=r"mxfp4 by mxfp4 to bfloat16 needs sm_120f, which an H100 .* pass host arrays"
     ):
         families.choose(plan, None)
     assert families.choose(plan, kernels.Sm120Config(emulated=True)) is plan.family
@@ -112,7 +112,7 @@ def test_a_gpu_never_falls_back():
 @pytest.mark.gpu("sm_90a")
 def test_an_h100_refuses_sm120s_formats():
     q = wb.quantize(wb.to_device(ROWS, arch="sm_90a"), "mxfp4")
-    with pytest.raises(wb.LaunchError, match="needs sm_120a"):
+    with pytest.raises(wb.LaunchError, match="needs sm_120f"):
         kernels.linear(q, q)
     with pytest.raises(wb.LaunchError, match="must be in one place"):
         kernels.linear(q, wb.to_host(q))

@@ -13,6 +13,7 @@ from tests.kernels.support import assert_close
 from tests.runtime.support import allocated_at
 from workbench import formats, kernels
 from workbench.kernels import ConfigError, Sm120Config
+from workbench.kernels.ops.linear import families
 from workbench.kernels.ops.sm120.config import TILES
 from workbench.kernels.teaching import sm120_probes
 
@@ -62,6 +63,18 @@ def check_machine_code(kernel, *instructions):
     sass = kernel.sass
     assert kernel.arch == "sm_120a" and not kernel.resources.spill_store_bytes and not kernel.notes
     assert all(name in sass for name in (*instructions, "UTMALDG", "USETMAXREG")) and "CALL" not in sass
+
+
+@pytest.mark.parametrize(("sparse", "instruction"), [(False, "OMMA.SF.16864"), (True, "OMMA.SF.SP.168128")])
+def test_a_dgx_spark_gets_the_same_kernels_built_for_it(sparse, instruction):
+    x = wb.quantize(np.ones((16, 256)), "mxfp4", block=64 if sparse else 32)
+    w = wb.compress(wb.quantize(np.zeros((16, 256)), "mxfp4", block=64)) if sparse else x
+    plan = kernels.plan_linear(x, w)
+    plan.chip = wb.runtime.Chip("GB10", 121, 48, 99 << 10, 100 << 10, 24 << 20, device=0)
+    assert families.choose(plan, None) is plan.family
+    plan.family.add(plan, plan.config)
+    assert plan.kernel.arch == "sm_121a" and instruction in plan.kernel.sass
+    assert "HMMA" not in plan.kernel.sass  # which the software for other targets has
 
 
 @pytest.mark.parametrize(("x", "w", "config"), VARIANTS, ids=str)

@@ -156,7 +156,7 @@ def test_operands_that_no_kernel_takes_are_refused():
 @pytest.mark.parametrize("config", [None, SparseConfig("mma")])
 def test_an_h100_refuses_the_block_scaled_form(config):
     x, w = (wb.quantize(side, "mxfp8", block=64) for side in operands(8, 16, 128))
-    with pytest.raises(wb.LaunchError, match=r"needs sm_120a.*wb\.to_host"):
+    with pytest.raises(wb.LaunchError, match=r"needs sm_120f.*wb\.to_host"):
         kernels.linear(*wb.to_device(x, wb.compress(w)), config=config)
 
 

@@ -5,7 +5,7 @@
 
 #include "config.cuh"  // last, since it names the types above
 
-#if __CUDA_ARCH__ == 1200
+#if __CUDA_ARCH__ / 100 == 12
 namespace instructions = wb::sm120;
 #else
 namespace instructions = wb::software;

@@ -10,12 +10,20 @@ from workbench.kernels.build import Constants
 from workbench.kernels.common.configs import FLAG, POSITIVE, Config, ConfigError, crossed
 from workbench.kernels.common.pipelines import Pipeline, Pipelined, tile_constants
 from workbench.kernels.common.tiles import SharedTile
-from workbench.runtime import shared_limit
+from workbench.runtime import Chip, shared_limit
 
 SOURCE = Path(__file__).with_name("gemm.cu")
 SHARED_BYTES = shared_limit("sm_120a")
 TILES = (128, 128, 128), (128, 128, 256), (256, 128, 128)
 _USEFUL_STAGES = 4
+
+SM120 = "sm_120f"
+"""The family of chips that have these instructions: sm_120 (RTX 50) and sm_121 (DGX Spark)."""
+
+
+def target_for(chip: Chip) -> str:
+    """What to compile for. The family's own target would do, but for the sparse FP4 instructions."""
+    return "sm_120a" if chip.simulated else chip.target
 
 
 class Kind(NamedTuple):
@@ -61,7 +69,7 @@ class Sm120Config(Config):
 
     @property
     def arch(self) -> str:
-        return "sm_90a" if self.emulated else "sm_120a"
+        return "sm_90a" if self.emulated else SM120
 
     def design(self, x: str | Format, w: str | Format | None = None) -> "Sm120Design":
         """The kernel's instruction and shared memory for these formats. It refuses what does not fit."""

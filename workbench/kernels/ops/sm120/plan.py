@@ -10,7 +10,7 @@ from workbench.kernels.common.schedule import Schedule
 from workbench.kernels.common.stores import NO_MAP, store_map, tma_can_store
 from workbench.kernels.ops.linear.plan import Family, LinearPlan, Operand
 from workbench.kernels.ops.quantize.plans import add_tile_scales
-from workbench.kernels.ops.sm120.config import SOURCE, Sm120Config, Sm120Design, kind_for
+from workbench.kernels.ops.sm120.config import SM120, SOURCE, Sm120Config, Sm120Design, kind_for, target_for
 from workbench.kernels.plans import Plan, is_tma_ready
 from workbench.runtime import ArrayInfo, TensorMap
 
@@ -31,7 +31,8 @@ def add(plan: LinearPlan, config: Sm120Config | None) -> None:
     staged = bool(design.shared_parts["staging"]) and tma_can_store(out)
     constants = {**design.constants(), "Out": C_TYPES[out.dtype.name], "STAGED": staged, "PAIRS": n % 2 == 0}
     plan.config = config
-    plan.kernel = build(SOURCE, "narrow_gemm", constants, config.arch, f"sm120[{design.kind}, {config}]")
+    target = config.arch if config.emulated else target_for(plan.chip)
+    plan.kernel = build(SOURCE, "narrow_gemm", constants, target, f"sm120[{design.kind}, {config}]")
 
     args: list[object] = [_data_map(plan, design, index, operand) for index, operand in enumerate((x, w))]
     for rows, operand in zip(config.tile, (x, w), strict=False):
@@ -73,7 +74,7 @@ def _add_pad_rows(plan: Plan, operand: Operand, room: int) -> ArrayInfo:
 
 FAMILY = Family(
     "any two of the MX formats, fp8 and unscaled narrow floats, or NVFP4 by NVFP4",
-    "sm_120a",
+    SM120,
     accepts,
     add,
     Sm120Config,

@@ -9,6 +9,7 @@ from workbench.kernels.common.configs import ConfigError, crossed
 from workbench.kernels.common.repack import readable
 from workbench.kernels.common.stores import NO_MAP, tma_can_store
 from workbench.kernels.ops.linear.plan import Family, LinearPlan, Operand
+from workbench.kernels.ops.sm120.config import SM120, target_for
 from workbench.kernels.ops.sparse import cost
 from workbench.kernels.ops.sparse.config import SparseConfig
 from workbench.kernels.ops.sparse.tensor import SCALED_KINDS, sparse_format
@@ -34,7 +35,7 @@ def add(plan: LinearPlan, config: SparseConfig | None) -> None:
     if scaled and config.form != "mma":
         raise ConfigError(f"{plan.w} needs SM120, which has no wgmma: use the form 'mma'.")
     if scaled:
-        plan.require("sm_120a", str(plan.w))
+        plan.require(SM120, str(plan.w))
     config.pipeline.check(crossed(config.tile), chip.name, chip.shared_per_block)
     metadata = plan.w.metadata
     assert metadata
@@ -99,7 +100,7 @@ def _add_mma(plan: LinearPlan, config: SparseConfig, values: ArrayInfo, metadata
         "TENSOR_SCALED": bool(format and format.tensor_scaled),
         **config.constants(),
     }
-    arch = "sm_120a" if format else plan.chip.target
+    arch = target_for(plan.chip) if format else plan.chip.target
     plan.kernel = build(config.source, "sparse_gemm", constants, arch, f"sparse[{config}]")
 
     w_bytes, x_bytes = (info.shape[1] * info.itemsize for info in (values, x))
@@ -116,7 +117,7 @@ def _add_mma(plan: LinearPlan, config: SparseConfig, values: ArrayInfo, metadata
 PLAIN = Family("bf16 or f16 by the same from `wb.compress`", None, accepts_plain, add, SparseConfig, sparse=True)
 SCALED = Family(
     "MXFP8 or MXFP4 with `block=64`, or NVFP4 with `block=32`, by the same from `wb.compress`",
-    "sm_120a",
+    SM120,
     accepts_scaled,
     add,
     SparseConfig,
