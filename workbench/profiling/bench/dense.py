@@ -208,7 +208,7 @@ def _ladder() -> Rows:
 GROUPS = [
     Group("gemm", "bf16 products", partial(_fixed, SHAPES)),
     Group("shapes", "bf16 products of random shapes; A, then B, is row-major (r) or column-major (c)", _random),
-    Group("batches", "Batches of bf16 products, beside `torch.bmm`, or `matmul` where B is broadcast", _batches),
+    Group("bmm", "Batches of bf16 products, beside `torch.bmm`, or `matmul` where B is broadcast", _batches),
     Group("mma", "bf16 products with `mma.sync`, as on cards without wgmma", _mma),
     Group("unaligned", "Rows that start off 16-byte boundaries, copies counted", _unaligned),
     Group("fusion", "A product with bias, ReLU and int8 output", _fusion),
