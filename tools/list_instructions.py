@@ -28,8 +28,9 @@ INTRODUCTION = """\
 line, before the kernel starts, or in a function that is not inlined, at its first call. One that the PTX's
 `.target` lacks is refused too, as ptxas refuses it.
 
-Among the refused are textures and surfaces, `tcgen05` and TMA's `.cta_group::2` and `.im2col::w`, interleaved tensor
-maps, Volta's `mma.m8n8k4` on f16, `multimem`'s bulk copies and FP8 types, and `cvt`'s `.s2f6x2` and `.ue5m3x2`.
+Among the refused are textures and surfaces, [some of `tcgen05`](blackwell.md#what-is-left-out), TMA's `.im2col::w`,
+interleaved tensor maps, Volta's `mma.m8n8k4` on f16, `multimem`'s bulk copies and FP8 types, and `cvt`'s
+`.s2f6x2` and `.ue5m3x2`.
 
 The last column counts the forms, that is, opcodes with their qualifiers, that ran in a test:
 

@@ -17,6 +17,7 @@ PRELUDE = """\
 #include "cluster.cuh"
 #include "cp_async.cuh"
 #include "shared.cuh"
+#include "tcgen05.cuh"
 using namespace wb;
 struct alignas(64) Map { char bytes[128]; };
 #define PTX(...) asm volatile(__VA_ARGS__ : "memory")
@@ -60,7 +61,7 @@ def source(body):
     return f"{PRELUDE}{body}\n}}\n"
 
 
-def launch(body, broken=False, threads=128, blocks=1, place=np.asarray, **options):
+def launch(body, broken=False, threads=128, blocks=1, place=np.asarray, arch="sm_90a", **options):
     """Run a kernel's body, and return its `out`."""
     defines = {"RIGHT(...)": "" if broken else "__VA_ARGS__", "BROKEN(...)": "__VA_ARGS__" if broken else ""}
     header = "".join(f"#define {name} {value}\n" for name, value in defines.items())
@@ -68,7 +69,7 @@ def launch(body, broken=False, threads=128, blocks=1, place=np.asarray, **option
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", wb.runtime.PerformanceWarning)
         headers = {"twin.cuh": '#include "shared.cuh"\n' + header}
-        kernel = wb.Kernel(text, "kernel", "sm_90a", include_dirs=[kernels.INCLUDE], headers=headers)
+        kernel = wb.Kernel(text, "kernel", arch, include_dirs=[kernels.INCLUDE], headers=headers)
     out, values = place(np.zeros(1024, np.float32)), place(INPUT)
     tiles = wb.TensorMap(place(INPUT.reshape(32, 32)[:8]), (16, 32), 128)
     kernel((blocks,), (threads,), (out, values, tiles), **options).wait()

@@ -45,4 +45,5 @@ from .teaching import (
     probes as probes,
     sm120_probes as sm120_probes,
     sparse_probe as sparse_probe,
+    tensor_memory as tensor_memory,
 )

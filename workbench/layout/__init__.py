@@ -20,6 +20,8 @@ from .atoms.copies import CopyAtom
 from .atoms.instructions import Instruction as Instruction
 from .atoms.lookup import atom, atom_names
 from .atoms.mma import Mma as Mma, MmaAtom, ThreadValues as ThreadValues
+from .atoms.tcgen05 import InstructionDescriptor, Tcgen05Atom, tcgen05_mma
+from .atoms.tensor_memory import TMEM_COLUMNS as TMEM_COLUMNS, TMEM_LANES as TMEM_LANES, TmemCopyAtom
 from .atoms.tiled import TiledCopy, TiledMma, numbering as numbering, tiled_copy, tiled_copy_for, tiled_mma
 from .core.elements import TYPE_BITS as TYPE_BITS, Element, element_bits
 from .core.layout import Displayed as Displayed, Layout, column_major, crd2idx, make_ordered_layout, row_major
@@ -36,7 +38,7 @@ from .printing import to_cpp, to_dsl
 from .smem.accesses import Access
 from .smem.banks import BankCosts, bank, bank_costs, phases as phases, request as request, wavefronts
 from .smem.conflicts import Fix, find_padding, find_swizzles
-from .smem.descriptors import DESCRIPTOR_FIELDS as DESCRIPTOR_FIELDS, Descriptor, descriptor
+from .smem.descriptors import DESCRIPTOR_FIELDS as DESCRIPTOR_FIELDS, Descriptor, Tcgen05Descriptor, descriptor
 from .triton.linear import LinearLayout
 from .triton.reading import from_triton, is_triton as is_triton, triton_layouts
 
@@ -59,6 +61,8 @@ __all__ = [
     # Shared memory
     "bank", "wavefronts", "bank_costs", "BankCosts", "Access", "find_swizzles", "find_padding", "Fix",
     "descriptor", "Descriptor",
+    # Tensor memory
+    "tcgen05_mma", "Tcgen05Atom", "TmemCopyAtom", "InstructionDescriptor", "Tcgen05Descriptor",
     # Triton and Gluon
     "from_triton", "triton_layouts", "LinearLayout",
     # For annotations

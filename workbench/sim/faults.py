@@ -37,6 +37,8 @@ CURES = {
     "uninitialized": "Write those bytes first (zeros, for the edge of a tile), or keep them out of the result. If a "
     "copy is to fill them, wait for it.",
     "tensor-map": "Pass a wb.TensorMap as a `const __grid_constant__` parameter, and give TMA its address.",
+    "tensor-memory": "Allocate enough columns, and count them from the address that tcgen05.alloc wrote.",
+    "descriptor": "Compare its bits with those of layout.InstructionDescriptor or layout.Tcgen05Descriptor.",
     "metadata": "Give each group of four columns two different indices, the lower one first.",
     "cancellation": "Leave the loop as soon as query_cancel.is_canceled gives false.",
     "limit": "Use a smaller block, cluster or tile, or fewer stages.",

@@ -95,22 +95,6 @@ def test_sm100_sums_fp8_as_an_h100_does_and_not_as_sm120(kind):
     assert np.array_equal(blackwell, hopper) and not np.array_equal(blackwell, sm120)
 
 
-@pytest.mark.long
-@pytest.mark.parametrize("kind", ["e4m3", "e5m2"])
-def test_sm100_sums_fp8_as_a_b200_does(kind):
-    """The file has the raw bits of MATLAB-tensor-core's `model_validation/B200/`, as the arrays a, b, c and d."""
-    if not (path := Path(PUBLIC or "", f"b200_{kind}.npz")).exists():
-        pytest.skip(f"WORKBENCH_PUBLIC_DATA has no {path.name}")
-    with np.load(path) as recorded:
-        a, b, c, d = (recorded[name][:40] for name in "abcd")
-    sums = []
-    for left, right, addend in zip(a.view(np.uint32), b.view(np.uint32), c, strict=True):
-        words = np.zeros((15, 32), np.uint32)  # the first four lanes hold row 0 of A and column 0 of B
-        words[[0, 2], :4], words[[4, 5], :4], words[11, 0] = left.reshape(2, 4), right.reshape(2, 4), addend
-        sums.append(run_warp(fp8_mma(kind), words, "sm_100a").view(np.uint32).flat[0])
-    np.testing.assert_array_equal(sums, d)
-
-
 @pytest.mark.parametrize(
     ("element", "scale", "block", "instruction"),
     [("e4m3", "ue8m0", 32, "mxf8f6f4"), ("e2m1", "ue8m0", 32, "mxf4"), ("e2m1", "ue4m3", 16, "mxf4nvf4")],

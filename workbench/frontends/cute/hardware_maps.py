@@ -25,8 +25,8 @@ _FIELDS = np.dtype(
         ("rest", "68u1"),
     ]
 )
-_RANK, _TYPE, _SWIZZLE, _NAN_FILL, _TF32 = 4, 7, 13, 15, 16  # where each starts in `modes`
-_KNOWN_MODES = 0b10_0111_1110_0111_1111_0010  # those, L2's promotion, and two flags that change no result
+_RANK, _TYPE, _SWIZZLE, _NAN_FILL, _TF32, _UNIT_32 = 4, 7, 13, 15, 16, 19  # where each starts in `modes`
+_KNOWN_MODES = 0b10_1111_1110_0111_1111_0010  # those, L2's promotion, and two flags that change no result
 _TYPES = ("u1", "u2", "u4", "i4", "u8", "i8", "f2", "f4", "f4", "f8", ml_dtypes.bfloat16, "u1", "u1", "u1")
 _DENSE_4, _BITS = 11, {11: 4, 12: 4, 13: 6}
 
@@ -48,7 +48,7 @@ def for_simulator(raw: np.ndarray) -> None:
     if modes & ~_KNOWN_MODES or rank > 5 or kind >= len(_TYPES) or fields["spare"]:
         raise LaunchError(
             f"The simulator cannot read this tensor map, whose modes are {modes:#x}. Of the CuTe DSL's maps it knows "
-            "the tiled ones, without interleaving, and with a swizzle in atoms of 16 bytes."
+            "the tiled ones, without interleaving, and with a swizzle in atoms of 16 or 32 bytes."
         )
     dtype, bits, upper = np.dtype(_TYPES[kind]), _BITS.get(kind, 8), int(fields["upper_strides"])
     strides = [16 * (low | (upper >> 4 * i & 15) << 32) for i, low in enumerate(fields["strides"].tolist())]
@@ -63,4 +63,4 @@ def for_simulator(raw: np.ndarray) -> None:
         tensormaps.Traversal(steps, bool(modes >> _NAN_FILL & 1)),
     )
     element = "b4" if kind == _DENSE_4 else "tf32" if modes >> _TF32 & 1 else None
-    raw[:] = np.frombuffer(tensormaps.encode(described, address, element), np.uint8)
+    raw[:] = np.frombuffer(tensormaps.encode(described, address, element, 16 << (modes >> _UNIT_32 & 1)), np.uint8)

@@ -3,5 +3,16 @@
 import lazy_loader
 
 __getattr__, __dir__, __all__ = lazy_loader.attach(
-    __name__, ["banks", "fp8_sums", "hopper", "host_loops", "ordering", "probes", "sm120_probes", "sparse_probe"]
+    __name__,
+    [
+        "banks",
+        "fp8_sums",
+        "hopper",
+        "host_loops",
+        "ordering",
+        "probes",
+        "sm120_probes",
+        "sparse_probe",
+        "tensor_memory",
+    ],
 )

@@ -13,10 +13,17 @@ FP8 = ("e4m3", "e5m2")
 NARROW = (*FP8, "e3m2", "e2m3", "e2m1")
 WGMMA_N = tuple(range(8, 257, 8))
 WGMMA_INTEGER_N = (8, 16, 24, *range(32, 257, 16))
+#: The words of CuTe's names for `tcgen05.mma`.
+CUTE_KINDS = {"F16BF16": "f16", "TF32": "tf32", "S8": "i8", "F8F6F4": "f8f6f4", "MXF8F6F4": "mxf8f6f4", "MXF4": "mxf4"}
+CUTE_TYPES = {
+    **{"f16": "half_t", "bf16": "bfloat16_t", "tf32": "tfloat32_t", "f32": "float"},
+    **{"s32": "int32_t", "s8": "int8_t", "u8": "uint8_t"},
+    **{name: f"float_{name}_t" for name in (*NARROW, "ue8m0", "ue4m3")},
+}
 
 
 class Instruction(NamedTuple):
-    """One `mma` or `wgmma`. C has D's type. For a sparse one, `k` counts the zeros too."""
+    """One `mma`, `wgmma` or `tcgen05.mma`. C has D's type. For a sparse one, `k` counts the zeros too."""
 
     family: str
     m: int
@@ -30,6 +37,8 @@ class Instruction(NamedTuple):
     scale_type: str = ""
     scales: int = 0  # along K, for each row: PTX's `scale_vec`
     a_in_registers: bool = True
+    cta_group: int = 1  # the blocks that run a `tcgen05.mma` together
+    a_in_tmem: bool = False
 
     @property
     def container_bits(self) -> int:
@@ -43,6 +52,9 @@ class Instruction(NamedTuple):
 
     @property
     def ptx(self) -> str:
+        if self.family == "tcgen05":
+            scaling = f".block_scale.scale_vec::{self.scales}X" if self.scales else ""
+            return f"tcgen05.mma.cta_group::{self.cta_group}.kind::{self.kind}{scaling}"
         shape = f"m{self.m}n{self.n}k{self.k}"
         types = f"{self.d_type}.{self.a_type}.{self.b_type}"
         popcount = ".and.popc" if self.a_type == "b1" else ""
@@ -58,8 +70,8 @@ class Instruction(NamedTuple):
     @property
     def arch(self) -> str:
         """The first target that has the instruction."""
-        if self.family == "wgmma":
-            return "sm_90a"
+        if self.family != "mma":
+            return "sm_90a" if self.family == "wgmma" else "sm_100a"
         if self.kind:
             return "sm_120a"
         if self.a_type in FP8:
@@ -71,6 +83,12 @@ class Instruction(NamedTuple):
         """CuTe's name, or one formed by the same pattern where CuTe has none."""
         shape = f"{self.m}x{self.n}x{self.k}"
         sparse = "SPARSE_" if self.sparse else ""
+        if self.family == "tcgen05":
+            kind = next(name for name, kind in CUTE_KINDS.items() if kind == self.kind.removesuffix("nvf4"))
+            types = [CUTE_TYPES[name] for name in (self.a_type, self.b_type, self.d_type, self.scale_type) if name]
+            sizes = [self.m, self.n, *([self.k // self.scales] if kind == "MXF4" else [])]
+            form = "2x1SM_" * (self.cta_group == 2) + ("TS" if self.a_in_tmem else "SS")
+            return f"SM100_MMA_{kind}_{form}<{','.join(map(str, [*types, *sizes]))}>"
         if self.kind:
             types = [f"float_{self.a_type}_t", f"float_{self.b_type}_t", "float" if self.d_type == "f32" else "half_t"]
             types += [f"float_{self.scale_type}_t", str(self.k // self.scales)] if self.scales else []

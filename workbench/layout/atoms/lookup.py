@@ -9,6 +9,8 @@ from ..core.tuples import LayoutError
 from .copies import CopyAtom, copy_atoms, read_copy_ptx
 from .instructions import WGMMA_INTEGER_N, WGMMA_N, Instruction, instructions, read_ptx
 from .mma import MmaAtom, mma_atom
+from .tcgen05 import read_cute_name
+from .tensor_memory import read_tmem_copy_ptx, tmem_copy_atoms
 
 Atom = MmaAtom | CopyAtom
 MAX_NAME = 10_000
@@ -27,6 +29,10 @@ def atom(name: str, *, a_in_registers: bool | None = None) -> Atom:
     """
     if not isinstance(name, str) or len(name) > MAX_NAME:
         raise LayoutError(f"an atom is named by text of at most {MAX_NAME:,} characters")
+    if "SM100_MMA_" in name or "tcgen05.mma" in name:
+        return read_cute_name(name)
+    if tcgen05 := re.search(r"\btcgen05\.[\w.:]*\w", name):
+        return read_tmem_copy_ptx(tcgen05[0])
     ptx = re.search(r"\b((?:wgmma|mma|ldmatrix|stmatrix)\.[\w.:]*\w)(.*)", name, re.DOTALL)
     if ptx is None:
         found = _by_name(name)
@@ -44,9 +50,12 @@ def atom(name: str, *, a_in_registers: bool | None = None) -> Atom:
 
 
 def atom_names(containing: str = "") -> list[str]:
-    """The names of all atoms whose name or PTX text has each of the words in `containing`, in any case."""
+    """The names of all atoms whose name or PTX text has each of the words in `containing`, in any case.
+
+    `tcgen05.mma` is not listed: `tcgen05_mma` makes its atoms.
+    """
     words = containing.lower().split()
-    named = {op.name: op.ptx for op in instructions()} | {op.name: op.ptx for op in copy_atoms()}
+    named = {op.name: op.ptx for op in instructions()} | {op.name: op.ptx for op in (*copy_atoms(), *tmem_copy_atoms())}
     return [name for name, ptx in named.items() if all(word in f"{name} {ptx}".lower() for word in words)]
 
 
@@ -96,7 +105,7 @@ def _key(name: str) -> str:
 
 @functools.cache
 def _names() -> dict[str, Instruction | CopyAtom]:
-    ops: list[Instruction | CopyAtom] = [*instructions(), *copy_atoms()]
+    ops: list[Instruction | CopyAtom] = [*instructions(), *copy_atoms(), *tmem_copy_atoms()]
     names = {_key(op.name): op for op in ops}
     # Turing had these two first, and CuTe names them twice.
     for shared in ("16X8X8_F32F16F16F32_TN", "8X8X16_S32S8S8S32_TN"):

@@ -87,8 +87,15 @@ def tma_swizzle(width: int, element: Element = 8) -> Swizzle:
     return swizzle if type(element) is int and element == 8 else swizzle.recast(8, element_bits(element))
 
 
-def swizzle_address(address: Offsets, width: int) -> Offsets:
-    """Where TMA and wgmma put the byte whose unswizzled, absolute shared address is `address`."""
+def swizzle_address(address: Offsets, width: int, unit: int = 16) -> Offsets:
+    """Where TMA and wgmma put the byte whose unswizzled, absolute shared address is `address`.
+
+    A swizzle moves units of 16 bytes. On Blackwell, that of 128 bytes may move a `unit` of 32 or 64 instead.
+    """
+    if unit != 16:
+        if width != 128 or unit not in (32, 64):
+            raise LayoutError(f"there is no swizzle of {width} bytes in units of {unit}")
+        return (Swizzle(2, 5, 2) if unit == 32 else Swizzle(1, 6, 1))(address)
     return tma_swizzle(width)(address)
 
 

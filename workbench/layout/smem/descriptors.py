@@ -1,4 +1,4 @@
-"""The 64-bit descriptors through which wgmma reads a tile of shared memory."""
+"""The 64-bit descriptors through which wgmma and tcgen05 read a tile of shared memory."""
 
 from dataclasses import dataclass, replace
 from typing import Self
@@ -67,6 +67,7 @@ class Descriptor:
     def byte_layout(self, rows: int, element: Element, major: str = "K", k: int | None = None) -> Layout:
         """(row, k) to bytes from `start`, before the swizzle. Rows are rounded up to whole groups."""
         size = _element_bytes(element, major)
+        self._check_order(major, 8 * size)
         k = 32 // size if k is None else k
         width = self.swizzle or 16
         run = width // size  # elements that lie side by side
@@ -77,8 +78,9 @@ class Descriptor:
                 raise LayoutError(f"{k * size} bytes of K do not fit in a row of the {width}-byte swizzle")
             shape = ((8, -(-rows // 8)), (min(k, run), -(-k // run)))
             return Layout(shape, ((width, self.stride), (size, self.leading)))
+        group = 128 // self._unit()
         across, along = (self.leading, self.stride) if self.swizzle else (self.stride, self.leading)
-        return Layout(((run, -(-rows // run)), (8, -(-k // 8))), ((size, across), (width, along)))
+        return Layout(((run, -(-rows // run)), (group, -(-k // group))), ((size, across), (width, along)))
 
     def addresses(self, rows: int, element: Element, major: str = "K", k: int | None = None) -> np.ndarray:
         """The shared byte address of each element that wgmma reads, as a (rows, k) array.
@@ -89,7 +91,56 @@ class Descriptor:
             raise LayoutError(f"the addresses for base offset {self.base_offset} are not modelled: align the tile")
         k = 256 // element_bits(element) if k is None else k
         offsets = self.byte_layout(rows, element, major, k).offsets()[:rows, :k]
-        return swizzle_address(self.start + offsets, self.swizzle)
+        return swizzle_address(self.start + offsets, self.swizzle, self._unit())
+
+    def _unit(self) -> int:
+        return 16
+
+    def _check_order(self, major: str, bits: int) -> None:
+        if major == "MN" and bits != 16:
+            raise LayoutError(f"wgmma can transpose only 16-bit operands, so {bits}-bit ones must be K-major")
+
+
+@dataclass(frozen=True, slots=True)
+class Tcgen05Descriptor(Descriptor):
+    """A `tcgen05` matrix descriptor, which is wgmma's with bit 46 set.
+
+    Operands of 8 and 32 bits may be MN-major too. One of 32 then takes the 128-byte swizzle with a `unit` of 32 bytes.
+
+    >>> hex(Tcgen05Descriptor(start=1024, leading=16, stride=1024, swizzle=128).encode())
+    '0x4000404000010040'
+    """
+
+    unit: int = 16
+
+    def __post_init__(self) -> None:
+        Descriptor.__post_init__(self)
+        if self.unit != 16 and (self.swizzle, self.unit) != (128, 32):
+            raise LayoutError(f"a descriptor has no swizzle of {self.swizzle} bytes in units of {self.unit}")
+
+    def encode(self) -> int:
+        return Descriptor.encode(self) ^ (self.unit == 32) * 3 << 61 | 1 << 46
+
+    @classmethod
+    def decode(cls, bits: int) -> Self:
+        found = Descriptor.decode(bits)
+        if bits >> 46 & 7 != 1:
+            raise LayoutError(f"bits 46 to 48 hold {bits >> 46 & 7}, where tcgen05 takes 1. wgmma's descriptors have 0")
+        if bits >> 61 & 7 in (3, 5, 7):
+            raise LayoutError(f"bits 61 to 63 hold {bits >> 61 & 7}, which is no swizzle")
+        if bits >> 52 & 1:
+            raise LayoutError("an absolute leading address (bit 52) is not modelled")
+        swizzle, unit = (128, 32) if bits >> 61 & 1 else (found.swizzle, 16)
+        return cls(found.start, found.leading, found.stride, swizzle, found.base_offset, unit)
+
+    def _unit(self) -> int:
+        return self.unit
+
+    def _check_order(self, major: str, bits: int) -> None:
+        if (major, bits) == ("MN", 32) and self.unit != 32:
+            raise LayoutError("an MN-major tf32 operand takes the 128-byte swizzle in units of 32 bytes")
+        if (major, bits) != ("MN", 32) and self.unit == 32:
+            raise LayoutError("the swizzle in units of 32 bytes is not modelled but for an MN-major tf32 operand")
 
 
 def descriptor(
@@ -150,6 +201,4 @@ def _element_bytes(element: Element, major: str) -> int:
     bits = element_bits(element)
     if bits not in (8, 16, 32):
         raise LayoutError(f"descriptors address elements of 8, 16 or 32 bits here, not {bits}")
-    if major == "MN" and bits != 16:
-        raise LayoutError(f"wgmma can transpose only 16-bit operands, so {bits}-bit ones must be K-major")
     return bits // 8

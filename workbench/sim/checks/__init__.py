@@ -8,6 +8,8 @@ from workbench.sim.checks.sync.exits import Exits
 from workbench.sim.checks.sync.laps import Laps
 from workbench.sim.checks.sync.neighbours import Neighbours
 from workbench.sim.checks.sync.register_counts import RegisterCounts
+from workbench.sim.checks.tensor_memory.hazards import Hazards
+from workbench.sim.checks.tensor_memory.ownership import Ownership
 from workbench.sim.checks.tiles.accumulators import Accumulators
 from workbench.sim.checks.tiles.map_fences import MapFences
 from workbench.sim.checks.tiles.seams import Seams
@@ -30,5 +32,7 @@ CHECKS: tuple[Subscriber, ...] = (
     Seams,
     Aliases,
     MapFences,
+    Ownership,
+    Hazards,
     uninitialized,
 )

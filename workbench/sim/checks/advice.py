@@ -33,6 +33,10 @@ _WAITS = {
     "uses its bytes.",
     ("shared", "wgmma"): "Run wgmma.commit_group and wgmma.wait_group for that wgmma before releasing or overwriting "
     "its tile.",
+    **dict.fromkeys(
+        (("shared", "tcgen05.mma"), ("shared", "tcgen05.cp")),
+        "Release the tile with tcgen05.commit, in the thread that issued the read, and wait for that first.",
+    ),
     ("shared", "TMA store"): "Run cp.async.bulk.wait_group.read in the thread that stored, then a barrier, before "
     "reusing it.",
     ("shared", "TMA load"): "Wait on the stage's full barrier before using it. Check that wait's parity, and the "
@@ -167,7 +171,8 @@ def _unit(party: Party, space: str) -> str | None:
     opcode = party.step.instruction.opcode
     if opcode.startswith("cp.") and ".bulk" in opcode:
         return "TMA store" if (party.kind == "read") == (space == "shared") else "TMA load"
-    return next((unit for unit in ("cp.async", "wgmma", "st.async", "red.async") if opcode.startswith(unit)), None)
+    units = "cp.async", "wgmma", "st.async", "red.async", "tcgen05.mma", "tcgen05.cp"
+    return next((unit for unit in units if opcode.startswith(unit)), None)
 
 
 def _actor(m: Machine, party: Party, space: str) -> str:

@@ -29,6 +29,11 @@ class Record:
     #: Volatile, relaxed or atomic. Two strong accesses never race.
     strong: bool = False
 
+    @property
+    def by_tensor_core(self) -> bool:
+        """A read by tcgen05. It has the time of its issue, and no barrier settles it: only a commit does."""
+        return self.step.name == "tcgen05"
+
     def times_at(self, positions: Array) -> Array:
         return np.full(len(positions), self.times) if isinstance(self.times, int) else self.times[positions]
 
@@ -86,7 +91,9 @@ class History:
 
     def forget(self, finished: Array | None) -> None:
         """Drop the completed accesses of the threads marked in `finished`, or of all threads."""
-        for access in [access for accesses in self._by_step.values() for access in accesses]:
+        for access in [
+            access for accesses in self._by_step.values() if not accesses[0].by_tensor_core for access in accesses
+        ]:
             if finished is None and isinstance(access.times, int) and access.times != IN_FLIGHT:
                 self.discard(access)
                 continue

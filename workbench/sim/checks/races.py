@@ -42,8 +42,8 @@ class Races:
         self._all_settled = True  # every stamp is behind every thread that can reach its cell
         self._any_async = self._any_ordinary = self._raced = False
         self._in_flight: dict[tuple[events.AsyncStart, MBarrier | None], list[tuple[events.Kind, Record]]] = {}
-        #: Loads that write one run of bytes, with its first offset and its end.
-        self._runs_in_flight: dict[tuple[events.AsyncStart, MBarrier | None], tuple[int, int]] = {}
+        #: Loads that write one run of bytes in a block, with its first offset and its end. A pair's share a barrier.
+        self._runs_in_flight: dict[tuple[events.AsyncStart, MBarrier | None], list[tuple[int, int]]] = {}
         machine.subscribe_access(self._access, self._copies)
         machine.subscribe(events.AsyncComplete, self._complete)
         machine.subscribe(events.BarrierComplete, self._settle)
@@ -56,7 +56,7 @@ class Races:
             self._strong[m.step] = event.kind, event.semantics
         access = Record(m.step, request.offsets, request.width, request.threads, request.span, m.now, strong)
         # A copy between blocks counts as reading its source at once.
-        if operation and (operation.unit, event.kind) != ("tma copy", "read"):
+        if operation and (operation.unit, event.kind) != ("tma copy", "read") and not access.by_tensor_core:
             access.times = IN_FLIGHT
             self._in_flight.setdefault((operation, event.barrier), []).append((event.kind, access))
         if event.kind == "update":
@@ -84,17 +84,16 @@ class Races:
         if (highs - lows != size).any() or (lows[order[1:]] < highs[order[:-1]]).any():
             return False
         for operation, barrier, low in zip(copies.operations, copies.barriers, lows.tolist(), strict=True):
-            self._runs_in_flight[operation, barrier] = low, low + size
+            self._runs_in_flight.setdefault((operation, barrier), []).append((low, low + size))
         agents = [self._synchronization.barrier_agents[barrier.number] for barrier in copies.barriers]
         self._write(access, copies.values, agents, ordinary=False, disjoint=True)
         return True
 
     def _complete(self, event: events.AsyncComplete) -> None:
         key, now = (event.operation, event.barrier), self.machine.now
-        if run := self._runs_in_flight.pop(key, None):
-            stamps = self._stamps[run[0] // self._cell : run[1] // self._cell]
+        for low, high in self._runs_in_flight.pop(key, ()):
+            stamps = self._stamps[low // self._cell : high // self._cell]
             stamps += (now - IN_FLIGHT << _TIME) * (stamps >> _TIME == IN_FLIGHT if self._raced else 1)
-            return
         for kind, access in self._in_flight.pop(key, ()) if event.last else self._in_flight.get(key, ()):
             if event.operation.unit == "tma store":
                 access.land_thread(int(event.operation.group.ids[0]), now)
@@ -311,14 +310,17 @@ class Races:
         times, threads = past.times_at(rows), past.threads[rows]
         late = np.flatnonzero(times == IN_FLIGHT)
         if not len(late):
-            late = self.clocks.unordered(self.clocks.agent_of[threads], times, observers, reads=read)
+            agent_of = self.clocks.tensor_core_of if past.by_tensor_core and read else self.clocks.agent_of
+            late = self.clocks.unordered(agent_of[threads], times, observers, reads=read)
         if past.strong and access.strong and not self._both_volatile(access, past):
             blocks = self.machine.threads.block
             late = late[blocks[threads[late]] != blocks[observers[late]]]
         for i in advice.sample(late) if len(late) else ():
             offset, thread, time = int(past.offsets[rows[i]]), int(threads[i]), int(times[i])
             if read or not past.strong or not self._observed(access, past, offset, (time, thread), int(observers[i])):
-                other = self._party(past.step, thread, time, "read" if read else "write")
+                other = self._party(
+                    past.step, thread, IN_FLIGHT if past.by_tensor_core and read else time, "read" if read else "write"
+                )
                 self._report(kind, int(observers[i]), offset + int(columns[i]) * self._cell, other)
                 return
 

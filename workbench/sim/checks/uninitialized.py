@@ -1,5 +1,6 @@
 """Unwritten bytes, and shuffles from absent lanes, must not reach a result. machine/undefined.py follows them there."""
 
+from workbench.layout import TMEM_COLUMNS
 from workbench.sim.machine.events import UndefinedUse
 from workbench.sim.machine.memory.addresses import WINDOW_BITS
 from workbench.sim.machine.state import Machine
@@ -9,6 +10,8 @@ def uninitialized(m: Machine) -> None:
     def place(use: UndefinedUse) -> str:
         if use.space == "global":
             return m.launch.memory.regions[use.address >> WINDOW_BITS].place(use.address)
+        if use.space == "tensor":
+            return "lane {}, column {} of tensor memory".format(*divmod(use.address, TMEM_COLUMNS))
         return f"byte {use.address:,} of its local memory" if use.space == "local" else m.shared_name(use.address)
 
     def used(use: UndefinedUse) -> None:
@@ -25,6 +28,11 @@ def uninitialized(m: Machine) -> None:
             source = f"{reader} reads {place(use)}, which nothing has written."
             if use.space == "global":
                 cure = "Zero or fill the array before the launch, or store into it before reading it."
+            elif use.space == "tensor":
+                cure = (
+                    "Let the first tcgen05.mma of a tile overwrite the accumulator, with enable-input-d false. Check "
+                    "that the lanes and columns which are read are those that were written."
+                )
         summary, other = f"{source} That reaches {use.what} at {m.line_of(m.step)}.", (m.step, use.thread)
         address = None if use.load.name == "shfl" or use.space == "register" else use.address
         m.report(m.fault("uninitialized", summary, use.reader, address=address, step=use.load, other=other, cure=cure))

@@ -15,6 +15,7 @@ from workbench.sim.isa.decode import Decoder, find
 from workbench.sim.isa.execution import control, launch_control, mbarrier, registers, synchronization, warp  # noqa: F401
 from workbench.sim.isa.matrix import matrix_moves, mma, wgmma, wmma  # noqa: F401
 from workbench.sim.isa.memory import atomics, load_store, multimem, stack  # noqa: F401
+from workbench.sim.isa.tcgen05 import completion, tensor_core, tensor_memory  # noqa: F401
 from workbench.sim.machine.garbage import seldom_collected
 from workbench.sim.machine.program import Frame, Program, Step
 from workbench.sim.ptx.types import Unsupported

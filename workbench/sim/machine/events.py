@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from workbench import layout
     from workbench.sim.machine.memory.access import Request
     from workbench.sim.machine.memory.multicast import Replicas
+    from workbench.sim.machine.memory.tensor_memory import Region
     from workbench.sim.machine.program import Step
     from workbench.sim.machine.sync.mbarriers import MBarrier
     from workbench.sim.machine.threads import Array, Group
@@ -21,7 +22,10 @@ if TYPE_CHECKING:
 Kind = Literal["read", "write", "update"]
 #: A TMA store is two operations. "tma store" reads shared memory, and "tma write" writes global memory.
 #: "st.async" stands for red.async too.
-Unit = Literal["cp.async", "st.async", "try_cancel", "tma load", "tma copy", "tma store", "tma write", "wgmma"]
+Unit = Literal[
+    "cp.async", "st.async", "try_cancel", "tma load", "tma copy", "tma store", "tma write", "wgmma",
+    "tcgen05.mma", "tcgen05.cp", "tcgen05.commit", "tcgen05.ld", "tcgen05.st",
+]  # fmt: skip
 
 
 @dataclass(frozen=True, slots=True)
@@ -112,7 +116,7 @@ class GridDependency(Event):
 # Asynchronous operations
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, weakref_slot=True)
 class AsyncStart(Event):
     """An operation starts. This event stands for it in its accesses, which follow, and in its completion."""
 
@@ -198,6 +202,7 @@ class TensorTile(Event):
     size: int
     swizzle: int
     loads: bool
+    unit: int = 16  # that the swizzle moves
 
 
 @dataclass(slots=True)
@@ -330,6 +335,7 @@ class MBarrierArrive(MBarrierEvent):
     """The arrivals have been counted, and the phase has not yet moved on."""
 
     semantics: Semantics
+    by: AsyncStart | None = None  # the tcgen05.commit that arrives, some time after its thread ran it
 
 
 @dataclass(slots=True)
@@ -366,7 +372,10 @@ class RegisterFence(Event):
 
 @dataclass(slots=True)
 class MatrixProduct(Event):
-    """`count` products of (M, N, K), one for each warp or warpgroup of the group. The last five fields are wgmma's."""
+    """`count` products of (M, N, K), one for each warp or warpgroup of the group. The last five fields are wgmma's.
+
+    A tcgen05.mma has an event to itself, and no registers.
+    """
 
     group: Group
     instruction: layout.Instruction  # the family, the types and the sparsity
@@ -377,3 +386,43 @@ class MatrixProduct(Event):
     a_registers: tuple[int, ...] = ()  # likewise
     descriptors: dict[str, Array] | None = None  # each product's, for "A" and "B" where they are in shared memory
     shared_bytes: int = 0  # that all the products read
+
+
+# Tensor memory
+
+
+@dataclass(slots=True)
+class TensorAllocation(Event):
+    """A warp is about to run tcgen05's alloc, dealloc or relinquish. `blocks` has its block, or its pair."""
+
+    action: str
+    thread: int
+    blocks: list[int]
+    columns: range
+
+
+@dataclass(slots=True)
+class TensorAccess(Event):
+    """One thread's or one warp's operation uses tensor memory. A product's accumulator counts as written."""
+
+    kind: Kind
+    operation: AsyncStart
+    region: Region
+    what: str  # a product's operand, in words
+
+
+@dataclass(slots=True)
+class WarpAddress(Event):
+    """A warp's tcgen05.ld or tcgen05.st names this many `lanes`, from `lane` on."""
+
+    thread: int
+    lane: int
+    lanes: int
+
+
+@dataclass(slots=True)
+class TensorFence(Event):
+    """tcgen05.fence, `before` or after a synchronisation of threads."""
+
+    group: Group
+    before: bool

@@ -39,6 +39,7 @@ _PATTERNS = np.array([0, 2**64 - 1, 0x7B7B7B7B7B7B7B7B, 0xF5F5F5F5F5F5F5F5], np.
 # An origin is: (step + 1) << 42 | thread << 27 | the address inverted << 8, so that the greatest is the first byte's.
 _STEP, _THREAD, _ADDRESS = 42, 27, (1 << 19) - 1
 _IN_A_REGISTER = _ADDRESS - 1  # as an origin's address
+_TENSOR = 1 << 18  # in an origin's address, where no shared one reaches: the rest is a cell of tensor memory
 _MOVED = 1 << 41  # in an origin: the bits come from global memory, and only these instructions have handled them
 _MOVES = ("mov", "cvt", "prmt", "selp", "shfl", "movmatrix", "and", "or", "lop3", "shl", "shr", "shf", "bfe", "bfi")
 _USES = {"atom": "an atomic operation", "red": "an atomic operation", "multimem": "a multimem instruction"}
@@ -85,7 +86,8 @@ class Undefined:
             self._local_loads.add(self.machine.step)
         where = offsets[:, None] + np.arange(width)
         reader = (self.machine.step.index + 1) << _STEP | threads[:, None] << _THREAD
-        fresh = reader | (_ADDRESS - where % memory.stride) << 8
+        address = where % memory.stride
+        fresh = reader | (_ADDRESS - (_TENSOR | address >> 2 if memory.space == "tensor" else address)) << 8
         inherited = 0 if memory.origins is None else memory.origins[where]
         return with_origins(np.where(inherited, inherited, fresh), undefined)
 
@@ -216,6 +218,8 @@ class Undefined:
             space, address = "global", int(self._global_loads[load][thread])
         elif address == _IN_A_REGISTER:
             space = "register"
+        elif space == "shared" and address & _TENSOR:
+            space, address = "tensor", address ^ _TENSOR
         m.emit(UndefinedUse(user, what, load, thread, space, address))
 
     def _load_from_anywhere(self, step: Step, group: Group, tainted: dict[int, Array]) -> None:

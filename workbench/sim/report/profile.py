@@ -20,7 +20,7 @@ from workbench.sim.source import Location
 SECTOR = 32
 METRICS = {
     "instructions": "PTX instructions issued, counted once a warp",
-    "shared_wavefronts": "passes through the shared-memory banks by ld, st, ldmatrix, stmatrix, cp.async and wgmma",
+    "shared_wavefronts": "passes through the shared-memory banks by ld, st, ldmatrix, stmatrix, cp.async and products",
     "ideal_wavefronts": "the passes that the same requests would need without bank conflicts",
     "global_sectors": "32-byte sectors of global memory that warps' requests touch",
     "ideal_sectors": "the sectors that the same bytes would fill if they were adjacent",
@@ -29,6 +29,7 @@ METRICS = {
     "tma": "bulk copies",
     "mma": "mma instructions, counted once a warp",
     "wgmma": "wgmma instructions, counted once a warpgroup",
+    "tcgen05": "tcgen05.mma instructions, counted once for a block or a pair",
     "flops": "tensor-core operations: two for each multiply-add",
 }
 _REMEMBERED = 4096  # patterns
@@ -84,7 +85,9 @@ class Profile:
 
     def _product(self, m: Machine, event: events.MatrixProduct) -> None:
         self._add(
-            m, **{"wgmma" if event.operation else "mma": event.count}, flops=2 * event.count * math.prod(event.shape)
+            m,
+            **{event.instruction.family if event.operation else "mma": event.count},
+            flops=2 * event.count * math.prod(event.shape),
         )
         if wavefronts := event.shared_bytes // 128:
             self._add(m, shared_wavefronts=wavefronts, ideal_wavefronts=wavefronts)

@@ -27,6 +27,9 @@ class _Recorder:
         self._blocked: set[int] = set()  # threads whose present wait on an mbarrier has its row
         m.subscribe(events.ThreadExit, self._exit)
         m.subscribe(events.Access, self._access)
+        m.subscribe(events.AsyncStart, self._start)
+        m.subscribe(events.TensorAccess, self._tensor_memory)
+        m.subscribe(events.TensorAllocation, self._allocation)
         m.subscribe(events.AsyncCommit, self._commit)
         m.subscribe(events.AsyncWait, self._wait)
         m.subscribe(events.MatrixProduct, self._product)
@@ -50,7 +53,7 @@ class _Recorder:
 
     def _access(self, event: events.Access) -> None:
         request, operation, barrier = event.request, event.operation, event.barrier
-        if operation is None or operation.unit == "wgmma" or request.space != "shared":
+        if operation is None or operation.unit.startswith(("wgmma", "tcgen05")) or request.space != "shared":
             return
         thread, address = int(request.threads[0]), request.span[0]
         if barrier:
@@ -62,6 +65,20 @@ class _Recorder:
         else:
             self._add("tma", "store", thread, address=address, bytes=request.width * len(request.offsets))
 
+    def _start(self, event: events.AsyncStart) -> None:
+        if event.unit == "tcgen05.commit":
+            self._warps("tcgen05", "commit", event.group.ids)
+
+    def _tensor_memory(self, event: events.TensorAccess) -> None:
+        region, thread, name = event.region, int(event.operation.group.ids[0]), event.operation.unit[8:]
+        if (name != "mma" or event.kind == "write") and self.machine.threads.cluster[thread] == 0:
+            lane, first, last = int(region.lanes[0]), int(region.columns[0]), int(region.columns[-1])
+            self._add("tcgen05", name, thread, region.block, lane=lane, column=first, columns=last + 1 - first)
+
+    def _allocation(self, event: events.TensorAllocation) -> None:
+        if event.columns:
+            self._add("tcgen05", event.action, event.thread, column=event.columns.start, columns=len(event.columns))
+
     def _commit(self, event: events.AsyncCommit) -> None:
         if event.unit == "cp.async" and "wait_all" not in self.machine.step.instruction.opcode:
             self._warps("cp.async", "commit", event.group.ids, pending=0)
@@ -71,11 +88,13 @@ class _Recorder:
     def _wait(self, event: events.AsyncWait) -> None:
         if event.unit == "wgmma":
             self._warps("wgmma", "wait", event.group.ids[::WARPGROUP], pending=event.pending)
+        elif event.unit.startswith("tcgen05"):
+            self._warps("tcgen05", "wait", event.group.ids)
         elif event.unit != "tma write":
             self._warps(event.unit.removesuffix(" store"), "wait", event.group.ids, pending=event.pending)
 
     def _product(self, event: events.MatrixProduct) -> None:
-        if event.descriptors:
+        if event.descriptors and event.accumulators:
             for thread, i in self._leaders(event.group.ids[::WARPGROUP]):
                 starts = {name.lower(): (int(each[i]) & 0x3FFF) << 4 for name, each in event.descriptors.items()}
                 self._add("wgmma", "issue", thread, None, **starts)

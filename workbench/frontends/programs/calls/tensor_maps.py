@@ -30,8 +30,9 @@ def _encode(
 ) -> None:
     """The driver's lists have the contiguous axis first, and NumPy's last."""
     (rank, extents_at, strides_at, steps_at), (interleave, swizzle, promotion, nan_fill) = lists, modes
-    if interleave or swizzle >= len(tensormaps.SWIZZLES):
-        raise Lacking(" with an interleaved layout" if interleave else " with a swizzle in atoms of 32 or 64 bytes")
+    swizzle, unit = min(swizzle, 3), tensormaps.UNITS[max(swizzle - 3, 0)] if swizzle < 7 else None
+    if interleave or not unit:
+        raise Lacking(" with an interleaved layout" if interleave else " with a swizzle that flips 8 bytes")
     if not (0 <= kind < len(_TYPES) and 1 <= rank <= 5 and 0 <= promotion <= 3 and swizzle >= 0):
         raise _refused(f"is given a rank of {rank}, where 1 to 5 are allowed, or a number that is not of its enum.")
     dtype, bits = np.dtype(_TYPES[kind]), _BITS.get(kind, 8)
@@ -57,7 +58,7 @@ def _encode(
     except (TensorMapError, ValueError, OverflowError) as error:
         raise _refused(f"is refused. With the contiguous axis last, as in a C array: {error}") from None
     element = "tf32" if kind in _TF32 else "b4" if kind == _DENSE_4 else None
-    cuda.give(out, f"{tensormaps.SIZE}s", tensormaps.encode(made, address, element))
+    cuda.give(out, f"{tensormaps.SIZE}s", tensormaps.encode(made, address, element, unit))
 
 
 @call()

@@ -1,7 +1,8 @@
 """Happens-before, by vector clocks.
 
-Time is the batch's step counter. A vector has a column for each *agent* of a cluster: every thread, and every mbarrier
-(which stands for the copies that complete on it). Entry `t` says "all that this agent did up to step t is behind me".
+Time is the batch's step counter. A vector has a column for each *agent* of a cluster: every thread, every mbarrier
+(which stands for the copies that complete on it), and every warp's tensor core (for its tcgen05 products and copies).
+Entry `t` says "all that this agent did up to step t is behind me".
 Threads that leave a barrier together know the same things, so each thread holds only the number of a shared row.
 
 Three more kinds of column make the commonest synchronisation cost one assignment instead of a join: a warp's
@@ -119,7 +120,10 @@ class Clocks:
         #: The number in the launch of the batch's first thread.
         self.first = threads.first_cluster * self.per_cluster
         self.agent_of = threads.ids % self.per_cluster
-        self.width = agents = self.per_cluster + BARRIER_AGENTS * shape.cluster_size
+        first = self.per_cluster + BARRIER_AGENTS * shape.cluster_size
+        self.tensor_cores = slice(first, first + self.per_cluster // WARP)
+        self.tensor_core_of = first + self.agent_of // WARP
+        self.width = agents = self.tensor_cores.stop
         scopes = []
         for size in (WARP, WARP, min(WARPGROUP, shape.slots)):
             column_of = np.arange(agents)
@@ -148,6 +152,10 @@ class Clocks:
             if scope.used:
                 place = slots[first], scope.column_of[agents[first]]
                 vectors[place] = np.maximum(vectors[place], scope.met_at[ids[first]])
+
+    def relay(self, vectors: Array, slots: Array, ids: Array) -> None:
+        """The same, for only what the threads know of the tensor cores."""
+        np.maximum.at(vectors[:, self.tensor_cores], slots, self._table[self._row_of[ids], self.tensor_cores])
 
     def acquire(self, vectors: Array, slots: Array, ids: Array) -> None:
         """Let thread `ids[i]` know all that `vectors[slots[i]]` does."""

@@ -1,5 +1,7 @@
 """What each barrier, fence and strong access orders: from their events to the vector clocks and the flags."""
 
+from weakref import WeakKeyDictionary
+
 import numpy as np
 
 from workbench.sim.checks.ordering import idioms
@@ -38,6 +40,7 @@ class Synchronization:
         self._unacquired: list[tuple[Array, Array, Array]] = []  # what relaxed waits saw, as `Clocks.acquire` takes it
         self._inits: list[tuple[int, int]] = []  # the thread and the time of each mbarrier's
         self._init_fences: list[tuple[Array, Array]] = []  # threads, and the mbarriers that each has published
+        self._has_fenced_inits = np.zeros(threads.count, bool)
         self._passed_by: dict[int, Array] = {}  # by named barrier: the clock of those who arrived and did not wait
         # Cluster barriers and mbarriers have two clocks: of the phase under way, and of the last complete one.
         self._clusters: tuple[Array, Array] | None = None
@@ -47,8 +50,11 @@ class Synchronization:
         #: Each mbarrier's column in the clocks.
         self.barrier_agents: list[int] = []
         self._ordinals: dict[int, int] = {}  # of mbarriers, by address
+        self._commits: WeakKeyDictionary[events.AsyncStart, Array] = WeakKeyDictionary()  # what each will release
+        self._committed = False
 
         machine.subscribe(events.WarpSync, self._warp_sync)
+        machine.subscribe(events.AsyncStart, self._async_start)
         machine.subscribe(events.AsyncWait, self._async_wait)
         machine.subscribe(events.AsyncComplete, self._async_complete)
         machine.subscribe(events.Fence, self._fence)
@@ -76,6 +82,13 @@ class Synchronization:
             self.clocks.join(g.ids, np.unique(g.rows << 32 | event.masks, return_inverse=True)[1], m.now)
         elif g.whole_warps or g.size == m.threads.live.reshape(-1, WARP)[g.ids[g.warp_starts] // WARP].sum():
             self.clocks.warp_reads.meet(g, m.now)
+
+    def _async_start(self, event: events.AsyncStart) -> None:
+        if event.unit == "tcgen05.commit":
+            clocks, ids, now, self._committed = self.clocks, event.group.ids, self.machine.now, True
+            vector = self._commits[event] = clocks.vectors(1)
+            clocks.release(vector, np.zeros(1, np.intp), ids, now)
+            vector[0, clocks.tensor_core_of[ids]] = now
 
     def _async_wait(self, event: events.AsyncWait) -> None:
         if event.unit == "wgmma":
@@ -112,6 +125,7 @@ class Synchronization:
     def _publish_mbarriers(self, ids: Array) -> None:
         """fence.mbarrier_init orders nothing but the mbarrier.init instructions that are behind it."""
         threads, clocks = self.machine.threads, self.clocks
+        self._has_fenced_inits[ids] = True
         makers, times = np.array(self._inits, np.intp).reshape(-1, 2).T
         numbers = np.arange(len(makers))
         starts, ends = (np.searchsorted(threads.cluster[ids], threads.cluster[makers], s) for s in ("left", "right"))
@@ -202,6 +216,9 @@ class Synchronization:
     def _mbarrier_init(self, event: events.MBarrierInit) -> None:
         barriers, cluster_size = self.machine.mbarriers.all, self.machine.threads.shape.cluster_size
         self._inits += [(thread, self.machine.now) for thread in event.threads.tolist()]
+        # CUTLASS's sm_100 GEMMs make one barrier after their last fence, for which ptxas emits only a NOP.
+        if (fenced := self._has_fenced_inits[event.threads]).any():
+            self._init_fences.append((event.threads[fenced], event.numbers[fenced]))
         for barrier in barriers[event.numbers[0] :]:
             ordinal = self._ordinals.setdefault(barrier.address, len(self._ordinals) % BARRIER_AGENTS)
             self.barrier_agents.append(
@@ -215,10 +232,15 @@ class Synchronization:
 
     def _mbarrier_arrive(self, event: events.MBarrierArrive) -> None:
         clocks, ids = self.clocks, event.threads
+        if event.by:
+            self._under_way[event.numbers] = np.maximum(self._under_way[event.numbers], self._commits[event.by])
+            return
         if event.semantics.order != "relaxed":
             clocks.release(self._under_way, event.numbers, ids, self.machine.now)
             return
         self._release_fenced(self._under_way, event.numbers, ids, CTA)
+        if self._committed:
+            clocks.relay(self._under_way, event.numbers, ids)
         for scope in (clocks.warp_reads, clocks.warpgroup_reads):  # reads that have returned need no release
             np.maximum.at(self._under_way, (event.numbers, scope.column_of[clocks.agent_of[ids]]), scope.met_at[ids])
         np.maximum.at(
@@ -232,11 +254,11 @@ class Synchronization:
         if event.semantics.order != "relaxed":
             self.clocks.acquire(self._complete, event.numbers, event.threads)
             return
-        # The barrier's own copies have landed. The rest takes a fence.
+        # The barrier's own copies have landed, and the products of its commits. The rest takes a fence.
         numbers, slots = np.unique(event.numbers, return_inverse=True)
         seen, landed = self._complete[numbers], self.clocks.vectors(len(numbers))
-        reads = self.clocks.warp_reads.column_of[0]
-        landed[:, reads:] = seen[:, reads:]
+        for columns in (slice(self.clocks.warp_reads.column_of[0], None), self.clocks.tensor_cores):
+            landed[:, columns] = seen[:, columns]
         entries = np.arange(len(numbers)), np.array(self.barrier_agents)[numbers]
         landed[entries] = seen[entries]
         self.clocks.acquire(landed, slots, event.threads)

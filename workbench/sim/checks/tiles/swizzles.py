@@ -43,6 +43,9 @@ class Swizzles:
 
     def _tile(self, event: events.TensorTile) -> None:
         m, swizzle = self.machine, event.swizzle
+        if event.unit != _CHUNK:  # another pattern, which is not followed
+            self._writers[event.chunks.offsets // _CHUNK] = self._swizzles[event.chunks.offsets // _CHUNK] = _NO_MAP
+            return
         if not event.loads:
             for offset in event.offsets.tolist():
                 self._read("the TMA store's tensor map", offset, swizzle)
@@ -81,6 +84,8 @@ class Swizzles:
                     f"{name}'s descriptor has a stride offset (SBO) of {stride} bytes, but 8 rows of its tile take "
                     f"{8 * swizzle:,}. So its groups of 8 rows overlap. The field counts units of 16 bytes."
                 )
+        if not event.accumulators:
+            return
         thread, now = int(event.group.ids[0]), list(descriptors.values())
         key, commits = (thread, event.accumulators[0]), int(m.wgmmas.committed[thread])
         (before, earlier), self._last[key] = self._last.get(key, (-1, [])), (commits, now)
@@ -158,4 +163,4 @@ class Swizzles:
 @lru_cache(maxsize=32)
 def _uses_tiles(program: Program) -> bool:
     opcodes = (instruction.opcode for function in program.functions for instruction in function.body or ())
-    return any(".tensor" in opcode or opcode.startswith("wgmma") for opcode in opcodes)
+    return any(".tensor" in opcode or opcode.startswith(("wgmma", "tcgen05")) for opcode in opcodes)

@@ -39,6 +39,7 @@ class Box:
     region: Region | None = None  # that holds `memory`, unless that is empty
     others: tuple[Box, ...] = ()  # further parts of the same box, where no one view holds them all
     rounds: bool = False  # to TF32
+    unit: int = CHUNK  # that the swizzle moves
 
     @property
     def pieces(self) -> tuple[Box, ...]:
@@ -59,9 +60,9 @@ class Box:
         return self.swizzle or self.row_bytes
 
     @cached_property
-    def geometry(self) -> tuple[int, int, int, int]:
-        """Its rows, pitch, row bytes and swizzle: all that decides where its chunks go in shared memory."""
-        return math.prod(self.shape[:-1]), self.pitch, self.row_bytes, self.swizzle
+    def geometry(self) -> tuple[int, int, int, int, int]:
+        """Its rows, pitch, row bytes, swizzle and unit: all that decides where its chunks go in shared memory."""
+        return math.prod(self.shape[:-1]), self.pitch, self.row_bytes, self.swizzle, self.unit
 
     @property
     def places(self) -> Array:
@@ -229,6 +230,7 @@ def tiled_box(m: Machine, thread: int, tensor_map: int, tiling: tensormaps.Tilin
         tensormaps.OOB_NAN * tiling.traversal.nan_fill,
         m.launch.memory.regions.get(tiling.address + first >> addresses.WINDOW_BITS),
         rounds=tiling.element == "tf32",
+        unit=tiling.unit,
     )
 
 

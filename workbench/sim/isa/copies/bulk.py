@@ -49,10 +49,10 @@ _PERIOD = 1024  # bytes after which every swizzle repeats
 
 
 @lru_cache(maxsize=256)
-def _pattern(rows: int, pitch: int, row_bytes: int, swizzle: int, start: int) -> tuple[Array, Array | None]:
+def _pattern(rows: int, pitch: int, row_bytes: int, swizzle: int, unit: int, start: int) -> tuple[Array, Array | None]:
     """How far each chunk of a box lies from its `start`. Also, if they leave no gap, the chunk at each place."""
     plain = start + (np.arange(rows)[:, None] * pitch + np.arange(0, row_bytes, CHUNK)).ravel()
-    places = swizzle_address(plain, swizzle) - start
+    places = swizzle_address(plain, swizzle, unit) - start
     order = np.argsort(places)
     return places, order if np.array_equal(places[order], np.arange(len(places)) * CHUNK) else None
 
@@ -92,7 +92,7 @@ def _tiles(m: Machine, threads: Group, starts: Array, box: Box, tensor: bool, ve
     ids, span = threads.ids.repeat(places.shape[1]), _lines(*request.span)
     whole = access.Request("shared", threads, ids, within, CHUNK, m.shared, offsets, span)
     if tensor:
-        m.emit(TensorTile(whole, request.offsets, size, box.swizzle, loads=verb != "stores"))
+        m.emit(TensorTile(whole, request.offsets, size, box.swizzle, verb != "stores", box.unit))
     return _Tiles(whole, request.offsets.tolist(), addresses, size, [patterns[phase][1] for phase in phases])
 
 
@@ -103,10 +103,9 @@ def _chunks(m: Machine, thread: int, address: int, box: Box, tensor: bool, verb:
 
 @instruction("cp.async.bulk", "cp.async.bulk.tensor", "cp.reduce.async.bulk", "cp.reduce.async.bulk.tensor")
 def bulk_copy(d: Decoder) -> Step:
-    """Loads, stores and reducing stores; tiled, gather4, scatter4 and im2col; multicast; `.cp_mask`; block to block."""
+    """Loads, stores, reductions; tiled, gather4, scatter4 and im2col; multicast; pairs; `.cp_mask`; block to block."""
     rank = int(d.require(*(f"{n}d" for n in range(1, 6)))[0]) if d.name.endswith("tensor") else 0
     mode = d.option("tile", *gathers.MODES) if rank else None
-    d.flag("cta_group::1")
     to, of = (d.space("shared", "shared::cluster", "global") for _ in range(2))
     destination, source = d.next(), d.next()
     far = destination if to == "global" else source
@@ -124,7 +123,7 @@ def bulk_copy(d: Decoder) -> Step:
 
 def _load(d: Decoder, boxes: Boxes, destination: Reader, tensor: bool) -> Step:
     d.require("mbarrier::complete_tx::bytes")
-    barrier = d.address("shared")
+    barrier, paired = d.address("shared"), tensor and d.option("cta_group::1", "cta_group::2") == "cta_group::2"
     multicast = d.source("u16") if d.flag("multicast::cluster") else None
     d.cache_hints()
 
@@ -139,10 +138,12 @@ def _load(d: Decoder, boxes: Boxes, destination: Reader, tensor: bool) -> Step:
             if mask is None:
                 sends.append(_Send(start, box, address, barrier_address))
             else:
-                address, barrier_address = address & addresses.SHARED_MASK, barrier_address & addresses.SHARED_MASK
-                sends += [_Send(start, box, address | rank, barrier_address | rank) for rank in _ranks(mask)]
+                # In each pair that gets the tile, the barrier is in the block of the parity that the address names.
+                own = addresses.SHARED_MASK | paired << addresses.RANK_SHIFT
+                address, barrier_address = address & addresses.SHARED_MASK, barrier_address & own
+                sends += [_Send(start, box, address | rank, barrier_address | rank & ~own) for rank in _ranks(mask)]
         for _, alike in groupby((send for send in sends if send.box.bytes), lambda send: send.box.geometry):
-            _send(m, list(alike), tensor)
+            _send(m, list(alike), tensor, paired)
 
     return d.step(run)
 
@@ -162,13 +163,13 @@ def _ranks(mask: int) -> list[int]:
     return [rank << addresses.RANK_SHIFT for rank in range(16) if mask >> rank & 1]
 
 
-def _send(m: Machine, sends: list[_Send], tensor: bool) -> None:
+def _send(m: Machine, sends: list[_Send], tensor: bool, paired: bool) -> None:
     """Start writes of one shape. They are resolved and checked together, since a batch has dozens at each step."""
     starts, boxes, targets, barrier_addresses = zip(*sends, strict=True)
     threads = Repeated(np.concatenate([start.group.ids for start in starts]))
     barriers = access.resolve_shared(m, threads, np.array(barrier_addresses), 8, "uses an mbarrier of", remote=True)
     tiles = _tiles(m, threads, np.array(targets), boxes[0], tensor, "copies")
-    found = barriers_beside(m, threads.ids, barriers.offsets, np.array(tiles.starts))
+    found = barriers_beside(m, threads.ids, barriers.offsets, np.array(tiles.starts), paired)
     values = {box: box.read() for box in set(boxes)}
     suspects = {box for box in values if box.others or (box.region and box.region.undefined is not None)}
     placed: dict[tuple[Box, int], Array] = {}

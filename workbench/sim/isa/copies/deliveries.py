@@ -24,12 +24,14 @@ def start_delivery(m: Machine, unit: Unit, group: Group, size: int) -> AsyncStar
     return start
 
 
-def barriers_beside(m: Machine, threads: Array, offsets: Array, data: Array) -> list[MBarrier]:
-    """The mbarriers at these offsets. Each must be in the block of its copy, which writes at the offset in `data`."""
+def barriers_beside(m: Machine, threads: Array, offsets: Array, data: Array, paired: bool = False) -> list[MBarrier]:
+    """The mbarriers at these offsets. Each must be in the block, or the pair, that its copy writes: at `data`."""
     numbers = m.mbarriers.find(threads, offsets)
-    if (apart := offsets // m.shared.stride != data // m.shared.stride).any():
+    size = m.shared.stride << paired
+    if (apart := offsets // size != data // size).any():
         thread = int(threads[np.argmax(apart)])
-        summary = f"{m.threads.name(thread)} copies into one block, but names an mbarrier in another."
+        unit = "pair" if paired else "block"
+        summary = f"{m.threads.name(thread)} copies into one {unit}, but names an mbarrier in another."
         raise m.fault("barrier", summary, thread, cure="Map the barrier's address to the block that receives the data.")
     return [m.mbarriers.all[number] for number in numbers.tolist()]
 

@@ -1,4 +1,6 @@
-"""A tensor core's dot product: bit for bit as an H100 computes it, and SM120's by MMA-Sim's model (arXiv 2511.10909).
+"""A tensor core's dot product: bit for bit as an H100 computes it, and Blackwell's by MMA-Sim (arXiv 2511.10909).
+
+MMA-Sim gives SM120's `mma` and `tcgen05.mma` the same sums. No recording of a card has confirmed the second.
 
 The products are exact. Each, and the accumulator, is cut toward zero a fixed number of bits below the largest
 exponent among them. The cut terms are added exactly, and the sum is cut to the result's width. That sum is in dot.c.
@@ -45,7 +47,7 @@ def multiply(a: Array, b: Array, c: Array, types: tuple[str, str, str], unit: Un
 
 
 def multiply_scaled(a: Array, b: Array, c: Array, scales: tuple[Array, Array], types: tuple[str, str, str]) -> Array:
-    """SM120's block-scaled product into float32. `scales` has one for each element of a and of b.
+    """Blackwell's block-scaled product into float32. `scales` has one for each element of a and of b.
 
     `types` names the formats of a, b and the scales.
     """

@@ -164,7 +164,8 @@ class Product:
         a_type, b_type = ("e2m3" if (t, op.container_bits) == ("e2m1", 8) else t for t in (op.a_type, op.b_type))
         if scales:
             return dot.multiply_scaled(a, b, c, scales, (a_type, b_type, op.scale_type))
-        unit: dot.Unit = "wgmma" if op.family == "wgmma" else "sm120" if self.capability >= 120 else "mma"
+        blackwell = self.capability >= 120 or op.family == "tcgen05"
+        unit: dot.Unit = "wgmma" if op.family == "wgmma" else "sm120" if blackwell else "mma"
         return dot.multiply(a, b, c, (a_type, b_type, op.d_type), unit)
 
 

@@ -35,6 +35,8 @@ def host_bytes(address: int, length: int) -> Array:
 class BlockMemory:
     """Equal pieces of memory side by side: one for each block (shared) or each thread (local)."""
 
+    space = ""  # set where a subclass is neither
+
     def __init__(self, pieces: int, size: int, unit: int, track_undefined: bool) -> None:
         self.pieces, self.size = pieces, size
         self.stride = -(-size // unit) * unit

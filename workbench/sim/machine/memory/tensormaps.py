@@ -12,8 +12,9 @@ from workbench.sim.machine.threads import Array
 
 SIZE = 128  # bytes in an encoded map, which is what a kernel's parameter must hold
 SWIZZLES = (0, 32, 64, 128)  # in bytes, by their number in PTX and in the driver
+UNITS = (16, 32, None, 64)  # that the 128-byte swizzle moves, by PTX's atomicity. The third also swaps halves of chunks
 OOB_NAN = 0x7FF7  # what NaN fill puts in every two bytes
-_MAGIC = b"map"
+_MAGIC = b"\xb5m"
 # A tiled map lies in the first 64 bytes, as the hardware's does: the CuTe DSL's kernels copy only those.
 _FIELDS = np.dtype(
     [  # every list has the contiguous axis first
@@ -22,8 +23,8 @@ _FIELDS = np.dtype(
         ("strides", "(4,5)u1"),  # of the other axes, in 40 bits each
         ("box", "5u1"),  # each side less one
         ("steps", "u2"),  # the same, in 3 bits each
-        *((name, "u1") for name in ("element", "rank", "swizzle", "packed", "nan_fill", "im2col")),
-        ("magic", "S3"),
+        *((name, "u1") for name in ("element", "rank", "swizzle", "packed", "nan_fill", "im2col", "atomicity")),
+        ("magic", "S2"),
         ("pixels", "u2"),
         ("corners", "(2,3)i2"),
         ("spare", "V50"),
@@ -76,14 +77,18 @@ class Tiling:
     element: str  # a PTX type
     packed: int
     traversal: Traversal
+    unit: int  # the bytes that its swizzle keeps together
 
     @property
     def itemsize(self) -> int:
         return self.strides[-1]
 
 
-def encode(host_map: HostMap, address: int, element: str | None = None) -> bytes:
-    """`element` is for the driver's types that NumPy lacks: "tf32" over float32, and "b4" for two to a byte."""
+def encode(host_map: HostMap, address: int, element: str | None = None, unit: int = 16) -> bytes:
+    """`element` is for the driver's types that NumPy lacks: "tf32" over float32, and "b4" for two to a byte.
+
+    `unit` is the bytes that the swizzle keeps together.
+    """
     array = host_map.array
     element = element or _PTX_TYPES.get(array.dtype.name, f"u{8 * array.itemsize}")
     packed, walk = getattr(host_map, "packed", 0), getattr(host_map, "traversal", PLAIN)
@@ -96,7 +101,7 @@ def encode(host_map: HostMap, address: int, element: str | None = None) -> bytes
         fields["strides"][axis] = _stride_bytes(stride)
     fields["box"][: len(host_map.box)] = [(side - 1) % 256 for side in host_map.box[::-1]]
     fields["steps"] = sum(step - 1 << 3 * axis for axis, step in enumerate(walk.steps[::-1]))
-    fields["nan_fill"] = walk.nan_fill
+    fields["nan_fill"], fields["atomicity"] = walk.nan_fill, UNITS.index(unit)
     if walk.corners:
         fields["im2col"], fields["pixels"] = True, host_map.box[0]
         fields["corners"][:, : array.ndim - 2] = np.array(walk.corners)[:, ::-1]
@@ -126,9 +131,10 @@ def decode(raw: bytes) -> Tiling | None:
     if fields["im2col"]:
         box = int(fields["pixels"]), box[-1]
         corners = tuple(map(tuple, fields["corners"][:, : rank - 2][:, ::-1].tolist()))
+    unit = (UNITS[fields["atomicity"] & 3] if fields["swizzle"] == 128 else None) or 16
     walk = Traversal(steps if max(steps, default=1) > 1 else (), bool(fields["nan_fill"]), corners)
     address, swizzle, packed = (int(fields[name]) for name in ("address", "swizzle", "packed"))
-    return Tiling(address, extents, strides, box, swizzle, element, packed, walk)
+    return Tiling(address, extents, strides, box, swizzle, element, packed, walk, unit)
 
 
 def replace(raw: Array, field: str, axis: int, value: int) -> bool:
@@ -153,6 +159,8 @@ def replace(raw: Array, field: str, axis: int, value: int) -> bool:
             fields["steps"] = int(fields["steps"]) & ~(7 << 3 * axis) | value - 1 << 3 * axis
         case "fill_mode" if value < 2:
             fields["nan_fill"] = value
+        case "swizzle_atomicity" if value < 4 and UNITS[value]:
+            fields["atomicity"] = value
         case _:
-            return (field, value) in (("interleave_layout", 0), ("swizzle_atomicity", 0))
+            return (field, value) == ("interleave_layout", 0)
     return True

@@ -50,6 +50,8 @@ class MBarrier:
     delivered_bytes: int = 0
     copies: list[Delivery] = field(default_factory=list)
     late_arrivals: list[Callable[[], None]] = field(default_factory=list)  # of cp.async.mbarrier.arrive
+    #: Each tcgen05.commit that has yet to arrive, oldest first, with what brings that about and takes it off the list.
+    commits: dict[AsyncStart, Callable[[], None]] = field(default_factory=dict)
 
 
 class MBarriers:
@@ -106,7 +108,16 @@ class MBarriers:
             self._advance(barrier)
         m.effects += 1
 
-    def arrive(self, ids: Array, numbers: Array, counts: Array, semantics: Semantics, *, drop: bool = False) -> Array:
+    def arrive(
+        self,
+        ids: Array,
+        numbers: Array,
+        counts: Array,
+        semantics: Semantics,
+        *,
+        drop: bool = False,
+        by: AsyncStart | None = None,
+    ) -> Array:
         """Count arrivals, and return the phase that each fell in."""
         m = self.machine
         totals: Counter[int] = Counter()
@@ -128,7 +139,7 @@ class MBarriers:
             barrier.pending -= total
             barrier.arrived += total
             barrier.count -= total * drop
-        m.emit(MBarrierArrive(ids, numbers, semantics))
+        m.emit(MBarrierArrive(ids, numbers, semantics, by))
         for number in totals:
             self._advance(self.all[number])
         m.effects += 1
@@ -153,9 +164,16 @@ class MBarriers:
         )
 
     def _deliver(self, barrier: MBarrier) -> None:
-        m = self.machine
         while barrier.late_arrivals:
             barrier.late_arrivals.pop(0)()
+        phase = barrier.phase
+        while barrier.commits and barrier.pending and barrier.phase == phase:
+            next(iter(barrier.commits.values()))()
+        self.deliver_copies(barrier)
+
+    def deliver_copies(self, barrier: MBarrier) -> None:
+        """Complete a phase's copies, if they are all that it lacks."""
+        m = self.machine
         if barrier.pending == 0 and barrier.copies:
             for copy in barrier.copies:
                 copy.land()

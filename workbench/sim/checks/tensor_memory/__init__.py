@@ -1,0 +1,1 @@
+"""The checks of Blackwell's tensor memory."""
