@@ -37,7 +37,7 @@ for room in ("layout", "sim", "runtime", "kernels", "profiling"):
     assert not loaded_by(code) & HEAVY
 
 
-def test_without_nvidias_packages_the_package_imports_and_a_kernel_says_what_is_missing():
+def test_without_nvidias_packages_a_kernel_compiles_and_its_machine_code_says_what_is_missing():
     code = """
 import sys
 sys.modules.update(cuda=None, nvtx=None)
@@ -45,14 +45,14 @@ import workbench as wb
 from workbench import kernels, layout, profiling, runtime
 assert wb.chip().simulated and layout.parse("(2,3):(1,2)").size
 try:
-    wb.Kernel("__global__ void k() {}", "k")
+    wb.Kernel("__global__ void k() {}", "k").sass
 except runtime.ToolMissing as error:
-    print("REFUSED" if "NVRTC" in str(error) else error)
+    print("REFUSED" if "needs NVIDIA's" in str(error) else error)
 """
     assert "REFUSED" in loaded_by(code)
 
 
-def test_without_nvidias_packages_a_notebook_draws_and_quantises_and_a_cuda_cell_says_one_sentence():
+def test_without_nvidias_packages_a_notebook_draws_and_quantises_and_compiles():
     code = """
 import contextlib, io, sys
 sys.modules.update(cuda=None, nvtx=None, ncu_report=None)
@@ -62,13 +62,13 @@ for cell in ("%load_ext workbench", "import numpy as np, workbench as wb", "asse
              "assert (wb.quantize(np.ones((2, 32), 'f4'), 'mxfp4').dequantize() == 1).all()"):
     shell.run_cell(cell).raise_error()
 from workbench import cli
-assert cli.main(["doctor"]) == 1
+assert cli.main(["doctor"]) == 0
 magic = "%%cuda\\n#include <cuda_bf16.h>\\n__global__ void k() {}"
-for cell in (magic, "wb.kernels.gemm(*np.ones((2, 64, 64), 'f2'))"):
+for cell, words in (magic, "registers (an estimate)"), ("k.sass", "This needs NVIDIA's"):
     with contextlib.redirect_stdout(io.StringIO()) as said:
         shell.run_cell(cell)
     (line,) = said.getvalue().strip().splitlines()
-    assert "This needs NVIDIA's compiler" in line
+    assert words in line, line
 """
     loaded_by(code)
 

@@ -1,4 +1,5 @@
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -6,6 +7,7 @@ from workbench import cli, runtime
 from workbench.cli import doctor
 from workbench.course import lessons
 from workbench.runtime import driver, toolkit
+from workbench.runtime.compile.clang import driver as clang
 
 COURSE = [lessons.Lesson(Path(name), needs) for name, needs in {"a": (), "b": ("sm_80",), "c": ("sm_90a",)}.items()]
 
@@ -62,11 +64,21 @@ def test_the_extra_follows_the_driver(machine, capsys, cuda, extra):
     assert report(capsys, "--extra") == extra
 
 
-def test_a_missing_compiler_is_a_failure(machine, monkeypatch, capsys):
+@pytest.mark.parametrize("system", ["linux", "darwin"])
+def test_without_nvrtc_clang_compiles_and_only_linux_is_told_to_install_it(machine, monkeypatch, capsys, system):
     machine()
-    monkeypatch.setattr(toolkit, "nvrtc", missing)
-    monkeypatch.setattr(toolkit, "nvrtc_identity", missing)
-    assert "b no CUDA kernels" in report(capsys, status=1)
+    monkeypatch.setattr(toolkit, "has_nvrtc", lambda: False)
+    monkeypatch.setattr(doctor, "sys", SimpleNamespace(platform=system))
+    text = report(capsys)
+    assert "Compiler clang" in text and "b the simulator c the simulator" in text
+    assert ("pip install" in text) == (system == "linux")
+
+
+def test_having_no_compiler_is_a_failure(machine, monkeypatch, capsys):
+    machine()
+    monkeypatch.setattr(toolkit, "has_nvrtc", lambda: False)
+    monkeypatch.setattr(clang, "identity", missing)
+    assert "Compiler missing" in report(capsys, status=1)
 
 
 @pytest.mark.parametrize("lesson", lessons.shipped(), ids=lambda lesson: lesson.path.stem)

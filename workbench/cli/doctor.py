@@ -10,8 +10,9 @@ from dataclasses import dataclass
 from functools import partial
 
 from workbench import runtime
-from workbench.course import lessons
+from workbench.course import lessons, replays
 from workbench.runtime import driver, toolkit
+from workbench.runtime.compile import compiler
 from workbench.toolchain import cache
 
 
@@ -36,18 +37,18 @@ def _install_extra() -> str:
     return f'In the project\'s folder, run `pip install ".[{extra()}]"`.' if extra() else "Update the NVIDIA driver."
 
 
-def _tool_missing(error: Exception) -> Finding:
-    return Finding("missing", str(error), broken=sys.platform == "linux")
-
-
 def _compiler() -> Finding:
     try:
         probe = runtime.Kernel("#include <cuda_bf16.h>\n__global__ void probe(__nv_bfloat16* x) { *x = 1; }", "probe")
-        instructions = len(probe.sass.splitlines())
+        language, code = ("SASS", probe.sass) if toolkit.has_nvrtc() else ("PTX", probe.ptx)
     except (runtime.ToolMissing, runtime.CompileError) as error:
-        return _tool_missing(error)
-    major, minor = toolkit.nvrtc_version()
-    return Finding(f"NVRTC {major}.{minor}; a test kernel became {instructions} lines of SASS")
+        return Finding("missing", str(error), broken=True)
+    text = f"{compiler.installed().name()}; a test kernel became {len(code.splitlines())} lines of {language}"
+    if toolkit.has_nvrtc() or sys.platform != "linux":
+        return Finding(text)
+    return Finding(
+        text, "For SASS, register counts, CuTe and a GPU, run `pip install cuda-bindings nvidia-cuda-nvrtc`."
+    )
 
 
 def _gpu_problem() -> str:
@@ -85,11 +86,7 @@ def _cache() -> Finding:
 
 def _cuda(arch: str | None) -> Finding:
     """Where kernels for `arch` run. None is a lesson that stays in the simulator."""
-    try:
-        toolkit.nvrtc()
-    except runtime.ToolMissing as error:
-        return Finding("no CUDA kernels", str(error))
-    if arch is None:
+    if arch is None or not toolkit.has_nvrtc():
         return Finding("the simulator")
     gpu = runtime.gpu_for(arch)
     if gpu and not _gpu_problem():
@@ -103,6 +100,13 @@ def _package(module: str, package: str, purpose: str) -> Finding:
     if importlib.util.find_spec(module):
         return Finding(purpose)
     return Finding(f"no {purpose}", f"Run `pip install {package}` for {purpose}.")
+
+
+def _replayed(tool: str, purpose: str) -> Finding:
+    if replays.has(tool):
+        return Finding(purpose)
+    advice = f"Run `pip install {replays.TOOLS[tool][1]}` for {purpose}." * (sys.platform == "linux")
+    return Finding(f"recordings for {purpose}", advice)
 
 
 def _profiler(tool: str, needs_gpu: bool) -> Finding:
@@ -134,8 +138,8 @@ def _gdb() -> Finding:
 # What a lesson can ask for with a cell tag `needs-NAME`. A CUDA target, such as `needs-sm_90a`, needs no entry.
 NEEDS: dict[str, Callable[[], Finding]] = {
     "simulator": partial(_cuda, None),
-    "cute": partial(_package, "cutlass_library", "nvidia-cutlass", "CuTe's headers"),
-    "triton": partial(_package, "triton", "triton", "Triton and Gluon"),
+    "cute": partial(_replayed, "cute", "CuTe's headers"),
+    "triton": partial(_replayed, "triton", "Triton and Gluon"),
     "torch": partial(_package, "torch", "torch", "torch's tensors"),
     "zig": partial(_package, "ziglang", "ziglang", "C compiled for this CPU"),
     "sme": partial(_sme, only_qemu=False),

@@ -9,6 +9,7 @@ from typing import NoReturn
 from IPython.core.error import UsageError
 from IPython.core.interactiveshell import InteractiveShell
 
+from workbench.course import replays
 from workbench.magics import cells
 
 # Each magic's function, as "module:name". It takes the shell, the rest of the first line, and the cell.
@@ -24,6 +25,8 @@ CELL_MAGICS = {
 def load_ipython_extension(shell: InteractiveShell) -> None:
     """What `%load_ext workbench` calls."""
     cells.follow(shell)
+    if replays.replace_if_replayed not in shell.input_transformers_cleanup:
+        shell.input_transformers_cleanup.insert(0, replays.replace_if_replayed)
     for name, place in CELL_MAGICS.items():
         module, _, function = place.partition(":")
         shell.register_magic_function(_bound(shell, getattr(importlib.import_module(module), function)), "cell", name)

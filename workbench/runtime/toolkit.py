@@ -35,6 +35,13 @@ def nvrtc() -> ModuleType:
     return nvrtc
 
 
+@functools.cache
+def has_nvrtc() -> bool:
+    with contextlib.suppress(ToolMissing):
+        return bool(nvrtc())
+    return False
+
+
 def _in_wheels(name: str) -> list[Path]:
     return [path for folder in sys.path if (path := Path(folder, "nvidia", name)).exists()]
 
@@ -91,3 +98,9 @@ def program(name: str) -> str:
         packages = {"nvdisasm": "nvidia-cuda-nvdisasm", "ptxas": "nvidia-cuda-nvcc"}
         raise _missing(name, packages.get(name, "'matrix-unit-workbench[nvcc]'"))
     return path
+
+
+def has_program(name: str) -> bool:
+    with contextlib.suppress(ToolMissing):
+        return bool(program(name))
+    return False

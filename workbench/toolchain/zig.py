@@ -33,6 +33,13 @@ def _without_system_headers(preprocessed: bytes) -> bytes:
     return b"".join(text for marks, text in zip(parts[::2], parts[1::2], strict=True) if b"3" not in marks)
 
 
+def program() -> Path:
+    package = importlib.util.find_spec("ziglang")
+    if not package or not package.origin:
+        raise ToolMissing("This needs the compiler in the package ziglang: `pip install ziglang`.")
+    return Path(package.origin).with_name("zig")
+
+
 def run_zig(
     source: str,
     flags: Sequence[str],
@@ -45,10 +52,7 @@ def run_zig(
 
     With `own_text`, the output is the preprocessor's, and loses the system's headers.
     """
-    package = importlib.util.find_spec("ziglang")
-    if not package or not package.origin:
-        raise ToolMissing("Compiling C needs the package ziglang: `pip install ziglang`.")
-    zig = Path(package.origin).with_name("zig")
+    zig = program()
 
     def build() -> cache.Entry:
         with tempfile.TemporaryDirectory() as folder:
@@ -71,11 +75,11 @@ def run_zig(
 
     processor = None if "-target" in flags else _processor()
     others = {name: hashlib.sha256(data).hexdigest() for name, data in beside.items()}
-    return cache.cached(["zig", _version(), processor, flags, filename, source, others, own_text], build, complete)
+    return cache.cached(["zig", version(), processor, flags, filename, source, others, own_text], build, complete)
 
 
 @functools.cache
-def _version() -> str:
+def version() -> str:
     return importlib.metadata.version("ziglang")
 
 

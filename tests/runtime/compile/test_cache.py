@@ -8,7 +8,7 @@ import time
 import pytest
 
 import workbench as wb
-from workbench.runtime.compile import compiler
+from workbench.runtime.compile import compiler, nvrtc
 from workbench.toolchain import cache
 
 ENTRY = {"ptx": b"text " * 100, "cubin": random.Random(0).randbytes(300), "log": b""}
@@ -22,8 +22,8 @@ def folder(tmp_path, monkeypatch):
 
 @pytest.fixture
 def compiles(monkeypatch):
-    calls, real = [], compiler._run_nvrtc
-    monkeypatch.setattr(compiler, "_run_nvrtc", lambda *args: calls.append(args) or real(*args))
+    calls, real = [], nvrtc.run
+    monkeypatch.setattr(nvrtc, "run", lambda *args: calls.append(args) or real(*args))
     return calls
 
 

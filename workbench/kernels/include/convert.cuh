@@ -33,11 +33,11 @@ template <class T> __device__ inline u32 pack(float first, float second) {
         asm("cvt.pack.sat.s8.s32.b32 %0, %1, %2, 0;"
             : "=r"(pair) : "r"(__float2int_rn(second)), "r"(__float2int_rn(first)));
     } else if constexpr (sizeof(T) == 2) {
-        asm("cvt.rn.%3x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(second), "f"(first), "C"(T::ptx));
+        asm("cvt.rn.%3x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(second), "f"(first), WB_TEXT(T::ptx));
     } else {
 #if __CUDA_ARCH__ >= 890
         u16 bytes;
-        asm("cvt.rn.satfinite.%3x2.f32 %0, %1, %2;" : "=h"(bytes) : "f"(second), "f"(first), "C"(T::ptx));
+        asm("cvt.rn.satfinite.%3x2.f32 %0, %1, %2;" : "=h"(bytes) : "f"(second), "f"(first), WB_TEXT(T::ptx));
         pair = bytes;
 #else
         pair = to_fp8_in_software<T>(first) | to_fp8_in_software<T>(second) << 8;

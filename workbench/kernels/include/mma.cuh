@@ -10,7 +10,7 @@ template <class T> __device__ inline void mma_m16n8k16(float* d, const u32 (&a)[
     asm("mma.sync.aligned.m16n8k16.row.col.f32.%10.%10.f32 "
         "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
         : "+f"(d[0]), "+f"(d[1]), "+f"(d[2]), "+f"(d[3])
-        : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1), "C"(T::ptx));
+        : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1), WB_TEXT(T::ptx));
 }
 // endregion
 

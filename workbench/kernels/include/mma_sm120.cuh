@@ -46,14 +46,14 @@ __device__ inline void mma(float* d, const u32* a, const u32* b, ScaleOperand sf
         asm("mma.sync.aligned.kind::f8f6f4.m16n8k32.row.col.f32.%10.%11.f32 "
             "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
             : "+f"(d[0]), "+f"(d[1]), "+f"(d[2]), "+f"(d[3])
-            : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]), "C"(A::ptx), "C"(B::ptx));
+            : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]), WB_TEXT(A::ptx), WB_TEXT(B::ptx));
     } else {
         asm("mma.sync.aligned.%16.row.col.f32.%17.%18.f32.%19 "
             "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3}, %10, {%11, %12}, %13, {%14, %15};"
             : "+f"(d[0]), "+f"(d[1]), "+f"(d[2]), "+f"(d[3])
             : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]),
               "r"(sfa.bytes), "h"(sfa.byte), "h"(sfa.thread), "r"(sfb.bytes), "h"(sfb.byte), "h"(sfb.thread),
-              "C"(Kind::ptx), "C"(A::ptx), "C"(B::ptx), "C"(Kind::Scale::ptx));
+              WB_TEXT(Kind::ptx), WB_TEXT(A::ptx), WB_TEXT(B::ptx), WB_TEXT(Kind::Scale::ptx));
     }
 }
 // endregion
@@ -65,7 +65,7 @@ template <int BITS> __device__ inline void ldmatrix_unpack_x4(u32 (&to)[4], u32 
     static constexpr char FOUR[] = "b4x16_p64", SIX[] = "b6x16_p32";
     asm volatile("ldmatrix.sync.aligned.m8n16.x4.shared.b8x16.%5 {%0, %1, %2, %3}, [%4];"
                  : "=r"(to[0]), "=r"(to[1]), "=r"(to[2]), "=r"(to[3])
-                 : "r"(row_address), "C"(BITS == 4 ? FOUR : SIX)
+                 : "r"(row_address), WB_TEXT(BITS == 4 ? FOUR : SIX)
                  : "memory");
 }
 // endregion

@@ -31,7 +31,7 @@ template <bool TRANSPOSE = false> __device__ inline void ldmatrix_x4(u32 (&to)[4
     static constexpr char PLAIN[] = "", TRANS[] = ".trans";
     asm volatile("ldmatrix.sync.aligned.m8n8.x4%5.shared.b16 {%0, %1, %2, %3}, [%4];"
                  : "=r"(to[0]), "=r"(to[1]), "=r"(to[2]), "=r"(to[3])
-                 : "r"(row_address), "C"(TRANSPOSE ? TRANS : PLAIN)
+                 : "r"(row_address), WB_TEXT(TRANSPOSE ? TRANS : PLAIN)
                  : "memory");
 }
 // endregion
@@ -42,7 +42,7 @@ template <bool TRANSPOSE = false> __device__ inline void stmatrix_x4(u32 row_add
     static constexpr char PLAIN[] = "", TRANS[] = ".trans";
     asm volatile("stmatrix.sync.aligned.m8n8.x4%5.shared.b16 [%0], {%1, %2, %3, %4};"
                  :: "r"(row_address), "r"(from[0]), "r"(from[1]), "r"(from[2]), "r"(from[3]),
-                    "C"(TRANSPOSE ? TRANS : PLAIN) : "memory");
+                    WB_TEXT(TRANSPOSE ? TRANS : PLAIN) : "memory");
 }
 // endregion
 

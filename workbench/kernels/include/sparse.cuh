@@ -19,7 +19,7 @@ __device__ inline void mma_sparse(float* d, const u32 (&a)[4], const u32 (&b)[4]
         "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9, %10, %11}, {%0, %1, %2, %3}, %12, %13;"
         : "+f"(d[0]), "+f"(d[1]), "+f"(d[2]), "+f"(d[3])
         : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]), "r"(b[2]), "r"(b[3]),
-          "r"(metadata), "n"(SELECTOR), "C"(T::ptx));
+          "r"(metadata), "n"(SELECTOR), WB_TEXT(T::ptx));
 }
 // endregion
 
@@ -34,7 +34,7 @@ __device__ inline void mma_sparse(float* d, const u32 (&a)[4], const u32 (&b)[4]
                      " {%0" WB_ACCUMULATORS_##N(WB_NAME) "}, %" #P0 ", %" #P1 ", %" #P2 ", %" #P3                    \
                      ", keep, 1, 1, 0, 0; }"                                                                         \
                      : "+f"(d[0]) WB_ACCUMULATORS_##N(WB_OPERAND)                                                    \
-                     : "l"(a), "l"(b), "r"(metadata), "n"(SELECTOR), "r"(u32(accumulate)), "C"(T::ptx));             \
+                     : "l"(a), "l"(b), "r"(metadata), "n"(SELECTOR), "r"(u32(accumulate)), WB_TEXT(T::ptx));         \
     }
 WB_EVERY_WIDTH(WB_DEFINE_SPARSE_WGMMA)
 // endregion
@@ -53,8 +53,8 @@ __device__ inline void mma_sparse(float* d, const u32 (&a)[4], const u32 (&b)[4]
         "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9, %10, %11}, {%0, %1, %2, %3}, %12, 0, %13, {0, 0}, %14, {0, 0};"
         : "+f"(d[0]), "+f"(d[1]), "+f"(d[2]), "+f"(d[3])
         : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]), "r"(b[2]), "r"(b[3]),
-          "r"(metadata), "r"(sfa), "r"(sfb), "C"(Kind::SCALES == 1 ? MXF8 : Kind::SCALES == 2 ? MXF4 : NVF4),
-          "C"(A::ptx), "C"(B::ptx), "C"(Kind::Scale::ptx));
+          "r"(metadata), "r"(sfa), "r"(sfb), WB_TEXT(Kind::SCALES == 1 ? MXF8 : Kind::SCALES == 2 ? MXF4 : NVF4),
+          WB_TEXT(A::ptx), WB_TEXT(B::ptx), WB_TEXT(Kind::Scale::ptx));
 }
 // endregion
 

@@ -128,7 +128,7 @@ __device__ inline void tcgen05_mma_scaled(u32 d, u64 a, u64 b, u32 instruction, 
     asm volatile("{ .reg .pred add; setp.ne.u32 add, %6, 0;\n"
                  "tcgen05.mma.cta_group::%7.kind::%8.block_scale.scale_vec::%9X [%0], %1, %2, %3, [%4], [%5], add; }"
                  :: "r"(d), "l"(a), "l"(b), "r"(instruction), "r"(a_scales), "r"(b_scales), "r"(u32(accumulate)),
-                    "n"(BLOCKS), "C"(SCALES == 1 ? ONE : SCALES == 2 ? TWO : FOUR), "n"(SCALES) : "memory");
+                    "n"(BLOCKS), WB_TEXT(SCALES == 1 ? ONE : SCALES == 2 ? TWO : FOUR), "n"(SCALES) : "memory");
 }
 // endregion
 

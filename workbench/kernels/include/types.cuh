@@ -1,6 +1,11 @@
 // Integers of known width, the element types, and a thread's index in its block. No toolkit header is needed.
 #pragma once
 
+// An operand of inline PTX that pastes a constant string into the instruction. clang has no "C", and defines its own.
+#ifndef WB_TEXT
+#define WB_TEXT(...) "C"(__VA_ARGS__)
+#endif
+
 namespace wb {
 
 using u8 = unsigned char;

@@ -71,7 +71,7 @@ template <class T, Major FIRST, Major... SECOND> __device__ constexpr const char
                      "wgmma.mma_async.sync.aligned.m64n" #N "%" #P3 " {%0" WB_ACCUMULATORS_##N(WB_NAME) "},"         \
                      " %" #P0 ", %" #P1 ", keep, 1, 1%" #P4 "; }"                                                    \
                      : "+f"(d[0]) WB_ACCUMULATORS_##N(WB_OPERAND)                                                    \
-                     : "l"(a), "l"(b), "r"(u32(accumulate)), "C"(T::wgmma), "C"(transpose_flags<T, A, B>()));        \
+                     : "l"(a), "l"(b), "r"(u32(accumulate)), WB_TEXT(T::wgmma), WB_TEXT(transpose_flags<T, A, B>())); \
     }                                                                                                                \
     template <class T, Major B = Major::K>                                                                           \
     __device__ inline void wgmma(float (&d)[N / 2], const u32 (&a)[4], u64 b, bool accumulate) {                     \
@@ -80,7 +80,7 @@ template <class T, Major FIRST, Major... SECOND> __device__ constexpr const char
                      " {%" #P0 ", %" #P1 ", %" #P2 ", %" #P3 "}, %" #P4 ", keep, 1, 1%" #P7 "; }"                    \
                      : "+f"(d[0]) WB_ACCUMULATORS_##N(WB_OPERAND)                                                    \
                      : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b), "r"(u32(accumulate)),                     \
-                       "C"(T::wgmma), "C"(transpose_flags<T, B>()));                                                 \
+                       WB_TEXT(T::wgmma), WB_TEXT(transpose_flags<T, B>()));                                         \
     }
 WB_EVERY_WIDTH(WB_DEFINE_WGMMA)
 // endregion

@@ -89,7 +89,8 @@ class ArrayInfo:
     @property
     def mT(self) -> "ArrayInfo":
         """Each matrix of a stack transposed: the last two axes change places."""
-        return self.view(*((*axes[:-2], axes[-1], axes[-2]) for axes in (self.shape, self.strides)))
+        shape, strides = ((*axes[:-2], axes[-1], axes[-2]) for axes in (self.shape, self.strides))
+        return self.view(shape, strides)
 
     def numpy(self) -> np.ndarray:
         """A NumPy view of a host array's memory."""

@@ -1,22 +1,42 @@
-"""CUDA C++ to PTX and machine code with NVRTC, which needs no driver."""
+"""CUDA C++ to a `Binary`, with NVRTC where it is installed and with clang elsewhere."""
 
-import json
 import re
 import subprocess
 import tempfile
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
+from typing import Protocol
 
 from workbench import sim
 from workbench.runtime import toolkit
-from workbench.runtime.compile import diagnostics, pointees, standard_headers, whole_files
+from workbench.runtime.compile import diagnostics, nvrtc, pointees, standard_headers, whole_files
+from workbench.runtime.compile.clang import driver as clang
 from workbench.runtime.compile.diagnostics import Resources
 from workbench.runtime.compile.sources import Sources, Unit
 from workbench.runtime.errors import CompileError
 from workbench.sim.ptx import Function, files_named
 from workbench.toolchain import cache
+
+
+class Compiler(Protocol):
+    """All in which the two compilers differ. Each is a module."""
+
+    def name(self) -> str: ...
+
+    def identity(self) -> list[object]:
+        """Changes with anything of the compiler's own that could change what it makes."""
+
+    def header_dirs(self) -> tuple[Path, ...]:
+        """The folders of the headers that come with it."""
+
+    def run(self, unit: Unit, prelude: str, kernel: str, arch: str) -> cache.Entry:
+        """The kernel's "entry", parameter "types", "ptx", "cubin" (if any) and "log". `prelude` precedes the source."""
+
+
+def installed() -> Compiler:
+    return nvrtc if toolkit.has_nvrtc() else clang
 
 
 @dataclass(frozen=True)
@@ -35,7 +55,7 @@ class Binary:
     fmad: bool = True
     """Whether its options let ptxas fuse a product into a sum."""
     reported: Resources | None = None
-    """What another compiler says of the cubin that it made, in place of a `log`."""
+    """What another compiler says of the kernel, in place of ptxas's `log`."""
 
     @property
     def image(self) -> bytes:
@@ -59,103 +79,44 @@ class Binary:
 
 def compile_unit(unit: Unit, name: str, arch: str, defines: Mapping[str, str]) -> Binary:
     """Compile the kernel `name`, or take it from the disk cache."""
-    options = [f"-arch={arch}", "-lineinfo", "--ptxas-options=-v", "-default-device", *unit.options]
-    if not any(flag.startswith(("-std", "--std")) for flag in unit.options):
-        options.append("-std=c++17")
+    compiler = installed()
     # Not -D: that would reach NVRTC's own built-in header, which a macro such as T or N breaks.
     prelude = pointees.PROBE + "".join(f"#define {macro} {value}\n" for macro, value in defines.items())
     prelude += standard_headers.HONOUR_NDEBUG
-    headers = [toolkit.headers_identity(), standard_headers.HEADERS]
-    inputs = ["nvrtc", toolkit.nvrtc_identity(), headers, options, prelude, unit.main, unit.linked, name]
+    inputs = [compiler.identity(), arch, unit.options, prelude, unit.main, unit.linked, name]
 
     def build() -> cache.Entry:
         try:
-            return _run_nvrtc(unit, prelude, name, arch, options)
+            return compiler.run(unit, prelude, name, arch)
         except CompileError as error:
             as_written = error
             part, implied = whole_files.device_part(unit, name, defines)
             if part == unit and not implied:
                 raise
         try:
-            return _run_nvrtc(part, prelude + implied, name, arch, options)
+            return compiler.run(part, prelude + implied, name, arch)
         except CompileError as error:
             raise diagnostics.both_errors(as_written, error, unit, part, name) from None
 
     files = cache.cached(inputs, build, unit.complete)
     ptx = files["ptx"].decode()
-    sources = Sources(unit.written, list(files_named(ptx).values()))
+    sources = Sources(unit.written, list(files_named(ptx).values()), compiler.header_dirs())
     types = tuple(files["types"].decode().splitlines())
     fmad = not re.search(r"-fmad[= ]false|(?<!\S)-G\b|--device-debug", " ".join(unit.options))
     return Binary(files["entry"].decode(), arch, ptx, files["cubin"], files["log"].decode(), sources, types, fmad)
-
-
-def _run_nvrtc(unit: Unit, prelude: str, name: str, arch: str, options: list[str]) -> cache.Entry:
-    nvrtc = toolkit.nvrtc()
-    options = options + [f"-I{folder}" for folder in toolkit.header_dirs()]
-    if toolkit.nvrtc_version() >= (12, 9):
-        options.append("--no-cache")  # NVRTC's own cache starts the driver, and drops the assembler's report.
-    # NVRTC puts the working directory before a relative name, so every file gets an absolute one.
-    files = {f"/{file}".encode(): text.encode() for file, text in unit.linked.items()}
-    # It reads freed memory if the program's own name lies directly in "/", and now and then crashes for that. So the
-    # program gets a folder, and `#line` gives its text the name that the headers' names go with.
-    first_line = f"#line 1 {json.dumps(f'/{unit.main}', ensure_ascii=False)}\n"
-    source = f"{first_line}{prelude}{first_line}".encode() + files.pop(f"/{unit.main}".encode())
-    main = f"/source/{unit.main}".encode()
-    files |= {file.encode(): text.encode() for file, text in standard_headers.HEADERS.items()}
-    _, program = nvrtc.nvrtcCreateProgram(source, main, len(files), list(files.values()), list(files))
-
-    def fetch(size: Callable[..., tuple[int, int]], get: Callable[..., object]) -> bytes:
-        data = bytearray(size(program)[1])  # NVRTC writes into it, which an immutable `bytes` must not suffer.
-        get(program, data)
-        return bytes(data)
-
-    def fetch_text(size: Callable[..., tuple[int, int]], get: Callable[..., object]) -> str:
-        return _without_paths(fetch(size, get).rstrip(b"\0").decode(errors="replace"), unit)
-
-    try:
-        expressions = name.encode(), pointees.probe(name).encode()
-        for expression in expressions:
-            nvrtc.nvrtcAddNameExpression(program, expression)
-        (status,) = nvrtc.nvrtcCompileProgram(program, len(options), [option.encode() for option in options])
-        log = fetch_text(nvrtc.nvrtcGetProgramLogSize, nvrtc.nvrtcGetProgramLog)
-        if status:
-            ptx = fetch_text(nvrtc.nvrtcGetPTXSize, nvrtc.nvrtcGetPTX) if "ptxas" in log else ""
-            raise diagnostics.compile_error(log, unit, name, arch, ptx)
-        entry, signature = (bytes(nvrtc.nvrtcGetLoweredName(program, expression)[1]) for expression in expressions)
-        return {
-            "entry": entry,
-            "types": "\n".join(pointees.parameter_types(signature)).encode(),
-            "ptx": fetch_text(nvrtc.nvrtcGetPTXSize, nvrtc.nvrtcGetPTX).encode(),
-            "cubin": fetch(nvrtc.nvrtcGetCUBINSize, nvrtc.nvrtcGetCUBIN),
-            "log": log.encode(),
-        }
-    finally:
-        nvrtc.nvrtcDestroyProgram(program)
-
-
-def _without_toolkit_paths(text: str) -> str:
-    for folder in toolkit.header_dirs():
-        text = text.replace(f"{folder}/", "")
-    return text
-
-
-def _without_paths(text: str, unit: Unit) -> str:
-    names = "|".join(map(re.escape, unit.linked))
-    # PTX escapes what is not ASCII in a `.file` line, so there the name cannot be matched.
-    return re.sub(rf'(?<![^\s"])/(?:source/)?(?={names})|(\.file\s+\d+ ")/', r"\1", _without_toolkit_paths(text))
 
 
 def assemble(binary: Binary) -> Binary:
     """Give machine code to a kernel that came as PTX."""
     command = [toolkit.program("ptxas"), "-v", "-lineinfo", f"-arch={binary.arch}", "kernel.ptx", "-o", "kernel.cubin"]
     files = _run_program(command, "kernel.ptx", binary.ptx.encode())
-    return replace(binary, cubin=files["kernel.cubin"], log=files["output"].decode(errors="replace"))
+    return replace(binary, cubin=files["kernel.cubin"], log=files["output"].decode(errors="replace"), reported=None)
 
 
 def disassemble(cubin: bytes, *flags: str) -> str:
     command = [toolkit.program("nvdisasm"), "-c", *(flags or ["-gi"]), "kernel.cubin"]
     output = _run_program(command, "kernel.cubin", cubin)["output"]
-    return _without_toolkit_paths(output.decode(errors="replace")).replace(' "/', ' "')
+    return nvrtc.without_toolkit_paths(output.decode(errors="replace")).replace(' "/', ' "')
 
 
 def _run_program(command: list[str], input_name: str, data: bytes) -> cache.Entry:

@@ -11,6 +11,14 @@ from workbench.runtime.compile.sources import Unit
 from workbench.runtime.errors import CompileError
 from workbench.sim import is_macro_call
 
+NAME_FILE = "__nv_name_map"
+"""What either compiler calls the text that names the kernel, which follows the source."""
+
+# NVRTC's words for each, and then clang's.
+_ERROR = re.compile(r"^(.+?)\((\d+)\): (?:catastrophic |fatal )?error", re.MULTILINE)
+_UNDEFINED = re.compile(r"""(?:identifier "(?=\w+" is undefined)|undeclared identifier '|unknown type name ')(\w+)""")
+_NO_FILE = re.compile(r"""cannot open source file "|'(?=[^']*' file not found)""")
+
 
 @dataclass(frozen=True)
 class Resources:
@@ -22,10 +30,15 @@ class Resources:
     stack_bytes: int
     static_shared_bytes: int
     barriers: int
+    estimated: bool = False
+    """There is no assembler here. The registers are an estimate from the PTX, and spills and barriers are unknown."""
 
     def __str__(self) -> str:
+        shared = f"{self.static_shared_bytes:,} bytes of static shared memory"
+        if self.estimated:
+            return f"about {self.registers} registers (an estimate), {shared}"
         spills = f"{self.spill_store_bytes:,} bytes of spills" if self.spill_store_bytes else "no spills"
-        return f"{self.registers} registers, {spills}, {self.static_shared_bytes:,} bytes of static shared memory"
+        return f"{self.registers} registers, {spills}, {shared}"
 
 
 def resources(log: str, entry: str) -> Resources:
@@ -69,26 +82,30 @@ def notes(log: str, entry: str) -> list[str]:
 
 def compile_error(log: str, unit: Unit, name: str, arch: str, ptx: str) -> CompileError:
     """The log as an error that starts at the user's line. `ptx` is the text that ptxas refused, if it came to that."""
-    if log.lstrip().startswith("__nv_name_map"):
+    if log.lstrip().startswith(NAME_FILE):
         return CompileError(_name_problem(log, unit, name), log=log)
-    message = _few_candidates(re.sub(r"(?s)\n__nv_name_map.*", "", log)).strip()
+    message = _few_candidates(re.sub(rf"(?s)\n{NAME_FILE}.*", "", log)).strip()
     file = line = None
     if refused := re.findall(r"^ptxas .*?, line (\d+); (?:error|fatal)\s*: (.*)", log, re.MULTILINE):
         known = listings.ptx_lines(ptx)
         reports: dict[tuple[listings.SourceLine, ...], list[str]] = {}
         for number, problem in refused:
-            # A missing semicolon is reported at the statement after it, which may be a directive.
-            places = known.get(max((line for line in known if line <= int(number)), default=0), ())
-            reports.setdefault(places, []).append(problem)
+            reports.setdefault(listings.places_at(known, int(number)), []).append(problem)
         if first := next(iter(reports)):
             file, line = first[-1]
         message = "\n\n".join(_assembler_report(unit, *report) for report in list(reports.items())[:5])
-    elif match := re.search(r"^(.+?)\((\d+)\): (?:catastrophic )?error", log, re.MULTILINE):
+    elif match := _ERROR.search(log):
         # An error inside a template or a header belongs to the line of the main file that led to it.
-        block = log[match.start() :].partition("\n\n")[0]
-        led_here = re.findall(rf"at line (\d+) of {re.escape(unit.main)}$", block, re.MULTILINE)
+        block, main = _ERROR.split(log[match.end() :])[0].partition("\n\n")[0], re.escape(unit.main)
+        mentions = rf"(?m)at line (\d+) of {main}$|^{main}\((\d+)\): note: (?:in instantiation|called by)"
+        led_here = ["".join(numbers) for numbers in re.findall(mentions, block)]
         file, line = (unit.main, int(led_here[0])) if led_here and match[1] != unit.main else (match[1], int(match[2]))
     return CompileError(f"{message}\n\n{_advice(log, unit, arch)}".strip(), file, line, log)
+
+
+def refusal(unit: Unit, places: tuple[listings.SourceLine, ...], problem: str) -> CompileError:
+    """An error in the PTX that `places` became, the innermost first."""
+    return CompileError(_assembler_report(unit, places, [problem]), *(places[-1] if places else (None, None)))
 
 
 def _few_candidates(log: str) -> str:
@@ -109,14 +126,14 @@ def both_errors(as_written: CompileError, second: CompileError, unit: Unit, part
     if first_error in str(second):
         return CompileError(str(second), second.file, second.line, log)
 
-    missing = re.findall(r'identifier "(\w+)" is undefined', headline) if second.file else re.findall(r"\w+", name)[:1]
+    missing = _UNDEFINED.findall(headline) if second.file else re.findall(r"\w+", name)[:1]
     removed = next(filter(None, (whole_files.left_out(unit, part, word) for word in missing)), None)
     note = ""
     if removed:
         note = f"\n\n`{missing[0]}`, at {removed[0]}({removed[1][0]}), was taken for host code and left out."
     is_in_removed = removed and as_written.file == removed[0] and as_written.line in removed[1]
     is_in_added = second.file and second.file not in unit.written and as_written.file in unit.written
-    if is_in_removed or (is_in_added and "cannot open source file" not in first_error):
+    if is_in_removed or (is_in_added and not _NO_FILE.search(first_error)):
         lead, then = (
             as_written,
             f"A second try, without host code and with the headers that nvcc adds, gave:\n  {headline}",
@@ -138,13 +155,16 @@ def _assembler_report(unit: Unit, places: tuple[listings.SourceLine, ...], probl
 
 
 def _name_problem(log: str, unit: Unit, name: str) -> str:
-    if "function template" in log:
+    kernels = [kernel for text in unit.written.values() for kernel in declared_kernels(text)]
+    bare = name.partition("<")[0].rpartition("::")[2]
+    is_template = "<" not in name and any(kernel.is_template for kernel in kernels if kernel.name == bare)
+    if "function template" in log or ("overloaded function type" in log and is_template):
         return f"{name} is a template: name one instance with its arguments, such as '{name.partition('<')[0]}<64>'."
     if "overloaded function" in log:
         return f"Several functions are called {name}: give the kernel a name of its own."
-    known = [kernel.name for text in unit.written.values() for kernel in declared_kernels(text)]
-    if name.partition("<")[0].rpartition("::")[2] in known:
-        detail = re.sub(r"^__nv_name_map\(\d+\): ", "", log.strip().splitlines()[0])
+    known = [kernel.name for kernel in kernels]
+    if bare in known:
+        detail = re.sub(rf"^{NAME_FILE}\(\d+\): ", "", log.strip().splitlines()[0])
         return f"'{name}' does not name a kernel as C++ would, with its namespace and template arguments ({detail})."
     return f"The source has no __global__ function called '{name}'. It has: {', '.join(known) or 'none'}."
 
@@ -162,6 +182,6 @@ def _advice(log: str, unit: Unit, arch: str) -> str:
         return f"The source is taken as CUDA text. To compile a file, pass Path({text.strip()!r})."
     if re.search(r"<<<|__host__ function|cannot open source file \"thrust/", log):
         return "Host code is left out only where device code does not name it. Remove the rest, and launch from Python."
-    if "unrecognized token" in log and not text.isascii():
+    if re.search("unrecognized token|unexpected character", log) and not text.isascii():
         return "The source has characters outside ASCII, such as curly quotes or long dashes from a web page."
     return ""

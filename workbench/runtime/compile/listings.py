@@ -39,6 +39,11 @@ def ptx_lines(text: str) -> dict[int, tuple[SourceLine, ...]]:
     return {each.ptx_line: _source_lines(each) for f in functions for each in f.body or ()}
 
 
+def places_at(known: dict[int, tuple[SourceLine, ...]], ptx_line: int) -> tuple[SourceLine, ...]:
+    """From `ptx_lines`. A missing semicolon is reported at the statement after it, which may be a directive."""
+    return known.get(max((line for line in known if line <= ptx_line), default=0), ())
+
+
 def _source_lines(instruction: ptx.Instruction) -> tuple[SourceLine, ...]:
     return tuple((frame.file, frame.line) for frame in reversed(instruction.location.frames))
 

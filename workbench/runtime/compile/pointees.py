@@ -2,6 +2,7 @@
 
 import ctypes
 import re
+import sys
 from collections.abc import Sequence
 
 import numpy as np
@@ -37,7 +38,7 @@ def probe(name: str) -> str:
 
 def parameter_types(mangled: bytes) -> list[str]:
     """The C++ type of each parameter, such as `float const*`."""
-    demangle = ctypes.CDLL("libstdc++.so.6")["__cxa_demangle"]
+    demangle = ctypes.CDLL("libc++abi.dylib" if sys.platform == "darwin" else "libstdc++.so.6")["__cxa_demangle"]
     demangle.restype = ctypes.c_char_p
     listed = re.fullmatch(r".*?<void (?:\(\*\))?\((.*)\)>\(\)", (demangle(mangled, None, None, None) or b"").decode())
     types, depth = [""], 0

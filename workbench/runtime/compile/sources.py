@@ -5,7 +5,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from workbench.runtime import toolkit
 from workbench.runtime.compile import standard_headers
 from workbench.runtime.errors import CompileError
 
@@ -58,7 +57,7 @@ def gather(
 ) -> Unit:
     """Follow the `#include` lines from `source` through `headers`, the including file's folder and the other folders.
 
-    Files are linked as `"/name"`, for NVRTC. If `flat`, they have names without spaces, to lie in one folder.
+    Files are linked as `"/name"`, for CUDA. If `flat`, they have names without spaces, to lie in one folder.
     """
     options, folders = _split_folders(options)
     if isinstance(include_dirs, str | Path):
@@ -122,15 +121,16 @@ def _short_name(path: Path, roots: Sequence[Path], taken: set[str], flat: bool) 
 
 
 class Sources(Mapping[str, str]):
-    """The text of each file that a kernel's PTX names. A toolkit header is read when it is first asked for."""
+    """The text of each file that a kernel's PTX names. Each of the `others` is read from `folders` on demand."""
 
-    def __init__(self, written: Mapping[str, str], toolkit_names: Sequence[str] = ()) -> None:
-        self._texts: dict[str, str | None] = {name: written.get(name) for name in (*written, *toolkit_names)}
+    def __init__(self, written: Mapping[str, str], others: Sequence[str] = (), folders: Sequence[Path] = ()) -> None:
+        self._texts: dict[str, str | None] = {name: written.get(name) for name in (*written, *others)}
+        self._folders = folders
 
     def __getitem__(self, name: str) -> str:
         text = self._texts[name]
         if text is None:
-            paths = (folder / name for folder in toolkit.header_dirs())
+            paths = (folder / name for folder in self._folders)
             stand_in = standard_headers.HEADERS.get(name, "")
             text = self._texts[name] = next((read_text(path) for path in paths if path.is_file()), stand_in)
         return text

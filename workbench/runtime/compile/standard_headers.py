@@ -64,3 +64,15 @@ HEADERS = {
     "cmath": _MATH + "".join(f"namespace std {{ using ::{name}; }}\n" for name in _FUNCTIONS.split()),
 }
 HEADERS |= {f"{name[1:]}.h": f"#include <{name}>\n" for name in HEADERS if name.startswith("c")}
+
+# clang has libc++ for the forwarded headers, and there it is libcu++'s names that forward.
+FOR_CLANG = {
+    **{name: HEADERS[name] for name in ("algorithm", "cmath", *_BUILT_IN, "math.h", "stdio.h", "stdlib.h", "string.h")},
+    **dict.fromkeys(("cassert", "assert.h"), HONOUR_NDEBUG),
+    **dict.fromkeys(("cuda_runtime.h", "cuda_runtime_api.h", "device_launch_parameters.h", "vector_types.h"), "\n"),
+    **{
+        f"cuda/std/{name}": f"#include <{name}>\nnamespace std {{}}\nnamespace cuda::std {{ using namespace ::std; }}\n"
+        for name in HEADERS
+        if "." not in name
+    },
+}

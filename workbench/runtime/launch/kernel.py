@@ -3,6 +3,7 @@
 import functools
 import re
 from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,10 +13,11 @@ from workbench.runtime import arrays, chips, driver
 from workbench.runtime.arrays import devices
 from workbench.runtime.arrays.autograd import TrackedLaunch
 from workbench.runtime.chips import H100, Chip
-from workbench.runtime.compile import compiler, diagnostics, layouts, listings, symbols
+from workbench.runtime.compile import compiler, diagnostics, layouts, listings, symbols, unassembled
 from workbench.runtime.compile.compiler import Binary
 from workbench.runtime.compile.diagnostics import Resources
 from workbench.runtime.compile.pointees import check_elements, points_to_struct
+from workbench.runtime.compile.registers import estimated_registers
 from workbench.runtime.compile.sources import Sources, gather, name_of
 from workbench.runtime.errors import CompileError, LaunchError, PerformanceWarning
 from workbench.runtime.launch import arguments, limits, modules
@@ -37,7 +39,7 @@ class Kernel:
 
     `source` is CUDA C++ text, or the `Path` of a file. `name` is as C++ writes it: `"scale"`, `"ns::gemm<128, 64>"`.
     With `arch=None` the kernel is portable: it is built for whichever chip it is launched on. `defines` become
-    macros, `headers` maps a name in `#include` to its text, and `options` go to NVRTC as they are. `label` names the
+    macros, `headers` maps a name in `#include` to its text, and `options` are NVRTC's. `label` names the
     launches in profiles; by default it is the name and the defines. `shares` is a kernel of the same source whose
     `variables` this one gets.
     """
@@ -125,7 +127,7 @@ class Kernel:
     def _build(self, target: str) -> Binary:
         if target not in self._binaries:
             binary = compiler.compile_unit(self._unit, self.name, target, self._defines)
-            self._binaries[target] = binary
+            self._binaries[target] = binary = binary if binary.cubin else unassembled.vetted(binary, self._unit)
             for note in diagnostics.notes(binary.log, binary.entry):
                 warn(f"{self.label}: {note}", PerformanceWarning)
         return self._binaries[target]
@@ -181,13 +183,20 @@ class Kernel:
 
     @property
     def resources(self) -> Resources:
-        """Registers, spills and static shared memory."""
-        return self.assembled.resources
+        """Registers, spills and static shared memory. Under clang, the registers are an estimate."""
+        if self._assembles:
+            return self.assembled.resources
+        registers = estimated_registers(self.binary.ptx, self.binary.entry)
+        return replace(self.binary.resources, registers=registers, estimated=True)
+
+    @property
+    def _assembles(self) -> bool:
+        return bool(self.binary.cubin) or not self.binary.reported
 
     @property
     def notes(self) -> list[str]:
-        """What the assembler gave up, such as the overlap of wgmma instructions."""
-        return diagnostics.notes(self.assembled.log, self.binary.entry)
+        """What the assembler gave up, such as the overlap of wgmma instructions. Empty under clang."""
+        return diagnostics.notes(self.assembled.log, self.binary.entry) if self._assembles else []
 
     def __repr__(self) -> str:
         return f"<Kernel {self.label} for {self.binary.arch}{f': {self.resources}' if self.binary.cubin else ''}>"

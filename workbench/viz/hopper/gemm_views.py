@@ -157,9 +157,10 @@ def explore_gemm(a: Array, b: Array, tried: Sequence[tuple[int, int, int]] = ())
         with runtime.watch() as runs:
             c = runtime.to_host(kernels.gemm(x, y, config=config))
         plan = kernels.plan_gemm(x, y, config=config)
+        used = plan.kernel.resources if plan.kernel else None
         figures: dict[str, object] = {
             "threads a block": config.threads,
-            "registers a thread": plan.kernel.resources.registers if plan.kernel else 0,
+            "registers a thread" + ", estimated" * bool(used and used.estimated): used.registers if used else 0,
             "bytes of shared memory": config.shared_bytes,
             "largest error": np.abs(c - exact).max(),
             "largest element": np.abs(exact).max(),

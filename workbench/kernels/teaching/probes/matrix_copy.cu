@@ -9,10 +9,10 @@ static constexpr char PLAIN[] = "", TRANS[] = ".trans";
 __device__ void load_matrices(u32 (&to)[4], u32 row_address) {
     if constexpr (MATRICES == 1)
         asm volatile("ldmatrix.sync.aligned.m8n8.x1%2.shared.b16 {%0}, [%1];"
-                     : "=r"(to[0]) : "r"(row_address), "C"(TRANSPOSE ? TRANS : PLAIN) : "memory");
+                     : "=r"(to[0]) : "r"(row_address), WB_TEXT(TRANSPOSE ? TRANS : PLAIN) : "memory");
     else if constexpr (MATRICES == 2)
         asm volatile("ldmatrix.sync.aligned.m8n8.x2%3.shared.b16 {%0, %1}, [%2];"
-                     : "=r"(to[0]), "=r"(to[1]) : "r"(row_address), "C"(TRANSPOSE ? TRANS : PLAIN) : "memory");
+                     : "=r"(to[0]), "=r"(to[1]) : "r"(row_address), WB_TEXT(TRANSPOSE ? TRANS : PLAIN) : "memory");
     else
         ldmatrix_x4<TRANSPOSE>(to, row_address);
 }
@@ -51,14 +51,14 @@ __global__ void stmatrix_probe(u16* stored) {
     const u32 row_address = shared_address(tile[lane]);
     if constexpr (MATRICES == 1)
         asm volatile("stmatrix.sync.aligned.m8n8.x1%2.shared.b16 [%0], {%1};"
-                     :: "r"(row_address), "r"(held[0]), "C"(TRANSPOSE ? TRANS : PLAIN) : "memory");
+                     :: "r"(row_address), "r"(held[0]), WB_TEXT(TRANSPOSE ? TRANS : PLAIN) : "memory");
     else if constexpr (MATRICES == 2)
         asm volatile("stmatrix.sync.aligned.m8n8.x2%3.shared.b16 [%0], {%1, %2};"
-                     :: "r"(row_address), "r"(held[0]), "r"(held[1]), "C"(TRANSPOSE ? TRANS : PLAIN) : "memory");
+                     :: "r"(row_address), "r"(held[0]), "r"(held[1]), WB_TEXT(TRANSPOSE ? TRANS : PLAIN) : "memory");
     else
         asm volatile("stmatrix.sync.aligned.m8n8.x4%5.shared.b16 [%0], {%1, %2, %3, %4};"
                      :: "r"(row_address), "r"(held[0]), "r"(held[1]), "r"(held[2]), "r"(held[3]),
-                        "C"(TRANSPOSE ? TRANS : PLAIN) : "memory");
+                        WB_TEXT(TRANSPOSE ? TRANS : PLAIN) : "memory");
     __syncwarp();
 
     // Write out the rows that were stored.

@@ -1,0 +1,144 @@
+"""Runs clang on a kernel's source."""
+
+import functools
+import hashlib
+import json
+import re
+import subprocess
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+from workbench.runtime.compile import pointees, standard_headers
+from workbench.runtime.compile.clang import ptx as clang_ptx
+from workbench.runtime.compile.diagnostics import NAME_FILE, compile_error
+from workbench.runtime.compile.sources import Unit
+from workbench.runtime.errors import CompileError
+from workbench.sim.isa import special
+from workbench.toolchain import cache, zig
+
+INCLUDE = Path(__file__).with_name("include")
+
+_FLAGS = [
+    # The host's target decides the sizes of types and some macros, so it is the same on every machine.
+    *("-x", "cuda", "--target=x86_64-linux-gnu", "--cuda-device-only", "--cuda-feature=+ptx88", "-S"),
+    *("-nocudainc", "-nocudalib", "--cuda-path=/nonexistent", "-nostdinc", "-fno-exceptions", "-fno-rtti"),
+    *("-O3", "-std=c++17", "-fdeclspec", "-fno-strict-aliasing", "-fno-threadsafe-statics", "-fno-math-errno"),
+    # A call passes its arrays through memory, which wgmma's accumulators must never leave their registers for.
+    *("-mllvm", "-inline-threshold=100000", "-mllvm", "-inline-all-viable-calls"),
+    *("-gline-directives-only", "-fdebug-compilation-dir=/"),
+    # What NVRTC accepts in silence, and its way of writing a place.
+    *("-Wno-c++11-narrowing", "-Wno-pass-failed", "-Wno-unknown-pragmas", "-Wno-parentheses", "-Wno-nvcc-compat"),
+    *("-fdiagnostics-format=msvc", "-fno-show-column", "-fno-color-diagnostics", "-fno-diagnostics-show-line-numbers"),
+    *("-fshow-overloads=best", "-fmacro-backtrace-limit=1"),
+]
+_LIBCXX_SETTINGS = [
+    "ABI_VERSION=1", "ABI_NAMESPACE=__1", "HARDENING_MODE=_LIBCPP_HARDENING_MODE_NONE", "REMOVE_TRANSITIVE_INCLUDES",
+    "ASSERTION_SEMANTIC_DEFAULT=_LIBCPP_ASSERTION_SEMANTIC_IGNORE", "PSTL_BACKEND_SERIAL",
+]  # fmt: skip
+
+#: What clang is told for each of NVRTC's options. Those that only steer its assembler or its warnings need nothing.
+_OPTIONS = {
+    r"-[DU].+|-w": lambda option: [option[0]],
+    r"--?std=(.+)": lambda option: [f"-std={option[1]}"],
+    r"--define-macro=(.+)": lambda option: [f"-D{option[1]}"],
+    r"--?use_fast_math": lambda _: ["-D__WB_FAST_MATH", "-fgpu-flush-denormals-to-zero", "-fapprox-func"],
+    r"--?ftz=true": lambda _: ["-fgpu-flush-denormals-to-zero"],
+    r"--?fmad=false": lambda _: ["-ffp-contract=off"],
+    r"-G|--device-debug": lambda _: ["-O0", "-g", "-ffp-contract=off"],
+    r"--?(ftz=false|(fmad|prec-div|prec-sqrt)=true|minimal|lineinfo|generate-line-info|restrict|default-device"
+    r"|extra-device-vectorization|(diag-\w+|ptxas-options|Xptxas|maxrregcount)=.*)": lambda _: [],
+}
+_STRING = re.compile(r'"[^"\n]*"')
+_SPECIAL_REGISTER = re.compile(rf"(?<!%)%(?=(?:{'|'.join(re.escape(name[1:]) for name in special.REGISTERS)})\b)")
+_ADVICE = {
+    r"'(cute/|cutlass/|cub/|thrust/|cuda/|cuda_\w+\.h|mma\.h|cooperative_groups)[^']*' file not found": (
+        "That header is NVIDIA's, and needs its compiler, which runs on Linux. This machine compiles with clang."
+    ),
+    r"invalid input constraint 'C'": 'clang has no "C" operand. Include types.cuh, and write WB_TEXT(x) for "C"(x).',
+    r"undeclared identifier '(__|atomic)": (
+        "This machine compiles with clang, which lacks some of CUDA's built-ins. docs/clang.md lists those it has."
+    ),
+}
+
+
+def name() -> str:
+    return f"clang from ziglang {zig.version()}"
+
+
+@functools.cache
+def identity() -> list[object]:
+    own = sorted([*INCLUDE.iterdir(), *INCLUDE.parent.glob("*.py")])
+    return [zig.version(), standard_headers.FOR_CLANG, hashlib.sha256(b"".join(map(Path.read_bytes, own))).hexdigest()]
+
+
+def header_dirs() -> tuple[Path, ...]:
+    library = zig.program().with_name("lib")
+    return INCLUDE, library / "libcxx" / "include", library / "include"
+
+
+def run(unit: Unit, prelude: str, kernel: str, arch: str) -> cache.Entry:
+    start = f"#line 1 {json.dumps(f'/{unit.main}', ensure_ascii=False)}\n"
+    names = (
+        f'\n#line 1 "{NAME_FILE}"\n__device__ auto {clang_ptx.ENTRY} = &{kernel};\n'
+        f"__device__ auto {clang_ptx.SIGNATURE} = &{pointees.probe(kernel)};\n"
+    )
+    files = {f"/{file}": _STRING.sub(_escaped, text) for file, text in unit.linked.items()}
+    source = f"{start}{prelude}{start}{files[f'/{unit.main}']}{names}"
+    files |= {f"/standard/{file}": text for file, text in standard_headers.FOR_CLANG.items()}
+
+    with tempfile.TemporaryDirectory() as folder:
+        command = [str(zig.program()), "clang", *_FLAGS, f"--cuda-gpu-arch={arch}", *_translated(unit.options)]
+        command += [f"-D_LIBCPP_{setting}" for setting in _LIBCXX_SETTINGS]
+        command += [f"-isystem{path}" for path in ("/standard", *header_dirs())]
+        command += ["-ivfsoverlay", str(_overlay(files, Path(folder))), "-include", "builtins.h", "-", "-o", "-"]
+        done = subprocess.run(command, input=source, capture_output=True, encoding="utf-8", errors="replace")
+    log = _without_paths(
+        re.sub(r"(?m)^(In file included from .*|\d+ .* generated when compiling for .*)\n", "", done.stderr)
+    )
+    if done.returncode:
+        error = compile_error(log, unit, kernel, arch, "")
+        advice = next((text for symptom, text in _ADVICE.items() if re.search(symptom, log)), "")
+        raise CompileError(f"{error}\n\n{advice}".strip(), error.file, error.line, log)
+    found = clang_ptx.names(done.stdout)
+    return {
+        "entry": found[clang_ptx.ENTRY].encode(),
+        "types": "\n".join(pointees.parameter_types(found[clang_ptx.SIGNATURE].encode())).encode(),
+        "ptx": clang_ptx.normalized(done.stdout, _without_paths).encode(),
+        "cubin": b"",
+        "log": log.encode(),
+    }
+
+
+def _escaped(string: re.Match[str]) -> str:
+    """NVRTC takes `%laneid` in inline PTX for `%%laneid`, and clang does not."""
+    return _SPECIAL_REGISTER.sub("%%", string[0])
+
+
+def _translated(options: Sequence[str]) -> list[str]:
+    flags = []
+    for option in options:
+        matches = ((re.fullmatch(pattern, option), rule) for pattern, rule in _OPTIONS.items())
+        match, rule = next(((match, rule) for match, rule in matches if match), (None, None))
+        if not (match and rule):
+            raise CompileError(f"The option {option} is NVRTC's. This machine compiles with clang, which has no such.")
+        flags += rule(match)
+    return flags
+
+
+def _overlay(files: dict[str, str], folder: Path) -> Path:
+    """Write the files to `folder`, with a list that has clang find each under its name."""
+    roots = []
+    for number, (name, text) in enumerate(files.items()):
+        (path := folder / str(number)).write_text(text, encoding="utf-8")
+        roots.append({"type": "file", "name": name, "external-contents": str(path)})
+    overlay = folder / "overlay.json"
+    overlay.write_text(
+        json.dumps({"version": 0, "use-external-names": False, "roots": roots}, ensure_ascii=False), "utf-8"
+    )
+    return overlay
+
+
+def _without_paths(text: str) -> str:
+    folders = "|".join(re.escape(f"{str(folder)[1:]}/") for folder in ("/standard", *header_dirs()))
+    return re.sub(rf"(?m)^/?(?:{folders})?", "", text)
