@@ -19,6 +19,8 @@ CALLS = {
     "fp8": lambda: kernels.linear(*[wb.quantize(X, "fp8_block")] * 2),
     "fp4": lambda: kernels.linear(X, wb.quantize(X, "mxfp4")),
     "sm120": lambda: kernels.linear(wb.quantize(X[:, :96], "mxfp4"), wb.quantize(X[:, :96], "mxfp6")),
+    "sm100": lambda: kernels.gemm(X, X.T, config=kernels.Sm100Config(64)),
+    "sm100 scaled": lambda: kernels.linear(*[wb.quantize(X, "mxfp4")] * 2, config=kernels.Sm100Config(128)),
     "prune": lambda: prune_by_kernel(X),
     "sparse wgmma": lambda: kernels.linear(X, wb.compress(wb.prune(X))),
     "sparse mma": lambda: kernels.linear(X, wb.compress(wb.prune(X)), config=SparseConfig("mma", (32, 16, 64))),

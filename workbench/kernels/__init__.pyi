@@ -26,6 +26,7 @@ from .ops.gemv.plan import GemvConfig as GemvConfig
 from .ops.linear.call import plan_linear as plan_linear
 from .ops.quantize.checkpoints import open_checkpoint as open_checkpoint
 from .ops.quantize.tensor import Quantized as Quantized
+from .ops.sm100.config import Sm100Config as Sm100Config
 from .ops.sm120.config import Sm120Config as Sm120Config
 from .ops.sme import sme_gemm as sme_gemm
 from .ops.sparse.call import SparsityError as SparsityError

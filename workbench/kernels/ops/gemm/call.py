@@ -4,6 +4,8 @@ from workbench.kernels.ops.gemm.config import GemmConfig
 from workbench.kernels.ops.gemm.epilogues import Epilogue
 from workbench.kernels.ops.gemm.operands import Hazards
 from workbench.kernels.ops.gemm.plan import GemmPlan
+from workbench.kernels.ops.sm100.config import Sm100Config
+from workbench.kernels.ops.sm100.plan import Sm100GemmPlan
 from workbench.kernels.plans import Arrays, PlanCache
 from workbench.runtime import geometry
 from workbench.runtime.arrays.autograd import mark_written
@@ -19,7 +21,7 @@ def gemm(
     activation: str | None = None,
     out_dtype: DTypeLike | None = None,
     out_scale: float | None = None,
-    config: GemmConfig | None = None,
+    config: GemmConfig | Sm100Config | None = None,
     *,
     alpha: float = 1.0,
     beta: float | None = None,
@@ -42,7 +44,7 @@ def gemm(
     `epilogue` takes the activation's place. It is CUDA source that defines
     `__device__ float epilogue(float x, float c, int row, int column)`, and with it `beta` is 0 by default.
 
-    Without a `config`, a cost model picks one for the shape and the card.
+    Without a `config`, a cost model picks one for the shape and the card. An `Sm100Config` asks for the B200's kernel.
 
     Gradients flow to `a`, `b`, `bias` and `c`. With `epilogue`, `out` or an 8-bit result, needing one is an error.
     """
@@ -74,7 +76,7 @@ def plan_gemm(
     activation: str | None = None,
     out_dtype: DTypeLike | None = None,
     out_scale: float | None = None,
-    config: GemmConfig | None = None,
+    config: GemmConfig | Sm100Config | None = None,
     *,
     alpha: float = 1.0,
     beta: float | None = None,
@@ -85,4 +87,7 @@ def plan_gemm(
     """What `gemm` would do with these arguments, compiled but not run: its `.config`, `.kernel` and `.steps`."""
     finish = Epilogue.of(activation, epilogue, alpha, beta, out_scale, has_c=c is not None)
     arrays = [a, b, c, bias, out]
-    return GemmPlan(arrays, finish, out_dtype, config, None if out is None else Hazards(arrays))
+    hazards = None if out is None else Hazards(arrays)
+    if isinstance(config, Sm100Config):
+        return Sm100GemmPlan(arrays, finish, out_dtype, config, hazards)
+    return GemmPlan(arrays, finish, out_dtype, config, hazards)

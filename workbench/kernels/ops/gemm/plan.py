@@ -34,6 +34,8 @@ class GemmPlan(Plan):
     """The one that was given, or the cost model's choice."""
     stamp_index: int | None = None
     """Where among the arrays of a run its clock stamps are, if it was built with them."""
+    target: str | None = None
+    """What its kernels are built for, where that is not the chip's own target."""
 
     def __init__(
         self,
@@ -58,6 +60,9 @@ class GemmPlan(Plan):
         self.batch = math.prod(given.batch)
         """How many products of that shape the kernel makes."""
         self.task = _task(given, epilogue)
+        self._add_launches(given, epilogue, config)
+
+    def _add_launches(self, given: Operands, epilogue: Epilogue, config: GemmConfig | None) -> None:
         self.config = config or cost.choose(self.task, self.chip)
         self.require(self.config.arch, f"The form {self.config.form!r}")
         self.config.pipeline.check(crossed(self.config.tile), self.chip.name, self.chip.shared_per_block)
@@ -152,7 +157,7 @@ class GemmPlan(Plan):
         constants = {**constants, "BATCH_AXES": len(given.batch), **epilogue.constants(given.out, given.c, given.bias)}
         width = self.config.tile[1] if source.name.startswith("wgmma") else None
         headers = {"your_epilogue.cuh": epilogue.function}
-        kernel = build(source, name, constants, self.chip.target, label, headers, width)
+        kernel = build(source, name, constants, self.target or self.chip.target, label, headers, width)
         # NVRTC only warns of a missing return, and the results would be garbage.
         if re.search(r"your_epilogue\.cuh.*non-void function", kernel.binary.log):
             raise ValueError("Your epilogue can end without a value. Give every path through it a `return` with one.")

@@ -5,6 +5,7 @@ from workbench.kernels.ops.fp8_fp4 import plan as scaled
 from workbench.kernels.ops.gemv import plan as gemv
 from workbench.kernels.ops.linear import dense
 from workbench.kernels.ops.linear.plan import Family, LinearPlan
+from workbench.kernels.ops.sm100 import plan as sm100
 from workbench.kernels.ops.sm120 import plan as sm120
 from workbench.kernels.ops.sparse import plan as sparse
 from workbench.runtime import LaunchError
@@ -17,13 +18,15 @@ FAMILIES: list[Family] = [
     sm120.FAMILY,
     sparse.PLAIN,
     sparse.SCALED,
+    sm100.PLAIN,
+    sm100.SCALED,
 ]
 """The first that fits is taken. The simulator runs them all, so its choice is an H100's wherever that has one."""
 
 
 def choose(plan: LinearPlan, config: Config | None) -> Family:
     x, w, chip = plan.x, plan.w, plan.chip
-    asked = [family for family in FAMILIES if config is None or isinstance(config, family.config_type)]
+    asked = [each for each in FAMILIES if (each.by_default if config is None else isinstance(config, each.config_type))]
     if not asked:
         names = ", ".join(dict.fromkeys(family.config_type.__name__ for family in FAMILIES))
         raise TypeError(f"`config` is one of {names}, not {type(config).__name__}.")

@@ -85,3 +85,5 @@ class Family:
     out_types: tuple[str, ...] = FLOAT_TYPES
     sparse: bool = False
     """Whether `w` is 2:4 sparse."""
+    by_default: bool = True
+    """If not, only its configuration gets it."""

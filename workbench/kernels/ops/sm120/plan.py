@@ -8,9 +8,10 @@ from workbench.formats.packing import TILE_ROWS
 from workbench.kernels.build import C_TYPES, build, ceil_div, round_up
 from workbench.kernels.common.schedule import Schedule
 from workbench.kernels.common.stores import NO_MAP, store_map, tma_can_store
+from workbench.kernels.common.tiles import SharedTile
 from workbench.kernels.ops.linear.plan import Family, LinearPlan, Operand
 from workbench.kernels.ops.quantize.plans import add_tile_scales
-from workbench.kernels.ops.sm120.config import SM120, SOURCE, Sm120Config, Sm120Design, kind_for, target_for
+from workbench.kernels.ops.sm120.config import SM120, SOURCE, Sm120Config, kind_for, target_for
 from workbench.kernels.plans import Plan, is_tma_ready
 from workbench.runtime import ArrayInfo, TensorMap
 
@@ -34,7 +35,10 @@ def add(plan: LinearPlan, config: Sm120Config | None) -> None:
     target = config.arch if config.emulated else target_for(plan.chip)
     plan.kernel = build(SOURCE, "narrow_gemm", constants, target, f"sm120[{design.kind}, {config}]")
 
-    args: list[object] = [_data_map(plan, design, index, operand) for index, operand in enumerate((x, w))]
+    args: list[object] = [
+        data_map(plan, design.shared_tile(index), operand, design.is_padded(format), config.emulated)
+        for index, (operand, format) in enumerate(((x, x.format), (w, w.format)))
+    ]
     for rows, operand in zip(config.tile, (x, w), strict=False):
         box = rows // TILE_ROWS, 64 * design.scale_tiles
         args.append(TensorMap(add_tile_scales(plan, operand.scales), box) if operand.scales else NO_MAP)
@@ -47,13 +51,14 @@ def add(plan: LinearPlan, config: Sm120Config | None) -> None:
     plan.add(plan.kernel, blocks, design.threads, args, design.shared_bytes, flops=2 * m * n * k)
 
 
-def _data_map(plan: Plan, design: Sm120Design, index: int, operand: Operand) -> TensorMap:
+def data_map(plan: Plan, tile: SharedTile, operand: Operand, padded: bool, emulated: bool = False) -> TensorMap:
+    """With `padded`, each 16 elements of 4 or 6 bits take 16 bytes of the tile."""
     assert operand.format
-    data, tile, bits = operand.data, design.shared_tile(index), operand.format.element.bits
-    if not design.is_padded(operand.format):
+    data, bits = operand.data, operand.format.element.bits
+    if not padded:
         readable = is_tma_ready(data) and operand.k * bits % 8 == 0
         return tile.tensor_map(data if readable else _add_pad_rows(plan, operand, bits))
-    if design.config.emulated:  # An H100's TMA cannot pad, so a copy does.
+    if emulated:  # An H100's TMA cannot pad, so a copy does.
         return tile.tensor_map(_add_pad_rows(plan, operand, 8))
     aligned = is_tma_ready(data) and data.strides[0] % 32 == data.skew % 32 == 0
     data = data if aligned and operand.k % 128 == 0 else _add_pad_rows(plan, operand, bits)
