@@ -16,6 +16,7 @@ from workbench.profiling.model.calibration import Calibration, calibration
 from workbench.profiling.model.predicting import tracing
 from workbench.profiling.model.prediction import LaunchPrediction, Prediction
 from workbench.profiling.model.trace.workload import Workload
+from workbench.runtime import toolkit
 
 from .catalog import CASES
 from .families import Launch
@@ -26,6 +27,7 @@ PEAKS = {
     "fp32": ("pipe.fp32_fma.rate", 64, "clock.fp32"),
     "fp64": ("pipe.fp64_fma.rate", 64, "clock.fp32"),
     "int32": ("pipe.int32_add.rate", 32, "clock.fp32"),
+    "tensor_32": ("wgmma.tf32.a_in_shared.rate_of_2", 1, "clock.wgmma_bf16"),
     "tensor_16": ("wgmma.bf16.a_in_shared.rate_of_2", 1, "clock.wgmma_bf16"),
     "tensor_8": ("wgmma.e4m3.a_in_shared.rate_of_2", 1, "clock.wgmma_e4m3"),
     "tensor_16_sparse": ("wgmma.sparse_bf16.a_in_registers.rate_of_2", 1, "clock.wgmma_sparse"),
@@ -154,7 +156,9 @@ def main() -> None:
         table.to_csv(options.csv, index=False, float_format="%.5g")
     if options.publish:
         of = "kernels that it was built " + ("without" if options.record == "held_out" else "with")
-        recordings.path("prediction_errors").write_text(json.dumps({"of": of, **summary(table, "model")}) + "\n")
+        stated, figures = recordings.read("prediction_errors"), {"of": of, **summary(table, "model")}
+        stated |= figures if toolkit.has_program("nvdisasm") else {"estimated": figures}
+        recordings.path("prediction_errors").write_text(json.dumps(stated) + "\n")
 
 
 if __name__ == "__main__":

@@ -153,6 +153,16 @@ def test_a_kernel_for_an_older_target_is_timed_as_an_h100_would_run_it():
     assert profiling.predict(scale, x, "sm_80").seconds == pytest.approx(profiling.predict(scale, x).seconds, rel=0.05)
 
 
+def test_without_an_assembler_the_code_is_estimated_and_the_prediction_says_so(monkeypatch):
+    x, error = np.zeros(1 << 24, np.float32), recordings.read("prediction_errors")["estimated"]
+    exact = profiling.predict(scale, x)
+    monkeypatch.setattr(sampling.toolkit, "has_program", lambda name: False)
+    p = profiling.predict(scale, x)
+    assert p.seconds == pytest.approx(exact.seconds, rel=0.05) and p.lines().wide()["cycles"].idxmax()[1] == 4
+    assert "register count are estimates" in p.where and f"within {error['ninth_decile']:.0%}" in p.where
+    assert "registers a thread are an estimate" in repr(p) and "estimate" not in repr(exact)
+
+
 def test_a_chip_without_a_calibration_gets_no_time(tmp_path):
     x, record = np.zeros(256, np.float32), recordings.read("h100")
     (tmp_path / "a100.json").write_text(json.dumps({**record, "card": {**record["card"], "target": "sm_80"}}))

@@ -19,11 +19,14 @@ from workbench.tables import Counters, Timeline, captioned_html
 _IN_WORDS = dict.fromkeys(("UTMAPF", "UBLKPF", "CCTL"), "a prefetch") | {"CALL": "printf", "NANOSLEEP": "a sleep"}
 
 
-def _where(chip: Calibration) -> str:
+def _where(chip: Calibration, estimated: bool) -> str:
     start = f"Predicted for {chip.card['name']} by a model, not measured."
+    if estimated:
+        start += " NVIDIA's assembler is missing here, so the machine code and the register count are estimates."
     if chip is not calibration():
         return f"{start} The model's error with this record has not been measured."
     error = recordings.read("prediction_errors")
+    error = error["estimated"] if estimated else error
     return (
         f"{start} On {error['launches']} launches of {error['of']}, its median error was {error['median']:.0%}, "
         f"and nine in ten were within {error['ninth_decile']:.0%}."
@@ -35,12 +38,14 @@ class LaunchPrediction:
 
     def __init__(self, work: Workload, chip: Calibration) -> None:
         self._work, self._estimate = work, (estimate := waves.estimate(work, chip))
-        self.name, self.where = work.label, _where(chip)
+        self.name, self.where = work.label, _where(chip, work.estimated)
         self.seconds, self.cycles, self.hertz = estimate.seconds, estimate.cycles, estimate.hertz
         self.limit, self.loads, self.dram_bytes = limits.limit(estimate), limits.loads(estimate), estimate.dram_bytes
         blocks, room = math.prod(work.shape.grid), work.room
         self.waves = blocks / max(room.blocks, 1)
         self.occupancy = f"An SM holds {room.per_sm} block{'s' * (room.per_sm != 1)}, by {room.limit}."
+        if work.estimated:
+            self.occupancy += f" Its {work.registers} registers a thread are an estimate."
         self.notes = list(work.notes)
         if estimate.unknown:
             lines = timelines.places(work)[1]

@@ -50,7 +50,7 @@ static void start_cluster(Chip* chip, i64 number, double at) {
             Warp* w = chip->sms[block].warps + number * job->warps + i;
             w->at = trace->start, w->end = trace->start + trace->length, w->events = trace->events;
             w->age = place->turn, w->place = number, w->gate = -1, w->issued = at - 1, w->ready = at, w->product_groups.count = 0;
-            for (i64 k = 0; k < SCOREBOARDS; ++k) w->groups[k].count = 0, w->scoreboards[k] = 0;
+            for (i64 k = 0; k < SCOREBOARDS; ++k) w->groups[k % COUNTED].count = 0, w->scoreboards[k] = 0;
             prepare(chip, chip->sms + block, w);
         }
     place->warps_left = job->blocks * job->warps;
@@ -115,7 +115,7 @@ static void issue(Chip* chip, Sm* sm, Scheduler* s, Warp* w, double at) {
     if (in->sets >= 0 && outcome.written > w->scoreboards[in->sets])
         w->scoreboards[in->sets] = outcome.written, w->reasons[in->sets] = outcome.reason;
     i64 counted = in->sets >= 0 ? in->sets : in->frees;
-    if (counted >= 0) remember(w->groups + counted, w->scoreboards[counted]);
+    if (counted >= 0 && counted < COUNTED) remember(w->groups + counted, w->scoreboards[counted]);
 
     if (++w->at == w->end) return finish_warp(chip, w, at + 1);
     w->ready = at + later(in->stall, 1) + w->jumped * chip->c.branch;

@@ -1,7 +1,9 @@
 // The state of the SMs that one cluster takes. Without clusters, that is one SM.
 #define NEVER 1e30
 enum {
-    SCHEDULERS = 4, MOST_WARPS = 64, MOST_BLOCKS = 32, MOST_SMS = 16, SCOREBOARDS = 6,
+    SCHEDULERS = 4, MOST_WARPS = 64, MOST_BLOCKS = 32, MOST_SMS = 16,
+    COUNTED = 6,        // the hardware's scoreboards. Only these can be waited on for all but their newest.
+    SCOREBOARDS = 62,   // Estimated code shares none between loads that are under way together.
     HISTORY = 64,       // commit groups, and queued instructions, that are remembered
     TAGS = 1 << 16,     // lines that a cache's table can tell apart
     SLOTS = 1 << 15,    // of the banks' calendar
@@ -26,7 +28,7 @@ typedef struct {
     i64 at, end, events, place, gate, reason, gate_reason, waiting_instruction, waiting_event, jumped, age;
     double scoreboards[SCOREBOARDS], copies, tma_reads, products, stores, acknowledged, wake;
     i64 reasons[SCOREBOARDS];
-    History groups[SCOREBOARDS], product_groups;
+    History groups[COUNTED], product_groups;
 } Warp;
 
 typedef struct {

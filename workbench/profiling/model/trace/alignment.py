@@ -14,6 +14,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 
@@ -41,8 +42,7 @@ class Path:
     unmet: int  # landmarks that are not on it
 
 
-@dataclass(frozen=True, slots=True)
-class _Visit:
+class _Visit(NamedTuple):
     cost: int
     block: int
     met: int
@@ -74,6 +74,10 @@ class Alignment:
             for block, count in places:
                 self._holds[block][line] = count
         self._optional = {line for line in self.landmarks if self._guarded(line)}
+        self._required = {
+            block: sum(count for line, count in holds.items() if line not in self._optional)
+            for block, holds in self._holds.items()
+        }
         self._routes = cache(self._find_routes)
         self._spans = [np.array(span, np.int32) for span in code.spans]
 
@@ -160,11 +164,13 @@ class Alignment:
 
     def _meet(self, block: int, run: list[int], at: int) -> tuple[int, int]:
         """How far along `run` a visit to a basic block gets, and the cost of its landmarks that were not run."""
-        left, start = self._holds[block].copy(), at
-        while at < len(run) and left.get(run[at]):
-            left[run[at]] -= 1
-            at += 1
-        missed = sum(count for line, count in left.items() if line not in self._optional)
+        holds, missed, start = self._holds[block], self._required[block], at
+        if at == len(run) or run[at] not in holds:
+            return at, _IDLE * bool(missed)
+        left = holds.copy()
+        while at < len(run) and left.get(line := run[at]):
+            left[line] -= 1
+            at, missed = at + 1, missed - (line not in self._optional)
         return at, _IDLE * missed // (missed + at - start) if missed else 0
 
     def path(self, run: list[int]) -> Path:

@@ -90,24 +90,30 @@ class Instruction:
 
 
 class MachineCode:
-    """One kernel, from the output of `nvdisasm -gp -hex`."""
+    """One kernel. Its `labels` give the numbers of instructions."""
 
-    def __init__(self, listing: str, entry: str) -> None:
-        self.instructions: list[Instruction] = []
-        self._labels: dict[str, int] = {}
+    def __init__(self, instructions: list[Instruction], labels: dict[str, int]) -> None:
+        self.instructions, self._labels = instructions, labels
+
+    @staticmethod
+    def read(listing: str, entry: str) -> MachineCode:
+        """From the output of `nvdisasm -gp -hex`."""
+        instructions: list[Instruction] = []
+        labels: dict[str, int] = {}
         line, internal = 0, False
         for found in _LINE.finditer(listing.partition(f"\n.text.{entry}:\n")[2].partition("\n//-----")[0]):
             if found["line"]:
                 line = int(found["line"])
             elif label := found["label"]:
-                self._labels[label] = len(self.instructions)
+                labels[label] = len(instructions)
                 internal = internal if label.startswith(".") else "__internal" in label
             else:
                 control = int(found["high"], 16) >> 41
                 sets, frees = (-1 if n == _NO_SCOREBOARD else n for n in (control >> 5 & 7, control >> 8 & 7))
                 text = found["opcode"], found["operands"].strip(), bool(found["guard"])
                 waits = control & 15, sets, frees, control >> 11 & 63
-                self.instructions.append(Instruction(*text, 0 if internal else line, *waits))
+                instructions.append(Instruction(*text, 0 if internal else line, *waits))
+        return MachineCode(instructions, labels)
 
     @cached_property
     def blocks(self) -> list[range]:

@@ -6,6 +6,7 @@ import contextlib
 import itertools
 import math
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import cached_property, lru_cache
 from types import EllipsisType
@@ -15,9 +16,12 @@ import numpy as np
 from workbench.profiling.errors import ProfileError
 from workbench.profiling.model.trace import polls, sites, slicing
 from workbench.profiling.model.trace.alignment import Alignment
+from workbench.profiling.model.trace.estimated_code import estimated
 from workbench.profiling.model.trace.machine_code import MachineCode
+from workbench.runtime import toolkit
 from workbench.runtime.compile import compiler
 from workbench.runtime.compile.compiler import Binary
+from workbench.runtime.compile.registers import estimated_registers
 from workbench.runtime.launch.sim_launch import Request
 from workbench.sim import KernelFault, isa, ptx
 from workbench.sim.findings import Findings
@@ -39,11 +43,9 @@ _PATIENCE = 8
 
 
 class Sliced:
-    """A kernel's PTX, cut down, beside its machine code."""
+    """A kernel's PTX, cut down, beside its machine code. Without a `cubin`, that is estimated."""
 
-    def __init__(self, text: str, entry: str, listing: str, keeps: frozenset[int]) -> None:
-        module = ptx.parse(text)
-        self.code = MachineCode(listing, entry)
+    def __init__(self, text: str, entry: str, cubin: bytes, keeps: frozenset[int]) -> None:
         self.sites: dict[Step, sites.Site] = {}
         self.landmarks: set[Step] = set()
         self.decide_branches: list[Step] = []
@@ -51,11 +53,23 @@ class Sliced:
         self.scattered_constants: list[Step] = []
         self.reads: set[int] = set()
         self.writes: set[int] = set()
-        self._keeps = keeps
-        bodies = [f.body for f in module.functions.values() if f.body and (f.name == entry or not f.is_entry)]
-        self.alignment = Alignment(self.code, (block for body in bodies for block in _basic_blocks(body)))
-        self.by_line = {instruction.ptx_line: instruction for body in bodies for instruction in body}
-        self.program = Program(module, entry, isa.decode_step, [self._cut])
+        self._text, self._entry, self._keeps = text, entry, keeps
+        with ThreadPoolExecutor(1) as pool:  # The disassembler works while the PTX is read and decoded.
+            self._listing = pool.submit(compiler.disassemble, cubin, "-gp", "-hex") if cubin else None
+            self._module = module = ptx.parse(text)
+            self._bodies = [f.body for f in module.functions.values() if f.body and (f.name == entry or not f.is_entry)]
+            self.by_line = {instruction.ptx_line: instruction for body in self._bodies for instruction in body}
+            self.program = Program(module, entry, isa.decode_step, [self._cut])
+
+    @cached_property
+    def code(self) -> MachineCode:
+        if self._listing:
+            return MachineCode.read(self._listing.result(), self._entry)
+        return estimated(self._module, self._entry, self._text)
+
+    @cached_property
+    def alignment(self) -> Alignment:
+        return Alignment(self.code, (block for body in self._bodies for block in _basic_blocks(body)))
 
     def _cut(self, frame: Frame, steps: list[Step]) -> None:
         own: dict[Step, sites.Site] = {}
@@ -176,10 +190,12 @@ class Sampler:
     def __init__(self, request: Request, undo: Undo, keeps: frozenset[int] = frozenset()) -> None:
         self.request, self.undo, self._runs_all, given = request, undo, bool(keeps), request.shape
         self.binary = binary = _for_hopper(request.binary, request.label)
-        self.kernel = sliced(binary.ptx, binary.entry, compiler.disassemble(binary.cubin, "-gp", "-hex"), keeps)
+        self.kernel = sliced(binary.ptx, binary.entry, binary.cubin, keeps)
+        self.registers = binary.resources.registers if binary.cubin else estimated_registers(binary.ptx, binary.entry)
+        self.local = binary.resources.stack_bytes if binary.cubin else self.kernel.program.local_size
         self.shape = limits.launch_shape(binary.signature.directives, given.grid, given.block, given.cluster)
         self.shared = self.kernel.program.shared_before_dynamic + given.shared_mem
-        self.room = limits.room(self.shape, 90, self.shared, binary.resources.registers)
+        self.room = limits.room(self.shape, 90, self.shared, self.registers)
         #: The arguments that all its blocks have written.
         self.kept: set[int] = set()
         #: The grid's clusters, and the threads of one.
@@ -211,10 +227,13 @@ class Sampler:
 
 
 def _for_hopper(binary: Binary, label: str) -> Binary:
-    """The kernel with the machine code that an H100 would run, which names its lines of the PTX."""
+    """The kernel with the machine code that an H100 would run, which names its lines of the PTX. Or with none."""
     capability = limits.capability(binary.arch)
     if capability > 90:
         raise ProfileError(f"{label} is built for {binary.arch}. No such chip has been calibrated, so it gets no time.")
-    if capability == 90 and b".nv_debug_line_sass" in binary.cubin:
-        return binary
-    return compiler.assemble(replace(binary, arch="sm_90a", reported=None))
+    if toolkit.has_program("nvdisasm"):
+        if capability == 90 and b".nv_debug_line_sass" in binary.cubin:
+            return binary
+        if toolkit.has_program("ptxas"):
+            return compiler.assemble(replace(binary, arch="sm_90a", reported=None))
+    return replace(binary, cubin=b"")

@@ -36,6 +36,7 @@ class Workload:
     registers: int
     shared: int
     local: int
+    estimated: bool  # its machine code and its registers, for want of an assembler
     overlaps: bool
     instructions: list[Instruction]
     locations: list[Location | None]  # of each instruction
@@ -72,11 +73,11 @@ def trace(sampler: Sampler) -> Workload:
             _WORK * (1 + 3 * uneven) // (recorder.machine.now * threads + recorder.copies * _COPY // len(clusters))
         )
         more = min(total, _MOST_CLUSTERS, threads_wanted // threads, affordable)
-        if more >= 2 * len(clusters) and (uneven or threads_wanted == _EVEN_THREADS):
+        if more >= 2 * len(clusters) and (uneven or threads_wanted < _UNEVEN_THREADS):
             clusters, recorder, log = sample(more)
     warps, code, slots, order, unmet = _paths(kernel, log, len(clusters) * threads // WARP)
     events, event_gates, first_gates, mbarriers = _events(recorder, log, order, threads // WARP, len(clusters))
-    instructions, resources = kernel.code.instructions, sampler.binary.resources
+    instructions = kernel.code.instructions
     # A copy may be of no bytes, and a store's guard may have become an exit.
     accesses = np.array([x.needs_event and not (x.guarded or x.name in ("LDGSTS", "STG")) for x in instructions])[code]
     unbound = float((slots[accesses] < 0).sum()) / max(1, int(accesses.sum()))
@@ -85,9 +86,10 @@ def trace(sampler: Sampler) -> Workload:
         label=sampler.request.label,
         shape=sampler.shape,
         room=sampler.room,
-        registers=resources.registers,
+        registers=sampler.registers,
         shared=sampler.shared,
-        local=resources.stack_bytes,
+        local=sampler.local,
+        estimated=not sampler.binary.cubin,
         overlaps=bool(sampler.request.options.get("overlap")),
         instructions=instructions,
         locations=_locations(kernel),
