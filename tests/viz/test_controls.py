@@ -44,6 +44,23 @@ def test_several_controls_move_with_one_call():
     assert calls == [(1, (1, 2)), (2, (3, 4))]
 
 
+def test_a_quick_result_is_shown_before_the_whole_one_is_made(monkeypatch):
+    seen = []
+
+    def draw(n):
+        picture = viz.facts({"n": n})
+        yield ["coming", picture]
+        if n > 1:
+            seen.append([slot.children[0].value for slot in view._slots])
+        yield [f"{n} is here", picture]
+
+    monkeypatch.setattr(controls, "display", lambda bundle, raw: None)
+    view = viz.live(draw, n=[1, 2])
+    view._ipython_display_()
+    assert view.set(n=2)[0] == "2 is here" and "2 is here" in view._slots[0].children[0].value
+    assert "coming" in seen[0][0] and seen[0][1] == view.result[1].html
+
+
 def test_the_starting_state_has_a_static_form(outputs):
     assert all(WIDGET_VIEW in output for output in outputs)
     assert "rows: 4 · kind: B" in outputs[0]["text/html"]

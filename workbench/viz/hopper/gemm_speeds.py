@@ -1,5 +1,6 @@
 """The speeds of the GEMM's settings that a reader has tried in a live view."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 from workbench import runtime
@@ -32,12 +33,21 @@ class Tried:
         self._last_use[label] = 1 + max(self._last_use.values(), default=0)
         if len(self._last_use) > self._rows:
             del self._last_use[min(self._last_use, key=self._last_use.__getitem__)]
+        return self._chart(f"Settings tried, at {gemm_configs.SIZE} cubed", label)
+
+    def above(self, config: GemmConfig, label: str, *parts: object) -> Iterator[list[object]]:
+        """For a live view: the chart, and `parts` under it. They do not wait for a new setting's speed."""
+        if self._last_use and label not in self._timed:
+            yield [self._chart("This setting's speed is coming...", ""), *parts]
+        yield [self.show(config, label), *parts]
+
+    def _chart(self, title: str, current: str) -> Html:
         labels = [*self._last_use, *[PEER] * self._peer]
         return speeds(
             {name: self._predicted[name] for name in labels if name in self._predicted},
             *(timings for name in labels for timings in self._timed.get(name, [])),
-            title=f"Settings tried, at {gemm_configs.SIZE} cubed",
-            current=label,
+            title=title,
+            current=current,
             labels=labels,
             scale=SCALE if self._predicted else 0,
         )

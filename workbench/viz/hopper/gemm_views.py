@@ -1,6 +1,6 @@
 """Pictures of a GEMM's tiles, stages and swizzle, and a live view that recompiles the kernel."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cache
 
 import numpy as np
@@ -169,10 +169,10 @@ def explore_gemm(a: Array, b: Array, tried: Sequence[tuple[int, int, int]] = ())
 
     def draw(
         kernel: str = "mma", tile: tuple[int, int, int] = TILES[1], stages: int = 3, swizzle: int = 128
-    ) -> list[object]:
+    ) -> Iterator[list[object]]:
         config = GemmConfig(kernel, tile, stages, swizzle)  # type: ignore[arg-type]
         figures, picture = trial(config)
-        return [chart.show(config, str(config)), picture, figures]
+        return chart.above(config, str(config), picture, figures)
 
     for config in (GemmConfig("mma", tile, 3) for tile in tried):
         chart.show(config, str(config))

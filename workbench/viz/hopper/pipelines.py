@@ -1,6 +1,6 @@
 """A pipeline to step through: the ring of stages in one state, above the history of every stage and role."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
 from typing import TypeAlias
@@ -125,12 +125,12 @@ def explore_pipeline(moment: int = 0, controls: Sequence[str] = ()) -> LiveView:
         consumers: bool = False,
         cluster: tuple[int, int] = (1, 1),
         tile: tuple[int, int, int] = usual.tile,
-    ) -> list[object]:
+    ) -> Iterator[list[object]]:
         config = usual.but(stages=stages, pingpong=consumers, cluster=cluster, tile=tile)
         label = f"{tile[0]}x{tile[1]}, {stages} stages" + ", ping-pong" * consumers
         label += f", cluster {cluster[0]}x{cluster[1]}" * (cluster != (1, 1))
         history = replace(trace(config, steps, tiles), sources={})  # Every event is at the line that splits the roles.
-        return [chart.show(config, label), *_step(history, stepper)]
+        return chart.above(config, label, *_step(history, stepper))
 
     return live(draw, **{name: offered[name] for name in controls or offered}, moment=stepper)
 

@@ -40,6 +40,7 @@ def live(function: Callable[..., object], /, **controls: object) -> "LiveView":
     Sliders, buttons and menus start at the function's default for their parameter, or else at their first value.
     The function returns a grid, a layout, a chart, a table, a sentence, or a list of them. If it raises `ValueError`,
     or a kernel fails to compile or faults, the view shows the message and waits for another setting.
+    A slow function can yield a quick result and then the whole one. Each is shown as it comes.
     """
     return LiveView(function, controls)
 
@@ -89,9 +90,12 @@ class LiveView:
         self._flag("wb-busy", self._slow)
         started, status = time.perf_counter(), ""
         try:
-            self.result, self.error = self.function(**self.values), None
-            self._parts = _parts(self.result)
-            fill(self._slots, self._parts)
+            results, shown = self.function(**self.values), list[object]()
+            for result in results if inspect.isgenerator(results) else [results]:
+                self.result, self.error, self._parts = result, None, _parts(result)
+                fill(self._slots, self._parts, shown)
+                self._flag("wb-busy", False)
+                shown = self._parts
         except Exception as error:
             expected = isinstance(error, (ValueError, wb.CompileError, wb.KernelFault))
             self.result, self.error = None, str(error) if expected else f"{type(error).__name__}: {error}"

@@ -2,6 +2,7 @@
 
 import json
 import zlib
+from collections.abc import Sequence
 from functools import cache
 
 import ipywidgets
@@ -70,11 +71,14 @@ class Slot(ipywidgets.VBox):
         return widget
 
 
-def fill(slots: list[Slot], parts: list[object]) -> None:
-    """A part to each slot; the last slot takes any that are left."""
-    repainted = [widget for slot in slots for widget in slot.children]
+def fill(slots: list[Slot], parts: list[object], shown: Sequence[object] = ()) -> None:
+    """A part to each slot; the last slot takes any that are left. One that has its part of `shown` stays as it is."""
+    repainted: list[ipywidgets.Widget] = []
     for i, slot in enumerate(slots):
-        slot.show(parts[i : None if slot is slots[-1] else i + 1])
+        own = slice(i, None if slot is slots[-1] else i + 1)
+        if not shown or list(map(id, parts[own])) != list(map(id, shown[own])):
+            repainted += slot.children
+            slot.show(parts[own])
     for widget in repainted:  # Last, while the browser paints.
         if isinstance(widget, Canvas) and widget.comm:
             widget.send_fallback()
