@@ -18,6 +18,7 @@ import pytest
 import workbench as wb
 from tests.layout.test_parsing import PRINTED, SPELLINGS
 from tests.profiling import test_counters as counters
+from tests.profiling.test_kernel_reports import TEXT
 from tests.profiling.test_traces import export
 from tests.sim.ptx.test_ptx import HEADER, module
 from workbench import cli, layout, profiling, recordings, sim
@@ -117,7 +118,8 @@ def profiles(folder):
     stack = '"thread Domain:Push/Pop_Range:PL_Type:PL_Value:CLR_Type:Color:Msg_Type:Msg"'
     ranged = counters.details().replace('"Section Name"', stack)
     ranged = ranged.replace('"Section"', '"7 ""<default domain>:step:none:none:none:none:none:none"""')
-    texts += [counters.details(), ranged]
+    raw = '"ID","Kernel Name","gpu__time_duration.sum"\n"","","us"\n"0","void a::k<int, b<2>>(T1 *)","1.5"\n'
+    texts += [counters.details(), ranged, raw, TEXT.format("k(int)", "14.50") * 2]
     profiling.Sweep(lambda tile: tile * 2.0, {"tile": [1, 2]}).run().save(folder / "sweep.json")
     files = [folder / "a.json", folder / "sweep.json", *saved]
     return [*texts * 2, *(path.read_bytes().decode("latin-1") for path in files)]

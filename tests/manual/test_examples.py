@@ -13,6 +13,7 @@ import pytest
         "attention.md",
         "profiling.md",
         "programs.md",
+        "reports.md",
         "runtime.md",
         "debugging.md",
         "compilers.md",

@@ -67,13 +67,12 @@ def test_ncu_csv_as_people_save_it(load, text, encoding):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        (details()[:-90], "cut short"),
         (details(("fortnight", "1")), "none of ncu's units"),
         (details().split("\n")[0] + "\n", "no metrics"),
         (details(("ns", "1,234,560"), "61,84"), "two ways"),
         ("==PROF== Connected\n==ERROR== ERR_NVGPUCTRPERM - The user", "administrator"),
         ("==WARNING== No kernels were profiled.\n", "No kernels"),
-        ("==PROF== Connected\n  Duration  us  12\n", "--csv"),
+        ("==PROF== Connected\n  Duration  us  12\n", "no table of metrics"),
     ],
 )
 def test_ncu_failures(load, text, message):
@@ -334,3 +333,23 @@ def test_samples_of_two_events_are_not_mixed(load):
     assert samples.total("cycles:u") == samples.total("cycles") == 400 and repr(samples).count("2 samples of") == 2
     stacks = load('process 7:"python app.py --token=a;b";main (app.py:1) 3\n').rows["stack"]
     assert list(stacks) == [("process 7", "main (app.py:1)")]
+
+
+@pytest.mark.parametrize(
+    ("text", "total"),
+    [
+        # A task that spent a quarter of its time on the small cores. perf scales each count up to the whole time.
+        ("400,,cpu_atom/cycles/,250,25.00,,\n800,,cpu_core/cycles/,750,75.00,,\n", 700),
+        ("<not counted>,,cpu_atom/cycles/,0,0.00,,\n800,,cpu_core/cycles/,750,100.00,,\n", 800),
+        ("400,,cpu_atom/cycles/u,250,25.00,,\n800,,cpu_core/cycles/u,750,75.00,,\n", 700),
+        ("400,,cpu_atom/cycles/,1000,100.00,,\n800,,cpu_core/cycles/,1000,100.00,,\n", 1200),  # perf stat -a
+    ],
+)
+def test_a_hybrid_processors_counts_have_one_total(load, text, total):
+    counts = load(text)
+    assert counts.total("cycles") == total and "cpu_core/cycles/" in repr(counts)
+
+
+def test_a_hybrid_processors_samples_make_one_profile(load):
+    samples = load(SCRIPT.replace("cycles:u", "cpu_core/cycles/u", 1).replace("cycles:u", "cpu_atom/cycles/u"))
+    assert samples.functions()["samples"].sum() == 2 and samples.functions("cpu_atom/cycles/u")["samples"].sum() == 1

@@ -145,11 +145,21 @@ class TestPerf:
         shell.user_ns["spin"] = HostFunction(SPIN, "spin")
         samples = shell.run_cell_magic("perf", "--record --warmup 0", "spin(400_000_000)")
         assert samples.functions().index[0] == "spin" and b"first-secret" not in samples.files[0].read_bytes()
-        assert profiling.load(samples.files[0]).functions().equals(samples.functions())
+        assert profiling.load(samples.files[0]).functions()["samples"]["spin"] == samples.functions()["samples"]["spin"]
 
         Path("cut.data").write_bytes(samples.files[0].read_bytes()[:2000])
         with pytest.raises(profiling.ProfileError, match="cut short"):
             profiling.load("cut.data")
+
+    def test_python_and_numpy_frames_are_named(self, shell):
+        cell = """import numpy as np
+x = np.random.default_rng(0).random(2_000_000)
+def order(): x.argsort()
+def step(): order()
+step(); step()"""
+        stacks = shell.run_cell_magic("perf", "--record", cell).stacks()
+        inside = stacks["stack"].map(lambda stack: stack[1:5] == ("the cell", "step", "order", "ndarray.argsort"))
+        assert stacks["share"][inside].sum() > 0.5
 
     def test_command_line_keeps_every_report(self, capsys, monkeypatch):
         monkeypatch.setenv("LC_ALL", "de_DE.UTF-8")

@@ -25,6 +25,7 @@ def add_tool_options(parser: argparse.ArgumentParser, tool: str) -> None:
         option("--record", action="store_true", help="sample call stacks, for a flame graph")
         option("-e", "--events", action="append", metavar="LIST", help="events, as `perf list` names them")
         option("--frequency", type=int, metavar="HZ", help="samples a second (default: 999)")
+        option("--native", action="store_true", help="leave Python's functions out of the stacks")
     option("-X", dest="options", action="append", metavar="OPTION", help=f"for {tool} itself, as in -X=--name=value")
 
 
@@ -44,7 +45,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     from workbench import profiling, tables
 
-    known = ("output", "kernel", "skip", "launches", "full", "record", "events", "frequency", "options")
+    known = ("output", "kernel", "skip", "launches", "full", "record", "events", "frequency", "native", "options")
     keywords = {name: value for name, value in vars(arguments).items() if name in known}
     try:
         report = getattr(profiling, arguments.tool if arguments.tool in TOOLS else "load")(arguments.target, **keywords)

@@ -5,8 +5,9 @@ from .model.predicting import predict as predict
 from .model.prediction import Prediction as Prediction
 from .ranges import annotate as annotate
 from .readers import load as load
+from .results.comparison import compare as compare
 from .results.cpu_reports import EventCounts as EventCounts, Samples as Samples
-from .results.kernel_report import KernelReport as KernelReport, compare as compare
+from .results.kernel_report import KernelReport as KernelReport
 from .results.perfetto import to_perfetto as to_perfetto
 from .results.trace import Trace as Trace
 from .sweeps.sweep import Sweep as Sweep

@@ -3,6 +3,7 @@ from .charts.bars import counts as counts, timings as timings
 from .charts.bench_chart import bench as bench
 from .charts.flames import flamegraph as flamegraph
 from .charts.heatmaps import heatmap as heatmap
+from .charts.kernel_views import occupancy as occupancy, traffic as traffic
 from .charts.plotting import figure as figure, styled as styled
 from .charts.rooflines import roofline as roofline
 from .charts.timelines import timeline as timeline

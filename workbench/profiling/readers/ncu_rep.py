@@ -1,78 +1,120 @@
 """Reads Nsight Compute's own format, through NVIDIA's `ncu-report` package."""
 
-import io
+import contextlib
 import json
-import math
+import re
 import subprocess
 import sys
+import tempfile
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from importlib.util import find_spec
 from pathlib import Path
-from typing import BinaryIO
-
-import pandas as pd
 
 from workbench.profiling.errors import ProfileError
 from workbench.profiling.ranges import CAPTURE
-from workbench.profiling.readers import ncu_dump
-from workbench.profiling.results.kernel_report import KernelReport
+from workbench.profiling.readers import ncu_blocks, ncu_dump
+from workbench.profiling.results import findings, stored
+from workbench.profiling.results.kernel_report import KernelReport, Profiled
+from workbench.profiling.results.listings import Code, Listing
 from workbench.profiling.results.report import recorded_with
+from workbench.runtime import CompileError, ToolMissing
+from workbench.runtime.compile import compiler, listings
+from workbench.runtime.compile.listings import SourceLine
 
-_PAYLOAD_SIZE = 5  # its field in BlockHeader, of ProfilerReport.proto
+MAX_CUBIN_BYTES = 32 << 20  # Past this, nvdisasm would take minutes to say where code was inlined.
 
 
 def read(path: Path) -> KernelReport:
     if not find_spec("ncu_report"):
         raise ProfileError("Reading .ncu-rep files needs `pip install ncu-report`; or use `ncu --csv`.")
-    if not _is_whole(path):
-        raise ProfileError("It is cut short: ncu was stopped while writing it, or the copy failed. Record it again.")
-    done = subprocess.run([sys.executable, "-P", ncu_dump.__file__, path], capture_output=True, text=True)
-    if done.returncode:
-        reason = done.stderr.strip().rpartition("\n")[2] or f"exit status {done.returncode}"
-        raise ProfileError(f"NVIDIA's reader failed on it ({reason}). If it is damaged, record it again.")
-    launches = json.loads(done.stdout.splitlines()[-1])
+    try:
+        cubins = ncu_blocks.cubins(path)
+    except EOFError:
+        raise ProfileError(
+            "It is cut short: ncu was stopped while writing it, or the copy failed. Record it again."
+        ) from None
+    launches, layouts, codes, cards, found, counted = [], {}, {}, [], {}, {}
+    known: dict[str, Code] = {}
+    for run, launch in enumerate(_dumped(path)):
+        if "keys" in launch:
+            layouts[launch["layout"]] = [*map(sys.intern, launch["keys"])], [*map(sys.intern, launch["units"])]
+        if "sass" in launch:
+            key = repr([launch[field] for field in ("entry", "sass", "places", "sources")])
+            codes[launch["code"]] = known[key] = known.get(key) or _code(launch, cubins)
+        if "code" in launch:
+            counted[run] = Listing.of(codes[launch["code"]], launch["counts"])
+        ranges = [name for name in launch["ranges"] if name != CAPTURE]
+        launches.append(Profiled(run, launch["name"], ranges, *layouts[launch["layout"]], launch["values"]))
+        found[run] = [each for given in launch["findings"] for each in findings.finding(*given)]
+        cards.append(launch["card"])
     if not launches:
         raise ProfileError(
             "It holds no kernel that this `ncu-report` can read. If a newer Nsight Compute made it, run "
             "`pip install --upgrade ncu-report`."
         )
-    rows = []
-    for run, launch in enumerate(launches):
-        ranges = tuple(name for name in launch["ranges"] if name != CAPTURE)
-        for key, value, unit in launch["metrics"]:
-            value = math.nan if value is None else value
-            rows.append(
-                {"subject": launch["name"], "run": run, "metric": key, "value": value, "unit": unit, "ranges": ranges}
-            )
-    if not rows:
+    if not any(launch.keys for launch in launches):
         raise ProfileError("Its kernels have no metrics: it is damaged, or none was collected. Record it again.")
-    return KernelReport(pd.DataFrame(rows), recorded_with("Nsight Compute", (launch["card"] for launch in launches)))
+    report = KernelReport.of(launches, recorded_with("Nsight Compute", cards))
+    report.found, report.listings = found, counted
+    return report
 
 
-def _is_whole(path: Path) -> bool:
-    """Whether the last block ends where the file does. NVIDIA's reader silently drops what is missing."""
-    size = path.stat().st_size
-    with path.open("rb") as file:
-        file.seek(4)
-        file.seek(int.from_bytes(file.read(4), "little"), io.SEEK_CUR)
-        while file.tell() + 4 <= size:
-            end, payload = int.from_bytes(file.read(4), "little") + file.tell(), 0
-            while file.tell() < end <= size:  # the header's protobuf fields: each is a number, or a length and bytes
-                key, value = _varint(file), _varint(file)
-                if key % 8 == 2:
-                    file.seek(min(value, size), io.SEEK_CUR)
-                elif key // 8 == _PAYLOAD_SIZE:
-                    payload = min(value, size)
-            file.seek(end + payload)
-        return file.tell() == size
+def _dumped(path: Path) -> Iterator[stored.Fields]:
+    with tempfile.TemporaryFile("w+") as output:
+        done = subprocess.run(
+            [sys.executable, "-P", ncu_dump.__file__, path], stdout=output, stderr=subprocess.PIPE, errors="replace"
+        )
+        if done.returncode:
+            reason = done.stderr.strip().rpartition("\n")[2] or f"exit status {done.returncode}"
+            raise ProfileError(f"NVIDIA's reader failed on it ({reason}). If it is damaged, record it again.")
+        output.seek(0)
+        yield from (json.loads(line) for line in output if line.startswith("{"))
 
 
-def _varint(file: BinaryIO) -> int:
-    value = 0
-    for shift in range(0, 70, 7):
-        byte = file.read(1)
-        if not byte:
-            raise EOFError
-        value |= (byte[0] & 127) << shift
-        if byte[0] < 128:
-            break
-    return value
+def _code(launch: stored.Fields, cubins: Sequence[bytes]) -> Code:
+    """With addresses that count from the kernel's start, and files that are named without their folders."""
+    start, size = launch["start"], launch["addresses"][-1] - launch["start"]
+
+    def relative(number: re.Match[str]) -> str:
+        return hex(int(number[0], 16) - start) if 0 <= int(number[0], 16) - start <= size + 4096 else number[0]
+
+    sass = tuple(re.sub(r"0x[0-9a-f]{9,}", relative, " ".join(text.split())) for text in launch["sass"])
+    innermost: list[tuple[SourceLine, ...]] = [(tuple(place),) if place else () for place in launch["places"]]
+    places = _inlined(launch, innermost, cubins) if any(innermost) else innermost
+    names = _tails(dict.fromkeys(file for chain in places for file, _ in chain))
+    sources = {name: launch["sources"].get(file, "").replace("\r\n", "\n") for file, name in names.items()}
+    return Code(sass, tuple(tuple((names[file], line) for file, line in chain) for chain in places), sources)
+
+
+def _inlined(
+    launch: stored.Fields, innermost: list[tuple[SourceLine, ...]], cubins: Sequence[bytes]
+) -> list[tuple[SourceLine, ...]]:
+    """NVIDIA's reader gives only the line at which an instruction was written. Its cubin also has the callers' lines.
+
+    Several cubins may have a kernel of this name. The right one agrees with the reader on every line.
+    """
+    paths = [*launch["sources"], *dict.fromkeys(chain[0][0] for chain in innermost if chain)]
+    for cubin in cubins:
+        if len(cubin) > MAX_CUBIN_BYTES or f".text.{launch['entry']}\0".encode() not in cubin:
+            continue
+        with contextlib.suppress(ToolMissing, CompileError):  # For one, a chip that is newer than our nvdisasm.
+            body = listings.sass_body(compiler.disassemble(cubin), launch["entry"])
+            by_offset = {int(row.text[2:].partition("*")[0], 16): row.places for row in body if row.text[:2] == "/*"}
+            chains = [by_offset.get(address - launch["start"], ()) for address in launch["addresses"]]
+            pairs = list(zip(chains, innermost, strict=True))
+            if any(chains) and all(chain[0][1] == own[0][1] for chain, own in pairs if chain and own):
+                files = {file for chain in chains for file, _ in chain}
+                path = {f: min((p for p in paths if f"/{p}".endswith(f"/{f}")), key=len, default=f) for f in files}
+                return [own + tuple((path[file], line) for file, line in chain[len(own) :]) for chain, own in pairs]
+    return innermost
+
+
+def _tails(paths: Iterable[str]) -> dict[str, str]:
+    """For each path, its file's name, with as many folders before that as set it apart."""
+    parts, names = {path: re.split(r"[/\\]", path) for path in paths}, dict[str, str]()
+    for kept in range(1, max(map(len, parts.values()), default=0) + 1):
+        tails = {path: "/".join(own[-kept:]) for path, own in parts.items() if path not in names}
+        taken = Counter(tails.values())
+        names |= {path: tail for path, tail in tails.items() if taken[tail] == 1}
+    return {path: names.get(path, path) for path in parts}

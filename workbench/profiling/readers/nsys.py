@@ -126,8 +126,13 @@ class _Export:
         correlation = events["correlation"].fillna(-1).astype("int64")
         link = (correlation + process * 2**32).where(correlation > 0, -1)
 
+        # Each process also numbers the GPUs that it sees from 0, so that all ranks of a job may call theirs GPU 0.
+        seen = self.select("TARGET_INFO_CUDA_DEVICE", "pid", "cudaId", "gpuId").dropna().to_numpy()
+        cards = {(pid, device): card for pid, device, card in seen} if len(set(seen[:, 0])) > 1 else {}
+
         def track(process: int, thread: int, device: int, stream: int) -> str:
-            place = f"thread {thread}" if thread >= 0 else f"GPU {device} stream {stream}"
+            card = cards.get((process % 2**24, device), device)
+            place = f"thread {thread}" if thread >= 0 else f"GPU {card} stream {stream}"
             return place if len(processes) == 1 else f"process {process % 2**24} {place}"
 
         places = events[["process", "thread", "device", "stream"]].fillna(-1).astype("int64")

@@ -2,29 +2,35 @@
 
 import re
 from collections import Counter
+from collections.abc import Callable
 from pathlib import Path, PurePosixPath
 
 import pandas as pd
 
 from workbench.profiling.errors import CUT_LINE, ProfileError
 from workbench.profiling.results.cpu_reports import Samples
+from workbench.profiling.results.names import python_name
 from workbench.profiling.tools import programs
 
 # A command's name, and a C++ symbol, may contain spaces.
 _SAMPLE = re.compile(
-    r"(?P<command>\S.{0,63}?) +-?\d+(?:/-?\d+)? +(?:\[\d+\] +)?(?:\d+\.\d+: +)?"
+    r"(?P<command>\S.{0,63}?) +(?:-?\d+/)?(?P<thread>-?\d+) +(?:\[\d+\] +)?(?:(?P<time>\d+\.\d+): +)?"
     r"(?:(?P<period>\d+) +)?(?P<event>\S+):(?P<rest> .*)?$"
 )
 _FRAME = re.compile(r"\s+[0-9a-f]+ (?! *-?\d+[ /])(?P<symbol>.*) \((?P<object>(?:[^()]|\([^()]*\))*)\)$")
 _COMMAND_LINE = re.compile(r'(?<![^;])(process \d+):".*?"(?=;| \d+$)')  # py-spy's frame for a process
 _FOLDED = re.compile(r"(\S.*) (\d+)$")
 
+Stack = tuple[str, ...]
+Join = Callable[[int, int, Stack], Stack]  # takes a sample's thread, its nanoseconds and its stack, and gives another
 
-def read_data(path: Path) -> Samples:
-    done = programs.run("perf", ["script", "--no-inline", "--force", "-i", str(path.resolve())], keep_stdout=True)
+
+def read_data(path: Path, join: Join | None = None) -> Samples:
+    arguments = ["script", "--no-inline", "--force", "--ns", "-i", str(path.resolve())]
+    done = programs.run("perf", arguments, keep_stdout=True)
     if done.status:
         raise ProfileError(f"perf cannot read it; it may be cut short. perf said:\n{done.output}")
-    report = _script(done.stdout.split("\n"))
+    report = _script(done.stdout.split("\n"), join)
     if report is None:
         raise ProfileError(
             "It holds no samples: the program ended before the first was due, or perf was killed while writing. "
@@ -42,11 +48,12 @@ def read(text: str) -> Samples | None:
 def _function(frame: re.Match[str]) -> str:
     if frame["symbol"] == "[unknown]" and frame["object"] != "[unknown]":
         return f"[{PurePosixPath(frame['object']).name.strip('[]')}]"
-    return re.sub(r"\+0x[0-9a-f]+$", "", frame["symbol"])
+    symbol = re.sub(r"\+0x[0-9a-f]+$", "", frame["symbol"])
+    return python_name(*symbol[4:].split(":", 1)) if re.match("py::[^:]+:[^:]", symbol) else symbol
 
 
-def _script(lines: list[str]) -> Samples | None:
-    samples: list[tuple[str, str, int, list[str]]] = []
+def _script(lines: list[str], join: Join | None = None) -> Samples | None:
+    samples: list[tuple[re.Match[str], str, int, list[str]]] = []
     functions: dict[str, str | None] = {}
 
     def function(line: str) -> str | None:
@@ -62,7 +69,7 @@ def _script(lines: list[str]) -> Samples | None:
             samples[-1][3].append(name)
         elif head := _SAMPLE.match(line.lstrip()):
             leaf = function(head["rest"] or "")  # without call graphs, the one frame is on the same line
-            samples.append((head["command"], head["event"], int(head["period"] or 1), [leaf] if leaf else []))
+            samples.append((head, head["event"], int(head["period"] or 1), [leaf] if leaf else []))
         elif samples and line and line is lines[-1]:
             raise ProfileError(CUT_LINE)
     if not any(frames for *_, frames in samples):
@@ -72,8 +79,10 @@ def _script(lines: list[str]) -> Samples | None:
     # perf adds modifiers such as ":u" by itself. They stay only where they tell two events apart.
     bare = {event: re.sub(r":[ukpPhHG]+$", "", event) for _, event, _, _ in samples}
     names = {event: name if [*bare.values()].count(name) == 1 else event for event, name in bare.items()}
-    for command, event, period, frames in samples:
-        key = names[event], (command, *reversed(frames))
+    for head, event, period, frames in samples:
+        stack = tuple(reversed(frames))
+        stack = join(int(head["thread"]), int(head["time"].replace(".", "")), stack) if join else stack
+        key = names[event], (head["command"], *stack)
         seen[key] += 1
         weight[key] += period
     return _samples([(*key, weight[key], count) for key, count in seen.items()])

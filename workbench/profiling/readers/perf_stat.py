@@ -9,12 +9,12 @@ import math
 import re
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import pandas as pd
 
 from workbench.profiling.errors import CUT_LINE, ProfileError
-from workbench.profiling.results.cpu_reports import APPENDED, EventCounts, program_of
+from workbench.profiling.results.cpu_reports import APPENDED, EventCounts, on_all_cores, program_of
 
 _UNCOUNTED = {
     "<not supported>": "not supported: this processor, or virtual machine, offers no such counter",
@@ -223,6 +223,33 @@ def _rows(counts: list[_Count], run: int, program: str) -> Iterator[dict[str, ob
         yield row | ({"time": float(count.time)} if count.timed else {})
 
 
+def _over_all_cores(counts: list[_Count]) -> list[_Count]:
+    """The counts, and after those of a hybrid processor's kinds of core, their total under the event's plain name.
+
+    A task's count on one kind is scaled up as if it had run there all the time, so adding them would count it twice.
+    They are weighted by their shares of the time. Counts of whole processors, whose shares overlap, are added.
+    """
+    groups: dict[tuple[str, str, str], list[_Count]] = {}
+    for count in counts:
+        if (event := on_all_cores(count.event)) != count.event:
+            event += ":u" * count.event.endswith((":u/", "/u"))
+            groups.setdefault((event, count.place, count.time), []).append(count)
+    by_processor = any(count.event == "cpu-clock" or count.program == "system wide" for count in counts)
+    totals = []
+    for (event, place, _), parts in groups.items():
+        if len({part.event.partition("/")[0] for part in parts}) < len(parts):
+            continue  # It was counted in several ways.
+        counted = [(part.value, float(part.running or 100)) for part in parts if not math.isnan(part.value)]
+        shares = sum(share for _, share in counted)
+        if by_processor or re.match(r"CPU\d|[SN]\d", place) or shares > 101:
+            total, shares = sum(value for value, _ in counted), min((share for _, share in counted), default=100)
+        else:
+            total = sum(value * share for value, share in counted) / (shares or 1)
+        text = f"{total:.0f}" if counted else parts[0].count
+        totals.append(replace(parts[0], count=text, event=event, spread="", running=f"{shares:.2f}" * (shares < 99)))
+    return [*counts, *totals]
+
+
 def read(text: str) -> EventCounts | None:
     """None if `text` has no counts."""
     runs = list(_runs(text))
@@ -231,7 +258,11 @@ def read(text: str) -> EventCounts | None:
     if "Performance counter stats" not in text and (last := text.rpartition("\n")[2]).strip() and not _counts(last):
         raise ProfileError(CUT_LINE)
     rows, parts = (
-        [row for number, run in enumerate(runs) for row in _rows(run[which], number, run[0][0].program)]
+        [
+            row
+            for number, run in enumerate(runs)
+            for row in _rows(_over_all_cores(run[which]), number, run[0][0].program)
+        ]
         for which in (0, 1)
     )
     table = pd.DataFrame(rows)

@@ -9,8 +9,17 @@ from typing import Self
 import pandas as pd
 
 from workbench.profiling.results import stored
-from workbench.profiling.results.report import Report, Section, columns_of, short
+from workbench.profiling.results.names import function_name, short
+from workbench.profiling.results.report import Report, Section, columns_of, kernel_entry
 from workbench.tables import Counters
+
+# A processor with several kinds of core has a set of counters for each, and perf opens an event on every set.
+_ON_ONE_KIND = re.compile(r"(cpu_(?:core|atom|lowpower)|armv\d_\w+|apple_\w+_pmu)/([^/]+?)(?::[ukpPhHG]+)?/[ukpPhHG]*")
+
+
+def on_all_cores(event: str) -> str:
+    """ "cycles" for "cpu_core/cycles/u". Any other event stays as it is."""
+    return match[2] if (match := _ON_ONE_KIND.fullmatch(event)) else event
 
 
 def program_of(command: str) -> str:
@@ -85,10 +94,16 @@ class Samples(Report, Counters):
             raise ValueError("a count of samples is negative or impossibly large")
 
     def stacks(self, event: str | None = None) -> pd.DataFrame:
-        """The rows of one event, by default the first, with the `share` of each."""
-        event = event or self.rows["metric"].iloc[0]
-        total = self.total(event)
-        return self.rows[self.rows["metric"] == event].assign(share=lambda rows: rows["value"] / total)
+        """The rows of one event, by default the first, with the `share` of each.
+
+        On a hybrid processor, "cycles" has the samples of every kind of core, and "cpu_core/cycles/" those of one.
+        """
+        events = self.rows["metric"]
+        joined = events.map({name: on_all_cores(name) for name in events.unique()})
+        rows = self.rows[(events == event) | (joined == (event or joined.iloc[0]))]
+        if rows.empty:
+            raise KeyError(f"No event {event!r} here. There are: {', '.join(events.unique()[:40])}.")
+        return rows.assign(metric=event or joined.iloc[0], share=rows["value"] / rows["value"].sum())
 
     def functions(self, event: str | None = None) -> pd.DataFrame:
         """For each function: the `samples` and `own` share in its own code, and its `total` share with its callees."""
@@ -99,11 +114,14 @@ class Samples(Report, Counters):
         return table.astype({"samples": int}).rename_axis("function").sort_values("own", ascending=False)
 
     def sections(self) -> list[Section]:
-        return [self._section(event) for event in self.rows["metric"].unique()]
+        return [self._section(event) for event in dict.fromkeys(map(on_all_cores, self.rows["metric"].unique()))]
 
     def _section(self, event: str) -> Section:
         every = self.functions(event).query("samples > 0")
         table, more = every.head(10), f" (the first 10 of {len(every):,} functions)" * (len(every) > 10)
-        shown = {"function": table.index.map(short), "samples": table["samples"]}
+        shown = {
+            "function": [kernel_entry(function_name(name), name) for name in table.index],
+            "samples": table["samples"],
+        }
         shown |= {"own code": table["own"].map("{:.1%}".format), "with callees": table["total"].map("{:.1%}".format)}
         return f"{self.stacks(event)['samples'].sum():,} samples of {short(event)}{more}", pd.DataFrame(shown)

@@ -11,7 +11,7 @@ from workbench.profiling.errors import ProfileError
 
 PathLike = str | os.PathLike[str]
 Fields = dict[str, Any]  # a JSON object as it was parsed. `refusing_damage` catches a field of the wrong type
-VERSION = 1
+VERSIONS = {"workbench ncu report": 2}  # The other formats are at version 1.
 
 
 def is_scalar(value: object) -> bool:
@@ -28,15 +28,17 @@ def encode(data: object) -> str:
 
 
 def save(path: PathLike, kind: str, data: Fields, then: str = "\n") -> None:
-    text = encode({"format": f"workbench {kind}", "version": VERSION, **data}) + then
+    name = f"workbench {kind}"
+    text = encode({"format": name, "version": VERSIONS.get(name, 1), **data}) + then
     files.replace(os.path.expanduser(path), text.encode())
 
 
 def body(data: Fields) -> Fields:
     """`data` without its header, if this release can read it."""
-    if data.get("version") not in range(1, VERSION + 1):
+    newest = VERSIONS.get(str(data.get("format")), 1)
+    if data.get("version") not in range(1, newest + 1):
         raise ProfileError(
-            f"It is version {data.get('version')!r} of its format, and this release reads up to {VERSION}. "
+            f"It is version {data.get('version')!r} of its format, and this release reads up to {newest}. "
             "Upgrade the workbench."
         )
     return {key: value for key, value in data.items() if key not in ("format", "version")}

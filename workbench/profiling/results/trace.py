@@ -9,8 +9,9 @@ import numpy as np
 import pandas as pd
 
 from workbench.profiling.errors import ProfileError
-from workbench.profiling.results import perfetto, stored, units
-from workbench.profiling.results.report import Report, Section, short
+from workbench.profiling.results import gaps, perfetto, stored, units
+from workbench.profiling.results.names import kernel_names, short
+from workbench.profiling.results.report import Report, Section, kernel_entry
 from workbench.tables import Timeline
 
 GPU_KINDS = ("kernel", "copy", "memset")
@@ -69,8 +70,9 @@ class Trace(Report, Timeline):
 
     @property
     def kernels(self) -> pd.DataFrame:
-        """A row for each kernel: name, start_ns, duration_ns, ranges, track, detail."""
-        return self._of_kind("kernel")
+        """A row for each kernel: name, start_ns, duration_ns, ranges, track, detail, short_name."""
+        table = self._of_kind("kernel")
+        return table.assign(short_name=table["name"].map(kernel_names(table["name"].unique())))
 
     @property
     def copies(self) -> pd.DataFrame:
@@ -81,9 +83,79 @@ class Trace(Report, Timeline):
         return self._of_kind("range").drop(columns="ranges")
 
     def by_kernel(self) -> pd.DataFrame:
-        """For each kernel's name: launches, total_ns and median_ns, the largest total first."""
-        table = _totals(self.kernels, "name", launches="size", total_ns="sum", median_ns="median")
-        return table.sort_values("total_ns", ascending=False)
+        """For each kernel's name: launches, total_ns, median_ns and short_name, the largest total first."""
+        table = _totals(self._of_kind("kernel"), "name", launches="size", total_ns="sum", median_ns="median")
+        return table.assign(short_name=[*kernel_names(table.index).values()]).sort_values("total_ns", ascending=False)
+
+    def _work_by_gpu(self) -> list[tuple[str, pd.DataFrame]]:
+        """The kernels and copies of each GPU that ran a kernel."""
+        work = self.events[self.events["kind"].isin(GPU_KINDS)]
+        groups = [(str(gpu), rows) for gpu, rows in work.groupby(gaps.gpu_of(work["track"]))] if len(work) else []
+        busy = [group for group in groups if (group[1]["kind"] == "kernel").any()]
+        return sorted(busy, key=lambda group: (len(group[0]), group[0]))
+
+    def gaps(self) -> pd.DataFrame:
+        """A row for each stretch in which a GPU ran no kernel, between its first piece of work and its last.
+
+        It has gpu, start_ns, duration_ns and the main `cause`; the kernel that it comes `before`; and a column of
+        nanoseconds for each cause. `ranges` are that kernel's, or for host work those that the host was in.
+        """
+        events = self.events
+        tables = [gaps.gaps(work, events[events["kind"] == "api"]).assign(gpu=gpu) for gpu, work in self._work_by_gpu()]
+        columns = ["gpu", "start_ns", "duration_ns", "cause", "before", "ranges", *gaps.CAUSES]
+        if not tables:
+            return pd.DataFrame(columns=columns)
+        table, around = pd.concat(tables, ignore_index=True), dict[int, tuple[str, ...]]()
+        for thread, own in table[table["cause"] == "host work"].groupby("thread"):
+            middles = {
+                "kind": "api",
+                "start": own["start_ns"] + own["duration_ns"] // 2,
+                "duration": 0,
+                "link": own.index,
+            }
+            ranges = events[(events["kind"] == "range") & (events["track"] == thread)]
+            around.update(_ranges_around_calls(pd.concat([ranges, pd.DataFrame(middles)])))
+        stacks = pd.Series([around.get(row, own) for row, own in enumerate(table["ranges"])], dtype=object)
+        return table.assign(ranges=stacks)[columns]
+
+    def by_gpu(self) -> pd.DataFrame:
+        """For each GPU: kernels; span_ns from its first work to its last; and of that, busy_ns and idle_ns.
+
+        `nccl_ns` is the part of the busy time in which it ran only NCCL's kernels, which talk to other GPUs.
+        """
+        rows = {}
+        for gpu, work in self._work_by_gpu():
+            kernels, span = (
+                work[work["kind"] == "kernel"],
+                (work["start"] + work["duration"]).max() - work["start"].min(),
+            )
+            own = kernels["name"].isin([name for name in kernels["name"].unique() if not name.startswith("nccl")])
+            busy = gaps.Spans(kernels).total
+            rows[gpu] = len(kernels), span, busy, span - busy, busy - gaps.Spans(kernels[own]).total
+        columns = ["kernels", "span_ns", "busy_ns", "idle_ns", "nccl_ns"]
+        return pd.DataFrame.from_dict(rows, orient="index", columns=columns).rename_axis("gpu")
+
+    def graphs(self) -> pd.DataFrame:
+        """A row for each replay of a CUDA graph: graph, start_ns, duration_ns, kernels, kernel_ns, host_ns, track.
+
+        Replays of the same kernels have the same `graph` number. `host_ns` is the time of the call that launched it.
+        """
+        events = self.events
+        launching = [name for name in events.loc[events["kind"] == "api", "name"].unique() if "GraphLaunch" in name]
+        calls = events[events["name"].isin(launching) & (events["link"] >= 0)].drop_duplicates("link").set_index("link")
+        kernels = events[(events["kind"] == "kernel") & events["link"].isin(calls.index)]
+        replays = kernels.assign(end=kernels["start"] + kernels["duration"]).groupby("link", sort=False)
+        start = replays["start"].min()
+        columns = {
+            "graph": pd.factorize(replays["name"].agg(lambda names: "\0".join(sorted(names))))[0] + 1,
+            "start_ns": start,
+            "duration_ns": replays["end"].max() - start,
+            "kernels": replays.size(),
+            "kernel_ns": replays["duration"].sum(),
+            "host_ns": calls["duration"][start.index],
+            "track": replays["track"].first(),
+        }
+        return pd.DataFrame(columns).reset_index(drop=True)
 
     def by_range(self) -> pd.DataFrame:
         """For each range's name: calls and host_ns; kernels launched inside it and their kernel_ns; own_kernels and
@@ -97,8 +169,8 @@ class Trace(Report, Timeline):
         covered = end.groupby(places).cummax().groupby(places).shift(fill_value=np.iinfo(np.int64).min)
         fresh = (end - np.maximum(covered, ranges["start_ns"])).clip(lower=0)
         table = _totals(ranges.assign(duration_ns=fresh), "name", calls="size", host_ns="sum")
-        if not self.kernels.empty:
-            stacks = _totals(self.kernels, "ranges", kernels="size", kernel_ns="sum")
+        if len(kernels := self._of_kind("kernel")):
+            stacks = _totals(kernels, "ranges", kernels="size", kernel_ns="sum")
             inner = [stack[-1] if stack else None for stack in stacks.index]
             table = table.join(_spread(stacks)).join(stacks.groupby(pd.Index(inner)).sum().add_prefix("own_"))
         if not self.copies.empty:
@@ -111,9 +183,6 @@ class Trace(Report, Timeline):
         perfetto.to_perfetto(self, path)
 
     def sections(self) -> list[Section]:
-        def time(column: pd.Series) -> list[str]:
-            return [units.seconds(ns / 1e9) if ns else "none" for ns in column]
-
         def top(title: str, table: pd.DataFrame) -> tuple[str, pd.DataFrame]:
             more = f" (the first {_SHOWN} of {len(table):,})" if len(table) > _SHOWN else ""
             return title + more, table.head(_SHOWN)
@@ -124,19 +193,57 @@ class Trace(Report, Timeline):
             shown = {
                 "range": [*map(short, table.index)],
                 "calls": table["calls"],
-                "on the host": time(table["host_ns"]),
+                "on the host": _times(table["host_ns"]),
             }
             if "kernels" in table:
-                shown |= {"kernels launched": table["kernels"], "in kernels": time(table["kernel_ns"])}
+                shown |= {"kernels launched": table["kernels"], "in kernels": _times(table["kernel_ns"])}
             if "copy_ns" in table:
-                shown["in copies"] = time(table["copy_ns"])
+                shown["in copies"] = _times(table["copy_ns"])
             sections.append((title, pd.DataFrame(shown)))
         title, table = top("Time by kernel", self.by_kernel())
         if len(table):
-            shown = {"kernel": [*map(short, table.index)], "launches": table["launches"]}
-            shown |= {"total": time(table["total_ns"]), "median": time(table["median_ns"])}
+            shown = {"kernel": [*map(kernel_entry, table["short_name"], table.index)], "launches": table["launches"]}
+            shown |= {"total": _times(table["total_ns"]), "median": _times(table["median_ns"])}
             sections.append((title, pd.DataFrame(shown)))
+        if len(replays := self.graphs()):
+            by_graph = replays.groupby("graph")
+            title, table = top("CUDA graphs, for each replay", by_graph.median(numeric_only=True))
+            shown = {
+                "graph": table.index,
+                "replays": by_graph.size()[table.index],
+                "kernels": table["kernels"].astype(int),
+            }
+            spent = {"to launch": "host_ns", "on the GPU": "duration_ns", "in kernels": "kernel_ns"}
+            sections.append((title, pd.DataFrame(shown | {name: _times(table[key]) for name, key in spent.items()})))
+        return sections + self._idle_sections()
+
+    def _idle_sections(self) -> list[Section]:
+        gpus, idle = self.by_gpu(), self.gaps()
+        sections: list[Section] = []
+        if len(gpus) > 1:
+            shown = {"GPU": gpus.index, "kernels": gpus["kernels"], "span": _times(gpus["span_ns"])}
+            shares = {"busy": "busy_ns", "idle": "idle_ns"} | (
+                {"in NCCL alone": "nccl_ns"} if gpus["nccl_ns"].any() else {}
+            )
+            shown |= {name: (gpus[key] / gpus["span_ns"]).map("{:.0%}".format) for name, key in shares.items()}
+            main = idle.groupby("gpu")[[*gaps.CAUSES]].sum().idxmax(axis=1).reindex(gpus.index).fillna("")
+            sections.append(("Time by GPU", pd.DataFrame(shown | {"idle mostly": main})))
+        if len(idle):
+            total, span = idle["duration_ns"].sum(), gpus["span_ns"].sum()
+            causes = idle[[*gaps.CAUSES]].sum().sort_values(ascending=False)
+            causes = causes[causes >= 0.02 * total]
+            places = idle.groupby(idle["ranges"].map(lambda ranges: " > ".join(ranges[-2:])))[[*causes.index]].sum()
+            shown = {"cause": causes.index, "idle": _times(causes), "share": (causes / total).map("{:.0%}".format)}
+            if places.index.any():
+                shown["most of all in"] = places.idxmax().map(lambda name: short(name, 40))
+            title = f"No kernel ran for {units.seconds(total / 1e9)}, which is {total / span:.0%} of the time"
+            title += f" of {len(gpus)} GPUs" * (len(gpus) > 1)
+            sections.append((title, pd.DataFrame(shown | {"meaning": causes.index.map(gaps.CAUSES)})))
         return sections
+
+
+def _times(column: pd.Series) -> list[str]:
+    return [units.seconds(ns / 1e9) if ns else "none" for ns in column]
 
 
 def _totals(rows: pd.DataFrame, by: str, **statistics: str) -> pd.DataFrame:

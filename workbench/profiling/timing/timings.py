@@ -139,6 +139,8 @@ class Timings:
     def from_dict(cls, data: stored.Fields, recorded: bool = True) -> Timings:
         if not all(timing["samples"] and np.median(timing["samples"]) > 0 for timing in data["timings"]):
             raise ValueError("a time is missing, or is not above 0")
+        if len({len(timing["samples"]) for timing in data["timings"]}) > 1:
+            raise ValueError("its contenders differ in their rounds")
         if data["method"] not in METHODS:
             raise ValueError(f"there is no method {data['method']!r}")
         return cls(**{**data, "timings": [Timing(**timing) for timing in data["timings"]]}, recorded=recorded)

@@ -38,8 +38,12 @@ class Cell:
         """The source without its comments and layout."""
         return text_of(ast.parse(self.source))
 
-    def __call__(self) -> None:
+    def register(self) -> None:
+        """Lets tracebacks, Triton and profiles find the cell's lines."""
         linecache.cache[_FILENAME] = len(self.source), None, self.source.splitlines(keepends=True), _FILENAME
+
+    def __call__(self) -> None:
+        self.register()
         exec(compile(self.source, _FILENAME, "exec"), {"__name__": "__main__", **self.variables})
 
 

@@ -23,6 +23,7 @@ import numpy as np
 from workbench.profiling.errors import ProfileError
 from workbench.profiling.ranges import CAPTURE
 from workbench.profiling.timing import clocks, operands
+from workbench.profiling.tools import python_frames, triton_kernels
 from workbench.profiling.tools.cells import Cell
 from workbench.runtime.arrays import kind_of
 
@@ -41,6 +42,7 @@ class Job:
     warmup: int
     perf_pipes: tuple[str, str] | None = None
     ended: str | None = None  # a file to make once the function has returned
+    call_log: str | None = None  # a file for the log of Python's calls
 
     def copy(self) -> Job:
         """The job as another process would get it, for a profiler that runs in this one."""
@@ -56,13 +58,17 @@ class Job:
         faulthandler.enable(all_threads=False)  # a crash names its line
         try:
             self.warm_up()
+            logs: list[python_frames.Log] = []
             with _perf_counting(*self.perf_pipes) if self.perf_pipes else _capturing():
-                self.function(*self.args)
+                with python_frames.logged(logs) if self.call_log else contextlib.nullcontext():
+                    self.function(*self.args)
                 clocks.wait_for_gpu()
         except Exception as error:
             report = traceback.TracebackException.from_exception(error)
             report.stack[:] = [frame for frame in report.stack if Path(frame.filename).parent != Path(__file__).parent]
             sys.exit("".join(report.format()))  # the user's frames, without ours
+        if self.call_log:
+            Path(self.call_log).write_bytes(pickle.dumps(logs[0]))
         if self.ended:
             Path(self.ended).touch()
 
@@ -96,7 +102,7 @@ class _Pickler(cloudpickle.Pickler):
         plain = kind_of(value) in ("numpy", "cupy") and type(value).__name__ == "ndarray"
         if plain and not (array := cast(np.ndarray, value)).flags.c_contiguous and not array.dtype.hasobject:
             return operands.from_span, operands.span_of(array)
-        return super().reducer_override(value)
+        return triton_kernels.reduced(value) or super().reducer_override(value)
 
 
 def pickled(job: Job) -> bytes:
@@ -128,13 +134,19 @@ def ended_early(folder: Path) -> bool:
 
 
 def command(
-    target: Target, args: Sequence[object], warmup: int, folder: Path, perf_pipes: tuple[str, str] | None = None
+    target: Target,
+    args: Sequence[object],
+    warmup: int,
+    folder: Path,
+    perf_pipes: tuple[str, str] | None = None,
+    call_log: str | None = None,
 ) -> list[str]:
     """The words of the command that runs `target`. A function's pickle is put in `folder`."""
     if callable(target):
         file = folder / _JOB
         file.write_bytes(
-            pickle.dumps(sys.path) + pickled(Job(target, tuple(args), warmup, perf_pipes, str(folder / _ENDED)))
+            pickle.dumps(sys.path)
+            + pickled(Job(target, tuple(args), warmup, perf_pipes, str(folder / _ENDED), call_log))
         )
         return [sys.executable, "-c", _BOOTSTRAP, str(file)]
     if not isinstance(target, str | os.PathLike | list | tuple):

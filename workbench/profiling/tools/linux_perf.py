@@ -2,6 +2,7 @@
 
 import mmap
 import os
+import pickle
 import re
 import signal
 import sys
@@ -13,7 +14,7 @@ from workbench.profiling.errors import ProfileError, Unavailable
 from workbench.profiling.readers import perf_samples, perf_stat
 from workbench.profiling.results import machine, stored
 from workbench.profiling.results.cpu_reports import EventCounts, Samples
-from workbench.profiling.tools import jobs, programs, runs
+from workbench.profiling.tools import jobs, programs, python_frames, runs
 
 COUNTED = ("task-clock", "page-faults", "context-switches", "cycles", "instructions", "L1-dcache-load-misses")
 SAMPLED = ("cpu-clock",)  # a timer, which virtual machines have too
@@ -28,10 +29,12 @@ def perf(
     output: stored.PathLike | None = None,
     warmup: int = 1,
     options: Sequence[str] = (),
+    native: bool = False,
 ) -> EventCounts | Samples:
     """Counts `events` with `perf stat`; or, with `record`, samples the call stack `frequency` times a second.
 
-    Stacks are walked by frame pointers. The rest is as for `nsys`.
+    Stacks are walked by frame pointers. A function's samples also name the Python functions that were open, which slows
+    Python's own code; `native` leaves them out. The rest is as for `nsys`.
     """
     names = events if isinstance(events, str) else ",".join(events)
     with runs.workspace("perf", output) as (folder, stem):
@@ -45,8 +48,13 @@ def perf(
             for pipe in pipes:
                 os.mkfifo(pipe)
             arguments += ["--delay=-1", "--control=fifo:{},{}".format(*pipes)]
-        command = jobs.command(target, args, warmup, folder, pipes)
-        done = _with_signal(programs.run("perf", [*arguments, "--", *command], echo=True), command[0])
+        call_log = folder / "calls" if record and callable(target) and not native else None
+        arguments += ["--clockid=monotonic"] * bool(call_log)
+        # From 3.12 on, Python names its functions to perf by itself, if it was built with frame pointers.
+        variables = {"PYTHONPERFSUPPORT": "1"} if record and not (native or call_log) else {}
+        command = jobs.command(target, args, warmup, folder, pipes, str(call_log) if call_log else None)
+        done = programs.run("perf", [*arguments, "--", *command], echo=True, environment=variables | os.environ)
+        done = _with_signal(done, command[0])
 
         counts = perf_stat.read(report.read_text()) if report.exists() and not record else None
         if not (report.exists() and report.stat().st_size if record else counts):
@@ -57,12 +65,25 @@ def perf(
             _blank_arguments(report, command[1:])
         kept = runs.keep([report], stem)
         runs.check_program(done, folder, kept)
-        result = runs.measured(counts or perf_samples.read_data(report), kept)
+        result = runs.measured(counts or _samples(report, call_log), kept)
     if result.rows["value"].isna().all():
         cause = "not supported" if result.rows["note"].str.startswith("not supported").all() else ""
         raise _refusal(cause, f"Nothing was counted of: {names or ','.join(COUNTED)}.")
     result.where = result.where.replace(" with", f" on {machine.describe(None)['device']} with", 1)
     return result
+
+
+def _samples(data: Path, call_log: Path | None) -> Samples:
+    if not call_log:
+        return perf_samples.read_data(data)
+    log: python_frames.Log = pickle.loads(call_log.read_bytes())  # Our own job wrote it, in a private folder.
+    samples = perf_samples.read_data(data, log.joined)
+    samples.notes = [
+        "Python's calls were logged to name its frames, which slows its own code. `--native` turns that off."
+    ]
+    if log.is_full:
+        samples.notes = [*samples.notes, f"After {python_frames.MAX_EVENTS // 2:,} calls, Python's frames are missing."]
+    return samples
 
 
 def _with_signal(done: programs.Finished, program: str) -> programs.Finished:

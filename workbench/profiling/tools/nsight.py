@@ -1,19 +1,30 @@
 """Runs Nsight Systems and Nsight Compute."""
 
+import functools
+import linecache
+import os
 from collections.abc import Callable, Sequence
+from pathlib import Path
 
 from workbench.profiling.errors import ProfileError, Unavailable
 from workbench.profiling.ranges import CAPTURE
-from workbench.profiling.readers import ncu_csv, ncu_rep
+from workbench.profiling.readers import ncu_blocks, ncu_rep, ncu_tables
 from workbench.profiling.readers.nsys import read_sqlite
 from workbench.profiling.results import stored
-from workbench.profiling.results.kernel_report import FIGURES, KernelReport
+from workbench.profiling.results.kernel_report import KernelReport
+from workbench.profiling.results.launches import FIGURES
 from workbench.profiling.results.trace import Trace
 from workbench.profiling.timing.measuring import measure
 from workbench.profiling.tools import environment, jobs, programs, runs
+from workbench.profiling.tools.cells import Cell
 from workbench.runtime import driver
+from workbench.runtime.launch import source_log
 
-_SECTIONS = ("SpeedOfLight", "LaunchStats", "Occupancy", "WarpStateStats", "SourceCounters")
+_SECTIONS = (
+    "SpeedOfLight", "SpeedOfLight_RooflineChart", "SpeedOfLight_HierarchicalTensorRooflineChart", "LaunchStats",
+    "Occupancy", "ComputeWorkloadAnalysis", "MemoryWorkloadAnalysis", "MemoryWorkloadAnalysis_Chart",
+    "MemoryWorkloadAnalysis_Tables", "SchedulerStats", "WarpStateStats", "SourceCounters",
+)  # fmt: skip
 
 
 def nsys(
@@ -65,7 +76,7 @@ def ncu(
     warmup: int = 1,
     options: Sequence[str] = (),
 ) -> KernelReport:
-    """Counters for each kernel, from Nsight Compute, at the clocks that the card has: they are not locked.
+    """Each kernel's counters, findings and counts by line, from Nsight Compute. The card's clocks are not locked.
 
     Of the kernels whose names match the regular expression `kernel`, it passes over `skip` launches and profiles the
     next `launches`. `full` collects every section, for NVIDIA's own viewer. The rest is as for `nsys`.
@@ -78,7 +89,7 @@ def ncu(
             )
         report = folder / "report.ncu-rep"
         settings = {"--clock-control": "none", "--target-processes": "all", "--launch-count": str(launches)}
-        settings |= {"--launch-skip": str(skip), "--metrics": FIGURES["tensor"][0]}
+        settings |= {"--launch-skip": str(skip), "--metrics": FIGURES["tensor"][0], "--import-source": "yes"}
         if kernel:
             settings["--kernel-name"] = f"regex:{kernel}"
         if callable(target):
@@ -87,22 +98,36 @@ def ncu(
         arguments = ["--nvtx", *sections, *_merged(settings, options), f"--export={report}"]
         command = jobs.command(target, args, warmup, folder)
         command = command if callable(target) else environment.behind_launcher(command, folder, {})
-        done = programs.run("ncu", [*arguments, *command], echo=True)
+        variables = {source_log.VARIABLE: str(folder)}
+        if callable(target):  # A kernel from Triton's cache names the cell in which it was first compiled.
+            variables["TRITON_ALWAYS_COMPILE"] = "1"
+        done = programs.run("ncu", [*arguments, *command], echo=True, environment=os.environ | variables)
         if "ERR_NVGPUCTRPERM" in done.output:
             raise Unavailable(
-                ncu_csv.NOT_PERMITTED + (_timed_instead(target, args, warmup) if callable(target) else "")
+                ncu_tables.NOT_PERMITTED + (_timed_instead(target, args, warmup) if callable(target) else "")
             )
         if not report.exists() and done.status:
             raise ProfileError(f"ncu or the profiled code failed, with exit status {done.status}.\n{done.output}")
         if not report.exists():
             runs.check_program(done, folder)
-            raise ProfileError(f"{ncu_csv.NO_KERNELS}\n{done.output}")
+            raise ProfileError(f"{ncu_tables.NO_KERNELS}\n{done.output}")
+        if not done.status:
+            if isinstance(target, Cell):
+                target.register()
+            ncu_blocks.add_sources(report, functools.partial(_source, folder))
         kept = runs.keep([report], stem)
         runs.check_program(done, folder, kept)
         result = runs.measured(ncu_rep.read(report), kept)
     if len(result.kernels) == launches > 1:
         result.notes = [f"Profiling stopped at the limit of {launches} launches. Raise it, or choose kernels by name."]
     return result
+
+
+def _source(folder: Path, cubin: bytes, path: str) -> str:
+    """The text of a source that is in no file: a `Kernel`'s, or a notebook's cell that defines a Triton kernel."""
+    cells = [name for name, entry in linecache.cache.items() if entry[1:2] == (None,)]  # A file has a time there.
+    texts = source_log.read(folder, cubin) or {Path(name).name: "".join(linecache.getlines(name)) for name in cells}
+    return texts.get(max((name for name in texts if f"/{path}".endswith(f"/{name}")), key=len, default=""), "")
 
 
 def _merged(settings: dict[str, str], options: Sequence[str]) -> list[str]:

@@ -15,7 +15,15 @@ from workbench.profiling.results.report import Report
 from workbench.profiling.tools import jobs, programs
 
 R = TypeVar("R", bound=Report)
-_SUFFIXES = (".nsys-rep", ".sqlite", ".ncu-rep", ".data", ".csv", ".json")  # which the kept files get anyway
+_SUFFIXES = (
+    ".nsys-rep",
+    ".sqlite",
+    ".ncu-rep",
+    ".ncu-repz",
+    ".data",
+    ".csv",
+    ".json",
+)  # which the kept files get anyway
 
 
 @contextlib.contextmanager

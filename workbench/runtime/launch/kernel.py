@@ -20,7 +20,7 @@ from workbench.runtime.compile.pointees import check_elements, points_to_struct
 from workbench.runtime.compile.registers import estimated_registers
 from workbench.runtime.compile.sources import Sources, gather, name_of
 from workbench.runtime.errors import CompileError, LaunchError, PerformanceWarning
-from workbench.runtime.launch import arguments, limits, modules
+from workbench.runtime.launch import arguments, limits, modules, source_log
 from workbench.runtime.launch.arguments import Argument, Dims, Shape
 from workbench.runtime.launch.gpu_launch import GpuLaunch, Stream
 from workbench.runtime.launch.run import Run
@@ -291,6 +291,7 @@ class Kernel:
         self, binary: Binary, chip: Chip, shape: Shape, bound: list[Argument], overlap: bool, stream: Stream | None
     ) -> Launch:
         assert chip.device is not None
+        source_log.note(binary)
         if any(isinstance(argument, arguments.Multicast) for argument in bound):
             raise LaunchError("A multicast address exists only in the simulator. Pass host arrays with it.")
         home = None

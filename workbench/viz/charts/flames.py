@@ -6,6 +6,7 @@ from collections import defaultdict
 import plotly.graph_objects as go
 
 from workbench.profiling import Samples
+from workbench.profiling.results.names import function_name
 from workbench.viz import theme
 from workbench.viz.charts.plotting import captioned, figure, text
 
@@ -19,7 +20,7 @@ def _label(name: str, share: float) -> str:
     A box with no room for a label keeps a long one, which shows after a zoom.
     """
     room = int(share * _LETTERS_ACROSS) - len(f" {share:.0%}")
-    return text(name, room if _SHORTEST_LABEL <= room < _LONGEST_LABEL else _LONGEST_LABEL)
+    return text(function_name(name), room if _SHORTEST_LABEL <= room < _LONGEST_LABEL else _LONGEST_LABEL)
 
 
 def flamegraph(samples: Samples, event: str | None = None, title: str = "Flame graph") -> go.Figure:
@@ -60,5 +61,8 @@ def flamegraph(samples: Samples, event: str | None = None, title: str = "Flame g
     )
     height = 80 + 24 * (1 + max(map(len, shown)))
     fig = figure(boxes, title=text(title), height=height, uniformtext={"minsize": 10, "mode": "hide"})
-    caption = f"{stacks['samples'].sum():,} samples of {stacks['metric'].iloc[0]}. {samples.where}"
+    hottest = stacks.groupby("subject")["share"].sum().nlargest(3)
+    named = ", ".join(f"{function_name(str(name))} {share:.0%}" for name, share in hottest.items() if share >= 0.02)
+    caption = f"{stacks['samples'].sum():,} samples of {stacks['metric'].iloc[0]}. "
+    caption += f"Hottest: {named}. " * bool(named) + samples.where
     return captioned(fig.update_layout(margin={"l": 8, "r": 8, "b": 8}), caption)

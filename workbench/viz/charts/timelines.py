@@ -1,13 +1,15 @@
 """A timeline as bars on tracks. However many events it has, the browser gets a bounded number of bars."""
 
+import re
 from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
 import plotly.graph_objects as go
 
-from workbench.profiling.results import units
-from workbench.profiling.results.report import short
+from workbench.profiling.results import gaps, units
+from workbench.profiling.results.names import kernel_names, short
+from workbench.profiling.results.trace import Trace
 from workbench.tables import Timeline, is_predicted
 from workbench.viz import theme
 from workbench.viz.charts.plotting import captioned, figure, hatched, text
@@ -17,7 +19,10 @@ _COLUMNS = 300  # events narrower than one of these are merged, if there are too
 _NARROWEST = 1 / 2000  # of the plot's width
 _CHARACTERS = 105  # of label that fit across the plot
 _AXES = {"steps": "steps of the simulation (order, not time)", "cycles": "clock cycles"}
-_KINDS = ["kernel", "api", "range", "copy", "memset", "op", "mark"]  # in the order of their colours
+_KINDS = ["kernel", "api", "range", "copy", "memset", "op", "mark", "graph"]  # in the order of their colours
+_IDLE = dict(
+    zip(gaps.CAUSES, [theme.RED, theme.PINK, theme.GREEN, theme.SKY, theme.ORANGE, theme.GREY, theme.GREY], strict=True)
+)
 
 
 def timeline(
@@ -27,9 +32,11 @@ def timeline(
 
     Both count from the first event: in seconds, steps or cycles, as the timeline has it.
     Nested events hang under their parents. A prediction's bars are hatched.
+    A trace also gets a bar around each replay of a CUDA graph, and under each GPU a row for its idle gaps, by cause.
     Past `MAX_BARS` events, neighbours too short to see become one bar; a narrower window shows them again.
     """
-    events, timed = source.events, source.unit == "ns"
+    events = _with_gaps(source) if isinstance(source, Trace) else source.events.assign(label=source.events["name"])
+    timed = source.unit == "ns"
     events = events.assign(start=events["start"] - events["start"].min())
     events = events.assign(end=events["start"] + events["duration"])
     scale = 1e9 if timed else 1
@@ -50,21 +57,23 @@ def timeline(
     kinds = [*_KINDS, *sorted(set(bars["kind"]) - set(_KINDS))] if timed else sorted(set(source.events["kind"]))
     for kind, own in bars.groupby("kind"):
         room = (own["end"].clip(upper=high) - own["start"].clip(lower=low)) / span * _CHARACTERS
-        color = theme.CATEGORIES[kinds.index(str(kind)) % len(theme.CATEGORIES)]
+        idle = isinstance(source, Trace) and kind in _IDLE
+        color = _IDLE[str(kind)] if idle else theme.CATEGORIES[kinds.index(str(kind)) % len(theme.CATEGORIES)]
         edge = tuple(int(0.72 * channel) for channel in theme.rgb([color])[0])
         fig.add_bar(
             base=own["start"].clip(lower=low) / step,
             x=(own["end"].clip(upper=high) - own["start"].clip(lower=low)).clip(lower=span * _NARROWEST) / step,
             y=own["lane"],
-            width=0.86,
+            width=0.4 if idle else 0.86,
             orientation="h",
             name=text(kind),
+            legendrank=1000 + idle,
             marker={
                 "color": color,
                 "opacity": 0.2 + 0.8 * own["busy"].clip(upper=1),
                 "line": {"width": np.where(own["count"] > 1, 0, 0.6), "color": f"rgb{edge}"},
             },
-            text=[text(short(name, int(n))) if n >= 4 else "" for name, n in zip(own["name"], room, strict=True)],
+            text=[text(short(name, int(n))) if n >= 4 else "" for name, n in zip(own["label"], room, strict=True)],
             textposition="inside",
             insidetextanchor="start",
             textangle=0,
@@ -73,6 +82,8 @@ def timeline(
             hovertext=[_tip(bar, source.unit) for bar in own.to_dict("records")],
             hoverinfo="text",
         )
+        if idle:
+            fig.data[-1].update(text=None, marker_line_width=0)
         if predicted:
             fig.data[-1].update(marker=hatched(color), text=None)
     fig.update_xaxes(range=[low / step, (low + span * 1.002) / step])
@@ -81,6 +92,28 @@ def timeline(
     for lane in (lane for lane, label in enumerate(labels) if label and lane):
         fig.add_hline(lane - 0.5, line={"color": theme.RULE, "width": 1})
     return captioned(fig, " ".join([source.where, *_departures(total, bars, span)]), legend=True)
+
+
+def _with_gaps(trace: Trace) -> pd.DataFrame:
+    """The trace's events with their labels, and events for its graphs and its gaps."""
+    events, idle, replays = trace.events, trace.gaps(), trace.graphs()
+    kernels = kernel_names(events.loc[events["kind"] == "kernel", "name"].unique())
+    parts = [events.assign(label=events["name"].map(kernels).fillna(events["name"]))]
+    if len(replays := replays[replays["kernels"] > 1]):
+        name, detail = "CUDA graph " + replays["graph"].astype(str), replays["kernels"].astype(str) + " kernels"
+        parts.append(replays.assign(kind="graph", name=name, label=name, detail=detail))
+    if len(idle):
+        name, before = "idle: " + idle["cause"], idle["before"].map(kernels).fillna(idle["before"])
+        parts.append(idle.assign(kind=idle["cause"], name=name, label=name, detail="before " + before))
+        parts[-1] = parts[-1].assign(track=idle["gpu"] + " idle").drop(columns="ranges")
+    parts = [part.rename(columns={"start_ns": "start", "duration_ns": "duration"}) for part in parts]
+    return pd.concat(parts, ignore_index=True)[[*events, "label"]].fillna({"line": 0, "file": "", "ranges": ""})
+
+
+def _order(track: object) -> tuple[int, bool]:
+    """The host above, then each GPU with its streams and its gaps."""
+    gpu = re.search(r"GPU (\d*)", str(track))
+    return int(gpu[1] or 0) if gpu else -1, str(track).endswith(" idle")
 
 
 def _departures(total: int, bars: pd.DataFrame, span: float) -> Iterator[str]:
@@ -100,9 +133,10 @@ def _in_lanes(events: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
     """The events that fit, each with its `lane`, the first of its track that is free; and a label for each lane."""
     parts, labels = [], []  # type: ignore[var-annotated]
     tracks = dict(list(events.groupby("track", sort=False)))
-    for track in sorted(tracks, key=lambda name: "GPU" in str(name)):  # the host above, each in order of appearance
-        if len(labels) >= MAX_LANES:
-            break
+    on_gpus = min(sum(_order(track)[0] >= 0 for track in tracks), MAX_LANES * 3 // 4)  # lanes that the host leaves
+    for track in sorted(tracks, key=_order):
+        if len(labels) >= MAX_LANES - on_gpus * (_order(track)[0] < 0):
+            continue
         own, free, depths = tracks[track], [-1] * MAX_DEPTH, []
         for begin, end in zip(own["start"].tolist(), own["end"].tolist(), strict=True):
             depth = 0
@@ -129,16 +163,19 @@ def _merged(events: pd.DataFrame, span: float) -> pd.DataFrame:
     longest = small.loc[cells["duration"].idxmax()].set_index(["lane", "column"])
     bars = bars.join(longest.drop(columns=list(bars))).reset_index()
     bars["busy"] = bars["duration"] / (bars["end"] - bars["start"]).clip(lower=1)
-    bars["name"] = [name if n == 1 else f"{n:,} events" for name, n in zip(bars["name"], bars["count"], strict=True)]
+    for column in "name", "label":
+        bars[column] = bars[column].where(bars["count"] == 1, bars["count"].map("{:,} events".format))
     return pd.concat([events[~narrow], bars])
 
 
 def _tip(bar: dict, unit: str) -> str:
     lengths = {"steps": f"from step {bar['start']:,}", "cycles": f"{bar['duration']:,} cycles"}
-    lines = [short(bar["name"], 110), lengths.get(unit) or units.seconds(bar["duration"] / 1e9)]
+    lines = [short(bar["label"], 110), lengths.get(unit) or units.seconds(bar["duration"] / 1e9)]
     if bar["count"] > 1:
         lines[1] += " in all" * (unit != "steps")
     else:
         lines += [bar["detail"], f"{bar['file']}:{bar['line']}" if bar["line"] else ""]
         lines.append("launched in " + " > ".join(bar["ranges"]) if bar.get("ranges") else "")
+        whole = short(bar["name"], 400) if bar["name"] != bar["label"] else ""
+        lines += [whole[at : at + 100] for at in range(0, len(whole), 100)]
     return "<br>".join(text(line) for line in lines if line)

@@ -1,16 +1,20 @@
-"""A run's counts and a prediction's cycles beside the source. A line opens its worst request, and its waits."""
+"""Measured, simulated and predicted costs beside the source. A line opens its waits, and its worst request."""
 
 import contextlib
-from dataclasses import dataclass
+import itertools
+from collections.abc import Iterable, Sequence
 from html import escape
 from typing import TYPE_CHECKING, cast
 
 from IPython.display import display
 
 from workbench import runtime, sim
+from workbench.profiling.results.kernel_report import KernelReport
 from workbench.profiling.results.units import roughly
 from workbench.viz import theme
 from workbench.viz.bundles import Bundle
+from workbench.viz.debug.columns import COLUMNS, CYCLES_OF, MEASURED, Column, Row, reasons
+from workbench.viz.debug.measured import Measured
 from workbench.viz.debug.requests import request
 from workbench.viz.debug.runs import RunOrFault, launch_of, run_of
 from workbench.viz.excerpts import colored_lines, language_of
@@ -24,121 +28,88 @@ if TYPE_CHECKING:
     from workbench.profiling.model.prediction import LaunchPrediction
     from workbench.tables import Counters
 
-Counts = dict[int, dict[str, float]]
-
-
-@dataclass(frozen=True)
-class _Column:
-    heading: str
-    metric: str
-    ideal: str | None = None
-
-    def text(self, counts: dict[str, float]) -> str:
-        if not counts.get(self.metric):
-            return ""
-        return " / ".join(f"{counts[name]:,.0f}" for name in (self.metric, self.ideal) if name)
-
-    def waste(self, counts: dict[str, float]) -> float:
-        return max(counts.get(self.metric, 0) - counts.get(self.ideal, 0), 0) if self.ideal else 0
-
-    def style(self, counts: dict[str, float]) -> str:
-        """Tinted by the share of its cost that was not needed, and bold, which does not rely on colour."""
-        if not (waste := self.waste(counts)):
-            return ""
-        return f"font-weight:700;background-color:rgba(213, 94, 0, {0.1 + 0.35 * waste / counts[self.metric]:.2f})"
-
-
-class _Cycles(_Column):
-    """A line's part of the predicted cycles. It is in italics over stripes, so that it never looks like a count."""
-
-    def text(self, counts: dict[str, float]) -> str:
-        if counts.get("share", 0) < 0.0005:
-            return ""
-        return f"{roughly(counts['cycles'])} {counts['share']:4.0%}".replace("  0%", " <1%")
-
-    def style(self, counts: dict[str, float]) -> str:
-        if not self.text(counts):
-            return ""
-        stripes = "repeating-linear-gradient(135deg, rgba(31, 130, 194, 0.25) 0 2px, transparent 2px 5px)"
-        return f"font-style:italic;background:{stripes} 0 0 / {counts['share']:.0%} 100% no-repeat"
-
-
-class _Reason(_Column):
-    def text(self, counts: dict[str, float]) -> str:
-        return next(iter(_reasons(counts))) if counts.get("share", 0) >= 0.005 else ""
-
-    def style(self, counts: dict[str, float]) -> str:
-        return "font-style:italic"
+Counts = dict[int, Row]
+_SASS = "SASS"  # stands for the source of a kernel that has no line information
 
 
 def _by_line(table: "Counters") -> Counts:
     return cast(Counts, table.wide().droplevel("file").to_dict("index"))
 
 
-def _reasons(counts: dict[str, float]) -> dict[str, float]:
-    """A line's predicted cycles by reason, the most first."""
-    found = {name.removeprefix(_BY): cycles for name, cycles in counts.items() if name.startswith(_BY) and cycles}
-    return dict(sorted(found.items(), key=lambda item: -item[1]))
-
-
-_BY = "cycles of "
-_COLUMNS = (
-    _Cycles("predicted cycles", "cycles"),
-    _Reason("mostly", "cycles"),
-    _Column("instructions", "instructions"),
-    _Column("wavefronts / ideal", "shared_wavefronts", "ideal_wavefronts"),
-    _Column("sectors / ideal", "global_sectors", "ideal_sectors"),
-    _Column("TMA", "tma"),
-    _Column("mma", "mma"),
-    _Column("wgmma", "wgmma"),
-)
-
-
 @sim.refuses_briefly
 def annotate(
-    run: "RunOrFault | Prediction | LaunchPrediction",
+    run: "RunOrFault | KernelReport | Prediction | LaunchPrediction",
     line: int | None = None,
     file: str | None = None,
     predicted: "Prediction | LaunchPrediction | None" = None,
+    measured: KernelReport | None = None,
 ) -> "Annotated":
     """The source of a simulated run, with what each line cost. Click a line to see its worst request to memory.
 
     `line` starts open; by default, the one that wastes most. `file` names a header to show in place of the kernel's.
     A fault, or the card that `viz.diagnose` made of it, stands for the run that raised it.
 
-    A prediction gives a column of cycles, with each line's main reason for them. It stands in place of the run, or
-    beside it as `predicted`. Of several launches, the longest is shown; pass one of `launches` for another.
+    A report of Nsight Compute gives each line's stall samples and counts, linked to its SASS. A prediction gives each
+    line's cycles, with the main reason for them. Either stands in place of the run, or beside it as `measured` or
+    `predicted`. Of several launches, the longest is shown; pass `report[run]`, or one of `launches`, for another.
     """
-    if launch := launch_of(run):
-        return Annotated(None, line, file, launch)
-    ran = run_of(run)  # type: ignore[arg-type]
-    if not isinstance(ran, runtime.Run):
-        raise TypeError(f"viz.annotate takes what a launch returns, or a prediction, not a {type(ran).__name__}.")
-    if not ran.simulated:
-        raise ValueError("Only the simulator counts by line. Launch on host arrays: `wb.to_host(array)`.")
-    launch = launch_of(predicted, ran.name)
+    if isinstance(run, KernelReport):
+        ran, measured = None, run
+    elif launch_of(run):
+        ran, predicted = None, cast("Prediction", run)
+    elif not isinstance(ran := run_of(run), runtime.Run):  # type: ignore[arg-type]
+        raise TypeError(
+            f"viz.annotate takes what a launch returns, an ncu report or a prediction, not a {type(ran).__name__}."
+        )
+    elif not ran.simulated:
+        raise ValueError("A GPU's launch has no counts. Profile it with `%%ncu`, or launch on host arrays.")
+    launch = launch_of(predicted, ran.name if ran else "")
     if predicted is not None and launch is None:
         raise TypeError(f"`predicted` is what `profiling.predict` returns, not a {type(predicted).__name__}.")
-    return Annotated(ran, line, file, launch)
+    if not isinstance(measured, KernelReport | None):
+        raise TypeError(f"`measured` is a report of Nsight Compute, not a {type(measured).__name__}.")
+    name = next((each.name for each in (ran, launch) if each), "")
+    return Annotated(ran, line, file, launch, Measured(measured, name) if measured else None)
 
 
 class Annotated:
     def __init__(
-        self, run: runtime.Run | None, line: int | None, file: str | None, launch: "LaunchPrediction | None" = None
+        self,
+        run: runtime.Run | None,
+        line: int | None,
+        file: str | None,
+        launch: "LaunchPrediction | None" = None,
+        measured: Measured | None = None,
     ) -> None:
-        self.run, self.launch = run, launch
+        self.run, self.launch, self.measured = run, launch, measured
+        self.name = next(each.name for each in (run, launch, measured) if each)
         self._texts: dict[str, str] = {}
         self._counts: dict[str, Counts] = {}
+        if run or launch:
+            self._add_all()
+        elif measured and measured.files:
+            for name in measured.files:
+                self._add(name)
+        elif measured:
+            rows = measured.instructions(_SASS)
+            self._texts[_SASS] = "\n".join(text for text, _, _ in rows)
+            self._counts[_SASS] = {number: row for number, (_, _, row) in enumerate(rows, 1)}
+        self.file = linked.chosen_file(list(self._counts), file)
+        self.line = line or self.worst_line(self.file)
+
+    def _add_all(self) -> None:
+        run, launch = self.run, self.launch
         whole = launch.lines() if launch else self._counted(None)
         if run and launch and dict(run.sources) != dict(whole.sources):
             raise ValueError(f"The prediction is of {launch.name}, whose source is not that of the run of {run.name}.")
-        for name in run.sources if run else whole.sources:
+        sources = run.sources if run else whole.sources
+        if self.measured:
+            self.measured.adopt(sources, self.name)
+        for name in sources:
             with contextlib.suppress(ValueError):  # Nothing that ran comes from this file.
                 self._add(name)
         if not self._counts:  # PTX that came without its source.
             self._add(whole.rows["file"].iloc[0])
-        self.file = linked.chosen_file(list(self._counts), file)
-        self.line = line or self.worst_line(self.file)
 
     def _counted(self, file: str | None) -> "Counters":
         if self.run is None:
@@ -156,7 +127,10 @@ class Annotated:
             for line, row in _by_line(table).items():
                 cycles = row.pop("cycles")
                 own = {"cycles": cycles, "share": cycles / self.launch.cycles}
-                counts[line] = counts.get(line, {}) | own | {_BY + reason: part for reason, part in row.items()}
+                counts[line] = counts.get(line, {}) | own | {CYCLES_OF + reason: part for reason, part in row.items()}
+        if self.measured and file in self.measured.files:
+            self._texts[file] = self._texts.get(file) or self.measured.code.sources[self.measured.files[file]]
+            counts |= {line: counts.get(line, {}) | row for line, row in self.measured.by_line(file).items()}
         if not counts:
             raise ValueError(f"Nothing that ran comes from {file!r}.")
         self._counts[file] = dict(sorted(counts.items()))
@@ -164,14 +138,19 @@ class Annotated:
     def worst_line(self, file: str) -> int:
         """The line that wastes most wavefronts and sectors; if none does, the one that takes most.
 
-        With a prediction, it is the line with most cycles.
+        With a prediction alone beside the counts, it is the line with most cycles. With a report, waste counts only
+        where it is a fifth of the kernel's wavefronts and sectors; otherwise it is the line with most samples.
         """
+        rows, wasting = self._counts[file].values(), [c for c in COLUMNS if c.ideal and c.origin == "measured"]
+        excess = sum(column.waste(row) for row in rows for column in wasting)
+        is_wasteful = 5 * excess > sum(row.get(column.metric, 0) for row in rows for column in wasting)
 
         def cost(line: int) -> list[float]:
             counts = self._counts[file][line]
+            measured = [is_wasteful * sum(c.waste(counts) for c in wasting), counts.get(MEASURED + "share", 0)]
             memory = counts.get("shared_wavefronts", 0) + counts.get("global_sectors", 0)
-            waste = sum(column.waste(counts) for column in _COLUMNS)
-            return [counts.get("cycles", 0), waste, memory, counts.get("instructions", 0)]
+            waste = sum(column.waste(counts) for column in COLUMNS)
+            return [*measured, counts.get("cycles", 0), waste, memory, counts.get("instructions", 0)]
 
         return max(self._counts[file], key=cost)
 
@@ -182,55 +161,93 @@ class Annotated:
         return [request(next(pattern for pattern in patterns if pattern.space == space)) for space in spaces]
 
     def _parts(self, line: int, file: str) -> list[object]:
-        if self.launch:
-            return [note(self._waits(line, file, self.launch), "predicted"), *self.requests(line, file)]
-        return [*self.requests(line, file)] or [note(f"The threads make no request to memory at line {line}.")]
+        parts: list[object] = (
+            [note(self.measured.waits(self._counts[file].get(line, {}), line))] if self.measured else []
+        )
+        parts += [note(self._waits(line, file, self.launch), "predicted")] if self.launch else []
+        return [*parts, *self.requests(line, file)] or [note(f"The threads make no request to memory at line {line}.")]
 
     def _waits(self, line: int, file: str, launch: "LaunchPrediction") -> str:
         counts, meanings = self._counts[file].get(line, {}), launch.stalls.rows.set_index("metric")["note"]
-        shares = {reason: cycles / counts["cycles"] for reason, cycles in _reasons(counts).items()}
-        reasons = [f"{share:.0%} {reason}. {meanings[reason]}" for reason, share in shares.items() if share >= 0.05]
-        return "\n".join([f"A warp spends {counts.get('share', 0):.0%} of its time at line {line}.", *reasons])
+        shares = {reason: cycles / counts["cycles"] for reason, cycles in reasons(counts, CYCLES_OF).items()}
+        main = [f"{share:.0%} {reason}. {meanings[reason]}" for reason, share in shares.items() if share >= 0.05]
+        return "\n".join([f"A warp spends {counts.get('share', 0):.0%} of its time at line {line}.", *main])
 
-    def _columns(self, file: str) -> list[_Column]:
-        return [column for column in _COLUMNS if any(map(column.text, self._counts[file].values()))]
+    def _columns(self, file: str) -> list[Column]:
+        """Beside a report, the simulator's instructions are left out: they are PTX's."""
+        columns = [column for column in COLUMNS if any(map(column.text, self._counts[file].values()))]
+        return [column for column in columns if not self.measured or column.origin != "simulated" or column.ideal]
+
+    def _origins(self, columns: Sequence[Column]) -> list[tuple[str, list[Column]]]:
+        """The columns by where they come from, if a report stands beside something else."""
+        groups = [(origin, [*own]) for origin, own in itertools.groupby(columns, lambda c: c.origin)]
+        return groups if self.measured and len(groups) > 1 else []
 
     def _source(self, file: str) -> list[str]:
-        lines = colored_lines(self._texts[file].rstrip(), language_of(file))
+        is_cell = file.startswith("<")  # as Python names code that is in no file
+        lines = colored_lines(self._texts[file].rstrip(), "python" if is_cell else language_of(file))
         return lines + [""] * (max(self._counts[file]) - len(lines))
 
     def _caption(self) -> str:
-        sentences = []
+        sentences = self.measured.caption() if self.measured else []
         if launch := self.launch:
-            sentences += [f"Limit: {launch.limit}. The launch takes {roughly(launch.cycles)} cycles."]
+            limit = "Predicted limit" if self.measured else "Limit"
+            sentences += [f"{limit}: {launch.limit}. The launch takes {roughly(launch.cycles)} cycles."]
             sentences += ["They are shared out as the warps' time is, and a wait counts at the line that waits."]
             sentences += [*launch.notes, launch.where]
         if self.run:
             totals = "The other columns are totals" if self.launch else "Totals"
+            totals = "Counts are totals, each of its own launch," if self.measured else totals
             sentences += [
                 f"{totals} over all warps; tinted where a line costs more than it needs.",
                 self.run.report.where,
             ]
         return " ".join(sentences)
 
+    def _pane(
+        self, heading: str, rows: Sequence[tuple[str, list[int], Row]], columns: Iterable[Column], is_source: bool
+    ) -> str:
+        """Each row is its text in HTML, its lines and its counts."""
+        widths = {c: max(len(c.heading), *(len(c.text(row)) for _, _, row in rows)) for c in columns}
+
+        def figure(column: Column, text: str, style: str = "") -> str:
+            styled = f' style="{style}"' * bool(style)
+            return f'<span class="wb-figure"{styled}>{escape(text.rjust(widths[column]))}</span>'
+
+        def origin(name: str, own: list[Column]) -> str:
+            width = sum(widths[column] + 2 for column in own) - 2
+            style = f"border-bottom:1px solid {theme.GREY}"
+            return f'<span class="wb-figure" style="{style}">{name[:width].center(width)}</span>'
+
+        origins = "".join(itertools.starmap(origin, self._origins([*widths])))
+        headings = f"{origins}<br>" * bool(origins) + "".join(figure(column, column.heading) for column in widths)
+        body = (
+            linked.row("".join(figure(c, c.text(row), c.style(row)) for c in widths) + html, lines)
+            for html, lines, row in rows
+        )
+        return linked.pane(heading, body, is_source, sticky=f'<div class="wb-sticky">{headings}</div>')
+
     def _page(self, file: str) -> str:
-        counts = self._counts[file]
-        widths = {c: max(len(c.heading), *(len(c.text(row)) for row in counts.values())) for c in self._columns(file)}
+        counts, columns = self._counts[file], self._columns(file)
+        source = [
+            (linked.numbered(number, html), [number] * (number in counts), counts.get(number, {}))
+            for number, html in enumerate(self._source(file), 1)
+        ]
+        heading = f"{linked.file_menu(list(self._counts), file)}<small>{escape(self.name)}</small>"
+        panes = self._pane(heading, source, columns, is_source=True)
+        if self.measured and self.measured.files:
+            sass = [(escape(text), lines, row) for text, lines, row in self.measured.instructions(file)]
+            own = [column for column in columns if column.origin == "measured"]
+            below = self._pane(f"SASS<small>{len(sass):,} instructions</small>", sass, own, is_source=False)
+            panes = f'<div class="wb-stacked">{panes}{below}</div>'
+        waits = bool(self.launch or self.measured)
+        opens = " and ".join(["why it waits"] * waits + ["its worst request"] * bool(self.run))
+        return linked.page([panes], self._caption(), f"Click a line to see {opens}.")
 
-        def figure(column: _Column, text: str, style: str = "") -> str:
-            return f'<span class="wb-figure" style="{style}">{escape(text.rjust(widths[column]))}</span>'
-
-        rows = []
-        for number, html in enumerate(self._source(file), 1):
-            row = counts.get(number, {})
-            figures = "".join(figure(column, column.text(row), column.style(row)) for column in widths)
-            rows.append(linked.row(figures + linked.numbered(number, html), [number] * bool(row)))
-        sticky = f'<div class="wb-sticky">{"".join(figure(column, column.heading) for column in widths)}</div>'
-        name = next(each.name for each in (self.run, self.launch) if each)
-        heading = f"{linked.file_menu(list(self._counts), file)}<small>{escape(name)}</small>"
-        pane = linked.pane(heading, rows, is_source=True, sticky=sticky)
-        opens = " and ".join(["why it waits"] * bool(self.launch) + ["its worst request"] * bool(self.run))
-        return linked.page([pane], self._caption(), f"Click a line to see {opens}.")
+    def _headings(self, columns: Sequence[Column]) -> list[str]:
+        """For the forms that have one row of headings."""
+        several = bool(self._origins(columns))
+        return [f"{c.origin}: " * (several and not c.heading.startswith(c.origin)) + c.heading for c in columns]
 
     def _table(self, file: str | None = None) -> str:
         """The lines that ran."""
@@ -244,17 +261,16 @@ class Annotated:
             ]
             for line, counts in self._counts[file].items()
         )
-        headings = [*(column.heading for column in columns), "", file]
-        return linked.table(headings, rows, right=len(columns) + 1) + aside(self._caption())
+        return linked.table([*self._headings(columns), "", file], rows, right=len(columns) + 1) + aside(self._caption())
 
     def _text(self, file: str) -> str:
         source, columns = self._texts[file].split("\n"), self._columns(file)
-        rows = [[*(column.heading for column in columns), "line", ""]]
+        rows = [[*self._headings(columns), "line", ""]]
         for line, counts in self._counts[file].items():
             rows.append([*(column.text(counts) for column in columns), str(line), "".join(source[line - 1 : line])])
         widths = [max(len(row[i]) for row in rows) for i in range(len(columns) + 1)]
         lines = ["  ".join(map(str.rjust, row, [*widths, 0])).rstrip() for row in rows]
-        return "\n".join(lines + [self._caption()] * bool(self.launch))
+        return "\n".join(lines + [self._caption()] * bool(self.launch or self.measured))
 
     def __repr__(self) -> str:
         return self._text(self.file)
@@ -266,7 +282,8 @@ class Annotated:
         return self._page(file), {"text/plain": self._text(file), "text/html": self._table(file)}
 
     def _ipython_display_(self) -> None:
-        slots = [Slot() for _ in range(2 * bool(self.run) + bool(self.launch))]  # for waits, shared and global memory
+        # For each kind of waits, and for shared and global memory.
+        slots = [Slot() for _ in range(bool(self.measured) + bool(self.launch) + 2 * bool(self.run))]
 
         def follow(line: int, file: str) -> None:
             fill(slots, self._parts(line, file))

@@ -1,0 +1,73 @@
+"""A launch's machine code, with what Nsight Compute counted at each instruction."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from workbench.runtime.compile.listings import SourceLine
+
+SAMPLES_OF = "samples of "  # before a stall's reason, in the name of a metric
+EXCESS = {"shared_wavefronts": "ideal_wavefronts", "global_sectors": "ideal_sectors"}
+
+
+@dataclass(frozen=True, eq=False)
+class Code:
+    """What the launches of one kernel share.
+
+    An instruction's `places` are where it was written, then each call that it was inlined through.
+    """
+
+    sass: tuple[str, ...]
+    places: tuple[tuple[SourceLine, ...], ...]
+    sources: Mapping[str, str]  # by file; empty where the report does not hold the text
+
+    def __post_init__(self) -> None:
+        if len(self.sass) != len(self.places):
+            raise ValueError("its instructions and their lines differ in number")
+
+    @property
+    def files(self) -> list[str]:
+        """The kernel's own file first."""
+        own = pd.Series([places[-1][0] for places in self.places if places], dtype=object).value_counts().index
+        return list(dict.fromkeys([*own, *(file for places in self.places for file, _ in places)]))
+
+    def lines_in(self, file: str) -> list[int]:
+        """For each instruction, its innermost line in `file`, or 0."""
+        return [next((line for name, line in places if name == file), 0) for places in self.places]
+
+
+@dataclass(frozen=True, eq=False)
+class Listing:
+    code: Code
+    counts: Mapping[str, NDArray[np.int64]]  # two rows: instructions' numbers, and their counts, where those are not 0
+
+    @classmethod
+    def of(cls, code: Code, counts: Mapping[str, Sequence[Sequence[int]]]) -> Listing:
+        arrays = {metric: np.array(rows, np.int64).reshape(2, -1) for metric, rows in counts.items()}
+        if any(((rows[0] < 0) | (rows[0] >= len(code.sass))).any() for rows in arrays.values()):
+            raise ValueError("it counts at an instruction that the kernel does not have")
+        return cls(code, arrays)
+
+    def table(self) -> pd.DataFrame:
+        """A row for each instruction, and a column for each metric."""
+        columns = {metric: np.zeros(len(self.code.sass), np.int64) for metric in self.counts}
+        for metric, (numbers, counts) in self.counts.items():
+            columns[metric][numbers] = counts
+        return pd.DataFrame(columns, range(len(self.code.sass)))
+
+    def by_line(self, file: str) -> pd.DataFrame:
+        return self.table().groupby(np.array(self.code.lines_in(file))).sum().drop(0, errors="ignore")
+
+    def worst(self, metric: str) -> list[SourceLine]:
+        """The kernel's lines that have most of a metric, or of its excess: at most three, each with a fifth or more."""
+        if metric not in self.counts or not self.code.files:
+            return []
+        table = self.by_line(file := self.code.files[0])
+        cost = table[metric] - table.get(EXCESS.get(metric, ""), 0)
+        largest = cost[cost >= max(cost.sum() / 5, 1)].nlargest(3)
+        return [(file, line) for line in sorted(largest.index)]
