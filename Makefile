@@ -7,7 +7,7 @@ RUN = .venv/bin/python -m
 # Without bytecode, each process that a test starts would compile the package again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: lab test test-long lint lessons recordings
+.PHONY: lab test test-clang test-long lint lessons recordings
 
 # Options for JupyterLab or pytest go in ARGS: make lab ARGS="--no-browser --port 9000"
 lab: .venv/has-base
@@ -16,6 +16,13 @@ lab: .venv/has-base
 # Files run in their order, so that the browser's tests stay together and a worker starts JupyterLab once.
 test: .venv/has-test
 	$(RUN) pytest -p tests.startup --nbval-lax -m "not long" -n auto --dist loadscope --no-loadscope-reorder $(ARGS)
+
+# As on a Mac: in an environment without NVIDIA's packages, Triton or QEMU, so that clang compiles. Every lesson runs.
+CLANG_TESTS = notebooks tests/kernels/test_recordings.py tests/exercises/test_writing.py tests/exercises/test_debugging.py
+test-clang: .venv/has-test
+	.venv/bin/python tools/without_nvidia.py .venv/mac
+	WORKBENCH_CACHE="$(CURDIR)/.venv/mac/cache" .venv/mac/bin/python -m pytest -p tests.startup --nbval-lax \
+		--nbval-current-env -m "not long" -n auto --dist loadscope $(CLANG_TESTS) $(ARGS)
 
 test-long: .venv/has-test
 	$(RUN) pytest -m long $(ARGS)

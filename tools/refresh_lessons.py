@@ -21,6 +21,7 @@ from PIL import Image
 from playwright.sync_api import Page, sync_playwright
 
 from workbench import exercises
+from workbench.course import replays
 from workbench.viz.bundles import GRID, PANES, PLOTLY
 from workbench.viz.widgets.scripted import WIDGET_VIEW
 
@@ -115,6 +116,8 @@ def _draw(page: Page, figure: dict) -> bytes:
 
 def refresh(paths: list[Path]) -> bool:
     """Rewrite each notebook, and say whether all are now fit to commit."""
+    if missing := {tool.name for tool, _ in replays.replayed().values()}:
+        sys.exit(f"Some cells would only replay their old outputs. This machine lacks {', '.join(sorted(missing))}.")
     notebooks = {path: execute(path) for path in paths}
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=["--disable-lcd-text"])

@@ -14,7 +14,7 @@ assert (before["shared_wavefronts"], after["shared_wavefronts"], after["ideal_wa
 
 # after: viz.assembly(
 assert sum("ld.shared" in text for text in _.instructions("PTX", 14)) == 1
-assert sum("LDS" in text for text in _.instructions("SASS", 14)) == 1
+assert not transpose.binary.cubin or sum("LDS" in text for text in _.instructions("SASS", 14)) == 1
 
 # after: x, mirrored =
 assert np.array_equal(mirrored, x[::-1])

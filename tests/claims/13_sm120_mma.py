@@ -1,6 +1,8 @@
 # after: def verdict
 assert verdict(wgmma, "sm_90a") == verdict(narrow, "sm_120a") == "accepted"
-assert "not supported" in verdict(wgmma, "sm_120a") and "not supported" in verdict(narrow, "sm_120")
+assert all(
+    re.search("not supported|needs sm_", each) for each in (verdict(wgmma, "sm_120a"), verdict(narrow, "sm_120"))
+)
 assert {name: tuple(kind) for name, kind in sm120_probes.SCALED_KINDS.items()} == {
     "mxf8f6f4": (32, 1, "ue8m0"),
     "mxf4": (64, 2, "ue8m0"),
@@ -37,17 +39,15 @@ assert formats.tile_scales(np.ones((130, 5), np.uint8)).size == 2048
 assert held[:4, 0].tolist() == [[0, 1, 2, 3], [4, 5, 6, 7], [8, 9, 10, 11], [12, 13, 14, 15]]
 
 # after: config = kernels.Sm120Config()
-for pair, form in (
-    (("mxfp8", "mxfp8"), "QMMA.SF"),
-    (("mxfp6", "mxfp4"), "QMMA.SF"),
-    (("mxfp4", "mxfp4"), "OMMA.SF"),
-    (("nvfp4", "nvfp4"), "OMMA.SF"),
-):
+for pair in pairs:
     a, b = wb.quantize(x, pair[0]), wb.quantize(w, pair[1])
     operands = wb.to_device(a, b, arch=config.arch)
     exact = a.dequantize(np.float64) @ b.dequantize(np.float64).T
     assert abs(wb.to_host(kernels.linear(*operands, np.float32, config)) - exact).max() < 2e-6 * abs(exact).max()
-    kernel = kernels.plan_linear(*operands, np.float32, config).kernel
+
+# after: for first, second in pairs
+for (first, second), form in zip(pairs, ["QMMA.SF"] * 2 + ["OMMA.SF"] * 2, strict=True):
+    kernel = kernels.plan_linear(wb.quantize(x, first), wb.quantize(w, second), np.float32, config).kernel
     assert form in kernel.sass and kernel.resources.spill_store_bytes == 0
 
 # after: viz.explore_sm120(

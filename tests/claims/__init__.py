@@ -1,7 +1,8 @@
 """A pytest plugin that checks what the lessons say, so that the reader's cells need hold no test.
 
 A lesson's claims are in the file of its name in this folder. A line `# after: TEXT` starts a section. nbval runs the
-section in the lesson's own kernel, right after the one code cell that contains TEXT.
+section in the lesson's own kernel, right after the one code cell that contains TEXT. A cell that only replays its
+output, for want of a tool, has no claims.
 """
 
 import re
@@ -9,6 +10,8 @@ from collections import defaultdict
 from pathlib import Path
 
 import pytest
+
+from workbench.course import replays
 
 FOLDER = Path(__file__).parent
 
@@ -39,7 +42,7 @@ def pytest_collection_modifyitems(items):
 
 def _claims_after(item):
     claims = FOLDER / f"{item.path.stem}.py"
-    if item.path.suffix != ".ipynb" or not claims.exists():
+    if item.path.suffix != ".ipynb" or not claims.exists() or item.cell.source.strip() in replays.replayed():
         return
     cells = [cell.source for cell in item.parent.nb.cells if cell.cell_type == "code"]
     try:

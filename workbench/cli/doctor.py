@@ -102,11 +102,11 @@ def _package(module: str, package: str, purpose: str) -> Finding:
     return Finding(f"no {purpose}", f"Run `pip install {package}` for {purpose}.")
 
 
-def _replayed(tool: str, purpose: str) -> Finding:
-    if replays.has(tool):
-        return Finding(purpose)
-    advice = f"Run `pip install {replays.TOOLS[tool][1]}` for {purpose}." * (sys.platform == "linux")
-    return Finding(f"recordings for {purpose}", advice)
+def _replayed(tag: str) -> Finding:
+    tool = replays.TOOLS[tag]
+    if tool.is_here():
+        return Finding(tool.name)
+    return Finding(f"recordings in place of {tool.name}", f"For {tool.name}: {tool.cure}" * (sys.platform == "linux"))
 
 
 def _profiler(tool: str, needs_gpu: bool) -> Finding:
@@ -125,7 +125,7 @@ def _sme(only_qemu: bool) -> Finding:
     if found := qemu.find():
         return Finding(str(found))
     if sys.platform != "linux":
-        return Finding("no QEMU", qemu.NOT_LINUX)
+        return Finding("recordings in place of QEMU", qemu.NOT_LINUX)
     return Finding("QEMU, which its first run downloads", f"To run the SME lessons offline: {qemu.BY_HAND}")
 
 
@@ -138,8 +138,8 @@ def _gdb() -> Finding:
 # What a lesson can ask for with a cell tag `needs-NAME`. A CUDA target, such as `needs-sm_90a`, needs no entry.
 NEEDS: dict[str, Callable[[], Finding]] = {
     "simulator": partial(_cuda, None),
-    "cute": partial(_replayed, "cute", "CuTe's headers"),
-    "triton": partial(_replayed, "triton", "Triton and Gluon"),
+    "cute": partial(_replayed, "cute"),
+    "triton": partial(_replayed, "triton"),
     "torch": partial(_package, "torch", "torch", "torch's tensors"),
     "zig": partial(_package, "ziglang", "ziglang", "C compiled for this CPU"),
     "sme": partial(_sme, only_qemu=False),

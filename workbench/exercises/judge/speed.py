@@ -106,7 +106,8 @@ class Race:
                 f"That puts yours at {share:.2f}, and the goal is {self.share_of_cublas}."
             ]
             # Each of the two predictions may be off by the model's usual error, and in opposite directions.
-            doubt = 0 if gpu else 2 * recordings.read("prediction_errors")["median"]
+            errors = recordings.read("prediction_errors")
+            doubt = 0 if gpu else 2 * (errors["estimated"] if kernel.resources.estimated else errors)["median"]
             fast = share * (1 + doubt) >= self.share_of_cublas
             expect(fast, "\n".join(["The results are right, but it is too slow.", *lines]))
             if share < self.share_of_cublas:

@@ -67,7 +67,8 @@ HEADERS |= {f"{name[1:]}.h": f"#include <{name}>\n" for name in HEADERS if name.
 
 # clang has libc++ for the forwarded headers, and there it is libcu++'s names that forward.
 FOR_CLANG = {
-    **{name: HEADERS[name] for name in ("algorithm", "cmath", *_BUILT_IN, "math.h", "stdio.h", "stdlib.h", "string.h")},
+    **{name: HEADERS[name] for name in ("cmath", *_BUILT_IN, "math.h", "stdio.h", "stdlib.h", "string.h")},
+    "algorithm": "".join(f"#include <__algorithm/{name}.h>\n" for name in ("min", "max", "clamp")),
     **dict.fromkeys(("cassert", "assert.h"), HONOUR_NDEBUG),
     **dict.fromkeys(("cuda_runtime.h", "cuda_runtime_api.h", "device_launch_parameters.h", "vector_types.h"), "\n"),
     **{

@@ -302,6 +302,6 @@ def signature(text: str, name: str) -> Function:
     start = re.search(rf"^[^/\n]*?(\.entry\s+{re.escape(name)}\s*\()", text, re.MULTILINE)
     heading = start and _FUNCTION.match(_without_comments(text[start.start(1) : text.find("{", start.end()) + 1]))
     try:
-        return _function(heading, Scope()) if heading else parse(text).entry(name)
+        return _function(heading, Scope()) if heading and heading[6] == "{" else parse(text).entry(name)
     except ValueError:
         return parse(text).entry(name)  # for its account of what is wrong

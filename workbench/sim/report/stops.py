@@ -94,9 +94,12 @@ class Stopper:
             raise ValueError(
                 f"Line {stop.line} of {self._file} compiled to no instruction. The nearest that did: {nearest}."
             )
-        # A compiler moves parts of a loop's line in front of the loop. Later visits are those of what it left inside.
-        loops = program.loops() if stop.visit > 1 else []
-        self._looping = {s for s in program.steps if loops and self._is_at(s) and any(s.rank in loop for loop in loops)}
+        # A compiler moves parts of a loop's line in front of the loop. The visits are those of what it left inside,
+        # but the first is in front if more than arithmetic is there.
+        own, loops = [step for step in program.steps if self._is_at(step)], program.loops()
+        self._looping = {step for step in own if any(step.rank in loop for loop in loops)}
+        if stop.visit == 1 and not all(step.pure or step in self._looping for step in own):
+            self._looping = set()
         self._first: Step | None = None
         self.visits = 0
         self._writers: dict[int, Step] = {}

@@ -26,6 +26,8 @@ _FLAGS = [
     *("-O3", "-std=c++17", "-fdeclspec", "-fno-strict-aliasing", "-fno-threadsafe-statics", "-fno-math-errno"),
     # A call passes its arrays through memory, which wgmma's accumulators must never leave their registers for.
     *("-mllvm", "-inline-threshold=100000", "-mllvm", "-inline-all-viable-calls"),
+    # So would an array that a loop indexes. NVRTC unrolls such a loop unasked.
+    *("-mllvm", "-unroll-threshold=4000", "-mllvm", "-unroll-full-max-count=128"),
     *("-gline-directives-only", "-fdebug-compilation-dir=/"),
     # What NVRTC accepts in silence, and its way of writing a place.
     *("-Wno-c++11-narrowing", "-Wno-pass-failed", "-Wno-unknown-pragmas", "-Wno-parentheses", "-Wno-nvcc-compat"),
@@ -41,6 +43,7 @@ _LIBCXX_SETTINGS = [
 _OPTIONS = {
     r"-[DU].+|-w": lambda option: [option[0]],
     r"--?std=(.+)": lambda option: [f"-std={option[1]}"],
+    r"(?:-include[= ]?|--pre-include=)(.+)": lambda option: ["-include", option[1]],
     r"--define-macro=(.+)": lambda option: [f"-D{option[1]}"],
     r"--?use_fast_math": lambda _: ["-D__WB_FAST_MATH", "-fgpu-flush-denormals-to-zero", "-fapprox-func"],
     r"--?ftz=true": lambda _: ["-fgpu-flush-denormals-to-zero"],
@@ -49,12 +52,15 @@ _OPTIONS = {
     r"--?(ftz=false|(fmad|prec-div|prec-sqrt)=true|minimal|lineinfo|generate-line-info|restrict|default-device"
     r"|extra-device-vectorization|(diag-\w+|ptxas-options|Xptxas|maxrregcount)=.*)": lambda _: [],
 }
+_ANNOTATED = re.compile("__cluster_dims__|__maxnreg__")
+_CHATTER = re.compile(r"^(In file included from .*|\d+ .* generated when compiling for .*)\n", re.MULTILINE)
 _STRING = re.compile(r'"[^"\n]*"')
 _SPECIAL_REGISTER = re.compile(rf"(?<!%)%(?=(?:{'|'.join(re.escape(name[1:]) for name in special.REGISTERS)})\b)")
 _ADVICE = {
     r"'(cute/|cutlass/|cub/|thrust/|cuda/|cuda_\w+\.h|mma\.h|cooperative_groups)[^']*' file not found": (
         "That header is NVIDIA's, and needs its compiler, which runs on Linux. This machine compiles with clang."
     ),
+    "unsupported CUDA gpu architecture": "clang does not know that target.",
     r"invalid input constraint 'C'": 'clang has no "C" operand. Include types.cuh, and write WB_TEXT(x) for "C"(x).',
     r"undeclared identifier '(__|atomic)": (
         "This machine compiles with clang, which lacks some of CUDA's built-ins. docs/clang.md lists those it has."
@@ -88,26 +94,42 @@ def run(unit: Unit, prelude: str, kernel: str, arch: str) -> cache.Entry:
     files |= {f"/standard/{file}": text for file, text in standard_headers.FOR_CLANG.items()}
 
     with tempfile.TemporaryDirectory() as folder:
-        command = [str(zig.program()), "clang", *_FLAGS, f"--cuda-gpu-arch={arch}", *_translated(unit.options)]
+        command = [str(zig.program()), "clang", *_FLAGS, f"--cuda-gpu-arch={arch}", "-include", "builtins.h"]
+        command += _translated(unit.options)
         command += [f"-D_LIBCPP_{setting}" for setting in _LIBCXX_SETTINGS]
         command += [f"-isystem{path}" for path in ("/standard", *header_dirs())]
-        command += ["-ivfsoverlay", str(_overlay(files, Path(folder))), "-include", "builtins.h", "-", "-o", "-"]
-        done = subprocess.run(command, input=source, capture_output=True, encoding="utf-8", errors="replace")
-    log = _without_paths(
-        re.sub(r"(?m)^(In file included from .*|\d+ .* generated when compiling for .*)\n", "", done.stderr)
-    )
-    if done.returncode:
-        error = compile_error(log, unit, kernel, arch, "")
-        advice = next((text for symptom, text in _ADVICE.items() if re.search(symptom, log)), "")
-        raise CompileError(f"{error}\n\n{advice}".strip(), error.file, error.line, log)
-    found = clang_ptx.names(done.stdout)
+        command += ["-ivfsoverlay", str(_overlay(files, Path(folder))), "-", "-o", "-"]
+        clang = functools.partial(subprocess.run, input=source, capture_output=True, encoding="utf-8", errors="replace")
+        done = clang(command)
+        log = _without_paths(_CHATTER.sub("", done.stderr))
+        if done.returncode:
+            error = compile_error(_shortened(log), unit, kernel, arch, "")
+            advice = next((text for symptom, text in _ADVICE.items() if re.search(symptom, log)), "")
+            raise CompileError(f"{error}\n\n{advice}".strip(), error.file, error.line, log)
+        found, ptx = clang_ptx.names(done.stdout), clang_ptx.normalized(done.stdout, _without_paths)
+        if not unit.complete or any(map(_ANNOTATED.search, (source, *files.values()))):
+            llvm = clang([*command, "-emit-llvm", "-Xclang", "-disable-llvm-passes"]).stdout
+            ptx = clang_ptx.with_directives(ptx, found[clang_ptx.ENTRY], llvm)
     return {
         "entry": found[clang_ptx.ENTRY].encode(),
         "types": "\n".join(pointees.parameter_types(found[clang_ptx.SIGNATURE].encode())).encode(),
-        "ptx": clang_ptx.normalized(done.stdout, _without_paths).encode(),
+        "ptx": ptx.encode(),
         "cubin": b"",
         "log": log.encode(),
     }
+
+
+def _shortened(log: str) -> str:
+    """Without the macros' expansions, and with two of the overloads that fit no call. `wgmma` has 64."""
+    kept, candidates = [], 0
+    for message in re.split(r"(?m)^(?=\S.*\(\d+\): (?:note|warning|error|fatal error): |note: )", log):
+        note = message.partition("\n")[0].partition("note: ")[2]
+        candidates = candidates + note.startswith("candidate") if note else 0
+        if not note.startswith(("expanded from", "(skipping", "remaining")) and not (
+            candidates > 2 and note.startswith("candidate")
+        ):
+            kept.append(message)
+    return "".join(kept)
 
 
 def _escaped(string: re.Match[str]) -> str:
@@ -116,8 +138,9 @@ def _escaped(string: re.Match[str]) -> str:
 
 
 def _translated(options: Sequence[str]) -> list[str]:
-    flags = []
-    for option in options:
+    flags, remaining = [], iter(options)
+    for word in remaining:
+        option = word + next(remaining, "") if word in ("-D", "-U", "-include") else word
         matches = ((re.fullmatch(pattern, option), rule) for pattern, rule in _OPTIONS.items())
         match, rule = next(((match, rule) for match, rule in matches if match), (None, None))
         if not (match and rule):

@@ -7,7 +7,7 @@ ENTRY, SIGNATURE = "__wb_entry", "__wb_entry_signature"
 """Variables that the compiler fills with the mangled names of the kernel and of its signature's probe."""
 
 _NAMED = re.compile(rf"^.*\b({ENTRY}|{SIGNATURE}) = ([\w$]+);\n", re.MULTILINE)
-_UNDEFINED = re.compile(r"^\.extern \.\w+ _Z\d+__wb_(?:text|signature)I[^;]*;\n", re.MULTILINE)
+_ANNOUNCED = re.compile(r"^(?:\.extern \.\w+ _Z\d+__wb_(?:text|signature)I|(?:\.\w+ )?\.entry )[^;{]*;\n", re.MULTILINE)
 _TEXT = re.compile(r"_Z9__wb_textI(?:TpTnc)?J((?:Lc\d+E)*)EEvv")
 _FUNCTION = re.compile(
     r"^(?:\.\w+ )?\.func\s+(?:\([^)]*\) )?([\w$]+)[^;{]*+(?:;|\{.*?-- End function\n\})\n", re.MULTILINE | re.DOTALL
@@ -23,9 +23,22 @@ def names(ptx: str) -> dict[str, str]:
 
 def normalized(ptx: str, short_name: Callable[[str], str]) -> str:
     """`short_name` gives the name under which a source file is shown."""
-    ptx = _UNDEFINED.sub("", _NAMED.sub("", ptx)).replace("%%", "%")  # Inline PTX with no operands keeps its escapes.
+    ptx = _ANNOUNCED.sub("", _NAMED.sub("", ptx)).replace("%%", "%")  # Inline PTX with no operands keeps its escapes.
     ptx = _TEXT.sub(lambda name: bytes(map(int, re.findall(r"\d+", name[1]))).decode(), ptx)
     return _with_inlined_calls(_REMARK.sub("", _without_unused_functions(ptx)), short_name)
+
+
+def with_directives(ptx: str, entry: str, llvm: str) -> str:
+    """Gives the kernel a directive for each of its annotations, which only LLVM's form of the source still has."""
+    constants = dict(re.findall(r"(?m)^(@[.\w]+) = private .*? constant (.*), section", llvm))
+    directives = ""
+    for text, values in re.findall(rf"ptr @{re.escape(entry)}, ptr (@[.\w]+), [^}}]*, ptr (@[.\w]+) }}", llvm):
+        numbers = re.findall(r"i\d+ (\d+)", constants[values]) or ["0"]
+        if ".reqnctapercluster" in constants[text]:
+            directives += f".explicitcluster\n.reqnctapercluster {', '.join([*numbers, '1', '1'][:3])}\n"
+        elif ".maxnreg" in constants[text]:
+            directives += f".maxnreg {numbers[0]}\n"
+    return re.sub(rf"(\.entry {re.escape(entry)}\([^{{;]*\n)(?=\{{)", rf"\g<1>{directives}", ptx, count=1)
 
 
 def _without_unused_functions(ptx: str) -> str:

@@ -18,8 +18,10 @@
 #define __forceinline__ __inline__ __attribute__((always_inline))
 #define __align__(bytes) __attribute__((aligned(bytes)))
 #define __launch_bounds__(...) __attribute__((launch_bounds(__VA_ARGS__)))
-#define __cluster_dims__(...) __attribute__((cluster_dims(__VA_ARGS__)))
-#define __maxnreg__(registers)
+
+// clang writes no directive for these two, so ptx.py makes one of each annotation.
+#define __cluster_dims__(...) __attribute__((annotate(".reqnctapercluster", __VA_ARGS__)))
+#define __maxnreg__(registers) __attribute__((annotate(".maxnreg", registers)))
 
 // A built-in has no lines of its own, so a fault inside one names the line that called it.
 #define __BUILT_IN __inline__ __attribute__((always_inline, nodebug))
