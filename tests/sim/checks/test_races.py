@@ -61,7 +61,7 @@ def test_a_read_that_happens_to_run_first_is_a_race_and_not_an_unwritten_byte():
 
 def test_two_writes_in_one_instruction():
     body = """
-    tile[t / 2] = in[RIGHT(t / 2) BROKEN(t)];  // here there
+    tile[t / 2] = in[RIGHT(t / 2) BROKEN(t)];  // here
     __syncthreads();
     out[t] = tile[t / 2];
     """
@@ -91,6 +91,21 @@ def test_a_later_write_races_with_every_writer_of_the_same_value():
     """
     out, _ = check(body.replace("// there", ""), "race")
     assert (out[:128] == 8).all()
+
+
+@pytest.mark.parametrize("place", ["tile[t / 32]", "out[128 + t / 32]"])
+def test_lanes_may_store_their_own_roundings_of_one_sum_but_not_parts_of_it(place):
+    body = f"""
+    float x = in[t] / 7, y = in[(5 * t + 3) % 128] / 3;
+    float sum = fmaf(x, y, __shfl_xor_sync(~0u, __fmul_rn(x, y), 16));
+    #pragma unroll
+    for (int distance = 8; distance >= RIGHT(1) BROKEN(2); distance /= 2) sum += __shfl_xor_sync(~0u, sum, distance);
+    {place} = sum;  // here
+    __syncthreads();
+    out[t] = sum - {place};
+    """
+    out, _ = check(body, "race")
+    assert 0 < np.abs(out[:128]).max() < 1e-2
 
 
 def test_within_a_warp():

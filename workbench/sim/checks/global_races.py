@@ -73,7 +73,7 @@ class GlobalRaces:
                 role = Role(event.kind, REACH[None])
             elif event.semantics.order == "volatile":
                 self._lost_updates.access(event, region)
-            self._touch(region, touch, role, event.values, event.operation)
+            self._touch(region, touch, role, idioms.values_meant(self.machine.program, step, event), event.operation)
             if (
                 event.semantics.order == "volatile"
                 and role == Role("read", GPU)

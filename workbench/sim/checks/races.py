@@ -62,9 +62,9 @@ class Races:
         if event.kind == "update":
             access.strong, self._strong[m.step] = True, (event.kind, event.semantics)
             self._update(access)
-        elif event.values is not None:
+        elif (values := idioms.values_meant(m.program, m.step, event)) is not None:
             loads = [self._synchronization.barrier_agents[event.barrier.number]] if event.barrier else []
-            self._write(access, event.values, loads, ordinary=not operation)
+            self._write(access, values, loads, ordinary=not operation)
         else:
             others = event.by_warpgroup and (self._any_ordinary or not self.clocks.alike(request.group, WARPGROUP))
             self._read(access, event.semantics.proxy == "async", range(0, WARPGROUP if others else 1, WARP))

@@ -6,9 +6,12 @@ from collections import defaultdict
 from collections.abc import Iterator
 from functools import cache, lru_cache
 
+import numpy as np
+
 from workbench.sim import ptx
 from workbench.sim.machine import events
 from workbench.sim.machine.program import Program, Step
+from workbench.sim.machine.threads import WARP, Array
 from workbench.sim.ptx.flow import reachable
 
 _COLLECTIVES = ("shfl", "vote", "redux", "match", "bar", "barrier")
@@ -40,6 +43,20 @@ class Idioms:
         self.unguarded: set[Step] = set()
         if self.updates and not any(map(self._may_look, program.steps)):
             self.unguarded = {*self.updates, *self.updates.values()}
+        #: For a store of what a butterfly of shuffles has summed, the bits of a lane's number that its rounding follows.
+        self.lopsided: dict[Step, int] = defaultdict(int)
+        moved = {s.instruction.operands[0]: s.instruction.operands[1] for s in program.steps if s.name == "mov"}
+        for shuffle in (step for step in program.steps if step.instruction.opcode.startswith("shfl.sync.bfly")):
+            distance = moved.get(shuffle.instruction.operands[2], shuffle.instruction.operands[2])
+            for fused in self._fused_with(shuffle) if isinstance(distance, ptx.Number) else ():
+                registers, users = self._reached(fused)
+                for store in (step for step in users if registers.intersection(step.payload)):
+                    self.lopsided[store] |= int(distance.value) % WARP
+
+    def _fused_with(self, shuffle: Step) -> list[Step]:
+        """Each lane then adds its own product unrounded to its partner's rounded one, so their sums may differ."""
+        copies = reachable(shuffle.writes, lambda r: (w for s in self._users[r] if s.name == "mov" for w in s.writes))
+        return [step for r in copies for step in self._users[r] if step.name == "fma" and step.reads[-1] == r]
 
     def _changes(self, load: Step, store: Step) -> bool:
         """Whether it stores what it made of the load's value. Many may run `found |= 1`, as they may `found = 1`."""
@@ -169,6 +186,16 @@ def of(program: Program) -> Idioms:
 @lru_cache(maxsize=32)
 def _of(program: Program, steps: int) -> Idioms:
     return Idioms(program)
+
+
+def values_meant(program: Program, step: Step, access: events.Access) -> Array | None:
+    """What a write stores, but where two lanes store their roundings of one sum to one place, both have the last's."""
+    request, values = access.request, access.values
+    if values is None or access.op != "st" or not (bits := of(program).lopsided.get(step)):
+        return values
+    partners = np.minimum(np.searchsorted(request.threads, request.threads | bits), len(values) - 1)
+    same = (request.threads[partners] == request.threads | bits) & (request.offsets[partners] == request.offsets)
+    return np.where(same[:, None], values[partners], values)
 
 
 def is_strong(program: Program, step: Step, access: events.Access) -> bool:
