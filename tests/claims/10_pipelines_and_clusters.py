@@ -66,6 +66,7 @@ for rung in LADDER.values():
 
 # after: written =
 assert abs(written["speedups"]["4096"]["multicast"] - 0.9) < 0.03
+assert 1 < written["speedups"]["4096"]["persistent"] / written["speedups"]["4096"]["producer_consumers"] < 1.02
 if speeds.recorded:
     assert abs(speeds.speedup("multicast", "cuBLAS") - 0.9) < 0.05
 

@@ -71,3 +71,9 @@ def test_on_the_recorded_h100_every_mended_kernel_was_always_right():
     recording = recordings.read("broken_kernels")
     mended = {name: right["mended"] for name, right in recording["right"].items()}
     assert mended == dict.fromkeys(BROKEN, recording["launches"])
+
+
+def test_boxes_with_their_coordinates_exchanged_point_at_the_coordinates():
+    exercise = exercises.get("doubled")
+    verdict = exercise.check(exercise.solution.replace("column, row", "row, column"))
+    assert not verdict and "TMA takes the column first" in verdict.message

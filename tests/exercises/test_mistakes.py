@@ -21,7 +21,7 @@ MISTAKES = {
     "layout_copy": [
         ({"int mode = 0; mode < 4; ++mode": "int mode = 3; mode >= 0; --mode"}, "The last mode runs fastest"),
         ({"offset_of(to, index)] = x[offset_of(from": "offset_of(from, index)] = x[offset_of(to"}, "changed places"),
-        ({"blockIdx.x * blockDim.x + ": ""}, "Nothing was written to 146"),
+        ({"blockIdx.x * blockDim.x + ": ""}, "None of those 146 was written"),
         ({"if (index < size)": "if (index == 0) for (; index < size; ++index)"}, "at most 1 write"),
     ],
     "tiled_copy": [
@@ -59,7 +59,7 @@ MISTAKES = {
         ({"16 * accum_row(i) + accum_column(i)": "16 * accum_column(i) + accum_row(i)"}, "It is transposed"),
         (
             {"from_b[0], from_b[2]": "from_b[0], from_b[1]", "from_b[1], from_b[3]": "from_b[2], from_b[3]"},
-            "is wrong in",
+            "Registers 0 and 2 go together",
         ),
         ({"0, first);": "0, 0);"}, "k = 0 to 15 were added again, in place of those of k = 16 to 47"),
     ],
@@ -67,6 +67,7 @@ MISTAKES = {
         ({"__syncthreads();  // all have read it": ""}, "race"),
         ({"first < k;": "first + 64 <= k;"}, "Every element is zero"),
         ({"row < m && column < n": "row < m"}, "out-of-bounds"),
+        ({"b[0], b[2]": "b[0], b[1]", "b[1], b[3]": "b[2], b[3]"}, "Registers 0 and 2 go together"),
         ({"k < 64; k += 16": "k < 32; k += 16"}, "k = 32 to 63, 96 to 127 are missing"),
     ],
     "staged_gemm": [
@@ -77,6 +78,7 @@ MISTAKES = {
     "one_wgmma": [
         ({"8 * 128, 128)": "128, 128)"}, "That points at the stride offset"),
         ({"32 * slice": "0"}, "That is slice 0"),
+        ({"32 * slice": "16 * slice"}, "A descriptor's start counts bytes"),
         ({"    wgmma_wait<0>();\n": ""}, "wgmma_wait"),
         ({"8 * 128, 128)": "8 * 128, 0)"}, "descriptor has no swizzle"),
     ],
@@ -86,7 +88,7 @@ MISTAKES = {
             "Only the products of k = 64 to 127 are left",
         ),
         ({SYNC_READ: ""}, "race"),
-        ({"warp_index() / 4 * 64 * 128": "0"}, "The first 64 rows are right"),
+        ({"warp_index() / 4 * 64 * 128": "0"}, "Every warpgroup has multiplied the first 64 rows"),
         ({"mbarrier_wait(full, step % 2)": "mbarrier_wait(full, 0)"}, "race"),
     ],
     "ring": [
@@ -98,7 +100,7 @@ MISTAKES = {
     "producer_consumers": [
         ({WAIT_EMPTY: "turn / STAGES % 2"}, "deadlock"),
         ({"if (step > 0) release(turn - 1);": "release(turn);", "\n    release(turn - 1);": ""}, "race"),
-        ({"if (lane_index() == 0) mbarrier_arrive": "mbarrier_arrive"}, "256 arrivals at a phase that lacks 8"),
+        ({"if (lane_index() == 0) mbarrier_arrive": "mbarrier_arrive"}, "256 arrivals, but the phase needs only 8"),
     ],
     "persistent": [
         ({"    u32 turn = 0;\n": "", "int2 tile = tile_at": "u32 turn = 0; int2 tile = tile_at"}, "deadlock"),
@@ -109,7 +111,10 @@ MISTAKES = {
         ({"index < down * across; index += gridDim.x": "index < down * across; index += 1000"}, "A missing edge"),
     ],
     "multicast": [
-        ({"make_barriers(2 * CONSUMER_WARPS)": "make_barriers(CONSUMER_WARPS)"}, "16 arrivals at a phase that lacks 8"),
+        (
+            {"make_barriers(2 * CONSUMER_WARPS)": "make_barriers(CONSUMER_WARPS)"},
+            "16 arrivals, but the phase needs only 8",
+        ),
         ({"(full, STAGE_BYTES);": "(full, A_BYTES + TILE_N / 2 * 128);"}, "32,768"),
         ({FIRST_SYNC: "    __syncthreads();\n    u32 turn"}, "may not have started"),
         ({"    __syncwarp();\n    cluster_sync();\n}": "}"}, "early-exit"),

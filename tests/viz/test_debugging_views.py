@@ -189,6 +189,15 @@ def test_a_card_unfolds_each_other_finding_with_its_source_and_cure():
     assert "allowed: race" in repr(viz.diagnose(launch, build(sync=""), allow=["race", "uninitialized"]))
 
 
+def test_a_card_shows_the_line_inside_the_readers_own_helper():
+    header = '__device__ inline void clear(int* p) {\n  asm volatile("st.u32 [%0], 0;" :: "l"(p));\n}\n'
+    source = '#include "clear.cuh"\n__device__ void mine(int* p) {\n  clear(p + 4);  // in the helper\n}\n\n\n'
+    source += "__global__ void k(int* p) { mine(p); }"
+    kernel = wb.Kernel(source, "k", "sm_90a", headers={"clear.cuh": header})
+    card = viz.diagnose(kernel, 1, 1, (np.zeros(4, np.int32),)).html
+    assert "out-of-bounds" in card and "in the helper" in card and "st.u32 [%0]" not in card
+
+
 def test_the_card_of_a_race_between_blocks_names_them_and_shows_the_line_that_lacks_its_fence():
     rows = np.arange(4 * 64).reshape(4, 64)
     with pytest.raises(wb.KernelFault) as caught:

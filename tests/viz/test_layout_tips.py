@@ -231,6 +231,14 @@ def test_a_divide_puts_each_offset_in_the_same_tile_on_both_sides(tiler):
     assert len(shared) > 4 and all(whole[offset] == divided[offset] for offset in shared)
 
 
-def test_a_ragged_divide_is_refused():
-    with pytest.raises(ValueError, match="hang over"):
-        viz.divided("(4,6):(6,1)", "(3,3)")
+@pytest.mark.parametrize(
+    ("matrix", "tiler", "told"),
+    [
+        ("(4,6):(6,1)", "(3,3)", "hang over"),
+        ("", "(2,3)", "The matrix is a layout"),
+        ("(4,6)", "2,3", "A tiler is like"),
+    ],
+)
+def test_a_bad_divide_says_which_argument_to_change(matrix, tiler, told):
+    with pytest.raises(ValueError, match=told):
+        viz.divided(matrix, tiler)

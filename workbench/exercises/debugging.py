@@ -102,7 +102,10 @@ _broken(
         moral="A stale parity passes at once or never, by the luck of timing. It flips each time the barrier is used.",
     ),
     hint="Each tile ends one phase of the barrier. The parity names the phase to wait for: 0, then 1, then 0 again.",
-    edits={"mbarrier_wait(full, 0);": "mbarrier_wait(full, i % 2);  // Mended: the parity flips with each use."},
+    edits={
+        "mbarrier_wait(full, 0);": "mbarrier_wait(full, i % 2);  // Mended: the parity flips with each use.",
+        "tile[row][t];\n": "tile[row][t];\n        fence_proxy_async();  // These reads precede TMA's next write.\n",
+    },
 )
 _broken(
     CudaJudge(
@@ -117,6 +120,7 @@ _broken(
     hint="Run `fence_proxy_async()` between the stores and the copy.",
     edits={
         "    __syncthreads();": "    fence_proxy_async();  // Mended: TMA will see these stores.\n    __syncthreads();",
+        "commit();\n": "commit();\n        tma_store_wait<0>();  // The block stays until TMA has read the tile.\n",
     },
 )
 _broken(

@@ -63,28 +63,31 @@ using namespace wb;
 // Each block doubles one box of 8 x 32 floats, in place. It has a thread for each element.
 __global__ void doubled(const __grid_constant__ TensorMap map) {
     __shared__ __align__(128) float tile[8 * 32];
-    __shared__ u64 full;
-    u32 barrier = shared_address(&full);
+    __shared__ u64 barrier;
+    u32 full = shared_address(&barrier);
     [[maybe_unused]] int row = 8 * blockIdx.y, column = 32 * blockIdx.x;
     if (threadIdx.x == 0) {
-        mbarrier_init(barrier, 1);
+        mbarrier_init(full, 1);
         fence_mbarrier_init();
     }
     __syncthreads();
 
     // Load the box, and wait for it.
+    // YOUR CODE
 
     tile[threadIdx.x] *= 2;
 
     // Store the box.
+    // YOUR CODE
 }
 """
+_HOLE = "    // YOUR CODE\n"
 _LOAD = """\
     if (threadIdx.x == 0) {
-        mbarrier_arrive_expect(barrier, sizeof(tile));
-        tma_load(shared_address(tile), map, column, row, barrier);
+        mbarrier_arrive_expect(full, sizeof(tile));
+        tma_load(shared_address(tile), map, column, row, full);
     }
-    mbarrier_wait(barrier, 0);
+    mbarrier_wait(full, 0);
 """
 _STORE = """\
     fence_proxy_async();
@@ -101,7 +104,7 @@ _STORE = """\
     "doubled",
     hint="`read_box` and `box.cu` above have every line. The edges need no guard, and the column comes first.",
     stub=DOUBLED,
-    solution=DOUBLED.replace("for it.\n", f"for it.\n{_LOAD}").replace("Store the box.\n", f"Store the box.\n{_STORE}"),
+    solution=DOUBLED.replace(_HOLE, _LOAD, 1).replace(_HOLE, _STORE),
     language="cuda",
 )
 def _doubled(answer: wb.Kernel | str) -> str:

@@ -35,6 +35,11 @@ class Location:
     def outermost(self) -> Location:
         return self.frames[0]
 
+    @property
+    def own(self) -> Location:
+        """The line that has the instruction itself, as far as that is in the kernel's own file."""
+        return [frame for frame in self.frames if frame.file == self.outermost.file][-1]
+
     def within(self, file: str | None) -> Location | None:
         """The innermost line in `file`, if there is one. With no file, the kernel's own line."""
         if file is None:

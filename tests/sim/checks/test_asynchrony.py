@@ -262,9 +262,7 @@ def test_an_mbarrier_that_was_overwritten():
 
 
 def test_more_arrivals_than_the_count():
-    check(
-        "mbarrier_arrive(new_barrier(barriers, RIGHT(128) BROKEN(4)));  // here", "barrier", "128 arrivals", "lacks 4"
-    )
+    check("mbarrier_arrive(new_barrier(barriers, RIGHT(128) BROKEN(4)));  // here", "barrier", "128 arrivals", "only 4")
 
 
 CLUSTER = """

@@ -35,6 +35,18 @@ def test_a_deadlock_says_who_waits_on_what():
     assert (str(copy), copy.kind, copy.line) == (str(fault), fault.kind, fault.line)
 
 
+def test_a_shuffle_under_a_branch_is_named_though_the_warp_sticks_at_a_later_one():
+    source = """__device__ int warp_index() { return __shfl_sync(~0u, threadIdx.x / 32, 0); }
+    __global__ void k(int* out) {
+        if (threadIdx.x == 0) out[32] = warp_index();
+        out[threadIdx.x] = warp_index();
+        __syncthreads();
+    }"""
+    with pytest.raises(wb.KernelFault, match=r"thread 0 at line 1 \(called from line 3\) with threads 1-31") as caught:
+        wb.Kernel(source, "k", "sm_90a")(1, 32, (np.zeros(33, np.int32),))
+    assert caught.value.kind == "deadlock" and "move it out of any branch" in caught.value.cure
+
+
 @pytest.mark.parametrize(
     ("body", "phrase"),
     [

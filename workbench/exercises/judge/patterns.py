@@ -86,6 +86,8 @@ def _never_written(result: Result) -> str | None:
     if at_the_end and (missing == rows[:, None] | columns).all():
         where = " and ".join(_span(numbers, what) for what, numbers in lines.items())
         return f"A missing edge: nothing was written to {where}. Do the grid and the loops round up?"
+    if missing.sum() == result.wrong.sum():
+        return f"None of those {missing.sum():,} was written. Does every element have a thread?"
     return f"Nothing was written to {missing.sum():,} of them."
 
 

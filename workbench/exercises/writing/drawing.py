@@ -48,12 +48,13 @@ def swizzled_chunks(rows: int) -> tuple[np.ndarray, np.ndarray]:
 def block_product(tile_m: int, tile_n: int, rows: int, team: str) -> Grid:
     """One block's share of a GEMM, in which each `team` of threads has so many rows."""
     teams, steps = {team: kinds(np.arange(tile_m // rows)[:, None])}, {"step": np.arange(4)}
+    shared = {"_shared": Field(0, colors=[Fill.PURPLE])}  # No team has that colour.
     tops, height = [f"top + {first}" for first in range(0, tile_m, rows)], 200 * rows // tile_m
     operand = partial(Panel, label="step {step}", rows="from row", cols="from k", col_names=range(0, 256, 64))
     result = partial(Panel, label=f"{team} {{{team}}}", rows="from row", cols="from column", col_names=["left"])
     return Grid(
         operand("A", teams | steps, row_names=tops, cell=(52, height)),
-        operand(f"B, for every {team}", PLAIN | steps, row_names=["left"], cell=(52, 100)),
+        operand(f"B, for every {team}", shared | steps, row_names=["left"], cell=(52, 100)),
         result(f"C: {tile_m} x {tile_n}", teams, row_names=tops, cell=(110, height)),
         related="step",
         caption=f"One block's work, for K = 256. A stage holds one step of A and one of B. A {team} has {rows} rows of "

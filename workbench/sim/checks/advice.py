@@ -161,9 +161,7 @@ def _name(m: Machine, thread: int) -> str:
 
 
 def _inner_line(step: Step) -> str:
-    """The line that has the instruction itself, as far as that is in the kernel's own file."""
-    location = step.instruction.location
-    return f"line {[frame for frame in location.frames if frame.file == location.outermost.file][-1].line}"
+    return f"line {step.instruction.location.own.line}"
 
 
 def _unit(party: Party, space: str) -> str | None:
@@ -216,6 +214,9 @@ def _missing(m: Machine, earlier: Party, later: Party) -> tuple[str, str | None]
         return f"An atomic is safe only beside other atomics. {far}".strip(), f"Put {order} between the two.{stale}"
     if "read" not in (earlier.kind, later.kind) and earlier.step is later.step:
         return "", "Give each thread a place of its own, let only one write, or combine their values with an atomic."
+    if apart >= GPU and all(".tensor" in step.instruction.opcode for step in racing):
+        boxes = "If the blocks' boxes should not overlap, check their coordinates: TMA takes the column first."
+        return far, f"{boxes} Otherwise put {order} between the two."
     return far, f"Put {order} between the two accesses."
 
 

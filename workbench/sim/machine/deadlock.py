@@ -6,14 +6,15 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from workbench.sim.faults import KernelFault
+from workbench.sim.faults import CURES, KernelFault
 from workbench.sim.machine.program import Step
-from workbench.sim.machine.threads import Array, Group, alone, run_starts
+from workbench.sim.machine.threads import WARP, Array, Group, alone, run_starts
 
 if TYPE_CHECKING:
     from workbench.sim.machine.state import Machine
 
 _MAX_PARTIES = 12
+_WHOLE_WARP = "All lanes of a shuffle's mask must run it, so move it out of any branch that only some of them take."
 
 
 def report(m: Machine, parked: dict[int, Group], spinning: dict[int, Group]) -> KernelFault:
@@ -53,7 +54,24 @@ def report(m: Machine, parked: dict[int, Group], spinning: dict[int, Group]) -> 
     other = next(((party[1], others[0]) for party, others in ordered if party[1] is not step), None)
     address = step.barrier_address(m, alone(ids[0])) if step.barrier_address else None
     cure = None if step.name == "mbarrier" else "Make sure that every thread which the others wait for gets there."
+    if stranded := [ids for (_, at, _), ids in ordered if at.name == "shfl"]:
+        lines += _out_of_step(m, stranded[0][0])
+        cure = f"{_WHOLE_WARP} Otherwise: {cure or CURES['deadlock']}"
     return m.fault("deadlock", "\n".join(lines), ids[0], step=step, other=other, address=address, cure=cure)
+
+
+def _out_of_step(m: Machine, thread: int) -> list[str]:
+    """A shuffle that only some lanes run takes the others' next one for its own, so the warp sticks at a later one."""
+    met = sorted(m.meetings.get(thread // WARP, ()), key=lambda party: len(party[1]))
+    if len(met) < 2 or met[0][0].name != "shfl":
+        return []
+    few, rest = (f"{_numbers(m.threads.in_block[ids])} at {_lines(step)}" for step, ids in (met[0], met[-1]))
+    return [f"  - Earlier, one shfl joined {few} with {rest}. The warp may have been out of step since."]
+
+
+def _lines(step: Step) -> str:
+    at = step.instruction.location
+    return f"line {at.own.line}" + f" (called from line {at.outermost.line})" * (at.own.line != at.outermost.line)
 
 
 def polling_step(m: Machine, top: int) -> Step:

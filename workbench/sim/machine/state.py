@@ -130,6 +130,8 @@ class Machine(Parts):
         self.undefined = Undefined(self)
         #: What setmaxnreg has given each warpgroup, by its first thread.
         self.register_counts: dict[int, int] = {}
+        #: By warp, the first exchange that its lanes ran from different lines: each party's step and threads.
+        self.meetings: dict[int, list[tuple[Step, Array]]] = {}
         for subscriber in launch.options.subscribers:
             subscriber(self)
         self.emit(BlockStart(np.arange(threads.blocks)))

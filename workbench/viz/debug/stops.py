@@ -11,7 +11,8 @@ from workbench import layout, runtime, sim
 from workbench.viz.debug.runs import RunOrFault, run_of
 from workbench.viz.grid.grid import Grid
 from workbench.viz.grid.panel import Field, Panel
-from workbench.viz.layouts.bank_maps import LINE
+from workbench.viz.grid.sizes import label_font, own_cell
+from workbench.viz.layouts.bank_maps import LINE, SMALL_CELL
 
 Element: TypeAlias = str | type | np.dtype
 Form: TypeAlias = Element | tuple[Element, int] | None
@@ -145,4 +146,7 @@ def _shared_panel(snapshot: sim.Snapshot, name: str, form: Form) -> Panel | None
         "address": np.ma.array(address, mask=outside),
         "bank": np.ma.array(layout.bank(address), mask=outside),
     }
-    return Panel(f"Shared: {name} ({dtype})", fields, color=value)
+    panel = Panel(f"Shared: {name} ({dtype})", fields, color=value)
+    if 16 < len(index) <= 32 and label_font(panel, low := (own_cell(panel)[0], SMALL_CELL[1])):
+        panel.cell = low  # so that it fits in one window with the registers
+    return panel

@@ -13,7 +13,7 @@ from workbench.viz.layouts.layout_maps import as_matrix, corner, gather, layout_
 BANKS, WORD, LINE = 32, 4, 128
 CHUNK = "16-byte chunk of the tile"
 SWIZZLE_CHOICES = {f"{width} B" if width else "none": width for width in layout.SWIZZLE_WIDTHS}
-SMALL_CELL = (13, 13)  # two panels of 32 banks fit side by side, with two digits in a cell
+SMALL_CELL = (12, 12)  # two panels of 32 banks fit side by side, with two digits in a cell
 
 
 class _Request:
@@ -62,7 +62,7 @@ class _Request:
         taken, needed = len(self.phase), len(set(self.phase.tolist()))
         count = f"This {self.op} takes {taken} wavefront{'s' * (taken != 1)}"
         if taken == needed:
-            return f"{count}, one for each phase: no conflict."
+            return f"{count}{', one for each phase' * (taken > 1)}: no conflict."
         return f"{count} where {needed} would do. The words outlined in red wait their turn at a bank."
 
 

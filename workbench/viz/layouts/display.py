@@ -67,10 +67,21 @@ def show(*things: object, buffer: bool = False, caption: str = "", **named: obje
 
 def divided(matrix: Layout | str, tiler: layout.Tiler | tuple[int, ...] | str) -> Grid:
     """A layout with a colour for each tile, beside its `zipped_divide`, in which each tile is a column."""
-    whole = layout.as_tile(matrix)
-    result = layout.zipped_divide(whole, tiler)
+    try:
+        whole = layout.as_tile(matrix)
+    except ValueError as error:
+        raise ValueError(f"The matrix is a layout, such as (4,6):(6,1). This is none: {error}") from None
+    try:
+        result = layout.zipped_divide(whole, tiler)
+    except ValueError as error:
+        raise ValueError(
+            f"That tiler cannot divide {whole}. A tiler is like (2,3) or <2:2,3:1>. Here {error}"
+        ) from None
     if result.size != whole.size:
-        raise ValueError(f"The tiles hang over the edge: they have {result.size} cells, and the matrix {whole.size}.")
+        raise ValueError(
+            f"The tiles hang over the edge, or repeat elements: they have {result.size:,} cells, and the matrix "
+            f"{whole.size:,}. Choose a tile that divides each side of {whole}."
+        )
     if corner(whole) is not whole:
         raise ValueError(f"A matrix of {whole.size:,} cells is too large to draw whole.")
     indices = layout.zipped_divide(Layout(whole.extents), tiler).offsets()

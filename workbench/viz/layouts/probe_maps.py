@@ -6,6 +6,7 @@ from workbench.kernels.teaching.probes import Fragments, Gathered, Partition
 from workbench.layout import AnyLayout, Mma
 from workbench.viz.grid.grid import Grid
 from workbench.viz.grid.panel import Field, Fields, Panel
+from workbench.viz.layouts.bank_maps import SMALL_CELL
 from workbench.viz.layouts.comparison import compare
 from workbench.viz.layouts.fragment_maps import WARP, drawn_indices, operand_panel
 from workbench.viz.layouts.layout_maps import as_matrix, axes_of
@@ -47,11 +48,15 @@ def holders(run: Fragments, mma: Mma, operand: str, color: str = "thread") -> Gr
         )
     index, differs = drawn_indices(mma, operand), held != expected
     wrong = np.isin(index, [held[differs], expected[differs]])
-    label = "T{thread}\nV{value}" if mma.threads == WARP else ""
+    wide = index.shape[1] > 16  # Two such panels stand side by side only with short labels.
+    label = "" if mma.threads != WARP else "{thread}" if wide else "T{thread}\nV{value}"
     panels = (
         operand_panel(mma, operand, color, title=f"{operand}, predicted", marked=wrong, label=label),
         operand_panel(mma, operand, color, held=held, title=f"{operand}, from the kernel", marked=wrong, label=label),
     )
+    if wide and label:
+        for panel in panels:
+            panel.cell = SMALL_CELL[0], 20
     caption = (
         f"{int(differs.sum())} of {held.size} values differ." if differs.any() else f"All {held.size} values agree."
     )

@@ -122,7 +122,8 @@ assign(
         elements apart, and those of `out` start `columns` apart. A block takes one tile, and tiles may hang over the
         edges.
 
-        The accesses must be coalesced: a warp touches no more 32-byte sectors than its bytes fill.
+        The accesses must be coalesced: a warp touches no more 32-byte sectors than its bytes fill. That is judged on
+        the last case, in which every row starts where a sector does.
     """,
     picture=pictures.tiled_copy,
     hints=[
@@ -166,7 +167,8 @@ assign(
         Write the transpose of `x` to `out`, so that `out[j][i] = x[i][j]`. Both are row-major, and of any size.
 
         The loads and the stores must both be coalesced. So a tile goes through shared memory, which must have no bank
-        conflicts. Padding and a swizzle are both accepted.
+        conflicts. Padding and a swizzle are both accepted. All this is judged on the last case, in which every row
+        starts where a sector does.
     """,
     picture=pictures.tiled_transpose,
     hints=[
@@ -178,7 +180,7 @@ assign(
     race=Race(
         {"rows": 4096, "columns": 4096},
         {"out": (4096, 4096)},
-        "memory's speed is now the limit. Try the other cure for the conflicts, and compare the two in `viz.annotate`.",
+        "memory's speed is now the limit. If you padded, try a swizzle, or the other way round.",
     ),
 )
 
@@ -203,11 +205,12 @@ assign(
         moral="No line mentions an edge, and only one thread ever names global memory.",
     ),
     task="""
-        Transpose `x` into `out` again, but let TMA do all the loads and stores of global memory. The launch below makes
-        the two tensor maps. Each has a box of 32 x 32 floats and the 128-byte swizzle.
+        Transpose `x` into `out`, as in lesson 03, but let TMA do all the loads and stores of global memory. The launch
+        below makes the two tensor maps. Each has a box of 32 x 32 floats and the 128-byte swizzle.
 
         TMA swizzles a box as it loads it, and undoes that as it stores one. Your threads work between the two, so they
-        must apply the swizzle themselves, both to read and to write. Wait for the store before the block ends.
+        must apply the swizzle themselves, both to read and to write. A chunk of 16 bytes is four floats. Wait for the
+        store before the block ends.
     """,
     picture=pictures.tma_transpose,
     hints=[

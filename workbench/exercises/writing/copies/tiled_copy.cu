@@ -1,6 +1,6 @@
 constexpr int TILE = 32, THREADS = 256;
 
-// Block (x, y) copies the tile in row x and column y of the tiles. Rows of `x` start `pitch` elements apart.
+// A block copies the tile in row blockIdx.x and column blockIdx.y of the tiles. Rows of `x` are `pitch` apart.
 __global__ void tiled_copy(float* out, const float* x, int rows, int columns, int pitch) {
     // Find the block's tile, as local_tile does, and then this thread's elements in it, as local_partition does.
     // region: tiled_copy

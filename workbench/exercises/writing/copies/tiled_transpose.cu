@@ -1,6 +1,6 @@
 constexpr int TILE = 32, THREADS = 256;
 
-// `x` has `rows` rows, and `out` has `columns` rows. Block (x, y) takes that tile of `x`.
+// `x` has `rows` rows, and `out` has `columns` rows. A block takes the same tile of `x` as in tiled_copy.
 __global__ void tiled_transpose(float* out, const float* x, int rows, int columns) {
     // Copy the tile into shared memory, as tiled_copy did. Then write it out, running along the rows of `out`.
     // region: tiled_transpose

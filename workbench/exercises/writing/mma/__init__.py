@@ -1,13 +1,14 @@
 """From one `ldmatrix` to a GEMM on `mma.sync`: lessons 04 and 05."""
 
 import math
+from functools import partial
 
 import numpy as np
 
 import workbench as wb
 from workbench.exercises.judge import techniques
 from workbench.exercises.judge.judges import CudaJudge
-from workbench.exercises.judge.patterns import like
+from workbench.exercises.judge.patterns import Result, like, steps_of_k
 from workbench.exercises.judge.trials import BF16, Inputs, Results, product
 from workbench.exercises.writing import drawing
 from workbench.exercises.writing.assignments import assign
@@ -66,12 +67,24 @@ assign(
 )
 
 
+def _neighbours_paired(result: Result) -> np.ndarray:
+    """The product if each 16 x 16 piece of `b` had its upper right and lower left matrices exchanged."""
+    b = result.operands["b"]
+    if b.shape[0] % 16 or b.shape[1] % 16:
+        return np.empty(0)
+    return result.given(b=b.reshape(len(b) // 16, 2, 8, -1, 2, 8).swapaxes(1, 4).reshape(b.shape))
+
+
+_PAIRS = "B's registers are paired wrongly. Registers 0 and 2 go together, for 8 columns of C, and so do 1 and 3."
+_judge = partial(gemm_judge, patterns=[like(_neighbours_paired, _PAIRS), steps_of_k(16)])
+
+
 def _launch_mma_tile(kernel: wb.Kernel, c: np.ndarray, a: np.ndarray, b: np.ndarray) -> None:
     kernel(1, 32, (c, a, b, a.shape[1]))
 
 
 assign(
-    gemm_judge(
+    _judge(
         name="mma_tile",
         cases=[{"m": 16, "n": 16, "k": k} for k in (16, 48, 64)],
         reference=lambda a, b: {"c": product(a, b)},
@@ -106,7 +119,7 @@ def _launch_gemm(kernel: wb.Kernel, c: np.ndarray, a: np.ndarray, b: np.ndarray)
 _CASES = [{"m": 128, "n": 128, "k": 128}, {"m": 20, "n": 8, "k": 8}, {"m": 140, "n": 72, "k": 392}]
 
 assign(
-    gemm_judge(
+    _judge(
         name="mma_gemm",
         cases=_CASES,
         launch=_launch_gemm,
@@ -133,7 +146,7 @@ assign(
 )
 
 assign(
-    gemm_judge(
+    _judge(
         name="staged_gemm",
         cases=_CASES,
         launch=_launch_gemm,
@@ -153,7 +166,7 @@ assign(
         "`start_rows` is `copy_rows` with one `cp_async_16` in place of the load and the store.",
         "Before the loop, start the first `STAGES - 1` steps, with a commit after each. In the loop: wait, "
         "`__syncthreads()`, start one more step, and multiply.",
-        "`cp_async_wait<STAGES - 2>()` is right only if every turn commits a group. So commit an empty one when no "
+        "`cp_async_wait<STAGES - 2>()` is right only if every step commits a group. So commit an empty one when no "
         "step is left to start.",
     ],
     race=cube("give each warp 32 or 64 rows, so that each fragment of B serves more products."),

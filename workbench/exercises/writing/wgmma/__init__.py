@@ -7,7 +7,7 @@ import numpy as np
 
 import workbench as wb
 from workbench.exercises.judge import techniques
-from workbench.exercises.judge.patterns import carried_over, like, steps_of_k
+from workbench.exercises.judge.patterns import Result, carried_over, like, steps_of_k
 from workbench.exercises.judge.speed import Race
 from workbench.exercises.judge.trials import Inputs, Results, product
 from workbench.exercises.writing import drawing
@@ -27,6 +27,11 @@ def _slice(a: np.ndarray, b: np.ndarray, slice: int) -> Results:
     return {"c": product(*(x[:, 16 * slice : 16 * slice + 16] for x in (a, b)))}
 
 
+def _half_a_step(result: Result) -> np.ndarray:
+    back = 8 * int(result.trial.case["slice"])
+    return result.given(**{name: np.roll(x, back, axis=1) for name, x in result.operands.items()})
+
+
 def _launch_one(kernel: wb.Kernel, c: np.ndarray, a: np.ndarray, b: np.ndarray, slice: int) -> None:
     a_map = wb.TensorMap(a, (64, 64), swizzle=128)
     b_map = wb.TensorMap(b, (64, 64), swizzle=128)
@@ -44,6 +49,9 @@ assign(
         patterns=[
             like(
                 lambda result: result.given(slice=0), "That is slice 0. A slice starts 32 bytes after the one before."
+            ),
+            like(
+                _half_a_step, "That starts 16 bytes on for each slice. A descriptor's start counts bytes: 32 a slice."
             ),
             like(
                 lambda result: np.where((np.indices((64, 64)) < 8).all(axis=0), result.right, result.got),
@@ -88,6 +96,13 @@ assign(
         cases=_TILES,
         launch=_launch_tiles,
         requires=_HOPPER,
+        patterns=[
+            like(
+                lambda result: result.right[np.arange(len(result.right)) % 64],
+                "Every warpgroup has multiplied the first 64 rows of A. The second one's start 64 x 128 bytes later.",
+            ),
+            steps_of_k(16),
+        ],
         moral="That is a whole Hopper GEMM. From here on, the work is to keep its tensor cores busy.",
     ),
     task="""

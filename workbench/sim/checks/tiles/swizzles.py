@@ -82,7 +82,7 @@ class Swizzles:
             if rows > 8 and stride < 8 * swizzle and ends == [swizzle] * 2:
                 m.warn(
                     f"{name}'s descriptor has a stride offset (SBO) of {stride} bytes, but 8 rows of its tile take "
-                    f"{8 * swizzle:,}. So its groups of 8 rows overlap. The field counts units of 16 bytes."
+                    f"{8 * swizzle:,}. So its groups of 8 rows overlap. (The bits hold that offset divided by 16.)"
                 )
         if not event.accumulators:
             return
@@ -109,8 +109,8 @@ class Swizzles:
             )
         elif swizzle and not past and written == _NO_XOR:
             m.warn(
-                f"{reader} has {_named(swizzle)}, but {m.line_of(writer)} stores the tile with no XOR in its address. "
-                "The elements are read in another order than they were written."
+                f"{reader} has {_named(swizzle)}, but line {writer.instruction.location.own.line} stores the tile with "
+                "no XOR in its address. The elements are read in another order than they were written."
             )
         elif past:
             above = self._writers[(start - past) // _CHUNK]

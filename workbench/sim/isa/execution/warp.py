@@ -77,6 +77,9 @@ def _meet(m: Machine, parties: list[tuple[Step, Group]]) -> list[Array]:
     passed = _complete(m, everyone, sources[0])
     if going := everyone.where(passed):
         results = ops[0][0].apply(m, going, [source[passed] for source in sources])
+        for warp in set((going.ids // WARP).tolist()) - m.meetings.keys():
+            met = [(step, np.intersect1d(g.ids, going.ids[going.ids // WARP == warp])) for step, g in parties]
+            m.meetings[warp] = [(step, lanes) for step, lanes in met if len(lanes)]
         for op, g in ops:
             if mine := g.where(np.isin(g.ids, going.ids)):
                 own = [values[np.searchsorted(going.ids, mine.ids)] for values in results]

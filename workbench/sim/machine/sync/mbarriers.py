@@ -128,10 +128,10 @@ class MBarriers:
             barrier = self.all[number]
             if total > barrier.pending:
                 thread = int(ids[numbers == number][-1])
-                summary = (
-                    f"{m.threads.name(thread)} is among {total} arrival{'s' * (total > 1)} at a phase that lacks "
-                    f"{barrier.pending or 'none'}: {self.describe(barrier)}."
-                )
+                together = f" as one of {total} arrivals" * (total > 1)
+                needs = f"only {barrier.pending} more" if barrier.pending else "no more arrivals"
+                summary = f"{m.threads.name(thread)} arrives{together}, but the phase needs {needs}: "
+                summary += f"{self.describe(barrier)}."
                 cure = (
                     None if barrier.pending else "Wait until the stage has been used and released before refilling it."
                 )
