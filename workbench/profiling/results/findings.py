@@ -146,11 +146,11 @@ def shown(findings: pd.DataFrame) -> pd.DataFrame:
         first = next((each for each in sentences if re.search(r"\d\.\d|\d%|\d{3}", each)), sentences[0])
         return Entry(first, message if len(sentences) > 1 else "")
 
-    columns = {
-        "finding": findings["finding"],
+    columns: dict[str, list[str | Entry]] = {
+        "finding": findings["finding"].tolist(),
         "gain": [*map(gain, findings["gain"], findings["local"])],
         "line": [", ".join(str(line) for _, line in lines) for lines in findings["lines"]],
-        "cure": findings["lesson"].map(lesson_entry),
-        "ncu says": findings["message"].map(said),
+        "cure": [*map(lesson_entry, findings["lesson"])],
+        "ncu says": [*map(said, findings["message"])],
     }
     return pd.DataFrame({name: column for name, column in columns.items() if any(map(str, column))})
