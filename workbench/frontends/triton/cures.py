@@ -47,6 +47,7 @@ _WHOLE = {
 _PARTS = {
     r"a second launch, a grid barrier, or a release and an acquire": "a second launch, or a lock made of atomics,",
     r"a barrier that both threads reach|__syncthreads\(\)|\ba barrier(?=,| that gathers)": "{barrier}",
+    r"coordinates: TMA takes the column first": "offsets",
     r"make the load volatile": "load with `volatile=True`",
     r"\ba stage\b(?= only)": "a buffer",
 }

@@ -38,7 +38,7 @@ def report(m: Machine, parked: dict[int, Group], spinning: dict[int, Group]) -> 
     lines = ["No thread can go on."]
     for (_, step, what), ids in ordered[:_MAX_PARTIES]:
         who = f"{_numbers(threads.in_block[ids])} of {threads.block_name(ids[0])}"
-        lines.append(f"  - At {m.line_of(step)}, {who} wait{'s' * (len(ids) == 1)} for {what}.")
+        lines.append(f"  - At {_lines(step)}, {who} wait{'s' * (len(ids) == 1)} for {what}.")
     if len(ordered) > _MAX_PARTIES:
         lines.append(f"  - {len(ordered) - _MAX_PARTIES} more groups of threads wait too.")
     for block in blocks.tolist():
