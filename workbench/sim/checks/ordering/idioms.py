@@ -43,7 +43,7 @@ class Idioms:
         self.unguarded: set[Step] = set()
         if self.updates and not any(map(self._may_look, program.steps)):
             self.unguarded = {*self.updates, *self.updates.values()}
-        #: For a store of what a butterfly of shuffles has summed, the bits of a lane's number that its rounding follows.
+        #: For a store of what a butterfly of shuffles has summed, the bits of the lane that its rounding follows.
         self.lopsided: dict[Step, int] = defaultdict(int)
         moved = {s.instruction.operands[0]: s.instruction.operands[1] for s in program.steps if s.name == "mov"}
         for shuffle in (step for step in program.steps if step.instruction.opcode.startswith("shfl.sync.bfly")):
