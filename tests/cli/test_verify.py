@@ -1,5 +1,7 @@
 """`workbench doctor --verify`, with the simulator standing in for the card."""
 
+import re
+
 import numpy as np
 import pytest
 
@@ -36,6 +38,18 @@ def test_a_card_that_differs_is_reported(capsys):
     assert "results differ; the first, at (" in capsys.readouterr().out
 
 
+def test_a_b200_is_asked_about_places_and_rounding_apart(capsys):
+    groups = {case.group: case for case in reversed(cases_for(100)) if "tcgen05" in case.group}
+    assert len(groups) == 4 and not any("tcgen05" in case.group for case in cases_for(120))
+
+    def one_bit_less(array):
+        """Stands for a card that rounds otherwise: the accumulator's cells lose their lowest bit."""
+        return (array.view(np.uint32) & 0xFFFFFFFE).view(np.float32) if array.dtype == np.float32 else array
+
+    assert verify.compare([case for group, case in groups.items() if "mma" in group], one_bit_less) == 1
+    assert re.search(r"(?s)rounding +0 of 1 agree.*integers +1 of 1 agree", capsys.readouterr().out)
+
+
 def test_without_a_card_nothing_passes(monkeypatch, capsys):
     monkeypatch.setattr(runtime, "gpu_for", lambda arch: None)
     assert cli.main(["doctor", "--verify"]) == 1
@@ -49,6 +63,6 @@ def test_this_machines_card_agrees():
 
 
 @pytest.mark.long
-@pytest.mark.parametrize("capability", [90, 120])
+@pytest.mark.parametrize("capability", [90, 100, 120])
 def test_every_case_runs(capability):
     assert verify.compare(cases_for(capability), lambda array: array) == 0

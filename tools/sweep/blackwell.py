@@ -4,8 +4,9 @@ from tools.sweep.case import Case
 from tools.sweep.programs import cutlass
 
 _SIZE = "--m=512 --n=512 --k=256 --iterations=1"
-_DENSE, _PERSISTENT = "dense_gemm/dense_gemm.py", "dense_gemm/dense_gemm_persistent.py"
-_SCALED = "blockscaled_gemm/dense_blockscaled_gemm_persistent.py --mnkl 256,384,512,1"
+_EXACT = "--tolerance 0"  # The inputs of these three are small integers.
+_DENSE, _PERSISTENT = f"dense_gemm/dense_gemm.py {_EXACT}", f"dense_gemm/dense_gemm_persistent.py {_EXACT}"
+_SCALED = f"blockscaled_gemm/dense_blockscaled_gemm_persistent.py {_EXACT} --mnkl 256,384,512,1"
 _RAGGED, _EVEN = "--mnkl 264,392,200,1", "--mnkl 256,256,256,1"
 
 

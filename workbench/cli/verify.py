@@ -11,10 +11,10 @@ import ml_dtypes
 import numpy as np
 
 import workbench as wb
-from workbench import formats, kernels, runtime, sim
+from workbench import formats, kernels, layout, runtime, sim
 from workbench.kernels.common.configs import Config
 from workbench.kernels.ops.sm120.config import SM120
-from workbench.kernels.teaching import sm120_probes
+from workbench.kernels.teaching import sm120_probes, tensor_memory
 from workbench.runtime import Chip
 from workbench.runtime.arrays.types import Array
 
@@ -37,6 +37,8 @@ def cases(chip: Chip) -> Iterator[Case]:
     """What this chip can run. Single instructions come first, so that a difference is found at its smallest."""
     if chip.can_run(SM120):
         yield from _sm120_instructions()
+    if chip.can_run(tensor_memory.ARCH):
+        yield from _tcgen05_instructions()
     for name in ("mxfp8", "mxfp6", "mxfp4", "nvfp4", "fp8_block"):
         yield Case("quantising, against the host", name, partial(_quantized, name))
     yield Case("GEMV", "bf16", partial(_linear, None, None, None, (1, 70, 1000)))
@@ -51,6 +53,11 @@ def cases(chip: Chip) -> Iterator[Case]:
     if chip.can_run(SM120):
         for name, block in ("mxfp8", 64), ("mxfp4", 64), ("nvfp4", 32):
             yield Case("SM120's sparse GEMM", name, partial(_sparse_linear, name, block))
+    for paired in (False, True) if chip.can_run(tensor_memory.ARCH) else ():
+        asked = kernels.Sm100Config(256 if paired else 128, paired, max_blocks=2)
+        for left, right in (None, None), ("mxfp8", "mxfp6"), ("mxfp4", "mxfp4"), ("nvfp4", "nvfp4"):
+            label = f"{left or 'bf16'} by {right or 'bf16'}, {asked}"
+            yield Case("The GEMM for tensor memory", label, partial(_linear, left, right, asked, (260, 264, 640)))
     # The simulator rounds as an H100 and SM120 do. Other cards differ, except where no sum needs rounding.
     yield Case("mma.sync GEMM, on small integers", "bf16", _integer_gemm)
 
@@ -97,6 +104,50 @@ def _instruction(
     arrays = [to_device(array) for array in sm120_probes.arguments(registers, selectors)]
     sm120_probes.kernel_of(statement, SM120)(_EXPERIMENTS, 32, arrays)
     return arrays[-1]
+
+
+def _tcgen05_instructions() -> Iterator[Case]:
+    """Exact products test where operands lie, and the others test the model of rounding. So each has its group."""
+    for name in layout.atom_names("SM100_TMEM 2x"):
+        copy = layout.atom(name)
+        if isinstance(copy, layout.TmemCopyAtom) and copy.count == 2:
+            run = partial(_experiment, partial(tensor_memory.register_copy, copy), int(".ld." in copy.ptx))
+            yield Case("tcgen05.ld and tcgen05.st", copy.ptx, run)
+    forms = "128x256b", "128x128b", "64x128b.warpx2::02_13", "64x128b.warpx2::01_23", "32x128b.warpx4"
+    for form, blocks in itertools.product((*forms, "128x128b.b8x16.b4x16_p64", "128x128b.b8x16.b6x16_p32"), (1, 2)):
+        shape = blocks, int(form.partition("x")[0]), 32 if "256b" in form else 16
+        tiles = np.random.default_rng(0).integers(0, 256, shape, np.uint8)
+        run = partial(_experiment, partial(tensor_memory.tile_copy, form, tiles), 0)
+        yield Case("tcgen05.cp", f"{form}, cta_group::{blocks}", run)
+
+    for (m, pair), in_tmem in itertools.product(((64, False), (128, False), (128, True), (256, True)), (False, True)):
+        for atom in _tcgen05_atoms(m, pair, in_tmem):
+            yield Case("tcgen05.mma, on small integers", atom.name, partial(_product, atom, False))
+    for atom in _tcgen05_atoms(128, False, False):
+        if atom.instruction.kind != "i8":
+            yield Case("tcgen05.mma, its rounding", atom.name, partial(_product, atom, True))
+
+
+def _tcgen05_atoms(m: int, pair: bool, a_in_tmem: bool) -> Iterator[layout.Tcgen05Atom]:
+    make = partial(layout.tcgen05_mma, m, 64, pair=pair, a_in_tmem=a_in_tmem)
+    yield from map(make, ("bf16", "f16", "tf32", "e4m3", "e2m1", "s8"), ("bf16", "f16", "tf32", "e5m2", "e3m2", "u8"))
+    yield from (make(name, d_type="f16") for name in ("f16", "e4m3"))
+    if m >> pair == 128:
+        yield make("e4m3", "e2m3", scale_type="ue8m0")
+        yield from (make("e2m1", scale_type=scale) for scale in ("ue8m0", "ue4m3"))
+
+
+def _experiment(make: Callable[[], tensor_memory.Experiment], result: int, to_device: ToDevice) -> Array:
+    """`result` is 0 for tensor memory, and 1 for the registers."""
+    experiment = make()
+    arguments = [to_device(array) for array in experiment.arguments]
+    experiment.launch(arguments)
+    return arguments[2 + result]
+
+
+def _product(atom: layout.Tcgen05Atom, rounding: bool, to_device: ToDevice) -> np.ndarray:
+    make = partial(tensor_memory.product, atom, *tensor_memory.random_operands(atom, rounding))
+    return tensor_memory.accumulator(atom, wb.to_host(_experiment(make, 0, to_device)).view(np.uint32))
 
 
 def _sm120_products(emulated: bool) -> Iterator[Case]:

@@ -222,13 +222,25 @@ def test_faults(name):
             + f"mbarrier_wait(done, 1); {END}",
             "no tcgen05.fence::before_thread_sync",
         ),
+        (
+            lines(ALLOCATE, MULTIPLY, WAIT, LOAD.replace("tmem_wait_loads(), ", ""), SYNC, MULTIPLY)
+            + f"mbarrier_wait(done, 1); {END}",
+            "no tcgen05.wait::ld before the barrier",
+        ),
         (lines(ALLOCATE, MULTIPLY, WAIT, "mine = d;", LOAD, END), "as DeepGEMM expects"),
         (
             lines(ALLOCATE, "if (t < 32) tcgen05_mma(d, ones, ones, shape, false);", MULTIPLY, WAIT, LOAD, END),
             "each starts the whole operation",
         ),
     ],
-    ids=["no fence after", "a fence too early", "no fence before", "lane 0 for all", "a whole warp issues"],
+    ids=[
+        "no fence after",
+        "a fence too early",
+        "no fence before",
+        "a used load",
+        "lane 0 for all",
+        "a whole warp issues",
+    ],
 )
 def test_warnings(body, message):
     with pytest.warns(sim.KernelWarning, match=message):

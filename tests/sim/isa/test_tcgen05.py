@@ -26,8 +26,7 @@ def raw(values, kind):
 
 
 def result(atom, experiment, lane=0):
-    dtype = np.dtype(TYPES[atom.instruction.d_type])
-    return probe.accumulator(atom, experiment.run()[0], lane).astype(f"u{dtype.itemsize}").view(dtype)
+    return probe.accumulator(atom, experiment.run()[0], lane).view(TYPES[atom.instruction.d_type])
 
 
 def scaled(m, n, a, b, scale="ue8m0", **more):
@@ -88,6 +87,39 @@ def test_terms_are_cut_25_bits_below_the_largest(kind, big):
     a[:, :2], b[:, :2], b[:, 2] = big, [big, -big], 1
     a[:2, 2] = 2.0**-9, 2.0**-10
     assert result(atom, probe.product(atom, raw(a, kind), raw(b[:8], kind)))[:2, 0].tolist() == [2.0**-9, 0]
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(
+    "atom",
+    [
+        *(tcgen05_mma(64, 16, *types) for types in (["bf16"], ["f16"], ["tf32"], ["e4m3", "e5m2"], ["e5m2"])),
+        *(tcgen05_mma(64, 16, kind, d_type="f16") for kind in ("f16", "e4m3")),
+        scaled(128, 8, "e4m3", "e4m3"),
+        scaled(128, 8, "e2m1", "e2m1"),
+        scaled(128, 8, "e2m1", "e2m1", "ue4m3"),
+    ],
+    ids=lambda atom: atom.name,
+)
+def test_rounding_equals_mma_sims_own_code(atom):
+    """It needs a checkout of microsoft/MMA-Sim on PYTHONPATH. Each case has 1,024 sums."""
+    model, torch = pytest.importorskip("mmasim.simulator.nv_ptx"), pytest.importorskip("torch")
+    op, (a, b, d, scales) = atom.instruction, probe.random_operands(atom, rounding=True)
+
+    def tensor(bits, kind):
+        if kind == "e2m1":
+            return torch.from_numpy(formats.pack(bits, 4))
+        return torch.from_numpy(bits).view(getattr(torch, np.dtype(TYPES[kind]).name))
+
+    given = [tensor(a, op.a_type), tensor(b, op.b_type).T, tensor(d, op.d_type)]
+    name = f"m{op.m}n{op.n}k{op.k}" + f".block{atom.sf_vec}" * bool(scales) + f".{op.d_type}.{op.a_type}.{op.b_type}"
+    if scales:
+        given += [tensor(scales[0], op.scale_type), tensor(scales[1], op.scale_type).T]
+        instruction = model.tcgen05mma_block_scale("Blackwell", f"{name}.{op.scale_type}")
+    else:
+        instruction = model.tcgen05mma("Blackwell", name)
+    ours = result(atom, probe.product(atom, a, b, d, scales))
+    np.testing.assert_array_equal(ours, instruction(*given).numpy())
 
 
 @pytest.mark.parametrize("form", ["32dp32b2x_16b", "16dp64b4x", "16dp128b2x", "16dp256b2x", "16dp32b2x"])

@@ -30,8 +30,8 @@ def uninitialized(m: Machine) -> None:
                 cure = "Zero or fill the array before the launch, or store into it before reading it."
             elif use.space == "tensor":
                 cure = (
-                    "Let the first tcgen05.mma of a tile overwrite the accumulator, with enable-input-d false. Check "
-                    "that the lanes and columns which are read are those that were written."
+                    "Let the first tcgen05.mma of a tile overwrite the accumulator, with `accumulate` "
+                    "(enable-input-d) false. Check that the lanes and columns which are read were written."
                 )
         summary, other = f"{source} That reaches {use.what} at {m.line_of(m.step)}.", (m.step, use.thread)
         address = None if use.load.name == "shfl" or use.space == "register" else use.address

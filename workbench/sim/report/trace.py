@@ -58,6 +58,8 @@ class _Recorder:
         thread, address = int(request.threads[0]), request.span[0]
         if barrier:
             state = {"barrier": barrier.address, "phase": barrier.phase}
+            if (into := int(request.offsets[0]) // self.machine.shared.stride) != barrier.block:
+                state["into"] = into  # the other block of a pair
             self._add("tma", "load", thread, barrier.block, address=address, bytes=operation.bytes, **state)
         elif operation.unit == "cp.async":
             size = request.width * min(request.group.size, WARP)
@@ -117,7 +119,9 @@ class _Recorder:
     def _arrive(self, event: events.MBarrierArrive) -> None:
         for number in dict.fromkeys(event.numbers.tolist()):
             for thread, _ in self._leaders(event.threads[event.numbers == number]):
-                self._mbarrier("arrive", self.machine.mbarriers.all[number], thread)
+                self._mbarrier(
+                    "arrive", self.machine.mbarriers.all[number], thread, **{"commit": 1} if event.by else {}
+                )
 
     def _block(self, event: events.MBarrierBlock) -> None:
         for thread, i in self._leaders(event.threads):

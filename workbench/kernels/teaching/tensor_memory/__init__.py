@@ -2,13 +2,15 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from workbench import formats, layout
 from workbench.kernels.build import build
 from workbench.layout import TMEM_LANES, TYPE_BITS, InstructionDescriptor, Tcgen05Atom, Tcgen05Descriptor, TmemCopyAtom
-from workbench.runtime import Kernel, gpu_for, to_device, to_host
+from workbench.runtime import Kernel, Run, gpu_for, to_device, to_host
+from workbench.sim.ptx.rounding import FORMATS
 
 SOURCE = Path(__file__).with_name("probe.cu")
 ARCH = "sm_100a"
@@ -17,6 +19,14 @@ _OPERANDS = np.dtype([("a_tile", np.uint64), ("b_tile", np.uint64), *((name, np.
 _TILE_BYTES = 8192  # 256 rows of 32 bytes
 _SPARE_COLUMNS = {"a": 0, "a_scales": 8, "b_scales": 12}  # after the accumulator's
 _ALL_SPARE = 20
+
+
+class Result(NamedTuple):
+    """Tensor memory and each thread's registers after the statement, as uint32."""
+
+    cells: np.ndarray
+    registers: np.ndarray
+    where: str
 
 
 @dataclass
@@ -42,15 +52,14 @@ class Experiment:
         """The last two will hold tensor memory and the registers."""
         return [self.shared, self.operands.view(np.uint32), self.cells.view(np.float32).copy(), self.registers.copy()]
 
-    def launch(self, arguments: list[np.ndarray]) -> None:
+    def launch(self, arguments: list[np.ndarray]) -> Run:
         blocks = len(self.cells)
-        self.kernel(blocks, TMEM_LANES, arguments, shared_mem=self.shared.shape[1], cluster=blocks)
+        return self.kernel(blocks, TMEM_LANES, arguments, shared_mem=self.shared.shape[1], cluster=blocks)
 
-    def run(self) -> tuple[np.ndarray, np.ndarray]:
-        """Tensor memory and each thread's registers after the statement."""
+    def run(self) -> Result:
         arguments = [to_device(x, arch=ARCH) for x in self.arguments] if gpu_for(ARCH) else self.arguments
-        self.launch(arguments)
-        return to_host(arguments[2]).view(np.uint32), to_host(arguments[3])
+        where = self.launch(arguments).where
+        return Result(to_host(arguments[2]).view(np.uint32), to_host(arguments[3]), where)
 
 
 def labelled_cells(columns: int = 32, blocks: int = 1) -> np.ndarray:
@@ -147,10 +156,38 @@ def product(
     return Experiment(statement, cells, shared, given)
 
 
+def encoded(values: np.ndarray, kind: str) -> np.ndarray:
+    """The raw bits of some numbers in a PTX type."""
+    if kind in ("s8", "u8", "s32"):
+        return np.asarray(values).astype(np.int64).astype(f"u{TYPE_BITS[kind] // 8}")
+    return FORMATS[kind].encode(np.asarray(values, np.float64))
+
+
+def random_operands(
+    atom: Tcgen05Atom, rounding: bool
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, tuple[np.ndarray, np.ndarray] | None]:
+    """A, B, D and the scales for `product`, always the same. Without `rounding`, every sum is exact."""
+    op, rng = atom.instruction, np.random.default_rng(0)
+
+    def drawn(rows: int, columns: int, kind: str) -> np.ndarray:
+        values = rng.integers(-4, 5, (rows, columns)).astype(float)
+        if rounding:
+            values = rng.uniform(-6, 6, values.shape) / np.exp2(rng.integers(0, TYPE_BITS[kind] - 3, values.shape) % 13)
+        return encoded(abs(values) if kind == "u8" else values, kind)
+
+    def scales(rows: int) -> np.ndarray:
+        powers = np.exp2(rng.integers(-2 - 4 * rounding, 3 + 4 * rounding, (rows, op.scales)))
+        fractions = rng.uniform(1, 2, powers.shape) if rounding and op.scale_type == "ue4m3" else 1
+        return encoded(powers * fractions, op.scale_type)
+
+    a, b, d = drawn(op.m, op.k, op.a_type), drawn(op.n, op.k, op.b_type), drawn(op.m, op.n, op.d_type)
+    return a, b, d, (scales(op.m), scales(op.n)) if op.scales else None
+
+
 def accumulator(atom: Tcgen05Atom, cells: np.ndarray, lane: int = 0) -> np.ndarray:
-    """D's (M, N) cells, taken from where the atom says that they lie."""
+    """The bits of D, as (M, N), taken from where the atom says that they lie."""
     lanes, columns = np.divmod(atom.tmem("D").offsets(), 1 << 16)
-    return np.concatenate(cells[:, lanes + lane, columns])
+    return np.concatenate(cells[:, lanes + lane, columns]).astype(f"u{TYPE_BITS[atom.instruction.d_type] // 8}")
 
 
 def _tile(start: int, rows: int, size: int, major: str) -> Tcgen05Descriptor:

@@ -7,7 +7,8 @@ its result has been used: the CuTe DSL's examples count on that.
 Some pairs need no wait, because they run in the order of their issue. `_in_order` has them.
 
 PTX also asks for a fence on each side of the barrier between two threads. Triton and CUTLASS emit neither, so a missing
-one is a warning, and is given only where the instruction is written out in a CUDA source file.
+one is a warning, and is given only where the instruction is written out in a CUDA source file. So is a missing wait
+for a load whose result was used.
 """
 
 from __future__ import annotations
@@ -23,7 +24,7 @@ from workbench.sim.checks.tensor_memory.ownership import spanned
 from workbench.sim.machine import events
 from workbench.sim.machine.program import Step
 from workbench.sim.machine.state import Machine
-from workbench.sim.machine.threads import WARP, Array
+from workbench.sim.machine.threads import WARP, Array, Group
 
 _LOAD, _STORE, _PRODUCT, _COPY, _FREE = "tcgen05.ld", "tcgen05.st", "tcgen05.mma", "tcgen05.cp", "tcgen05.dealloc"
 _COMMIT_CURE = (
@@ -44,6 +45,7 @@ class _Use:
     lanes: int
     columns: int
     done: int  # when a load or store was complete, or 0. For a product or a copy, when it was issued
+    waited: int = 0  # when its warp next ran the wait for its kind
     fenced: int = 0  # when its warp next ran tcgen05.fence::before_thread_sync
     results: set[int] = field(default_factory=set)  # the registers that hold what it loaded
 
@@ -110,11 +112,18 @@ class Hazards:
             self._check(_Use(m.step, _FREE, True, event.thread, (1 << TMEM_LANES) - 1, columns, 0), block)
 
     def _wait(self, event: events.AsyncWait) -> None:
-        for warp in event.group.warps.tolist() if event.unit in (_LOAD, _STORE) else ():
-            for use in self._in_flight[warp]:
-                use.done = self.machine.now * (use.unit == event.unit)
         if event.unit in (_LOAD, _STORE):
+            for use in self._of_warps(event.group):
+                if use.unit == event.unit:
+                    use.waited = use.waited or self.machine.now
+            for warp in event.group.warps.tolist():
+                for use in self._in_flight[warp]:
+                    use.done = self.machine.now * (use.unit == event.unit)
             self._retire()
+
+    def _of_warps(self, group: Group) -> list[_Use]:
+        warps, blocks = set(group.warps.tolist()), set(self.machine.threads.block[group.index].tolist())
+        return [use for block in blocks for use in self._uses[block] if use.warp in warps]
 
     def _issue(self, event: events.Issue) -> None:
         step = event.step
@@ -145,10 +154,8 @@ class Hazards:
             self.clocks.release(known, group.rows, group.ids, m.now)
             self._known_at_fence.update(zip(group.warps.tolist(), known, strict=True))
             return
-        warps = set(group.warps.tolist())
-        for block in set(m.threads.block[group.index].tolist()):
-            for use in self._uses[block]:
-                use.fenced = use.fenced or m.now * (use.warp in warps)
+        for use in self._of_warps(group):
+            use.fenced = use.fenced or m.now
 
     def _lanes_of(self, use: _Use) -> Array:
         return self.clocks.agent_of[use.warp * WARP :][:WARP]
@@ -185,7 +192,14 @@ class Hazards:
         why = "Without it, PTX lets the compiler or the card move the access across the barrier."
         known = self._known_at_fence.get(later.warp)
         known = None if known is None else clocks.with_flags(known, later.thread)[None]
-        if known is None or clocks.columns.latest(known, 0, agents, True).max() < earlier.done:
+        if earlier.unit == _LOAD and not (earlier.waited and self._is_behind(agents, earlier.waited, later.thread)):
+            m.warn(
+                f"the {later.unit} at {m.line_of(later.step)} overwrites what this {_LOAD} reads, with no "
+                "tcgen05.wait::ld before the barrier between them. The load's result has been used, but PTX does not "
+                "let that order the two.",
+                earlier.step,
+            )
+        elif known is None or clocks.columns.latest(known, 0, agents, True).max() < earlier.done:
             m.warn(
                 f"this {later.unit} follows the {earlier.unit} at {m.line_of(earlier.step)} through a barrier, with no "
                 f"tcgen05.fence::after_thread_sync after that barrier. {why}"
@@ -215,4 +229,6 @@ class Hazards:
             return
         waiting = f"Run tcgen05.wait::{earlier.unit[-2:]} after it, and before any barrier that hands the columns on."
         cure = _COMMIT_CURE if earlier.by_tensor_core else _HAND_BACK if earlier.done else waiting
+        if (earlier.unit, later.unit) == (_PRODUCT, _LOAD):
+            cure += " If the product belongs to a later tile, let its thread wait until these columns have been read."
         m.report(m.fault("race", summary, later.thread, other=(earlier.step, earlier.thread), cure=cure))
