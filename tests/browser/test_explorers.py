@@ -55,6 +55,13 @@ def test_gemm(show):
     assert "a block has at most" in view.set("stages", 8).set("tile", tile(128, 256, 64)).text
 
 
+def test_tensor_memory(show):
+    pair = show("viz.tensor_memory(layout.tcgen05_mma(128, 64, pair=True))")
+    assert "lanes 80-95" in pair.hover(5, 1) and [pair.panel(i)["linked"] for i in (1, 2)] == [0, 1]
+    bits = show("viz.instruction_descriptor(0x8400490)")
+    assert "M is 128" in bits.hover(0, 0, panel=1) and bits.panel(0)["linked"] == 5
+
+
 def test_a_tma_box(show):
     box = show("viz.explore_box()")
     assert "holds zero" in box.hover(8, 50) and box.panel(1)["linked"] == 1

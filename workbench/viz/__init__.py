@@ -14,7 +14,7 @@ __all__ = [
     "compare", "counts", "descriptor", "diagnose", "explore_algebra", "explore_box", "explore_budget",
     "explore_cluster", "explore_descriptor", "explore_errors", "explore_float", "explore_layout", "explore_ldmatrix",
     "explore_mbarrier", "explore_mma", "explore_swizzle", "explore_za", "facts", "fault", "figure", "flamegraph",
-    "format_errors", "fragments", "heatmap", "live", "mbarrier", "note", "occupancy", "outer_product", "pipeline",
-    "roofline", "show", "slider", "source", "sparse_metadata", "step_through", "stop", "styled", "tile_order", "tiling",
-    "timeline", "timings", "tma_box", "traffic", "wavefronts", "za",
+    "format_errors", "fragments", "heatmap", "instruction_descriptor", "live", "mbarrier", "note", "occupancy",
+    "outer_product", "pipeline", "roofline", "show", "slider", "source", "sparse_metadata", "step_through", "stop",
+    "styled", "tensor_memory", "tile_order", "tiling", "timeline", "timings", "tma_box", "traffic", "wavefronts", "za",
 ]

@@ -1,4 +1,6 @@
 # The API, which docs/reference.md lists.
+from .blackwell.instructions import instruction_descriptor as instruction_descriptor
+from .blackwell.placement import tensor_memory as tensor_memory
 from .charts.bars import counts as counts, timings as timings
 from .charts.bench_chart import bench as bench
 from .charts.flames import flamegraph as flamegraph
@@ -54,6 +56,7 @@ from .attention.attention_maps import (
     mla_shares as mla_shares,
 )
 from .attention.softmax_steps import explore_softmax as explore_softmax, softmax_step as softmax_step
+from .blackwell.blocks import sm100_block as sm100_block
 from .charts.level_views import level_table as level_table, lines_of_code as lines_of_code
 from .charts.speeds import speeds as speeds
 from .formats.block_scaled import (

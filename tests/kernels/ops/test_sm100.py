@@ -9,7 +9,7 @@ import pytest
 
 import workbench as wb
 from tests.kernels.support import BF16, assert_close, assert_product, normal, pair, sum_error, wide
-from workbench import kernels, runtime
+from workbench import kernels, profiling, runtime
 from workbench.kernels import ConfigError, Sm100Config
 from workbench.kernels.ops.linear import families
 
@@ -134,6 +134,11 @@ def test_no_card_gets_it_by_default():
     with pytest.raises(wb.LaunchError, match=r"needs sm_120f.*This GPU multiplies.*with an Sm100Config"):
         families.choose(plan, None)
     assert families.choose(plan, Sm100Config()).arch == "sm_100a"
+
+
+def test_it_gets_no_predicted_time():
+    with pytest.raises(profiling.ProfileError, match="gets no time"):
+        profiling.predict(lambda: kernels.gemm(*pair(136, 136, 136), config=Sm100Config(64, stages=2, max_blocks=1)))
 
 
 def test_columns_of_tensor_memory():

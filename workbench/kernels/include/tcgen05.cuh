@@ -120,11 +120,15 @@ template <int BLOCKS = 1> __device__ inline void tmem_copy_scales(u32 to, u32 ti
 // A product takes its scales from this byte on, of the cells at `a_scales` and `b_scales`.
 __device__ constexpr u32 with_scale_byte(u32 instruction, u32 byte) { return instruction | byte << 29 | byte << 4; }
 
-// A product over 32 bytes of K, with SCALES scales for each row: 1 for MXFP8 and MXFP6, 2 for MXFP4, 4 for NVFP4.
-template <int SCALES, int BLOCKS = 1>
+// The kinds for MXFP8 and MXFP6, for MXFP4, and for NVFP4. Each one's value is the scales that it takes of a row.
+enum class ScaledKind { mxf8f6f4 = 1, mxf4 = 2, mxf4nvf4 = 4 };
+
+// A product over 32 bytes of K, with its scales at two addresses in tensor memory.
+template <ScaledKind KIND, int BLOCKS = 1>
 __device__ inline void tcgen05_mma_scaled(u32 d, u64 a, u64 b, u32 instruction, u32 a_scales, u32 b_scales,
                                           bool accumulate) {
     static constexpr char ONE[] = "mxf8f6f4", TWO[] = "mxf4", FOUR[] = "mxf4nvf4";
+    constexpr int SCALES = int(KIND);
     asm volatile("{ .reg .pred add; setp.ne.u32 add, %6, 0;\n"
                  "tcgen05.mma.cta_group::%7.kind::%8.block_scale.scale_vec::%9X [%0], %1, %2, %3, [%4], [%5], add; }"
                  :: "r"(d), "l"(a), "l"(b), "r"(instruction), "r"(a_scales), "r"(b_scales), "r"(u32(accumulate)),
@@ -139,17 +143,22 @@ __device__ inline u32 in_leader(u32 address) {
     return address;
 }
 
-// A map for the loads of a pair. Each fills the block's own shared memory, and counts on the leader's barrier.
+// tma_load for a pair. The box lands in this block's shared memory, and its bytes count on the leader's barrier.
+__device__ inline void tma_load_for_pair(u32 to, const TensorMap& map, int inner, int outer, u32 barrier) {
+    asm volatile("cp.async.bulk.tensor.2d.cta_group::2.shared::cluster.global.mbarrier::complete_tx::bytes"
+                 " [%0], [%1, {%2, %3}], [%4];"
+                 :: "r"(to), "l"(&map), "r"(inner), "r"(outer), "r"(in_leader(barrier)) : "memory");
+}
+// endregion
+
+// A map whose `tma_load` is a pair's, for `SharedTile::load`.
 template <class Map> struct ForPair {
     const Map& map;
 };
 
 __device__ inline void tma_load(u32 to, ForPair<TensorMap> from, int inner, int outer, u32 barrier) {
-    asm volatile("cp.async.bulk.tensor.2d.cta_group::2.shared::cluster.global.mbarrier::complete_tx::bytes"
-                 " [%0], [%1, {%2, %3}], [%4];"
-                 :: "r"(to), "l"(&from.map), "r"(inner), "r"(outer), "r"(in_leader(barrier)) : "memory");
+    tma_load_for_pair(to, from.map, inner, outer, barrier);
 }
-// endregion
 
 __device__ inline void tma_load(u32 to, ForPair<Layer> from, int inner, int outer, u32 barrier) {
     asm volatile("cp.async.bulk.tensor.3d.cta_group::2.shared::cluster.global.mbarrier::complete_tx::bytes"

@@ -1,4 +1,4 @@
-"""A wgmma descriptor: its bit fields, the operand that it describes, and the bytes of shared memory that it names."""
+"""A matrix descriptor: its bit fields, the operand that it describes, and the bytes of shared memory that it names."""
 
 import numbers
 import re
@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from workbench.layout import DESCRIPTOR_FIELDS, Descriptor
+from workbench.layout import DESCRIPTOR_FIELDS, Descriptor, Tcgen05Descriptor
 from workbench.layout.core.elements import Element
 from workbench.viz.grid.grid import Grid
 from workbench.viz.grid.panel import Field, Fields, Panel, scattered
@@ -14,8 +14,8 @@ from workbench.viz.notes import Html, facts
 from workbench.viz.theme import Fill
 from workbench.viz.widgets.controls import LiveView, live, slider
 
-FIELDS = ("start", "leading offset", "stride offset", "base offset", "swizzle", "unused")
-FIELD_COLORS = (Fill.BLUE, Fill.YELLOW, Fill.GREEN, Fill.PINK, Fill.ORANGE, Fill.GREY)
+FIELDS = ("start", "leading offset", "stride offset", "base offset", "swizzle", "tcgen05", "unused")
+FIELD_COLORS = (Fill.BLUE, Fill.YELLOW, Fill.GREEN, Fill.PINK, Fill.ORANGE, Fill.PURPLE, Fill.GREY)
 CORE_COLORS = ("#9f8cd0", "#d9d0ec", "#66c5ea", "#c4ebfa")
 HEIGHT = 448
 _NUMBER = re.compile(r"(?:0x([0-9a-f]+)|([0-9a-f]{16})|(-?\d+))(?:u?l{0,2})", re.IGNORECASE)
@@ -23,25 +23,26 @@ _NUMBER = re.compile(r"(?:0x([0-9a-f]+)|([0-9a-f]{16})|(-?\d+))(?:u?l{0,2})", re
 
 def read(value: Descriptor | int | str) -> Descriptor:
     """A descriptor from its 64 bits, as a number or as text that a debugger, `printf` or C++ source has."""
-    return Descriptor.decode(_number(value))
+    bits = number(value)
+    return (Tcgen05Descriptor if bits >> 46 & 7 == 1 else Descriptor).decode(bits)
 
 
-def _number(value: Descriptor | int | str) -> int:
+def number(value: Descriptor | int | str) -> int:
     if isinstance(value, Descriptor):
         return value.encode()
     if isinstance(value, numbers.Integral):
         return int(value)
     if not (match := _NUMBER.fullmatch(re.sub(r"[\s_',;]", "", str(value)))):
-        raise ValueError(f"A descriptor is a 64-bit number such as 0x4000004000010040, not {value!r:.60}.")
+        raise ValueError(f"A descriptor is a 32-bit or 64-bit number such as 0x4000004000010040, not {value!r:.60}.")
     return int(match[3]) if match[3] else int(match[1] or match[2], 16)
 
 
 def descriptor(value: Descriptor | int | str, rows: int = 64, element: Element = "bf16", major: str = "K") -> Grid:
-    """What one wgmma reads through a descriptor: `rows` (64 for A, N for B) by 32 bytes of K.
+    """What one wgmma or `tcgen05.mma` reads through a descriptor: `rows` (M for A, N for B) by 32 bytes of K.
 
     Pointing at a field of bits lights the bytes whose address it decides. Pointing at an element frames its 16 bytes.
     """
-    found, bits = read(value), _number(value) % (1 << 64)
+    found, bits = read(value), number(value) % (1 << 64)
     if rows % 8 or not 8 <= rows <= 256:
         raise ValueError(f"An operand has 8 to 256 rows, in whole groups of 8, not {rows}.")
     address = found.addresses(rows, element, major)
@@ -89,12 +90,15 @@ def _meanings(found: Descriptor) -> list[str]:
 def _bits(found: Descriptor, bits: int) -> Panel:
     bit = np.arange(63, -1, -1).reshape(2, 32)
     field = np.full(bit.shape, FIELDS.index("unused"))
-    for number, (low, width) in enumerate(DESCRIPTOR_FIELDS.values()):
-        field[(bit >= low) & (bit < low + width)] = number
+    more = {"mode": (61, 3), "tcgen05": (46, 3)} if isinstance(found, Tcgen05Descriptor) else {}
+    for index, (low, width) in enumerate((DESCRIPTOR_FIELDS | more).values()):
+        field[(bit >= low) & (bit < low + width)] = index
     digits = np.array([[bits >> int(i) & 1 for i in word] for word in bit])
     fields: Fields = {
         "field": Field(field, names=FIELDS, colors=FIELD_COLORS),
-        "value": np.ma.array(np.array([*_meanings(found), ""])[field], mask=field == FIELDS.index("unused")),
+        "value": np.ma.array(
+            np.array([*_meanings(found), "always 1", ""])[field], mask=field == FIELDS.index("unused")
+        ),
         "bit": bit,
         "_digit": digits,
         "_field": field,
@@ -156,5 +160,5 @@ def explore_descriptor(text: Descriptor | int | str = "0x4000004000010040") -> L
     def draw(bits: str, rows: int = 32, element: str = "bf16", major: str = "K") -> list[Html | Grid]:
         return [facts(summary(read(bits))), descriptor(bits, rows, element, major)]
 
-    typed = text if isinstance(text, str) else f"{_number(text):#018x}" if _number(text) >= 0 else str(text)
+    typed = text if isinstance(text, str) else f"{number(text):#018x}" if number(text) >= 0 else str(text)
     return live(draw, bits=typed, rows=slider(range(8, 257, 8)), element=["e4m3", "bf16", "tf32"], major=["K", "MN"])

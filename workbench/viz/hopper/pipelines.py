@@ -11,7 +11,15 @@ from ipywidgets import Dropdown
 from workbench import runtime
 from workbench.kernels import GemmConfig
 from workbench.kernels.teaching import hopper
-from workbench.kernels.teaching.hopper.states import ACTIVITIES, STATES, History, PipelineState, Stage, listed
+from workbench.kernels.teaching.hopper.states import (
+    ACCUMULATOR_STATES,
+    ACTIVITIES,
+    STATES,
+    History,
+    PipelineState,
+    Stage,
+    listed,
+)
 from workbench.profiling.model.prediction import LaunchPrediction, Prediction
 from workbench.sim import KernelFault, Location, Sources, refuses_briefly
 from workbench.tables import Timeline, is_predicted
@@ -29,8 +37,10 @@ Source: TypeAlias = GemmConfig | History | runtime.Run | KernelFault | Timeline 
 
 # A stage and the role that owns it have one colour. Waits are warm.
 STATE_COLORS = (Fill.GREY, Fill.BLUE, Fill.SKY, Fill.GREEN)
+ACCUMULATOR_COLORS = (Fill.GREY, Fill.GREEN, Fill.SKY, Fill.PURPLE)
 ACTIVITY_COLORS = {
     "load": Fill.BLUE,
+    "issue": Fill.SKY,
     "multiply": Fill.GREEN,
     "read": Fill.GREEN,
     "store": Fill.PURPLE,
@@ -44,7 +54,13 @@ ACTIVITY_COLORS = {
     "multicast": Fill.SKY,
     "release": "#228877",
 }
-_REMOTE = {"multicast": "multicast", "load": "load", "release": "release", "emptied": "release"}  # by a state's action
+_REMOTE = {
+    "multicast": "multicast",
+    "load": "load",
+    "load own": "load",
+    "release": "release",
+    "emptied": "release",
+}  # by a state's action
 _NO_BARRIER: dict[tuple[str, ...], str] = {
     (
         "full",
@@ -170,7 +186,8 @@ def picture(history: History, index: int, go: Callable[[int], object] | None = N
     stages = [f"stage {stage}" for stage in range(len(states[0].stages))]
     # A column of cycles would show another block's single events only by chance.
     others = history.other_blocks if history.unit == "steps" else []
-    width = max(map(len, [*history.roles, *stages, *others]))
+    sums = [f"accumulator {i}" for i in range(len(states[0].accumulators))]
+    width = max(map(len, [*history.roles, *stages, *others, *sums]))
 
     def rows(title: str, row_names: Sequence[str], fields: dict[str, Field], label: str = "") -> Panel:
         return Panel(
@@ -196,6 +213,10 @@ def picture(history: History, index: int, go: Callable[[int], object] | None = N
         None,
         rows("Each role" + " and other block" * bool(others), [*history.roles, *others], roles),
     ]
+    if sums:
+        codes = np.array([[ACCUMULATOR_STATES.index(each) for each in state.accumulators] for state in states]).T
+        held = {"accumulator": Field(codes, names=ACCUMULATOR_STATES, colors=ACCUMULATOR_COLORS)}
+        panels += [None, rows("Each accumulator in tensor memory", sums, held)]
     if history.tiles and not numbered:
         tile = _tiles(history, [[state.loads.get(role) for state in states] for role in history.roles])["tile"]
         panels += [None, rows("The tile that each role has last loaded or read", history.roles, {"tile": tile})]
@@ -214,6 +235,7 @@ def _columns(history: History, index: int) -> tuple[np.ndarray, list[str], int, 
         first = index - index % PAGE_STATES
         shown = np.arange(first, min(first + PAGE_STATES, count))
         caveat = "Columns are states in order, not time: the simulator lands a load only when somebody waits for it."
+        caveat += " It ends a product just as late." * bool(history.moments[0].accumulators)
         caveat += _NO_BARRIER.get(history.barriers, "")
         page = f" This page has the states {first} to {shown[-1]} of {count:,}." * (len(shown) < count)
         return shown, list(map(str, shown)), index - first, caveat + page

@@ -13,7 +13,7 @@ from workbench.viz.layouts.fragment_maps import fragments
 from workbench.viz.layouts.layout_maps import as_matrix, buffer_panel, corner, gather, layout_panel, swizzle_panel
 from workbench.viz.layouts.linear_maps import linear_layouts
 
-_NAMES_AN_ATOM = re.compile(r"mma\.|matrix\.|\bSM\d+(_|::)|UniversalCopy", re.IGNORECASE)
+_NAMES_AN_ATOM = re.compile(r"mma\.|matrix\.|tcgen05\.|\bSM\d+(_|::)|UniversalCopy", re.IGNORECASE)
 _BY_WIDTH = (
     "CuTe DSL prints this layout without its element type, and a tensor swizzles its bytes, so there is a picture for "
     "each width. The 8-bit one is also the layout as it stands. For one picture, use "

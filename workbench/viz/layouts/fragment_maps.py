@@ -3,7 +3,8 @@
 import numpy as np
 
 from workbench import layout
-from workbench.layout import CopyAtom, Mma, ThreadValues
+from workbench.layout import CopyAtom, Mma, ThreadValues, TmemCopyAtom
+from workbench.viz.blackwell.placement import tensor_memory
 from workbench.viz.grid.grid import Grid
 from workbench.viz.grid.panel import Field, Fields, Panel, check_size
 from workbench.viz.grid.sizes import label_font, own_cell
@@ -22,6 +23,10 @@ def fragments(atom: ThreadValues | str, *operands: str, color: str | None = None
     by default "warp" for a tiled atom of several warps.
     """
     atom = layout.atom(atom) if isinstance(atom, str) else atom
+    if isinstance(one := getattr(atom, "atom", atom), layout.Tcgen05Atom):  # No thread holds any of its operands.
+        return tensor_memory(one, operands[0] if operands else "D")
+    if isinstance(atom, TmemCopyAtom):
+        operands = operands or atom.operands
     if isinstance(atom, CopyAtom) and atom.matrices and not operands:
         return matrix_copy(atom)
     names = [name.upper().replace("D", "C") if len(name) == 1 else name.upper() for name in operands]
@@ -35,7 +40,8 @@ def fragments(atom: ThreadValues | str, *operands: str, color: str | None = None
         caption += f" {sentence}"
     several_warps = atom.tv(held[0]).extents[0] > WARP and not isinstance(atom, layout.MmaAtom)
     color = color or ("warp" if several_warps else "thread")
-    panels = [operand_panel(atom, name, color) for name in held]
+    between = " " if isinstance(atom, TmemCopyAtom) and atom.shape == "32x32b" else "\n"  # its 32 lanes need low cells
+    panels = [operand_panel(atom, name, color, label=f"T{{thread}}{between}V{{value}}") for name in held]
     if len(operands) == 1:
         panels.append(register_panel(atom, held[0], color))
         if not label_font(panels[0], own_cell(panels[0])):
@@ -45,8 +51,12 @@ def fragments(atom: ThreadValues | str, *operands: str, color: str | None = None
     if (most := max(np.bincount(atom.tv(name).offsets().ravel()).max() for name in held)) > MAX_OWNERS:
         caption += f" It lists the first {MAX_OWNERS} of its {most}."
     table = len(panels) if isinstance(atom, Mma) and len(operands) != 1 else None
-    title = getattr(atom, "name", "")
+    title = atom.ptx if isinstance(atom, TmemCopyAtom) else getattr(atom, "name", "")
     return Grid(*panels, link="_element", related="thread", columns=table, title=title, caption=caption)
+
+
+def _axes(atom: ThreadValues, operand: str) -> tuple[str, str]:
+    return _AXES.get(operand, ("lane" if isinstance(atom, TmemCopyAtom) else "row", "column"))
 
 
 def _in_shared_memory(atom: ThreadValues, operand: str) -> bool:
@@ -69,6 +79,8 @@ def _holder(atom: ThreadValues, operand: str, thread: np.ndarray, value: np.ndar
         fields["lane"] = Field(thread % WARP, "lanes")
     if isinstance(atom, Mma):
         fields["register"] = value // atom.values_per_register(operand)
+    elif isinstance(atom, TmemCopyAtom):
+        fields["register"] = value >> atom.packed
     elif not _names_addresses(atom, operand) and isinstance(atom, CopyAtom):
         fields["register"] = value // 2
     return fields
@@ -108,10 +120,11 @@ def operand_panel(
     check_size(*atom.tv(operand).extents)
     offsets = atom.tv(operand).offsets() if held is None else held
     index = drawn_indices(atom, operand)[:side, :side]
-    axes = _AXES.get(operand, ("row", "column"))[:: -1 if operand in _TURNED else 1]
+    axes = _axes(atom, operand)[:: -1 if operand in _TURNED else 1]
     thread, value = np.divmod(owners(offsets, rows * cols)[index], offsets.shape[1])
     own = _holder(atom, operand, thread, value, color) | {"_element": _element_ids(atom, operand, index)}
-    title = title or f"{operand}, {index.shape[0]} \N{MULTIPLICATION SIGN} {index.shape[1]}"
+    name = "Tensor memory" if isinstance(atom, TmemCopyAtom) else operand
+    title = title or f"{name}, {index.shape[0]} \N{MULTIPLICATION SIGN} {index.shape[1]}"
     own |= fields or {}
     return Panel(title, own, color=color, label=label, rows=axes[0], cols=axes[1], blocks=blocks, marked=marked)
 
@@ -126,7 +139,7 @@ def register_panel(atom: ThreadValues, operand: str, color: str = "thread", **ex
     """A row for each thread, with the coordinates of the elements that it holds. `extra` adds or replaces fields."""
     offsets = atom.tv(operand).offsets()
     thread, value = np.arange(len(offsets))[:, None], np.arange(offsets.shape[1])[None, :]
-    coords = dict(zip(_AXES.get(operand, ("row", "column")), atom.coords(operand), strict=True))
+    coords = dict(zip(_axes(atom, operand), atom.coords(operand), strict=True))
     coords = dict(reversed(coords.items())) if operand in _TURNED else coords
     fields = coords | _holder(atom, operand, thread, value, color) | extra
     fields.setdefault("_element", _element_ids(atom, operand, offsets))

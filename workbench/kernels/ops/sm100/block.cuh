@@ -75,9 +75,9 @@ __device__ inline void multiply_stage(u32 tmem, u32 accumulator, u32 stage, bool
             tcgen05_mma<BLOCKS>(accumulator, a, b, INSTRUCTION, accumulate || i > 0);
         } else {
             int k = i * SCALES / 4, byte = i * SCALES % 4;  // a cell holds four scales of one row
-            tcgen05_mma_scaled<SCALES, BLOCKS>(accumulator, a, b, with_scale_byte(INSTRUCTION, byte),
-                                               tmem + A_SCALES + 4 * k, tmem + B_SCALES + 4 * k * B_TILES,
-                                               accumulate || i > 0);
+            tcgen05_mma_scaled<ScaledKind(SCALES), BLOCKS>(accumulator, a, b, with_scale_byte(INSTRUCTION, byte),
+                                                           tmem + A_SCALES + 4 * k, tmem + B_SCALES + 4 * k * B_TILES,
+                                                           accumulate || i > 0);
         }
     }
 }

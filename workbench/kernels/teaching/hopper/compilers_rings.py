@@ -28,6 +28,10 @@ class Row(NamedTuple):
     pending: int
     a: int
     b: int
+    column: int
+    columns: int
+    commit: int
+    into: int
     file: str
     line: int
 

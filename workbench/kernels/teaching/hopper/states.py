@@ -11,8 +11,11 @@ from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
 STATES = ("empty", "loading", "full", "reading")
+ACCUMULATOR_STATES = ("empty", "summing", "full", "reading")
+TENSOR_CORE = "tensor core"
+"""With tcgen05 it is a role of its own, since it arrives on barriers."""
 BARRIERS = ("full", "empty")
-WORK = ("load", "multiply", "read", "store", "other")
+WORK = ("load", "issue", "multiply", "read", "store", "other")
 WAITS = ("wait for empty", "wait for full", "wait for turn", "wait for barrier", "drain")
 ACTIVITIES = (*WORK, *WAITS, "ready")
 """A role is "ready" from the end of the phase that it waits for until it runs again."""
@@ -25,6 +28,7 @@ class Event(NamedTuple):
     |---|---|
     | One of `WORK` or `WAITS` | The role begins it |
     | "multicast" | Another block starts to load its share of a stage |
+    | "load own" | The other block of a pair starts to load its own stage, and counts on this block's barrier |
     | "release" | The role's last arrival in this phase of a stage's empty barrier |
     | "give turn" | The role arrives on a named barrier, and does not wait there |
     | "filled", "emptied", "opened" | A phase ends: of a stage's full barrier, of its empty one, or of any other |
@@ -45,6 +49,10 @@ class Event(NamedTuple):
     warp: int = 0
     place: tuple[str, int] | None = None
     """The file and the line at which the role does it."""
+    accumulators: tuple[str, ...] = ()
+    """If it concerns an accumulator in tensor memory, the state of each after it."""
+    said: str = ""
+    """The sentence for such an event."""
 
 
 @dataclass(frozen=True)
@@ -100,6 +108,8 @@ class PipelineState:
     loads: Mapping[str, int] = field(default_factory=dict)
     """The last load that each role in `doing` has started or read."""
     place: tuple[str, int] | None = None
+    accumulators: tuple[str, ...] = ()
+    """For each accumulator in tensor memory, one of `ACCUMULATOR_STATES`."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -147,13 +157,14 @@ class Ring(NamedTuple):
     roles: tuple[str, ...]
     tiles: tuple[tuple[int, int], ...]
     barriers: tuple[str, ...] = BARRIERS
+    accumulators: int = 0
 
 
 def replay(ring: Ring) -> tuple[PipelineState, ...]:
     """A state for each event. Neighbours that differ only in who acts make one state."""
     pipeline = _Pipeline(ring)
     start = f"Every stage is empty{', and every barrier is in phase 0' * bool(ring.barriers)}."
-    states = [PipelineState(0, "start", start, -1, tuple(pipeline.stages))]
+    states = [PipelineState(0, "start", start, -1, tuple(pipeline.stages), accumulators=pipeline.accumulators)]
     for _, alike in itertools.groupby(ring.events, lambda event: event._replace(role="", warp=0)):
         state, last = pipeline.apply(list(alike)), states[-1]
         if (last.time, last.action, state.action) in (
@@ -179,12 +190,14 @@ class _Pipeline:
             elif event.action == "emptied":
                 phases[event.stage] += 1
         self.stages = [Stage(unreleased=tuple(sorted(self.releasers[i, 0]))) for i in range(ring.stage_count)]
+        self.accumulators = ("empty",) * ring.accumulators
         self.work: dict[str, str] = {}
         self.loads: dict[str, int] = {}
         self.waits: dict[tuple[str, int], Wait] = {}  # by role and warp
 
     def apply(self, alike: list[Event]) -> PipelineState:
         event, actors = alike[0], tuple(dict.fromkeys(event.role for event in alike if event.role))
+        self.work = {role: "other" if work == "issue" else work for role, work in self.work.items()}  # it takes no time
         stage = Stage()
         if event.stage >= 0:
             stage = self.stages[event.stage] = self._changed(self.stages[event.stage], event, actors)
@@ -201,15 +214,18 @@ class _Pipeline:
         for (role, _), wait in sorted(self.waits.items(), key=lambda item: (item[1].over, item[0])):
             waits[role] = tuple(dict.fromkeys([*waits.get(role, ()), wait]))
         doing = self.work | {role: "ready" if first.over else first.activity for role, (first, *_) in waits.items()}
-        sentence = _sentence(event, actors, stage, self.ring.tiles)
+        self.accumulators = event.accumulators or self.accumulators
+        sentence = event.said or _sentence(event, actors, stage, self.ring.tiles)
         sentence += f" {listed(woken).capitalize()} may go on." * bool(woken)
         stages, loads = tuple(self.stages), dict(self.loads)
         time, action, place = event.time, event.action, event.place
-        return PipelineState(time, action, sentence, event.stage, stages, actors, doing, waits, loads, place)
+        return PipelineState(
+            time, action, sentence, event.stage, stages, actors, doing, waits, loads, place, self.accumulators
+        )
 
     def _changed(self, stage: Stage, event: Event, actors: Sequence[str]) -> Stage:
         match event.action:
-            case "load" | "multicast" if stage.state != "loading":
+            case "load" | "multicast" | "load own" if stage.state != "loading":
                 return replace(stage, state="loading", readers=(), load=next(self.next_load))
             case "filled":
                 return replace(stage, state="full", full_phase=stage.full_phase + 1)
@@ -219,6 +235,8 @@ class _Pipeline:
                 return replace(stage, state="empty", readers=(), load=None)
             case "multiply" | "read" if stage.state in ("full", "reading"):
                 return replace(stage, state="reading", readers=tuple(sorted({*stage.readers, *actors})))
+            case "issue":
+                return replace(stage, state="reading", readers=(TENSOR_CORE,))
             case "release":
                 readers, unreleased = (tuple(sorted({*who} - {*actors})) for who in (stage.readers, stage.unreleased))
                 return replace(stage, readers=readers, unreleased=unreleased)
@@ -242,6 +260,8 @@ class _Pipeline:
         elif action in WORK:
             self.waits.pop((role, event.warp), None)
             self.work[role] = action
+            if action == "issue":
+                self.work[TENSOR_CORE] = "multiply"
             if stage.load is not None:
                 self.loads[role] = stage.load
         elif action in ("pass", "release"):
@@ -252,7 +272,7 @@ class _Pipeline:
 
 
 def _on_full(event: Event) -> bool:
-    return event.action in ("filled", "wait for full", "multiply", "read", "load")
+    return event.action in ("filled", "wait for full", "issue", "multiply", "read", "load", "load own")
 
 
 def _barrier(event: Event) -> str:
@@ -285,6 +305,12 @@ def _sentence(event: Event, actors: Sequence[str], after: Stage, tiles: Sequence
             return f"{who} start{s} {load} into {stage}{expects}."
         case "multicast":
             return f"{who} multicast{s} a share of {load} into this block's {stage}: {event.bytes:,} bytes."
+        case "load own":
+            return f"{who} start{s} {load} into its own {stage}. Those {event.bytes:,} bytes count on {barrier} here."
+        case "issue":
+            return (
+                f"{who} get{s} past {with_parity}, and ha{'s' if s else 've'} the tensor core multiply {stage}: {load}."
+            )
         case "filled":
             return f"{f'All {event.bytes:,} bytes' if event.bytes else 'The bytes'} of {stage} have landed, so {ended}."
         case "multiply" if event.barrier:

@@ -1,7 +1,7 @@
 """Finds a ring of stages, and what happened to it, in the simulator's trace."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Literal, TypeVar
 
@@ -11,7 +11,7 @@ from workbench import runtime
 from workbench.kernels.common.configs import ConfigError
 from workbench.kernels.ops.gemm.call import gemm
 from workbench.kernels.ops.gemm.config import GemmConfig
-from workbench.kernels.teaching.hopper import stamped
+from workbench.kernels.teaching.hopper import accumulators, stamped
 from workbench.kernels.teaching.hopper.compilers_rings import Row, ends_of_reads, ring_of_copies
 from workbench.kernels.teaching.hopper.states import Event, History, Ring, Stage, replay
 from workbench.sim import KernelFault, refuses_briefly
@@ -85,6 +85,8 @@ def _ring(rows: list[Row], block: int, steps: int | None) -> Ring:
     if not loads:
         if ring := ring_of_copies(rows, steps):
             return ring
+        if leaders := {row.block for row in rows if (row.kind, row.name) == ("tcgen05", "mma")} - {block}:
+            raise ValueError(f"A pair's loads all count on its leader's barriers. Give `block={leaders.pop()}`.")
         raise ValueError(
             f"The trace has no TMA load into block {block} of the first cluster and no group of cp.async that it waits "
             "for, and so no pipeline."
@@ -102,6 +104,14 @@ def _ring(rows: list[Row], block: int, steps: int | None) -> Ring:
         elif row.kind == "tma" and row.name == "load" and row.block == block and row.warp in passed:
             empty.setdefault(passed.pop(row.warp), full[row.barrier])
 
+    count = len({(row.barrier, row.phase) for row in rows if row.name in ("expect", "load") and row.barrier in full})
+    tiles = tuple(divmod(load, steps) for load in range(count)) if steps else ()
+    if any((row.kind, row.name) == ("tcgen05", "mma") for row in rows):
+        roles, order = accumulators.roles(rows, block)
+        sums, special = accumulators.events(list(zip(rows, roles, strict=True)), {*full, *empty})
+        events = list(_events(list(zip(rows, roles, strict=True)), full, empty, special))
+        return Ring(events, len(full), order, tiles, accumulators=sums)
+
     loaders = {row.warp // 4 for row in loads if row.block == block}
     if len(loaders) == 1 and not loaders & readers:
         names = {loaders.pop(): "producer"} | {group: f"consumer {i}" for i, group in enumerate(sorted(readers))}
@@ -112,18 +122,21 @@ def _ring(rows: list[Row], block: int, steps: int | None) -> Ring:
     for group in sorted({row.warp // 4 for row in users if row.barrier in full or row.barrier in empty} - {*names}):
         names[group] = f"warpgroup {group}"
     roles = [names.get(row.warp // 4, "") if row.block == block else f"block {row.block}" for row in rows]
-    events = list(_events(list(zip(rows, roles, strict=True)), full, empty))
-    count = len({(row.barrier, row.phase) for row in rows if row.name in ("expect", "load") and row.barrier in full})
-    tiles = tuple(divmod(load, steps) for load in range(count)) if steps else ()
+    events = list(_events(list(zip(rows, roles, strict=True)), full, empty, {}))
     if empty or not loaders & readers:
         return Ring(events, len(full), tuple(names.values()), tiles)
     events = ends_of_reads(rows, {row.address: full[row.barrier] for row in loads}, events)
     return Ring(events, len(full), tuple(names.values()), tiles, barriers=("full",))
 
 
-def _events(rows: Sequence[tuple[Row, str]], full: dict[int, int], empty: dict[int, int]) -> Iterator[Event]:
-    """Of rows with the role of each. `full` and `empty` give the stage of a barrier's address."""
-    reading = "multiply" if any(row.kind == "wgmma" for row, _ in rows) else "read"
+def _events(
+    rows: Sequence[tuple[Row, str]], full: dict[int, int], empty: dict[int, int], special: Mapping[int, Event]
+) -> Iterator[Event]:
+    """Of rows with the role of each. `full` and `empty` give the stage of a barrier's address.
+
+    `special` has the events of tensor memory's accumulators, by the number of their row.
+    """
+    reading = "issue" if special else "multiply" if any(row.kind == "wgmma" for row, _ in rows) else "read"
     turns = {row.barrier for row, _ in rows if (row.kind, row.name) == ("barrier", "arrive")}
     first_load = next(row.start for row, _ in rows if (row.kind, row.name) == ("tma", "load"))
     last: dict[tuple[object, ...], int] = {}  # the last row in which a role does each thing
@@ -142,6 +155,10 @@ def _events(rows: Sequence[tuple[Row, str]], full: dict[int, int], empty: dict[i
         event, remote = row.event("", -1, role), role.startswith("block ")
         if not role and row.name != "complete":
             continue
+        if i in special:
+            yield special[i]
+            storing.add(role)
+            continue
         on_full, on_empty = (stages.get(row.barrier) if row.kind != "barrier" else None for stages in (full, empty))
         # A warp blocks on the parity of the phase under way, and passes with the other.
         parity = None if row.kind == "barrier" else (row.phase + (row.name == "pass")) % 2
@@ -153,7 +170,7 @@ def _events(rows: Sequence[tuple[Row, str]], full: dict[int, int], empty: dict[i
                 expected.add((stage, row.phase))
             case "tma", "load", int(stage), _ if remote:
                 if size := shares.pop((role, row.barrier, row.phase), 0):
-                    yield event._replace(action="multicast", stage=stage, bytes=size)
+                    yield event._replace(action="multicast" if row.into < 0 else "load own", stage=stage, bytes=size)
             case "tma", "load", int(stage), _ if (stage, row.phase) not in expected:
                 yield event._replace(action="load", stage=stage)
                 expected.add((stage, row.phase))

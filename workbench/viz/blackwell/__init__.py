@@ -1,0 +1,1 @@
+"""Pictures of Blackwell's tensor memory, and of the instruction that works in it."""
