@@ -10,7 +10,7 @@ from workbench.course import lessons
 COURSE = {lesson.path.name[:2]: lesson for lesson in lessons.shipped()}
 RUNS_ON = {"sm_80": "GPU", "sm_90": "Hopper", "sm_90a": "Hopper", "sm_120a": "RTX 50", "simulator": "simulator"}
 RUNS_ON |= {"cute": "CuTe", "nsys": "Nsight", "ncu": "Nsight", "zig": "C", "perf": "perf"}
-RUNS_ON |= {"triton": "Triton", "torch": "Triton"}
+RUNS_ON |= {"sm_100a": "B200", "triton": "Triton", "torch": "Triton"}
 RUNS_ON |= {"sme": "SME", "qemu": "QEMU", "gdb": "GDB"}
 
 

@@ -25,6 +25,8 @@ SHOWN = {
         r"^race.*acquire is missing",
         r"^proxy-fence",
     ],
+    "23": [r"^race.*tcgen05.ld.*may still be writing", r"^uninitialized.*tensor memory", r"^divergence.*addresses"],
+    "24": [r"^race.*TMA load.*tcgen05.mma.*may still be reading", r"^deadlock.*9,216 bytes and has been sent 4,608"],
 }
 
 

@@ -93,6 +93,8 @@ def _cuda(arch: str | None) -> Finding:
         return Finding(gpu.where)
     cards = {"sm_80": "An A100, an RTX 30 or any later card", "sm_90a": "An H100 or H200", "sm_120a": "An RTX 50 card"}
     wanted = f"{cards.get(arch, 'A card that runs it')} would run the {arch} kernels on hardware, and time them."
+    if arch == "sm_100a":
+        wanted = "A B200 would run the probes and your answers for sm_100a on hardware."
     return Finding("the simulator", "" if gpu else wanted)
 
 

@@ -126,6 +126,11 @@ def persistent(seen: Seen, trial: Trial) -> None:
     expect(working > 1, f"only one block multiplies, on a chip with {sms} SMs.")
 
 
+def alternates_accumulators(seen: Seen, _: Trial) -> None:
+    blocks = {block for block, _ in seen.accumulators}
+    expect(len(seen.accumulators) > len(blocks), "a block sums every tile in one accumulator, and so must wait for it.")
+
+
 def multicasts(seen: Seen, _: Trial) -> None:
     expect(seen.bytes["tma landed"] > seen.bytes["tma load"], "no load lands in more than one block.")
 

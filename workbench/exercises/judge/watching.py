@@ -33,6 +33,8 @@ class Seen:
     """Of TMA's boxes: "load" or "store", and the width."""
     loading_warps: set[tuple[int, int]] = field(default_factory=set)
     multiplying_warps: set[tuple[int, int]] = field(default_factory=set)
+    accumulators: set[tuple[int, int]] = field(default_factory=set)
+    """Those in tensor memory, each by its block's number and its first column."""
     ends_before_stores: bool = False
     """Whether a block ended while a TMA store could still be reading its shared memory."""
     products: int = 0
@@ -99,6 +101,10 @@ class Seen:
             if event.operation:
                 alone[event.operation] = waiting
 
+        def tensor_memory(event: events.TensorAccess) -> None:
+            if (event.operation.unit, event.kind) == ("tcgen05.mma", "write"):
+                self.accumulators.add((min(blocks(event.operation.group)), int(event.region.columns[0])))
+
         def end(event: events.BlockExit) -> None:
             storing = (m.threads.block[store.threads] for store in m.bulk_stores.pending)
             self.ends_before_stores |= any(np.isin(theirs, event.blocks).any() for theirs in storing)
@@ -109,6 +115,7 @@ class Seen:
         m.subscribe(events.AsyncStart, start)
         m.subscribe(events.AsyncComplete, complete)
         m.subscribe(events.MatrixProduct, multiply)
+        m.subscribe(events.TensorAccess, tensor_memory)
         m.subscribe(
             events.TensorTile, lambda tile: self.swizzles.add(("load" if tile.loads else "store", tile.swizzle))
         )
