@@ -28,6 +28,7 @@ STEPS = {
         "(forward.table.speedup > 1).all() and (decode.table.share > 0.8).all()"
     ),
     '"move-base"': '"update-max"',
+    '"me.weigh<1>"': '"= weigh<1>"',
     '"shrink[half] ="': '"row_scale[half] ="',
     '"sums[i] *= shrink[half_of(i)];"': '"acc_o[i] *= row_scale[half_of(i)];"',
 }

@@ -7,9 +7,10 @@ from tests.kernels.support import BF16, bits, normal, wide
 from workbench import kernels
 from workbench.kernels import AttentionConfig, ConfigError
 from workbench.kernels.ops.attention import choice
+from workbench.runtime import H100
 
 # Few blocks, so that each goes from tile to tile and its rings wrap round.
-WIDE = AttentionConfig(stages=5, q_in_registers=True, max_blocks=2)
+WIDE = AttentionConfig(stages=5, q_in_registers=True, max_blocks=2, half_steps=True)
 NARROW = AttentionConfig(64, 192, stages=6, pingpong=True, max_blocks=2)
 
 
@@ -41,6 +42,22 @@ def test_any_lengths_with_the_default_configuration(place, queries, keys, causal
     check(place, *inputs(queries, keys, 64), causal)
 
 
+def test_dimension_256(place):
+    check(place, *inputs(100, 100, 256, heads=2), True, config=choice.CANDIDATES[-1].but(max_blocks=1))
+
+
+@pytest.mark.parametrize(("group", "queries"), [(7, 50), (3, 100)])
+def test_a_groups_heads_share_tiles_which_may_end_in_half_a_step(place, group, queries):
+    config = AttentionConfig(64, 128, 32, max_blocks=3, half_steps=True)
+    q, k, v = inputs(queries, queries, 64, heads=2 * group, kv_heads=2)
+    with wb.watch() as runs:
+        check(place, q, k, v, True, config=config)
+    steps = choice.Task(2, group, queries, queries, 64, True).tile_steps(config)
+    assert len(steps) == -(-group * -(-queries // 16) // 8) and (steps % 1).any()
+    if runs[-1].report:
+        assert runs[-1].report.counts["flops"] == 2 * steps.sum() * 4 * 128 * 32 * 64
+
+
 def test_each_head_of_each_sequence_finds_its_keys(place):
     check(place, *inputs(9, 20, 64, batch=3, heads=6, kv_heads=2))
 
@@ -51,7 +68,7 @@ def test_single_queries_of_a_group_share_a_tile(place):
     assert kernels.plan_attention(q, k, v).schedule.count == 4
 
 
-@pytest.mark.parametrize("dim", [8, 40, 72, 96])
+@pytest.mark.parametrize("dim", [8, 40, 72, 96, 136, 200])
 def test_shorter_heads(place, dim):
     check(place, *inputs(20, 30, dim, heads=2, kv_heads=2))
 
@@ -88,6 +105,26 @@ def test_logits_that_climb_or_fall_from_step_to_step(place, slope):
     q[:], k[:] = 0, 0
     q[..., 0], k[..., 0] = 2.0 ** (np.arange(16) % 4), slope * (np.arange(400) // 3 - 70)
     assert_attention(place.host(kernels.attention(*place(q, k, v))), q, k, v, exact_logits=True)
+
+
+@pytest.mark.parametrize("lowest", [-24, 4])
+def test_a_weight_that_outweighs_all_others_is_exact_though_the_row_max_lags(place, lowest):
+    """Key 200's logit is 15 to 21 above the others', so the result is its value, with no error from its rounding."""
+    q, k, v = inputs(64, 300, 64)
+    q[:], k[:] = 0, 0
+    q[..., 0], q[..., 1], k[..., 0], k[..., 200, 1] = 8, np.linspace(120, 168, 64), lowest, 1
+    v[..., 200, :] = np.linspace(1.75, 1.99, 64)
+    assert (place.host(kernels.attention(*place(q, k, v))) == v[..., 200, :]).all()
+
+
+@pytest.mark.parametrize("size", [2.0**-100, 2.0**115])
+def test_headroom_leaves_room_for_tiny_and_huge_values(place, size):
+    """Half the rows find weights 2^30 times their first step's, and so never rescale."""
+    q, k, v = inputs(20, 300, 64)
+    q[..., 0], k[..., 0] = 0, 0
+    q[..., ::2, 0], k[..., 200:, 0] = 16, 10
+    result = place.host(kernels.attention(*place(q, k, (wide(v) * size).astype(BF16))))
+    assert_attention((wide(result) / size).astype(BF16), q, k, v)
 
 
 @pytest.mark.parametrize("hidden", [slice(128), slice(299), slice(100, 260), slice(None)], ids=str)
@@ -177,7 +214,7 @@ def test_causal_is_aligned_as_in_torch(on_gpu, queries, keys):
 
 @pytest.mark.large
 @pytest.mark.gpu("sm_90a")
-@pytest.mark.parametrize(("dim", "causal"), [(64, False), (64, True), (128, False), (128, True)])
+@pytest.mark.parametrize(("dim", "causal"), [(64, False), (64, True), (128, False), (128, True), (256, True)])
 def test_many_tiles_for_each_block_give_the_same_bits_every_time(dim, causal):
     q, k, v = inputs(1100, 1100, dim, batch=4, heads=16, kv_heads=4)
     arrays = wb.to_device(q, k, v, arch="sm_90a")
@@ -190,8 +227,9 @@ def test_many_tiles_for_each_block_give_the_same_bits_every_time(dim, causal):
 @pytest.mark.parametrize("seed", range(30))
 def test_random_problems(place, seed):
     rng = np.random.default_rng(seed)
-    queries, keys, kv_heads, group, batch = (int(rng.integers(1, top)) for top in (400, 400, 3, 3, 3))
-    config = [WIDE, NARROW, *kernels.ATTENTION_STEPS.values()][seed % 8].but(max_blocks=int(rng.integers(1, 6)))
+    queries, keys, kv_heads, group, batch = (int(rng.integers(1, top)) for top in (400, 400, 3, 6, 3))
+    configs = [*choice.CANDIDATES, *kernels.ATTENTION_STEPS.values()]
+    config = configs[seed % len(configs)].but(max_blocks=int(rng.integers(1, 6)))
     q, k, v = inputs(queries, keys, config.dim, np.float16, batch, kv_heads * group, kv_heads)
     check(place, q * np.float16(rng.choice([1, 8, 500])), k, v, bool(rng.integers(2)), config=config)
 
@@ -214,17 +252,18 @@ def test_the_tuned_kernels_neither_spill_nor_serialise(config):
 
 def test_the_default_tile_follows_the_shape():
     def queries(layers, length, causal):
-        return choice.choose(layers, length, length, 64, causal, 132).queries
+        return choice.choose(choice.Task(layers, 1, length, length, 64, causal), H100).queries
 
     assert (queries(64, 4096, False), queries(256, 1024, True), queries(8, 512, False)) == (192, 128, 64)
 
 
-def test_causal_tiles_are_shared_out_evenly():
-    steps = choice.tile_steps(AttentionConfig(), 4096, 4096, True)
-    turn, place = np.divmod(choice.order(64, steps, 132, 8).order(), 132)
-    work = np.zeros(132)
-    np.add.at(work, np.where(turn % 2, 131 - place, place), steps)
-    assert work.max() < 1.04 * work.mean()
+@pytest.mark.parametrize(
+    ("layers", "group", "length", "dim"), [(64, 1, 4096, 128), (64, 1, 1557, 256), (16, 5, 7441, 128)]
+)
+def test_causal_tiles_are_shared_out_evenly(layers, group, length, dim):
+    task = choice.Task(layers, group, length, length, dim, True)
+    steps = task.tile_steps(choice.choose(task, H100))
+    assert 1 <= choice.deal(task, steps, 132, H100.l2_bytes).busiest(steps) / (layers * steps.sum() / 132) < 1.04
 
 
 def zeros(*shape, dtype=BF16):
@@ -243,7 +282,7 @@ GOOD = zeros(1, 2, 4, 64)
         ({"v": zeros(1, 2, 5, 64)}, ValueError, "`k` and `v` must have one shape"),
         ({"q": zeros(2, 2, 4, 64)}, ValueError, "agree in batch and dim"),
         ({"q": zeros(1, 3, 4, 64)}, ValueError, "3 heads of `q` must be a multiple of the 2"),
-        (dict.fromkeys("qkv", zeros(1, 2, 4, 256)), ValueError, "up to 128, not 256"),
+        (dict.fromkeys("qkv", zeros(1, 2, 4, 264)), ValueError, "up to 256, not 264"),
         (dict.fromkeys("qkv", zeros(1, 2, 4, 20)), ValueError, "multiple of 8"),
         (dict.fromkeys("kv", zeros(1, 2, 0, 64)), ValueError, "at least one key"),
         ({"scale": 0}, ValueError, "positive number"),
@@ -266,8 +305,9 @@ def test_bad_arguments(arguments, error, words):
         ({"queries": 192, "keys": 96}, "there is room for"),
         ({"stages": 7}, "bytes of shared memory"),
         ({"keys": 100}, "multiple of 16 from 16 to 256, not 100"),
-        ({"dim": 96}, "64 or 128"),
-        ({"headroom": 16}, "from 0 to 15"),
+        ({"dim": 96}, "64, 128, 192, 256"),
+        ({"headroom": 33}, "from 0 to 32"),
+        ({"keys": 80, "half_steps": True}, "multiple of 32, not 80"),
         ({"max_blocks": 0}, "positive integer"),
     ],
 )

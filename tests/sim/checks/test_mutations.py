@@ -77,9 +77,8 @@ PIPELINES = {
     "sparse mma": (sparse(SparseConfig("mma", (64, 16, 64)), 16, 64, 320), []),
     "SM120": (sm120, [*STMATRIX, REFILL_FENCE]),
     "transpose": (lambda: kernels.transpose(normal((64, 64))), [PUBLICATION, "cp.async.bulk.commit_group", LAST_WAIT]),
-    # Two releases are for tiles of one step, and nobody awaits the last. A ring of two stages of K and V also holds
-    # the producer back from Q's.
-    "attention": (attention, [*USUAL, LAST_WAIT, *[RELEASE] * 3, WAIT, *[SECOND_FENCE] * 2]),
+    # Two releases are for tiles of one step, and nobody awaits the last.
+    "attention": (attention, [*STMATRIX, *[CONVERGENCE] * 4, PUBLICATION, *[RELEASE] * 3, SECOND_FENCE]),
     "MLA": (mla, [PUBLICATION]),
 }
 

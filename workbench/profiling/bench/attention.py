@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import random
 from collections.abc import Callable, Mapping
 from functools import partial
 from typing import TYPE_CHECKING, Unpack
@@ -10,7 +11,8 @@ from typing import TYPE_CHECKING, Unpack
 import numpy as np
 
 from workbench import kernels
-from workbench.profiling.bench.groups import OURS, Group, Rows, normal
+from workbench.profiling.bench import models
+from workbench.profiling.bench.groups import OURS, Group, Peer, Rows, normal
 from workbench.profiling.timing.measuring import Options, measure
 from workbench.profiling.timing.timings import Timings
 
@@ -19,6 +21,8 @@ if TYPE_CHECKING:
 
 HEADS, TOKENS = 16, 16384
 """Every row of "attention" has this many heads, and this many tokens in its batch."""
+
+FLASH_ATTENTION_3 = Peer("FlashAttention-3", "flash_attn_interface")
 
 # Weights are rounded to bf16 before the second product, here and in the peers, each against its own row max.
 _TOLERANCE = 0.06
@@ -31,11 +35,19 @@ def _sdpa(backend: str, causal: bool, q: Tensor, k: Tensor, v: Tensor) -> Tensor
         return functional.scaled_dot_product_attention(q, k, v, is_causal=causal, enable_gqa=q.shape[1] > k.shape[1])
 
 
-def _race(
+def _flash_attention_3(causal: bool, *qkv: Tensor) -> Tensor:
+    """It wants length before heads, which copies nothing. Its mask is torch's if there are as many queries as keys."""
+    swapped = (x.transpose(1, 2) for x in qkv)
+    return FLASH_ATTENTION_3.load().flash_attn_func(*swapped, causal=causal).transpose(1, 2)
+
+
+def race(
     ours: Mapping[str, Callable[..., object]], q: Tensor, k: Tensor, v: Tensor, causal: bool, **options: Unpack[Options]
 ) -> Timings:
     """Only the scores that a query sees count as work."""
     peers = {"flash": partial(_sdpa, "FLASH_ATTENTION", causal), "cuDNN": partial(_sdpa, "CUDNN_ATTENTION", causal)}
+    if FLASH_ATTENTION_3.installed:
+        peers[FLASH_ATTENTION_3.name] = partial(_flash_attention_3, causal)
     (batch, heads, queries, dim), keys = q.shape, k.shape[2]
     seen = np.minimum(np.arange(queries) + 1, keys).sum() if causal else queries * keys
     flops, nbytes = 4 * batch * heads * dim * int(seen), 2 * (q.nbytes + k.nbytes)
@@ -44,14 +56,30 @@ def _race(
 
 
 def _attention() -> Rows:
-    for dim, causal, length in itertools.product((64, 128), (False, True), (1024, 4096, 16384)):
+    for dim, causal, length in itertools.product((64, 128, 256), (False, True), (1024, 4096, 16384)):
         q, k, v = (normal(TOKENS // length, HEADS, length, dim) for _ in range(3))
         ours = {OURS: partial(kernels.attention, causal=causal)}
-        yield f"length {length}, dim {dim}{', causal' * causal}", _race(ours, q, k, v, causal, rounds=9)
+        yield f"length {length}, dim {dim}{', causal' * causal}", race(ours, q, k, v, causal, rounds=9)
+
+
+def _projected(batch: int, heads: int, length: int, dim: int) -> Tensor:
+    """Stored with length before heads, as a model's projections are."""
+    return normal(batch, length, heads, dim).transpose(1, 2)
+
+
+def _prompts(deviation: float) -> Rows:
+    """Each model reads a batch of prompts of one ragged length. The logits have this standard deviation."""
+    rng = random.Random(models.SEED)
+    for model in sorted(models.MODELS, key=lambda model: model.head_dim):
+        length = models.ragged(rng, 256, TOKENS)
+        batch = models.ragged(rng, 1, TOKENS // length)
+        q, k, v = (_projected(batch, n, length, model.head_dim) for n in (model.heads, model.kv_heads, model.kv_heads))
+        ours = {OURS: partial(kernels.attention, causal=True)}
+        label = f"{model.name}, batch {batch}, length {length}, dim {model.head_dim}"
+        yield label, race(ours, q * deviation, k, v, causal=True, rounds=9)
 
 
 def _other_shapes() -> Rows:
-    """Shapes that the defaults were not tuned on, stored (batch, length, heads, dim) as a model's projections are."""
     for batch, heads, kv_heads, queries, keys, dim, causal in (
         (1, 32, 8, 3000, 3000, 128, True),
         (64, 12, 12, 197, 197, 64, False),
@@ -59,25 +87,23 @@ def _other_shapes() -> Rows:
         (1, 8, 8, 512, 512, 128, True),
         (32, 32, 8, 1, 2000, 128, False),
     ):
-        q = normal(batch, queries, heads, dim).transpose(1, 2)
-        k, v = (normal(batch, keys, kv_heads, dim).transpose(1, 2) for _ in range(2))
+        q = _projected(batch, heads, queries, dim)
+        k, v = (_projected(batch, kv_heads, keys, dim) for _ in range(2))
         label = f"batch {batch}, heads {heads}/{kv_heads}, {queries}x{keys}, dim {dim}{', causal' * causal}"
-        yield label, _race({OURS: partial(kernels.attention, causal=causal)}, q, k, v, causal, rounds=9)
+        yield label, race({OURS: partial(kernels.attention, causal=causal)}, q, k, v, causal, rounds=9)
 
 
 def _steps() -> Rows:
     steps = {name: partial(kernels.attention, config=config) for name, config in kernels.ATTENTION_STEPS.items()}
     q, k, v = (normal(4, HEADS, 4096, 128) for _ in range(3))
-    yield "length 4096, dim 128", _race(steps, q, k, v, causal=False, rest=0.01, rounds=7)
+    yield "length 4096, dim 128", race(steps, q, k, v, causal=False, rest=0.01, rounds=7)
 
 
+_group = partial(Group, arch="sm_90a", peers=(FLASH_ATTENTION_3,))
 GROUPS = [
-    Group(
-        "attention",
-        f"Attention beside the back ends of torch's SDPA: {HEADS} heads, {TOKENS:,} tokens a batch",
-        _attention,
-        "sm_90a",
-    ),
-    Group("attention-shapes", "Attention on other shapes", _other_shapes, arch="sm_90a"),
-    Group("attention-steps", "Attention, step by step", _steps, arch="sm_90a"),
+    _group("attention", f"Attention on round shapes: {HEADS} heads, {TOKENS:,} tokens a batch", _attention),
+    _group("attention-models", "Causal attention of public models, logits of deviation 1", partial(_prompts, 1)),
+    _group("attention-peaked", "Causal attention of public models, logits of deviation 6", partial(_prompts, 6)),
+    _group("attention-shapes", "Attention on other shapes", _other_shapes),
+    _group("attention-steps", "Attention, step by step", _steps),
 ]

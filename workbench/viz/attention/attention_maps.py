@@ -9,7 +9,7 @@ from workbench import layout
 from workbench.kernels import AttentionConfig
 from workbench.kernels.build import ceil_div
 from workbench.kernels.ops.attention import choice, mla
-from workbench.kernels.ops.attention.config import OTHER_REGISTERS
+from workbench.kernels.ops.attention.config import DIMS, OTHER_REGISTERS
 from workbench.runtime import H100
 from workbench.viz.grid.grid import Grid
 from workbench.viz.grid.panel import Field, Panel, check_size
@@ -25,7 +25,7 @@ _SHARED_COLORS = {"K or V": Fill.BLUE, "Q": Fill.SKY, "staging": Fill.PURPLE, "b
 def attention_tiles(config: AttentionConfig, queries: int, keys: int, causal: bool = False) -> Grid:
     """One head's scores, a cell for each step of each tile: computed whole, computed and partly hidden, or skipped."""
     check_size(ceil_div(queries, config.queries), ceil_div(keys, config.keys))
-    steps = choice.tile_steps(config, queries, keys, causal)[::-1, None]
+    steps = choice.Task(1, 1, queries, keys, config.dim, causal).tile_steps(config)[:, None]
     tile, step = np.indices((len(steps), ceil_div(keys, config.keys)))
     last_seen = np.minimum(tile * config.queries, keys - 1) if causal else keys - 1
     kind = np.where(step >= steps, 2, (step + 1) * config.keys - 1 > last_seen)
@@ -106,7 +106,7 @@ def explore_attention_budget() -> LiveView:
         memory = capacity.shared_memory(shared, _SHARED_COLORS, H100.shared_per_block)
         return Grid(thread, None, memory, title=str(config))
 
-    choices = {"dim": [64, 128], "queries": [64, 128, 192], "keys": slider(range(64, 257, 16))}
+    choices = {"dim": list(DIMS), "queries": [64, 128, 192], "keys": slider(range(64, 257, 16))}
     return live(draw, **choices, stages=range(2, 9), q_in_registers=True)
 
 

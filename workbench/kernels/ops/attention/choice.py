@@ -1,25 +1,28 @@
 """The default configuration of attention, and the order of its tiles."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from workbench.kernels.build import ceil_div
+from workbench.kernels.common import choices, cost
 from workbench.kernels.common.schedule import Schedule
-from workbench.kernels.ops.attention.config import AttentionConfig
+from workbench.kernels.ops.attention.config import STRIP, AttentionConfig
+from workbench.runtime import Chip
 
-# For each dimension, the tuned configurations, and the time of a step as a share of one with 128 queries on an H100.
-_CANDIDATES = {
-    64: {
-        AttentionConfig(64, 64, stages=6): 0.68,
-        AttentionConfig(64, 128, stages=6): 1.0,
-        AttentionConfig(64, 192, stages=6, pingpong=True): 1.26,
-    },
-    128: {
-        AttentionConfig(128, 64, stages=5, q_in_registers=True): 0.69,
-        AttentionConfig(128, 128, stages=5, q_in_registers=True): 1.0,
-    },
-}
-_BETWEEN_TILES = 0.5  # steps' worth of time
-_MOST_TILES = 1 << 16  # to weigh one by one; with more, their lengths even out
+_TURNS = AttentionConfig(stages=5, q_in_registers=True, pingpong=True, half_steps=True)
+CANDIDATES = [
+    AttentionConfig(64, 64, stages=6, half_steps=True),
+    _TURNS.but(dim=64, stages=6),
+    AttentionConfig(64, 192, stages=6, pingpong=True, half_steps=True),
+    _TURNS.but(queries=64, pingpong=False),
+    _TURNS,
+    AttentionConfig(192, 64, 96, half_steps=True),
+    AttentionConfig(192, 128, 96, pingpong=True, half_steps=True),
+    AttentionConfig(256, 64, 64, stages=5),
+    AttentionConfig(256, 128, 64, pingpong=True),
+]
+"""What the cost model chooses from. More queries a tile use an SM better, but hide more scores and make fewer tiles."""
 
 _PLAIN = AttentionConfig(128, 64, overlap=False, headroom=0)
 ATTENTION_STEPS = {
@@ -32,38 +35,94 @@ ATTENTION_STEPS = {
 }
 """Attention at dimension 128. Each configuration adds one idea to the one before."""
 
-
-def choose(layers: int, queries: int, keys: int, dim: int, causal: bool, blocks: int) -> AttentionConfig:
-    """More queries a tile use an SM better, but leave more rows empty, hide more scores and make fewer tiles."""
-    candidates = _CANDIDATES[64 if dim <= 64 else 128]
-
-    def time(config: AttentionConfig) -> float:
-        costs = tile_steps(config, queries, keys, causal) + _BETWEEN_TILES
-        if not 0 < layers * len(costs) <= _MOST_TILES:
-            return candidates[config] * layers * costs.sum() / blocks
-        return candidates[config] * _busiest(Schedule(layers, len(costs), 1, layers), costs, blocks)
-
-    return min(candidates, key=time)
+_MOST_TILES = 1 << 16  # to weigh one by one; with more, their lengths even out
+_SMALL_BAND = 8  # so few heads share their keys through L2 however long they are, since their tiles walk in step
 
 
-def tile_steps(config: AttentionConfig, queries: int, keys: int, causal: bool) -> np.ndarray:
-    """The steps of each tile of one head, from the last queries to the first, as `tile_of` in attention.cu has them."""
-    ends = np.minimum(np.arange(ceil_div(queries, config.queries), 0, -1) * config.queries, queries)
-    seen = np.minimum(ends, keys) if causal else np.full_like(ends, keys)
-    return -(-seen // config.keys)
+@dataclass(frozen=True)
+class Task:
+    """What the time of a call depends on."""
+
+    layers: int
+    """The heads of K and V in the whole batch."""
+    group: int
+    queries: int
+    keys: int
+    dim: int
+    causal: bool
+
+    def tile_steps(self, config: AttentionConfig) -> np.ndarray:
+        """The steps of each tile of one layer, as attention_loads.cuh has them. A half step counts as 0.5."""
+        tiles = ceil_div(ceil_div(self.queries, STRIP) * self.group, config.queries // STRIP)
+        last_strips = 4 * np.arange(tiles * config.consumers).reshape(tiles, -1) + 3  # of each consumer
+        ends = np.minimum((last_strips // self.group + 1) * STRIP, self.queries)
+        seen = (np.minimum(ends, self.keys) if self.causal else np.full_like(ends, self.keys)) / config.keys
+        steps = np.ceil(seen[:, -1:])
+        return np.mean(steps - 0.5 * (config.half_steps & (steps > 1) & (seen <= steps - 0.5)), axis=1)
 
 
-def order(layers: int, steps: np.ndarray, blocks: int, heads_in_l2: int) -> Schedule:
-    """Heads go in bands whose K and V stay in L2. Of those, take the band that shares the work out most evenly."""
-    if steps[0] == steps[-1] or layers * len(steps) > _MOST_TILES:
-        return Schedule(layers, len(steps), 1)
-    bands = np.unique(np.linspace(1, max(1, min(layers, heads_in_l2)), 24).astype(int))
-    schedules = [Schedule(layers, len(steps), 1, int(band)) for band in bands]
-    return min(schedules, key=lambda schedule: _busiest(schedule, steps + _BETWEEN_TILES, blocks))
+def choose(task: Task, chip: Chip) -> AttentionConfig:
+    dim = min(config.dim for config in CANDIDATES if config.dim >= task.dim)
+    configs = [config for config in CANDIDATES if config.dim == dim]
+    if not task.layers * task.group * task.queries:
+        return configs[0]
+    times = np.array([estimate(task, config, chip.sm_count) for config in configs])
+    return choices.choose(f"attention {task}", chip, lambda count: choices.least(times, count, configs.__getitem__))
 
 
-def _busiest(schedule: Schedule, costs: np.ndarray, blocks: int) -> float:
-    """The work of the block that gets the most, when tiles with these costs are dealt back and forth."""
-    turn, block = np.divmod(schedule.order(), blocks)
-    owner = np.where(turn % 2, blocks - 1 - block, block)
-    return float(np.bincount(owner.ravel(), np.broadcast_to(costs, owner.shape).ravel()).max())
+def estimate(task: Task, config: AttentionConfig, sm_count: int) -> float:
+    """The seconds of the launch on an H100."""
+    steps, consumers = task.tile_steps(config), config.consumers
+    scores, outputs = (config.queries * columns / 32 for columns in (config.keys, config.dim))  # for each warp's lane
+    stage_pair = 2 * config.tiles["K"].bytes
+    work = cost.Work(
+        pieces=len(steps),
+        batch=task.layers,
+        steps=steps.mean(),
+        busiest_steps=Deal(Schedule(task.layers, len(steps), 1, task.layers), sm_count).busiest(steps),
+        memory_bytes=4 * task.dim * (task.group * task.queries + task.keys),
+        stages=config.stages,
+        consumers=consumers,
+        wgmmas=[
+            cost.Wgmmas(consumers * config.dim // 16, config.keys, config.q_in_registers),
+            cost.Wgmmas(consumers * config.keys // 16, config.dim, a_in_registers=True),
+        ],
+        # A score is scaled, raised and summed. Two share a maximum and a packing.
+        other_cycles=cost.instruction_cycles(fma=2 * scores, special=scores, integer=scores),
+        waits=1,
+        landed_bytes=stage_pair,
+        fetched_bytes=stage_pair,
+        finish_cycles=cost.instruction_cycles(fma=outputs, integer=outputs),
+        stored_bytes=2 * config.queries * task.dim,
+    )
+    return float(cost.seconds(work, sm_count))
+
+
+@dataclass(frozen=True)
+class Deal:
+    """Which block takes which tile, as `tile_of` in attention_loads.cuh has it."""
+
+    schedule: Schedule
+    blocks: int
+    zigzag: bool = True
+    """Every other round takes the blocks in reverse."""
+
+    def busiest(self, costs: np.ndarray) -> float:
+        """The work of the block that gets the most, if each layer's tiles have these costs."""
+        if self.schedule.count > _MOST_TILES:
+            return self.schedule.rows * float(costs.sum()) / self.blocks
+        turn, block = np.divmod(self.schedule.count - 1 - self.schedule.order(), self.blocks)
+        owner = np.where(turn % 2 & self.zigzag, self.blocks - 1 - block, block)
+        return float(np.bincount(owner.ravel(), np.tile(costs, self.schedule.rows)).max())
+
+
+def deal(task: Task, steps: np.ndarray, blocks: int, l2_bytes: int) -> Deal:
+    """Layers go in bands whose K and V stay in L2. Of those, take the band that shares the work out most evenly."""
+    if steps[0] == steps[-1] or task.layers * len(steps) > _MOST_TILES:
+        return Deal(Schedule(task.layers, len(steps), 1), blocks)
+    most = min(task.layers, max(_SMALL_BAND, l2_bytes // 3 // (4 * task.keys * task.dim)))
+    schedules = [
+        Schedule(task.layers, len(steps), 1, band) for band in sorted({*np.linspace(1, most, 24, dtype=int).tolist()})
+    ]
+    deals = (Deal(schedule, blocks, zigzag) for zigzag in (True, False) for schedule in schedules)
+    return min(deals, key=lambda deal: deal.busiest(steps + 0.5))  # a tile's end takes time too

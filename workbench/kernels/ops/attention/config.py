@@ -10,10 +10,13 @@ from workbench.kernels.common.pipelines import Pipeline, Pipelined
 from workbench.kernels.common.tiles import SharedTile
 
 ARCH = "sm_90a"
+DIMS = 64, 128, 192, 256
+STRIP = 16
+"""The queries of one warp."""
 SOFTMAX = Path(__file__).with_name("softmax.cuh")
 
 # Registers of a producer and of a consumer thread, by the number of consumer warpgroups. An SM has 65,536.
-_REGISTERS = {1: (248, 248), 2: (40, 232), 3: (32, 160)}
+_REGISTERS = {1: (248, 248), 2: (24, 240), 3: (32, 160)}
 OTHER_REGISTERS = 32
 """What softmax's state, the cursors and the addresses need. With fewer, ptxas spills or serialises the wgmmas."""
 
@@ -23,7 +26,7 @@ class AttentionConfig(Config, Pipelined):
     """How attention is cut up and overlapped. It refuses what cannot work, in one sentence."""
 
     dim: int = 128
-    """The head dimension that the kernel is built for: 64 or 128. Shorter heads are padded with zeros as they load."""
+    """The head dimension that the kernel is built for: 64, 128, 192 or 256. Shorter heads are padded with zeros."""
     queries: int = 128
     """A block's queries: 64 for each consumer warpgroup."""
     keys: int = 128
@@ -36,17 +39,22 @@ class AttentionConfig(Config, Pipelined):
     """The consumers start their products in turn, rather than whenever they are ready."""
     overlap: bool = True
     """A consumer's softmax runs beside its own second product of the step before."""
-    headroom: int = 8
-    """A row's max may lag behind its scores until a weight would pass 2 to this power. With 0 it never lags."""
+    headroom: int = 32
+    """A row's max may lag behind its scores until a weight would pass 2 to this power. With 0 it never lags.
+    float16 ends below 2^16, so it gets at most 15."""
     max_blocks: int | None = None
     """A limit on the grid, so that a small problem has several tiles for each block."""
     softmax: str | None = field(default=None, repr=False)
     """Your own text instead of `softmax.cuh`: start from `kernels.source_file("softmax.cuh").read_text()`."""
+    half_steps: bool = False
+    """A consumer's last step of a tile is half as wide, if that covers the keys that its queries see."""
 
     def __post_init__(self) -> None:
-        self._settle(dim=(64, 128), queries=(64, 128, 192), keys=range(16, 257, 16), stages=range(2, 17))
-        self._settle(q_in_registers=FLAG, pingpong=FLAG, overlap=FLAG, max_blocks=POSITIVE)
-        self._settle(headroom=range(16))  # float16 ends below 2^16
+        self._settle(dim=DIMS, queries=(64, 128, 192), keys=range(16, 257, 16), stages=range(2, 17))
+        self._settle(q_in_registers=FLAG, pingpong=FLAG, overlap=FLAG, half_steps=FLAG)
+        self._settle(headroom=range(33), max_blocks=POSITIVE)
+        if self.half_steps and self.keys % 32:
+            raise ConfigError(f"With `half_steps`, `keys` is a multiple of 32, not {self.keys}.")
         if not isinstance(self.softmax, str | None):
             raise ConfigError(f"`softmax` is the text of a header, not a {type(self.softmax).__name__}.")
         name = f"{self.queries} queries by {self.keys} keys at dimension {self.dim}"
@@ -82,9 +90,9 @@ class AttentionConfig(Config, Pipelined):
 
     @property
     def tiles(self) -> dict[str, SharedTile]:
-        """Q, K and V in shared memory, each as an operand of its product."""
+        """A consumer's Q, and a step's K and V, in shared memory: each as an operand of its product."""
         return {
-            "Q": SharedTile.for_wgmma(self.queries, self.dim, "K", 128),
+            "Q": SharedTile.for_wgmma(64, self.dim, "K", 128),
             "K": SharedTile.for_wgmma(self.keys, self.dim, "K", 128),
             "V": SharedTile.for_wgmma(self.dim, self.keys, "MN", 128),
         }
@@ -92,8 +100,9 @@ class AttentionConfig(Config, Pipelined):
     @property
     def pipeline(self) -> Pipeline:
         """What the ring leaves goes to a second tile of Q, unless Q is in registers, and then to staging buffers."""
-        stage, q, registers = {"K or V": self.tiles["K"].bytes}, self.tiles["Q"].bytes, _REGISTERS[self.consumers]
-        least = Pipeline(self.stages, stage, 4 * self.consumers, registers, (1, 1), other_barriers=4, q_bytes=q)
+        stage, q = {"K or V": self.tiles["K"].bytes}, self.consumers * self.tiles["Q"].bytes
+        warps, registers = 4 * self.consumers, _REGISTERS[self.consumers]
+        least = Pipeline(self.stages, stage, warps, registers, (1, 1), other_barriers=4 * self.consumers, q_bytes=q)
         second_q = least.shared_bytes + q <= least.limit and not self.q_in_registers
         return replace(least, q_bytes=q * (1 + second_q), staging=(1, self.dim // 64))
 
@@ -114,6 +123,7 @@ class AttentionConfig(Config, Pipelined):
             "Q_IN_REGISTERS": self.q_in_registers,
             "PINGPONG": self.pingpong and self.consumers > 1,
             "OVERLAP": self.overlap,
-            "HEADROOM": self.headroom,
-            "Q_STAGES": self.pipeline.q_bytes // self.tiles["Q"].bytes,
+            "HALF_STEPS": self.half_steps,
+            "HEADROOM": min(self.headroom, 15) if element == "f16" else self.headroom,
+            "Q_STAGES": self.pipeline.q_bytes // (self.consumers * self.tiles["Q"].bytes),
         }

@@ -8,18 +8,21 @@ from workbench.kernels.build import C_TYPES, build
 from workbench.kernels.common.configs import ConfigError
 from workbench.kernels.common.schedule import Schedule, divisor
 from workbench.kernels.common.stores import store_map
+from workbench.kernels.common.tiles import SharedTile
 from workbench.kernels.ops.attention import choice
-from workbench.kernels.ops.attention.config import ARCH, SOFTMAX, AttentionConfig
+from workbench.kernels.ops.attention.config import ARCH, DIMS, SOFTMAX, STRIP, AttentionConfig
 from workbench.kernels.ops.attention.operands import check_arrays, exponent_scale, rows_map
 from workbench.kernels.plans import Plan, PlanCache, described
 from workbench.runtime import ArrayInfo, geometry
 from workbench.runtime.arrays.types import Array, ArrayT
 
-MAX_DIM = 128
+MAX_DIM = max(DIMS)
 _AXES = ("batch", "heads", "length", "dim")
 
-# `Problem` in attention.cu.
-_PROBLEM = np.dtype([("divisors", np.uint32, (2, 3)), ("lengths", np.int32, 2), ("scale", np.float32)])
+# `Problem` in attention_loads.cuh.
+_PROBLEM = np.dtype(
+    [("divisors", np.uint32, (2, 3)), ("lengths", np.int32, 2), ("scale", np.float32), ("zigzag", np.int32)]
+)
 
 _plans: "PlanCache[AttentionPlan]" = PlanCache()
 
@@ -36,7 +39,7 @@ def attention(
     """`softmax(q @ k.T * scale) @ v` for each head, as torch's `scaled_dot_product_attention`, in one kernel.
 
     The arrays are (batch, heads, length, dim), all bf16 or all f16, with any strides. `dim` is a multiple of 8 up to
-    128, and `scale` is 1 / sqrt(dim) by default. `k` and `v` may have another length than `q`, and fewer heads: each
+    256, and `scale` is 1 / sqrt(dim) by default. `k` and `v` may have another length than `q`, and fewer heads: each
     then serves a group of neighbouring heads of `q`. With `causal`, query i sees keys 0 to i, whatever the lengths.
 
     GPU arrays run on their GPU, which must be a Hopper, and host arrays in the simulator. The result is a new
@@ -75,7 +78,7 @@ class AttentionPlan(Plan):
     config: AttentionConfig
     """The one that was given, or the default for this shape."""
     schedule: Schedule | None = None
-    """The order of the tiles: a row for each head, and a column for each tile of queries, the last first."""
+    """The order of the tiles: a row for each head of `k`, and a column for each tile of queries. It runs backwards."""
 
     def __init__(self, qkv: Sequence[Array], causal: bool, scale: float | None, config: AttentionConfig | None) -> None:
         super().__init__(*described(qkv))
@@ -91,9 +94,9 @@ class AttentionPlan(Plan):
             shape = batch, heads // group, group, dim
             q = q.view(shape, (q.strides[0], q.strides[1] * group, q.strides[1], q.strides[3]))
 
-        (batch, heads, queries, dim), keys = q.shape, k.shape[2]
-        layers = batch * heads
-        self.config = config = config or choice.choose(layers, queries, keys, dim, causal, self.chip.sm_count)
+        (batch, heads, queries, dim), (_, kv_heads, keys, _) = q.shape, k.shape
+        task = choice.Task(batch * kv_heads, heads // max(kv_heads, 1), queries, keys, dim, causal)
+        self.config = config = config or choice.choose(task, self.chip)
         if dim > config.dim:
             raise ConfigError(f"This configuration is for dimensions up to {config.dim}, but the arrays have {dim}.")
         if not q.size:
@@ -102,17 +105,18 @@ class AttentionPlan(Plan):
         headers = {SOFTMAX.name: config.softmax} if config.softmax else None
         self.kernel = build(config.source, "attention", constants, self.chip.target, f"attention[{config}]", headers)
 
-        group, steps = heads // k.shape[1], choice.tile_steps(config, queries, keys, causal)
-        blocks = min(self.chip.sm_count, int(config.max_blocks or self.chip.sm_count), layers * len(steps))
-        heads_in_l2 = self.chip.l2_bytes // 3 // (2 * keys * dim * k.itemsize) * group
-        self.schedule = choice.order(layers, steps, blocks, heads_in_l2)
+        steps = task.tile_steps(config)
+        blocks = min(self.chip.sm_count, int(config.max_blocks or self.chip.sm_count), task.layers * len(steps))
+        deal = choice.deal(task, steps, blocks, self.chip.l2_bytes)
+        self.schedule = deal.schedule
+        boxes = SharedTile.for_wgmma(STRIP, config.dim, "K", 128), config.tiles["K"], config.tiles["V"]
         args = [
-            *(rows_map(self, stack, tile) for stack, tile in zip((q, k, v), config.tiles.values(), strict=True)),
-            store_map(out.view((layers, queries, dim), (queries * dim, dim, 1)), 64),
-            np.array(((divisor(heads), divisor(group)), (queries, keys), exponent), _PROBLEM)[()],
+            *(rows_map(self, stack, box) for stack, box in zip((q, k, v), boxes, strict=True)),
+            store_map(out.view((batch * heads, queries, dim), (queries * dim, dim, 1)), 64),
+            np.array(((divisor(kv_heads), divisor(task.group)), (queries, keys), exponent, deal.zigzag), _PROBLEM)[()],
             self.schedule.argument(),
         ]
-        flops = 4 * layers * int(steps.sum()) * config.queries * config.keys * config.dim
+        flops = int(4 * task.layers * steps.sum() * config.queries * config.keys * config.dim)
         self.add(self.kernel, blocks, config.threads, args, config.shared_bytes, flops=flops)
 
 

@@ -35,23 +35,32 @@ template <class Combine> __device__ inline float across_quad(float x, Combine co
 
 // A score's weight is 2^((score - row_max) * scale). Whatever is subtracted cancels in the division by `row_sum`, so
 // `row_max` may lag behind the true maximum: it rises only when a weight would pass 2^HEADROOM, which saves rescaling.
-template <int HEADROOM> struct OnlineSoftmax {
+// `Weight` is the type that the weights are rounded to afterwards.
+template <int HEADROOM, class Weight = float> struct OnlineSoftmax {
+    // More headroom than float16 has could make O overflow. So all weights are then 2^HEADROOM smaller, and at most 1.
+    static constexpr float SHIFT = HEADROOM > 15 ? HEADROOM : 0;
+
     float scale;                                            // of the logits, times log2(e)
     float row_max[2] = {NO_MAX, NO_MAX};                    // the same in all lanes of a quad
     float limit[2] = {minus_infinity(), minus_infinity()};  // a score above this raises `row_max`
+    bool unusual = true;                                    // whether a row max of the warp is negative or huge
     float row_sum[2] = {0, 0};                              // of this lane's weights so far
     float row_scale[2];                                     // what the last rise multiplied all earlier weights by
 
     // region: weigh
     // Turn scores into weights, in place. If this returns true, O must go through `rescale`.
     template <int COUNT> __device__ bool weigh(float (&scores)[COUNT]) {
-        bool moves = __any_sync(0xffffffff, may_pass_limit(scores, 0) | may_pass_limit(scores, 1));
+        float top[2] = {row_max[0], row_max[1]};
+        find_top(top, scores);
+        bool moves = __any_sync(0xffffffff, top[0] > limit[0] | top[1] > limit[1]);
         if (moves) {
-            update_max(scores, 0);
-            update_max(scores, 1);
-            if (__any_sync(0xffffffff, huge(0) | huge(1))) subtract_huge_max(scores);
+            update_max(top[0], 0);
+            update_max(top[1], 1);
+            unusual = __any_sync(0xffffffff, row_max[0] < 0 | row_max[1] < 0 | huge(0) | huge(1));
+            if (unusual) subtract_huge_max(scores);
         }
-        float offset[2] = {huge(0) ? 0 : row_max[0] * scale, huge(1) ? 0 : row_max[1] * scale};
+        float offset[2] = {offset_of(0), offset_of(1)};
+        cancel_rounding(top[0], offset[0], 0), cancel_rounding(top[1], offset[1], 1);
 #pragma unroll
         for (int i = 0; i < COUNT; ++i) {
             scores[i] = power_of_two(fmaf(scores[i], scale, -offset[half_of(i)]));
@@ -61,25 +70,25 @@ template <int HEADROOM> struct OnlineSoftmax {
     }
     // endregion
 
-    // Hopper takes the largest of three integers in one instruction, but of only two floats. Against a limit that is
-    // not negative, a float's bits compare as the float does. Any other limit counts as passed.
-    template <int COUNT> __device__ bool may_pass_limit(const float (&scores)[COUNT], int half) const {
-        int top = 0;
+    // Raise `top` to this lane's largest score in each row. Hopper takes the largest of three integers in one
+    // instruction, but of only two floats. As integers, floats' bits have the right order unless both are negative.
+    // That cannot matter unless a row max is negative.
+    template <int COUNT> __device__ void find_top(float (&top)[2], const float (&scores)[COUNT]) const {
+        if (unusual) {
 #pragma unroll
-        for (int i = 0; i < COUNT; ++i)
-            if (half_of(i) == half) top = max(top, __float_as_int(scores[i]));
-        return top > __float_as_int(limit[half]);
+            for (int i = 0; i < COUNT; ++i) top[half_of(i)] = fmaxf(top[half_of(i)], scores[i]);
+        } else {
+#pragma unroll
+            for (int i = 0; i < COUNT; ++i)
+                top[half_of(i)] = __int_as_float(max(__float_as_int(top[half_of(i)]), __float_as_int(scores[i])));
+        }
     }
 
     // region: update-max
     // The whole warp comes here, but only a row that has passed its own limit moves: no row's bits depend on another.
-    template <int COUNT> __device__ void update_max(const float (&scores)[COUNT], int half) {
-        float top = row_max[half];
-#pragma unroll
-        for (int i = 0; i < COUNT; ++i)
-            if (half_of(i) == half) top = fmaxf(top, scores[i]);
+    __device__ void update_max(float top, int half) {
         top = across_quad(top, [](float a, float b) { return fmaxf(a, b); });
-        if (top <= limit[half]) top = row_max[half];
+        if (!(top > limit[half])) top = row_max[half];
         row_scale[half] = power_of_two((row_max[half] - top) * scale);
         row_sum[half] *= row_scale[half];
         row_max[half] = top;
@@ -87,9 +96,17 @@ template <int HEADROOM> struct OnlineSoftmax {
     }
     // endregion
 
+    // Weights are rounded before they multiply V. That does nothing to the row max's own, a power of two. But a score
+    // above a lagging max may outweigh all others, and the row would be off by its rounding. So the sum gets it too.
+    __device__ void cancel_rounding(float top, float offset, int half) {
+        float weight = power_of_two(fmaf(top, scale, -offset));
+        if (HEADROOM > 0 && top > row_max[half]) row_sum[half] += to_float(from_float<Weight>(weight)) - weight;
+    }
+
     // One fused multiply-add gives score * scale - offset. But `offset` is rounded, and from 2^31 on by enough to make
     // a weight overflow. So a row with a huge max has no limit, and subtracts it first, which is exact.
     __device__ bool huge(int half) const { return limit[half] == minus_infinity(); }
+    __device__ float offset_of(int half) const { return huge(half) ? SHIFT : fmaf(row_max[half], scale, SHIFT); }
 
     template <int COUNT> __device__ void subtract_huge_max(float (&scores)[COUNT]) const {
 #pragma unroll
@@ -115,11 +132,19 @@ template <int COUNT, class Hidden> __device__ inline void mask(float (&scores)[C
 }
 // endregion
 
+// The same for the scores after the column `last_seen(row)`, with one comparison with a constant for each.
+template <int COUNT, class LastSeen> __device__ inline void mask_after(float (&scores)[COUNT], LastSeen last_seen) {
+    int last[2] = {last_seen(accum_row(0)) - accum_column(0), last_seen(accum_row(2)) - accum_column(0)};
+#pragma unroll
+    for (int i = 0; i < COUNT; ++i)
+        if (i / 4 * 8 + i % 2 > last[half_of(i)]) scores[i] = minus_infinity();
+}
+
 // region: accumulator-to-operand
 // A lane's 8 accumulators of 16 columns are the very elements that it must hold of a 16-deep A operand, in the same
 // order. So rounding neighbours into one register is all there is to do: no value leaves its lane.
-template <class T, int COUNT>
-__device__ inline void to_operand(u32 (&operand)[COUNT / 8][4], const float (&weights)[COUNT]) {
+template <class T, int SLICES, int COUNT>
+__device__ inline void to_operand(u32 (&operand)[SLICES][4], const float (&weights)[COUNT]) {
 #pragma unroll
     for (int i = 0; i < COUNT; i += 2) operand[i / 8][i / 2 % 4] = pack<T>(weights[i], weights[i + 1]);
 }
