@@ -13,6 +13,7 @@ from workbench.kernels.ops.sparse.call import prune_by_kernel
 X, HEADS = normal((16, 256)), normal((1, 1, 64, 64))
 CALLS = {
     "cp_async": lambda: kernels.gemm(*pair(16, 16, 130), config=GemmConfig("mma", (16, 16, 32), split_k=2)),
+    "mma_prefetch": lambda: kernels.gemm(X, X.T, config=GemmConfig("mma_prefetch", (64, 64, 32))),
     "wgmma_simple": lambda: kernels.gemm(X, X.T, config=GemmConfig("wgmma_simple", (64, 16, 64))),
     "wgmma": lambda: kernels.gemm(X, X.T, config=GemmConfig("wgmma", (64, 16, 64))),
     "gemv": lambda: kernels.linear(X[:1], X),

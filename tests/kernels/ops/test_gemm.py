@@ -57,6 +57,18 @@ def test_slices(place, config):
         assert len(runs) == launches
 
 
+@pytest.mark.parametrize("seed", [*range(6), *(pytest.param(seed, marks=pytest.mark.long) for seed in range(6, 60))])
+def test_prefetching_at_any_shape_order_and_swizzle(place, seed):
+    rng = random.Random(seed)
+    tile = *rng.choice([(64, 64), (64, 128), (128, 128), (256, 64), (128, 256)]), rng.choice([32, 64])
+    options = {"stages": rng.choice([2, 3]), "swizzle": rng.choice([0, 32, 64, 128]), "split_k": rng.choice([1, 1, 3])}
+    orders, sides = ["CC", "CF", "FC", "FF"][seed % 4], [8 * rng.randint(2, 36) for _ in "mnk"]
+    m, n, k = (side - rng.randint(1, 7) * (seed % 3 == 0) for side in sides)  # An edge may cut 16 bytes in two.
+    a, b = place(*pair(*sides, BF16, orders))
+    result = kernels.gemm(a[:m, :k], b[:k, :n], config=GemmConfig("mma_prefetch", tile, **options))
+    assert_product(place.host(result), place.host(a)[:m, :k], place.host(b)[:k, :n])
+
+
 def test_reversed_and_broadcast_operands():
     a, b = normal((20, 40))[::-1, ::-1], np.broadcast_to(normal(24, seed=1), (40, 24))
     assert_product(kernels.gemm(a, b, config=SMALL["wgmma"]), a, b)

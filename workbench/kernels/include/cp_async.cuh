@@ -17,4 +17,10 @@ template <int PENDING> __device__ inline void cp_async_wait() {
     asm volatile("cp.async.wait_group %0;" :: "n"(PENDING) : "memory");
 }
 
+// All 16 bytes, or else zeros. With no size to work out, this takes fewer instructions than `cp_async_16`.
+__device__ inline void cp_async_16_or_zeros(u32 to, const void* from, bool read) {
+    asm volatile("{ .reg .pred zeros; setp.eq.b32 zeros, %2, 0; cp.async.cg.shared.global [%0], [%1], 16, zeros; }"
+                 :: "r"(to), "l"(from), "r"(int(read)) : "memory");
+}
+
 }  // namespace wb

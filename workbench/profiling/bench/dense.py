@@ -14,7 +14,7 @@ import numpy as np
 
 from workbench import kernels, runtime
 from workbench.kernels.common.configs import crossed
-from workbench.kernels.ops.gemm import cost
+from workbench.kernels.ops.gemm.mma_choice import without_wgmma
 from workbench.profiling.bench import models
 from workbench.profiling.bench.groups import OURS, Group, Rows, Shape, normal
 from workbench.profiling.timing.measuring import Contender, Contenders, Options, measure
@@ -118,7 +118,7 @@ def _mma() -> Rows:
 
     for shape in (4096, 4096, 4096), *(layer.shape for layer in models.layers(5, (512, 4096))):
         a, b = _operands(shape)
-        config = cost.without_wgmma(cost.Task(*shape), runtime.chip(runtime.describe(a)))
+        config = without_wgmma(*shape, 1, runtime.chip(runtime.describe(a)))
         contenders: Contenders = {OURS: partial(kernels.gemm, config=config), "cuBLAS": torch.matmul}
         yield crossed(shape), _race(contenders, shape, (a, b))
 

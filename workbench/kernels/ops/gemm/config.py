@@ -19,9 +19,15 @@ from workbench.kernels.common.schedule import Schedule
 from workbench.kernels.common.tiles import Major, SharedTile
 from workbench.layout import SWIZZLE_WIDTHS
 
-Form = Literal["cuda_cores", "mma", "wgmma_simple", "wgmma"]
+Form = Literal["cuda_cores", "mma", "mma_prefetch", "wgmma_simple", "wgmma"]
 
-SOURCES = {"cuda_cores": "cp_async.cu", "mma": "cp_async.cu", "wgmma_simple": "wgmma_simple.cu", "wgmma": "wgmma.cu"}
+SOURCES = {
+    "cuda_cores": "cp_async.cu",
+    "mma": "cp_async.cu",
+    "mma_prefetch": "mma_prefetch.cu",
+    "wgmma_simple": "wgmma_simple.cu",
+    "wgmma": "wgmma.cu",
+}
 _PRODUCER_OPTIONS = ("persistent", "cluster", "store", "pingpong", "max_blocks", "keep_b")
 OPERANDS: tuple[Literal["A", "B"], ...] = ("A", "B")
 
@@ -38,6 +44,7 @@ class GemmConfig(Config, Pipelined):
 
     - `"cuda_cores"`: cp.async stages and fused multiply-adds, on any card;
     - `"mma"`: the same stages, with ldmatrix and mma.sync, on any card;
+    - `"mma_prefetch"`: the same, but fragments are loaded ahead, and a step has one barrier. For large tiles;
     - `"wgmma_simple"`: TMA and wgmma, all from the same warps, on Hopper;
     - `"wgmma"`: TMA and wgmma with a producer warp, on Hopper. Only this form has the options from `persistent` on.
     """
@@ -85,6 +92,13 @@ class GemmConfig(Config, Pipelined):
                 raise ConfigError(f"`{name}` belongs to the form 'wgmma', not to {self.form!r}.")
         if self.form == "wgmma" and self.stages < 2:
             raise ConfigError("A producer warp needs at least 2 stages: a consumer holds one until it starts the next.")
+        if self.form == "mma_prefetch" and (
+            self.stages < 2 or {*self.tile[:2]} - {64, 128, 256} or self.tile[2] not in (32, 64, 128)
+        ):
+            raise ConfigError(
+                "The form 'mma_prefetch' needs at least 2 stages, and a tile of 64, 128 or 256 along M and N, and of "
+                "32, 64 or 128 along K."
+            )
         if not self.persistent and (self.pingpong or self.keep_b or self.max_blocks):
             raise ConfigError(
                 "`pingpong`, `keep_b` and `max_blocks` need `persistent=True`: a block must have several tiles."

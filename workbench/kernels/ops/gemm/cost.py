@@ -14,12 +14,12 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from workbench.kernels.build import ceil_div
 from workbench.kernels.common import choices
 from workbench.kernels.common.configs import ConfigError
 from workbench.kernels.common.estimates import even_band, resident_clusters, slowest
 from workbench.kernels.common.tiles import Major
 from workbench.kernels.ops.gemm.config import GemmConfig
+from workbench.kernels.ops.gemm.mma_choice import without_wgmma
 from workbench.runtime import H100, Chip
 
 MOST_STAGES = 12
@@ -315,16 +315,4 @@ def choose(task: Task, chip: Chip) -> GemmConfig:
     """The default configuration of a product on this chip."""
     if task.m and task.n and task.k and chip.can_run("sm_90a"):
         return choices.choose(str(task), chip, lambda count: [best for best, _ in ranked(task, count, chip.sm_count)])
-    return without_wgmma(task, chip)
-
-
-def without_wgmma(task: Task, chip: Chip) -> GemmConfig:
-    """The largest tile that gives every SM work, and split-K if even a small one does not."""
-    for largest in (128, 64):
-        m, n = (min(max(1 << (side - 1).bit_length(), 16), largest) for side in (task.m, task.n))
-        tiles = max(task.batch * ceil_div(task.m, m) * ceil_div(task.n, n), 1)
-        if tiles >= chip.sm_count:
-            break
-    return GemmConfig(
-        "mma", (m, n, 32), stages=3, band=8, split_k=max(min(2 * chip.sm_count // tiles, task.k // 512), 1)
-    )
+    return without_wgmma(task.m, task.n, task.k, task.batch, chip)

@@ -110,6 +110,7 @@ class GemmPlan(Plan):
         flags = {
             "TRANSPOSED": config.transposed,
             "PAIRS": pairs,
+            "WHOLE_PIECES": all(x.shape[-1 if _major(x) == "K" else -2] % 8 == 0 for x in (a, b)),
             "STAGED": staged,
             "DEFERRED": staged and config.store == "deferred" and out.itemsize == 2,
             "TMA_STORE": staged and tma_can_store(out.view((*given.batch, *target.shape[1:]), out.strides)),

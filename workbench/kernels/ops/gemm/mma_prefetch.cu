@@ -1,0 +1,132 @@
+// The GEMM that a card without wgmma gets for large products. It has the stages of cp_async.cu, and leaves the tensor
+// cores less to wait for: a warp loads its next fragments while it multiplies, even across the step's one barrier,
+// and a thread works out its copies' addresses once. From config.cuh:
+//   In, Out, Addend, Bias    the types of the operands, the result, c and the bias
+//   TILE_M, TILE_N, TILE_K   a block's rows and columns of the result, and a stage's K
+//   WARP_M, WARP_N, THREADS  a warp's rows and columns, and a block's threads
+//   TileA, TileB, B_OFFSET   the two tiles of a stage, and where B starts
+//   STAGES, STAGE_BYTES      how many stages there are, and their size
+//   WHOLE_PIECES, PAIRS      whether no operand ends inside 16 bytes; whether two neighbours can be stored at once
+#include "config.cuh"
+#include "cp_async.cuh"
+#include "epilogue.cuh"
+#include "schedule.cuh"
+
+using Accum = float[WARP_M / 16][WARP_N / 2];
+constexpr int SLICES = TILE_K / 16;  // One mma.sync covers a slice: 16 of K.
+
+// A thread's 16-byte pieces of one operand's tiles, step after step. Neighbouring threads share a line of a panel.
+template <class Tile> struct Pieces {
+    static constexpr int A_LINE = Tile::PANEL / 8, LINES = THREADS / A_LINE;
+    const In* from;  // its first piece of the next tile
+    i64 pitch;
+    u32 to;          // that piece's place in a tile. The others lie whole swizzle patterns further on.
+    int line, inner_left, outer_left;  // The last two count from that piece to the operand's edges.
+
+    __device__ Pieces(const In* matrix, i64 pitch, int row, int k, int rows, int depth) : pitch(pitch) {
+        line = threadIdx.x / A_LINE;
+        int inner = threadIdx.x % A_LINE * 8;
+        to = Tile::K_MAJOR ? Tile::address(0, line, inner) : Tile::address(0, inner, line);
+        from = matrix + ((Tile::K_MAJOR ? row : k) + line) * pitch + (Tile::K_MAJOR ? k : row) + inner;
+        inner_left = (Tile::K_MAJOR ? depth - k : rows - row) - inner;
+        outer_left = (Tile::K_MAJOR ? rows - row : depth - k) - line;
+    }
+
+    // What lies past an edge becomes zeros, and so does the whole of a step past the last.
+    __device__ void copy_next(u32 tile) {
+#pragma unroll
+        for (int inner = 0; inner < Tile::INNER; inner += Tile::PANEL) {
+#pragma unroll
+            for (int outer = 0; outer < Tile::OUTER; outer += LINES) {
+                if (LINES > Tile::OUTER && line >= Tile::OUTER) continue;
+                u32 place = tile + to + (Tile::K_MAJOR ? Tile::offset(outer, inner) : Tile::offset(inner, outer));
+                const In* piece = from + outer * pitch + inner;
+                bool inside = outer < outer_left && inner < inner_left;
+                if (WHOLE_PIECES) cp_async_16_or_zeros(place, piece, inside);
+                else cp_async_16(place, piece, inside ? sizeof(In) * min(inner_left - inner, 8) : 0);
+            }
+        }
+        from += Tile::K_MAJOR ? TILE_K : TILE_K * pitch;
+        (Tile::K_MAJOR ? inner_left : outer_left) -= TILE_K;
+    }
+};
+
+// What a warp holds of one slice.
+struct Fragments {
+    u32 a[WARP_M / 16][4], b[WARP_N / 16][4];
+
+    __device__ void load(u32 stage, int warp_row, int warp_column, int slice) {
+#pragma unroll
+        for (int m = 0; m < WARP_M / 16; ++m) TileA::load_fragment(a[m], stage, warp_row + 16 * m, 16 * slice);
+#pragma unroll
+        for (int n = 0; n < WARP_N / 16; ++n)
+            TileB::load_fragment<true>(b[n], stage + B_OFFSET, warp_column + 16 * n, 16 * slice);
+    }
+
+    // Down one column and up the next, so that each instruction shares an operand with the one before.
+    __device__ void multiply(Accum& accum) const {
+#pragma unroll
+        for (int n = 0; n < WARP_N / 8; ++n) {
+#pragma unroll
+            for (int i = 0; i < WARP_M / 16; ++i) {
+                int m = n % 2 ? WARP_M / 16 - 1 - i : i;
+                mma_m16n8k16<In>(&accum[m][4 * n], a[m], b[n / 2][n % 2 * 2], b[n / 2][n % 2 * 2 + 1]);
+            }
+        }
+    }
+};
+
+extern "C" __global__ void __launch_bounds__(THREADS)
+gemm(const In* a, const In* b, Out* out, const Addend* c, const Bias* bias, const Problem problem,
+     const Schedule schedule) {
+    Work work = schedule.at(blockIdx.x);
+    Layers layers = problem.batch.at(work.product);
+    int row = work.m * TILE_M, column = work.n * TILE_N;
+    int warp_row = warp_index() / (TILE_N / WARP_N) * WARP_M, warp_column = warp_index() % (TILE_N / WARP_N) * WARP_N;
+    int k = work.first_step * TILE_K, depth = min(problem.k, k + work.steps * TILE_K);
+    Pieces<TileA> of_a(a + layers.a * problem.a_layer_stride, problem.a_pitch, row, k, problem.m, depth);
+    Pieces<TileB> of_b(b + layers.b * problem.b_layer_stride, problem.b_pitch, column, k, problem.n, depth);
+    wait_for_previous_kernel();
+
+    // region: main-loop
+    auto fill = [&](u32 stage) {
+        of_a.copy_next(stage);
+        of_b.copy_next(stage + B_OFFSET);
+        cp_async_commit();
+    };
+    u32 first = dynamic_shared(), last = first + (STAGES - 1) * STAGE_BYTES, stage = first;
+    for (int step = 0; step < STAGES; ++step) fill(first + step * STAGE_BYTES);
+    cp_async_wait<STAGES - 1>();
+    __syncthreads();
+
+    Accum accum = {};
+    Fragments held[2];
+    held[0].load(stage, warp_row, warp_column, 0);
+    for (int step = 0; step < work.steps; ++step) {
+#pragma unroll
+        for (int slice = 1; slice < SLICES; ++slice) {
+            held[slice % 2].load(stage, warp_row, warp_column, slice);
+            held[1 - slice % 2].multiply(accum);
+        }
+        // The last slice is in registers. One barrier says that this stage is free, and that the next has landed.
+        cp_async_wait<STAGES - 2>();
+        __syncthreads();
+        u32 freed = stage;
+        stage = stage == last ? first : stage + STAGE_BYTES;
+        held[0].load(stage, warp_row, warp_column, 0);
+        fill(freed);
+        held[1].multiply(accum);
+    }
+    cp_async_wait<0>();
+    // endregion
+
+    Epilogue epilogue{problem, out, c, bias, layers};
+    Columns<WARP_N> columns(epilogue, column + warp_column);
+    columns.spread_bias();
+#pragma unroll
+    for (int mma_m = 0; mma_m < WARP_M / 16; ++mma_m) {
+        int first_row = row + warp_row + 16 * mma_m;
+        store_direct<WARP_N, PAIRS>(epilogue.output(work.split), first_row, column + warp_column,
+                                    columns.finished(accum[mma_m], first_row));
+    }
+}
