@@ -182,7 +182,7 @@ def test_other_cards_get_mma_sync_within_their_shared_memory(capability, monkeyp
     card = dataclasses.replace(runtime.H100, capability=capability, shared_per_block=runtime.shared_limit(target))
     for shape in [(1, 4096, 4096), (4096, 4096, 4096), (64, 64, 65536)]:
         config = cost.choose(cost.Task(*shape), dataclasses.replace(card, device=0))
-        assert (config.form, config.shared_bytes <= card.shared_per_block) == ("mma", True)
+        assert (config.form.removesuffix("_prefetch"), config.shared_bytes <= card.shared_per_block) == ("mma", True)
 
     monkeypatch.setattr(runtime, "chip", lambda _: card)  # builds for that card, and runs in the simulator
     a, b = pair(40, 24, 72)
