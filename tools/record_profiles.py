@@ -14,6 +14,7 @@ from unittest import mock
 
 from IPython.core.interactiveshell import InteractiveShell
 
+from workbench import profiling
 from workbench import recordings as store
 from workbench.profiling import fingerprints, recordings
 
@@ -35,7 +36,8 @@ def record(notebook: Path, folder: Path, same_work: bool) -> None:
         if all(fingerprints.changes(code, attempt.code) for code in known.get(name, [])):
             known[name] = [*known.get(name, []) * same_work, attempt.code]  # readers keep their older copies
         if not same_work:
-            attempt.result.save(folder / "profiles" / f"{name}.json")
+            options = {"code": True} if isinstance(attempt.result, profiling.KernelReport) else {}
+            attempt.result.save(folder / "profiles" / f"{name}.json", **options)
     (folder / f"{recordings.CODE}.json").write_text(json.dumps(known, sort_keys=True) + "\n")
     if failed or missing:
         sys.exit(f"{failed} cells failed. Could not be measured here: {', '.join(missing) or 'nothing'}.")

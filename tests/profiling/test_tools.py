@@ -1,6 +1,7 @@
 """nsys, ncu and perf really run here, as functions, as magics and from the command line."""
 
 import os
+import re
 import shlex
 import subprocess
 import sys
@@ -15,7 +16,7 @@ from IPython.core.error import UsageError
 import workbench as wb
 from workbench import cli, profiling
 from workbench.profiling import recordings
-from workbench.profiling.tools import environment, programs
+from workbench.profiling.tools import environment, jobs, nsight, programs
 from workbench.profiling.tools.cells import Cell
 from workbench.runtime.host import HostFunction
 
@@ -154,12 +155,12 @@ class TestPerf:
     def test_python_and_numpy_frames_are_named(self, shell):
         cell = """import numpy as np
 x = np.random.default_rng(0).random(2_000_000)
-def order(): x.argsort()
+def order(): np.sort(x, kind="stable")
 def step(): order()
-step(); step()"""
+step(); sum(i for i in range(500_000))"""
         stacks = shell.run_cell_magic("perf", "--record", cell).stacks()
-        inside = stacks["stack"].map(lambda stack: stack[1:5] == ("the cell", "step", "order", "ndarray.argsort"))
-        assert stacks["share"][inside].sum() > 0.5
+        inside = stacks["stack"].map(lambda stack: stack[1:5] == ("the cell", "step", "order", "sort (numpy)"))
+        assert stacks["share"][inside].sum() > 0.5  # Many small calls are not slowed until they would outweigh it.
 
     def test_command_line_keeps_every_report(self, capsys, monkeypatch):
         monkeypatch.setenv("LC_ALL", "de_DE.UTF-8")
@@ -255,6 +256,24 @@ def test_unsupported_events_and_a_missing_importer(fake):
 )
 def test_which_variables_a_cell_sees(source, seen):
     assert "".join(Cell.reading(source, dict.fromkeys("abc")).variables) == seen
+
+
+def test_a_notebooks_triton_kernel_arrives_with_its_source_and_its_lines(shell, tmp_path):
+    source = """import triton, triton.language as tl
+@triton.jit
+def twice(x): return 2 * x
+@triton.jit
+def kernel(p, N: tl.constexpr):
+    tl.store(p + tl.arange(0, N), twice(tl.arange(0, N)))"""
+    shell.run_cell(source).raise_error()
+    cell = """import triton
+from triton.backends.compiler import GPUTarget
+source = triton.compiler.ASTSource(kernel, {"p": "*i32", "N": "constexpr"}, {"N": 32})
+print(triton.compile(source, GPUTarget("cuda", 90, 32)).asm["ptx"])"""
+    command = jobs.command(Cell.reading(cell, shell.user_ns), (), 0, tmp_path)
+    ptx = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
+    (file,) = re.findall(r'\.file\s+1 "(.*)"', ptx)
+    assert nsight._source(tmp_path, b"", file).strip() == source and re.search(r"\.loc\s+1 6 ", ptx)
 
 
 def test_cells_that_cannot_be_sent(shell):
@@ -417,3 +436,32 @@ class TestRecordingsStandIn:
             recordings.live_or("roofline", lambda: profiling.ceilings("cpu"))
         with pytest.raises(profiling.ProfileError, match="nothing to check"):
             recordings.live_or("gemm", lambda: profiling.measure(lambda: 1), gpu=False)
+
+
+# For each lane: its byte in global memory, and in shared memory; then ncu's wavefronts without and with a source size.
+COPIES = [
+    ("16 * t", "16 * t", 4, 8),
+    ("t / 8 * 1024 + t % 8 * 16", "16 * (t ^ t / 8)", 4, 8),
+    ("t / 4 * 1024 + t % 4 * 16", "16 * t", 8, 16),
+    ("16 * t", "16 * t + 32", 8, 12),
+    ("16 * t", "16 * t + 16", 12, 16),
+    ("t / 8 * 1024 + t % 8 * 16", "16 * (t + t / 8)", 10, 14),
+]
+
+
+@pytest.mark.gpu
+@needs["ncu"]
+def test_ncu_counts_cp_async_by_line_as_the_manual_says():
+    lines = [
+        f'asm volatile("cp.async.cg.shared.global [%0], [%1], 16{size}; cp.async.wait_all;" '
+        f':: "r"(base + {to}), "l"(x + {source}), "r"(size)); __syncwarp();'
+        for source, to, *_ in COPIES
+        for size in ("", ", %2")
+    ]
+    start = "__global__ void copies(const char* x, int size) { __shared__ __align__(128) char tile[1024];"
+    start += " unsigned t = threadIdx.x, base = __cvta_generic_to_shared(tile);"
+    kernel = wb.Kernel("\n".join([start, *lines, "}"]), "copies")
+    report = profiling.ncu(lambda: kernel(1, 32, (wb.to_device(np.zeros(8192, np.int8)), 16)), warmup=0)
+    counted = report.lines().wide()["shared_wavefronts"]
+    assert counted[counted > 0].tolist() == [count for *_, plain, sized in COPIES for count in (plain, sized)]
+    assert "cp.async.cg" in repr(wb.viz.annotate(report)) and "twice" in repr(wb.viz.annotate(report))

@@ -102,6 +102,11 @@ def test_round_trip(two_processes, tmp_path, write):
     assert copy.kernels[["name", "duration_ns", "ranges"]].equals(loaded.kernels[["name", "duration_ns", "ranges"]])
 
 
+def test_a_compressed_export(two_processes, tmp_path):
+    (packed := tmp_path / "export.sqlite.gz").write_bytes(gzip.compress(two_processes.read_bytes()))
+    assert profiling.load(packed).events.equals(profiling.load(two_processes).events)
+
+
 def test_perfetto_slices_nest_and_arrows_pair(two_processes, tmp_path):
     profiling.load(two_processes).to_perfetto(tmp_path / "t.json")
     flows = [(e["ph"], e["id"]) for e in json.loads((tmp_path / "t.json").read_text())["traceEvents"] if "id" in e]

@@ -22,7 +22,7 @@ _COMMAND_LINE = re.compile(r'(?<![^;])(process \d+):".*?"(?=;| \d+$)')  # py-spy
 _FOLDED = re.compile(r"(\S.*) (\d+)$")
 
 Stack = tuple[str, ...]
-Join = Callable[[int, int, Stack], Stack]  # takes a sample's thread, its nanoseconds and its stack, and gives another
+Join = Callable[[int, int, Stack], Stack | None]  # from a sample's thread, time and stack, another; None drops it
 
 
 def read_data(path: Path, join: Join | None = None) -> Samples:
@@ -81,11 +81,13 @@ def _script(lines: list[str], join: Join | None = None) -> Samples | None:
     names = {event: name if [*bare.values()].count(name) == 1 else event for event, name in bare.items()}
     for head, event, period, frames in samples:
         stack = tuple(reversed(frames))
-        stack = join(int(head["thread"]), int(head["time"].replace(".", "")), stack) if join else stack
-        key = names[event], (head["command"], *stack)
+        whole = join(int(head["thread"]), int(head["time"].replace(".", "")), stack) if join else stack
+        if whole is None:
+            continue
+        key = names[event], (head["command"], *whole)
         seen[key] += 1
         weight[key] += period
-    return _samples([(*key, weight[key], count) for key, count in seen.items()])
+    return _samples([(*key, weight[key], count) for key, count in seen.items()]) if seen else None
 
 
 def _folded(lines: list[str]) -> Samples | None:

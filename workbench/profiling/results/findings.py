@@ -142,7 +142,7 @@ def shown(findings: pd.DataFrame) -> pd.DataFrame:
         return "" if math.isnan(share) else f"{share:.0%}" + " of one unit" * local
 
     def said(message: str) -> Entry:
-        sentences = re.split(r"(?<=[a-z)%]\.) (?=[A-Z])", message)
+        sentences = re.split(r"(?<=[a-z)%]\.) ?(?=[A-Z][a-z ])", message)
         first = next((each for each in sentences if re.search(r"\d\.\d|\d%|\d{3}", each)), sentences[0])
         return Entry(first, message if len(sentences) > 1 else "")
 

@@ -197,7 +197,7 @@ class KernelReport(Report, Counters):
         table = every[~(every["gain"] < _SMALL_GAIN)]
         timed = table[table["gain"].notna() & ~table["local"].astype(bool)]
         if len(table := (timed if len(timed) > 2 else table).head(_SHOWN_FINDINGS)):
-            more = f" ({len(table)} of {len(every)}; `findings()` has all)" * (len(table) < len(every))
+            more = f" ({len(table)} of {len(every)}; findings() has all)" * (len(table) < len(every))
             order = ", by its estimate of the time to gain" * bool(table["gain"].notna().any())
             sections.append((f"ncu's findings{order}{more}", findings.shown(table)))
         figures = self.explain(run)
@@ -208,7 +208,7 @@ class KernelReport(Report, Counters):
     def _listed(self, run: int) -> Section:
         """For a report of a few chosen metrics or sections, of which we explain little."""
         every = self.rows.iloc[self._positions[run]]
-        rows, more = every.head(_SHOWN_METRICS), " (`metrics()` has all)" * (len(every) > _SHOWN_METRICS)
+        rows, more = every.head(_SHOWN_METRICS), " (metrics() has all)" * (len(every) > _SHOWN_METRICS)
         values = [note if math.isnan(v) else f"{v:,.12g}" for v, note in zip(rows["value"], rows["note"], strict=True)]
         return f"Metrics{more}", pd.DataFrame({"metric": rows["metric"], "value": values, "unit": rows["unit"]})
 

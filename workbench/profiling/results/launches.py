@@ -67,6 +67,18 @@ _PIPELINES = {
     "sm__inst_executed_pipe_lsu": "load and store instructions",
     "sm__issue_active": "issuing instructions",
 }
+_LOOKUPS, _FROM_L2, _TO_L2 = "l1tex__t_sectors_pipe_lsu_mem_", "l1tex__m_xbar2l1tex_read", "l1tex__m_l1tex2xbar_write"
+PATHS = {  # Each path's bytes are the sum of these counters.
+    "memory to L2": ("dram__bytes_read",),
+    "L2 to memory": ("dram__bytes_write",),
+    "L2 to SMs": (f"{_FROM_L2}_bytes",),
+    "SMs to L2": (f"{_TO_L2}_bytes",),
+    "L1 to threads": (f"{_LOOKUPS}global_op_ld", f"{_LOOKUPS}local_op_ld"),
+    "threads to L1": (*(f"{_LOOKUPS}global_op_{op}" for op in ("st", "atom", "red")), f"{_LOOKUPS}local_op_st"),
+    "cp.async": ("sm__sass_l1tex_m_xbar2l1tex_read_bytes_mem_global_op_ldgsts_cache_bypass",),
+    "TMA loads": (f"{_FROM_L2}_bytes_mem_global_op_tma_ld",),
+    "TMA stores": (f"{_TO_L2}_bytes_mem_global_op_tma_st", f"{_TO_L2}_bytes_mem_global_op_tma_red"),
+}
 _STALL = re.compile(r"smsp__average_warps_issue_stalled_(\w+)_per_issue_active\.ratio|Stall (.+)")
 _TENSOR_PEAK = re.compile(
     r"(sm__ops_path_tensor_(?:op_(\w+?)_)?src_(\w+?)(?:_dst_\w+?)?(_sparsity_o\w+)?)\.sum\.peak_sustained"
@@ -213,26 +225,12 @@ class Launch:
 
     def traffic(self) -> dict[str, float]:
         """Bytes on each path, as "from to". What was not collected is NaN."""
-
-        def total(*patterns: str) -> float:
-            found = [
-                value for name, value in self.metrics.items() if re.fullmatch(rf"(?:{'|'.join(patterns)})\.sum", name)
-            ]
-            return sum(found) if found else math.nan
-
-        lookups = "l1tex__t_sectors_pipe_lsu_mem_(?:global|local)_op_"
-        return {
-            "memory to L2": total("dram__bytes_(?:op_)?read"),
-            "L2 to memory": total("dram__bytes_(?:op_)?write"),
-            "L2 to SMs": total("l1tex__m_xbar2l1tex_read_bytes"),
-            "SMs to L2": total("l1tex__m_l1tex2xbar_write_bytes"),
-            "L1 to threads": 32 * total(lookups + "ld"),
-            "threads to L1": 32 * total(lookups + "(?:st|atom|red)"),
-            "cp.async": total("sm__sass_l1tex_m_xbar2l1tex_read_bytes_mem_global_op_ldgsts_cache_bypass"),
-            "TMA loads": total("l1tex__m_xbar2l1tex_read_bytes_mem_global_op_tma_ld"),
-            "TMA stores": total("l1tex__m_l1tex2xbar_write_bytes_mem_global_op_tma_(?:st|red)"),
-            "shared and threads": 128 * self.figures["wavefronts"],
-        }
+        paths = {"shared and threads": 128 * self.figures["wavefronts"]}
+        for path, names in PATHS.items():
+            sums = {name: self.first(f"{name}.sum", f"{name.replace('bytes_', 'bytes_op_')}.sum") for name in names}
+            found = [value * (32 if "_sectors_" in name else 1) for name, value in sums.items() if value >= 0]
+            paths[path] = sum(found) if found else math.nan
+        return paths
 
     @property
     def bandwidth(self) -> float:

@@ -74,7 +74,7 @@ def python_name(name: str, file: str) -> str:
     if not file or file.startswith("<") or path.stem.isdigit():
         return "the cell" if name == "<module>" else name
     installed = next((path.parts[at + 1] for at, part in enumerate(path.parts[:-1]) if part.endswith("-packages")), "")
-    return f"{name} ({installed or path.name})"
+    return f"{name} ({installed or (path.parent.name if path.stem == '__init__' else path.name)})"
 
 
 def function_name(name: str) -> str:

@@ -6,6 +6,7 @@ from __future__ import annotations
 import contextlib
 import faulthandler
 import io
+import marshal
 import os
 import pickle
 import shlex
@@ -15,6 +16,7 @@ import traceback
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from types import CodeType
 from typing import cast
 
 import cloudpickle
@@ -42,7 +44,7 @@ class Job:
     warmup: int
     perf_pipes: tuple[str, str] | None = None
     ended: str | None = None  # a file to make once the function has returned
-    call_log: str | None = None  # a file for the log of Python's calls
+    stack_log: str | None = None  # a file for the log of Python's stacks
 
     def copy(self) -> Job:
         """The job as another process would get it, for a profiler that runs in this one."""
@@ -58,17 +60,17 @@ class Job:
         faulthandler.enable(all_threads=False)  # a crash names its line
         try:
             self.warm_up()
-            logs: list[python_frames.Log] = []
+            log = python_frames.Log()
             with _perf_counting(*self.perf_pipes) if self.perf_pipes else _capturing():
-                with python_frames.logged(logs) if self.call_log else contextlib.nullcontext():
+                with python_frames.logged(log) if self.stack_log else contextlib.nullcontext():
                     self.function(*self.args)
                 clocks.wait_for_gpu()
         except Exception as error:
             report = traceback.TracebackException.from_exception(error)
             report.stack[:] = [frame for frame in report.stack if Path(frame.filename).parent != Path(__file__).parent]
             sys.exit("".join(report.format()))  # the user's frames, without ours
-        if self.call_log:
-            Path(self.call_log).write_bytes(pickle.dumps(logs[0]))
+        if self.stack_log:
+            Path(self.stack_log).write_bytes(pickle.dumps(log))
         if self.ended:
             Path(self.ended).touch()
 
@@ -102,6 +104,8 @@ class _Pickler(cloudpickle.Pickler):
         plain = kind_of(value) in ("numpy", "cupy") and type(value).__name__ == "ndarray"
         if plain and not (array := cast(np.ndarray, value)).flags.c_contiguous and not array.dtype.hasobject:
             return operands.from_span, operands.span_of(array)
+        if isinstance(value, CodeType):  # cloudpickle drops its file's name, by which Triton finds a kernel's source.
+            return marshal.loads, (marshal.dumps(value),)
         return triton_kernels.reduced(value) or super().reducer_override(value)
 
 
@@ -139,14 +143,14 @@ def command(
     warmup: int,
     folder: Path,
     perf_pipes: tuple[str, str] | None = None,
-    call_log: str | None = None,
+    stack_log: str | None = None,
 ) -> list[str]:
     """The words of the command that runs `target`. A function's pickle is put in `folder`."""
     if callable(target):
         file = folder / _JOB
         file.write_bytes(
             pickle.dumps(sys.path)
-            + pickled(Job(target, tuple(args), warmup, perf_pipes, str(folder / _ENDED), call_log))
+            + pickled(Job(target, tuple(args), warmup, perf_pipes, str(folder / _ENDED), stack_log))
         )
         return [sys.executable, "-c", _BOOTSTRAP, str(file)]
     if not isinstance(target, str | os.PathLike | list | tuple):

@@ -33,8 +33,8 @@ def perf(
 ) -> EventCounts | Samples:
     """Counts `events` with `perf stat`; or, with `record`, samples the call stack `frequency` times a second.
 
-    Stacks are walked by frame pointers. A function's samples also name the Python functions that were open, which slows
-    Python's own code; `native` leaves them out. The rest is as for `nsys`.
+    Stacks are walked by frame pointers. A function's samples also name the Python functions that were open, to within a
+    few milliseconds; `native` leaves them out. The rest is as for `nsys`.
     """
     names = events if isinstance(events, str) else ",".join(events)
     with runs.workspace("perf", output) as (folder, stem):
@@ -48,11 +48,11 @@ def perf(
             for pipe in pipes:
                 os.mkfifo(pipe)
             arguments += ["--delay=-1", "--control=fifo:{},{}".format(*pipes)]
-        call_log = folder / "calls" if record and callable(target) and not native else None
-        arguments += ["--clockid=monotonic"] * bool(call_log)
+        stack_log = folder / "stacks" if record and callable(target) and not native else None
+        arguments += ["--clockid=monotonic"] * bool(stack_log)
         # From 3.12 on, Python names its functions to perf by itself, if it was built with frame pointers.
-        variables = {"PYTHONPERFSUPPORT": "1"} if record and not (native or call_log) else {}
-        command = jobs.command(target, args, warmup, folder, pipes, str(call_log) if call_log else None)
+        variables = {"PYTHONPERFSUPPORT": "1"} if record and not (native or stack_log) else {}
+        command = jobs.command(target, args, warmup, folder, pipes, str(stack_log) if stack_log else None)
         done = programs.run("perf", [*arguments, "--", *command], echo=True, environment=variables | os.environ)
         done = _with_signal(done, command[0])
 
@@ -65,7 +65,7 @@ def perf(
             _blank_arguments(report, command[1:])
         kept = runs.keep([report], stem)
         runs.check_program(done, folder, kept)
-        result = runs.measured(counts or _samples(report, call_log), kept)
+        result = runs.measured(counts or _samples(report, stack_log), kept)
     if result.rows["value"].isna().all():
         cause = "not supported" if result.rows["note"].str.startswith("not supported").all() else ""
         raise _refusal(cause, f"Nothing was counted of: {names or ','.join(COUNTED)}.")
@@ -73,17 +73,11 @@ def perf(
     return result
 
 
-def _samples(data: Path, call_log: Path | None) -> Samples:
-    if not call_log:
+def _samples(data: Path, stack_log: Path | None) -> Samples:
+    if not stack_log:
         return perf_samples.read_data(data)
-    log: python_frames.Log = pickle.loads(call_log.read_bytes())  # Our own job wrote it, in a private folder.
-    samples = perf_samples.read_data(data, log.joined)
-    samples.notes = [
-        "Python's calls were logged to name its frames, which slows its own code. `--native` turns that off."
-    ]
-    if log.is_full:
-        samples.notes = [*samples.notes, f"After {python_frames.MAX_EVENTS // 2:,} calls, Python's frames are missing."]
-    return samples
+    log: python_frames.Log = pickle.loads(stack_log.read_bytes())  # Our own job wrote it, in a private folder.
+    return perf_samples.read_data(data, log.joined)
 
 
 def _with_signal(done: programs.Finished, program: str) -> programs.Finished:

@@ -12,7 +12,7 @@ from workbench.profiling.readers import ncu_blocks, ncu_rep, ncu_tables
 from workbench.profiling.readers.nsys import read_sqlite
 from workbench.profiling.results import stored
 from workbench.profiling.results.kernel_report import KernelReport
-from workbench.profiling.results.launches import FIGURES
+from workbench.profiling.results.launches import FIGURES, PATHS
 from workbench.profiling.results.trace import Trace
 from workbench.profiling.timing.measuring import measure
 from workbench.profiling.tools import environment, jobs, programs, runs
@@ -22,9 +22,10 @@ from workbench.runtime.launch import source_log
 
 _SECTIONS = (
     "SpeedOfLight", "SpeedOfLight_RooflineChart", "SpeedOfLight_HierarchicalTensorRooflineChart", "LaunchStats",
-    "Occupancy", "ComputeWorkloadAnalysis", "MemoryWorkloadAnalysis", "MemoryWorkloadAnalysis_Chart",
-    "MemoryWorkloadAnalysis_Tables", "SchedulerStats", "WarpStateStats", "SourceCounters",
+    "Occupancy", "MemoryWorkloadAnalysis", "WarpStateStats", "SourceCounters",
 )  # fmt: skip
+# ncu's own sections for traffic count hundreds of things more, and each few of them cost another run of the kernel.
+_METRICS = (FIGURES["tensor"][0], *(f"{name}.sum" for names in PATHS.values() for name in names))
 
 
 def nsys(
@@ -89,7 +90,7 @@ def ncu(
             )
         report = folder / "report.ncu-rep"
         settings = {"--clock-control": "none", "--target-processes": "all", "--launch-count": str(launches)}
-        settings |= {"--launch-skip": str(skip), "--metrics": FIGURES["tensor"][0], "--import-source": "yes"}
+        settings |= {"--launch-skip": str(skip), "--metrics": ",".join(_METRICS), "--import-source": "yes"}
         if kernel:
             settings["--kernel-name"] = f"regex:{kernel}"
         if callable(target):

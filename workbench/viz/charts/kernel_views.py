@@ -131,6 +131,6 @@ def occupancy(report: KernelReport, run: int | str | None = None) -> go.Figure:
     caption = f"An SM has room for {fit:.0f} block{'s' * (fit != 1)}, by {launch.scarcest}"
     caption += f": {figures['occupancy_limit']:.3g}% of its warps." if figures["occupancy_limit"] > 0 else "."
     if (held := fit * figures["occupancy"] / (figures["occupancy_limit"] or math.nan)) >= 0:
-        fig.add_vline(held, line={"color": theme.BLUE, "width": 2, "dash": "dot"}, layer="below")
+        fig.add_vline(held, line={"color": theme.BLUE, "width": 2, "dash": "dot"})
         caption += f" The dotted line is what it held on average: {figures['occupancy']:.3g}%."
     return captioned(fig, f"{caption} {report.where}")

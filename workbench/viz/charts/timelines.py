@@ -66,7 +66,7 @@ def timeline(
             y=own["lane"],
             width=0.4 if idle else 0.86,
             orientation="h",
-            name=text(kind),
+            name="idle: " * idle + text(kind),
             legendrank=1000 + idle,
             marker={
                 "color": color,

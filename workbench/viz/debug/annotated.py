@@ -221,9 +221,12 @@ class Annotated:
 
         origins = "".join(itertools.starmap(origin, self._origins([*widths])))
         headings = f"{origins}<br>" * bool(origins) + "".join(figure(column, column.heading) for column in widths)
+        costs = [(sum(c.waste(row) for c in widths), row.get(MEASURED + "share", 0)) for _, _, row in rows]
+        costliest = {line: at for at in sorted(range(len(rows)), key=costs.__getitem__) for line in rows[at][1]}
+        main = set() if is_source else set(costliest.values())
         body = (
-            linked.row("".join(figure(c, c.text(row), c.style(row)) for c in widths) + html, lines)
-            for html, lines, row in rows
+            linked.row("".join(figure(c, c.text(row), c.style(row)) for c in widths) + html, lines, main=at in main)
+            for at, (html, lines, row) in enumerate(rows)
         )
         return linked.pane(heading, body, is_source, sticky=f'<div class="wb-sticky">{headings}</div>')
 

@@ -68,4 +68,10 @@ class Measured:
             sentences += ["The kernel was compiled without -lineinfo, so these are its SASS instructions."]
         elif not self.code.sources[self.code.files[0]]:
             sentences += ["The report holds no source. ncu keeps it with --import-source yes."]
+        copies = self._table[["LDGSTS" in text for text in self.code.sass]].sum()
+        if copies.get("shared_wavefronts", 0) > 4 * copies.get("instructions", 0):
+            sentences += [
+                "ncu counts a cp.async twice if it has a source size, at no cost in time; and again for each further "
+                "piece into which it cuts a 128-byte line. The simulator counts only its banks."
+            ]
         return [*sentences, self.where]

@@ -53,10 +53,11 @@ export class PanesView {
       row.classList.toggle(name, lines.includes(line) || (isSource && callers.includes(lines[0])));
   }
 
-  // Scrolls each pane that shows none of its pinned rows. The page itself stays still.
+  // Scrolls each pane that shows none of its pinned rows, or not the main one. The page itself stays still.
   reveal() {
     for (const pane of this.el.querySelectorAll(".wb-scroll")) {
-      const tops = [...pane.querySelectorAll(".wb-pinned")].map(row => row.offsetTop - pane.scrollTop);
+      const main = pane.querySelector(".wb-pinned.wb-main");
+      const tops = (main ? [main] : [...pane.querySelectorAll(".wb-pinned")]).map(row => row.offsetTop - pane.scrollTop);
       if (tops.length && !tops.some(top => top >= 20 && top < pane.clientHeight - 20))
         pane.scrollTop += tops[0] - pane.clientHeight / 3;
     }

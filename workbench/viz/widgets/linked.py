@@ -54,9 +54,12 @@ class Panes(Scripted):
             self._follow(line, self._file)
 
 
-def row(html: str, lines: Sequence[int] = (), band: int | None = None) -> str:
-    """`lines` are the source lines that the row belongs to, its own first. `band` picks one of six tints."""
-    tint = "" if band is None else f" wb-band{band % 6}"
+def row(html: str, lines: Sequence[int] = (), band: int | None = None, main: bool = False) -> str:
+    """`lines` are the source lines that the row belongs to, its own first. `band` picks one of six tints.
+
+    Of a pinned line's rows, the pane scrolls to the `main` one.
+    """
+    tint = ("" if band is None else f" wb-band{band % 6}") + " wb-main" * main
     at = "-".join([" wb-at", *map(str, lines)]) if lines else ""
     return f'<div class="wb-row{tint}{at}">{html}</div>'
 
