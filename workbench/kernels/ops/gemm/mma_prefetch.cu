@@ -6,7 +6,8 @@
 //   WARP_M, WARP_N, THREADS  a warp's rows and columns, and a block's threads
 //   TileA, TileB, B_OFFSET   the two tiles of a stage, and where B starts
 //   STAGES, STAGE_BYTES      how many stages there are, and their size
-//   WHOLE_PIECES, PAIRS      whether no operand ends inside 16 bytes; whether two neighbours can be stored at once
+//   WHOLE_PIECES             whether no operand ends inside 16 bytes
+//   PAIRS, EIGHTS            whether two neighbouring results can be stored at once; whether eight of 16 bits can
 #include "config.cuh"
 #include "cp_async.cuh"
 #include "epilogue.cuh"
@@ -76,6 +77,37 @@ struct Fragments {
     }
 };
 
+// A lane has two neighbours in each 8 columns, and storing those fills only half of each sector. So the four lanes of
+// a row trade pairs, until each has 8 neighbours of its own.
+template <class T, class Values> __device__ void store_eights(const Matrix<T>& out, int row, int column, Values values) {
+#pragma unroll
+    for (int first = 0; first < WARP_N; first += 32) {
+        u32 pairs[2][4];
+#pragma unroll
+        for (int i = 0; i < 4; ++i) {
+            Fragment fragment = values(first + 8 * i);
+            pairs[0][i] = pack<T>(fragment.upper[0], fragment.upper[1]);
+            pairs[1][i] = pack<T>(fragment.lower[0], fragment.lower[1]);
+        }
+#pragma unroll
+        for (int half = 0; half < 2; ++half) {
+            u32(&own)[4] = pairs[half];
+#pragma unroll
+            for (int bit = 1; bit <= 2; ++bit) {  // Each turn swaps one bit of the lane's number with that of the pair's.
+#pragma unroll
+                for (int low = 0; low < 4; ++low) {
+                    if (low & bit) continue;
+                    bool keeps_high = lane_index() & bit;
+                    u32 got = __shfl_xor_sync(~0u, keeps_high ? own[low] : own[low + bit], bit);
+                    own[low] = keeps_high ? got : own[low], own[low + bit] = keeps_high ? own[low + bit] : got;
+                }
+            }
+            int i = row + accum_row(2 * half), j = column + first + lane_index() % 4 * 8;
+            if (out.has(i, j)) *reinterpret_cast<uint4*>(&out.at(i, 0) + j) = {own[0], own[1], own[2], own[3]};
+        }
+    }
+}
+
 extern "C" __global__ void __launch_bounds__(THREADS)
 gemm(const In* a, const In* b, Out* out, const Addend* c, const Bias* bias, const Problem problem,
      const Schedule schedule) {
@@ -126,7 +158,8 @@ gemm(const In* a, const In* b, Out* out, const Addend* c, const Bias* bias, cons
 #pragma unroll
     for (int mma_m = 0; mma_m < WARP_M / 16; ++mma_m) {
         int first_row = row + warp_row + 16 * mma_m;
-        store_direct<WARP_N, PAIRS>(epilogue.output(work.split), first_row, column + warp_column,
-                                    columns.finished(accum[mma_m], first_row));
+        auto values = columns.finished(accum[mma_m], first_row);
+        if constexpr (EIGHTS) store_eights(epilogue.output(work.split), first_row, column + warp_column, values);
+        else store_direct<WARP_N, PAIRS>(epilogue.output(work.split), first_row, column + warp_column, values);
     }
 }

@@ -110,6 +110,9 @@ class GemmPlan(Plan):
         flags = {
             "TRANSPOSED": config.transposed,
             "PAIRS": pairs,
+            "EIGHTS": pairs
+            and out.itemsize == 2
+            and math.gcd(*out.strides[:-1], out.shape[-1], out.address // 2) % 8 == 0,
             "WHOLE_PIECES": all(x.shape[-1 if _major(x) == "K" else -2] % 8 == 0 for x in (a, b)),
             "STAGED": staged,
             "DEFERRED": staged and config.store == "deferred" and out.itemsize == 2,
