@@ -18,11 +18,13 @@ test: .venv/has-test
 	$(RUN) pytest -p tests.startup --nbval-lax -m "not long" -n auto --dist loadscope --no-loadscope-reorder $(ARGS)
 
 # As on a Mac: in an environment without NVIDIA's packages, Triton or QEMU, so that clang compiles. Every lesson runs.
+# The two exercises that are left out need Arm's SME.
 CLANG_TESTS = notebooks tests/kernels/test_recordings.py tests/exercises/test_writing.py tests/exercises/test_debugging.py
 test-clang: .venv/has-test
 	.venv/bin/python tools/without_nvidia.py .venv/mac
 	WORKBENCH_CACHE="$(CURDIR)/.venv/mac/cache" .venv/mac/bin/python -m pytest -p tests.startup --nbval-lax \
-		--nbval-current-env -m "not long" -n auto --dist loadscope $(CLANG_TESTS) $(ARGS)
+		--nbval-current-env -m "not long" -k "not outer_product and not gemm_2x2" -n auto --dist loadscope \
+		$(CLANG_TESTS) $(ARGS)
 
 test-long: .venv/has-test
 	$(RUN) pytest -m long $(ARGS)

@@ -9,7 +9,6 @@ for svl in lengths:
     tile, r = np.indices(tiles.shape)
     assert np.array_equal(tiles, 4 * r + tile)
 
-# after: "transpose.h"
 x = np.random.default_rng(1).standard_normal((37, 50), np.float32)
 assert all(np.array_equal(sme.transpose(x, svl), x.T) for svl in lengths)
 

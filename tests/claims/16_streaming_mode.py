@@ -12,6 +12,8 @@ assert ask_for(64, cpu="sve").value == -1  # no SME
 
 # after: refusals = []
 assert "mopa" not in compiled and len(refusals) == 2
+
+# after: sme+fa64
 calling = "#include <arm_sme.h>\n__attribute__((noinline)) static void g(volatile int* x) {} {{ *x = 1; }}\n"
 calling += "__arm_locally_streaming void f(int* x) {{"
 calling += "for (int i = 0; i < 2; i++) g(x), svst1(svwhilelt_b32(0, 1), x, svdup_s32(i)); }}"

@@ -94,12 +94,9 @@ class Stopper:
             raise ValueError(
                 f"Line {stop.line} of {self._file} compiled to no instruction. The nearest that did: {nearest}."
             )
-        # A compiler moves parts of a loop's line in front of the loop. The visits are those of what it left inside,
-        # but the first is in front if more than arithmetic is there.
-        own, loops = [step for step in program.steps if self._is_at(step)], program.loops()
-        self._looping = {step for step in own if any(step.rank in loop for loop in loops)}
-        if stop.visit == 1 and not all(step.pure or step in self._looping for step in own):
-            self._looping = set()
+        # A compiler moves parts of a loop's line in front of the loop. Later visits are those of what it left inside.
+        loops = program.loops() if stop.visit > 1 else []
+        self._looping = {s for s in program.steps if loops and self._is_at(s) and any(s.rank in loop for loop in loops)}
         self._first: Step | None = None
         self.visits = 0
         self._writers: dict[int, Step] = {}
@@ -151,4 +148,7 @@ def _typed(bits: Array, writer: Step) -> Array:
     kind = next((q for q in writer.instruction.opcode.split(".") if q in DTYPES), "pred")
     if bits.dtype == bool or DTYPES[kind].itemsize != bits.itemsize:
         return bits
+    if kind == "b32":  # clang loads and moves floats as plain bits. An index seldom looks like a float of a usual size.
+        sizes = np.abs(bits.view(np.float32)[bits != 0])
+        kind = "f32" if sizes.size and ((sizes > 1e-12) & (sizes < 1e12)).all() else kind
     return bits.view(FORMATS[kind].dtype if kind in FORMATS else DTYPES[kind])

@@ -53,7 +53,7 @@ EXACT = {
         rsqrtf(x) exp2f(x)""",
     "exact math": """{fabs,floor,ceil,trunc,round,rint,nearbyint,sqrt}{f,}({x,d}) {fmin,fmax,fmod,fdim}{f,}(x,y)
         copysignf(x,y==y?y:1) fmod(d,e) fmaf(x,y,z) ldexpf(x,i%300) ldexp(d,i%2200) frexpf(x,at) (frexpf(x,at),at[0])
-        modff(x,(float*)at) (bool)is{nan,inf,finite}(x) l{rint,round}f(x==x?x:0)""",
+        modff(x,(float*)at) {i,}logb{f,}(x) (bool)is{nan,inf,finite}(x) l{rint,round}f(x==x?x:0)""",
     "warps": """__shfl_sync(~0u,{x,l},u%40,{32,8}) __shfl_{up,down,xor}_sync(~0u,{i,d},3,{32,16}) __activemask()
         __{ballot,all,any}_sync(~0u,x>0) __match_any_sync(~0u,{i,l}%3) __reduce_{add,min,max}_sync(~0u,{i,u})
         __reduce_{and,or,xor}_sync(~0u,u) __syncthreads_count(x>0) __syncthreads_{and,or}(x>0)!=0""",
@@ -105,10 +105,10 @@ def test_each_built_in_gives_nvidias_bits_and_ptxas_takes_its_code(by_clang, gro
 
 WIDE, POSITIVE, UNIT, EXPONENT = (-100, 100), (1e-30, 1e30), (-1, 1), (-80, 80)
 FUNCTIONS = {
-    **dict.fromkeys(["exp", "exp2", "expm1", "sinh", "cosh", "tanh", "erf", "atan"], EXPONENT),
-    **dict.fromkeys(["log", "log2", "log10", "log1p"], POSITIVE),
+    **dict.fromkeys(["exp", "exp2", "expm1", "sinh", "cosh", "tanh", "erf", "atan", "asinh"], EXPONENT),
+    **dict.fromkeys(["log", "log2", "log10", "log1p", "cbrt"], POSITIVE),
     **dict.fromkeys(["sin", "cos", "tan"], WIDE),
-    **dict.fromkeys(["asin", "acos"], UNIT),
+    **dict.fromkeys(["asin", "acos", "atanh"], UNIT),
     "exp10": (-30, 30),
     "erfc": (-8, 8),
     "normcdf": (-3, 8),

@@ -1,5 +1,7 @@
 """Where NVRTC does not exist: what compiles, what is refused, and what is known of a kernel."""
 
+import re
+
 import numpy as np
 import pytest
 
@@ -79,6 +81,19 @@ def test_a_kernels_attributes_become_the_directives_that_nvrtc_writes(marks):
         "__cluster_dims__(N)": {"explicitcluster": (), "reqnctapercluster": (2, 1, 1)},
         "__maxnreg__(20 * N)": {"maxnreg": (40,)},
     }.get(marks, {"explicitcluster": (), "reqnctapercluster": (1, 2, 2)})
+
+
+def test_what_is_aligned_to_16_bytes_is_copied_and_cleared_16_at_a_time():
+    body = """__shared__ float4 tile[32];
+        int t = threadIdx.x;
+        tile[t] = ((float4*)x)[t];
+        __syncthreads();
+        ((Eight*)x)[t / 2 + 16] = ((Eight*)tile)[t / 2];
+        ((float4*)x)[t] = {};"""
+    made, x = kernel(body, before="struct alignas(16) Eight { float v[8]; };"), np.arange(256, dtype=np.float32)
+    made(1, 32, (x,))
+    assert x.tolist() == [0] * 128 + list(range(128))
+    assert set(re.findall(r"(?:ld|st)\.(?:global|shared)\.(\S+)", made.ptx)) <= {"v4.b32", "v2.b64"}
 
 
 def test_a_fault_inside_a_helper_names_the_line_that_called_it():

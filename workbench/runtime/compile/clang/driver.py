@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from workbench.runtime.compile import pointees, standard_headers
+from workbench.runtime.compile.clang import llvm
 from workbench.runtime.compile.clang import ptx as clang_ptx
 from workbench.runtime.compile.diagnostics import NAME_FILE, compile_error
 from workbench.runtime.compile.sources import Unit
@@ -19,9 +20,9 @@ from workbench.toolchain import cache, zig
 
 INCLUDE = Path(__file__).with_name("include")
 
-_FLAGS = [
+_FRONT_END = [
     # The host's target decides the sizes of types and some macros, so it is the same on every machine.
-    *("-x", "cuda", "--target=x86_64-linux-gnu", "--cuda-device-only", "--cuda-feature=+ptx88", "-S"),
+    *("-x", "cuda", "--target=x86_64-linux-gnu", "--cuda-device-only", "--cuda-feature=+ptx88", "-emit-llvm"),
     *("-nocudainc", "-nocudalib", "--cuda-path=/nonexistent", "-nostdinc", "-fno-exceptions", "-fno-rtti"),
     *("-O3", "-std=c++17", "-fdeclspec", "-fno-strict-aliasing", "-fno-threadsafe-statics", "-fno-math-errno"),
     # A call passes its arrays through memory, which wgmma's accumulators must never leave their registers for.
@@ -34,6 +35,8 @@ _FLAGS = [
     *("-fdiagnostics-format=msvc", "-fno-show-column", "-fno-color-diagnostics", "-fno-diagnostics-show-line-numbers"),
     *("-fshow-overloads=best", "-fmacro-backtrace-limit=1"),
 ]
+_BACK_END = ["-x", "ir", "--target=nvptx64-nvidia-cuda", "--cuda-feature=+ptx88", "-Xclang", "-disable-llvm-passes"]
+_BACK_END += ["--cuda-path=/nonexistent", "-gline-directives-only", "-w"]
 _LIBCXX_SETTINGS = [
     "ABI_VERSION=1", "ABI_NAMESPACE=__1", "HARDENING_MODE=_LIBCPP_HARDENING_MODE_NONE", "REMOVE_TRANSITIVE_INCLUDES",
     "ASSERTION_SEMANTIC_DEFAULT=_LIBCPP_ASSERTION_SEMANTIC_IGNORE", "PSTL_BACKEND_SERIAL",
@@ -52,7 +55,6 @@ _OPTIONS = {
     r"--?(ftz=false|(fmad|prec-div|prec-sqrt)=true|minimal|lineinfo|generate-line-info|restrict|default-device"
     r"|extra-device-vectorization|(diag-\w+|ptxas-options|Xptxas|maxrregcount)=.*)": lambda _: [],
 }
-_ANNOTATED = re.compile("__cluster_dims__|__maxnreg__")
 _CHATTER = re.compile(r"^(In file included from .*|\d+ .* generated when compiling for .*)\n", re.MULTILINE)
 _STRING = re.compile(r'"[^"\n]*"')
 _SPECIAL_REGISTER = re.compile(rf"(?<!%)%(?=(?:{'|'.join(re.escape(name[1:]) for name in special.REGISTERS)})\b)")
@@ -94,29 +96,34 @@ def run(unit: Unit, prelude: str, kernel: str, arch: str) -> cache.Entry:
     files |= {f"/standard/{file}": text for file, text in standard_headers.FOR_CLANG.items()}
 
     with tempfile.TemporaryDirectory() as folder:
-        command = [str(zig.program()), "clang", *_FLAGS, f"--cuda-gpu-arch={arch}", "-include", "builtins.h"]
+        command = [*_FRONT_END, f"--cuda-gpu-arch={arch}", "-include", "builtins.h"]
         command += _translated(unit.options)
         command += [f"-D_LIBCPP_{setting}" for setting in _LIBCXX_SETTINGS]
         command += [f"-isystem{path}" for path in ("/standard", *header_dirs())]
-        command += ["-ivfsoverlay", str(_overlay(files, Path(folder))), "-", "-o", "-"]
-        clang = functools.partial(subprocess.run, input=source, capture_output=True, encoding="utf-8", errors="replace")
-        done = clang(command)
-        log = _without_paths(_CHATTER.sub("", done.stderr))
-        if done.returncode:
-            error = compile_error(_shortened(log), unit, kernel, arch, "")
-            advice = next((text for symptom, text in _ADVICE.items() if re.search(symptom, log)), "")
-            raise CompileError(f"{error}\n\n{advice}".strip(), error.file, error.line, log)
-        found, ptx = clang_ptx.names(done.stdout), clang_ptx.normalized(done.stdout, _without_paths)
-        if not unit.complete or any(map(_ANNOTATED.search, (source, *files.values()))):
-            llvm = clang([*command, "-emit-llvm", "-Xclang", "-disable-llvm-passes"]).stdout
-            ptx = clang_ptx.with_directives(ptx, found[clang_ptx.ENTRY], llvm)
+        command += ["-ivfsoverlay", str(_overlay(files, Path(folder)))]
+        optimized, log = _clang(command, source, unit, kernel, arch)
+    command = [*_BACK_END, f"-march={arch}", "-O0" if "-O0" in command else "-O3"]
+    ptx, _ = _clang(command, llvm.with_attributes(llvm.with_wide_copies(optimized)), unit, kernel, arch)
+    found = clang_ptx.names(ptx)
     return {
         "entry": found[clang_ptx.ENTRY].encode(),
         "types": "\n".join(pointees.parameter_types(found[clang_ptx.SIGNATURE].encode())).encode(),
-        "ptx": ptx.encode(),
+        "ptx": clang_ptx.normalized(ptx, _without_paths).encode(),
         "cubin": b"",
         "log": log.encode(),
     }
+
+
+def _clang(flags: list[str], text: str, unit: Unit, kernel: str, arch: str) -> tuple[str, str]:
+    """What it makes of the text, and its log."""
+    command = [str(zig.program()), "clang", *flags, "-S", "-", "-o", "-"]
+    done = subprocess.run(command, input=text, capture_output=True, encoding="utf-8", errors="replace")
+    log = _without_paths(_CHATTER.sub("", done.stderr))
+    if done.returncode:
+        error = compile_error(_shortened(log), unit, kernel, arch, "")
+        advice = next((cure for symptom, cure in _ADVICE.items() if re.search(symptom, log)), "")
+        raise CompileError(f"{error}\n\n{advice}".strip(), error.file, error.line, log)
+    return done.stdout, log
 
 
 def _shortened(log: str) -> str:

@@ -28,19 +28,6 @@ def normalized(ptx: str, short_name: Callable[[str], str]) -> str:
     return _with_inlined_calls(_REMARK.sub("", _without_unused_functions(ptx)), short_name)
 
 
-def with_directives(ptx: str, entry: str, llvm: str) -> str:
-    """Gives the kernel a directive for each of its annotations, which only LLVM's form of the source still has."""
-    constants = dict(re.findall(r"(?m)^(@[.\w]+) = private .*? constant (.*), section", llvm))
-    directives = ""
-    for text, values in re.findall(rf"ptr @{re.escape(entry)}, ptr (@[.\w]+), [^}}]*, ptr (@[.\w]+) }}", llvm):
-        numbers = re.findall(r"i\d+ (\d+)", constants[values]) or ["0"]
-        if ".reqnctapercluster" in constants[text]:
-            directives += f".explicitcluster\n.reqnctapercluster {', '.join([*numbers, '1', '1'][:3])}\n"
-        elif ".maxnreg" in constants[text]:
-            directives += f".maxnreg {numbers[0]}\n"
-    return re.sub(rf"(\.entry {re.escape(entry)}\([^{{;]*\n)(?=\{{)", rf"\g<1>{directives}", ptx, count=1)
-
-
 def _without_unused_functions(ptx: str) -> str:
     """clang keeps a copy of each function that it has inlined, for a linker that never comes."""
     texts: dict[str, str] = {}

@@ -19,9 +19,9 @@
 #define __align__(bytes) __attribute__((aligned(bytes)))
 #define __launch_bounds__(...) __attribute__((launch_bounds(__VA_ARGS__)))
 
-// clang writes no directive for these two, so ptx.py makes one of each annotation.
-#define __cluster_dims__(...) __attribute__((annotate(".reqnctapercluster", __VA_ARGS__)))
-#define __maxnreg__(registers) __attribute__((annotate(".maxnreg", registers)))
+// clang writes no directive for these two. llvm.py makes an attribute of each annotation, and that gives one.
+#define __cluster_dims__(...) __attribute__((annotate("nvvm.cluster_dim", __VA_ARGS__)))
+#define __maxnreg__(registers) __attribute__((annotate("nvvm.maxnreg", registers)))
 
 // A built-in has no lines of its own, so a fault inside one names the line that called it.
 #define __BUILT_IN __inline__ __attribute__((always_inline, nodebug))

@@ -107,6 +107,7 @@ __UNARY(__sinf, "sin.approx.f32", float, "f", float, "f")
 __UNARY(__cosf, "cos.approx.f32", float, "f", float, "f")
 __UNARY(__tanhf, "tanh.approx.f32", float, "f", float, "f")
 __UNARY(rsqrtf, "rsqrt.approx.f32", float, "f", float, "f")
+__BUILT_IN float __frsqrt_rn(float x) { return 1 / __builtin_sqrt(x); }
 __BINARY(__fdividef, "div.approx.f32", float, "f")
 __BUILT_IN float __expf(float x) { return __exp2f(x * 1.44269504f); }
 __BUILT_IN float __exp10f(float x) { return __exp2f(x * 3.32192809f); }
