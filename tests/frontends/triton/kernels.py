@@ -52,6 +52,19 @@ def matmul_tma(a, b, c, k, BM: tl.constexpr, BN: tl.constexpr, BK: tl.constexpr)
 
 
 @triton.jit
+def persistent_matmul(a, b, c, m, n, k, BM: tl.constexpr, BN: tl.constexpr, ROLES: tl.constexpr):
+    down = tl.cdiv(m, BM)
+    for tile in tl.range(
+        tl.program_id(0), down * tl.cdiv(n, BN), tl.num_programs(0), flatten=True, warp_specialize=ROLES
+    ):
+        row, column = tile % down * BM, tile // down * BN
+        total = tl.zeros((BM, BN), tl.float32)
+        for start in range(0, k, 64):
+            total = tl.dot(a.load([row, start]), b.load([column, start]).T, total)
+        c.store([row, column], total)
+
+
+@triton.jit
 def double_by_tma(x, y, m, n, BLOCK: tl.constexpr):
     corner = [tl.program_id(0) * BLOCK, tl.program_id(1) * BLOCK]
     source = tl.make_tensor_descriptor(x, [m, n], [n, 1], [BLOCK, BLOCK])

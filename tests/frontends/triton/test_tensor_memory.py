@@ -3,8 +3,11 @@
 import ml_dtypes
 import numpy as np
 import pytest
+from triton.tools.tensor_descriptor import TensorDescriptor
 
+import workbench as wb
 from tests.frontends.triton import kernels as tk
+from workbench.kernels import hopper
 
 pytestmark = pytest.mark.filterwarnings("error::workbench.sim.KernelWarning")
 E4M3, E2M1 = ml_dtypes.float8_e4m3fn, ml_dtypes.float4_e2m1fn
@@ -18,12 +21,12 @@ def integers(seed, *shape):
     ("dtype", "tile", "by_rows", "warps", "kind"),
     [
         (np.float16, (64, 32, 32), True, 4, "f16"),
-        (np.float16, (128, 256, 64), False, 8, "f16"),
-        (ml_dtypes.bfloat16, (256, 64, 16), True, 4, "f16"),
+        pytest.param(np.float16, (128, 256, 64), False, 8, "f16", marks=pytest.mark.long),
+        pytest.param(ml_dtypes.bfloat16, (256, 64, 16), True, 4, "f16", marks=pytest.mark.long),
         (ml_dtypes.bfloat16, (64, 128, 64), False, 8, "f16"),
         (np.float32, (128, 16, 32), False, 4, "tf32"),
-        (np.float32, (64, 64, 32), True, 4, "tf32"),
-        (E4M3, (128, 128, 64), True, 4, "f8f6f4"),
+        pytest.param(np.float32, (64, 64, 32), True, 4, "tf32", marks=pytest.mark.long),
+        pytest.param(E4M3, (128, 128, 64), True, 4, "f8f6f4", marks=pytest.mark.long),
         (ml_dtypes.float8_e5m2, (64, 16, 128), False, 4, "f8f6f4"),
     ],
 )
@@ -40,7 +43,7 @@ def test_products(dtype, tile, by_rows, warps, kind):
     ("element", "block", "size", "kind"),
     [
         ("e4m3", 32, 128, "mxf8f6f4"),
-        ("e2m1", 32, 128, "mxf4"),
+        pytest.param("e2m1", 32, 128, "mxf4", marks=pytest.mark.long),
         ("e2m1", 16, 128, "mxf4nvf4"),
     ],
 )
@@ -55,6 +58,20 @@ def test_scaled_products(element, block, size, kind):
     assert f"kind::{kind}.block_scale" in ptx
     a, b = values * powers.repeat(block, axis=2)
     np.testing.assert_array_equal(c, a @ b.T)
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(("specialised", "roles"), [(False, ("warp 0",)), (True, ("producer", "issuer"))])
+def test_a_persistent_pipeline(specialised, roles):
+    a, b, c = integers(0, 392, 328), integers(1, 264, 328), np.zeros((392, 264), np.float32)
+    boxes = (a.astype(np.float16), [128, 64]), (b.astype(np.float16), [128, 64]), (c, [128, 128])
+    maps = [TensorDescriptor.from_tensor(tk.tensor(array), box) for array, box in boxes]
+    with wb.watch(trace=True) as runs:
+        tk.launch("sm_100a", tk.persistent_matmul, (2,), *maps, 392, 264, 328, 128, 128, specialised, num_stages=3)
+    np.testing.assert_array_equal(c, a @ b.T)
+    history = hopper.history(runs[-1])
+    assert history.roles == (*roles, "tensor core", "epilogue")
+    assert {state.actors for state in history.moments if state.action == "issue"} == {roles[-1:]}
 
 
 @pytest.mark.long

@@ -12,7 +12,9 @@ from workbench import kernels, sim
 from workbench.kernels import AttentionConfig, Fp4Config, Fp8Config, GemmConfig, Sm120Config, SparseConfig
 from workbench.sim import findings, ptx
 
-SYNCHRONIZES = re.compile(r"bar\.|barrier\.|fence|mbarrier\.(try_wait|arrive)|.*\.(wait|commit)_|wgmma\.fence")
+SYNCHRONIZES = re.compile(
+    r"bar\.|barrier\.|fence|mbarrier\.(try_wait|arrive)|.*\.(wait|commit)_|wgmma\.fence|tcgen05\.commit"
+)
 PERSISTENT = GemmConfig("wgmma", (128, 128, 64), 2, persistent=True, store="tma")
 
 # A __syncwarp() that only brings a warp together for the next .aligned instruction orders nothing that the instruction
@@ -52,6 +54,11 @@ def sm120():
     kernels.linear(x, w, config=Sm120Config(stages=2, max_blocks=1, unit_scales=False))
 
 
+def sm100(paired):
+    config = kernels.Sm100Config(64, paired, stages=2, max_blocks=1 + paired)
+    return gemm(config, 384 << paired, 64, 128)
+
+
 def attention():
     q, kv = normal((1, 3, 128, 64)), normal((1, 3, 96, 64))
     kernels.attention(q, kv, kv, config=AttentionConfig(64, 128, 32, stages=2, max_blocks=1))
@@ -76,6 +83,9 @@ PIPELINES = {
     "sparse": (sparse(SparseConfig(tile=(128, 64, 64), stages=2, max_blocks=1), 64, 256, 256), STMATRIX),
     "sparse mma": (sparse(SparseConfig("mma", (64, 16, 64)), 16, 64, 320), []),
     "SM120": (sm120, [*STMATRIX, REFILL_FENCE]),
+    # The barrier after the allocation publishes the mbarriers too. A pair that lacks the one before it gets a warning.
+    "tcgen05": (sm100(False), [*STMATRIX, *[CONVERGENCE] * 3, "bar.sync"]),
+    "tcgen05 in a pair": (sm100(True), [*STMATRIX, *[CONVERGENCE] * 3, "barrier.cluster.wait.aligned"]),
     "transpose": (lambda: kernels.transpose(normal((64, 64))), [PUBLICATION, "cp.async.bulk.commit_group", LAST_WAIT]),
     # Two releases are for tiles of one step, and nobody awaits the last.
     "attention": (attention, [*STMATRIX, *[CONVERGENCE] * 4, PUBLICATION, *[RELEASE] * 3, SECOND_FENCE]),
@@ -109,7 +119,8 @@ def survivors(monkeypatch, call):
                 run(mutant, entry, *args, **options)
                 outcomes.append(opcode)
             except sim.KernelFault as fault:
-                assert fault.kind in ("race", "deadlock", "barrier", "proxy-fence", "accumulator", "early-exit"), fault
+                kinds = "race", "deadlock", "barrier", "proxy-fence", "accumulator", "early-exit"
+                assert fault.kind in kinds or "of tensor memory, which nothing has written" in str(fault), fault
                 outcomes.append(None)
         return run(text, entry, *args, **options)
 
@@ -119,7 +130,9 @@ def survivors(monkeypatch, call):
     return sorted(filter(None, outcomes)), len(outcomes)
 
 
-@pytest.mark.parametrize("name", PIPELINES)
+@pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=[pytest.mark.long] * ("tcgen05" in name)) for name in PIPELINES]
+)
 def test_every_deletion_that_matters_is_caught(name, monkeypatch):
     call, harmless = PIPELINES[name]
     survived, tried = survivors(monkeypatch, call)

@@ -290,11 +290,28 @@ PAIR = """cluster_sync();
 """
 
 
-def test_a_pair_frees_only_when_both_blocks_are_done():
-    body = PAIR.replace("SYNC", "RIGHT(cluster_sync()) BROKEN(__syncthreads())")
+@pytest.mark.parametrize("barrier", ["cluster_sync", "cluster_sync_relaxed"])
+def test_a_pair_frees_only_when_both_blocks_are_done(barrier):
+    body = PAIR.replace("SYNC", f"RIGHT({barrier}()) BROKEN(__syncthreads())")
     assert (twins.clean(lines(body), blocks=2, cluster=2, **ARCH)[:256] == 16).all()
     with pytest.warns(sim.KernelWarning, match="only after a barrier of both blocks"):
         twins.launch(lines(body), broken=True, blocks=2, cluster=2, **ARCH)
+
+
+def test_a_relaxed_barrier_is_no_wait_for_a_product():
+    body = PAIR.replace("SYNC", "cluster_sync()").replace("mbarrier_wait(done, 0),", "cluster_sync_relaxed(),")
+    with pytest.raises(wb.KernelFault, match="may still be writing there"):
+        twins.launch(lines(body), blocks=2, cluster=2, **ARCH)
+
+
+def test_a_pair_allocates_only_when_both_blocks_have_started():
+    body = (
+        PAIR.replace("SYNC", "cluster_sync()")
+        .replace("cluster_sync();", "", 1)
+        .replace("__syncthreads", "cluster_sync")
+    )
+    with pytest.warns(sim.KernelWarning, match="may not have started"):
+        twins.launch(lines(body), blocks=2, cluster=2, **ARCH)
 
 
 def test_a_pair_allocates_together():

@@ -123,6 +123,7 @@ __device__ inline void drain(const Rings& rings, const TileScheduler& tiles, u32
             store(work, tiles.row(work) + lane, tiles.column(work) + column, accum);
         }
         tcgen05_fence_before();
+        __syncwarp();
         if (BLOCKS == 1) rings.accumulators.release(sums.stage);
         else rings.accumulators.release(sums.stage, 0b01);  // to the leader
     }

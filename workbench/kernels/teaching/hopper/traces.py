@@ -176,7 +176,7 @@ def _events(
                 expected.add((stage, row.phase))
             case "mbarrier", "complete", int(stage), _:
                 yield Event(row.start, "filled", stage, "", row.bytes)
-            case "mbarrier", "pass", int(stage), _:
+            case "mbarrier", "pass", int(stage), _ if not special or (role, "mma") in last:
                 yield event._replace(action=reading, stage=stage, parity=parity)
                 storing.discard(role)
             case "mbarrier", "block", int(stage), _:

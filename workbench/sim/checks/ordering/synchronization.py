@@ -197,6 +197,8 @@ class Synchronization:
             clocks.release(under_way, clusters, group.ids, self.machine.now)
             return
         self._release_fenced(under_way, clusters, group.ids, CLUSTER)
+        if self._committed:  # PTX lets any barrier hand tensor memory on.
+            self._release_finished(under_way, clusters, group.ids)
         arriving = np.zeros(threads.count, bool)
         arriving[group.index] = True
         for fencing, numbers in self._init_fences:  # an mbarrier's own column stands for its initialisation too
@@ -239,13 +241,16 @@ class Synchronization:
             clocks.release(self._under_way, event.numbers, ids, self.machine.now)
             return
         self._release_fenced(self._under_way, event.numbers, ids, CTA)
+        self._release_finished(self._under_way, event.numbers, ids)
+
+    def _release_finished(self, vectors: Array, slots: Array, ids: Array) -> None:
+        """What needs no release: reads that have returned, and tcgen05's operations that are known to be complete."""
+        clocks, agents = self.clocks, self.clocks.agent_of[ids]
         if self._committed:
-            clocks.relay(self._under_way, event.numbers, ids)
-        for scope in (clocks.warp_reads, clocks.warpgroup_reads):  # reads that have returned need no release
-            np.maximum.at(self._under_way, (event.numbers, scope.column_of[clocks.agent_of[ids]]), scope.met_at[ids])
-        np.maximum.at(
-            self._under_way, (event.numbers, clocks.warp_reads.column_of[clocks.agent_of[ids]]), clocks.warp.met_at[ids]
-        )
+            clocks.relay(vectors, slots, ids)
+        for scope in (clocks.warp_reads, clocks.warpgroup_reads):
+            np.maximum.at(vectors, (slots, scope.column_of[agents]), scope.met_at[ids])
+        np.maximum.at(vectors, (slots, clocks.warp_reads.column_of[agents]), clocks.warp.met_at[ids])
 
     def _mbarrier_wait(self, event: events.MBarrierWait) -> None:
         if not idioms.of(self.machine.program).is_heeded(self.machine.step):

@@ -4,7 +4,10 @@ from __future__ import annotations
 
 from collections import defaultdict
 
+import numpy as np
+
 from workbench.layout import TMEM_LANES
+from workbench.sim.checks.ordering.synchronization import Synchronization
 from workbench.sim.machine import events
 from workbench.sim.machine.memory.tensor_memory import Allocation, TensorMemory
 from workbench.sim.machine.program import Step
@@ -55,6 +58,17 @@ class Ownership:
                 cure = "PTX lets no allocation be larger than the one before it. Make the largest first."
                 m.report(m.fault("tensor-memory", summary, thread, other=(last.step, last.thread), cure=cure))
             self._last[block] = Allocation(columns, m.step, thread)
+            if len(event.blocks) == 2:
+                self._check_peer(thread, block ^ 1)
+
+    def _check_peer(self, thread: int, peer: int) -> None:
+        """Some of NVIDIA's examples allocate before their cluster barrier's wait. So this is a warning."""
+        m, rank = self.machine, peer % self.machine.threads.shape.cluster_size
+        if not m.part(Synchronization).clocks.knows_of_block(np.array([thread]), np.array([rank])).all():
+            m.warn(
+                "a pair allocates tensor memory while one of its blocks may not have started. PTX asks for a cluster "
+                "barrier first."
+            )
 
     def _access(self, event: events.TensorAccess) -> None:
         region, verb = event.region, f"{event.kind}s {event.what} in" if event.what else f"{event.kind}s"
