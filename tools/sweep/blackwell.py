@@ -60,6 +60,10 @@ CASES = [
         for file in ("72a_blackwell_nvfp4_bf16_gemm", "72c_blackwell_mixed_mxfp8_bf16_gemm")
     ),
     *(
+        cutlass("blackwell", "cute/tutorial/blackwell", f"{name}_sm100", "sm_100a", "512 1024 128", "is successful")
+        for name in ("01_mma", "02_mma_tma", "03_mma_tma_multicast", "04_mma_tma_2sm", "05_mma_tma_epi")
+    ),
+    *(
         Case(
             f"blackwell/{name}",
             f"{_EXAMPLES}/cute/blackwell/kernel",

@@ -227,6 +227,10 @@ def test_faults(name):
             + f"mbarrier_wait(done, 1); {END}",
             "no tcgen05.wait::ld before the barrier",
         ),
+        (
+            lines(ALLOCATE, "row[7] = 16, tmem_store_row(mine, row);", LOAD, "tmem_wait_stores();", END),
+            "asks for tcgen05.wait::st",
+        ),
         (lines(ALLOCATE, MULTIPLY, WAIT, "mine = d;", LOAD, END), "as DeepGEMM expects"),
         (
             lines(ALLOCATE, "if (t < 32) tcgen05_mma(d, ones, ones, shape, false);", MULTIPLY, WAIT, LOAD, END),
@@ -238,6 +242,7 @@ def test_faults(name):
         "a fence too early",
         "no fence before",
         "a used load",
+        "its own store",
         "lane 0 for all",
         "a whole warp issues",
     ],

@@ -31,8 +31,8 @@ def uninitialized(m: Machine) -> None:
             elif use.space == "tensor":
                 cure = (
                     "Let the first tcgen05.mma of a tile overwrite the accumulator, with `accumulate` "
-                    "(enable-input-d) false. Check that the lanes and columns which are read were written, and that the "
-                    "reader waits for the product's commit."
+                    "(enable-input-d) false. Check that the lanes and columns which are read were written, and "
+                    "that the reader waits for the product's commit."
                 )
         summary, other = f"{source} That reaches {use.what} at {m.line_of(m.step)}.", (m.step, use.thread)
         address = None if use.load.name == "shfl" or use.space == "register" else use.address

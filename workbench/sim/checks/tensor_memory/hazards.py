@@ -227,6 +227,9 @@ class Hazards:
         if later.unit == _FREE and elsewhere:  # Some of NVIDIA's examples count on the two warps meeting here.
             m.warn(f"{summary} PTX asks a pair to free tensor memory only after a barrier of both blocks.")
             return
+        if (earlier.unit, later.unit, earlier.warp) == (_STORE, _LOAD, later.warp):
+            m.warn(f"{summary} Up to its version 9.4 at least, PTX asks for tcgen05.wait::st between the two.")
+            return
         waiting = f"Run tcgen05.wait::{earlier.unit[-2:]} after it, and before any barrier that hands the columns on."
         cure = _COMMIT_CURE if earlier.by_tensor_core else _HAND_BACK if earlier.done else waiting
         if (earlier.unit, later.unit) == (_PRODUCT, _LOAD):
