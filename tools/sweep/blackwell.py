@@ -47,6 +47,8 @@ _PRIMITIVES = (
 _REAL = {"mixed-input": ["divergence:mixed_input_gemm.py:1416"]}
 # A block may exit before the other pair's last commit has arrived at its barrier.
 _REAL["mcast_clusterMxN_2cta_mma"] = ["early-exit:mcast_clusterMxN_2cta_mma.py:347"]
+# Threads write the tiles, and no proxy fence follows.
+_REAL["01_mma"] = ["proxy-fence:01_mma_sm100.cu:289"]
 # Nobody waits for the second block's scales of B, which is rightly a race. So its relaying warp gets that wait.
 _WAIT = "while not prims.mbarrier_try_wait_parity(sfb_smem_full_mbar_ptr.subview(stage), phase_local): pass"
 _MENDED = {"2cta_mma_blockscale_m128": [(r"( +)(if prims.elect_sync\(\):\n +leader_ab_full)", rf"\1{_WAIT}\n\1\2")]}
@@ -60,7 +62,16 @@ CASES = [
         for file in ("72a_blackwell_nvfp4_bf16_gemm", "72c_blackwell_mixed_mxfp8_bf16_gemm")
     ),
     *(
-        cutlass("blackwell", "cute/tutorial/blackwell", f"{name}_sm100", "sm_100a", "512 1024 128", "is successful")
+        cutlass(
+            "blackwell",
+            "cute/tutorial/blackwell",
+            f"{name}_sm100",
+            "sm_100a",
+            "512 1024 128",
+            "is successful",
+            None,
+            *_REAL.get(name, ()),
+        )
         for name in ("01_mma", "02_mma_tma", "03_mma_tma_multicast", "04_mma_tma_2sm", "05_mma_tma_epi")
     ),
     *(
