@@ -27,6 +27,8 @@ MISTAKES = {
     "tmem_tile": [
         ({"slice > 0": "false"}, "the last slice alone"),
         ({"slice > 0": "true"}, "uninitialized"),
+        ({"tmem_wait_loads();": ""}, "no tcgen05.wait::ld"),
+        ({"tmem_load_row(": "if (lane_index() < 16) tmem_load_row("}, "A whole warp must run"),
         ({"(&slot), 64)": "(&slot), N)"}, "48 columns"),
         ({"lane_index() < 16": "threadIdx.x < M", "16 * warp + lane_index()": "threadIdx.x"}, "lane 16, column"),
         ({"mbarrier_wait(done, 0);": "__syncthreads();"}, "may still be writing"),

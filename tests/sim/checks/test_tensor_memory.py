@@ -257,7 +257,7 @@ def test_what_needs_no_wait():
     body = lines(
         *(ALLOCATE, MULTIPLY, WAIT),
         "tmem_load_row(row, mine + 28), row[0] *= 2, tmem_store_row(mine, row), tmem_wait_stores();",
-        "tmem_load_row(row, mine), out[t] = row[0] + row[3];",
+        "tmem_load_row(row, mine), tmem_wait_loads(), out[t] = row[0] + row[3];",
         END,
     )
     assert (twins.clean(body, **ARCH)[:128] == 48).all()

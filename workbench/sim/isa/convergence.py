@@ -39,4 +39,8 @@ def together(size: int, *, complete: bool) -> _Gate:
             raise m.fault("divergence", summary, thread, cure=cure)
         return present == live
 
-    return {"gate": gate, "waits_for": lambda m, g: f"the rest of its {team} to reach this {m.step.name}"}
+    def waits_for(m: Machine, g: Group) -> str:
+        name = ".".join(m.step.instruction.opcode.split(".")[:2]) if m.step.name == "tcgen05" else m.step.name
+        return f"the rest of its {team} to reach this {name}"
+
+    return {"gate": gate, "waits_for": waits_for}

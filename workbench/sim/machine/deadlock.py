@@ -57,6 +57,10 @@ def report(m: Machine, parked: dict[int, Group], spinning: dict[int, Group]) -> 
     if stranded := [ids for (_, at, _), ids in ordered if at.name == "shfl"]:
         lines += _out_of_step(m, stranded[0][0])
         cure = f"{_WHOLE_WARP} Otherwise: {cure or CURES['deadlock']}"
+    elif any(at.name == "tcgen05" and what.startswith("the rest") for (_, at, what), _ in ordered):
+        cure = (
+            "A whole warp must run this instruction, so move it out of any branch that only some of its threads take."
+        )
     return m.fault("deadlock", "\n".join(lines), ids[0], step=step, other=other, address=address, cure=cure)
 
 

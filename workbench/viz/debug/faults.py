@@ -113,8 +113,8 @@ def _marks(error: sim.KernelFault) -> dict[str, dict[int, list[str]]]:
         sources = sim.Sources("", error.sources)
         helpers = sources.helpers(site.location)
         for helper in [each for each in helpers if each == site.location.own] + helpers[-1:]:
-            # In another file, the first line of an asm statement says no more than the mark's instruction does.
-            if helper.file == own.file or not sources.text(helper.file, helper.line).startswith("asm"):
+            # In another file, a line of an asm statement says no more than the mark's instruction does.
+            if helper.file == own.file or not sources.text(helper.file, helper.line).startswith(("asm", '"')):
                 marks.setdefault(helper.file, {}).setdefault(helper.line, [])
     for line in re.findall(r"\bline (\d+)", error.summary) if sites else ():  # such as a flag that lacks its fence
         marks[sites[0].location.outermost.file].setdefault(int(line), [])

@@ -182,7 +182,7 @@ class Hazards:
                 agents = np.append(agents, core) if in_order else core
             if not earlier.done or not self._is_behind(agents, earlier.done, later.thread):
                 self._report(earlier, later, block)
-            elif later.unit != _FREE and (earlier.by_tensor_core or earlier.warp != later.warp):
+            elif earlier.by_tensor_core or earlier.warp != later.warp:
                 self._check_fences(earlier, later, agents)
 
     def _check_fences(self, earlier: _Use, later: _Use, agents: Array) -> None:
@@ -194,11 +194,13 @@ class Hazards:
         known = None if known is None else clocks.with_flags(known, later.thread)[None]
         if earlier.unit == _LOAD and not (earlier.waited and self._is_behind(agents, earlier.waited, later.thread)):
             m.warn(
-                f"the {later.unit} at {m.line_of(later.step)} overwrites what this {_LOAD} reads, with no "
+                f"the {later.unit} at {m.line_of(later.step)} takes over the columns of this {_LOAD}, with no "
                 "tcgen05.wait::ld before the barrier between them. The load's result has been used, but PTX does not "
                 "let that order the two.",
                 earlier.step,
             )
+        elif later.unit == _FREE:  # PTX's own example of it has no fence.
+            return
         elif known is None or clocks.columns.latest(known, 0, agents, True).max() < earlier.done:
             m.warn(
                 f"this {later.unit} follows the {earlier.unit} at {m.line_of(earlier.step)} through a barrier, with no "
