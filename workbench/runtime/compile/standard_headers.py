@@ -69,6 +69,7 @@ HEADERS |= {f"{name[1:]}.h": f"#include <{name}>\n" for name in HEADERS if name.
 FOR_CLANG = {
     **{name: HEADERS[name] for name in ("cmath", *_BUILT_IN, "math.h", "stdio.h", "stdlib.h", "string.h")},
     "algorithm": "".join(f"#include <__algorithm/{name}.h>\n" for name in ("min", "max", "clamp")),
+    "cooperative_groups/reduce.h": "#include <cooperative_groups.h>\n",
     **dict.fromkeys(("cassert", "assert.h"), HONOUR_NDEBUG),
     **dict.fromkeys(("cuda_runtime.h", "cuda_runtime_api.h", "device_launch_parameters.h", "vector_types.h"), "\n"),
     **{

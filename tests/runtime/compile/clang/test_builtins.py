@@ -4,6 +4,7 @@ import itertools
 import math
 import re
 
+import ml_dtypes
 import mpmath
 import numpy as np
 import pytest
@@ -17,6 +18,11 @@ SOURCE = """
 #include <cuda_bf16.h>
 #include <cuda_fp16.h>
 #include <cuda_fp8.h>
+#include <cooperative_groups.h>
+#include <cooperative_groups/reduce.h>
+namespace cg = cooperative_groups;
+#define BLOCK cg::this_thread_block()
+#define TILE(lanes) cg::tiled_partition<lanes>(BLOCK)
 template <class T> __device__ void put(unsigned long long* to, T value) { *to = 0; memcpy(to, &value, sizeof(T)); }
 __device__ void put(unsigned long long* to, float value) { *to = value != value ? 1 : __float_as_uint(value); }
 __device__ void put(unsigned long long* to, double value) { *to = value != value ? 1 : __double_as_longlong(value); }
@@ -62,6 +68,10 @@ EXACT = {
         (at[0]=i,atomic{Add,Sub,Min,Max,And,Or,Xor,Exch}(at,j)+at[0]) (at[0]=i%2,atomicCAS(at,j%2,k)+at[0])
         (at[0]=u%9,atomic{Inc,Dec}((unsigned*)at,v%9),at[0]) (*(float*)at=x,atomicAdd((float*)at,y),*(float*)at)
         alignof({char,short,int,longlong,float,double}{1,2,3}) alignof({char,short,int,float}4)""",
+    "groups": """TILE({32,8}).{thread_rank,meta_group_rank,meta_group_size}()+0u TILE({32,8}).shfl{,_up,_down,_xor}(d,3)
+        TILE({32,4}).{ballot,any,all}(x>0) cg::reduce(TILE({32,8}),i,cg::{plus,less,greater}<int>())
+        cg::reduce(TILE(32),x,cg::plus<float>()) BLOCK.{thread_rank,size}() BLOCK.{group_index,thread_index}().x
+        cg::this_cluster().{block_rank,num_blocks}()""",
     "fp8": "__nv_fp8_e{4m3,5m2}(x==x?x:0).__x float(__nv_fp8_e{4m3,5m2}(x))",
 }
 HALVES = """float(T({x,d,i})) __NAME2float(__float2NAME{,_rn,_rz}(x)) float(__h{add,sub,mul,min,max}(T(x),T(y)))
@@ -101,6 +111,43 @@ def test_each_built_in_gives_nvidias_bits_and_ptxas_takes_its_code(by_clang, gro
     }
     assert not differing
     assert kernel.assembled.cubin
+
+
+WMMA = """
+#include <cuda_bf16.h>
+#include <mma.h>
+using namespace nvcuda::wmma;
+__global__ void k(SUM* c, const IN* a, const IN* b) {
+    fragment<matrix_a, 16, 16, DEPTH, ELEMENT, OF_A> left;
+    fragment<matrix_b, 16, 16, DEPTH, ELEMENT, OF_B> right;
+    fragment<accumulator, 16, 16, DEPTH, SUM> sums, ones;
+    load_matrix_sync(left, a, 16), load_matrix_sync(right, b, 16), load_matrix_sync(sums, c, 16, mem_col_major);
+    fill_fragment(ones, SUM(1));
+    mma_sync(sums, left, right, sums);
+    for (int i = 0; i < sums.num_elements; ++i) sums.x[i] += ones.x[i];
+    store_matrix_sync(c + 256, sums, 16, mem_row_major);
+}
+"""
+
+
+@pytest.mark.parametrize(
+    ("types", "dtypes", "layouts"),
+    [
+        (("half", "half", "float"), ("f2", "f4"), ("row", "col")),
+        (("half", "half", "half"), ("f2", "f2"), ("col", "row")),
+        (("__nv_bfloat16", "__nv_bfloat16", "float"), (ml_dtypes.bfloat16, "f4"), ("row", "row")),
+        (("float", "precision::tf32", "float"), ("f4", "f4"), ("col", "col")),
+    ],
+)
+def test_wmma_multiplies(by_clang, types, dtypes, layouts):
+    depth = 8 if types[0] == "float" else 16
+    defines = dict(zip(("IN", "ELEMENT", "SUM"), types, strict=True))
+    defines |= {"DEPTH": depth, "OF_A": f"{layouts[0]}_major", "OF_B": f"{layouts[1]}_major"}
+    a, b, c = np.random.default_rng(2).integers(-3, 4, (3, 16, 16))
+    sums, kernel = np.stack([c, c]).astype(dtypes[1]), by_clang(WMMA, "k", "sm_80", defines)
+    kernel(1, 32, (sums, a.astype(dtypes[0]), b.astype(dtypes[0])))
+    a, b = (x.T if layout == "col" else x for x, layout in zip((a, b), layouts, strict=True))
+    assert (sums[1] == a[:, :depth] @ b[:depth] + c.T + 1).all() and kernel.assembled.cubin
 
 
 WIDE, POSITIVE, UNIT, EXPONENT = (-100, 100), (1e-30, 1e30), (-1, 1), (-80, 80)

@@ -59,12 +59,12 @@ _CHATTER = re.compile(r"^(In file included from .*|\d+ .* generated when compili
 _STRING = re.compile(r'"[^"\n]*"')
 _SPECIAL_REGISTER = re.compile(rf"(?<!%)%(?=(?:{'|'.join(re.escape(name[1:]) for name in special.REGISTERS)})\b)")
 _ADVICE = {
-    r"'(cute/|cutlass/|cub/|thrust/|cuda/|cuda_\w+\.h|mma\.h|cooperative_groups)[^']*' file not found": (
+    r"'(cute/|cutlass/|cub/|thrust/|cuda/|cuda_\w+\.h|cooperative_groups/)[^']*' file not found": (
         "That header is NVIDIA's, and needs its compiler, which runs on Linux. This machine compiles with clang."
     ),
     "unsupported CUDA gpu architecture": "clang does not know that target.",
     r"invalid input constraint 'C'": 'clang has no "C" operand. Include types.cuh, and write WB_TEXT(x) for "C"(x).',
-    r"undeclared identifier '(__|atomic)": (
+    r"undeclared identifier '(__|atomic)|in namespace '(cooperative_groups|nvcuda)": (
         "This machine compiles with clang, which lacks some of CUDA's built-ins. docs/clang.md lists those it has."
     ),
 }
