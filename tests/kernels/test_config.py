@@ -12,7 +12,7 @@ from tests.kernels.support import assert_product, pair
 from workbench import kernels, layout, runtime, sim
 from workbench.kernels import LADDER, ConfigError, GemmConfig, Schedule
 from workbench.kernels.common.schedule import divisor
-from workbench.kernels.ops.gemm import cost
+from workbench.kernels.ops.gemm import choice
 
 
 @pytest.mark.parametrize(
@@ -34,6 +34,10 @@ from workbench.kernels.ops.gemm import cost
         ({"pingpong": True}, "persistent=True"),
         ({"keep_b": True, "persistent": True, "band": 2}, "leave out `band`"),
         ({"cluster": (4, 4)}, "at most 8 blocks"),
+        ({"reduce": "cluster", "split_k": 9}, "`split_k` is at most 8"),
+        ({"reduce": "cluster", "split_k": 2, "persistent": True}, "no `cluster` or `persistent`"),
+        ({"reduce": "cluster", "split_k": 7, "tile": (128, 256, 64), "stages": 2}, "196,608 bytes of sums"),
+        ({"tile": (128, 24, 64), "store": "tma"}, "multiple of 16, up to 256, along N"),
     ],
 )
 def test_an_impossible_configuration_names_its_limit(options, words):
@@ -144,44 +148,12 @@ def test_stamps_follow_each_stage_through_both_roles(place):
         kernels.stamp_gemm(*pair(8, 8, 8), GemmConfig("mma"))
 
 
-def test_the_cost_model_follows_the_shape():
-    def choice(*shape, **more):
-        return cost.choose(cost.Task(*shape, **more), runtime.H100)
-
-    assert choice(1, 8192, 8192).transposed
-    assert choice(256, 256, 65536).split_k > 1
-    large = choice(6144, 6144, 6144)
-    assert (large.split_k, large.transposed, large.accumulators >= 128) == (1, False, True)
-    assert choice(8192, 8192, 256, out_itemsize=1, has_bias=True, epilogue_instructions=3).keep_b  # as lesson 11 says
-    assert choice(6144, 6144, 6152, alignments=(16, 16)).cluster_size > 1
-
-
-def test_the_cost_model_gives_a_launchable_choice_for_any_shape():
-    rng = random.Random(0)
-    for _ in range(100):
-        shape = [round(2 ** rng.uniform(0, 20)) for _ in range(3)]
-        ((config, seconds),) = cost.ranked(cost.Task(*shape, majors=tuple(rng.choices(["K", "MN"], k=2))), 1)
-        assert 0 < seconds < np.inf
-        assert config.schedule(*shape).argument()["count"] > 0
-
-
-def test_the_cost_model_keeps_b_only_where_the_stages_hold_it():
-    rng, kept = random.Random(0), 0
-    for _ in range(40):
-        shape = rng.randint(1, 40000), rng.randint(1, 40000), rng.randint(1, 900)
-        for config, _ in cost.ranked(cost.Task(*shape), 5):
-            schedule = config.schedule(*shape)
-            kept += config.keep_b
-            assert not config.keep_b or (config.stages % schedule.steps == 0 and schedule.columns <= 132), config
-    assert kept > 20
-
-
 @pytest.mark.parametrize("capability", [80, 86, 89, 100, 120])
 def test_other_cards_get_mma_sync_within_their_shared_memory(capability, monkeypatch):
     target = dataclasses.replace(runtime.H100, capability=capability).target
     card = dataclasses.replace(runtime.H100, capability=capability, shared_per_block=runtime.shared_limit(target))
     for shape in [(1, 4096, 4096), (4096, 4096, 4096), (64, 64, 65536)]:
-        config = cost.choose(cost.Task(*shape), dataclasses.replace(card, device=0))
+        config = choice.choose(choice.Task(*shape), dataclasses.replace(card, device=0))
         assert (config.form.removesuffix("_prefetch"), config.shared_bytes <= card.shared_per_block) == ("mma", True)
 
     monkeypatch.setattr(runtime, "chip", lambda _: card)  # builds for that card, and runs in the simulator

@@ -10,6 +10,6 @@ __getattr__, __dir__, _ = lazy_loader.attach_stub(__name__, __file__)
 # fmt: off
 __all__ = [
     "Contender", "EventCounts", "KernelReport", "Prediction", "ProfileError", "Roofline", "Samples", "SimulatedTime",
-    "Sweep", "Timing", "Timings", "Trace", "WrongResult", "annotate", "bench", "ceilings", "compare", "load", "measure",
-    "ncu", "nsys", "perf", "predict", "to_perfetto", "torch_trace",
+    "Sweep", "Timing", "Timings", "Trace", "WrongResult", "annotate", "bench", "ceilings", "compare", "forget_tuning",
+    "load", "measure", "ncu", "nsys", "perf", "predict", "to_perfetto", "torch_trace", "tune",
 ]

@@ -7,9 +7,10 @@ import numpy as np
 import pytest
 
 import workbench as wb
-from tests.kernels.support import BF16, assert_product, bits, normal, pair
+from tests.kernels.support import BF16, assert_close, assert_product, bits, normal, pair, sum_error, wide
 from workbench import kernels
 from workbench.kernels import GemmConfig
+from workbench.runtime import describe
 
 SMALL = {
     "mma": GemmConfig("mma", (32, 64, 32)),
@@ -134,6 +135,34 @@ def test_each_call_copies_just_the_operand_that_its_out_overlaps(place):
         assert_product(place.host(given[target]), a, b)
 
 
+FLIPPED = GemmConfig(tile=(64, 88, 64), store="tma", transposed=True, persistent=True, max_blocks=2)
+SUMMED = GemmConfig(tile=(64, 8, 64), store="tma", transposed=True, split_k=3, reduce="cluster")
+
+
+@pytest.mark.parametrize(
+    ("shape", "config"),
+    [
+        ((100, 136, 72), FLIPPED.but(store="deferred")),
+        ((5, 104, 520), SUMMED),
+        ((70, 45, 264), SUMMED.but(tile=(128, 48, 64), transposed=False, split_k=4)),  # 5 steps make 3 parts
+        ((131, 72, 264), SMALL["wgmma"].but(cluster=(2, 2), max_blocks=4, stages=2)),  # shares wholly outside
+    ],
+    ids=str,
+)
+def test_one_launch_transposes_sums_and_stops_at_the_edge(place, shape, config):
+    (a, b), bias = pair(*shape), normal(shape[1], seed=3)
+    with wb.watch() as runs:
+        result = place.host(kernels.gemm(*place(a, b, bias), config=config))
+    assert len(runs) == 1
+    assert_close(result, wide(a) @ wide(b) + wide(bias), sum_error(a, b))
+
+
+def test_a_transposed_result_leaves_by_tma_and_missing_rows_are_not_loaded():
+    a, b = pair(20, 64, 128)
+    assert "cp.async.bulk.tensor.3d.global" in kernels.plan_gemm(a, b, config=FLIPPED).kernel.ptx
+    assert FLIPPED.shared_tile("B").last_map(describe(a)).box == (20, 64)
+
+
 KEEPING = GemmConfig(tile=(64, 64, 64), stages=4, persistent=True, store="tma", keep_b=True)
 
 
@@ -178,9 +207,9 @@ def random_config(rng):
                 "cluster": rng.choice([(1, 1), (2, 1), (1, 2), (2, 2), (4, 1), (1, 4)]),
                 "store": rng.choice(["direct", "tma", "deferred"]),
             }
-            if options["store"] == "deferred":
-                tile = tile[0], 64 * rng.randint(1, 4), tile[2]
-            if rng.random() < 0.8:
+            if rng.random() < 0.2:
+                options |= {"cluster": (1, 1), "split_k": rng.randint(2, 8), "reduce": "cluster"}
+            elif rng.random() < 0.8:
                 options |= {"persistent": True, "max_blocks": 4, "pingpong": rng.random() < 0.5}
         try:
             return GemmConfig(form, tile, rng.randint(1, 5), rng.choice([0, 32, 64, 128]), **options)

@@ -10,7 +10,7 @@ import workbench as wb
 from tests.kernels.support import BF16, assert_close, assert_product, bits, normal, sum_error, wide
 from workbench import kernels, runtime
 from workbench.kernels import ConfigError, SparseConfig
-from workbench.kernels.ops.sparse import cost
+from workbench.kernels.ops.sparse import choice
 
 pytestmark = pytest.mark.filterwarnings("error")  # of the simulator, and of ptxas
 
@@ -182,22 +182,22 @@ def test_an_impossible_configuration_is_refused(options, message):
 def test_a_configuration_is_chosen_for_any_shape():
     rng = np.random.RandomState(0)
     for shape in (2.0 ** rng.uniform(0, 17, (40, 3))).astype(int).tolist():
-        *heads, _ = parts = cost.choose(*shape, runtime.H100)
+        *heads, _ = parts = choice.choose(tuple(shape), runtime.H100)
         assert sum(rows for rows, _ in parts) == shape[0] and all(rows > 0 for rows, _ in parts)
         assert all(rows % (config.tile[1] * config.cluster[1]) == 0 for rows, config in heads)
-        [(_, config)] = cost.choose(*shape, runtime.H100, scaled=True)
+        [(_, config)] = choice.choose(tuple(shape), runtime.H100, scaled=True)
         assert config.shared_bytes <= runtime.shared_limit("sm_120a")
 
 
 def test_a_last_wave_that_would_be_half_empty_gets_smaller_tiles():
-    (rows, head), (_, tail) = cost.choose(8192, 8192, 8192, runtime.H100)
+    (rows, head), (_, tail) = choice.choose((8192, 8192, 8192), runtime.H100)
     assert head.schedule(rows, 8192, 8192).count * head.cluster_size % 132 > 120
     assert math.prod(tail.tile[:2]) < math.prod(head.tile[:2])
 
 
 @pytest.mark.parametrize("tail", [CASES[5][0], CASES[1][0]], ids=str)
 def test_two_launches_share_the_rows_of_x(place, monkeypatch, tail):
-    monkeypatch.setattr(cost, "choose", lambda *_: [(192, CASES[0][0]), (11 + tail.split_k, tail)])
+    monkeypatch.setattr(choice, "choose", lambda *_: [(192, CASES[0][0]), (11 + tail.split_k, tail)])
     x, w = operands(203 + tail.split_k, 72, 650)
     with wb.watch() as runs:
         assert_product(product(place, x, w), x, w.T)

@@ -1,6 +1,6 @@
 """The one cost model. A family of kernels counts what a launch does, and `seconds` gives its time on an H100.
 
-No rate is fitted to a kernel. Each was measured by itself, and comes from the record that the timing model reads too.
+Each rate was measured by itself, and comes from the record that the timing model reads too. None is fitted to a kernel.
 Every count may be an array with an element for each candidate, so that thousands are weighed at once.
 """
 
@@ -16,35 +16,48 @@ from workbench import recordings
 Floats = NDArray[np.float64]
 Count = float | Floats
 
-OVERLAP = 6
-"""Things that overlap take the p-norm of their times, with this p: two equal ones take 12% longer than either."""
+LINE, SECTOR = 128, 32
+"""The bytes of a cache line, and of the least part of one that L2 reads or writes."""
 
-_RATES = {
-    "clock": "clock.dram",
-    "busy_clock": "clock.wgmma_bf16",
-    "launch": "launch.touch_dependent",
-    "wgmma": "wgmma.bf16.a_in_shared.rate_of_2",
-    "wgmma_latency": "wgmma.bf16.a_in_shared.latency",
-    "mma": "mma.bf16.rate",
-    "fma": "pipe.fp32_fma.rate",
-    "integer": "pipe.int32_logic.rate",
-    "special": "pipe.exp2.rate",
-    "shared_word": "shared.load_4.interval",
-    "remote": "shared.remote_load_16.interval",
-    "handover": "mbarrier.handover.latency",
-    "cluster_barrier": "barrier.cluster.latency",
-    "sm_load": "tma.load_by_box.l2.sm",
-    "sm_store": "tma.store_by_box.l2.sm",
-    "l2": "tma.load.l2.chip",
-    "memory": "tma.load_by_box.dram.chip",
-    "memory_latency": "tma.load.dram.latency",
+IN_AN_SM, IN_THE_CHIP = 8, 3
+"""Things that overlap take the p-norm of their times, with one of these as p. An SM's units overlap well: two equal
+times take 9% longer than either. The SMs, L2 and memory hold each other up more: 26%. Both were chosen from sweeps."""
+
+# Each is the name of a rate in the record, with a point of its curve if its headline value does not serve.
+_RATES: dict[str, tuple[str, str | int | None]] = {
+    "clock": ("clock.dram", None),
+    "busy_clock": ("clock.wgmma_bf16", None),
+    "launch": ("launch.touch_dependent", None),
+    "wgmma": ("wgmma.bf16.a_in_shared.rate_of_2", None),
+    "wgmma_latency": ("wgmma.bf16.a_in_shared.latency", None),
+    "mma": ("mma.bf16.rate", None),
+    "fma": ("pipe.fp32_fma.rate", None),
+    "integer": ("pipe.int32_logic.rate", None),
+    "special": ("pipe.exp2.rate", None),
+    "shared_word": ("shared.load_4.interval", None),
+    "wgmmas_beside_tma": ("wgmma.bf16.n64_beside_tma.latency", 65536),  # 1,024 cycles of them, while 64 KiB land
+    "remote": ("shared.remote_load_16.interval", None),
+    "handover": ("mbarrier.handover.latency", None),
+    "remote_handover": ("mbarrier.remote_handover.latency", None),
+    "sm_load": ("tma.load_by_box.l2.sm", None),
+    "sm_store": ("tma.store_by_box.l2.sm", None),
+    "l2_load": ("l2.read_shared.chip", 2),  # What comes from L2 and not from memory, other SMs want too.
+    "l2_store": ("tma.store_by_box.l2.chip", None),
+    "l2_latency": ("l2.latency", None),
+    "memory": ("tma.load_by_box.dram.chip", None),
+    "memory_latency": ("tma.load.dram.latency", "64x128"),
 }
 
 
 @functools.cache
 def rates() -> dict[str, float]:
     """What the model knows of an H100, in the units of `recordings/chips/h100.json`."""
-    return {name: _record()[source]["value"] for name, source in _RATES.items()}
+
+    def value(source: str, point: str | int | None) -> float:
+        rate = _record()[source]
+        return rate["value"] if point is None else next(y for x, y, *_ in rate["curve"] if x == point)
+
+    return {name: value(*where) for name, where in _RATES.items()}
 
 
 @functools.cache
@@ -112,8 +125,6 @@ class Work:
     """What arrives in the stage."""
     fetched_bytes: Count
     """What the block itself reads from L2. Multicast from other blocks, and zeros past an edge, do not count."""
-    missing_bytes: Count = 0
-    """The zeros that the busiest block's TMA makes for rows past an edge."""
 
     # The end of one piece.
     finish_cycles: Count = 0
@@ -121,13 +132,15 @@ class Work:
     stored_bytes: Count
     exchanged_bytes: Count = 0
     """The partial sums that it gets from other blocks of its cluster."""
-    hidden: Count = False
-    """Whether the end overlaps the next piece's steps, as with ping-pong or a deferred store."""
+    pingpong: Count = False
+    """Whether two consumers take turns, so that one ends its piece during the other's steps."""
+    deferred: Count = False
+    """Whether the result leaves during the next piece's steps."""
 
 
-def overlapped(*times: Count) -> Floats:
+def overlapped(*times: Count, p: int = IN_AN_SM) -> Floats:
     """The time of things that overlap. They never do so perfectly, so it is a little more than the longest."""
-    return np.asarray(sum(np.power(time, float(OVERLAP)) for time in times)) ** (1 / OVERLAP)
+    return np.asarray(sum(np.power(time, float(p)) for time in times)) ** (1 / p)
 
 
 def resident_clusters(size: Count, sm_count: int, blocks_per_sm: Count = 1) -> Floats:
@@ -155,29 +168,35 @@ def seconds(work: Work, sm_count: int) -> Floats:
 
     # One step, in cycles. An SM's units work at once, for all its blocks. A consumer does one thing after another.
     tensor = sum(wgmmas.cycles for wgmmas in w.wgmmas) + w.mma_flops / r["mma"]
-    shared = (sum(wgmmas.shared_bytes for wgmmas in w.wgmmas) + w.shared_bytes) / 128 * r["shared_word"]
-    multiply = np.maximum(tensor, shared)
-    load = (w.landed_bytes + 2 * w.missing_bytes) / r["sm_load"]
+    shared = (sum(wgmmas.shared_bytes for wgmmas in w.wgmmas) + w.shared_bytes) / LINE * r["shared_word"]
+    multiply = np.maximum(tensor, shared + w.landed_bytes * (r["wgmmas_beside_tma"] - 1024) / 65536)
+    load = np.maximum(w.landed_bytes, w.fetched_bytes) / r["sm_load"]
     units = neighbours * overlapped(multiply, w.other_cycles, load)
     chain = (multiply + (w.waits > 0) * w.other_cycles) / w.consumers + w.waits * (r["wgmma_latency"] - 128)
-    refill = (r["memory_latency"] + r["handover"]) / np.maximum(w.stages - 1, 1)
-    step = overlapped(np.maximum(units, chain), refill, r["handover"])
+    # A stage is refilled while the others are read. With multicast, its release and its data cross the cluster.
+    multicast = (w.cluster > 1) & (w.exchanged_bytes == 0)
+    refill = r["memory_latency"] + multicast * 2 * r["remote_handover"]
+    step = overlapped(np.maximum(units, chain), refill / np.maximum(w.stages - 1, 1), r["handover"])
 
-    # The busiest block's pieces. The last one's end hides behind nothing.
+    # One piece. Its end may hide behind the steps of another, but the last piece's hides behind nothing.
     loop = step * (w.steps if w.busiest_steps is None else w.busiest_steps / waves)
-    exchange = (w.exchanged_bytes > 0) * r["cluster_barrier"] + w.exchanged_bytes / 512 * r["remote"]
-    end = r["wgmma_latency"] + exchange + w.finish_cycles + w.stored_bytes / r["sm_store"]
-    period = np.where(w.hidden, overlapped(loop, end), loop + end)
+    exchange = (w.exchanged_bytes > 0) * 2 * r["remote_handover"] + w.exchanged_bytes / 512 * r["remote"]
+    write = w.stored_bytes / r["sm_store"]
+    end = r["wgmma_latency"] + r["handover"] + exchange + w.finish_cycles + write
+    in_turn = (loop / neighbours + end - w.deferred * write) / (1 + w.pingpong)
+    period = np.maximum(in_turn, overlapped(loop, neighbours * write))
 
-    # Busy tensor cores lower the clock. L2 and memory serve all SMs.
+    # The chip. Busy tensor cores lower the clock, and all SMs share L2 and memory.
     busy = np.minimum(pieces * w.steps * tensor / (sm_count * waves * period), 1)
     clock = r["clock"] + busy * (r["busy_clock"] - r["clock"])
     in_sm = ((waves - 1) * period + loop) / clock
-    from_l2 = pieces * w.steps * w.fetched_bytes / r["l2"]
-    return r["launch"] + end / clock + overlapped(in_sm, from_l2, w.batch * w.memory_bytes / r["memory"])
+    in_l2 = pieces * (w.steps * w.fetched_bytes / r["l2_load"] + w.stored_bytes / r["l2_store"])
+    in_memory = w.batch * w.memory_bytes / r["memory"]
+    start = r["memory_latency"] + (w.cluster > 1) * r["remote_handover"]
+    return r["launch"] + (start + end) / clock + overlapped(in_sm, in_l2, in_memory, p=IN_THE_CHIP)
 
 
 def pass_seconds(l2_bytes: Count, serial_reads: Count = 1) -> Count:
     """The time of a small kernel that adds up what the launch before it left in L2. Each thread has `serial_reads`."""
     r = rates()
-    return r["launch"] + l2_bytes / r["l2"] + serial_reads * r["memory_latency"] / 2 / r["clock"]
+    return r["launch"] + l2_bytes / r["l2_store"] + (serial_reads + 1) * r["l2_latency"] / r["clock"]

@@ -14,7 +14,15 @@ def tma_can_store(out: ArrayInfo) -> bool:
     return is_tma_ready(out) and out.shape[-1] * out.itemsize % 16 == 0
 
 
-def store_map(layers: ArrayInfo, width: int) -> TensorMap:
-    """The map for chunks of `width` columns of a stack of matrices."""
+def store_map(layers: ArrayInfo, width: int, flip: bool = False) -> TensorMap:
+    """The map for chunks of `width` columns of a stack of matrices. With `flip` they are column-major."""
+    if flip:
+        return TensorMap(layers.mT, (1, width, 16), 32)
     pitch = width * layers.itemsize
     return TensorMap(layers, (1, 16, width), pitch if pitch in (32, 64, 128) else 0)
+
+
+def store_maps(layers: ArrayInfo, width: int, flip: bool = False) -> list[object]:
+    """The maps for a warp's `width` columns: that of whole chunks, and that of what is left."""
+    chunk = 128 // layers.itemsize
+    return [store_map(layers, part, flip) if part else NO_MAP for part in (chunk * (width >= chunk), width % chunk)]

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from workbench.kernels.build import round_up
 from workbench.layout import AnyLayout, ComposedLayout, Descriptor, Layout, Pointer, tma_swizzle
 from workbench.runtime import ArrayInfo, TensorMap, describe
 from workbench.runtime.arrays.types import Array
@@ -88,6 +89,12 @@ class SharedTile:
         info = describe(matrix)
         box = (1,) * (info.ndim - 2) + self.box
         return TensorMap(info if self.major == "K" else info.mT, box, self.swizzle, l2_promotion=l2_promotion)
+
+    def last_map(self, matrix: ArrayInfo, first_row: int = 0) -> TensorMap:
+        """The same for the last box of a K-major matrix, whose boxes start at `first_row`: see edges.cuh."""
+        rows, width = self.box
+        box = (1,) * (matrix.ndim - 2) + (round_up((matrix.shape[-2] - first_row - 1) % rows + 1, 4), width)
+        return TensorMap(matrix, box, self.swizzle, l2_promotion=128)
 
     def c_type(self, element: str) -> str:
         return (

@@ -16,6 +16,16 @@ __device__ inline float4 load_from_block(u32 rank, u32 address) {
     return v;
 }
 
+// Write four floats to the shared memory of block `rank`, and count their bytes on its barrier.
+__device__ inline void send_to_block(u32 rank, u32 address, const float* four, u32 barrier) {
+    asm volatile("{ .reg .b32 to, bar;\n"
+                 "mapa.shared::cluster.u32 to, %0, %2;\n"
+                 "mapa.shared::cluster.u32 bar, %1, %2;\n"
+                 "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v4.f32 [to], {%3, %4, %5, %6}, [bar]; }"
+                 :: "r"(address), "r"(barrier), "r"(rank), "f"(four[0]), "f"(four[1]), "f"(four[2]), "f"(four[3])
+                 : "memory");
+}
+
 // A tile of ROWS x COLUMNS floats that reuses the stages' memory, for the last THREADS threads of a block.
 // The others must have left by then, or be about to.
 template <int ROWS, int COLUMNS, int BLOCKS, int THREADS> struct ClusterReduce {
@@ -76,6 +86,51 @@ template <int ROWS, int COLUMNS, int BLOCKS, int THREADS> struct ClusterReduce {
     }
     // endregion
 };
+
+// region: cluster-sum
+// The same for a kernel that goes on to store from its accumulators. Each warp's rows belong to one block. The warps
+// of the other blocks send it their registers, lane to lane, through its stages' memory.
+template <int BLOCKS, int WARPS, int COUNT> struct ClusterSum {
+    static constexpr int WARP_BYTES = COUNT * 32 * 4;
+    u32 barriers;
+
+    __device__ u32 ready() const { return barriers; }       // no warp of the cluster reads its stages any more
+    __device__ u32 landed() const { return barriers + 8; }  // all that this block adds has come
+
+    // By one thread, before `fence_mbarrier_init`.
+    __device__ void init() const {
+        mbarrier_init(ready(), BLOCKS * WARPS);
+        mbarrier_init(landed(), 1);
+        int owned = (WARPS + BLOCKS - 1 - cluster_rank()) / BLOCKS;
+        mbarrier_arrive_expect(landed(), owned * (BLOCKS - 1) * WARP_BYTES);
+    }
+
+    // Returns whether this warp now has the whole sum.
+    __device__ bool add(float* accum, int warp) const {
+        __syncwarp();
+        if (lane_index() < BLOCKS) mbarrier_arrive_in(lane_index(), ready());
+        mbarrier_wait(ready(), 0);
+        int owner = warp % BLOCKS, behind = (cluster_rank() + BLOCKS - owner) % BLOCKS;
+        u32 slots = dynamic_shared() + warp / BLOCKS * (BLOCKS - 1) * WARP_BYTES + 16 * lane_index();
+        if (behind) {
+#pragma unroll
+            for (int i = 0; i < COUNT; i += 4)
+                send_to_block(owner, slots + (behind - 1) * WARP_BYTES + 128 * i, accum + i, landed());
+            return false;
+        }
+        mbarrier_wait(landed(), 0);
+#pragma unroll 1
+        for (int slot = 0; slot < BLOCKS - 1; ++slot) {
+#pragma unroll
+            for (int i = 0; i < COUNT; i += 4) {
+                float4 part = *shared_pointer<float4>(slots + slot * WARP_BYTES + 128 * i);
+                accum[i] += part.x, accum[i + 1] += part.y, accum[i + 2] += part.z, accum[i + 3] += part.w;
+            }
+        }
+        return true;
+    }
+};
+// endregion
 
 // The piece of work of this block, in a grid whose clusters each split one tile's K between their blocks.
 template <int BLOCKS> __device__ inline u32 piece_of_cluster(u32 tiles) {

@@ -37,6 +37,7 @@ __device__ void produce(Pipeline<STAGES> pipeline, const TileScheduler& tiles, L
         }
     }
     stamps.begin(Doing::Nothing);
+    let_next_kernel_start();  // it can set itself up while the last stages are multiplied
     if (ClusterCoord::SIZE > 1) pipeline.drain(write);
 }
 // endregion
@@ -49,19 +50,24 @@ __device__ inline void release(const Pipeline<STAGES>& pipeline, u32 stage, Clus
 }
 // endregion
 
-// While the previous kernel finishes, ask L2 for what the first `steps` stages will hold.
-template <class Map> __device__ inline void warm_up(const TileScheduler& tiles, const Map& a, const Map& b, int steps) {
+// Calls `visit(work, k)` for what the block's first `steps` stages will hold.
+template <class Visit> __device__ inline void for_first_steps(const TileScheduler& tiles, int steps, Visit visit) {
     Work work = tiles.schedule.at(tiles.first);
 #pragma unroll 1
-    for (int step = work.first_step; step < work.first_step + min(work.steps, steps); ++step) {
-        TileA::prefetch<CLUSTER_N>(a, tiles.row(work), step * TILE_K, tiles.cluster.n);
-        TileB::prefetch<CLUSTER_M>(b, tiles.column(work), step * TILE_K, tiles.cluster.m);
-    }
+    for (int step = work.first_step; step < work.first_step + min(work.steps, steps); ++step) visit(work, step * TILE_K);
+}
+
+// While the previous kernel finishes, ask L2 for those.
+template <class Map> __device__ inline void warm_up(const TileScheduler& tiles, const Map& a, const Map& b, int steps) {
+    for_first_steps(tiles, steps, [&](Work work, int k) {
+        TileA::prefetch<CLUSTER_N>(a, tiles.row(work), k, tiles.cluster.n);
+        TileB::prefetch<CLUSTER_M>(b, tiles.column(work), k, tiles.cluster.m);
+    });
 }
 
 // Other blocks of the cluster arrive on this block's barriers, so all must have made theirs before any goes on.
-__device__ inline void sync_cluster() {
+template <int CLUSTER_K = 1> __device__ inline void sync_cluster() {
     __syncwarp();
-    if (ClusterCoord::SIZE > 1) cluster_sync_relaxed();
+    if (ClusterCoord::SIZE * CLUSTER_K > 1) cluster_sync_relaxed();
     else __syncthreads();
 }

@@ -58,11 +58,12 @@ __device__ inline void store_direct(const Matrix<T>& out, int first_row, int fir
 }
 // endregion
 
-// 16 rows by 16 columns, rounded to a 16-bit type, as stmatrix takes them.
-template <class T, class Values> __device__ inline void pack_16_columns(u32 (&packed)[4], int offset, Values values) {
+// 16 rows by 16 columns, rounded to a 16-bit type, as stmatrix takes them. Columns from `end` on are zeros.
+template <class T, class Values>
+__device__ inline void pack_16_columns(u32 (&packed)[4], int offset, Values values, int end = 256) {
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
-        Fragment fragment = values(offset + 8 * half);
+        Fragment fragment = offset + 8 * half < end ? values(offset + 8 * half) : Fragment{};
         packed[2 * half] = pack<T>(fragment.upper[0], fragment.upper[1]);
         packed[2 * half + 1] = pack<T>(fragment.lower[0], fragment.lower[1]);
     }
@@ -70,7 +71,9 @@ template <class T, class Values> __device__ inline void pack_16_columns(u32 (&pa
 
 // Through shared memory, in chunks of 16 rows by 128 bytes. Each warp has BUFFERS chunks of its own, so no warp
 // waits for another. With USE_TMA false the warp copies each chunk out itself, which works for any pitch.
-template <class T, int BUFFERS, bool USE_TMA> struct StagedStore {
+// FLIP is for a column-major matrix of a 16-bit type: stmatrix transposes, so a chunk is 64 rows of 32 bytes.
+template <class T, int BUFFERS, bool USE_TMA, bool FLIP = false> struct StagedStore {
+    static_assert(!FLIP || (USE_TMA && sizeof(T) == 2));
     static constexpr int CHUNK = 128 / sizeof(T), CHUNK_BYTES = 16 * 128, WARP_BYTES = BUFFERS * CHUNK_BYTES;
 
     // Maps of three axes, the outermost for `Matrix::layer`. The box of `map` is 16 x CHUNK. If a warp's width is
@@ -109,7 +112,9 @@ template <class T, int BUFFERS, bool USE_TMA> struct StagedStore {
 
     // One stmatrix writes 16 rows by 16 columns.
     template <int WIDTH> __device__ static void write_16_columns(u32 buffer, int offset, const u32 (&packed)[4]) {
-        stmatrix_x4(address<WIDTH>(buffer, lane_index() % 16, offset + lane_index() / 16 * 8), packed);
+        int lane = lane_index(), column = offset + lane / 16 * 8;
+        if constexpr (FLIP) stmatrix_x4<true>(address<16>(buffer, column + lane % 8, lane & 8), packed);
+        else stmatrix_x4(address<WIDTH>(buffer, lane % 16, column), packed);
     }
 
     // Every writer fences, the warp meets, and one lane hands the chunk to TMA, which clips it at the edges.
@@ -119,7 +124,7 @@ template <class T, int BUFFERS, bool USE_TMA> struct StagedStore {
         if constexpr (!USE_TMA) {
             copy_out<WIDTH>(out, row, column, buffer);
         } else if (elect_one()) {
-            tma_store(WIDTH == CHUNK ? map : tail_map, column, row, out.layer, buffer);
+            tma_store(WIDTH == CHUNK ? map : tail_map, FLIP ? row : column, FLIP ? column : row, out.layer, buffer);
             tma_store_commit();
         }
     }
@@ -132,7 +137,7 @@ template <class T, int BUFFERS, bool USE_TMA> struct StagedStore {
         for (int offset = 0; offset < WIDTH; offset += sizeof(T) == 2 ? 16 : 8) {
             if constexpr (sizeof(T) == 2) {
                 u32 packed[4];
-                pack_16_columns<T>(packed, first + offset, values);
+                pack_16_columns<T>(packed, first + offset, values, first + WIDTH);
                 write_16_columns<WIDTH>(buffer, offset, packed);
             } else {  // stmatrix knows only 16-bit elements
                 Fragment fragment = values(first + offset);
@@ -163,10 +168,10 @@ template <class T, int BUFFERS, bool USE_TMA> struct StagedStore {
 // region: store-deferred
 // An SM writes only about 32 bytes a cycle, so a whole tile takes as long as two steps of K, during which the tensor
 // cores would idle. Rounded to 16 bits, though, a tile fits in spare registers: it waits there, and leaves chunk by
-// chunk during the next tile's steps. A warp has MMA_M times 16 rows, 64 apart. WIDTH is a multiple of 64.
+// chunk during the next tile's steps. A warp has MMA_M times 16 rows, 64 apart.
 template <class T, int MMA_M, int WIDTH> struct DeferredStore {
-    static constexpr int ACROSS = ceil_div(WIDTH, 64), CHUNKS = MMA_M * ACROSS;
-    u32 held[4 * CHUNKS][4];
+    static constexpr int ACROSS = ceil_div(WIDTH, 64), CHUNKS = MMA_M * ACROSS, PIECES = ceil_div(WIDTH, 16);
+    u32 held[MMA_M][PIECES][4];
     Matrix<T> out;
     int row, column;
     u32 sent = CHUNKS;
@@ -175,15 +180,22 @@ template <class T, int MMA_M, int WIDTH> struct DeferredStore {
     __device__ void hold(int mma_m, const Matrix<T>& to, int to_row, int to_column, Values values) {
         if (mma_m == 0) out = to, row = to_row, column = to_column, sent = 0;
 #pragma unroll
-        for (int i = 0; i < WIDTH / 16; ++i) pack_16_columns<T>(held[4 * ACROSS * mma_m + i], 16 * i, values);
+        for (int i = 0; i < PIECES; ++i) pack_16_columns<T>(held[mma_m][i], 16 * i, values, WIDTH);
     }
 
     template <class Staging> __device__ void send_one(Staging& staging) {
         u32 buffer = staging.take_buffer();
+        constexpr int TAIL = WIDTH % 64 ? WIDTH % 64 : 64;  // the width of the last chunk across
 #pragma unroll
-        for (int i = 0; i < 4 * CHUNKS; ++i)  // registers have no run-time index, so each chunk has its own code
-            if (i / 4 == sent) Staging::template write_16_columns<64>(buffer, i % 4 * 16, held[i]);
-        staging.template send<64>(out, row + sent / ACROSS * 64, column + sent % ACROSS * 64, buffer);
+        for (int i = 0; i < MMA_M * PIECES; ++i) {  // registers have no run-time index, so each chunk has its own code
+            int mma_m = i / PIECES, piece = i % PIECES, offset = piece % 4 * 16;
+            if (mma_m * ACROSS + piece / 4 != sent) continue;
+            if (piece / 4 < ACROSS - 1) Staging::template write_16_columns<64>(buffer, offset, held[mma_m][piece]);
+            else Staging::template write_16_columns<TAIL>(buffer, offset, held[mma_m][piece]);
+        }
+        int first_row = row + sent / ACROSS * 64, first_column = column + sent % ACROSS * 64;
+        if (TAIL == 64 || sent % ACROSS < ACROSS - 1) staging.template send<64>(out, first_row, first_column, buffer);
+        else staging.template send<TAIL>(out, first_row, first_column, buffer);
         ++sent;
     }
 

@@ -31,7 +31,9 @@ SHAPES: list[Shape] = [
     (128, 8192, 8192),
 ]
 SEED = 3
-"""Of the random shapes. The cost model was fitted to none of them."""
+"""Of the random shapes."""
+TOKENS = 1, 8192
+"""The fewest and the most that a model's layer gets."""
 
 
 def _operands(shape: Shape, orders: str = "rc") -> tuple[Tensor, Tensor]:
@@ -54,11 +56,16 @@ def _against_matmul(shape: Shape, orders: str = "rc", peer: str = "cuBLAS") -> T
     a, b = _operands(shape, orders)
     # cuBLAS may add split sums in bf16, so both are checked against float32, and it a little more loosely.
     contenders: Contenders = {OURS: kernels.gemm, peer: Contender(torch.matmul, tolerance=0.05)}
-    return _race(contenders, shape, (a, b), expect=(a.float() @ b.float()).bfloat16())
+    pieces = b.split(4096, dim=1)  # A model's head is too large to hold whole in float32.
+    return _race(contenders, shape, (a, b), expect=torch.cat([(a.float() @ p.float()).bfloat16() for p in pieces], 1))
 
 
 def _fixed(shapes: list[Shape]) -> Rows:
     return ((crossed(shape), _against_matmul(shape)) for shape in shapes)
+
+
+def _layers() -> Rows:
+    return ((str(layer), _against_matmul(layer.shape)) for layer in models.layers(40, TOKENS))
 
 
 def random_shapes(seed: int, count: int = 30) -> list[tuple[Shape, str]]:
@@ -207,6 +214,7 @@ def _ladder() -> Rows:
 
 GROUPS = [
     Group("gemm", "bf16 products", partial(_fixed, SHAPES)),
+    Group("layers", "bf16 layers of public models", _layers),
     Group("shapes", "bf16 products of random shapes; A, then B, is row-major (r) or column-major (c)", _random),
     Group("bmm", "Batches of bf16 products, beside `torch.bmm`, or `matmul` where B is broadcast", _batches),
     Group("mma", "bf16 products with `mma.sync`, as on cards without wgmma", _mma),

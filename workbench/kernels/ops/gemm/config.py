@@ -28,7 +28,7 @@ SOURCES = {
     "wgmma_simple": "wgmma_simple.cu",
     "wgmma": "wgmma.cu",
 }
-_PRODUCER_OPTIONS = ("persistent", "cluster", "store", "pingpong", "max_blocks", "keep_b")
+_PRODUCER_OPTIONS = ("persistent", "cluster", "store", "pingpong", "max_blocks", "keep_b", "reduce")
 OPERANDS: tuple[Literal["A", "B"], ...] = ("A", "B")
 
 # Registers of a producer and of a consumer thread, and the most accumulators that leave a consumer enough for the rest,
@@ -58,7 +58,7 @@ class GemmConfig(Config, Pipelined):
     band: int = 1
     """Tiles are taken down the columns of a band of this many rows of tiles (of clusters, if there are any)."""
     split_k: int = 1
-    """Cut K into this many parts, whose sums a second kernel adds in a fixed order."""
+    """Cut K into this many parts, whose sums are added in a fixed order."""
     transposed: bool = False
     """Compute (B^T A^T)^T, so that the tile's columns, of which there may be as few as 8, run along M."""
     persistent: bool = False
@@ -75,13 +75,15 @@ class GemmConfig(Config, Pipelined):
     keep_b: bool = False
     """Each block stays in one column of tiles, and loads its B only once. For a K so short that `stages` is a multiple
     of its steps."""
+    reduce: Literal["kernel", "cluster"] = "kernel"
+    """Who adds the parts of `split_k`: a second kernel, or the blocks that made them, which then form a cluster."""
 
     def __post_init__(self) -> None:
         self._settle_sides("tile", "MNK", [POSITIVE] * 3)
         self._settle_sides("cluster", "MN", [POSITIVE] * 2)
         self._settle(form=tuple(SOURCES), swizzle=SWIZZLE_WIDTHS, store=("direct", "tma", "deferred"))
         self._settle(stages=range(1, STAGE_COUNTS.stop), band=POSITIVE, split_k=POSITIVE, max_blocks=POSITIVE)
-        self._settle(transposed=FLAG, persistent=FLAG, pingpong=FLAG, keep_b=FLAG)
+        self._settle(transposed=FLAG, persistent=FLAG, pingpong=FLAG, keep_b=FLAG, reduce=("kernel", "cluster"))
         self._check_options()
         self._check_tile()
         self._check_room()
@@ -107,13 +109,19 @@ class GemmConfig(Config, Pipelined):
             raise ConfigError(
                 "With `keep_b` a block goes down one column with all of K: leave out `band` and `split_k`."
             )
+        if self.reduce == "cluster" and (self.split_k > 8 or self.cluster_size > 1 or self.persistent):
+            raise ConfigError(
+                "With `reduce='cluster'` up to 8 blocks make one tile and then end: `split_k` is at most 8, and there "
+                "is no `cluster` or `persistent`."
+            )
         if self.cluster_size > 8:
             raise ConfigError(f"A portable cluster has at most 8 blocks, but {self.cluster} has {self.cluster_size}.")
         if self.max_blocks and self.max_blocks < self.cluster_size:
             raise ConfigError(f"`max_blocks` must allow one cluster of {self.cluster_size}, not {self.max_blocks}.")
 
     def _check_tile(self) -> None:
-        units = (64, {"direct": 8, "tma": 16, "deferred": 64}[self.store], 16) if self.uses_wgmma else (16, 16, 16)
+        columns = 8 if self.store == "direct" or self.transposed else 16
+        units = (64, columns, 16) if self.uses_wgmma else (16, 16, 16)
         for axis, side, unit in zip("MNK", self.tile, units, strict=True):
             if side % unit or side > 256:
                 raise ConfigError(f"This kernel's tile has a multiple of {unit}, up to 256, along {axis}: not {side}.")
@@ -142,6 +150,11 @@ class GemmConfig(Config, Pipelined):
                 f"accumulators and the last tile's results, but there is room for {limit}."
             )
         self.pipeline.check(crossed(self.tile))
+        if self.reduce == "cluster" and self.exchanged_bytes > self.stages * self.stage_bytes:
+            raise ConfigError(
+                f"{name} in {self.split_k} parts sends one block {self.exchanged_bytes:,} bytes of sums, but its "
+                f"stages hold {self.stages * self.stage_bytes:,}."
+            )
 
     def __str__(self) -> str:
         stages = f"{self.stages} stage{'s' * (self.stages > 1)}"
@@ -208,6 +221,7 @@ class GemmConfig(Config, Pipelined):
             registers=_REGISTERS[self.consumers][:2] if self.form == "wgmma" else None,
             staging=(0, 0) if self.store == "direct" else (1, min(ceil_div(self.accumulators, 32), 4)),
             barriers_a_stage=2 * self.uses_wgmma,
+            other_barriers=2 * (self.reduce == "cluster"),
         )
 
     def shared_tile(self, operand: Literal["A", "B"] = "A", major: Major = "K") -> SharedTile:
@@ -228,6 +242,12 @@ class GemmConfig(Config, Pipelined):
     def sent_bytes(self) -> int:
         """What one block fetches for one stage. In a cluster the rest comes from the others."""
         return 2 * (self.tile[0] // self.cluster[1] + self.tile[1] // self.cluster[0]) * self.tile[2]
+
+    @property
+    def exchanged_bytes(self) -> int:
+        """With `reduce="cluster"`, the most partial sums that a block gets. A short K may have fewer parts."""
+        warps = max(ceil_div(4 * self.consumers, parts) * (parts - 1) for parts in range(1, self.split_k + 1))
+        return warps * 32 * 4 * self.accumulators
 
     def constants(self, element: str = "bf16", a_major: Major = "K", b_major: Major = "K") -> Constants:
         """What the kernel reads from `config.cuh`, apart from the epilogue's flags."""

@@ -12,9 +12,9 @@ from workbench.kernels.build import C_TYPES, Constants, build, ceil_div, round_u
 from workbench.kernels.common.configs import ConfigError, crossed
 from workbench.kernels.common.repack import repack
 from workbench.kernels.common.schedule import Schedule
-from workbench.kernels.common.stores import NO_MAP, store_map, tma_can_store
+from workbench.kernels.common.stores import NO_MAP, store_maps, tma_can_store
 from workbench.kernels.common.tiles import Major
-from workbench.kernels.ops.gemm import cost
+from workbench.kernels.ops.gemm import choice
 from workbench.kernels.ops.gemm.batch import batch_argument, layers
 from workbench.kernels.ops.gemm.config import OPERANDS, GemmConfig
 from workbench.kernels.ops.gemm.epilogues import Epilogue
@@ -56,14 +56,14 @@ class GemmPlan(Plan):
         if given.out.size:  # A reader's epilogue is told its row, which joining products would change.
             given = replace(given, c=given.c if epilogue.reads_c else None).merged(into_rows=not epilogue.custom)
             given = self._readable(given)
-        self.shape = *given.out.shape[-2:], given.a.shape[-1]
+        self.shape = given.out.shape[-2], given.out.shape[-1], given.a.shape[-1]
         self.batch = math.prod(given.batch)
         """How many products of that shape the kernel makes."""
         self.task = _task(given, epilogue)
         self._add_launches(given, epilogue, config)
 
     def _add_launches(self, given: Operands, epilogue: Epilogue, config: GemmConfig | None) -> None:
-        self.config = config or cost.choose(self.task, self.chip)
+        self.config = config or choice.choose(self.task, self.chip)
         self.require(self.config.arch, f"The form {self.config.form!r}")
         self.config.pipeline.check(crossed(self.config.tile), self.chip.name, self.chip.shared_per_block)
         if not given.out.size:
@@ -71,7 +71,7 @@ class GemmPlan(Plan):
         if self.config.transposed:
             given = given.transposed
         splits = self.config.schedule(*self.shape).splits
-        if splits == 1:
+        if splits == 1 or (splits and self.config.reduce == "cluster"):
             self._add_gemm(given, epilogue, given.out)
             return
         partials = self.allocate((max(splits, 1), *given.out.shape[:-1], round_up(given.out.shape[-1], 4)), np.float32)
@@ -101,10 +101,13 @@ class GemmPlan(Plan):
     def _add_gemm(self, given: Operands, epilogue: Epilogue, written: ArrayInfo) -> None:
         """`written` is `given.out`, or a stack that starts with it and has its like for each split of K."""
         config, a, b, out, target = self.config, given.a, given.b, given.out, layers(written)
-        schedule = config.schedule(*self.shape, self.batch)
+        schedule = config.schedule(*self.shape, batch=self.batch)
         if config.keep_b and any(b.strides[:-2]):
             raise ConfigError("With `keep_b` a block loads B once, but each product of this batch has a B of its own.")
-        staged = config.store != "direct" and out.strides[-1] == 1
+        stored = out.view((*given.batch, *target.shape[1:]), out.strides)
+        flip = config.store != "direct" and out.strides[-1] != 1 and out.itemsize == 2 and tma_can_store(stored.mT)
+        staged = flip or (config.store != "direct" and out.strides[-1] == 1 and config.tile[1] % 16 == 0)
+        cluster_k = schedule.splits if config.reduce == "cluster" else 1
         even = math.gcd(*out.strides[:-1], out.shape[-1]) % 2 == 0
         pairs = out.strides[-1] == 1 and even and out.address % (2 * out.itemsize) == 0
         flags = {
@@ -116,37 +119,36 @@ class GemmPlan(Plan):
             "WHOLE_PIECES": all(x.shape[-1 if _major(x) == "K" else -2] % 8 == 0 for x in (a, b)),
             "STAGED": staged,
             "DEFERRED": staged and config.store == "deferred" and out.itemsize == 2,
-            "TMA_STORE": staged and tma_can_store(out.view((*given.batch, *target.shape[1:]), out.strides)),
+            "TMA_STORE": flip or (staged and tma_can_store(stored)),
+            "FLIP": flip,
+            "CLUSTER_K": cluster_k,
             "STAMPS": self._stamps,
         }
         constants = {**config.constants(C_TYPES[a.dtype.name], _major(a), _major(b)), **flags}
         self.kernel = self._build(config.source, "gemm", f"gemm[{config}]", constants, given, epilogue)
         clusters = schedule.count
-        if config.persistent:
+        if config.persistent and cluster_k == 1:
             launch = config.threads, config.shared_bytes, config.cluster_size, config.max_blocks
             clusters = min(clusters, self.resident_clusters(self.kernel, *launch))
         blocks = (_in_columns(clusters, config, schedule) if config.keep_b else clusters) * config.cluster_size
 
         args: list[object] = [a, b]
         if config.uses_wgmma:
-            # An operand that is read only once comes straight from memory, and sooner in longer pieces.
             mapped = (layers(a), layers(b)) if given.batch else (a, b)
-            args = [
-                config.shared_tile(name, _major(matrix)).tensor_map(matrix, 256 if readers == 1 else 128)
-                for name, matrix, readers in zip(OPERANDS, mapped, (schedule.columns, schedule.rows), strict=True)
-            ]
+            tiles = [(config.shared_tile(name, _major(x)), x) for name, x in zip(OPERANDS, mapped, strict=True)]
+            args = [tile.tensor_map(x) for tile, x in tiles]
+            if config.form == "wgmma":
+                args += [tile.last_map(x) if tile.major == "K" else NO_MAP for tile, x in tiles]
         args += [written, given.c, given.bias, _problem(given, epilogue, target), schedule.argument()]
         if config.form == "wgmma":
-            chunk = 128 // out.itemsize
-            widths = chunk * (config.tile[1] >= chunk), config.tile[1] % chunk
-            args += [store_map(target, width) if flags["TMA_STORE"] and width else NO_MAP for width in widths]
+            args += store_maps(target, config.tile[1], flip) if flags["TMA_STORE"] else [NO_MAP, NO_MAP]
             # Two stamps a step, two more a tile, and the last.
             capacity = ceil_div(schedule.count * config.cluster_size, blocks) * (2 * schedule.steps_per_split + 2) + 1
             stamps = self.allocate((blocks, config.threads // 128, capacity), np.int64) if self._stamps else None
             self.stamp_index = stamps.source.index if stamps else None
             args += [stamps, capacity]
         flops = 2 * self.batch * math.prod(self.shape)
-        self.add(self.kernel, blocks, config.threads, args, config.shared_bytes, config.cluster_size, flops)
+        self.add(self.kernel, blocks, config.threads, args, config.shared_bytes, config.cluster_size * cluster_k, flops)
 
     def _add_reduction(self, partials: ArrayInfo, splits: int, given: Operands, epilogue: Epilogue) -> None:
         constants = {"THREADS": _REDUCE_THREADS, "TRANSPOSED": self.config.transposed}
@@ -195,9 +197,9 @@ def _alignment(operand: ArrayInfo) -> int:
     return math.gcd(2 * _pitch(operand), 128) if _pitch(operand) % 8 == 0 else 128
 
 
-def _task(given: Operands, epilogue: Epilogue) -> cost.Task:
+def _task(given: Operands, epilogue: Epilogue) -> choice.Task:
     a, b, out = given.a, given.b, given.out
-    return cost.Task(
+    return choice.Task(
         m=a.shape[-2],
         n=b.shape[-2],
         k=a.shape[-1],

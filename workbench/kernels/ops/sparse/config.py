@@ -115,11 +115,6 @@ class SparseConfig(Config, Pipelined):
     def stage_count(self) -> int:
         return self.pipeline.stages
 
-    @property
-    def chunk_rows(self) -> int:
-        """The rows of the result in one TMA store."""
-        return math.gcd(self.tile[1], 64)
-
     def constants(self) -> Constants:
         """What the kernel reads from `config.cuh`, apart from the types and the flags of one problem."""
         element = "In" if self.form == "wgmma" else "u8"
@@ -130,7 +125,7 @@ class SparseConfig(Config, Pipelined):
         }
         if self.form == "mma":
             return {**constants, "WARP_M": self.part[0], "WARP_N": self.part[1]}
-        return {**constants, "MMA_M": self.part[0] // 64, "CHUNK_ROWS": self.chunk_rows}
+        return {**constants, "MMA_M": self.part[0] // 64}
 
     def schedule(self, m: int, n: int, k: int) -> Schedule:
         """The tiles of the transposed result, for `x` of M x K and `w` of N x K, and their order."""

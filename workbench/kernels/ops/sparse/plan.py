@@ -7,10 +7,10 @@ import numpy as np
 from workbench.kernels.build import C_TYPES, Constants, build, ceil_div
 from workbench.kernels.common.configs import ConfigError, crossed
 from workbench.kernels.common.repack import readable
-from workbench.kernels.common.stores import NO_MAP, tma_can_store
+from workbench.kernels.common.stores import NO_MAP, store_maps, tma_can_store
 from workbench.kernels.ops.linear.plan import Family, LinearPlan, Operand
 from workbench.kernels.ops.sm120.config import SM120, target_for
-from workbench.kernels.ops.sparse import cost
+from workbench.kernels.ops.sparse import choice
 from workbench.kernels.ops.sparse.config import SparseConfig
 from workbench.kernels.ops.sparse.tensor import SCALED_KINDS, sparse_format
 from workbench.runtime import ArrayInfo, TensorMap
@@ -30,7 +30,7 @@ def accepts_scaled(x: Operand, w: Operand) -> bool:
 
 def add(plan: LinearPlan, config: SparseConfig | None) -> None:
     chip, scaled = plan.chip, plan.w.format is not None
-    parts = [(plan.shape[0], config)] if config else cost.choose(*plan.shape, chip, scaled)
+    parts = [(plan.shape[0], config)] if config else choice.choose(plan.shape, chip, scaled)
     plan.config = config = parts[0][1]
     if scaled and config.form != "mma":
         raise ConfigError(f"{plan.w} needs SM120, which has no wgmma: use the form 'mma'.")
@@ -60,7 +60,7 @@ def _add_wgmma(
     (m, n, k), out = plan.shape, plan.out
     schedule = config.schedule(len(rows), n, k)
     cluster = math.prod(config.cluster) * schedule.splits
-    staged = config.split_k == 1 and out.itemsize == 2 and config.chunk_rows >= 16 and tma_can_store(out)
+    staged = config.split_k == 1 and out.itemsize == 2 and tma_can_store(out)
     constants: Constants = {
         "In": C_TYPES[x.dtype.name],
         "Out": C_TYPES[out.dtype.name],
@@ -72,13 +72,14 @@ def _add_wgmma(
     kernel = build(config.source, "sparse_gemm", constants, "sm_90a", f"sparse[{config}]")
     plan.kernel = plan.kernel or kernel
 
-    # What is read only once comes straight from memory, and sooner in longer pieces.
-    promotion, (values_tile, x_tile) = 256 if schedule.columns == 1 else 128, config.shared_tiles()
+    values_tile, x_tile = config.shared_tiles()
     maps = (
-        values_tile.tensor_map(values, promotion),
-        TensorMap(metadata, (config.tile[0] // 16, config.tile[2] // 2), l2_promotion=promotion),
+        values_tile.tensor_map(values),
+        values_tile.last_map(values),
         x_tile.tensor_map(x),
-        TensorMap(out.view((1, m, n), (0, n, 1)), (1, config.chunk_rows, 16), 32) if staged else NO_MAP,
+        x_tile.last_map(x, rows.start),
+        TensorMap(metadata, (config.tile[0] // 16, config.tile[2] // 2), l2_promotion=128),
+        *(store_maps(out.view((1, n, m), (0, 1, n)), config.tile[1], flip=True) if staged else (NO_MAP, NO_MAP)),
     )
     blocks = schedule.count * math.prod(config.cluster)
     if schedule.splits == 1:  # Persistent blocks.

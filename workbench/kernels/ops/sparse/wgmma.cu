@@ -8,8 +8,9 @@
 //   STAGES, STAGE_BYTES              the ring's length, and a stage's size
 //   B_OFFSET, METADATA_OFFSET        where in a stage x and the metadata lie
 //   STAGING_OFFSET, BARRIERS_OFFSET  where the result's buffers and the barriers lie
-//   STAGED, CHUNK_ROWS, PAIRS        whether TMA stores, how many rows at once; whether a thread can store pairs
+//   STAGED, PAIRS                    whether TMA stores, and whether a thread can store pairs
 #include "cluster_reduce.cuh"
+#include "edges.cuh"
 #include "persistent.cuh"
 #include "sparse.cuh"
 
@@ -50,32 +51,11 @@ __device__ void multiply_stage(Accum& accum, const Metadata& metadata, u32 stage
 }
 // endregion
 
-// region: store
-// A warp's 16 rows are columns of the result. stmatrix transposes them on the way to shared memory, CHUNK_ROWS rows of
-// the result at a time, and TMA writes those.
-using Staging = StagedStore<Out, 1, true>;
-
-template <class Values>
-__device__ void store_transposed(Staging& staging, const Matrix<Out>& out, int row, int column, Values values) {
-#pragma unroll
-    for (int first = 0; first < TILE_N; first += CHUNK_ROWS) {
-        u32 buffer = staging.take_buffer();
-#pragma unroll
-        for (int offset = 0; offset < CHUNK_ROWS; offset += 16) {
-            u32 packed[4];
-            pack_16_columns<Out>(packed, first + offset, values);
-            int line = offset + lane_index() / 16 * 8 + lane_index() % 8;
-            stmatrix_x4<true>(Staging::address<16>(buffer, line, lane_index() / 8 % 2 * 8), packed);
-        }
-        staging.send<16>(out, row + first, column, buffer);
-    }
-}
-// endregion
-
 __device__ void consume(const Pipeline<STAGES>& pipeline, const TileScheduler& tiles, const Matrix<Out>& out,
-                        const TensorMap& out_map, int first_x_row) {
+                        const TensorMap& out_map, const TensorMap& out_tail_map, int first_x_row) {
     int warp = warp_index() - 4, first_row = warp / 4 * MMA_M * 64, first_fragment = first_row / 16 + warp % 4;
-    Staging staging{out_map, out_map, dynamic_shared() + STAGING_OFFSET + warp * Staging::WARP_BYTES};
+    using Staging = StagedStore<Out, 1, STAGED, STAGED>;  // flipped: a warp's 16 rows are columns of the result
+    Staging staging{out_map, out_tail_map, dynamic_shared() + STAGING_OFFSET + warp * Staging::WARP_BYTES};
     Matrix<Out> transposed{out.data, out.columns, out.rows, 1, out.columns};
 
     Cursor<STAGES> read;
@@ -109,37 +89,48 @@ __device__ void consume(const Pipeline<STAGES>& pipeline, const TileScheduler& t
         for (int mma_m = 0; mma_m < MMA_M; ++mma_m) {
             int w_row = tiles.row(work) + 16 * first_fragment + 64 * mma_m;
             auto values = fragments_of(accum[mma_m]);
-            if constexpr (STAGED) store_transposed(staging, out, x_row, w_row, values);
+            if constexpr (STAGED) staging.store<TILE_N>(transposed, w_row, x_row, values);
             else store_direct<TILE_N, false>(transposed, w_row, x_row, values);
         }
     }
-    if (STAGED) staging.finish();
+    staging.finish();
 }
 
 // The rows of x before `first_x_row` are another launch's.
 extern "C" __global__ void __launch_bounds__(THREADS, 1)
-sparse_gemm(const __grid_constant__ TensorMap values, const __grid_constant__ TensorMap metadata,
-            const __grid_constant__ TensorMap x, const __grid_constant__ TensorMap out_map, Out* out, int m, int n,
-            int first_x_row, const Schedule schedule) {
+sparse_gemm(const __grid_constant__ TensorMap values, const __grid_constant__ TensorMap values_last,
+            const __grid_constant__ TensorMap x, const __grid_constant__ TensorMap x_last,
+            const __grid_constant__ TensorMap metadata, const __grid_constant__ TensorMap out_map,
+            const __grid_constant__ TensorMap out_tail_map, Out* out, int m, int n, int first_x_row,
+            const Schedule schedule) {
     Pipeline<STAGES> pipeline{dynamic_shared() + BARRIERS_OFFSET};
     TileScheduler tiles{schedule};
     if (SPLIT_K > 1) tiles.first = piece_of_cluster<SPLIT_K>(schedule.tiles.value);
-    int warp = prologue([&] { pipeline.init(4 * CONSUMERS * (CLUSTER_M + CLUSTER_N - 1)); },
-                        [&] { tma_prefetch_map(values), tma_prefetch_map(x), tma_prefetch_map(metadata); },
-                        [] { sync_cluster(); });
+    auto values_of = [&](Work work) -> Share<TileA, CLUSTER_N> {
+        return {values, values_last, n, tiles.row(work), tiles.cluster.n};
+    };
+    auto x_of = [&](Work work) -> Share<TileB, CLUSTER_M> {
+        return {x, x_last, m, first_x_row + tiles.column(work), tiles.cluster.m};
+    };
+    auto prefetch = [&](Work work, int k) {
+        values_of(work).prefetch(k / 2), x_of(work).prefetch(k);
+        tma_prefetch(metadata, k / 64 * 32, tiles.row(work) / 16);
+    };
+    int warp = prologue<false>([&] { pipeline.init(4 * CONSUMERS * (CLUSTER_M + CLUSTER_N - 1)); },
+                               [&] { for_first_steps(tiles, 1, prefetch); }, [] { sync_cluster(); },
+                               STAGED ? &out_map : nullptr);
 
     // region: load-stage
     // A stage has half as many columns of w as of x, and the metadata, which is already in the order of the lanes.
     auto load = [&](Cursor<STAGES> write, Work work, int step) {
-        ClusterCoord cluster = tiles.cluster;
-        int row = tiles.row(work), column = first_x_row + tiles.column(work), k = step * TILE_K;
+        int k = step * TILE_K;
         u32 stage = dynamic_shared() + write.stage * STAGE_BYTES;
-        u32 barrier = pipeline.expect(write, TileA::BYTES + TileB::BYTES + METADATA_BYTES);
-        TileA::load<CLUSTER_N>(stage, values, row, k / 2, barrier, cluster.n, cluster.mask_a());
-        TileB::load<CLUSTER_M>(stage + B_OFFSET, x, column, k, barrier, cluster.m, cluster.mask_b());
-        tma_load(stage + METADATA_OFFSET, metadata, k / 64 * 32, row / 16, barrier);
+        u32 barrier = pipeline.expect(write, values_of(work).bytes() + x_of(work).bytes() + METADATA_BYTES);
+        values_of(work).load(stage, k / 2, barrier, tiles.cluster.mask_a());
+        x_of(work).load(stage + B_OFFSET, k, barrier, tiles.cluster.mask_b());
+        tma_load(stage + METADATA_OFFSET, metadata, k / 64 * 32, tiles.row(work) / 16, barrier);
     };
     // endregion
     split_roles(warp, [&] { if (warp == 0 && elect_one()) produce(pipeline, tiles, load); },
-                [&] { consume(pipeline, tiles, {out, m, n, n, 1}, out_map, first_x_row); });
+                [&] { consume(pipeline, tiles, {out, m, n, n, 1}, out_map, out_tail_map, first_x_row); });
 }
