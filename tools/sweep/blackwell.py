@@ -1,5 +1,7 @@
 """NVIDIA's examples for sm_100a, from a checkout of CUTLASS. Each compares its result with a reference of its own."""
 
+from dataclasses import replace
+
 from tools.sweep.case import Case
 from tools.sweep.programs import cutlass
 
@@ -54,7 +56,19 @@ _WAIT = "while not prims.mbarrier_try_wait_parity(sfb_smem_full_mbar_ptr.subview
 _MENDED = {"2cta_mma_blockscale_m128": [(r"( +)(if prims.elect_sync\(\):\n +leader_ab_full)", rf"\1{_WAIT}\n\1\2")]}
 _EXAMPLES = "cutlass/examples/python/CuTeDSL"
 
+
+def _example_70(tile: str, cluster: str) -> Case:
+    """With another tile than its own, which is a pair's 256 x 128."""
+    file, shapes = "70_blackwell_fp16_gemm", {"MmaTileShape_MNK": f"{tile}x64", "ClusterShape_MNK": f"{cluster}x1"}
+    edits = [
+        (rf"{name} = Shape<.*?>", f"{name} = Shape<_{sides.replace('x', ',_')}>") for name, sides in shapes.items()
+    ]
+    case = cutlass("blackwell", "70_blackwell_gemm", file, "sm_100a", _SIZE, sizes={f"{file}.cu": edits})
+    return replace(case, name=f"{case.name}-{tile}")
+
+
 CASES = [
+    *(_example_70(tile, cluster) for tile, cluster in (("64x64", "1x1"), ("128x192", "1x2"), ("128x256", "2x1"))),
     cutlass("blackwell", "70_blackwell_gemm", "70_blackwell_fp16_gemm", "sm_100a", _SIZE),
     cutlass("blackwell", "70_blackwell_gemm", "70_blackwell_fp8_gemm", "sm_100a", _SIZE),
     *(
