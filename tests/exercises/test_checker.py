@@ -18,9 +18,10 @@ CODE = "\n".join(cell.source for path in LESSONS for cell in nbformat.read(path,
 def test_the_stub_fails_and_the_solution_passes_when_pasted(name, shell):
     exercise = exercises.get(name)
     wrong = exercises.check(name, exercise.stub)
-    assert not wrong and exercise.hint in repr(exercises.hint(name))
-    (_, hint), (_, solution) = wrong.help
-    assert hint.text == exercise.hint and hint.html in wrong._repr_html_() and solution.html in wrong._repr_html_()
+    first = exercise.hint if isinstance(exercise.hint, str) else exercise.hint[0]
+    assert not wrong and first in repr(exercises.hint(name))
+    (_, hint), *_, (_, solution) = wrong.help
+    assert hint.text == first and hint.html in wrong._repr_html_() and solution.html in wrong._repr_html_()
 
     # What the reader selects in the page, pasted into a notebook that has imported nothing else.
     pasted = html.unescape(re.sub(r"<[^>]*>", "", re.search(r"<pre.*</pre>", solution.html, re.DOTALL)[0]))

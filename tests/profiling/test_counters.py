@@ -341,13 +341,14 @@ def test_samples_of_two_events_are_not_mixed(load):
         # A task that spent a quarter of its time on the small cores. perf scales each count up to the whole time.
         ("400,,cpu_atom/cycles/,250,25.00,,\n800,,cpu_core/cycles/,750,75.00,,\n", 700),
         ("<not counted>,,cpu_atom/cycles/,0,0.00,,\n800,,cpu_core/cycles/,750,100.00,,\n", 800),
+        ("400,,cpu_atom/cycles/,250,100.00,,\n,250,100.00,,,24.0,%  tma_frontend_bound\n", 400),
         ("400,,cpu_atom/cycles/u,250,25.00,,\n800,,cpu_core/cycles/u,750,75.00,,\n", 700),
         ("400,,cpu_atom/cycles/,1000,100.00,,\n800,,cpu_core/cycles/,1000,100.00,,\n", 1200),  # perf stat -a
     ],
 )
 def test_a_hybrid_processors_counts_have_one_total(load, text, total):
     counts = load(text)
-    assert counts.total("cycles") == total and "cpu_core/cycles/" in repr(counts)
+    assert counts.total("cycles") == total and "cpu_atom/cycles/" in repr(counts)
 
 
 def test_a_hybrid_processors_samples_make_one_profile(load):

@@ -31,6 +31,7 @@ def call(name, start, end):
         ("synchronising", [call("cudaStreamSynchronize", 5, 52), *launch(2, 60, 64, 70)]),
         ("copying", [("copy", "copy device to host", GPU, 52, 300, -1), *launch(2, 302, 306, 310)]),
         ("allocating", [call("cudaMalloc", 40, 400), *launch(2, 402, 406, 410)]),
+        ("allocating", [("api", "cuLaunchKernel", HOST, 60, 900, 2), ("kernel", "k", GPU, 902, 910, 2)]),
         ("host work", launch(2, 900, 904, 910)),
         ("host work", [call("cudaStreamSynchronize", 5, 52), *launch(2, 900, 904, 910)]),
         ("queued", launch(2, 5, 52, 60)),

@@ -15,11 +15,13 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from workbench import profiling
+import workbench as wb
+from workbench import cli, profiling
 from workbench.course import lessons
-from workbench.profiling.readers import ncu_blocks, ncu_dump, zstd
+from workbench.profiling.readers import ncu_blocks, ncu_dump, ncu_rep, zstd
 from workbench.profiling.results import findings
 from workbench.profiling.results.names import kernel_name, kernel_names
+from workbench.runtime.compile import listings
 
 PUBLIC = os.environ.get("WORKBENCH_PUBLIC_DATA")
 TEXT = """  {} (8, 1, 1)x(128, 1, 1), Context 1, Stream 7, Device 0, CC 8.0
@@ -155,6 +157,11 @@ def test_compressed_files_whole_and_cut(as_csv, load, pack):
         load(packed[: len(packed) // 2])
 
 
+def test_the_command_prints_the_lines(capsys):
+    assert cli.main(["profile", "show", "--lines", str(sample("addConstDouble3"))]) == 0
+    assert "sectors / ideal" in capsys.readouterr().out
+
+
 def test_a_repz_that_ncu_wrote(transpose, tmp_path):
     printed("--export", tmp_path / "packed.ncu-repz")
     assert profiling.load(tmp_path / "packed.ncu-repz").instructions().equals(transpose.instructions())
@@ -187,6 +194,22 @@ def test_sources_can_be_added_to_a_report(transpose, tmp_path):
     report = profiling.load(path)
     assert report.lines().sources[report.listing().code.files[0]] == "// new"
     assert report.metrics().equals(transpose.metrics())
+
+
+def test_an_inlined_helper_gets_its_callers_from_the_right_cubin():
+    source = """__device__ float twice(const float* x) { return 2 * x[threadIdx.x]; }
+extern "C" __global__ void k(float* x) {
+    x[threadIdx.x] = twice(x + 32);
+}"""
+    moved, kernel = (wb.Kernel(text, "k") for text in ("\n" * 9 + source, source))
+    rows = [row for row in listings.sass_body(kernel.assembled.listing, "k") if row.text.startswith("/*")]
+    given = [(("/kernel.cu", row.places[0][1]),) for row in rows]
+    given[1] = (("/kernel.cu", 99),)  # NVIDIA's reader and nvdisasm differ on a few instructions.
+    launch = {"entry": "k", "start": 0, "addresses": range(0, 16 * len(rows), 16), "sources": {"/kernel.cu": source}}
+    launch["sass"] = [row.text.partition(" ")[2] for row in rows]
+    assert ncu_rep._inlined(launch, given, [moved.binary.cubin]) == given
+    places = ncu_rep._inlined(launch, given, [moved.binary.cubin, kernel.binary.cubin])
+    assert (("/kernel.cu", 1), ("/kernel.cu", 3)) in places
 
 
 def test_a_comparison_has_the_largest_difference_first(transpose):

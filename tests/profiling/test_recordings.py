@@ -7,9 +7,9 @@ from workbench import profiling, recordings
 def test_recordings_are_small_say_so_and_name_no_place(name):
     path = recordings.path(name)
     text = path.read_text()
-    assert len(text) < 100_000
+    assert len(text) < (300_000 if '"sass": ' in text else 100_000)
     assert "Recorded on" in repr(profiling.load(path))
-    assert not any(place in text for place in ("/home", "/tmp", "/work", "/usr", "/opt", "/root", "PATH="))
+    assert not any(place in text for place in ("/home", "/tmp", "/work", "/usr", "/opt", "/root", "PATH=", "127.0.0.1"))
 
 
 def test_no_two_recordings_share_a_name():

@@ -8,6 +8,7 @@ import pytest
 from tests.profiling.test_gaps import launch, trace
 from tests.profiling.test_kernel_reports import sample
 from workbench import profiling, viz
+from workbench.exercises import slow
 from workbench.profiling.results.listings import Listing
 
 
@@ -70,3 +71,16 @@ def test_a_timeline_has_short_names_and_a_row_of_gaps():
     bars = {bar.name: bar for bar in fig.data}
     assert bars["kernel"].text[0] == "scan&lt;float&gt;" and "ns::scan" in bars["kernel"].hovertext[0]
     assert bars["idle: host work"].x[0] == pytest.approx(404) and fig.layout.yaxis.ticktext[-1] == "GPU 0 idle"
+
+
+def test_a_gemms_traffic_counts_cp_async_once():
+    labels = words(viz.traffic(profiling.recordings.recorded("swizzled")))
+    # Each of 1,024 blocks copies 2 MB of tiles, and two of its warps read each byte.
+    assert "2.15 GB by cp.async" in labels and "4.29 GB in all" in labels and labels.count("none") == 2
+
+
+def test_a_report_stands_only_beside_a_run_of_its_own_source():
+    report, given = profiling.recordings.recorded("three_slow"), slow.kernel("add_bias")
+    assert viz.annotate(slow.simulate(given), measured=report).name == "add_bias"  # which is not its longest launch
+    with pytest.raises(ValueError, match="whose source is not that of add_bias"):
+        viz.annotate(slow.simulate(slow.kernel("add_bias", mended=True)), measured=report)

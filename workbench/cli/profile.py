@@ -38,6 +38,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
             own.add_argument("target", nargs="+", metavar="COMMAND", help="after --, the program and its arguments")
         else:
             own.add_argument("target", metavar="FILE")
+        if tool in ("ncu", "show"):
+            own.add_argument("--lines", action="store_true", help="also print the longest launch's source, with counts")
         if tool in ("nsys", "show"):
             own.add_argument("--perfetto", metavar="FILE", help="also write the timeline for ui.perfetto.dev")
 
@@ -50,6 +52,12 @@ def run(arguments: argparse.Namespace) -> int:
     try:
         report = getattr(profiling, arguments.tool if arguments.tool in TOOLS else "load")(arguments.target, **keywords)
         print(report)
+        if getattr(arguments, "lines", False):
+            from workbench import viz
+
+            if not isinstance(report, profiling.KernelReport):
+                raise profiling.ProfileError("Only a report of Nsight Compute has counts by line.")
+            print(f"\n{viz.annotate(report)}")
         if getattr(arguments, "perfetto", None):
             if not isinstance(report, tables.Timeline):
                 raise profiling.ProfileError("Perfetto shows timelines, and this report has none.")

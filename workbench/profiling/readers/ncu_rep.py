@@ -80,34 +80,38 @@ def _code(launch: stored.Fields, cubins: Sequence[bytes]) -> Code:
         return hex(int(number[0], 16) - start) if 0 <= int(number[0], 16) - start <= size + 4096 else number[0]
 
     sass = tuple(re.sub(r"0x[0-9a-f]{9,}", relative, " ".join(text.split())) for text in launch["sass"])
-    innermost: list[tuple[SourceLine, ...]] = [(tuple(place),) if place else () for place in launch["places"]]
-    places = _inlined(launch, innermost, cubins) if any(innermost) else innermost
+    given: list[tuple[SourceLine, ...]] = [(tuple(place),) if place else () for place in launch["places"]]
+    places = _inlined(launch, given, cubins) if any(given) else given
     names = _tails(dict.fromkeys(file for chain in places for file, _ in chain))
     sources = {name: launch["sources"].get(file, "").replace("\r\n", "\n") for file, name in names.items()}
     return Code(sass, tuple(tuple((names[file], line) for file, line in chain) for chain in places), sources)
 
 
 def _inlined(
-    launch: stored.Fields, innermost: list[tuple[SourceLine, ...]], cubins: Sequence[bytes]
+    launch: stored.Fields, given: list[tuple[SourceLine, ...]], cubins: Sequence[bytes]
 ) -> list[tuple[SourceLine, ...]]:
-    """NVIDIA's reader gives only the line at which an instruction was written. Its cubin also has the callers' lines.
+    """NVIDIA's reader gives one line for an instruction. Its cubin has every call that it was inlined through.
 
-    Several cubins may have a kernel of this name. The right one agrees with the reader on every line.
+    Several cubins may have a kernel of this name. The right one has the same instructions, at nearly the same lines.
     """
-    paths = [*launch["sources"], *dict.fromkeys(chain[0][0] for chain in innermost if chain)]
+    best, agreed = given, len(given) / 2
     for cubin in cubins:
         if len(cubin) > MAX_CUBIN_BYTES or f".text.{launch['entry']}\0".encode() not in cubin:
             continue
         with contextlib.suppress(ToolMissing, CompileError):  # For one, a chip that is newer than our nvdisasm.
             body = listings.sass_body(compiler.disassemble(cubin), launch["entry"])
-            by_offset = {int(row.text[2:].partition("*")[0], 16): row.places for row in body if row.text[:2] == "/*"}
-            chains = [by_offset.get(address - launch["start"], ()) for address in launch["addresses"]]
-            pairs = list(zip(chains, innermost, strict=True))
-            if any(chains) and all(chain[0][1] == own[0][1] for chain, own in pairs if chain and own):
-                files = {file for chain in chains for file, _ in chain}
-                path = {f: min((p for p in paths if f"/{p}".endswith(f"/{f}")), key=len, default=f) for f in files}
-                return [own + tuple((path[file], line) for file, line in chain[len(own) :]) for chain, own in pairs]
-    return innermost
+            by_offset = {int(row.text[2:].partition("*")[0], 16): row for row in body if row.text[:2] == "/*"}
+            rows = [by_offset.get(address - launch["start"], listings.Line("")) for address in launch["addresses"]]
+            agreeing = sum(
+                bool(own) and own[0][1] in [line for _, line in row.places] and "".join(text.split()[:1]) in row.text
+                for row, own, text in zip(rows, given, launch["sass"], strict=True)
+            )
+            if agreeing > agreed:
+                best, agreed = [row.places for row in rows], agreeing
+    paths = [*launch["sources"], *dict.fromkeys(chain[0][0] for chain in given if chain)]
+    files = {file for chain in best for file, _ in chain}
+    path = {f: min((p for p in paths if f"/{p}".endswith(f"/{f}")), key=len, default=f) for f in files}
+    return [tuple((path[file], line) for file, line in chain) for chain in best]
 
 
 def _tails(paths: Iterable[str]) -> dict[str, str]:

@@ -136,7 +136,7 @@ def _separated_counts(text: str, first_line: int) -> Iterator[_Count]:
         if match := _SEPARATED.match(plain):
             widths.add(width)
             yield _Count.matched(match)
-        elif ",,,," not in f",{plain}":  # not a second line of derived metrics
+        elif not re.search(r",,,,|,,\d+,[\d.]+,,,", f",{plain}"):  # not a further line of derived metrics
             strays[width] = f"Line {number} is not a count as perf writes it: {line!r:.100}. Record it again."
     for width in widths & set(strays):
         raise ProfileError(strays[width])

@@ -33,7 +33,7 @@ LESSONS = {
     "banks": "03_banks_and_swizzles.ipynb#Padding,-or-a-swizzle",
     "wide accesses": "03_banks_and_swizzles.ipynb#Wider-accesses",
     "SASS": "05_debugging.ipynb#Source,-PTX-and-SASS",
-    "occupancy": "06_measuring_a_gpu_kernel.ipynb#Why-is-it-slow?-Nsight-Compute",
+    "occupancy": "06_measuring_a_gpu_kernel.ipynb#Too-few-warps",
     "TMA": "08_tma_and_mbarriers.ipynb#A-map-and-a-box",
     "stages": "10_pipelines_and_clusters.ipynb#A-ring-of-stages",
     "producers": "10_pipelines_and_clusters.ipynb#A-producer-and-its-consumers",

@@ -81,6 +81,8 @@ def gaps(work: pd.DataFrame, calls: pd.DataFrame) -> pd.DataFrame:
     waits, memcpys, allocations = (
         calls[calls["name"].isin(names[names.str.contains(pattern)])] for pattern in (_WAITS, "Memcpy", _ALLOCATES)
     )
+    # A launch that takes this long is loading its kernel, or making room for something.
+    allocations = pd.concat([allocations, launches[launches["duration"] > HOST_WORK_NS]])
     # A copy that was called while kernels ran has been waiting for them.
     memcpys = memcpys[busy.within(*(memcpys["start"].to_numpy(np.int64) + step for step in (0, 1))) == 0]
     copying, occupied = Spans(copies, memcpys), Spans(copies, memcpys, allocations)

@@ -265,7 +265,7 @@ class KernelReport(Report, Counters):
                 launch["counts"] = {metric: counts.tolist() for metric, counts in listing.counts.items()}
             launches.append(launch)
         header = {"where": self.where, "notes": list(self.notes), "launches": launches}
-        return header | {"layouts": list(layouts), "codes": [(each.sass, each.places, each.sources) for each in codes]}
+        return header | {"layouts": list(layouts), "codes": [each.to_dict() for each in codes]}
 
     @classmethod
     def from_dict(cls, data: stored.Fields) -> Self:
@@ -283,6 +283,6 @@ class KernelReport(Report, Counters):
             each["run"]: [Finding(r, m, math.nan if g is None else g, local) for r, m, g, local in each["findings"]]
             for each in launches
         }
-        codes = [Code(tuple(sass), stored.frozen(places), sources) for sass, places, sources in data["codes"]]  # type: ignore[arg-type]
+        codes = [*map(Code.from_dict, data["codes"])]
         report.listings = {e["run"]: Listing.of(codes[e["code"]], e["counts"]) for e in launches if "code" in e}
         return report

@@ -256,4 +256,6 @@ class Launch:
             rate = self.metrics.get(f"{key}.sum.per_cycle_elapsed", 0) * hertz
             if rate and (sparsity or f"{key}_sparsity_off.sum.peak_sustained" not in self.metrics):
                 found[name] = max(found.get(name, (0, 0)), (rate, self.metrics[match[0]] * hertz))
-        return {name: rates for name, rates in found.items() if rates[1] > 0}
+        # A count that names no instruction repeats those that do, under the peak of sparse products.
+        repeats = {name.split()[0] + " tensor" for name in found if "mma" in name}
+        return {name: rates for name, rates in found.items() if rates[1] > 0 and name not in repeats}

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from workbench.profiling.results import stored
 from workbench.runtime.compile.listings import SourceLine
 
 SAMPLES_OF = "samples of "  # before a stall's reason, in the name of a metric
@@ -30,11 +31,22 @@ class Code:
         if len(self.sass) != len(self.places):
             raise ValueError("its instructions and their lines differ in number")
 
+    def to_dict(self) -> stored.Fields:
+        """Many instructions have the same places, so those are listed once."""
+        numbers = {places: number for number, places in enumerate(dict.fromkeys(self.places))}
+        at = [numbers[places] for places in self.places]
+        return {"sass": self.sass, "places": [*numbers], "at": at, "sources": self.sources}
+
+    @classmethod
+    def from_dict(cls, data: stored.Fields) -> Code:
+        places = [tuple((str(file), int(line)) for file, line in chain) for chain in data["places"]]
+        sources = {file: str(data["sources"][file]) for chain in places for file, _ in chain}
+        return cls(tuple(map(str, data["sass"])), tuple(places[number] for number in data["at"]), sources)
+
     @property
     def files(self) -> list[str]:
-        """The kernel's own file first."""
-        own = pd.Series([places[-1][0] for places in self.places if places], dtype=object).value_counts().index
-        return list(dict.fromkeys([*own, *(file for places in self.places for file, _ in places)]))
+        """The kernel's own file first, which is that of its first instruction."""
+        return list(dict.fromkeys(file for places in self.places for file, _ in reversed(places)))
 
     def lines_in(self, file: str) -> list[int]:
         """For each instruction, its innermost line in `file`, or 0."""
@@ -67,7 +79,7 @@ class Listing:
         """The kernel's lines that have most of a metric, or of its excess: at most three, each with a fifth or more."""
         if metric not in self.counts or not self.code.files:
             return []
-        table = self.by_line(file := self.code.files[0])
-        cost = table[metric] - table.get(EXCESS.get(metric, ""), 0)
-        largest = cost[cost >= max(cost.sum() / 5, 1)].nlargest(3)
+        table, file = self.table(), self.code.files[0]
+        cost = (table[metric] - table.get(EXCESS.get(metric, ""), 0)).groupby(np.array(self.code.lines_in(file))).sum()
+        largest = cost[cost >= max(cost.sum() / 5, 1)].drop(0, errors="ignore").nlargest(3)
         return [(file, line) for line in sorted(largest.index)]

@@ -22,7 +22,7 @@ from workbench.runtime.launch import source_log
 
 _SECTIONS = (
     "SpeedOfLight", "SpeedOfLight_RooflineChart", "SpeedOfLight_HierarchicalTensorRooflineChart", "LaunchStats",
-    "Occupancy", "MemoryWorkloadAnalysis", "WarpStateStats", "SourceCounters",
+    "Occupancy", "MemoryWorkloadAnalysis", "SchedulerStats", "WarpStateStats", "SourceCounters",
 )  # fmt: skip
 # ncu's own sections for traffic count hundreds of things more, and each few of them cost another run of the kernel.
 _METRICS = (FIGURES["tensor"][0], *(f"{name}.sum" for names in PATHS.values() for name in names))

@@ -26,6 +26,7 @@ INSTALLED = ("usr/local/cuda*/bin", "opt/nvidia/nsight-systems*/*/bin", "opt/nvi
 # The tools' own lines about their progress.
 _CHATTER = re.compile(
     r"==PROF==|\[\d/\d\] \[|Processing (\d+ )?events|Collecting data|Generating '|Generated:|\s+\S*/workbench-\S+$|"
+    r"==WARNING== (Failed to import the following source files| /)|"  # We add those that are in no file.
     r"==WARNING== Note: Running with unmodified GPU clocks|Events (en|dis)abled|\[ perf record: "
 )
 

@@ -36,6 +36,10 @@ def traffic(report: KernelReport, run: int | str | None = None) -> go.Figure:
     launch, name = _chosen(report, run)
     figures, paths = launch.figures, launch.traffic()
 
+    if listing := report.listings.get(report.choose(run)):  # cp.async has an arrow of its own.
+        copies = listing.table()[["LDGSTS" in sass for sass in listing.code.sass]].sum()
+        paths["shared and threads"] -= 128 * float(copies.get("shared_wavefronts", 0))
+
     def known(*keys: str) -> float:
         return sum(paths[key] for key in keys if not math.isnan(paths[key]))
 
@@ -48,7 +52,7 @@ def traffic(report: KernelReport, run: int | str | None = None) -> go.Figure:
         ("L1 cache", "L2 cache", 2.5, paths["SMs to L2"] - known("TMA stores"), ""),
         ("L2 cache", "Shared memory", 1.25, bypassing or math.nan, f" by {by}"),
         ("Shared memory", "L2 cache", 0.35, paths["TMA stores"] or math.nan, " by TMA"),
-        ("L1 cache", "Threads", 3.4, paths["L1 to threads"], ""),
+        ("L1 cache", "Threads", 3.4, paths["L1 to threads"] - known("cp.async"), ""),
         ("Threads", "L1 cache", 2.5, paths["threads to L1"], ""),
         ("Shared memory", "Threads", 0.8, paths["shared and threads"], " in all"),
     ]
@@ -110,7 +114,7 @@ def occupancy(report: KernelReport, run: int | str | None = None) -> go.Figure:
     }
     supply = figures["blocks"] / figures["sms"]
     room |= {"the grid": supply} if supply > 0 else {}
-    least, right = min(room.values()), max(3 * fit, 8)
+    least, right = min(room.values()), max(3 * fit, 8, room.get("warps", 0))
     labels = [
         f"{key}: {needs[key][1].format(needs[key][0])}" if key in needs and needs[key][0] >= 0 else key for key in room
     ]

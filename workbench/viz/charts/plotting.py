@@ -94,10 +94,10 @@ def wrapped(sentence: str, width: int = 70) -> str:
     return "<br>".join(text(line) for line in textwrap.wrap(sentence[:1000] + "…" * (len(sentence) > 1000), width))
 
 
-def captioned(fig: go.Figure, caption: str, legend: bool = False) -> go.Figure:
-    """Puts `caption` under the title, and makes room for it and for a row of legend."""
+def captioned(fig: go.Figure, caption: str, legend: int = 0) -> go.Figure:
+    """Puts `caption` under the title, and makes room for it and for `legend` rows of legend."""
     lines = wrapped(caption, _CAPTION_WIDTH)
     top = 48 + _CAPTION_LINE * (lines.count("<br>") + 1) + 26 * legend
     height = fig.layout.height + top - 64
     title = {"subtitle": {"text": lines, "font": {"size": 11}}, "y": 1 - 22 / height, "yanchor": "bottom"}
-    return fig.update_layout(title=title, margin_t=top, height=height, showlegend=legend)
+    return fig.update_layout(title=title, margin_t=top, height=height, showlegend=bool(legend))

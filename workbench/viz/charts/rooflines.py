@@ -110,7 +110,7 @@ def _drawn(
         line = {"color": theme.GREY, "width": 2.5 if main else 1, "dash": "solid" if main else "dot"}
         fig.add_scatter(x=x, y=np.minimum(x * bandwidth, peak) / scale, mode="lines", line=line, hoverinfo="skip")
         label = f"{text(name)} {units.scaled(peak, 'FLOP/s')}"
-        _label(fig, label, right, peak / scale, xanchor="right", yanchor="bottom")
+        _label(fig, label, 0.98 * right, peak / scale, xanchor="right", yanchor="bottom")
     middle = (left * min(ridges)) ** 0.5
     label = f"memory {units.scaled(bandwidth, 'B/s')}"
     _label(fig, label, middle, middle * bandwidth / scale, xanchor="right", yanchor="bottom")

@@ -86,12 +86,12 @@ def timeline(
             fig.data[-1].update(text=None, marker_line_width=0)
         if predicted:
             fig.data[-1].update(marker=hatched(color), text=None)
-    fig.update_xaxes(range=[low / step, (low + span * 1.002) / step])
+    fig.update_xaxes(range=[low / step, (low + span * 1.002) / step], exponentformat="none")
     fig.update_yaxes(tickvals=list(range(len(labels))), ticktext=labels, range=[len(labels) - 0.5, -0.5])
     fig.update_yaxes(showgrid=False, zeroline=False, fixedrange=True, ticksuffix=" ")
     for lane in (lane for lane, label in enumerate(labels) if label and lane):
         fig.add_hline(lane - 0.5, line={"color": theme.RULE, "width": 1})
-    return captioned(fig, " ".join([source.where, *_departures(total, bars, span)]), legend=True)
+    return captioned(fig, " ".join([source.where, *_departures(total, bars, span)]), legend=1 + (len(fig.data) > 7))
 
 
 def _with_gaps(trace: Trace) -> pd.DataFrame:

@@ -13,7 +13,7 @@ from workbench.profiling.results.kernel_report import KernelReport
 from workbench.profiling.results.units import roughly
 from workbench.viz import theme
 from workbench.viz.bundles import Bundle
-from workbench.viz.debug.columns import COLUMNS, CYCLES_OF, MEASURED, Column, Row, reasons
+from workbench.viz.debug.columns import COLUMNS, CYCLES_OF, MEASURED, SIDE_BY_SIDE, Column, Row, reasons
 from workbench.viz.debug.measured import Measured
 from workbench.viz.debug.requests import request
 from workbench.viz.debug.runs import RunOrFault, launch_of, run_of
@@ -174,9 +174,8 @@ class Annotated:
         return "\n".join([f"A warp spends {counts.get('share', 0):.0%} of its time at line {line}.", *main])
 
     def _columns(self, file: str) -> list[Column]:
-        """Beside a report, the simulator's instructions are left out: they are PTX's."""
-        columns = [column for column in COLUMNS if any(map(column.text, self._counts[file].values()))]
-        return [column for column in columns if not self.measured or column.origin != "simulated" or column.ideal]
+        columns = SIDE_BY_SIDE if self.measured and (self.run or self.launch) else COLUMNS
+        return [column for column in columns if any(map(column.text, self._counts[file].values()))]
 
     def _origins(self, columns: Sequence[Column]) -> list[tuple[str, list[Column]]]:
         """The columns by where they come from, if a report stands beside something else."""
@@ -193,22 +192,23 @@ class Annotated:
         if launch := self.launch:
             limit = "Predicted limit" if self.measured else "Limit"
             sentences += [f"{limit}: {launch.limit}. The launch takes {roughly(launch.cycles)} cycles."]
-            sentences += ["They are shared out as the warps' time is, and a wait counts at the line that waits."]
+            if not self.measured:
+                sentences += ["They are shared out as the warps' time is, and a wait counts at the line that waits."]
             sentences += [*launch.notes, launch.where]
-        if self.run:
+        if self.measured and (self.run or self.launch):
+            sentences.insert(0, "Wavefronts and sectors are multiples of the fewest that a line needs.")
+        elif self.run:
             totals = "The other columns are totals" if self.launch else "Totals"
-            totals = "Counts are totals, each of its own launch," if self.measured else totals
-            sentences += [
-                f"{totals} over all warps; tinted where a line costs more than it needs.",
-                self.run.report.where,
-            ]
-        return " ".join(sentences)
+            sentences += [f"{totals} over all warps; tinted where a line costs more than it needs."]
+        return " ".join(sentences + ([self.run.report.where] if self.run else []))
 
     def _pane(
         self, heading: str, rows: Sequence[tuple[str, list[int], Row]], columns: Iterable[Column], is_source: bool
     ) -> str:
         """Each row is its text in HTML, its lines and its counts."""
         widths = {c: max(len(c.heading), *(len(c.text(row)) for _, _, row in rows)) for c in columns}
+        for name, (first, *others) in self._origins([*widths]):
+            widths[first] = max(widths[first], len(name) * (not others))
 
         def figure(column: Column, text: str, style: str = "") -> str:
             styled = f' style="{style}"' * bool(style)
@@ -217,7 +217,7 @@ class Annotated:
         def origin(name: str, own: list[Column]) -> str:
             width = sum(widths[column] + 2 for column in own) - 2
             style = f"border-bottom:1px solid {theme.GREY}"
-            return f'<span class="wb-figure" style="{style}">{name[:width].center(width)}</span>'
+            return f'<span class="wb-figure" style="{style}">{name.center(width)}</span>'
 
         origins = "".join(itertools.starmap(origin, self._origins([*widths])))
         headings = f"{origins}<br>" * bool(origins) + "".join(figure(column, column.heading) for column in widths)
@@ -240,7 +240,7 @@ class Annotated:
         panes = self._pane(heading, source, columns, is_source=True)
         if self.measured and self.measured.files:
             sass = [(escape(text), lines, row) for text, lines, row in self.measured.instructions(file)]
-            own = [column for column in columns if column.origin == "measured"]
+            own = [c for c in COLUMNS if c.origin == "measured" and any(c.text(row) for _, _, row in sass)]
             below = self._pane(f"SASS<small>{len(sass):,} instructions</small>", sass, own, is_source=False)
             panes = f'<div class="wb-stacked">{panes}{below}</div>'
         waits = bool(self.launch or self.measured)
@@ -250,7 +250,7 @@ class Annotated:
     def _headings(self, columns: Sequence[Column]) -> list[str]:
         """For the forms that have one row of headings."""
         several = bool(self._origins(columns))
-        return [f"{c.origin}: " * (several and not c.heading.startswith(c.origin)) + c.heading for c in columns]
+        return [f"{c.origin}: " * several + c.heading for c in columns]
 
     def _table(self, file: str | None = None) -> str:
         """The lines that ran."""

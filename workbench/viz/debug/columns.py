@@ -80,6 +80,17 @@ class _Reason(Column):
         return "font-style:italic" * (self.origin == "predicted")
 
 
+class _Ratio(Column):
+    def text(self, row: Row) -> str:
+        ideal = row.get(self.ideal or "")
+        return f"{row[self.metric] / ideal:.1f}x" if ideal else ""
+
+
+class _Share(_Cycles):
+    def text(self, row: Row) -> str:
+        return super().text(row).rpartition(" ")[2]
+
+
 COLUMNS = (
     _Samples("measured", "samples", MEASURED + "share"),
     _Reason("measured", "mostly", MEASURED + "share"),
@@ -95,4 +106,13 @@ COLUMNS = (
     Column("simulated", "TMA", "tma"),
     Column("simulated", "mma", "mma"),
     Column("simulated", "wgmma", "wgmma"),
+)
+# For a report beside a run or a prediction. They leave room for the source, and do not depend on a launch's size.
+SIDE_BY_SIDE = (
+    *COLUMNS[:2],
+    _Ratio("measured", "wavefronts", MEASURED + "shared_wavefronts", MEASURED + "ideal_wavefronts"),
+    _Ratio("measured", "sectors", MEASURED + "global_sectors", MEASURED + "ideal_sectors"),
+    _Ratio("simulated", "wavefronts", "shared_wavefronts", "ideal_wavefronts"),
+    _Ratio("simulated", "sectors", "global_sectors", "ideal_sectors"),
+    _Share("predicted", "time", "cycles"),
 )

@@ -68,6 +68,10 @@ class Measured:
             sentences += ["The kernel was compiled without -lineinfo, so these are its SASS instructions."]
         elif not self.code.sources[self.code.files[0]]:
             sentences += ["The report holds no source. ncu keeps it with --import-source yes."]
+        if self.code.files and self._samples:
+            own = self._listing.by_line(self.code.files[0])["samples"].sum()
+            if (elsewhere := 1 - own / self._samples) >= 0.05:  # Triton does not say which line called a helper.
+                sentences += [f"{elsewhere:.0%} of the samples are at no line of the kernel's file: see the others."]
         copies = self._table[["LDGSTS" in text for text in self.code.sass]].sum()
         if copies.get("shared_wavefronts", 0) > 4 * copies.get("instructions", 0):
             sentences += [
