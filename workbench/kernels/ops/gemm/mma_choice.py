@@ -15,6 +15,8 @@ def without_wgmma(m: int, n: int, k: int, batch: int, chip: Chip) -> GemmConfig:
     split_k = max(min(2 * chip.sm_count // tiles, k // 512), 1)
     if (rows, columns) != (128, 128) or k < 256:
         return GemmConfig("mma", (rows, columns, 32), stages=3, band=8, split_k=split_k)
-    # Two blocks should share an SM, so that one multiplies while the other starts or stores.
-    deep = GemmConfig("mma_prefetch", (128, 128, 64), stages=3, band=8, split_k=split_k)
-    return deep if 2 * (deep.shared_bytes + 1024) <= chip.shared_per_sm else deep.but(tile=(128, 128, 32))
+    # One wide block moves less through shared memory. Two narrow ones on an SM hide each other's start and end.
+    is_wide = k >= 2048 and n > 1024 and tiles >= 2 * chip.sm_count
+    columns, blocks = (256, 1) if is_wide else (128, 2)
+    deep = GemmConfig("mma_prefetch", (128, columns, 64), stages=3, band=16 // blocks, split_k=split_k)
+    return deep if blocks * (deep.shared_bytes + 1024) <= chip.shared_per_sm else deep.but(tile=(128, columns, 32))

@@ -146,8 +146,8 @@ gemm(const In* a, const In* b, Out* out, const Addend* c, const Bias* bias, cons
         u32 freed = stage;
         stage = stage == last ? first : stage + STAGE_BYTES;
         held[0].load(stage, warp_row, warp_column, 0);
-        fill(freed);
         held[1].multiply(accum);
+        fill(freed);
     }
     cp_async_wait<0>();
     // endregion

@@ -48,10 +48,11 @@ class Idioms:
         moved = {s.instruction.operands[0]: s.instruction.operands[1] for s in program.steps if s.name == "mov"}
         for shuffle in (step for step in program.steps if step.instruction.opcode.startswith("shfl.sync.bfly")):
             distance = moved.get(shuffle.instruction.operands[2], shuffle.instruction.operands[2])
-            for fused in self._fused_with(shuffle) if isinstance(distance, ptx.Number) else ():
+            bit = int(distance.value) % WARP if isinstance(distance, ptx.Number) else 0
+            for fused in self._fused_with(shuffle):
                 registers, users = self._reached(fused)
                 for store in (step for step in users if registers.intersection(step.payload)):
-                    self.lopsided[store] |= int(distance.value) % WARP
+                    self.lopsided[store] |= bit
 
     def _fused_with(self, shuffle: Step) -> list[Step]:
         """Each lane then adds its own product unrounded to its partner's rounded one, so their sums may differ."""
