@@ -19,4 +19,4 @@ def without_wgmma(m: int, n: int, k: int, batch: int, chip: Chip) -> GemmConfig:
     is_wide = k >= 2048 and n > 1024 and tiles >= 2 * chip.sm_count
     columns, blocks = (256, 1) if is_wide else (128, 2)
     deep = GemmConfig("mma_prefetch", (128, columns, 64), stages=3, band=16 // blocks, split_k=split_k)
-    return deep if blocks * (deep.shared_bytes + 1024) <= chip.shared_per_sm else deep.but(tile=(128, columns, 32))
+    return deep if blocks * deep.shared_bytes < chip.shared_per_block else deep.but(tile=(128, columns, 32))
