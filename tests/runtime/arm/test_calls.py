@@ -96,8 +96,32 @@ def test_the_little_of_libc(capsys):
         assert x.tolist() == [7] * 99 + [0]
     library()["greet"]()
     assert capsys.readouterr().out == "hello\n"
-    with pytest.raises(wb.CompileError, match="Nothing defines printf"):
-        arm.Library('#include <stdio.h>\nvoid f(int x) { printf("%d", x); }')
+    with pytest.raises(wb.CompileError, match="Nothing defines malloc"):
+        arm.Library("#include <stdlib.h>\nvoid f(long* x) { *x = (long)malloc(4); }")
+
+
+PRINTING = r"""
+#include <arm_sme.h>
+#include <stdio.h>
+__arm_locally_streaming __arm_new("za") void talk(const float* x, float* out, int lines) {
+  svbool_t all = svptrue_b32();
+  svmopa_za32_m(0, all, all, svld1(all, x), svld1(all, x));
+  printf("%d %ld %#x|%6.2f %g|%-*s|%c 100%%\n", -3, -1L << 40, 255, x[1], 1e300, 4, "ab", 'z');
+  printf("plain\n");
+  for (int i = 0; i < lines; i++) printf("%d\n", i);
+  svst1_hor_za32(0, 1, all, out);
+}"""
+
+
+def test_printf_in_streaming_mode_keeps_za_and_outlives_a_crash(capsys):
+    talk, x, out = arm.Library(PRINTING)["talk"], np.float32([1, 2.5, 3, 4]), np.zeros(4, np.float32)
+    said = "-3 -1099511627776 0xff|  2.50 1e+300|ab  |z 100%\nplain\n"
+    talk(x, out, 0, svl=128)
+    assert capsys.readouterr().out == said and np.array_equal(out, 2.5 * x)
+    with pytest.raises(wb.KernelFault, match="element 3 of `out`"):
+        talk(x, out[:3], 20_000, svl=128)
+    printed = capsys.readouterr().out
+    assert printed.startswith(said) and printed.endswith("\n9997\nLater calls of printf are not shown.\n")
 
 
 def test_arguments_are_checked():

@@ -14,7 +14,10 @@ from workbench.sim import KernelFault, Site, Sources
 Cause = tuple[str, str, str]  # The kind, what happened, and the usual cure.
 
 _ILLEGAL = "illegal-instruction"
-_BOUNDS = "Make the predicate with svwhilelt from the array's size, and check the index arithmetic at this length."
+_BOUNDS = (
+    "Make the predicate with svwhilelt from the array's size, and check the index arithmetic at this length. "
+    "A predicate cuts a row short, but only a test of its number leaves out a whole row."
+)
 _ZA_IN_EITHER_MODE = re.compile(r"(?:ldr|str|zero) \{? ?(?:za(?!\.\w\[)|zt0)")
 
 

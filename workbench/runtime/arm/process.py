@@ -4,6 +4,7 @@ import contextlib
 import itertools
 import mmap
 import os
+import re
 import subprocess
 import tempfile
 import time
@@ -17,11 +18,13 @@ from workbench.runtime.arm.machines import Machine
 from workbench.runtime.arm.prototypes import MAX_ARGUMENTS
 from workbench.runtime.errors import ToolMissing
 from workbench.sim import overlapping
+from workbench.sim.printf import Scalar, formatted
 
 PAGE = 1 << 16  # The largest that an Arm system uses.
 GUARD = 1 << 24  # Bytes that fault, between two arrays. They take no memory or disk.
 POISON = 0xFF  # Fills the page before an array's start. As floats, these bytes are NaN.
 
+_PRINTF = re.compile(r"\0P([^\0]*(?:\0=[^\0]*)*)\0;")  # What support/printf.c writes for one call.
 _CALL = np.dtype(
     [
         *((name, "<i8") for name in ("function", "pointers", "probe_area", "n_regions")),
@@ -114,7 +117,7 @@ class Process:
         finally:
             running.kill()
             running.wait()
-            self.output = (self.folder / "output").read_text(errors="replace")
+            self.output = _PRINTF.sub(_printed, (self.folder / "output").read_text(errors="replace"))
 
     def run(self, program: bytes, machine: Machine, timeout: float | None, waiting: Callable[[], None]) -> int:
         """Returns the exit status. After `timeout` seconds, SIGTERM has the program say where it is."""
@@ -148,6 +151,15 @@ def prepared(
 ) -> Iterator[Process]:
     with tempfile.TemporaryDirectory(prefix="sme-") as folder:
         yield Process(Path(folder), function, arguments, probe_bytes, guard_starts)
+
+
+def _printed(call: re.Match[str]) -> str:
+    fields = iter(call[1].split("\0="))
+
+    def take(kind: type[Scalar]) -> Scalar:
+        return kind.from_buffer_copy(bytes.fromhex(next(fields))[::-1])
+
+    return formatted(next(fields), take, lambda: next(fields))
 
 
 def _wait(running: subprocess.Popen, seconds: float) -> int | None:

@@ -10,6 +10,7 @@ from workbench.runtime import host
 from workbench.runtime.compile import declarations
 from workbench.runtime.compile.sources import Unit
 from workbench.runtime.errors import CompileError
+from workbench.sim.printf import MAX_PRINTS
 from workbench.toolchain import zig
 
 SUPPORT = Path(__file__).with_name("support")
@@ -32,6 +33,7 @@ _SUPPORT_FLAGS = {
     "processor.c": "",
     "program.c": "",
     "linux.c": "",
+    "printf.c": f"-ffreestanding -DMAX_PRINTS={MAX_PRINTS}",
 }
 # Notes that point into the compiler's own headers, of which an overloaded intrinsic has dozens.
 _NOISE = re.compile(r"^/.*: note: .*\n(?: .*\n)*|^zig: warning: argument unused.*\n", re.MULTILINE)
@@ -41,8 +43,8 @@ _LOST_INDEX = re.compile(r"^(\t\w+\t.*\b(?:(za\.\w)|za\d+[hv]\.\w|za|pn?\d+\.\w)
 # The cure is to keep one of each kind free, and put the number there. zig overrides clang's own -ffixed-x11.
 _SPARE_INDICES = [word for x in (11, 15) for word in ("-Xclang", "-target-feature", "-Xclang", f"+reserve-x{x}")]
 LIBC = (
-    "assert, abort, memcpy, memmove, memset, getauxval, prctl, getpid, fork, waitpid, raise, sigaction, mmap, write "
-    "and _exit"
+    "printf, puts, putchar, assert, abort, memcpy, memmove, memset, getauxval, prctl, getpid, fork, waitpid, raise, "
+    "sigaction, mmap, write and _exit"
 )
 
 
@@ -93,7 +95,7 @@ def link(assembly: str, system: str, *, library: bool = False) -> bytes:
     if library:
         flags = ["-shared"]
     else:
-        parts += ["probes.S", "program.c", *["linux.c"] * (system == "linux")]
+        parts += ["probes.S", "program.c", *["linux.c", "printf.c"] * (system == "linux")]
         flags = ["-static"] * (system == "linux")
     objects = {f"{name}.o": _support(name, system) for name in parts}
     # Without -nostdlib zig would first build its runtime, for 15 s; macOS's libSystem is linked all the same.

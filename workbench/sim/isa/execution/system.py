@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import ctypes
-import re
 from collections.abc import Callable
-from typing import TypeVar
 
 import numpy as np
 
@@ -13,15 +11,7 @@ from workbench.sim.machine.memory import access
 from workbench.sim.machine.memory.device import Region
 from workbench.sim.machine.state import Machine
 from workbench.sim.machine.threads import Group, alone
-
-MAX_PRINTS = 10_000
-_Scalar = TypeVar("_Scalar", bound="ctypes._SimpleCData")
-_LONGEST = 1 << 16  # bytes in one string
-_WIDEST = 9999  # the most that a width or precision may be
-_CONVERSION = re.compile(r"%([-+ #0]*(?:\*|\d{0,4})(?:\.(?:\*|\d{0,4}))?)(hh|h|ll|l|z|j|t)?([diuoxXcpsfFeEgGaA%])")
-# The driver leaves the formatting to the host's C library too.
-_snprintf = ctypes.pythonapi["PyOS_snprintf"]
-_snprintf.argtypes = ctypes.c_char_p, ctypes.c_size_t, ctypes.c_char_p
+from workbench.sim.printf import LONGEST, MAX_PRINTS, Scalar, formatted
 
 
 def _bytes(m: Machine, thread: int, address: int, count: int) -> bytes:
@@ -33,7 +23,7 @@ def _bytes(m: Machine, thread: int, address: int, count: int) -> bytes:
 
 
 def _string(m: Machine, thread: int, address: int) -> str:
-    return _bytes(m, thread, address, _LONGEST).partition(b"\0")[0].decode(errors="replace") if address else "(null)"
+    return _bytes(m, thread, address, LONGEST).partition(b"\0")[0].decode(errors="replace") if address else "(null)"
 
 
 def _argument(m: Machine, thread: int, offset: int) -> int:
@@ -45,32 +35,13 @@ def _format(m: Machine, thread: int, template: str, values: int) -> tuple[str, i
     """The text, and the number of arguments in it. They lie at `values`, each on a multiple of its size."""
     position = count = 0
 
-    def take(kind: type[_Scalar]) -> _Scalar:
+    def take(kind: type[Scalar]) -> Scalar:
         nonlocal position, count
         size = ctypes.sizeof(kind)
         position, count = position + -position % size + size, count + 1
         return kind.from_buffer_copy(_bytes(m, thread, values + position - size, size).ljust(size, b"\0"))
 
-    def convert(match: re.Match[str]) -> str:
-        flags, length, letter = match.groups("")
-        if letter == "%":
-            return "%"
-        stars = [min(max(take(ctypes.c_int).value, -_WIDEST), _WIDEST) for _ in range(flags.count("*"))]
-        value: bytes | ctypes._CData
-        if letter == "s":
-            length, value = "", _string(m, thread, take(ctypes.c_int64).value).encode()
-        elif letter in "cpfFeEgGaA":
-            length = ""
-            value = take(ctypes.c_int if letter == "c" else ctypes.c_void_p if letter == "p" else ctypes.c_double)
-        elif length in ("", "h", "hh"):
-            value = take(ctypes.c_int)
-        else:
-            length, value = "ll", take(ctypes.c_longlong)
-        text = ctypes.create_string_buffer(_LONGEST + 1)
-        _snprintf(text, len(text), f"%{flags}{length}{letter}".encode(), *stars, value)
-        return text.value.decode(errors="replace")
-
-    return _CONVERSION.sub(convert, template), count
+    return formatted(template, take, lambda: _string(m, thread, take(ctypes.c_int64).value)), count
 
 
 def _printf(m: Machine, g: Group, template: int, values: int, *result: int) -> None:
