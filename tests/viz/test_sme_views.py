@@ -39,7 +39,7 @@ def test_what_za_does_not_have(args, words):
 def test_the_picture_of_a_step(dtype):
     a, b = A[:5, :4].astype(dtype), B[:4, :3].astype(dtype)
     step = sme.plan_gemm(a, b, 128, "2x2").steps()[-2]
-    pm, zm, pn, zn, gain, after = viz.outer_product(step).panels
+    zm, pm, pn, zn, gain, after = viz.outer_product(step).panels
     assert np.array_equal(zn["operand"].data @ zm["operand"].data, gain["added"])
     assert np.array_equal(after["after"][0, :3], a[4].astype(float) @ b)
     assert (pn["predicate"][:, 0].tolist(), pm["predicate"][0].tolist()) == ([1, 0, 0, 0], [1, 1, 1, 0])
@@ -128,7 +128,7 @@ def test_every_moment_of_the_stepper_follows_from_the_operands(seed):
         {0, 127, 128, len(steps) - 1, *rng.integers(len(steps), size=3).tolist()} & {*range(len(steps))}
     ):
         step, (said, picture, whole) = steps[number], view.set(step=number)
-        pm, zm, pn, zn, gain, after = picture.panels
+        zm, pm, pn, zn, gain, after = picture.panels
         assert f"step {number:,}: {step.instruction.text}" in said.text and f"za{step.tile}.s" in gain.title
         for panel, name, right in (
             *((pn, "predicate", step.pn), (pm, "predicate", step.pm), (zn, "active", step.pn), (zm, "active", step.pm)),
@@ -192,7 +192,7 @@ def test_no_view_opens_on_another_thing_than_was_asked_for():
 
 def test_the_bars_of_a_survey_are_its_figures():
     survey = profiling.survey_sme(24, svl=512)
-    (bars,) = sme_kernels.parts(survey)[2].data
+    (bars,) = sme_kernels.parts(survey)[1].data
     assert dict(zip(bars.y, bars.x, strict=True)) == {name: rate / 1e9 for name, rate in survey.modelled.items()}
     assert [float(text.split()[0].replace(",", "")) for text in bars.text] == [round(x) for x in bars.x]
 
@@ -203,7 +203,7 @@ def test_in_qemu_there_are_counts_and_a_model_and_no_speed():
     assert survey.table["mode_switches"].tolist() == [0, 0, 2, 2, 2]
     assert survey.table["vector_fma"].tolist() == [64**3 // 4, 64**3 // 16, 0, 0, 0]
     assert survey.counters.wide("subject").loc["sme2", "outer_products"] == 1024
-    _, _, model, last = sme_kernels.parts(survey)
+    _, model, last = sme_kernels.parts(survey)
     assert (
         survey.timings is None and "not a measurement" in model.layout.title.text and "nothing was timed" in last.text
     )
@@ -219,4 +219,4 @@ def test_on_hardware_the_same_survey_is_timed_beside_blas_and_counted_by_perf(mo
     survey = profiling.survey_sme(16)
     assert [timing.name for timing in survey.timings] == ["neon", "one-tile", "2x2", "sme2", "NumPy's BLAS"]
     assert not profiling.find("perf") or survey.notes or survey.events.total("task-clock") > 0
-    assert "Measured" in sme_kernels.parts(survey)[3].layout.title.text
+    assert "Measured" in sme_kernels.parts(survey)[2].layout.title.text

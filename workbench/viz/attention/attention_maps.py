@@ -67,7 +67,7 @@ def handover(element: str = "bf16") -> Grid:
         element = np.arange(16 * 32).reshape(16, 32)
         return {"lane": Field(lanes, "lanes"), "register": Field(registers), "_element": Field(element)}
 
-    panel = partial(Panel, label="T{lane}\nR{register}", rows="query", cols="key", cell=(26, 23))
+    panel = partial(Panel, label="R{register}", rows="query", cols="key", cell=(27, 15))
 
     return Grid(
         panel("S, as the first product leaves it: float32", fields(lane, value)),
@@ -75,7 +75,8 @@ def handover(element: str = "bf16") -> Grid:
         panel(f"P, as the second wants it: {element}", fields(wanted_lane, register), marked=moves, blocks=(16, depth)),
         link="_element",
         related="lane",
-        caption=f"T is a lane, and R its register. {moves.sum()} of {moves.size} elements must change lanes.",
+        caption="A cell has the colour of its lane, and R is that lane's register. "
+        f"{moves.sum()} of {moves.size} elements must change lanes.",
     )
 
 

@@ -35,9 +35,7 @@ def _model(rates: dict[str, float]) -> go.Figure:
 
 def parts(survey: sme.Survey) -> list[object]:
     """The table and charts of a survey."""
-    metrics = ["instructions", "outer_products", "loads", "loads_per_multiply"]
-    counted = {str(kernel): dict(row) for kernel, row in survey.table.iterrows()}
-    shown: list[object] = [survey, bars.counts(counted, metrics, "Executed instructions", survey.where)]
+    shown: list[object] = [survey]
     if survey.modelled:
         shown.append(_model(survey.modelled))
     else:

@@ -75,8 +75,7 @@ def outer_product(step: arm.Step) -> Grid:
         return Panel(title, fields, label="{_label}", rows="", cols="", faded=~touched, cell=cell)
 
     return Grid(
-        *(None, None, predicate(pm, step.pm, _column=column), None),
-        *(None, None, edge(zm, step.zm, step.pm, _column=column), None),
+        *(None, None, edge(zm, step.zm, step.pm, _column=column), predicate(pm, step.pm, _column=column)),
         *(predicate(pn, step.pn, _row=row), edge(zn, step.zn, step.pn, _row=row)),
         *(tile(f"What {name} gained", added), tile(f"{name} afterwards", step.after)),
         columns=4,
@@ -119,7 +118,7 @@ class _Place(NamedTuple):
 def _all_tiles(step: arm.Step, place: _Place | None) -> Grid:
     side, operands = min(176 / len(step.after), 28), []
     if place and (longest := max(*place.a.shape, *place.b.shape)) <= MOST_DRAWN:
-        side = 96 / max(longest, len(step.after))
+        side = 72 / max(longest, len(step.after))
         operands = list(place.panels(side))
     panels = [
         Panel(
