@@ -9,7 +9,7 @@ assert {name: tuple(kind) for name, kind in sm120_probes.SCALED_KINDS.items()} =
     "mxf4nvf4": (64, 4, "ue4m3"),
 }
 
-# after: run = narrow_tile(
+# after: b_bytes = formats.ELEMENTS
 assert np.array_equal(c, a @ b.T)
 
 # The table of registers, in words, holds for every kind.
@@ -60,6 +60,8 @@ assert view.set(stages=0, tile=(128, 128, 256)) is None and "at most 101,376" in
 assert view.set(formats=("nvfp4", "nvfp4"), ping_pong=True) is not None
 assert kernels.Sm120Config((128, 128, 256), True).design("nvfp4").part == (64, 64)
 
-# after: wrong = sm120_probes
-assert right.d[0, :8, 0].tolist() == [0, 0.5, 1, 1.5, 2, 3, 4, 6]
-assert wrong.d[0, :8, 0].tolist() == [code / 8 for code in range(8)]
+# after: b_bytes = b_codes
+assert len(heard) == 1 and "shift it left by 2" in str(heard[0].message)
+assert c[0].tolist() == [code / 8 for code in range(8)]
+narrow_tile(1, 32, (c, a_bytes.view(np.uint32), (b_codes << 2).view(np.uint32)))
+assert (c == [0, 0.5, 1, 1.5, 2, 3, 4, 6]).all()

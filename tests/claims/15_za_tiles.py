@@ -19,6 +19,12 @@ if machine.emulator:
     assert view.controls["step"].last == 11
     assert all("past the edge" in view.set(svl=512, step=step)[0].text for step in (5, 6, 7))
 
+# The picture of packing, a few cells before, has the kernel's own order.
+if machine.emulator:
+    plan = sme.plan_gemm(np.float32(element[:m].filled()), np.ones((k, 1), np.float32), 32 * side, "one-tile")
+    plan.run()
+    assert np.array_equal(plan.args[6][: element.size], packed["element"].filled(0).ravel())
+
 # after: counted =
 for kernel, loads in {"one-tile": 2, "2x2": 1, "sme2": 0.25}.items():
     assert np.allclose(plans[kernel].c, a.astype(np.float64) @ b, atol=1e-3)

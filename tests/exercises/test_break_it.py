@@ -6,6 +6,7 @@ import nbformat
 import pytest
 
 from workbench.course import lessons
+from workbench.viz.widgets.controls import LiveView
 
 # For each lesson, a pattern for each `viz.diagnose` in turn. The prose around the cells says the same.
 SHOWN = {
@@ -51,7 +52,8 @@ def test_each_cell_shows_what_its_lesson_says(shell, number):
     cells = code_cells(number)
     broken = [index for index, cell in enumerate(cells) if "viz.diagnose(" in cell]
     for index, pattern in zip(broken, SHOWN[number], strict=True):
-        assert re.search(pattern, repr(run(shell, cells, index)), re.DOTALL)
+        shown = run(shell, cells, index)
+        assert re.search(pattern, repr(shown.result if isinstance(shown, LiveView) else shown), re.DOTALL)
 
 
 def test_the_mended_kernel_is_clean(shell):

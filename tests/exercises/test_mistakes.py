@@ -173,12 +173,16 @@ MISTAKES = {
             {"max(int(__float_as_uint(largest) >> 23) - 2, 0)": "int(__float_as_uint(largest) >> 23) - 2"},
             "blocks of zeros",
         ),
+        ({"* power_of_two(127 - scale)": "/ power_of_two(scale - 127)"}, "do not divide by 2^e"),
+        ({"max(int(__float_as_uint(largest) >> 23) - 2, 0)": "(__float_as_uint(largest) >> 23) - 2"}, "is 0x88, as it"),
         ({"apart < 32": "apart < 16"}, "is wrong in"),
         ({"largest = fabsf(value)": "largest = value"}, "is wrong in"),
     ],
     "scaled_tile": [
         ({"a_scales[quad + in_quad % 2 * 8]": "a_scales[quad]"}, "Rows 8 to 15 have the scales of rows 0 to 7"),
         ({"r % 2 * 8) * 8 + r / 2 * 4": "r / 2 * 8) * 8 + r % 2 * 4"}, "is wrong in"),
+        ({"a_scales[quad + in_quad % 2 * 8]": "a_scales[lane_index() % 16]"}, "`a` has another row's scales"),
+        ({"b_scales[quad]": "b_scales[lane_index() % 8]"}, "`b` has another row's scales"),
         ({"{sfa, 0, 0}": "{sfa, 2, 0}"}, "is wrong in"),
     ],
     "scaled_gemm": [
@@ -188,6 +192,13 @@ MISTAKES = {
         ),
         ({"min(top + quad + 8, m - 1)": "top + quad + 8"}, "out-of-bounds"),
         ({"step < steps;": "step < 1;"}, "k = 64 to 127 are missing"),
+    ],
+    "sparse_gemm": [
+        ({"<bf16, 1>": "<bf16, 0>"}, "Give the second selector 1"),
+        ({"codes[upper": "codes[lower", "u32(codes[lower": "u32(codes[upper"}, "each other's codes"),
+        ({"u32(codes[lower": "u32(codes[upper"}, "has the codes of row g"),
+        ({" + 4 * step": ""}, "Every step has the codes of the first"),
+        ({"step < k / 64": "step < 1"}, "k = 64 to 191 are missing"),
     ],
     "promoted_gemm": [
         ({"bytes > 0": "true"}, "were added more than once"),
@@ -208,6 +219,7 @@ MISTAKES = {
         ({"acc_o[i] *= shrink[i / 2 % 2];": ""}, "Rescale it whenever the max moves"),
         ({") / 8)": "))"}, "not divided by 8"),
         ({"row_sum[r] = quad_sum(row_sum[r])": ""}, "divides by the wrong sum"),
+        ({"* 16 * 128": "* 32"}, "It must move by 16 rows"),
         ({"bf16, Major::MN>": "bf16>"}, "out-of-bounds"),
     ],
     "outer_product": [

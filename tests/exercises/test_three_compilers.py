@@ -11,6 +11,7 @@ from workbench import exercises
         ({"tl.atomic_add": "tl.store", ', sem="relaxed"': ""}, "race"),
         ({" & (depth[None, :] < k)": ""}, "out-of-bounds"),
         ({"32 * tl.program_id(2), k, 32 * tl.num_programs(2)": "0, k * (tl.program_id(2) == 0), 32"}, "a part of K"),
+        ({"32 * tl.program_id(2), k, 32 * tl.num_programs(2)": "0, k, 32"}, "each took all of K"),
     ],
 )
 def test_a_split_of_k_that_is_wrong_or_no_split(edits, said):

@@ -44,11 +44,16 @@ def _holder(answer: Callable[[int, int], int]) -> str:
 def _coalesced(answer: object) -> str:
     chosen = layout.from_triton(answer, (64, 64))
     expect(not chosen.is_shared, "That is a layout of shared memory, and a store takes its values from registers.")
-    threads = chosen.sizes["block"], chosen.sizes["warp"], chosen.sizes["lane"]
-    expect(threads == (1, 4, 32), "The block has 4 warps of 32 lanes, and is alone in its cluster.")
+    blocks, warps, lanes = chosen.sizes["block"], chosen.sizes["warp"], chosen.sizes["lane"]
+    expect(blocks == 1, f"That layout is spread over {blocks} blocks, and the tile belongs to one.")
+    expect((warps, lanes) == (4, 32), f"That layout has {warps} warps of {lanes} lanes, and the block has 4 of 32.")
     expect(chosen.sizes["register"] == 32, "Some elements are held twice: the layout's tile is wider than the tensor.")
     first = chosen.elements()[0, 0, :, :4]
-    expect(first[0].tolist() == [0, 1, 2, 3], f"A thread's first four values are the elements {first[0].tolist()}.")
+    places = ", ".join(str(divmod(element, 64)) for element in first[0].tolist())
+    expect(
+        first[0].tolist() == [0, 1, 2, 3],
+        f"Thread 0's first four values are at (row, column) {places}. One store needs four neighbours in a row.",
+    )
     lines = len(np.unique(first // 32))
     expect(lines == 4, f"A warp's first store of 512 bytes touches {lines} lines of 128 bytes, where 4 would do.")
     return "Each thread stores 16 bytes at once, and each warp whole lines. Triton looks for just this."
@@ -107,11 +112,13 @@ def _split_k(answer: "str | _Jitted") -> str:
     kernel, generator = _kernel(answer), torch.Generator().manual_seed(0)
     for m, n, k, parts in (64, 64, 256, 2), (100, 72, 344, 3):
         a, b = (torch.randint(-3, 4, (side, k), generator=generator).half() for side in (m, n))
-        c, grid, case = torch.zeros(m, n), (-(-m // 64), -(-n // 64), parts), f"With M, N, K = {m}, {n}, {k}"
+        c, grid = torch.zeros(m, n), (-(-m // 64), -(-n // 64), parts)
+        case = f"With M, N, K = {m}, {n}, {k} and {parts} programs a tile"
         working: set[int] = set()
         with wb.simulate("sm_90a", subscribers=[functools.partial(_note_products, working)]) as runs:
             kernel[grid](a, b, c, m, n, k)
         exact = a.float() @ b.float().T
+        expect(not torch.equal(c, parts * exact), f"{case}, each sum is {parts} times too large: each took all of K.")
         for row, column in (c != exact).nonzero()[:1].tolist():
             expect(False, f"{case}, c[{row}, {column}] is {c[row, column]:g}, and should be {exact[row, column]:g}.")
         idle = math.prod(grid) - len(working)

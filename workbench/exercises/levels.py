@@ -63,6 +63,6 @@ def _best_gain(answer: Callable[[int, float, float], float]) -> str:
         said, right = answer(k, 8e14, 3e12), best_gain(k, 8e14, 3e12)
         expect(
             np.isclose(said, right, rtol=1e-3),
-            f"At K = {k}, 800 TFLOP/s and 3 TB/s you say {said:.3f} times, and the floors give {right:.3f}.",
+            f"At K = {k}, 800 TFLOP/s and 3 TB/s you say {said:.3f} times, and the least times give {right:.3f}.",
         )
     return "At K = 8,192 there is 7% to gain, and never more than 3 times. Do this sum before you write a kernel."

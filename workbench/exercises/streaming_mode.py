@@ -16,6 +16,12 @@ _EVENTS = {
     "set SVL to what it is": _SET_LENGTH.format("rdsvl x1, #1"),
     "set SVL to another": _SET_LENGTH.format("mov x1, #16"),
 }
+_RULES = {
+    "smstop za": "That turns off ZA alone, whose bit has the value 2.",
+    "getpid": "A system call leaves streaming mode, and keeps ZA.",
+    "set SVL to what it is": "That is no change of length, but `prctl` is a system call.",
+    "set SVL to another": "`prctl` is a system call, and a change of length turns ZA off.",
+}
 _PROBE = """\
 __arm_locally_streaming long event_{number}(void) {{
   long svcr;
@@ -36,7 +42,7 @@ def _predict_svcr(answer: Mapping[str, int]) -> str:
     for number, event in enumerate(_EVENTS):
         expect(event in answer, f"There is no prediction for {event!r}.")
         right = library[f"event_{number}"](cpu="sme").value
-        expect(answer[event] == right, f"After {event!r}, SVCR is not {answer[event]}.")
+        expect(answer[event] == right, f"After {event!r}, SVCR is not {answer[event]}. {_RULES[event]}")
     return "Each was run from SVCR = 3. The two bits are independent."
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from workbench.exercises.checker import WrongAnswer
 from workbench.exercises.judge.trials import Trial, unwritten
 from workbench.viz.grid.grid import Grid
-from workbench.viz.grid.panel import Field, Panel
+from workbench.viz.grid.panel import Field, Fields, Panel
 from workbench.viz.theme import Fill
 
 _CLOSE_UP = 8, 8
@@ -47,6 +47,10 @@ class Result:
     def first(self) -> tuple[int, int]:
         row, column = np.argwhere(self.wrong)[0].tolist()
         return row, column
+
+    @property
+    def is_bytes(self) -> bool:
+        return self.array.dtype == np.uint8
 
     @property
     def operands(self) -> dict[str, np.ndarray]:
@@ -208,14 +212,15 @@ _LAST: Sequence[Pattern] = _transposed, _unswizzled, _scaled, _misplaced, _where
 def picture(result: Result) -> Grid:
     """Where the result is wrong, and a close-up of the first such place."""
     state = result.wrong.astype(int) + result.unwritten
-    names, colors = ("right", "wrong", "never written"), (Fill.GREEN, Fill.ORANGE, Fill.GREY)
+    names, colors = ("right", "wrong", "as before the launch"), (Fill.GREEN, Fill.ORANGE, Fill.GREY)
     near = tuple(
         slice(at // side * side, (at // side + 1) * side) for at, side in zip(result.first, _CLOSE_UP, strict=True)
     )
     rows, columns = (range(size)[part] for size, part in zip(state.shape, near, strict=True))
 
     def close_up(title: str, values: np.ndarray, marked: np.ndarray | None) -> Panel:
-        fields = {"value": values[near], "_element": np.arange(len(rows) * len(columns)).reshape(len(rows), -1)}
+        value = Field(values[near].astype(int), hex=True) if result.is_bytes else Field(values[near])
+        fields: Fields = {"value": value, "_element": np.arange(len(rows) * len(columns)).reshape(len(rows), -1)}
         return Panel(title, fields, row_names=rows, col_names=columns, marked=marked)
 
     return Grid(
@@ -237,10 +242,16 @@ def compare(trial: Trial, name: str, array: np.ndarray, known: Iterable[Pattern]
     with np.errstate(all="ignore"):
         named = next(filter(None, (pattern(result) for pattern in (*known, *_FIRST, *_LAST))), "")
     at = "".join(f"[{i}]" for i in result.first[-array.ndim :])
-    got = "was never written" if result.unwritten[result.first] else f"is {result.got[result.first]:g}"
+    value, right = (
+        f"{int(x[result.first]):#04x}" if result.is_bytes else f"{x[result.first]:g}"
+        for x in (result.got, result.right)
+    )
+    got = f"is {value}"
+    if result.unwritten[result.first]:  # A kernel may well compute the one byte that its result was filled with.
+        got = f"{got}, as it was before the launch," if result.is_bytes else "was never written"
     lines = [
         f"With {trial}:" * bool(trial.case),
         f"`{name}` is wrong in {result.wrong.sum():,} of its {result.wrong.size:,} elements.",
-        f"The first is `{name}{at}`, which {got} and should be {result.right[result.first]:g}.",
+        f"The first is `{name}{at}`, which {got} and should be {right}.",
     ]
     raise WrongAnswer("\n".join(filter(None, [" ".join(lines).strip(), named, remark])), picture(result))

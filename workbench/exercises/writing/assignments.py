@@ -109,7 +109,7 @@ def _assignment(name: str) -> Assignment:
 def spec(name: str) -> Spec:
     """What a kernel to write must do, with a picture of what goes where."""
     found = _assignment(name)
-    cases = "; ".join(str(trial) for trial in found.judge.trials() if trial.case)
+    cases = "; ".join(dict.fromkeys(str(trial) for trial in found.judge.trials() if trial.case))
     # A blank line in a task ends a paragraph.
     paragraphs = [" ".join(paragraph.split()) for paragraph in found.task.strip().split("\n\n")]
     return Spec(note("\n".join(paragraphs + [f"The cases: {cases}."] * bool(cases))), found.picture())

@@ -98,6 +98,13 @@ def _never_rescaled(result: Result) -> np.ndarray:
     return product(np.exp(logits - row_max).reshape(len(q), -1), v.T) / row_sum[:, None]
 
 
+def _v_stepped_along_rows(result: Result) -> np.ndarray:
+    """Each wgmma of a step reads the step's first 16 rows of V, from 16 elements further on."""
+    v = result.operands["v"]
+    key, column = np.indices(v.shape)
+    return result.given(v=v.ravel()[(key // 64 * 64 + key % 16) * 64 + key % 64 // 16 * 16 + column])
+
+
 def _wrong_sums(result: Result) -> str | None:
     got, right = (x.reshape(len(x), 8, 4, 2) for x in (result.got, result.right))  # The third axis is a quad's lane.
     factors = (got * right).sum(axis=(1, 3), keepdims=True) / (right**2).sum(axis=(1, 3), keepdims=True)
@@ -134,6 +141,7 @@ assign(
                 lambda result: result.given(q=result.operands["q"].astype(np.float32) * 8),
                 "The scores were not divided by 8, the square root of the dimension.",
             ),
+            like(_v_stepped_along_rows, "V's descriptor moves on by 32 bytes, as K's does. It must move by 16 rows."),
             _wrong_sums,
         ],
         moral="That is FlashAttention: the scores never left their registers.",

@@ -44,7 +44,12 @@ def _launch_quantize(kernel: wb.Kernel, codes: np.ndarray, scales: np.ndarray, x
 
 def _zero_block(result: Result) -> str | None:
     blocks = result.wrong.ravel() if result.name == "scales" else result.wrong.any(axis=1)
-    return None if result.operands["x"][blocks].any() else "Only the blocks of zeros are wrong. Their scale is byte 0."
+    if result.operands["x"][blocks].any():
+        return None
+    return (
+        "Only the blocks of zeros are wrong. Their scale's byte is 0, so find it in an `int`, which can go below 0. "
+        "Their e is then -127, for which `power_of_two` fails. So multiply by 2^-e, and do not divide by 2^e."
+    )
 
 
 assign(
@@ -74,8 +79,9 @@ assign(
         Quantise `x` to MXFP4, with the `floor` rule. Each 32 elements share a scale 2^e, where e is floor(log2(largest
         magnitude)) - 2. Its byte in `scales` is e + 127, but never less than 0. `x` is finite.
 
-        An element's code is `encode<e2m1>(element / 2^e)`, which rounds and saturates. `power_of_two(n)` gives 2^n, for
-        n from -126 to 127. A byte of `codes` holds two, the even element's in its low four bits. Read `x` only once.
+        An element's code is `encode<e2m1>(element * power_of_two(-e))`, which rounds and saturates. `power_of_two(n)`
+        gives 2^n, for n from -126 to 127. A byte of `codes` holds two, the even element's in its low four bits. Read
+        `x` only once.
     """,
     picture=pictures.quantize_mxfp4,
     hints=[
@@ -111,6 +117,19 @@ def _upper_scales(result: Result) -> np.ndarray:
     return result.given(a_scales=scales[np.arange(len(scales)) & ~8])
 
 
+def _scales_of_another_row(result: Result) -> str | None:
+    for axis, name in enumerate("ab"):
+        scales, at = result.operands[f"{name}_scales"], result.first[axis]
+        for other in range(len(scales)):
+            candidate = result.given(**{f"{name}_scales": scales[[other] * len(scales)]})
+            if np.array_equal(candidate.take(at, axis), result.got.take(at, axis)):
+                return (
+                    f"Row {at} of `{name}` has another row's scales. "
+                    f"The instruction takes them from lane {at % 8 * 4 + (at // 8 % 2 if name == 'a' else 0)}."
+                )
+    return None
+
+
 def _first_scales(result: Result) -> np.ndarray:
     scales = {name: x for name, x in result.operands.items() if name.endswith("scales")}
     return result.given(**{name: x[:, np.arange(x.shape[1]) % 2] for name, x in scales.items()})
@@ -125,6 +144,7 @@ _scaled_judge = partial(
     patterns=[
         like(_upper_scales, "Rows 8 to 15 have the scales of rows 0 to 7. Lane 1 of each quad supplies theirs."),
         like(_first_scales, "Every step has the scales of the first."),
+        _scales_of_another_row,
         steps_of_k(32, per_element=2),
     ],
 )
@@ -148,8 +168,9 @@ assign(
         `quantize_mxfp4` packs them. Each row has two scales, one for each 32 of K. `c[i][j]` is the dot product of row
         i of `a` and row j of `b`.
 
-        The call is `sm120::mma<mxf4, e2m1, e2m1>(accum, a, b, {sfa, 0, 0}, {sfb, 0, 0})`. It takes four words of A and
-        two of B. `sfa` and `sfb` are registers of scales, and the zeros are their byte and thread selectors.
+        The call is `sm120::mma<mxf4, e2m1, e2m1>(accum, from_a, from_b, {sfa, 0, 0}, {sfb, 0, 0})`. `from_a` is four
+        words of A, and `from_b` two of B. `sfa` and `sfb` are registers of scales, and the zeros are their byte and
+        thread selectors.
     """,
     picture=pictures.scaled_tile,
     hints=[
