@@ -9,14 +9,16 @@ import numpy as np
 import pytest
 
 from tests.kernels import cost_sweeps
-from workbench.kernels import GemmConfig
+from workbench.kernels import GemmConfig, SparseConfig
 from workbench.kernels.common import cost
 from workbench.kernels.ops.gemm import choice
 from workbench.kernels.ops.gemm.choice import Table, Task
+from workbench.kernels.ops.sparse import choice as sparse_choice
 from workbench.runtime import H100
 
 ESTIMATES = {
     "gemm": (GemmConfig, lambda task, configs: choice.estimate(Task(**task), Table.of(configs))),
+    "sparse": (SparseConfig, lambda shape, configs: sparse_choice.estimate(shape, sparse_choice.table_of(configs))),
 }
 
 
@@ -79,7 +81,7 @@ def test_any_task_has_candidates_that_can_be_launched():
         for index in rng.choices(range(len(table.tile_m)), k=10):
             config = choice.config_at(table, index, task, sm_count)
             schedule = config.schedule(*shape)
-            assert Table.of([config]) == tuple(column[index] for column in table), config
+            assert config.tile == (table.tile_m[index], table.tile_n[index], table.tile_k[index])
             assert not config.keep_b or config.stages % schedule.steps == 0, config
             kept += config.keep_b
         assert choice.choose(task, dataclasses.replace(H100, sm_count=sm_count)).form == "wgmma"

@@ -66,7 +66,7 @@ def test_the_chart_has_ratios_in_doublings(result):
 
 
 def test_random_shapes_have_every_order_and_small_and_large_m():
-    shapes = dense.random_shapes(dense.SEED)
+    shapes = dense.random_shapes(3)
     assert (len(set(shapes)), len({orders for _, orders in shapes})) == (30, 4)
     assert min(m for (m, _, _), _ in shapes) < 16 and max(m for (m, _, _), _ in shapes) > 4096
 

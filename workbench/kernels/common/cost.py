@@ -19,9 +19,12 @@ Count = float | Floats
 LINE, SECTOR = 128, 32
 """The bytes of a cache line, and of the least part of one that L2 reads or writes."""
 
+# These four numbers were chosen from sweeps.
 IN_AN_SM, IN_THE_CHIP = 8, 3
 """Things that overlap take the p-norm of their times, with one of these as p. An SM's units overlap well: two equal
-times take 9% longer than either. The SMs, L2 and memory hold each other up more: 26%. Both were chosen from sweeps."""
+times take 9% longer than either. The SMs, L2 and memory hold each other up more: 26%."""
+FAIR_QUEUE, LATE = 3, 1 / 3
+"""The longest queue that memory serves evenly, in its latencies, and how much of any more delays the last block."""
 
 # Each is the name of a rate in the record, with a point of its curve if its headline value does not serve.
 _RATES: dict[str, tuple[str, str | int | None]] = {
@@ -125,6 +128,8 @@ class Work:
     """What arrives in the stage."""
     fetched_bytes: Count
     """What the block itself reads from L2. Multicast from other blocks, and zeros past an edge, do not count."""
+    streamed_bytes: Count = 0
+    """The part of that which no other block reads, so that it comes from memory."""
 
     # The end of one piece.
     finish_cycles: Count = 0
@@ -192,8 +197,13 @@ def seconds(work: Work, sm_count: int) -> Floats:
     in_sm = ((waves - 1) * period + loop) / clock
     in_l2 = pieces * (w.steps * w.fetched_bytes / r["l2_load"] + w.stored_bytes / r["l2_store"])
     in_memory = w.batch * w.memory_bytes / r["memory"]
+    steady = overlapped(in_sm, in_l2, in_memory, p=IN_THE_CHIP)
+
+    # Where memory is the limit, all rings wait in its queues. It serves a long queue unevenly, so some blocks end late.
+    queue = np.minimum(pieces, room) * np.minimum(w.stages, w.steps) * w.streamed_bytes / r["memory"]
+    late = LATE * np.maximum(queue - FAIR_QUEUE * r["memory_latency"] / clock, 0) * (in_memory / steady) ** IN_THE_CHIP
     start = r["memory_latency"] + (w.cluster > 1) * r["remote_handover"]
-    return r["launch"] + (start + end) / clock + overlapped(in_sm, in_l2, in_memory, p=IN_THE_CHIP)
+    return r["launch"] + (start + end) / clock + steady + late
 
 
 def pass_seconds(l2_bytes: Count, serial_reads: Count = 1) -> Count:

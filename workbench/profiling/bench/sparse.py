@@ -17,7 +17,6 @@ if TYPE_CHECKING:
     from torch import Tensor
 
 OTHER_SHAPES: list[Shape] = [(16, 12288, 6144), (208, 5120, 13824), (1536, 6144, 3072), (6000, 3072, 5120)]
-"""The cost model was fitted to none of them."""
 
 
 def cusparselt(x: Tensor, w: Tensor) -> Contender:

@@ -23,6 +23,8 @@ from workbench.kernels.ops.gemm.mma_choice import without_wgmma
 from workbench.runtime import H100, Chip
 
 MOST_STAGES = 12
+SHORT_K = 512
+"""Up to here, storing a tile takes about as long as making it."""
 HALF_AN_SM = (H100.shared_per_block - 1024) // 2
 """The most shared memory with which two blocks fit an SM. The driver takes 1 KiB for each."""
 
@@ -142,6 +144,7 @@ def estimate(task: Task, t: Table, sm_count: int = H100.sm_count) -> Floats:
         wgmmas=[cost.Wgmmas(t.tile_m / 64 * t.tile_k / 16, t.tile_n)],
         landed_bytes=2 * t.tile_k * (a_rows + b_rows * (1 - t.keep_b)),
         fetched_bytes=fetched,
+        streamed_bytes=2 * t.tile_k * (a_rows * a_share * (across == 1) + b_rows * b_share * (down == 1)),
         finish_cycles=cost.instruction_cycles(fma=t.tile_m * t.tile_n / 32 * instructions) * (1 + lone),
         stored_bytes=own * a_rows * b_rows * element_bytes,
         exchanged_bytes=t.in_cluster * own * (splits - 1) * 4 * t.tile_m * t.tile_n,
@@ -167,12 +170,9 @@ def _blocks() -> list[GemmConfig]:
         for way in ways:
             with contextlib.suppress(ConfigError):
                 block = GemmConfig("wgmma", (m, n, 64), 2, transposed=True, persistent=True, store="tma").but(**way)
-                deep = block.pipeline.deepest(MOST_STAGES)
-                # A second buffer for the result is worth more than a fifth stage.
-                starved = deep.staging_buffers < min(deep.staging[1], 2) and deep.stages > 4
-                configs.append(block.but(stages=deep.stages - starved))
+                configs.append(block.but(stages=block.pipeline.deepest(MOST_STAGES).stages))
                 half = (HALF_AN_SM - (block.shared_bytes - 2 * block.stage_bytes)) // (block.stage_bytes + 16)
-                if block.consumers == 1 and n <= 128 and half >= 3:
+                if m + n <= 192 and not block.pingpong and half >= 3:
                     configs.append(block.but(stages=half))
     return configs
 
@@ -202,7 +202,7 @@ def _suits(task: Task, t: Table) -> NDArray[np.bool_]:
     held = t.tile_m * t.tile_n / 128 / np.where(t.pingpong, 1, t.consumers) * (1 + t.deferred / 2)
     no_spill = held + task.has_bias * (1 - t.transposed) * t.tile_n / 4 <= np.where(t.consumers == 3, 128, 208)
     # Where the result is most of the work, it goes in whole lines. Two tiles never each write a part of one sector.
-    mostly_stores = task.k <= 512 and task.m * task.n > (task.m + task.n) * task.k and bool(task.out_contiguous)
+    mostly_stores = task.k <= SHORT_K and task.m * task.n > (task.m + task.n) * task.k and bool(task.out_contiguous)
     stores_well = np.where(t.along(task), t.tile_n * task.out_itemsize % SECTOR == 0, not mostly_stores)
     return snug & none_idle & no_spill & stores_well
 
@@ -234,7 +234,11 @@ def config_at(t: Table, index: int, task: Task, sm_count: int = H100.sm_count) -
         reduce="cluster" if c["in_cluster"] else "kernel",
         **{name: c[name] for name in ("stages", "split_k", "transposed", "pingpong", "keep_b")},
     )
-    return config if config.keep_b else config.but(band=_band(config, task, sm_count))
+    if config.keep_b:
+        return config
+    if task.k <= SHORT_K and config.stages > 4 and config.pipeline.staging_buffers < min(config.pipeline.staging[1], 2):
+        config = config.but(stages=config.stages - 1)  # A second buffer for the result is worth more than that stage.
+    return config.but(band=_band(config, task, sm_count))
 
 
 def _band(config: GemmConfig, task: Task, sm_count: int) -> int:

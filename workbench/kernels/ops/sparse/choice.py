@@ -47,6 +47,7 @@ def estimate(shape: Shape, table: Floats, sm_count: int = H100.sm_count) -> Floa
         shared_bytes=rows * depth / 8,
         landed_bytes=depth * (w_rows * 9 / 8 + 2 * x_rows),
         fetched_bytes=depth * (w_rows / across + w_rows / 8 + 2 * x_rows / down),
+        streamed_bytes=depth * w_rows * 9 / 8 / across * (x_tiles == across),
         stored_bytes=2 * rows * x_rows / split,
         exchanged_bytes=(split > 1) * 4 * rows * columns,
     )
