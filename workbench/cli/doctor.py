@@ -126,8 +126,8 @@ def _sme(only_qemu: bool) -> Finding:
         return Finding(here.where)
     if found := qemu.find():
         return Finding(str(found))
-    if sys.platform != "linux":
-        return Finding("recordings in place of QEMU", qemu.NOT_LINUX)
+    if not replays.TOOLS["qemu"].is_here():
+        return Finding("recordings in place of QEMU", qemu.BY_HAND if sys.platform == "linux" else qemu.NOT_LINUX)
     return Finding("QEMU, which its first run downloads", f"To run the SME lessons offline: {qemu.BY_HAND}")
 
 
