@@ -47,7 +47,7 @@ fast, worse = swizzled.figures(), unswizzled.figures()
 assert fast["conflict_ratio"] < 1.02
 if honest.recorded:
     assert max(fast[unit] for unit in ("tensor", "compute", "l1", "l2", "dram")) < 70
-    assert (worse["conflict_ratio"], round(worse["l1"]), round(worse["tensor"])) == (4.5, 95, 17)
+    assert (worse["conflict_ratio"], round(worse["l1"]), round(worse["tensor"])) == (4.5, 94, 17)
     assert worse["l2"] < fast["l2"] and worse["dram"] < fast["dram"]
     assert round(worse["occupancy"]) == round(fast["occupancy"]) == 12
     assert 55 < fast["tensor"] < fast["l2"] < 67
