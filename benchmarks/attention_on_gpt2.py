@@ -37,20 +37,25 @@ def sample_heads():
     return chosen.permute(2, 3, 0, 1, 4).bfloat16().contiguous()
 
 
-def rows(heads):
-    """The sampled heads stand for a layer's 12, and repeat through the batch."""
+def shapes():
+    """Eight batches of prompts, each with its size and its ragged length."""
     rng = random.Random(models.SEED)
     for _ in range(8):
         length = models.ragged(rng, 256, CONTEXT)
-        batch = models.ragged(rng, 2, TOKENS // length)
-        qkv = heads.cuda()[:, torch.arange(batch) % 2, :, :length]
-        ours = {OURS: partial(kernels.attention, causal=True)}
-        yield f"batch {batch}, length {length}", race(ours, *qkv, causal=True, rounds=9)
+        yield models.ragged(rng, 2, TOKENS // length), length
+
+
+def run(heads, roofline):
+    """The sampled heads stand for a layer's 12, and repeat through the batch."""
+    ours, rows = {OURS: partial(kernels.attention, causal=True)}, {}
+    for batch, length in shapes():
+        qkv = heads.cuda()[:, torch.arange(batch) % heads.shape[1], :, :length]
+        rows[f"batch {batch}, length {length}"] = race(ours, *qkv, causal=True, rounds=9)
+    return bench.Result("attention-gpt2", "Causal attention on GPT-2's q, k and v", "bfloat16", rows, roofline)
 
 
 if __name__ == "__main__":
     file = Path(sys.argv[1])
     if not file.exists():
         torch.save(sample_heads(), file)
-    measured = dict(rows(torch.load(file)))
-    print(bench.Result("attention-gpt2", "Causal attention on GPT-2's q, k and v", "bfloat16", measured, ceilings()))
+    print(run(torch.load(file), ceilings()))

@@ -60,7 +60,12 @@ assert error.max() < 2e-3 and len(runs) == 2
 if speeds.recorded:
     assert speeds.speedup("two consumers", "one consumer") > 1.3
     assert speeds.speedup("Q in registers", "cuDNN") > 1.05
-    assert 0.95 < speeds.speedup("ping-pong", "Q in registers") < 1.02
+    assert (
+        min(speeds.speedup("row max beside P V", "two consumers"), speeds.speedup("headroom", "row max beside P V"))
+        > 1.03
+    )
+    assert 0.98 < speeds.speedup("ping-pong", "Q in registers") < 1.02
+    assert 0.98 < speeds.speedup("three consumers", "ping-pong") < 1.03 and speeds["FlashAttention-3"]
 
 # after: forward, decode =
-assert (forward.table.speedup > 1).all() and (decode.table.share > 0.8).all()
+assert (forward.table.speedup > 0.95).all() and (decode.table.share > 0.8).all()

@@ -36,7 +36,7 @@ def four_bits(covered):
     )
 
 
-ATTENTION = ["attention", "attention-shapes"]
+ATTENTION = ["attention-models", "attention-peaked"]
 ROWS = {
     ("bf16 GEMM, fixed shapes", "cuBLAS"): lambda: speedups(["gemm"], "cuBLAS"),
     ("bf16 GEMM, random aligned shapes", "cuBLAS"): lambda: speedups(["shapes"], "cuBLAS", aligned),
@@ -44,7 +44,7 @@ ROWS = {
         ["fusion"], "torch.compile", lambda work: work.endswith("x256")
     ),
     ("Attention", "cuDNN"): lambda: speedups(ATTENTION, "cuDNN"),
-    ("Attention", "torch's flash back end"): lambda: speedups(ATTENTION, "flash"),
+    ("Attention", "FlashAttention-3"): lambda: speedups(ATTENTION, "FlashAttention-3"),
     ("4-bit weights, 1 to 16 tokens", "cuBLAS on bf16"): lambda: four_bits(lambda count: count <= 16),
     ("4-bit weights, more tokens", "cuBLAS on bf16"): lambda: four_bits(lambda count: count > 16),
     ("FP8 with block scales", "`torch._scaled_mm`"): lambda: speedups(starting("fp8"), "torch._scaled_mm"),

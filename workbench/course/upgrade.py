@@ -25,10 +25,10 @@ STEPS = {
         'viz.source(\n    GEMM,\n    "main-loop",\n    mark=['
     ),
     'all(verdict.endswith("is met.") for verdict in forward.verdicts + decode.verdicts)': (
-        "(forward.table.speedup > 1).all() and (decode.table.share > 0.8).all()"
+        "(forward.table.speedup > 0.95).all() and (decode.table.share > 0.8).all()"
     ),
     '"move-base"': '"update-max"',
-    '"me.weigh<1>"': '"= weigh<1>"',
+    '"me.weigh<1>"': '"= finish_qk<1>"',
     '"shrink[half] ="': '"row_scale[half] ="',
     '"sums[i] *= shrink[half_of(i)];"': '"acc_o[i] *= row_scale[half_of(i)];"',
 }

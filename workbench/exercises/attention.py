@@ -66,7 +66,7 @@ def _(answer: Callable[..., int]) -> str:
         refusal = _refusal(config, said)
         expect(not refusal, f"{case}. {refusal}")
         expect(_refusal(config, said + 16), f"{case}, but {said + 16} fit too.")
-    return "With three consumers at dimension 128, a step has at most 80 keys: that is why the kernel has two."
+    return "With three consumers at dimension 128, a step has at most 80 keys. That is the library's default there."
 
 
 def _refusal(config: kernels.AttentionConfig, keys: int) -> str:

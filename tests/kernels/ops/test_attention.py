@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 import workbench as wb
+from tests.kernels import cost_sweeps
 from tests.kernels.softmax import assert_attention, by_torch
 from tests.kernels.support import BF16, bits, normal, wide
 from workbench import kernels
@@ -10,8 +11,8 @@ from workbench.kernels.ops.attention import choice
 from workbench.runtime import H100
 
 # Few blocks, so that each goes from tile to tile and its rings wrap round.
-WIDE = AttentionConfig(stages=5, q_in_registers=True, max_blocks=2, half_steps=True)
-NARROW = AttentionConfig(64, 192, stages=6, pingpong=True, max_blocks=2)
+LARGEST = {config.dim: config.but(max_blocks=2) for config in choice.CANDIDATES}
+NARROW, WIDE = LARGEST[64], LARGEST[128]
 
 
 def inputs(queries, keys, dim, dtype=BF16, batch=1, heads=1, kv_heads=1):
@@ -43,19 +44,19 @@ def test_any_lengths_with_the_default_configuration(place, queries, keys, causal
 
 
 def test_dimension_256(place):
-    check(place, *inputs(100, 100, 256, heads=2), True, config=choice.CANDIDATES[-1].but(max_blocks=1))
+    check(place, *inputs(100, 100, 256, heads=2), True, config=LARGEST[256].but(max_blocks=1))
 
 
 @pytest.mark.parametrize(("group", "queries"), [(7, 50), (3, 100)])
 def test_a_groups_heads_share_tiles_which_may_end_in_half_a_step(place, group, queries):
-    config = AttentionConfig(64, 128, 32, max_blocks=3, half_steps=True)
+    config = AttentionConfig(64, 128, 48, max_blocks=3, half_steps=True)
     q, k, v = inputs(queries, queries, 64, heads=2 * group, kv_heads=2)
     with wb.watch() as runs:
         check(place, q, k, v, True, config=config)
     steps = choice.Task(2, group, queries, queries, 64, True).tile_steps(config)
     assert len(steps) == -(-group * -(-queries // 16) // 8) and (steps % 1).any()
     if runs[-1].report:
-        assert runs[-1].report.counts["flops"] == 2 * steps.sum() * 4 * 128 * 32 * 64
+        assert runs[-1].report.counts["flops"] == round(2 * steps.sum() * 4 * 128 * 48 * 64)
 
 
 def test_each_head_of_each_sequence_finds_its_keys(place):
@@ -244,7 +245,7 @@ def test_only_the_result_is_written_and_hidden_steps_are_skipped():
     assert counts["shared_wavefronts"] == counts["ideal_wavefronts"]
 
 
-@pytest.mark.parametrize("config", [WIDE, NARROW], ids=str)
+@pytest.mark.parametrize("config", [WIDE, NARROW, LARGEST[256].but(max_blocks=1)], ids=str)
 def test_the_tuned_kernels_neither_spill_nor_serialise(config):
     kernel = kernels.plan_attention(*inputs(8, 8, 64), causal=True, config=config).kernel
     assert not kernel.notes and not kernel.resources.spill_store_bytes
@@ -254,7 +255,21 @@ def test_the_default_tile_follows_the_shape():
     def queries(layers, length, causal):
         return choice.choose(choice.Task(layers, 1, length, length, 64, causal), H100).queries
 
-    assert (queries(64, 4096, False), queries(256, 1024, True), queries(8, 512, False)) == (192, 128, 64)
+    assert (queries(64, 4096, False), queries(768, 197, False), queries(8, 512, False)) == (192, 128, 64)
+
+
+def test_the_choice_is_near_the_best_of_an_h100s_sweep():
+    def estimates(task, configs):
+        return [choice.estimate(choice.Task(**task), config, H100.sm_count) for config in configs]
+
+    score = cost_sweeps.score("attention", AttentionConfig, estimates)
+    assert cost_sweeps.geometric_mean(score.losses) < 1.035 and score.losses.max() < 1.15, score
+    assert np.median(score.errors) < 1.2, score
+
+
+def test_the_defaults_of_a_dimension_have_one_width_of_step():
+    """Or a row's bits would depend on how many other queries there are."""
+    assert sorted(dim for dim, _ in {(config.dim, config.keys) for config in choice.CANDIDATES}) == [64, 128, 192, 256]
 
 
 @pytest.mark.parametrize(
@@ -307,7 +322,6 @@ def test_bad_arguments(arguments, error, words):
         ({"keys": 100}, "multiple of 16 from 16 to 256, not 100"),
         ({"dim": 96}, "64, 128, 192, 256"),
         ({"headroom": 33}, "from 0 to 32"),
-        ({"keys": 80, "half_steps": True}, "multiple of 32, not 80"),
         ({"max_blocks": 0}, "positive integer"),
     ],
 )

@@ -88,7 +88,7 @@ PIPELINES = {
     "tcgen05 in a pair": (sm100(True), [*STMATRIX, *[CONVERGENCE] * 3, "barrier.cluster.wait.aligned"]),
     "transpose": (lambda: kernels.transpose(normal((64, 64))), [PUBLICATION, "cp.async.bulk.commit_group", LAST_WAIT]),
     # Two releases are for tiles of one step, and nobody awaits the last.
-    "attention": (attention, [*STMATRIX, *[CONVERGENCE] * 4, PUBLICATION, *[RELEASE] * 3, SECOND_FENCE]),
+    "attention": (attention, [*STMATRIX, CONVERGENCE, PUBLICATION, *[RELEASE] * 3, SECOND_FENCE]),
     "MLA": (mla, [PUBLICATION]),
 }
 

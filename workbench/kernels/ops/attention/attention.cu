@@ -2,14 +2,13 @@
 // steps. Warpgroup 0 loads: see attention_loads.cuh. The others are consumers, with 64 queries each: their
 // scores, weights and output never leave the registers. From config.cuh:
 //   In, DIM                                    the arrays' type, and the head dimension
-//   TILE_N                                     a step's keys
+//   TILE_N, HALF_N                             the keys of a step, and of a half step at a tile's end
 //   TileQ, TileK, TileV                        a consumer's Q, and a step's K and V, in shared memory
 //   THREADS, CONSUMERS                         a block's threads, and its consumer warpgroups
 //   STAGES, Q_STAGES, STAGING_BUFFERS          the tiles of K or V, a consumer's tiles of Q, and a warp's buffers for O
 //   STAGING_OFFSET                             where those buffers lie
 //   CAUSAL, HEADROOM                           whether to hide later keys, and how far the row max may lag
 //   Q_IN_REGISTERS, PINGPONG, OVERLAP          AttentionConfig's options of these names
-//   HALF_STEPS                                 whether a tile's last step may be half as wide
 #include "attention_loads.cuh"
 #include "roles.cuh"
 #include "softmax.cuh"
@@ -110,8 +109,8 @@ struct Consumer {
         pass_turn();
     }
 
-    // Wait for the scores, but not for the PENDING products behind them, and turn them into weights.
-    template <int PENDING, int COUNT> __device__ bool weigh(float (&scores)[COUNT], int step) {
+    // Wait for the scores, but not for the PENDING products behind them, and see whether a row max must rise.
+    template <int PENDING, int COUNT> __device__ bool finish_qk(float (&scores)[COUNT], int step) {
         wgmma_wait<OVERLAP ? PENDING : 0>();
         fence_operands(scores);
         kv_ring.release(k_stage);
@@ -123,12 +122,8 @@ struct Consumer {
         auto last_seen = [&](int row) { return CAUSAL ? min(diagonal + row, last_key) : last_key; };
         if (last_seen(0) < 2 * COUNT - 1) mask_after(scores, last_seen);
         // endregion
-        bool moved = softmax.weigh(scores);
-
-        // The next stage could be awaited later. But ptxas would then put off the exponentials until after the wait for
-        // P V, and the overlap would be gone. It cannot if this wait needs their sums, though those are never -inf.
-        kv_ring.wait_full({read.stage, read.parity + (softmax.row_sum[0] + softmax.row_sum[1] == minus_infinity())});
-        __syncwarp();
+        bool moved = softmax.follow_max(scores);
+        kv_ring.wait_full(read);  // for the next product, now that there is time
         return moved;
     }
 
@@ -156,18 +151,20 @@ struct Consumer {
         start_qk(scores);
         pass_turn();
         softmax = {problem.scale};
-        weigh<0>(scores, 0);
+        finish_qk<0>(scores, 0);
+        softmax.exponentiate(scores);
         to_operand<In>(weights, scores);
     }
 
     // region: main-loop
     template <int KEYS> __device__ void take_step(int step) {
-        float scores[KEYS / 2];               // S, the first product's accumulator
-        start_both(scores, step > 1);         // S = Q K^T of this step, and O += P V of the one before
-        bool moved = weigh<1>(scores, step);  // softmax of S, while P V still runs
+        float scores[KEYS / 2];                   // S, the first product's accumulator
+        start_both(scores, step > 1);             // S = Q K^T of this step, and O += P V of the one before
+        bool moved = finish_qk<1>(scores, step);  // look for the row max, while P V still runs
         finish_pv();
-        if (moved) softmax.rescale(acc_o);    // earlier weights were too large, and so is O
-        to_operand<In>(weights, scores);      // the new P
+        if (moved) softmax.rescale(acc_o);        // earlier weights were too large, and so is O
+        softmax.exponentiate(scores);
+        to_operand<In>(weights, scores);          // the new P. ptxas packs it in the gaps between exponentials
     }
     // endregion
 
@@ -185,26 +182,26 @@ struct Consumer {
         start_both<KEYS>(scores, done.steps() > 1);
         float upper_sum = softmax.whole_row_sum(0), lower_sum = softmax.whole_row_sum(1);
         softmax = {problem.scale};
-        weigh<1>(scores, 0);
+        finish_qk<1>(scores, 0);
         finish_pv();
+        softmax.exponentiate(scores);
         to_operand<In>(weights, scores);
         store(done, upper_sum, lower_sum);
         return true;
     }
 
     __device__ void run() {
-        constexpr int HALF = HALF_STEPS ? TILE_N / 2 : TILE_N;
         start();
         for (int round = 1;; ++round) {
             // Half a step will do at the end, if that covers the keys that this consumer's last warp sees.
             int seen = keys_seen(tile.first_strip + (warp | 3), problem);
-            bool half_step = HALF_STEPS && tile.steps() > 1 && seen <= tile.steps() * TILE_N - HALF;
+            bool half_step = HALF_N < TILE_N && tile.steps() > 1 && seen <= (tile.steps() - 1) * TILE_N + HALF_N;
             int whole_steps = tile.steps() - half_step;
 #pragma unroll 1
             for (int step = 1; step < whole_steps; ++step) take_step<TILE_N>(step);
             if (half_step) {
-                take_step<HALF>(whole_steps);
-                if (!go_on_to<HALF>(tile_of(round, schedule, problem))) break;
+                take_step<HALF_N>(whole_steps);
+                if (!go_on_to<HALF_N>(tile_of(round, schedule, problem))) break;
             } else if (!go_on_to<TILE_N>(tile_of(round, schedule, problem))) {
                 break;
             }

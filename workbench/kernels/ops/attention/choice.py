@@ -1,6 +1,7 @@
 """The default configuration of attention, and the order of its tiles."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -10,30 +11,28 @@ from workbench.kernels.common.schedule import Schedule
 from workbench.kernels.ops.attention.config import STRIP, AttentionConfig
 from workbench.runtime import Chip
 
-_TURNS = AttentionConfig(stages=5, q_in_registers=True, pingpong=True, half_steps=True)
+_tuned = partial(AttentionConfig, pingpong=True, half_steps=True)
 CANDIDATES = [
-    AttentionConfig(64, 64, stages=6, half_steps=True),
-    _TURNS.but(dim=64, stages=6),
-    AttentionConfig(64, 192, stages=6, pingpong=True, half_steps=True),
-    _TURNS.but(queries=64, pingpong=False),
-    _TURNS,
-    AttentionConfig(192, 64, 96, half_steps=True),
-    AttentionConfig(192, 128, 96, pingpong=True, half_steps=True),
-    AttentionConfig(256, 64, 64, stages=5),
-    AttentionConfig(256, 128, 64, pingpong=True),
+    *(_tuned(64, queries, 96, stages=6, q_in_registers=True) for queries in (64, 128, 192)),
+    *(_tuned(128, queries, 80, stages=6, q_in_registers=queries < 192) for queries in (64, 128, 192)),
+    *(_tuned(192, queries, 96) for queries in (64, 128)),
+    *(_tuned(256, queries, 64, half_steps=False) for queries in (64, 128)),
 ]
-"""What the cost model chooses from. More queries a tile use an SM better, but hide more scores and make fewer tiles."""
+"""What the cost model chooses from. More queries a tile use an SM better, but hide more scores and make fewer tiles.
+A dimension has one width of step, so that a row's bits do not depend on the choice."""
 
 _PLAIN = AttentionConfig(128, 64, overlap=False, headroom=0)
 ATTENTION_STEPS = {
     "one consumer": _PLAIN,
     "two consumers": _PLAIN.but(queries=128),
-    "softmax beside P V": _PLAIN.but(queries=128, overlap=True),
+    "row max beside P V": _PLAIN.but(queries=128, overlap=True),
     "headroom": AttentionConfig(),
     "Q in registers": AttentionConfig(stages=5, q_in_registers=True),
     "ping-pong": AttentionConfig(stages=5, q_in_registers=True, pingpong=True),
+    "three consumers": AttentionConfig(128, 192, 80, stages=6, pingpong=True),
 }
-"""Attention at dimension 128. Each configuration adds one idea to the one before."""
+"""Attention at dimension 128. Each configuration adds one idea to the one before. The last has fewer registers for
+each consumer, so its steps are narrower and its Q is in shared memory."""
 
 _MOST_TILES = 1 << 16  # to weigh one by one; with more, their lengths even out
 _SMALL_BAND = 8  # so few heads share their keys through L2 however long they are, since their tiles walk in step
@@ -52,13 +51,14 @@ class Task:
     causal: bool
 
     def tile_steps(self, config: AttentionConfig) -> np.ndarray:
-        """The steps of each tile of one layer, as attention_loads.cuh has them. A half step counts as 0.5."""
+        """The steps of each tile of one layer, as attention_loads.cuh has them. A half step counts as its share."""
         tiles = ceil_div(ceil_div(self.queries, STRIP) * self.group, config.queries // STRIP)
         last_strips = 4 * np.arange(tiles * config.consumers).reshape(tiles, -1) + 3  # of each consumer
         ends = np.minimum((last_strips // self.group + 1) * STRIP, self.queries)
-        seen = (np.minimum(ends, self.keys) if self.causal else np.full_like(ends, self.keys)) / config.keys
-        steps = np.ceil(seen[:, -1:])
-        return np.mean(steps - 0.5 * (config.half_steps & (steps > 1) & (seen <= steps - 0.5)), axis=1)
+        seen = np.minimum(ends, self.keys) if self.causal else np.full_like(ends, self.keys)
+        before_last = (seen[:, -1:] - 1) // config.keys * config.keys
+        last = np.where((before_last > 0) & (seen <= before_last + config.half_keys), config.half_keys, config.keys)
+        return np.mean(before_last + last, axis=1) / config.keys
 
 
 def choose(task: Task, chip: Chip) -> AttentionConfig:
@@ -74,6 +74,9 @@ def estimate(task: Task, config: AttentionConfig, sm_count: int) -> float:
     """The seconds of the launch on an H100."""
     steps, consumers = task.tile_steps(config), config.consumers
     scores, outputs = (config.queries * columns / 32 for columns in (config.keys, config.dim))  # for each warp's lane
+    # First come the maxima, one for two scores. Then each is scaled, raised and summed, and two share a packing.
+    maxima = cost.instruction_cycles(integer=scores / 2)
+    weights = cost.instruction_cycles(fma=2 * scores, special=scores, integer=scores / 2)
     stage_pair = 2 * config.tiles["K"].bytes
     work = cost.Work(
         pieces=len(steps),
@@ -87,12 +90,11 @@ def estimate(task: Task, config: AttentionConfig, sm_count: int) -> float:
             cost.Wgmmas(consumers * config.dim // 16, config.keys, config.q_in_registers),
             cost.Wgmmas(consumers * config.keys // 16, config.dim, a_in_registers=True),
         ],
-        # A score is scaled, raised and summed. Two share a maximum and a packing.
-        other_cycles=cost.instruction_cycles(fma=2 * scores, special=scores, integer=scores),
-        waits=1,
+        other_cycles=maxima + weights,
+        waits=4,  # for its turn, for V, and for each product
         landed_bytes=stage_pair,
         fetched_bytes=stage_pair,
-        finish_cycles=cost.instruction_cycles(fma=outputs, integer=outputs),
+        finish_cycles=cost.instruction_cycles(fma=outputs, integer=outputs / 2 + 2 * scores),  # O, and one mask
         stored_bytes=2 * config.queries * task.dim,
     )
     return float(cost.seconds(work, sm_count))

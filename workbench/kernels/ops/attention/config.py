@@ -4,7 +4,7 @@ import zlib
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from workbench.kernels.build import Constants
+from workbench.kernels.build import Constants, round_up
 from workbench.kernels.common.configs import FLAG, POSITIVE, Config, ConfigError, crossed
 from workbench.kernels.common.pipelines import Pipeline, Pipelined
 from workbench.kernels.common.tiles import SharedTile
@@ -38,7 +38,7 @@ class AttentionConfig(Config, Pipelined):
     pingpong: bool = False
     """The consumers start their products in turn, rather than whenever they are ready."""
     overlap: bool = True
-    """A consumer's softmax runs beside its own second product of the step before."""
+    """A consumer looks for a step's row max while its own second product of the step before runs."""
     headroom: int = 32
     """A row's max may lag behind its scores until a weight would pass 2 to this power. With 0 it never lags.
     float16 ends below 2^16, so it gets at most 15."""
@@ -53,8 +53,6 @@ class AttentionConfig(Config, Pipelined):
         self._settle(dim=DIMS, queries=(64, 128, 192), keys=range(16, 257, 16), stages=range(2, 17))
         self._settle(q_in_registers=FLAG, pingpong=FLAG, overlap=FLAG, half_steps=FLAG)
         self._settle(headroom=range(33), max_blocks=POSITIVE)
-        if self.half_steps and self.keys % 32:
-            raise ConfigError(f"With `half_steps`, `keys` is a multiple of 32, not {self.keys}.")
         if not isinstance(self.softmax, str | None):
             raise ConfigError(f"`softmax` is the text of a header, not a {type(self.softmax).__name__}.")
         name = f"{self.queries} queries by {self.keys} keys at dimension {self.dim}"
@@ -76,6 +74,11 @@ class AttentionConfig(Config, Pipelined):
     @property
     def consumers(self) -> int:
         return self.queries // 64
+
+    @property
+    def half_keys(self) -> int:
+        """The fewest keys of a tile's last step. A wgmma takes 16 at a time."""
+        return round_up(self.keys // 2, 16) if self.half_steps else self.keys
 
     @property
     def registers(self) -> dict[str, int]:
@@ -123,7 +126,7 @@ class AttentionConfig(Config, Pipelined):
             "Q_IN_REGISTERS": self.q_in_registers,
             "PINGPONG": self.pingpong and self.consumers > 1,
             "OVERLAP": self.overlap,
-            "HALF_STEPS": self.half_steps,
+            "HALF_N": self.half_keys,
             "HEADROOM": min(self.headroom, 15) if element == "f16" else self.headroom,
             "Q_STAGES": self.pipeline.q_bytes // (self.consumers * self.tiles["Q"].bytes),
         }

@@ -116,7 +116,7 @@ class AttentionPlan(Plan):
             np.array(((divisor(kv_heads), divisor(task.group)), (queries, keys), exponent, deal.zigzag), _PROBLEM)[()],
             self.schedule.argument(),
         ]
-        flops = int(4 * task.layers * steps.sum() * config.queries * config.keys * config.dim)
+        flops = round(4 * task.layers * steps.sum() * config.queries * config.keys * config.dim)
         self.add(self.kernel, blocks, config.threads, args, config.shared_bytes, flops=flops)
 
 

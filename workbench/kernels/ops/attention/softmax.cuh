@@ -46,34 +46,48 @@ template <int HEADROOM, class Weight = float> struct OnlineSoftmax {
     bool unusual = true;                                    // whether a row max of the warp is negative or huge
     float row_sum[2] = {0, 0};                              // of this lane's weights so far
     float row_scale[2];                                     // what the last rise multiplied all earlier weights by
+    float offset[2];                                        // what is taken from a scaled score
+    float top[2];                                           // the larger of `row_max` and this lane's scores in a step
 
     // region: weigh
-    // Turn scores into weights, in place. If this returns true, O must go through `rescale`.
-    template <int COUNT> __device__ bool weigh(float (&scores)[COUNT]) {
-        float top[2] = {row_max[0], row_max[1]};
-        find_top(top, scores);
+    // The first half of a step. If this returns true, O must go through `rescale`.
+    template <int COUNT> __device__ bool follow_max(float (&scores)[COUNT]) {
+        find_top(scores);
         bool moves = __any_sync(0xffffffff, top[0] > limit[0] | top[1] > limit[1]);
         if (moves) {
-            update_max(top[0], 0);
-            update_max(top[1], 1);
+            update_max(0);
+            update_max(1);
             unusual = __any_sync(0xffffffff, row_max[0] < 0 | row_max[1] < 0 | huge(0) | huge(1));
             if (unusual) subtract_huge_max(scores);
         }
-        float offset[2] = {offset_of(0), offset_of(1)};
-        cancel_rounding(top[0], offset[0], 0), cancel_rounding(top[1], offset[1], 1);
-#pragma unroll
-        for (int i = 0; i < COUNT; ++i) {
-            scores[i] = power_of_two(fmaf(scores[i], scale, -offset[half_of(i)]));
-            row_sum[half_of(i)] += scores[i];
-        }
         return moves;
     }
+
+    // The second half turns the scores into weights, in place.
+    template <int COUNT> __device__ void exponentiate(float (&scores)[COUNT]) {
+        cancel_rounding(0);
+        cancel_rounding(1);
+#pragma unroll
+        for (int i = 0; i < COUNT; ++i) {
+            scores[i] = weight_of(scores[i], half_of(i));
+            row_sum[half_of(i)] += scores[i];
+        }
+    }
+
+    __device__ float weight_of(float score, int half) const { return power_of_two(fmaf(score, scale, -offset[half])); }
     // endregion
 
-    // Raise `top` to this lane's largest score in each row. Hopper takes the largest of three integers in one
-    // instruction, but of only two floats. As integers, floats' bits have the right order unless both are negative.
-    // That cannot matter unless a row max is negative.
-    template <int COUNT> __device__ void find_top(float (&top)[2], const float (&scores)[COUNT]) const {
+    // Both halves.
+    template <int COUNT> __device__ bool weigh(float (&scores)[COUNT]) {
+        bool moved = follow_max(scores);
+        exponentiate(scores);
+        return moved;
+    }
+
+    // Hopper takes the largest of three integers in one instruction, but of only two floats. As integers, floats' bits
+    // have the right order unless both are negative. That cannot matter unless a row max is negative.
+    template <int COUNT> __device__ void find_top(const float (&scores)[COUNT]) {
+        top[0] = row_max[0], top[1] = row_max[1];
         if (unusual) {
 #pragma unroll
             for (int i = 0; i < COUNT; ++i) top[half_of(i)] = fmaxf(top[half_of(i)], scores[i]);
@@ -86,27 +100,27 @@ template <int HEADROOM, class Weight = float> struct OnlineSoftmax {
 
     // region: update-max
     // The whole warp comes here, but only a row that has passed its own limit moves: no row's bits depend on another.
-    __device__ void update_max(float top, int half) {
-        top = across_quad(top, [](float a, float b) { return fmaxf(a, b); });
-        if (!(top > limit[half])) top = row_max[half];
-        row_scale[half] = power_of_two((row_max[half] - top) * scale);
+    __device__ void update_max(int half) {
+        float new_max = across_quad(top[half], [](float a, float b) { return fmaxf(a, b); });
+        if (!(new_max > limit[half])) new_max = row_max[half];
+        row_scale[half] = power_of_two((row_max[half] - new_max) * scale);
         row_sum[half] *= row_scale[half];
-        row_max[half] = top;
-        limit[half] = fabsf(top * scale) < 1024 ? top + __fdividef(HEADROOM, scale) : minus_infinity();
+        row_max[half] = new_max;
+        limit[half] = fabsf(new_max * scale) < 1024 ? new_max + __fdividef(HEADROOM, scale) : minus_infinity();
+        offset[half] = huge(half) ? SHIFT : fmaf(new_max, scale, SHIFT);
     }
     // endregion
 
     // Weights are rounded before they multiply V. That does nothing to the row max's own, a power of two. But a score
     // above a lagging max may outweigh all others, and the row would be off by its rounding. So the sum gets it too.
-    __device__ void cancel_rounding(float top, float offset, int half) {
-        float weight = power_of_two(fmaf(top, scale, -offset));
-        if (HEADROOM > 0 && top > row_max[half]) row_sum[half] += to_float(from_float<Weight>(weight)) - weight;
+    __device__ void cancel_rounding(int half) {
+        float weight = weight_of(top[half], half);
+        if (HEADROOM > 0 && top[half] > row_max[half]) row_sum[half] += to_float(from_float<Weight>(weight)) - weight;
     }
 
     // One fused multiply-add gives score * scale - offset. But `offset` is rounded, and from 2^31 on by enough to make
     // a weight overflow. So a row with a huge max has no limit, and subtracts it first, which is exact.
     __device__ bool huge(int half) const { return limit[half] == minus_infinity(); }
-    __device__ float offset_of(int half) const { return huge(half) ? SHIFT : fmaf(row_max[half], scale, SHIFT); }
 
     template <int COUNT> __device__ void subtract_huge_max(float (&scores)[COUNT]) const {
 #pragma unroll
