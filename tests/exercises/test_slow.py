@@ -35,7 +35,7 @@ def test_another_cure_passes(name, edits):
 @pytest.mark.parametrize(
     ("name", "edits", "told"),
     [
-        ("add_bias", {}, "sectors"),
+        ("add_bias", {}, "`st.global.f32` at line 7|`ld.global.f32` at line 6"),
         ("add_bias", SWAP, "wrong|Nothing was written|race"),
         ("add_bias", SWAP | ALONG | {"bias[col]": "bias[row]"}, "wrong"),
         ("add_bias", {"const float* x": "const float* __restrict__ x"}, "sectors"),

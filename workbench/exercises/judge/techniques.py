@@ -49,8 +49,8 @@ def moves_at_most(metric: str, limit: Amount, otherwise: str) -> Technique:
 def _worst(seen: Seen, space: str) -> str:
     patterns = (pattern for run in seen.runs for pattern in run.report.patterns() if pattern.space == space)
     worst = max(patterns, key=lambda pattern: pattern.cost - pattern.ideal)
-    line = worst.location.outermost.line
-    return f"The worst is a warp's `{worst.op}` at line {line}, which takes {worst.cost} where {worst.ideal} would do."
+    line, name = worst.location.outermost.line, next(word for word in worst.instruction.split() if word[0] != "@")
+    return f"The worst is a warp's `{name}` at line {line}, which takes {worst.cost} where {worst.ideal} would do."
 
 
 def coalesced(seen: Seen, _: Trial) -> None:

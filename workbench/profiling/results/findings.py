@@ -57,7 +57,7 @@ KINDS = (
     Kind("pattern for (?:global )?stores", "Stores fill part of what they touch", "coalescing", "global_sectors"),
     _stall("dependency on a L1TEX", "long_scoreboard", "for global memory", "stages"),
     _stall("dependency on a MIO", "short_scoreboard", "for shared memory", "banks"),
-    _stall(r"the MIO \(memory", "mio_throttle", "to issue shared accesses", "wide accesses"),
+    _stall(r"the MIO \(memory", "mio_throttle", "for the queue to L1 and shared memory", "wide accesses"),
     _stall(r"local and global \(LG\)", "lg_throttle", "to issue global accesses", "TMA"),
     _stall("sibling warps", "barrier", "at a barrier", "producers"),
     _stall("memory barrier", "membar", "at a fence", "fences"),

@@ -96,7 +96,7 @@ STALLS = {
     "long_scoreboard": "Waiting for data from global or local memory.",
     "math_pipe_throttle": "The arithmetic pipeline that it needs, such as the tensor core, is busy.",
     "membar": "Waiting at a memory fence.",
-    "mio_throttle": "The queue of shared-memory and special-function instructions is full; bank conflicts fill it.",
+    "mio_throttle": "The queue to shared memory and L1 is full; bank conflicts and scattered accesses fill it.",
     "misc": "Held up for another hardware reason.",
     "no_instruction": "Waiting for its next instruction to be fetched.",
     "not_selected": "Ready, but another warp went first; a large figure means that there are warps to spare.",
