@@ -14,10 +14,11 @@ from workbench import sim
 from workbench.runtime import describe
 
 NO_COUNT = 1 << 40  # A number from here on is no size or index. Below it, a heap's addresses and counts can meet.
+_ON_HOST = range(1 << 21, 1 << 52)  # No program is loaded lower, and the simulator's own addresses lie higher.
 
 
 class _Tensors:
-    """The host tensors that are alive, by the storage that they lie in."""
+    """The host tensors that are alive, by the storage that they lie in. Finding them takes a scan of all objects."""
 
     def __init__(self) -> None:
         torch = sys.modules["torch"]
@@ -47,7 +48,10 @@ class _Tensors:
 
 
 def _may_hold_addresses(value: object) -> bool:
-    return isinstance(value, np.ndarray | np.generic) and value.dtype in (np.int64, np.uint64) and value.size > 0
+    if not isinstance(value, np.ndarray | np.generic) or value.dtype not in (np.int64, np.uint64):
+        return False
+    numbers = np.asarray(value)
+    return bool(((numbers >= _ON_HOST.start) & (numbers < _ON_HOST.stop)).any())
 
 
 @contextlib.contextmanager

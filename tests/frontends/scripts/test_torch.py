@@ -122,6 +122,10 @@ def test_timers_read_nan_and_streams_nest(gpu, monkeypatch):
     start, end, stream = torch.cuda.Event(enable_timing=True), torch.cuda.Event(), torch.cuda.Stream()
     with torch.cuda.stream(stream), torch.cuda.device(gpu), torch.cuda.nvtx.range("work"):
         start.record(), end.record(), torch.cuda.synchronize()
+        with (other := torch.cuda.Stream()):
+            with stream:
+                torch.cuda.set_stream(torch.cuda.default_stream())
+            assert torch.cuda.current_stream() is other
         assert torch.cuda.current_stream() is stream
     assert math.isnan(start.elapsed_time(end)) and torch.cuda.current_stream().cuda_stream == 0
     with monkeypatch.context() as patch:

@@ -13,6 +13,7 @@ from triton.runtime.interpreter import InterpretedFunction
 from triton.tools.tensor_descriptor import TensorDescriptor
 
 import workbench as wb
+from workbench.frontends import pointers
 from workbench.frontends.triton import driver, launcher
 
 
@@ -159,6 +160,13 @@ def test_addresses_in_tables_and_numbers_are_followed_and_put_back():
         assert out.item() == 108 and (table[0], inner[0]) == (inner.data_ptr(), x.data_ptr() + 12)
         with pytest.raises(wb.KernelFault, match=r"out-of-bounds.*is in no array(?s:.*)still alive"):
             follow[1,](table, 1 << 47 | 4, out)
+
+
+def test_sizes_and_the_simulators_addresses_start_no_search_for_tensors(monkeypatch):
+    monkeypatch.setattr(pointers, "_Tensors", pytest.fail)
+    table = torch.tensor([-1, 0, 1 << 20, wb.address(torch.zeros(1))]).numpy()
+    with pointers.translated([table, table[2]]) as (same, size):
+        assert same is table and size == 1 << 20
 
 
 @triton.jit

@@ -2,7 +2,7 @@
 
 import contextlib
 from types import SimpleNamespace
-from typing import ClassVar, Self
+from typing import ClassVar
 
 from workbench.frontends.block import current
 from workbench.frontends.scripts import timers
@@ -66,34 +66,26 @@ class Event:
     synchronize = timers.synchronize
 
 
-class Stream:
+class Stream(timers.Stream):
     null: ClassVar["Stream"]
     done, device_id = True, 0
-    use = wait_event = nothing
-    synchronize = timers.synchronize
 
     def __init__(
         self, null: bool = False, non_blocking: bool = False, ptds: bool = False, ptr: int | None = None
     ) -> None:
-        self.ptr = 0 if null else timers.new_stream() if ptr is None else ptr
+        super().__init__(0 if null else ptr)
+        self.ptr = self._handle
 
     def record(self, event: Event | None = None) -> Event:
         return event or Event()
 
-    def __enter__(self) -> Self:
-        _streams.append(self)
-        return self
-
-    def __exit__(self, *error: object) -> None:
-        _streams.remove(self)
-
 
 Stream.null = Stream(null=True)
-_streams = [Stream.null]
+Stream.entered = [Stream.null]
 
 
 def current_stream(device_id: int = 0) -> Stream:
-    return _streams[-1]
+    return Stream.entered[-1]
 
 
 def memory_pool() -> SimpleNamespace:

@@ -2,7 +2,6 @@
 
 import functools
 import linecache
-import re
 import sys
 from collections.abc import Sequence
 from importlib.machinery import PathFinder
@@ -15,9 +14,10 @@ from workbench.frontends import launches
 from workbench.frontends.block import current
 from workbench.frontends.cupy.arrays import MemoryPointer, ndarray
 from workbench.runtime import Kernel, LaunchError
+from workbench.runtime.compile.declarations import declared_kernels
+from workbench.runtime.compile.sources import read_text
 from workbench.runtime.launch.kernel import Dims
-from workbench.sim import limits
-from workbench.sim.ptx import Variable
+from workbench.sim import limits, ptx
 
 _WITHOUT_ASKING = 48 << 10  # bytes of shared memory
 
@@ -65,7 +65,7 @@ class RawModule:
         arch = current().arch
         if (name, arch) not in self._kernels:
             if self.path is not None:
-                kernel = launches.load(Path(self.path).read_text(), name)
+                kernel = launches.load(read_text(Path(self.path)), name)
             else:
                 kernel = Kernel(
                     self._source,
@@ -92,8 +92,10 @@ class RawModule:
         return MemoryPointer(self._any_kernel().variables.in_place(name))
 
     def _any_kernel(self) -> Kernel:
-        text = Path(self.path).read_text() if self.path else self._source
-        declared = re.findall(r"(?:\.entry|__global__[^;{]*?\bvoid)\s+(?:__launch_bounds__\(.*?\)\s*)?(\w+)\s*\(", text)
+        if self.path:
+            declared = [name for name, each in ptx.parse(read_text(Path(self.path))).functions.items() if each.is_entry]
+        else:
+            declared = [each.name for each in declared_kernels(self._source) if not each.is_template]
         names = [*(name for name, _ in self._kernels), *(self.name_expressions or ()), *declared]
         if not names:
             raise LaunchError("This module has no kernel.")
@@ -152,7 +154,7 @@ class RawKernel:
         values += args[len(values) :]
         launches.launch(kernel, grid, block, values, shared_mem, cooperative=cooperative, host_addresses=True)
 
-    def _value(self, position: int, parameter: Variable, value: object) -> object:
+    def _value(self, position: int, parameter: ptx.Variable, value: object) -> object:
         """CuPy converts nothing. A kernel gets the first bytes of each value, which suits only integers."""
         if isinstance(value, MemoryPointer):
             return value.array

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from typing import ClassVar, Self
 
 from workbench.runtime.launch.audit import note_gap
 
@@ -27,3 +28,29 @@ def new_stream() -> int:
 
 def nothing(*args: object, **options: object) -> None:
     """Stands for a call that has no work to do without a GPU."""
+
+
+class Stream:
+    """What torch's streams and CuPy's have in common. Each library has a subclass."""
+
+    entered: ClassVar[list[Self]]
+    """The library's default stream, and one for each open `with`. The last is the current one."""
+    wait_event = nothing
+    synchronize = synchronize
+
+    def __init__(self, handle: int | None) -> None:
+        self._handle = new_stream() if handle is None else handle
+
+    def __cuda_stream__(self) -> tuple[int, int]:
+        return 0, self._handle
+
+    def use(self) -> Self:
+        self.entered[-1] = self
+        return self
+
+    def __enter__(self) -> Self:
+        self.entered.append(self)
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.entered.pop()

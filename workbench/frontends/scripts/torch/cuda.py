@@ -4,7 +4,6 @@ import contextlib
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from types import SimpleNamespace
-from typing import Self
 
 import torch
 import torch.utils.dlpack
@@ -34,16 +33,13 @@ class Event:
         return timers.no_time()
 
 
-class Stream:
+class Stream(timers.Stream):
     device, device_index, priority = GPU, 0, 0
-    wait_event = wait_stream = nothing
-    synchronize = timers.synchronize
+    wait_stream = nothing
 
     def __init__(self, device: object = None, priority: int = 0, *, handle: int | None = None) -> None:
-        self.cuda_stream = self.stream_id = self.native_handle = timers.new_stream() if handle is None else handle
-
-    def __cuda_stream__(self) -> tuple[int, int]:
-        return 0, self.cuda_stream
+        super().__init__(handle)
+        self.cuda_stream = self.stream_id = self.native_handle = self._handle
 
     def query(self) -> bool:
         return True
@@ -51,16 +47,9 @@ class Stream:
     def record_event(self, event: Event | None = None) -> Event:
         return event or Event()
 
-    def __enter__(self) -> Self:
-        _streams.append(self)
-        return self
-
-    def __exit__(self, *error: object) -> None:
-        _streams.remove(self)
-
 
 _DEFAULT_STREAM = Stream(handle=0)
-_streams = [_DEFAULT_STREAM]
+Stream.entered = [_DEFAULT_STREAM]
 
 
 class Graph:
@@ -114,10 +103,6 @@ class _TensorType:
         return self._host_type(*args).cuda()
 
 
-def _set_stream(stream: Stream) -> None:
-    _streams[-1] = stream
-
-
 def _stand_ins() -> dict[str, object]:
     """By their names in either module. Each module takes those that it has."""
     generator = Generator(GPU, torch.default_generator)
@@ -154,8 +139,8 @@ def _stand_ins() -> dict[str, object]:
         "Stream": Stream,
         "ExternalStream": lambda stream_ptr, device=None: Stream(handle=stream_ptr),
         "default_stream": _always(_DEFAULT_STREAM),
-        "current_stream": lambda device=None: _streams[-1],
-        "set_stream": _set_stream,
+        "current_stream": lambda device=None: Stream.entered[-1],
+        "set_stream": lambda stream: stream.use(),
         "stream": lambda stream: stream or contextlib.nullcontext(),
         "CUDAGraph": Graph,
         "make_graphed_callables": lambda callables, *args, **options: callables,
