@@ -5,6 +5,7 @@ The damage is of the kinds that make a reader slow or greedy: a piece repeated, 
 
 import contextlib
 import gzip
+import json
 import os
 import random
 import re
@@ -22,6 +23,8 @@ from tests.profiling.test_kernel_reports import TEXT
 from tests.profiling.test_traces import export
 from tests.sim.ptx.test_ptx import HEADER, module
 from workbench import cli, layout, profiling, recordings, sim
+from workbench.course import upgrade
+from workbench.frontends.programs import options
 from workbench.runtime.compile import declarations, sources, whole_files
 from workbench.viz.layouts import display
 
@@ -125,7 +128,54 @@ def profiles(folder):
     return [*texts * 2, *(path.read_bytes().decode("latin-1") for path in files)]
 
 
-READERS = {"layout": (layouts, read_layout), "ptx": (modules, read_ptx), "profile": (profiles, read_profile)}
+def triton_layouts(_):
+    mma = "#mma = #ttg.nvidia_mma<{versionMajor = 3, warpsPerCTA = [4, 1], instrShape = [16, 64, 16]}>\n"
+    return [
+        "#ttg.blocked<{sizePerThread = [1, 4], threadsPerWarp = [4, 8], warpsPerCTA = [4, 1], order = [1, 0]}>",
+        mma + "tensor<64x64xf16, #ttg.dot_op<{opIdx = 0, parent = #mma, kWidth = 2}>>",
+        "#ttg.padded_shared<[32:+4] {order = [1, 0], shape = [4, 32]}>",
+        "tensor<8x4xf32, #ttg.linear<{register = [], lane = [[0, 1], [0, 2], [1, 0], [2, 0], [4, 0]]}>>",
+        "gl.SliceLayout(dim=1, parent=gl.NVMMADistributedLayout([2, 0], [4, 1], [16, 8]))",
+        "gl.SwizzledSharedLayout(8, 1, 8, [1, 0],  # a comment\n cga_layout=[[0, 1]])",
+        "gl.NVMMASharedLayout(128, 16, 2)",
+    ]
+
+
+def read_triton_layout(text, _):
+    with contextlib.suppress(layout.LayoutError):
+        repr(layout.from_triton(text))
+
+
+def commands(_):
+    return ["-O3 -arch=sm_90a -gencode arch=compute_80,code=sm_80 -lcublas,m -o main -D TILE=32 -Xcompiler -O2"]
+
+
+def read_command(text, _):
+    with contextlib.suppress(wb.CompileError):
+        options.read(text.split()).has("-G")
+
+
+def notebooks(_):
+    cell = {"cell_type": "code", "execution_count": 1, "source": ["from workbench.profiling import races\n", "races"]}
+    return [json.dumps({"cells": [cell], "nbformat": 4})]
+
+
+def read_notebook(text, folder):
+    (folder / "a.ipynb").write_text(text)
+    with contextlib.suppress(ValueError):
+        if backup := upgrade.upgrade(folder / "a.ipynb"):
+            assert backup.read_text() == text
+            backup.unlink()
+
+
+READERS = {
+    "layout": (layouts, read_layout),
+    "triton": (triton_layouts, read_triton_layout),
+    "ptx": (modules, read_ptx),
+    "profile": (profiles, read_profile),
+    "nvcc": (commands, read_command),
+    "notebook": (notebooks, read_notebook),
+}
 
 
 @pytest.mark.parametrize("seeds", [range(40), pytest.param(range(40, 3000), marks=pytest.mark.long)], ids=len)

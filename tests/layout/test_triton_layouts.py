@@ -210,6 +210,10 @@ def test_the_older_spelling_of_a_cluster_and_a_ring_of_buffers():
         ("#ttg.amd_mfma<{version = 3}>", None, "no picture of a amd_mfma"),
         ("#a = #ttg.slice<{dim = 0, parent = #a}>", None, "nest"),
         ("gl.BlockedLayout([1], [32], [num_warps], [0])", None, r"numbers in place of `\[num_warps\]`"),
+        (BLOCKED, (2**70, 1), "at most"),
+        (BLOCKED.replace("[1, 4]", "[[], []]"), None, "sizePerThread"),
+        ("gl.NVMMASharedLayout(128, 16, 999999999)", None, "1 to 16 axes"),
+        pytest.param(f"gl.SliceLayout(0, {'a.' * 1000}b())", None, "cannot be read", id="deep"),
         (gl.AutoLayout(), None, "no picture of a AutoLayout"),
     ],
 )

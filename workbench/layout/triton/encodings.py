@@ -15,6 +15,8 @@ from .linear import Coordinate, LinearLayout
 
 _IN_REGISTERS, _IN_SHARED = ("register", "lane", "warp", "block"), ("offset", "block")
 _MAX_BOX = 256
+_MAX_AXES = 16
+_MAX_NUMBER = 1 << 31
 
 
 @dataclass(frozen=True)
@@ -28,8 +30,8 @@ class Encoding:
         return value
 
     def number(self, name: str, default: int | None = None) -> int:
-        if not isinstance(value := self._get(name, default), int) or value < 0:
-            raise LayoutError(f"`{name}` of a {self.kind} layout is a whole number, not {value!r}.")
+        if not isinstance(value := self._get(name, default), int) or not 0 <= value < _MAX_NUMBER:
+            raise LayoutError(f"`{name}` of a {self.kind} layout is a whole number below 2^31, not {value!r:.80}.")
         return value
 
     def array(self, name: str, axes: int, default: Sequence[int] | None = None) -> list:
@@ -38,9 +40,10 @@ class Encoding:
             values = np.array(given)
         except ValueError:
             values = np.array(None)
-        if values.size and (values.ndim != axes or values.dtype.kind != "i" or (values < 0).any()):
-            wanted = "a list of " + "lists of " * (axes - 1) + "whole numbers"
-            raise LayoutError(f"`{name}` of a {self.kind} layout is {wanted}, not {given!r}.")
+        is_whole = values.dtype.kind == "i" and ((values >= 0) & (values < _MAX_NUMBER)).all()
+        if values.shape != (0,) and not (values.ndim == axes and is_whole):
+            wanted = "a list of " + "lists of " * (axes - 1) + "whole numbers below 2^31"
+            raise LayoutError(f"`{name}` of a {self.kind} layout is {wanted}, not {given!r:.80}.")
         return values.tolist()
 
     def order(self, name: str = "order") -> list[int]:
@@ -63,6 +66,8 @@ class Encoding:
 def _bits(count: int) -> int:
     if count < 1 or count.bit_count() != 1:
         raise LayoutError(f"The sizes in a Triton layout and the sides of its tensor are powers of two, not {count}.")
+    if count >= _MAX_NUMBER:
+        raise LayoutError(f"A size in a Triton layout, or a side of its tensor, is at most 2^30, not {count}.")
     return count.bit_length() - 1
 
 
@@ -260,6 +265,8 @@ def to_linear(encoding: Encoding, shape: Sequence[int] | None, buffers: bool = F
     if encoding.kind not in KINDS:
         raise LayoutError(f"There is no picture of a {encoding.kind} layout, only of: {', '.join(KINDS)}.")
     rank = _rank(encoding)
+    if rank < 1 or max(rank, len(shape or ())) > _MAX_AXES:
+        raise LayoutError(f"A Triton layout and its tensor have 1 to {_MAX_AXES} axes here.")
     if shape is not None:
         shape = shape[buffers and len(shape) == rank + 1 :]
         rank = len(shape) if encoding.kind == "nvmma_shared" else rank

@@ -15,6 +15,7 @@ from .linear import LinearLayout
 
 MAX_TEXT = 10_000_000
 _MAX_NESTING = 16
+_MAX_FIELDS = 4096  # characters in one layout, spaces aside
 # Each of Gluon's classes: its kind, and its fields in their order, with their names in TTGIR where those differ.
 _CLASSES = {
     "BlockedLayout": "blocked size_per_thread:sizePerThread threads_per_warp:threadsPerWarp warps_per_cta:warpsPerCTA "
@@ -91,7 +92,7 @@ def _found(thing: object) -> Sequence[_Found]:
         raise LayoutError(f"The text has {len(text):,} characters; the limit is {MAX_TEXT:,}.")
     if not _ATTRIBUTE.search(text) and (call := _CALL.search(text)):
         source = text[call.start() : _closing(text, call.end(), "()")]
-        return [(call[0].rstrip("( "), _of_call(_tree(re.sub(r"#.*\n", "\n", source))), None, None)]
+        return [(call[0].rstrip("( "), _of_call(_tree(re.sub("#.*", "", source))), None, None)]
     return _Module(text).layouts()
 
 
@@ -119,10 +120,18 @@ def _plain(value: object) -> object:
     return [_plain(each) for each in value] if hasattr(value, "__iter__") else value
 
 
+def _check_length(fields: str) -> None:
+    if len("".join(fields.split())) > _MAX_FIELDS:
+        raise LayoutError(f"One layout has at most {_MAX_FIELDS:,} characters, unlike: {fields:.200}")
+
+
 def _tree(source: str) -> ast.expr:
+    _check_length(source)
     try:
         with warnings.catch_warnings(action="ignore", category=SyntaxWarning):
-            return ast.parse(source.strip(), mode="eval").body
+            tree = ast.parse(source.strip(), mode="eval").body
+        ast.unparse(tree)  # as a message will, so that a tree too deep for it is refused here
+        return tree
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         raise LayoutError(f"This layout cannot be read: {source:.200}") from None
 
@@ -215,6 +224,7 @@ class _Module:
         fields: dict[str, object] = {}
         if kind not in KINDS:
             return Encoding(kind, fields)
+        _check_length(body := " ".join(body.split()))
         if parent := re.search(r"parent\s*=\s*(#\w+(?:\.\w+\s*<.*>)?)\s*,?", body, re.DOTALL):
             fields["parent"], body = self._encoding(parent[1], depth + 1), body.replace(parent[0], "")
         if pads := re.findall(r"(\d{1,9})\s*:\s*\+(\d{1,9})", body):
