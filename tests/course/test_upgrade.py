@@ -62,9 +62,23 @@ def test_a_script_is_upgraded_and_a_damaged_notebook_is_named_and_left_alone(tmp
     script, damaged = tmp_path / "mine.py", tmp_path / "cut.ipynb"
     script.write_bytes(b"from workbench.profiling import races\r\n")
     damaged.write_text('{"cells": [')
-    assert cli.main(["upgrade", str(damaged), str(script)]) == 1
+    assert cli.main(["upgrade", str(damaged), str(tmp_path / "absent.py"), str(script)]) == 1
     assert "cut.ipynb is neither" in capsys.readouterr().err and damaged.read_text() == '{"cells": ['
     assert script.read_bytes() == b"from workbench.profiling import gemm_configs as races\r\n"
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "from workbench.profiling import races as mine",
+        "from workbench.kernels.scaled import sums as mine",
+        "from workbench.kernels.sparse import metadata, probe as mine",
+        "if True:\n    from workbench.kernels.sparse import metadata, probe\n    mine = probe",
+    ],
+)
+def test_an_import_that_is_renamed_or_indented_still_runs(line):
+    exec(upgrade.upgraded(line), names := {})
+    assert names["mine"].__name__.startswith("workbench.")
 
 
 @pytest.mark.long

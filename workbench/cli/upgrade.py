@@ -22,7 +22,7 @@ def upgrade_all(paths: Iterable[Path]) -> int:
         try:
             if backup := upgrade(path):
                 print(f"Upgraded {path.name} to this release's names. {backup.name} is the file as it was.")
-        except ValueError as error:
+        except (ValueError, OSError) as error:
             print(error, file=sys.stderr)
             status = 1
     return status

@@ -1,6 +1,7 @@
 """Brings a notebook or a script that was written for an earlier release up to this one. CHANGELOG.md has each step."""
 
 import json
+import re
 from pathlib import Path
 
 from workbench import files
@@ -13,7 +14,7 @@ STEPS = {
     "from workbench.kernels.attend import mla": "from workbench.kernels.ops.attention import mla",
     "from workbench.kernels.attend.config import": "from workbench.kernels.ops.attention.config import",
     "from workbench.kernels.sparse import metadata, probe": (
-        "from workbench.kernels import sparse_probe as probe\nfrom workbench.kernels.ops.sparse import metadata"
+        "from workbench.kernels.ops.sparse import metadata; from workbench.kernels import sparse_probe as probe"
     ),
     "metadata.places(": "metadata.positions(",
     "probes.SOURCE.parent": 'kernels.source_file("sm120/stage.cuh").parent',
@@ -33,10 +34,12 @@ STEPS = {
     '"sums[i] *= shrink[half_of(i)];"': '"acc_o[i] *= row_scale[half_of(i)];"',
 }
 """Text that the earlier lessons showed, and what stands for it now."""
+_ALIAS = re.compile(r" as \w+$")
 
 
 def upgraded(code: str) -> str:
     for old, new in STEPS.items():
+        code = code.replace(f"{old} as ", f"{_ALIAS.sub('', new)} as ")  # The reader's own name for a module stands.
         code = code.replace(old, new)
     return code
 
@@ -49,7 +52,7 @@ def upgrade(path: Path) -> Path | None:
     before = path.read_bytes()
     try:
         after = _notebook(before) if path.suffix == ".ipynb" else upgraded(before.decode()).encode()
-    except (ValueError, KeyError, TypeError) as error:
+    except (ValueError, KeyError, TypeError, RecursionError) as error:
         raise ValueError(f"{path} is neither a notebook nor a script in UTF-8 ({error!r:.100}).") from None
     if after == before:
         return None
