@@ -50,7 +50,7 @@ class _Tensors:
 def _may_hold_addresses(value: object) -> bool:
     if not isinstance(value, np.ndarray | np.generic) or value.dtype not in (np.int64, np.uint64):
         return False
-    numbers = np.asarray(value)
+    numbers = np.asarray(value).view(np.int64)
     return bool(((numbers >= _ON_HOST.start) & (numbers < _ON_HOST.stop)).any())
 
 
