@@ -26,6 +26,7 @@ CALLS = {
     "sparse wgmma": lambda: kernels.linear(X, wb.compress(wb.prune(X))),
     "sparse mma": lambda: kernels.linear(X, wb.compress(wb.prune(X)), config=SparseConfig("mma", (32, 16, 64))),
     "attention": lambda: kernels.attention(HEADS, HEADS, HEADS),
+    "few queries": lambda: kernels.attention(HEADS, HEADS, HEADS, lengths=[64]),
     "mla": lambda: kernels.mla_decode(normal((1, 8, 576)), normal((1, 64, 576)), [64]),
     "transpose": lambda: (kernels.transpose(X), kernels.transpose(X[:3, :5])),
 }

@@ -34,7 +34,7 @@ def test_the_budget_adds_up_or_names_its_limit():
 
 
 def test_shares_run_on_through_the_sequences():
-    assert viz.mla_shares([130, 0, 65], 3).panels[0]["share"].tolist() == [[0, 0, 1], [None] * 3, [1, 2, None]]
+    assert viz.mla_shares([130, 0, 65], 3).panels[0]["share"].tolist() == [[0, 0, 1], [1, None, None], [2, 2, None]]
 
 
 @pytest.mark.parametrize(

@@ -86,11 +86,11 @@ def merge(row_max: np.ndarray, row_sum: np.ndarray, acc_o: np.ndarray) -> np.nda
 def _decoded(size: float) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     """One head's parts, as three shares left them, and what the kernel merged them into."""
     rng = np.random.default_rng(17)
-    q, keys = (size * rng.standard_normal((1, 1, mla.DIM))), rng.standard_normal((1, 3 * mla.KEYS, mla.DIM))
-    arrays = [q.astype(np.float16), keys.astype(np.float16), np.array([3 * mla.KEYS])]
+    q, keys = (size * rng.standard_normal((1, 1, mla.DIM))), rng.standard_normal((1, 5 * mla.KEYS, mla.DIM))
+    arrays = [q.astype(np.float16), keys.astype(np.float16), np.array([5 * mla.KEYS])]
     result = kernels.plan_mla_decode(*arrays, shares=3).run(arrays)
-    acc_o, states = (array[:, 0].astype(np.float64) for array in arrays[-3:-1])
-    return states[:, 0] * exponent_scale(None, mla.DIM), states[:, 1], acc_o, result[0, 0]
+    divided, states = (array[:, 0].astype(np.float64) for array in arrays[-2:])
+    return states[:, 0] * exponent_scale(None, mla.DIM), states[:, 1], divided * states[:, 1:], result[0, 0]
 
 
 @exercise(

@@ -63,12 +63,6 @@ def test_each_head_of_each_sequence_finds_its_keys(place):
     check(place, *inputs(9, 20, 64, batch=3, heads=6, kv_heads=2))
 
 
-def test_single_queries_of_a_group_share_a_tile(place):
-    q, k, v = inputs(1, 140, 64, batch=2, heads=6, kv_heads=2)
-    check(place, q, k, v)
-    assert kernels.plan_attention(q, k, v).schedule.count == 4
-
-
 @pytest.mark.parametrize("dim", [8, 40, 72, 96, 136, 200])
 def test_shorter_heads(place, dim):
     check(place, *inputs(20, 30, dim, heads=2, kv_heads=2))
@@ -100,11 +94,12 @@ def test_large_logits_of_either_sign(place, dtype, factor, sign):
 
 
 @pytest.mark.parametrize("slope", [0.02, 1, 64, -64, 2.0**40])
-def test_logits_that_climb_or_fall_from_step_to_step(place, slope):
+@pytest.mark.parametrize("queries", [16, 17])  # the kernel for few queries, and the other
+def test_logits_that_climb_or_fall_from_step_to_step(place, slope, queries):
     """Each logit is one exact product, so the check has no slack for their error."""
-    q, k, v = inputs(16, 400, 64)
+    q, k, v = inputs(queries, 400, 64)
     q[:], k[:] = 0, 0
-    q[..., 0], k[..., 0] = 2.0 ** (np.arange(16) % 4), slope * (np.arange(400) // 3 - 70)
+    q[..., 0], k[..., 0] = 2.0 ** (np.arange(queries) % 4), slope * (np.arange(400) // 3 - 70)
     assert_attention(place.host(kernels.attention(*place(q, k, v))), q, k, v, exact_logits=True)
 
 

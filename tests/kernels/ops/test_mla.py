@@ -36,6 +36,38 @@ def test_ragged_lengths_however_they_are_split(place, shares):
     check(place, *inputs([0, 130, 0, 64, 270, 1, 0]), shares=shares)
 
 
+def in_pages(cache, lengths, page_size):
+    """The same keys in shuffled pages. What no sequence uses is NaN, and the table's unused entries are -1."""
+    table = np.full((len(cache), -(-cache.shape[1] // page_size)), -1, np.int32)
+    used = np.arange(table.shape[1]) * page_size < lengths[:, None]
+    table[used] = np.random.default_rng(0).permutation(used.sum() + 2)[2:]
+    pages = np.full((used.sum() + 2, page_size, 576), np.nan, cache.dtype)
+    for sequence, column in np.argwhere(used):
+        rows = cache[sequence, column * page_size :][:page_size]
+        pages[table[sequence, column], : len(rows)] = rows
+    return pages, table
+
+
+@pytest.mark.parametrize(("page_size", "heads", "shares"), [(64, 128, 2), (128, 16, 3)])
+def test_a_paged_cache(place, page_size, heads, shares):
+    q, cache, lengths = inputs([270, 0, 128, 5], heads)
+    pages, table = in_pages(cache, lengths, page_size)
+    *arrays, table = place(q, pages, lengths, np.asfortranarray(table))
+    assert_decoded(place.host(kernels.mla_decode(*arrays, page_table=table, shares=shares)), q, cache, lengths)
+
+
+def test_a_page_outside_the_cache(place):
+    q, cache, lengths = inputs([270, 70])
+    pages, table = in_pages(cache, lengths, 128)
+    table[0, 1] = len(pages)
+    with pytest.raises(ValueError, match=r"`page_table\[0, 1\]` is 6, but the cache has 6 pages"):
+        kernels.mla_decode(q, pages, lengths, page_table=table)
+    arrays = list(place(q, pages, lengths, table))
+    result = place.host(kernels.plan_mla_decode(*arrays[:3], page_table=arrays[3], shares=3).run(arrays))
+    assert np.isnan(result[0].astype(np.float32)).all()
+    assert_decoded(result[1:], q[1:], cache[1:], [70])
+
+
 @pytest.mark.parametrize("shares", [1, 5])
 def test_scores_of_minus_infinity_get_no_weight_as_in_torch(place, shares):
     """Whole steps, whole shares, and in the last sequence every key."""
@@ -89,12 +121,12 @@ def test_a_length_outside_the_cache_gives_nan_if_only_the_kernel_sees_it(place):
 
 def test_the_python_twin_cuts_as_the_kernel_does():
     arrays = list(inputs([0, 130, 64, 270, 1]))
+    arrays[0][:] = 0
     kernels.plan_mla_decode(*arrays, shares=3).run(arrays)
-    pieces, spans = mla.pieces(arrays[2], 3), arrays[-1]
-    assert pieces == [(0, 1, 0, 3), (0, 2, 0, 1), (1, 3, 0, 4), (2, 3, 4, 5), (2, 4, 0, 1)]
-    for sequence in range(1, 5):
-        shares = [share for share, own, *_ in pieces if own == sequence]
-        assert tuple(spans[sequence]) == (shares[0] + sequence, len(shares))
+    pieces, row_sums = mla.pieces(arrays[2], 3), arrays[-1][:, 0, 1]
+    assert pieces == [(0, 0, 0, 1), (0, 1, 0, 3), (1, 2, 0, 1), (1, 3, 0, 3), (2, 3, 3, 5), (2, 4, 0, 1)]
+    for share, sequence, first, end in pieces[3:5]:  # Queries of zeros give each key a weight of 1.
+        assert row_sums[share + sequence] == min(64 * (end - first), 270 - 64 * (5 - end))
 
 
 def test_the_kernel_neither_spills_nor_serialises():
@@ -123,6 +155,9 @@ def test_a_whole_gpu_gives_the_same_bits_every_time(lengths):
         ({"q": np.zeros((2, 16, 512), BF16)}, ValueError, "576 elements"),
         ({"q": np.zeros((2, 1, 16, 576), BF16)}, ValueError, r"\(batch, heads, 576\)"),
         ({"q": np.zeros((2, 16, 576), np.float16)}, TypeError, "one type"),
+        ({"page_table": np.zeros((2, 1), np.int64)}, TypeError, "`page_table` must be int32"),
+        ({"page_table": np.zeros((3, 1), np.int32)}, ValueError, "a row for each of the 2 sequences"),
+        ({"page_table": np.zeros((2, 1), np.int32)}, ValueError, "a multiple of 64 keys"),
         ({"shares": 0}, ValueError, "from 1 to 4096"),
     ],
 )

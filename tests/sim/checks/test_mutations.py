@@ -65,7 +65,7 @@ def attention():
 
 
 def mla():
-    kernels.mla_decode(normal((2, 16, 576)), normal((2, 192, 576)), [192, 130], shares=1)
+    kernels.mla_decode(normal((2, 16, 576)), normal((2, 192, 576)), [192, 70], shares=1)
 
 
 SMALL = PERSISTENT.but(tile=(64, 128, 64), max_blocks=1, pingpong=True)
@@ -89,7 +89,9 @@ PIPELINES = {
     "transpose": (lambda: kernels.transpose(normal((64, 64))), [PUBLICATION, "cp.async.bulk.commit_group", LAST_WAIT]),
     # Two releases are for tiles of one step, and nobody awaits the last.
     "attention": (attention, [*STMATRIX, CONVERGENCE, PUBLICATION, *[RELEASE] * 3, SECOND_FENCE]),
-    "MLA": (mla, [PUBLICATION]),
+    # Nobody awaits the last two releases. Three barriers keep a warp's stores apart from other warps' wgmmas, but to
+    # the simulator one warp's wait ends the whole warpgroup's reads.
+    "MLA": (mla, [PUBLICATION, LAST_WAIT, *[CONVERGENCE] * 14, *[RELEASE] * 2, *["bar.sync"] * 3]),
 }
 
 
@@ -131,7 +133,7 @@ def survivors(monkeypatch, call):
 
 
 @pytest.mark.parametrize(
-    "name", [pytest.param(name, marks=[pytest.mark.long] * ("tcgen05" in name)) for name in PIPELINES]
+    "name", [pytest.param(name, marks=[pytest.mark.long] * ("tcgen05" in name or name == "MLA")) for name in PIPELINES]
 )
 def test_every_deletion_that_matters_is_caught(name, monkeypatch):
     call, harmless = PIPELINES[name]

@@ -18,8 +18,19 @@ from workbench.kernels.torch_ops.schema import config_from, format_from, quantiz
 
 
 @torch.library.custom_op("workbench::attention", mutates_args=())
-def attention(q: Tensor, k: Tensor, v: Tensor, causal: bool, scale: float | None, config: str | None) -> Tensor:
-    return forward.attention(q, k, v, causal, scale=scale, config=config_from(config, AttentionConfig))
+def attention(
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    causal: bool,
+    scale: float | None,
+    config: str | None,
+    lengths: Tensor | None = None,
+    listed: Sequence[int] | None = None,
+) -> Tensor:
+    """The lengths, if any, are a tensor or else `listed`."""
+    given = lengths if listed is None else list(listed)
+    return forward.attention(q, k, v, causal, lengths=given, scale=scale, config=config_from(config, AttentionConfig))
 
 
 attention.register_fake(lambda q, *_: q.new_empty(q.shape))
@@ -27,10 +38,17 @@ attention.register_fake(lambda q, *_: q.new_empty(q.shape))
 
 @torch.library.custom_op("workbench::mla_decode", mutates_args=())
 def mla_decode(
-    q: Tensor, cache: Tensor, lengths: Tensor | None, listed: Sequence[int], scale: float | None, shares: int | None
+    q: Tensor,
+    cache: Tensor,
+    lengths: Tensor | None,
+    listed: Sequence[int],
+    scale: float | None,
+    shares: int | None,
+    page_table: Tensor | None = None,
 ) -> Tensor:
     """The lengths are a tensor, or else `listed`."""
-    return mla.mla_decode(q, cache, list(listed) if lengths is None else lengths, scale=scale, shares=shares)
+    given = list(listed) if lengths is None else lengths
+    return mla.mla_decode(q, cache, given, page_table=page_table, scale=scale, shares=shares)
 
 
 mla_decode.register_fake(lambda q, *_: q.new_empty((*q.shape[:2], mla.LATENT)))

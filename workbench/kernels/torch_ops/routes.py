@@ -91,18 +91,32 @@ def _flat(operand: Operand) -> tuple[list[Tensor], str | None, list[int]]:
 
 
 def attention(
-    q: Tensor, k: Tensor, v: Tensor, causal: bool = False, *, scale: float | None = None, config: Config | None = None
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    causal: bool = False,
+    *,
+    lengths: Tensor | Sequence[int] | None = None,
+    scale: float | None = None,
+    config: Config | None = None,
 ) -> Tensor:
     refuse_gradients("`attention`", q, k, v)
-    return forward_only.attention(q, k, v, causal, scale, config_text(config))
+    given = (lengths, None) if lengths is None or isinstance(lengths, Tensor) else (None, list(lengths))
+    return forward_only.attention(q, k, v, causal, scale, config_text(config), *given)
 
 
 def mla_decode(
-    q: Tensor, cache: Tensor, lengths: Tensor | Sequence[int], *, scale: float | None = None, shares: int | None = None
+    q: Tensor,
+    cache: Tensor,
+    lengths: Tensor | Sequence[int],
+    *,
+    page_table: Tensor | None = None,
+    scale: float | None = None,
+    shares: int | None = None,
 ) -> Tensor:
     refuse_gradients("`mla_decode`", q, cache)
     given = (lengths, []) if isinstance(lengths, Tensor) else (None, list(lengths))
-    return forward_only.mla_decode(q, cache, *given, scale, shares)
+    return forward_only.mla_decode(q, cache, *given, scale, shares, page_table)
 
 
 def quantize(

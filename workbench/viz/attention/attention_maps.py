@@ -112,7 +112,7 @@ def explore_attention_budget() -> LiveView:
 
 
 def mla_shares(lengths: Sequence[int], shares: int) -> Grid:
-    """Which share of `kernels.mla_decode` takes each step of each sequence."""
+    """Which share of `kernels.mla_decode` takes each step of each sequence. Starting a sequence counts as a step."""
     if shares < 1 or min(lengths, default=0) < 0:
         raise ValueError("There is at least one share, and no length is negative.")
     shape = len(lengths), ceil_div(max(lengths, default=0), mla.KEYS)

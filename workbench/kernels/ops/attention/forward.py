@@ -9,9 +9,10 @@ from workbench.kernels.common.configs import ConfigError
 from workbench.kernels.common.schedule import Schedule, divisor
 from workbench.kernels.common.stores import store_map
 from workbench.kernels.common.tiles import SharedTile
-from workbench.kernels.ops.attention import choice
+from workbench.kernels.ops.attention import choice, few_queries
 from workbench.kernels.ops.attention.config import ARCH, DIMS, SOFTMAX, STRIP, AttentionConfig
 from workbench.kernels.ops.attention.operands import check_arrays, exponent_scale, rows_map
+from workbench.kernels.ops.attention.shares import Lengths, check_inside, check_lengths, lengths_beside
 from workbench.kernels.plans import Plan, PlanCache, described
 from workbench.runtime import ArrayInfo, geometry
 from workbench.runtime.arrays.types import Array, ArrayT
@@ -33,6 +34,7 @@ def attention(
     v: Array,
     causal: bool = False,
     *,
+    lengths: Lengths | None = None,
     scale: float | None = None,
     config: AttentionConfig | None = None,
 ) -> ArrayT:
@@ -42,17 +44,24 @@ def attention(
     256, and `scale` is 1 / sqrt(dim) by default. `k` and `v` may have another length than `q`, and fewer heads: each
     then serves a group of neighbouring heads of `q`. With `causal`, query i sees keys 0 to i, whatever the lengths.
 
+    With `lengths`, `k` and `v` are caches: sequence i has only its first `lengths[i]` keys, and what lies past them
+    does not matter. The queries are then its last tokens, so with `causal` the last query sees all of those keys.
+    `lengths` is given as to `mla_decode`.
+
     GPU arrays run on their GPU, which must be a Hopper, and host arrays in the simulator. The result is a new
     row-major array of their kind, with the shape and type of `q`. The same call gives the same bits every time.
     """
-    key = geometry(q), geometry(k), geometry(v), causal, scale, config
+    arrays = [q, k, v] if lengths is None else [q, k, v, lengths_beside(q, lengths)]
+    key = *map(geometry, arrays), causal, scale, config
     try:
         plan = _plans.get(key)
     except TypeError:  # An argument has no hash. `plan_attention` says which.
         plan = None
     if plan is None:
-        plan = _plans.keep(key, plan_attention(q, k, v, causal, scale=scale, config=config))
-    return plan.run([q, k, v])
+        plan = _plans.keep(key, plan_attention(q, k, v, causal, lengths=lengths, scale=scale, config=config))
+    if lengths is not None:
+        check_inside(plan, lengths, plan.input(1).shape[2])
+    return plan.run(arrays)
 
 
 def plan_attention(
@@ -61,6 +70,7 @@ def plan_attention(
     v: Array,
     causal: bool = False,
     *,
+    lengths: Lengths | None = None,
     scale: float | None = None,
     config: AttentionConfig | None = None,
 ) -> "AttentionPlan":
@@ -69,14 +79,17 @@ def plan_attention(
         raise TypeError(f"`causal` is True or False, not a {type(causal).__name__}. There is no other mask.")
     if config is not None and not isinstance(config, AttentionConfig):
         raise TypeError(f"`config` is a kernels.AttentionConfig, not {type(config).__name__}.")
-    return AttentionPlan((q, k, v), bool(causal), scale, config)
+    if lengths is not None and config is not None:
+        raise ConfigError("With `lengths`, the kernel for few queries runs, which takes no `config`.")
+    arrays = (q, k, v) if lengths is None else (q, k, v, lengths_beside(q, lengths))
+    return AttentionPlan(arrays, bool(causal), scale, config)
 
 
 class AttentionPlan(Plan):
     """The launches of one call: copies of the inputs that TMA cannot read, and the kernel."""
 
-    config: AttentionConfig
-    """The one that was given, or the default for this shape."""
+    config: AttentionConfig | None = None
+    """The one that was given, or the default for this shape. The kernel for few queries has none."""
     schedule: Schedule | None = None
     """The order of the tiles: a row for each head of `k`, and a column for each tile of queries. It runs backwards."""
 
@@ -88,11 +101,12 @@ class AttentionPlan(Plan):
         exponent = exponent_scale(scale, q.shape[3])
         out = self.allocate(q.shape, q.dtype)
         self.returns(out)
-        if q.size and q.shape[2] == 1 and not causal:
-            # One query a head would leave a tile nearly empty. Heads that share their keys can be the rows of one.
-            (batch, heads, _, dim), group = q.shape, q.shape[1] // k.shape[1]
-            shape = batch, heads // group, group, dim
-            q = q.view(shape, (q.strides[0], q.strides[1] * group, q.strides[1], q.strides[3]))
+        lengths = self.input(3) if len(qkv) > 3 else None
+        if lengths:
+            check_lengths(lengths, q.shape[0])
+        if lengths or (q.shape[2] <= few_queries.MAX_QUERIES and not causal and not config):
+            self.kernel = few_queries.add_launches(self, out, lengths, causal, exponent) if q.size else None
+            return
 
         (batch, heads, queries, dim), (_, kv_heads, keys, _) = q.shape, k.shape
         task = choice.Task(batch * kv_heads, heads // max(kv_heads, 1), queries, keys, dim, causal)

@@ -8,18 +8,19 @@ from pathlib import Path
 import numpy as np
 
 from workbench import runtime
-from workbench.kernels.build import C_TYPES, Constants, build, ceil_div, round_up
-from workbench.kernels.common.pipelines import Pipeline
+from workbench.kernels.build import Constants, build, ceil_div, round_up
+from workbench.kernels.common.stores import store_map
 from workbench.kernels.common.tiles import SharedTile
+from workbench.kernels.ops.attention import shares as sharing
 from workbench.kernels.ops.attention.config import ARCH
 from workbench.kernels.ops.attention.operands import check_arrays, exponent_scale, rows_map
-from workbench.kernels.ops.quantize.any_array import like
-from workbench.kernels.plans import Plan, PlanCache, check_type, described
+from workbench.kernels.ops.attention.share_choice import Task
+from workbench.kernels.ops.attention.shares import Lengths, Shares, check_inside, check_lengths, lengths_beside
+from workbench.kernels.plans import Plan, PlanCache, described
 from workbench.runtime import ArrayInfo, geometry
 from workbench.runtime.arrays.types import Array, ArrayT
 
 SOURCE = Path(__file__).with_name("mla.cu")
-MERGE_SOURCE = Path(__file__).with_name("mla_merge.cu")
 
 LATENT, ROTARY = 512, 64
 DIM = LATENT + ROTARY
@@ -27,28 +28,27 @@ KEYS = 64
 """The keys of one step."""
 HEADS = 64
 """The heads of one block: the rows of a wgmma."""
-MERGE_THREADS = LATENT // 4
-HEADROOM = 8
-LANES = (2, 4, 8, 16)
+STAGES = 3
+THREADS = 384
 
-TILES = {
-    "Q": SharedTile.for_wgmma(HEADS, DIM, "K", 128),
-    "K": SharedTile.for_wgmma(KEYS, DIM, "K", 128),
-    "V": SharedTile.for_wgmma(LATENT, KEYS, "MN", 128),  # K's first eight panels
-}
-PIPELINE = Pipeline(2, {"cache": TILES["K"].bytes}, 8, (40, 232), other_barriers=2, q_bytes=TILES["Q"].bytes)
+TILE_K = SharedTile.for_wgmma(KEYS, DIM, "K", 128)
+TILE_V = SharedTile.for_wgmma(LATENT, KEYS, "MN", 128)  # K's first eight panels
+SHARED_BYTES = STAGES * TILE_K.bytes + 2 * HEADS * ROTARY
 
-# `Problem` in mla_pieces.cuh.
-_PROBLEM = np.dtype([("length_stride", np.int64), ("sides", np.int32, 3), ("scale", np.float32)])
-_LENGTH_TYPES = {"int32": "int", "int64": "i64"}
-
-Lengths = Array | list[int] | tuple[int, ...]
+# `PageTable` in mla.cu.
+_TABLE = np.dtype([("strides", np.int64, 2), ("pages", np.int32)], align=True)
 
 _plans: "PlanCache[MlaPlan]" = PlanCache()
 
 
 def mla_decode(
-    q: ArrayT, cache: Array, lengths: Lengths, *, scale: float | None = None, shares: int | None = None
+    q: ArrayT,
+    cache: Array,
+    lengths: Lengths,
+    *,
+    page_table: Array | None = None,
+    scale: float | None = None,
+    shares: int | None = None,
 ) -> ArrayT:
     """One step of decoding with multi-head latent attention: (batch, heads, 512) from one query a head.
 
@@ -56,47 +56,50 @@ def mla_decode(
     `keys = cache[i, :lengths[i]]`, row i of the result is `softmax(q[i] @ keys.T * scale) @ keys[:, :512]`. What the
     cache holds past a length does not matter, and a length of 0 gives zeros. `scale` is 1 / sqrt(576) by default.
 
-    `lengths` is a list, or an int32 or int64 array beside the others. A GPU's array is read by the kernel alone, so a
-    call never waits and can be captured in a CUDA graph; there a length outside the cache gives a row of NaN. Any
-    other `lengths` is checked first.
+    With a `page_table`, `cache` is (pages, page size, 576), and the page size is a multiple of 64. Row i of the table,
+    an int32 array, lists the pages of sequence i.
 
-    All sequences' keys together are cut into `shares` of equal size: by default, enough for every SM to have one.
+    `lengths` is a list, or an int32 or int64 array beside the others. A GPU's array is read by the kernel alone, so a
+    call never waits and can be captured in a CUDA graph; there a length or a page outside the cache gives a row of NaN.
+    Any other `lengths` or table is checked first.
+
+    All sequences' keys together are cut into `shares` of equal size: by default, the cost model's choice.
     """
-    if isinstance(lengths, list | tuple):
-        lengths = _beside(q, cache, lengths)
-    key = geometry(q), geometry(cache), geometry(lengths), scale, shares
+    arrays = _arrays(q, cache, lengths, page_table)
+    key = *map(geometry, arrays), scale, shares
     try:
         plan = _plans.get(key)
     except TypeError:  # An argument has no hash. The plan says which.
         plan = None
     if plan is None:
-        plan = _plans.keep(key, MlaPlan((q, cache, lengths), scale, shares))
-    if plan.chip.simulated:
-        _check_lengths(runtime.describe(lengths).numpy(), plan.input(1))
-    return plan.run([q, cache, lengths])
+        plan = _plans.keep(key, MlaPlan(arrays, scale, shares))
+    values = check_inside(plan, lengths, plan.capacity)
+    if values is not None and page_table is not None and plan.chip.simulated:
+        _check_pages(runtime.describe(page_table).numpy(), values, plan.input(1))
+    return plan.run(arrays)
 
 
 def plan_mla_decode(
-    q: Array, cache: Array, lengths: Lengths, *, scale: float | None = None, shares: int | None = None
+    q: Array,
+    cache: Array,
+    lengths: Lengths,
+    *,
+    page_table: Array | None = None,
+    scale: float | None = None,
+    shares: int | None = None,
 ) -> "MlaPlan":
     """What `mla_decode` would do with these arguments, compiled but not run: its `.kernel`, `.shares` and `.steps`."""
-    array = _beside(q, cache, lengths) if isinstance(lengths, list | tuple) else lengths
-    return MlaPlan((q, cache, array), scale, shares)
+    return MlaPlan(_arrays(q, cache, lengths, page_table), scale, shares)
+
+
+def _arrays(q: Array, cache: Array, lengths: Lengths, page_table: Array | None) -> list[Array]:
+    arrays = [q, cache, lengths_beside(q, lengths)]
+    return arrays if page_table is None else [*arrays, page_table]
 
 
 def pieces(lengths: Iterable[int], shares: int) -> list[tuple[int, int, int, int]]:
-    """The share, sequence, first step and end of each piece of work: the twin of `Pieces` in mla_pieces.cuh."""
-    steps = [ceil_div(int(length), KEYS) for length in lengths]
-    share_steps, done, found = ceil_div(sum(steps), shares), 0, []
-    for sequence, count in enumerate(steps):
-        first = 0
-        while first < count:
-            share = (done + first) // share_steps
-            end = min(count, (share + 1) * share_steps - done)
-            found.append((share, sequence, first, end))
-            first = end
-        done += count
-    return found
+    """The share, sequence, first step and end of each piece of work."""
+    return sharing.pieces([ceil_div(int(length), KEYS) for length in lengths], shares)
 
 
 class MlaPlan(Plan):
@@ -108,87 +111,83 @@ class MlaPlan(Plan):
         super().__init__(*described(arrays))
         self.require(ARCH, "Attention")
         q, cache, lengths = map(self.input, range(3))
-        _check(q, cache, lengths)
+        table = self.input(3) if len(arrays) > 3 else None
+        _check(q, cache, lengths, table)
         if shares is not None and not (isinstance(shares, Integral) and 1 <= shares <= 4096):
             raise ValueError(f"`shares` is an integer from 1 to 4096, not {shares!r}.")
-        (batch, heads, _), capacity = q.shape, cache.shape[1]
-        problem = np.array((lengths.strides[0], (batch, heads, capacity), exponent_scale(scale, DIM)), _PROBLEM)[()]
+        self.capacity = cache.shape[1] * (table.shape[1] if table else 1)
+        """The most keys that a sequence can have."""
+        exponent = exponent_scale(scale, DIM)
+        batch, heads, _ = q.shape
         out = self.allocate((batch, heads, LATENT), q.dtype)
         self.returns(out)
         if not q.size:
             return
 
-        groups, most_steps = ceil_div(heads, HEADS), batch * ceil_div(capacity, KEYS)
-        self.shares = max(1, min(int(shares or self.chip.sm_count // groups), most_steps))
-        slots = self.shares + batch - 1
-        results = (  # `Results` in mla.cu
-            out,
-            self.allocate((slots, heads, LATENT), np.float32),
-            self.allocate((slots, heads, 2), np.float32),
-            self.allocate((batch, 2), np.int32),
-        )
+        groups = ceil_div(heads, HEADS)
+        cluster = 1 if groups % 2 else 2
+        task = Task(
+            batch=batch, capacity=self.capacity, heads=1, rows=heads, groups=groups, cluster=cluster, key_dim=DIM,
+            value_dim=LATENT, step_keys=KEYS, stage_bytes=TILE_K.bytes, stages=STAGES, part_itemsize=2,
+        )  # fmt: skip
+        split = Shares(self, task, out, lengths, exponent, shares)
+        self.shares = split.count
+        q_rows = min(HEADS, round_up(heads, 8))
+        page_steps = cache.shape[1] // KEYS if table else 1
         constants: Constants = {
-            "In": C_TYPES[q.dtype.name],
-            "Length": _LENGTH_TYPES[lengths.dtype.name],
-            "LATENT": LATENT,
-            "TILE_N": KEYS,
-        }
-        if capacity:
-            self._add_decode(q, cache, groups, constants, (lengths, *results, problem))
-        self._add_merge(batch * heads, constants, (lengths, *results, problem))
-
-    def _add_decode(self, q: ArrayInfo, cache: ArrayInfo, groups: int, common: Constants, args: tuple) -> None:
-        q_rows = min(HEADS, round_up(q.shape[1], 8))
-        constants = {
-            **common,
-            **{f"Tile{name}": tile.c_type("In") for name, tile in TILES.items()},
-            **PIPELINE.constants(),
-            **{"DIM": DIM, "HEADROOM": HEADROOM, "GROUPS": groups, "Q_ROWS": q_rows},
+            **split.constants,
+            **{"TileK": TILE_K.c_type("In"), "TileV": TILE_V.c_type("In"), "DIM": DIM},
+            **{"STAGES": STAGES, "STAGE_BYTES": TILE_K.bytes, "Q_ROWS": q_rows, "HEADROOM": sharing.HEADROOM},
+            **{"CLUSTER": cluster, "PAGED": bool(table), "PAGE_STEPS": page_steps},
         }
         self.kernel = build(SOURCE, "mla_decode", constants, self.chip.target, "mla_decode")
-        maps = [
-            rows_map(self, x.view((x.shape[0], 1, *x.shape[1:]), (x.strides[0], 0, *x.strides[1:])), tile, 256)
-            for x, tile in ((q, replace(TILES["Q"], rows=q_rows)), (cache, TILES["K"]))
-        ]
-        self.add(self.kernel, self.shares * groups, PIPELINE.threads, (*maps, *args), PIPELINE.shared_bytes)
 
-    def _add_merge(self, rows: int, common: Constants, args: Sequence[object]) -> None:
-        """Few sequences have many parts each, so more lanes share them: as many as the GPU has threads for."""
-        room = min(2048 * self.chip.sm_count // (rows * MERGE_THREADS), self.shares - 1)
-        lanes = max((count for count in LANES if count <= room), default=1)
-        constants = {**common, "THREADS": MERGE_THREADS, "LANES": lanes}
-        kernel = build(MERGE_SOURCE, "mla_merge", constants, self.chip.target, "mla_decode[merge]")
-        self.add(kernel, rows * lanes, MERGE_THREADS, args)
+        # A map needs an array with elements. If the cache has none, every step lies before key 0 of any array.
+        matrices = _cut(cache, page_steps) if cache.size else _cut(q, 1)
+        args = (
+            rows_map(self, _cut(q, 1), replace(TILE_K, rows=q_rows)),
+            rows_map(self, matrices, replace(TILE_K, sharers=cluster)),
+            *(store_map(out, 64), store_map(split.parts, 64)),
+            *(lengths, out, split.parts, split.states, table or 0, split.problem),
+            np.array((table.strides if table else (0, 0), cache.shape[0]), _TABLE)[()],
+        )
+        self.add(self.kernel, split.blocks, THREADS, args, SHARED_BYTES, cluster)
+        split.add_merge("mla_decode", blocks_per_sm=8)
 
 
-def _check(q: ArrayInfo, cache: ArrayInfo, lengths: ArrayInfo) -> None:
-    check_arrays({"q": (q, ("batch", "heads", str(DIM))), "cache": (cache, ("batch", "capacity", str(DIM)))})
+def _cut(stack: ArrayInfo, count: int) -> ArrayInfo:
+    """Each matrix of a stack as `count` shorter ones, along a new second axis."""
+    (layers, rows, columns), (layer, row, column) = stack.shape, stack.strides
+    return stack.view((layers, count, rows // count, columns), (layer, rows // count * row, row, column))
+
+
+def _check(q: ArrayInfo, cache: ArrayInfo, lengths: ArrayInfo, table: ArrayInfo | None) -> None:
+    axes = ("pages", "page size") if table else ("batch", "capacity")
+    check_arrays({"q": (q, ("batch", "heads", str(DIM))), "cache": (cache, (*axes, str(DIM)))})
     if q.shape[2] != DIM or cache.shape[2] != DIM:
         raise ValueError(
             f"Rows of `q` and `cache` have {DIM} elements, a latent of {LATENT} and then {ROTARY} with the rotary "
             f"embedding, but their shapes are {q.shape} and {cache.shape}."
         )
-    check_type("`lengths`", lengths.dtype, _LENGTH_TYPES)
-    if cache.shape[:1] != q.shape[:1] or lengths.shape != q.shape[:1]:
-        raise ValueError(
-            f"`q`, `cache` and `lengths` each have one entry a sequence, but their shapes are {q.shape}, "
-            f"{cache.shape} and {lengths.shape}."
-        )
-    if q.shape[0] * max(q.shape[1], ceil_div(cache.shape[1], KEYS)) >= 1 << 30:
-        raise ValueError(f"A batch has fewer than 2^30 heads and 2^36 keys in all, not {q.shape} and {cache.shape}.")
+    check_lengths(lengths, q.shape[0])
+    if not table:
+        if cache.shape[0] != q.shape[0]:
+            raise ValueError(
+                f"Without a `page_table`, `q` and `cache` each have one entry a sequence, but their shapes are "
+                f"{q.shape} and {cache.shape}."
+            )
+        return
+    if table.dtype != np.int32:
+        raise TypeError(f"`page_table` must be int32, not {table.dtype}.")
+    if table.ndim != 2 or table.shape[0] != q.shape[0]:
+        raise ValueError(f"`page_table` has a row for each of the {q.shape[0]} sequences, not the shape {table.shape}.")
+    if not cache.shape[1] or cache.shape[1] % KEYS:
+        raise ValueError(f"A page holds a multiple of {KEYS} keys, but `cache` has the shape {cache.shape}.")
 
 
-def _check_lengths(lengths: np.ndarray, cache: ArrayInfo) -> None:
-    if (outside := np.flatnonzero((lengths < 0) | (lengths > cache.shape[1]))).size:
-        raise ValueError(
-            f"`lengths[{outside[0]}]` is {lengths[outside[0]]}, but the cache holds from 0 to {cache.shape[1]} keys."
-        )
-
-
-def _beside(q: Array, cache: Array, lengths: Sequence[int]) -> Array:
-    """A list of lengths as a checked array, where the other arrays are."""
-    array = np.array(lengths, None if len(lengths) else np.int64)
-    infos = [runtime.describe(x) for x in (q, cache, array)]
-    _check(*infos)
-    _check_lengths(array, infos[1])
-    return like(array, q)
+def _check_pages(table: np.ndarray, lengths: np.ndarray, cache: ArrayInfo) -> None:
+    pages, page_size, _ = cache.shape
+    used = np.arange(table.shape[1]) * page_size < lengths[:, None]
+    if (outside := np.argwhere(used & ((table < 0) | (table >= pages)))).size:
+        row, column = outside[0]
+        raise ValueError(f"`page_table[{row}, {column}]` is {table[row, column]}, but the cache has {pages} pages.")
