@@ -157,6 +157,13 @@ def test_python_gets_the_runs_and_the_first_fault(monkeypatch):
         wb.run_program(MISTAKES, ["status"])
 
 
+def test_host_lines_are_found_in_a_folder_whose_name_is_not_ascii(tmp_path):
+    (source := tmp_path / "josé2024 崩" / "main.cu").parent.mkdir()
+    source.write_text("int main() {\n  char* x; cudaMalloc(&x, 4);\n  cudaMemset(x, 0, 8);\n}")
+    with pytest.raises(wb.KernelFault, match=r"x \(cudaMalloc at main.cu:2\)"):
+        wb.run_program(source)
+
+
 def test_a_build_is_used_again_until_a_header_changes(tmp_path, capsys):
     (source := tmp_path / "my main.cpp").write_text(
         '#include <cstdio>\n#include "n.h"\nint main() { printf("%d", N); }'

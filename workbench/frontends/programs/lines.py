@@ -13,6 +13,15 @@ from workbench.runtime import toolkit
 from workbench.runtime.compile.sources import read_text
 
 _END = 0  # an offset that has no line, to mark the end of an answer
+# nvcc records each byte of a name that is not ASCII as three octal digits, with no backslash. This is one character.
+_IN_OCTAL = re.compile(r"3[0-3][0-7]2[0-7]{2}|3[45][0-7](?:2[0-7]{2}){2}|36[0-4](?:2[0-7]{2}){3}")
+
+
+def _real_name(recorded: str) -> str:
+    def character(digits: re.Match[str]) -> str:
+        return os.fsdecode(bytes(int(byte, 8) for byte in re.findall("...", digits[0])))
+
+    return os.path.normpath(recorded if os.path.isfile(recorded) else _IN_OCTAL.sub(character, recorded))
 
 
 class Texts(dict[str, str]):
@@ -66,7 +75,7 @@ class Lines:
                 self._reader.stdout.readline()
                 break
             if found := re.match(r"(.+):([1-9]\d*)(?: \(discriminator \d+\))?$", line):
-                name = os.path.normpath(found[1])
+                name = _real_name(found[1])
                 if os.path.basename(name) in self.given:
                     places.append(sim.Location(os.path.basename(name), int(found[2])))
                 elif os.path.realpath(name).startswith(self._libraries):
