@@ -180,6 +180,7 @@ def test_padding_moves_each_row():
         f"tensor<32x32xf16, {BLOCKED}>",
         f"#blocked = {BLOCKED}\n#mma = {MMA}\r\n  %7 = tt.load %6 : tensor<32x32x!tt.ptr<f16>, #blocked> loc(#loc3)",
         f"#blocked = {BLOCKED} tensor<32x32xf16,#blocked>",
+        f"tensor<32x32xf16, {BLOCKED}>".replace(" ", "\xa0"),
         f"tensor<32x32xf32, {BLOCKED.replace('ttg', 'triton_gpu')}>",
     ],
 )

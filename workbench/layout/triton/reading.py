@@ -90,6 +90,7 @@ def _found(thing: object) -> Sequence[_Found]:
         return [(type(thing).__name__, _of_object(thing), None, None)]
     if len(text) > MAX_TEXT:
         raise LayoutError(f"The text has {len(text):,} characters; the limit is {MAX_TEXT:,}.")
+    text = text.replace("\xa0", " ").replace("\u200b", "")  # as web pages add them
     if not _ATTRIBUTE.search(text) and (call := _CALL.search(text)):
         source = text[call.start() : _closing(text, call.end(), "()")]
         return [(call[0].rstrip("( "), _of_call(_tree(re.sub("#.*", "", source))), None, None)]
