@@ -15,6 +15,13 @@ from workbench.runtime import driver, toolkit
 from workbench.runtime.compile import compiler
 from workbench.toolchain import cache
 
+_CARDS = {
+    "sm_80": "An A100, an RTX 30 or any later card",
+    "sm_90": "An H100 or any later card",
+    "sm_90a": "An H100 or H200",
+    "sm_120a": "An RTX 50 card",
+}
+
 
 @dataclass(frozen=True)
 class Finding:
@@ -91,8 +98,7 @@ def _cuda(arch: str | None) -> Finding:
     gpu = runtime.gpu_for(arch)
     if gpu and not _gpu_problem():
         return Finding(gpu.where)
-    cards = {"sm_80": "An A100, an RTX 30 or any later card", "sm_90a": "An H100 or H200", "sm_120a": "An RTX 50 card"}
-    wanted = f"{cards.get(arch, 'A card that runs it')} would run the {arch} kernels on hardware, and time them."
+    wanted = f"{_CARDS.get(arch, 'A card of that target')} would run the {arch} kernels on hardware, and time them."
     if arch == "sm_100a":
         wanted = "A B200 would run the probes and your answers for sm_100a on hardware."
     return Finding("the simulator", "" if gpu else wanted)
@@ -101,7 +107,7 @@ def _cuda(arch: str | None) -> Finding:
 def _package(module: str, package: str, purpose: str) -> Finding:
     if importlib.util.find_spec(module):
         return Finding(purpose)
-    return Finding(f"no {purpose}", f"Run `pip install {package}` for {purpose}.")
+    return Finding(f"no {package}", f"Run `pip install {package}` for {purpose}.")
 
 
 def _replayed(tag: str) -> Finding:

@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Protocol, TypeVar
 
 import ml_dtypes
 import numpy as np
@@ -18,8 +18,14 @@ from workbench.kernels.teaching import sm120_probes, tensor_memory
 from workbench.runtime import Chip
 from workbench.runtime.arrays.types import Array
 
-ToDevice = Callable[[Any], Any]
-"""Puts an array, or a quantised tensor, where a launch is to run."""
+Moved = TypeVar("Moved")
+
+
+class ToDevice(Protocol):
+    """Puts an array, or a quantised tensor, where a launch is to run."""
+
+    def __call__(self, array: Moved, /) -> Moved: ...
+
 
 _TYPES = [name for name, element in formats.ELEMENTS.items() if element.signed]
 _EXPERIMENTS = 16

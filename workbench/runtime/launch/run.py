@@ -8,6 +8,7 @@ from typing import Any
 
 from workbench.runtime import driver
 from workbench.runtime.chips import Chip
+from workbench.sim import Report
 
 
 @dataclass(frozen=True, repr=False)
@@ -16,7 +17,7 @@ class Run:
 
     name: str
     chip: Chip
-    report: Any = None
+    report: Report | Any = None  # `| None` would have each caller check what it knows.
     """The simulator's `Report`; None on a GPU."""
     sources: Mapping[str, str] = field(default_factory=dict, compare=False)
     """The text of a simulated kernel's files, its own first."""

@@ -19,6 +19,7 @@ from workbench.runtime.launch.audit import audits
 from workbench.runtime.launch.progress import Progress
 from workbench.runtime.launch.run import Run, watchers
 from workbench.runtime.launch.tensormap import TensorMap
+from workbench.sim.machine.memory.arguments import Argument as SimArgument
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,7 @@ class _Slot:
     packed: int = 0
     traversal: sim.tensormaps.Traversal = sim.tensormaps.PLAIN
 
-    def fill(self, array: Any) -> np.ndarray | _HostMap:
+    def fill(self, array: object) -> np.ndarray | _HostMap:
         """The prepared geometry, at this array's address."""
         info, wanted = arrays.describe(array), self.geometry
         view = info.numpy()
@@ -60,7 +61,7 @@ class Request:
     binary: Binary
     label: str
     shape: Shape
-    args: Sequence[Any]
+    args: Sequence[SimArgument]
     options: Mapping[str, Any]
 
 
@@ -68,10 +69,10 @@ class SimLaunch:
     """One kernel, shape and set of scalars, for the simulator. It holds no array."""
 
     def __init__(
-        self, binary: Binary, label: str, shape: Shape, arguments: Sequence[Argument], options: Mapping[str, Any]
+        self, binary: Binary, label: str, shape: Shape, arguments: Sequence[Argument], options: Mapping[str, object]
     ) -> None:
         self._binary, self._label, self._shape, self._options = binary, label, shape, options
-        self._arguments: list[Any] = list(arguments)
+        self._arguments: list[Argument | _Slot] = list(arguments)
         for position, argument in enumerate(arguments):
             if info := array_of(argument):
                 slot = _Slot(replace(info, source=None, capsule=None))
@@ -79,12 +80,12 @@ class SimLaunch:
                     slot = _Slot(slot.geometry, argument.box, argument.swizzle, argument.packed, argument.traversal)
                 self._arguments[position] = slot
 
-    def __call__(self, *given: Any) -> Run:
+    def __call__(self, *given: object) -> Run:
         count = sum(isinstance(argument, _Slot) for argument in self._arguments)
         if len(given) != count:
             raise LaunchError(f"This launch of {self._label} takes {count} arrays, not {len(given)}.")
         remaining = iter(given)
-        args = [slot.fill(next(remaining)) if isinstance(slot, _Slot) else slot for slot in self._arguments]
+        args: list[Any] = [slot.fill(next(remaining)) if isinstance(slot, _Slot) else slot for slot in self._arguments]
         binary, shape = self._binary, self._shape
         watching = watchers.get()
         options: dict[str, Any] = {"shared_mem": shape.shared_mem, "cluster": shape.cluster, "sources": binary.sources}

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from workbench.runtime import driver
-from workbench.runtime.arrays import address, describe
+from workbench.runtime.arrays import ArrayInfo, address, describe
+from workbench.runtime.arrays.types import Array
 from workbench.runtime.errors import TensorMapError
 from workbench.sim import tensormaps
 
@@ -39,7 +40,7 @@ class TensorMap:
 
     def __init__(
         self,
-        array: Any,
+        array: Array | ArrayInfo,
         box: Sequence[int],
         swizzle: int = 0,
         *,
@@ -49,7 +50,7 @@ class TensorMap:
         nan_fill: bool = False,
         im2col: tuple[Sequence[int], Sequence[int]] | None = None,
     ) -> None:
-        self.array = array
+        self.array: Any = array
         self.info = describe(array)
         try:
             self.box = tuple(map(operator.index, box))

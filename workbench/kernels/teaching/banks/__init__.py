@@ -40,8 +40,9 @@ class Dump:
         if self.run.report is None:
             raise ValueError("Only the simulator counts wavefronts: pass simulate=True.")
         counters = self.run.report.lines()
-        by_line = counters.wide()["shared_wavefronts"]
-        found = [n for (file, line), n in by_line.items() if text in counters.sources[file].splitlines()[line - 1]]
+        wide = counters.wide()
+        by_line = zip(wide.index, wide["shared_wavefronts"], strict=True)
+        found = [n for (file, line), n in by_line if text in counters.sources[file].splitlines()[line - 1]]
         if not found:
             raise ValueError(f"No line that ran contains {text!r}.")
         return int(sum(found))
