@@ -4,7 +4,9 @@ Those are the host's addresses. For the length of a launch they are replaced by 
 """
 
 import contextlib
+import ctypes
 import gc
+import mmap
 import sys
 from collections.abc import Iterator, Sequence
 
@@ -14,7 +16,9 @@ from workbench import sim
 from workbench.runtime import describe
 
 NO_COUNT = 1 << 40  # A number from here on is no size or index. Below it, a heap's addresses and counts can meet.
-_ON_HOST = range(1 << 21, 1 << 52)  # No program is loaded lower, and the simulator's own addresses lie higher.
+_FEW = 4096  # To ask the system about this many numbers is quicker than to find the tensors.
+_MS_ASYNC = 1
+_msync = ctypes.CDLL(None).msync
 
 
 class _Tensors:
@@ -47,11 +51,15 @@ class _Tensors:
         return describe(tensor).numpy()
 
 
+def _is_mapped(page: int) -> bool:
+    """Whether this process has memory there. The call fails if not, and changes nothing."""
+    return not _msync(ctypes.c_void_p(page * mmap.PAGESIZE), ctypes.c_size_t(1), _MS_ASYNC)
+
+
 def _may_hold_addresses(value: object) -> bool:
     if not isinstance(value, np.ndarray | np.generic) or value.dtype not in (np.int64, np.uint64):
         return False
-    numbers = np.asarray(value).view(np.int64)
-    return bool(((numbers >= _ON_HOST.start) & (numbers < _ON_HOST.stop)).any())
+    return value.size > _FEW or any(map(_is_mapped, np.unique(np.asarray(value) // mmap.PAGESIZE).tolist()))
 
 
 @contextlib.contextmanager

@@ -164,7 +164,7 @@ def test_addresses_in_tables_and_numbers_are_followed_and_put_back():
 
 def test_sizes_and_the_simulators_addresses_start_no_search_for_tensors(monkeypatch):
     monkeypatch.setattr(pointers, "_Tensors", pytest.fail)
-    table = torch.tensor([-1, 0, 1 << 20, wb.address(torch.zeros(1))]).numpy()
+    table = torch.tensor([-1, 0, 1 << 20, 1 << 35, wb.address(torch.zeros(1))]).numpy()
     with pointers.translated([table, table[2]]) as (same, size):
         assert same is table and size == 1 << 20
 
