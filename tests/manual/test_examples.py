@@ -1,3 +1,4 @@
+import doctest
 import re
 import runpy
 from pathlib import Path
@@ -10,7 +11,10 @@ import pytest
     [
         "architecture.md",
         "simulator-inside.md",
+        "simulator.md",
         "attention.md",
+        "blackwell.md",
+        "prediction.md",
         "profiling.md",
         "programs.md",
         "reports.md",
@@ -30,5 +34,8 @@ def test_the_examples_run(page, tmp_path, monkeypatch):
     text = (Path(__file__).parents[2] / "docs" / page).read_text("utf-8")
     examples = re.findall(r"```python\n(.*?)```", text, re.DOTALL)
     assert examples
+    for session in [each for each in examples if each.startswith(">>>")]:
+        assert not doctest.DocTestRunner().run(doctest.DocTestParser().get_doctest(session, {}, page, None, 0)).failed
+        examples.remove(session)
     (script := tmp_path / "examples.py").write_text("\n".join(examples), "utf-8")  # Triton reads a kernel's file.
     runpy.run_path(str(script))
