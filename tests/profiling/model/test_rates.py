@@ -36,9 +36,9 @@ def test_the_record_has_every_rate_and_every_point():
 
 @pytest.mark.parametrize("name", SAMPLE)
 def test_a_loop_is_what_was_recorded_and_runs_clean(name):
-    probe, (opcode, count) = RATES[name].points[RECORD[name].get("at", "")], SAMPLE[name]
-    assert probe.opcodes()[opcode] == RECORD[name]["opcodes"][opcode] == count
-    probe.simulate()
+    opcode, count = SAMPLE[name]
+    assert RATES[name].opcodes()[opcode] == RECORD[name]["opcodes"][opcode] == count
+    RATES[name].points[RECORD[name].get("at", "")].simulate()
 
 
 @pytest.mark.parametrize("name, point", [("tma.multicast.l2.sm", 2), ("tma.store_by_box.l2.sm", "8x128")])

@@ -6,7 +6,7 @@ __global__ void mbarrier_alone(Stamp* stamps, int rounds, const u32*) {
     u32 barrier = shared_address(shared);
     make_barriers(barrier, 1, 1);
     Timer timer;
-    if (threadIdx.x == 0) EACH_ROUND UNROLLED(i, 16) arrive(barrier), wait(barrier, i % 2);
+    if (threadIdx.x == 0) EACH_ROUND UNROLLED(i, 16) mbarrier_arrive(barrier), mbarrier_wait(barrier, i % 2);
     timer.stop(stamps);
 }
 
@@ -17,9 +17,9 @@ template <bool REMOTE> __global__ void mbarrier_handover(Stamp* stamps, int roun
     make_barriers(barriers, 2, 1);
     Timer timer;
     if (threadIdx.x % 32 == 0) EACH_ROUND UNROLLED(i, 8) {
-        if (me == 1) wait(mine, i % 2);
-        REMOTE ? arrive_in(1 - me, theirs) : arrive(theirs);
-        if (me == 0) wait(mine, i % 2);
+        if (me == 1) mbarrier_wait(mine, i % 2);
+        REMOTE ? mbarrier_arrive_in(1 - me, theirs) : mbarrier_arrive(theirs);
+        if (me == 0) mbarrier_wait(mine, i % 2);
     }
     timer.stop(stamps);
     cluster_sync();
@@ -28,10 +28,7 @@ template <bool REMOTE> __global__ void mbarrier_handover(Stamp* stamps, int roun
 // The relaxed form publishes no writes, so it needs no fence.
 template <bool RELAXED> __global__ void cluster_barrier(Stamp* stamps, int rounds, const u32*) {
     Timer timer;
-    EACH_ROUND UNROLLED(i, 16) {
-        if (RELAXED) asm volatile("barrier.cluster.arrive.relaxed.aligned; barrier.cluster.wait.aligned;" ::: "memory");
-        else cluster_sync();
-    }
+    EACH_ROUND UNROLLED(i, 16) RELAXED ? cluster_sync_relaxed() : cluster_sync();
     timer.stop(stamps);
 }
 
@@ -39,4 +36,22 @@ __global__ void proxy_fence(Stamp* stamps, int rounds, const u32*) {
     Timer timer;
     EACH_ROUND UNROLLED(i, 16) shared[threadIdx.x] = round + i, fence_proxy_async();
     timer.stop(stamps);
+}
+
+// The two blocks of a cluster fill each other's shared memory with st.async. Rounds alternate between two buffers.
+__global__ void remote_stores(Stamp* stamps, int rounds, const u32*) {
+    u32 bytes = 8 * 16 * blockDim.x, mine = shared_address(shared), theirs = in_block(1 - cluster_rank(), mine);
+    make_barriers(mine + 2 * bytes, 2, 1);
+    Timer timer;
+    EACH_ROUND {
+        u32 buffer = round % 2 * bytes, barrier = 2 * bytes + round % 2 * 8;
+        if (threadIdx.x == 0) mbarrier_arrive_expect(mine + barrier, bytes);
+        u32 first = theirs + buffer + 16 * threadIdx.x;
+        UNROLLED(i, 8) asm volatile(
+            "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v4.b32 [%0], {%1, %1, %1, %1}, [%2];"
+            :: "r"(first + 16 * i * blockDim.x), "r"(round), "r"(theirs + barrier) : "memory");
+        mbarrier_wait(mine + barrier, round / 2 % 2);
+    }
+    timer.stop(stamps);
+    cluster_sync();
 }

@@ -13,7 +13,8 @@ RATES = {rate.name: rate for module in (arithmetic, memory, control) for rate in
 def _compile(name: str) -> None:
     if wb.chip().can_run(RATES[name].arch):
         for probe in RATES[name].points.values():
-            _ = probe.kernel().sass
+            probe.kernel().binary_for(wb.chip())
+        RATES[name].opcodes()
 
 
 def _measure(name: str) -> dict[str, object] | None:

@@ -70,7 +70,8 @@ def _clocks() -> Iterator[Rate]:
     }
     yield Rate("clock.idle", "Hz", {"": Clock(Loop("control.cu", "branch"), 0.03)})
     for name, load in loads.items():
-        points = {after: Clock(replace(load, per_sm=True, level=""), after) for after in (0.001, 0.01, 0.05, 1.0)}
+        times = (0.001, 0.01, 0.05, 1.0) if name == "wgmma_bf16" else (0.05,)
+        points = {after: Clock(replace(load, per_sm=True, level=""), after) for after in times}
         yield Rate(f"clock.{name}", "Hz", points, "seconds of load", 0.05)
     light = {w: Clock(replace(mma("bf16", w), per_sm=True), 0.05) for w in (1, 2, 4)}
     yield Rate("clock.mma_by_warps", "Hz", light, "warps an SM", 4)

@@ -1,11 +1,12 @@
-"""The rates of shared, global and local memory, and of the asynchronous copies: shared.cu, memory.cu and tma.cu."""
+"""The rates of shared, global and local memory, and of the asynchronous copies."""
 
+import itertools
 from collections.abc import Iterator
 from dataclasses import replace
 
 import torch
 
-from .probes import KIB, MIB, Loop, Rate
+from .probes import KIB, MIB, ROW, Loop, Rate
 
 PER_SM, PER_CHIP = "bytes/cycle/SM", "bytes/s"
 FOOTPRINTS = {"l1": 128 * KIB, "l2": 20 * MIB, "dram": 1024 * MIB}
@@ -100,6 +101,8 @@ def _shared_rates() -> Iterator[Rate]:
             }
             at = 16 if "atomic" in name else 0
             yield Rate(f"shared.{name}.latency", "cycles", points, "bytes between lanes", at)
+    stores = Loop("barriers.cu", "remote_stores", {}, 512, 2, cluster=2, shared=129 * KIB, work=128, arch="sm_90a")
+    yield Rate.single("shared.remote_store_16.interval", "cycles/warp instruction", stores)
 
 
 def _global_rates() -> Iterator[Rate]:
@@ -164,6 +167,33 @@ def _global_rates() -> Iterator[Rate]:
         yield Rate(f"local.{name}.rate", PER_SM, points, "bytes an SM", 64 * KIB)
 
 
+def _pattern_rates() -> Iterator[Rate]:
+    def pattern(name: str, level: str, threads: int, each: int, *args: int, chip: bool = True) -> Loop:
+        loop = Loop("patterns.cu", name, threads=threads, work=threads * each, args=("footprint", *args))
+        return _placed(loop, level, chip)
+
+    for writes, action in enumerate(["read", "write"]):
+        for kernel, name in ("strips", "in_strips"), ("scattered", "scattered"):
+            points = {n: pattern(f"{kernel}<{writes}>", "dram", 1024, 64, n) for n in (32, 64, 128, 256, 512, 2048)}
+            yield Rate(f"dram.{action}_{name}.chip", PER_CHIP, points, "bytes in a piece")
+        for level, (chip, where) in itertools.product(["l2", "dram"], [(False, "sm"), (True, "chip")]):
+            loops = {n: pattern(f"bursts<{writes}>", level, 512, 256, n, chip=chip) for n in (0, 512, 1024)}
+            points = {n: replace(loop, scale="cycles", work=1) for n, loop in loops.items()}
+            yield Rate(f"{level}.{action}_in_bursts.{where}", "cycles/round", points, "steps between bursts", 512)
+    for level in "l2", "dram":
+        yield Rate.single(f"atomic.add_fp32.along_{level}", "atomics/s", pattern("add_along", level, 1024, 8))
+    for level, footprint in ("l2", 2 * MIB), ("dram", 1024 * MIB):
+        waits = {
+            n: replace(pattern("wait_for_lines", level, 32, 1, n, 0), footprint=footprint, work=1)
+            for n in (1, 2, 4, 8, 32)
+        }
+        for where in "median", "slowest":
+            points = {
+                n: replace(loop, scale="cycles" if where == "median" else "slowest cycles") for n, loop in waits.items()
+            }
+            yield Rate(f"{level}.latency_of_{where}_sm", "cycles", points, "lines that a warp waits for", 1)
+
+
 def _copy_rates() -> Iterator[Rate]:
     boxes = [(rows, 128) for rows in (1, 8, 32, 64, 128, 256)] + [(128, width) for width in (16, 32, 64, 256)]
 
@@ -190,9 +220,21 @@ def _copy_rates() -> Iterator[Rate]:
     yield Rate("tma.multicast.l2.sm", PER_SM, alone, "blocks a cluster")
     points = {f"{r}x{w}": _latency(tma("store<0>", r, w), "l2") for r, w in boxes[:6]}
     yield Rate("tma.store.until_read.latency", "cycles", points, "rows x bytes", "1x128")
+    points = {boxes: _latency(tma("load", 1, 128, boxes, 32), "l2") for boxes in (1, 2, 4)}
+    yield Rate("tma.issue.latency", "cycles", points, "boxes a stage", 2)
+
+    tiles = tma("load", 128, 128, 2, 6)
+    edge = replace(_placed(tiles, "l2", False), footprint=MIB)
+    points = {rows: replace(edge, matrix=(rows, ROW)) for rows in (1, 64, 128)}
+    yield Rate("tma.load_past_edge.sm", PER_SM, points, "rows of 128 that lie inside", 64)
+    for chip, where, unit in (False, "sm", PER_SM), (True, "chip", PER_CHIP):
+        rows = FOOTPRINTS["l2"] // (2 * ROW)
+        points = {n: replace(_placed(tiles, "l2", chip), matrix=(rows, ROW + n // 2)) for n in (16, 32, 64, 128)}
+        yield Rate(f"tma.load_by_alignment.l2.{where}", unit, points, "bytes by which rows are aligned", 16)
 
 
 def rates() -> Iterator[Rate]:
     yield from _shared_rates()
     yield from _global_rates()
+    yield from _pattern_rates()
     yield from _copy_rates()

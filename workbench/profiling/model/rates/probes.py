@@ -12,7 +12,7 @@ import numpy as np
 import torch
 
 import workbench as wb
-from workbench import profiling
+from workbench import kernels, profiling
 
 KIB, MIB = 1 << 10, 1 << 20
 REPEATS = 5
@@ -20,7 +20,7 @@ LOOP_SECONDS = 1e-3
 ROW = 4096
 """The width of the matrix that tma.cu copies."""
 
-Scale = Literal["cycles", "per cycle", "per second"]
+Scale = Literal["cycles", "slowest cycles", "per cycle", "per second"]
 X = TypeVar("X", int, float, str)
 
 
@@ -41,7 +41,8 @@ class Probe:
     """The least that a card must have. The kernel is always built for the card at hand."""
 
     def kernel(self) -> wb.Kernel:
-        return wb.Kernel(Path(__file__).with_name(self.file), self.name, None, self.defines, label=self.name)
+        source = Path(__file__).with_name(self.file)
+        return wb.Kernel(source, self.name, None, self.defines, include_dirs=[kernels.INCLUDE], label=self.name)
 
     def grid(self, kernel: wb.Kernel) -> int:
         if not self.per_sm:
@@ -101,7 +102,7 @@ class Loop(Probe):
     work: float = 1
     """What one block does in one round: instructions, bytes or FLOPs."""
     scale: Scale = "cycles"
-    """Cycles for each piece of work; one SM's work a cycle; or the whole grid's work a second."""
+    """The median or slowest block's cycles for a piece of work; an SM's work a cycle; or the grid's work a second."""
     args: tuple[int | Literal["footprint"], ...] = ()
     footprint: int = MIB
     dtype: torch.dtype = torch.float32
@@ -111,18 +112,23 @@ class Loop(Probe):
     """For "dram", L2 is emptied before each launch. For "l2", the footprint is at most two fifths of L2."""
     box: tuple[int, int, int] | None = None
     """Pass the array as a tensor map, with these rows, columns and swizzle."""
+    matrix: tuple[int, int] | None = None
+    """That matrix's rows and pitch, where it is not simply the whole footprint."""
 
     def _prepared(self, grid: int | None, footprint: int, device: str) -> tuple[int, Callable[..., None]]:
         kernel, count = self.kernel(), footprint // self.dtype.itemsize
+        rows, pitch = self.matrix or (count // ROW, ROW)
+        count = max(count, rows * pitch)
         blocks = grid or self.grid(kernel)
         values = torch.rand(count, device=device) / 2 + 0.5 if self.positive else torch.randn(count, device=device)
         array = (values if self.dtype.is_floating_point else 32 * values).to(self.dtype)
-        data = wb.TensorMap(array.view(-1, ROW), self.box[:2], self.box[2]) if self.box else array.view(torch.uint8)
+        matrix = array.as_strided((rows, ROW), (pitch, 1))
+        data = wb.TensorMap(matrix, self.box[:2], self.box[2]) if self.box else array.view(torch.uint8)
         args = [footprint if arg == "footprint" else arg for arg in self.args]
         return blocks, lambda stamps, rounds: self.launch(kernel, blocks, stamps, rounds, data, *args)
 
     def simulate(self) -> None:
-        blocks, launch = self._prepared(self.cluster, min(self.footprint, 2 * MIB), "cpu")
+        blocks, launch = self._prepared(self.cluster, min(self.footprint, 32 * MIB), "cpu")
         stamps = torch.zeros(blocks, 5, dtype=torch.int64)
         launch(stamps, 2)
         if not (stamps[:, 1] > stamps[:, 0]).all():
@@ -143,7 +149,8 @@ class Loop(Probe):
                 other.sum()  # Reading leaves no dirty lines behind.
                 launch(one, rounds)
             start, stop, start_time, stop_time, _ = stamps.cpu().numpy().transpose(2, 0, 1)
-            own = np.median(stop - start, axis=1), np.median(stop_time - start_time, axis=1) / 1e9
+            pick = np.max if self.scale == "slowest cycles" else np.median
+            own = pick(stop - start, axis=1), np.median(stop_time - start_time, axis=1) / 1e9
             return np.array([*own, (stop_time.max(axis=1) - start_time.min(axis=1)) / 1e9])
 
         return blocks, run
@@ -162,7 +169,7 @@ class Loop(Probe):
         cycles, _, seconds = (longer - run(rounds, REPEATS)) / rounds
         if self.scale == "per second":
             return list(blocks * self.work / seconds)
-        return list(cycles / self.work if self.scale == "cycles" else self.work / cycles)
+        return list(cycles / self.work if self.scale.endswith("cycles") else self.work / cycles)
 
     def hertz(self, after: float) -> float:
         """The SM clock `after` seconds into a run of launches that follows a rest, to the nearest launch."""
@@ -216,6 +223,11 @@ class Rate(Generic[X]):
         first = next(iter(self.points.values()))
         return first.load.arch if isinstance(first, Clock) else first.arch
 
+    def opcodes(self) -> dict[str, int]:
+        """Those of the loop at the point `at`, or else at the last."""
+        probe = self.points[[*self.points][-1] if self.at is None else self.at]
+        return probe.opcodes() if isinstance(probe, Loop) else {}
+
     def measure(self) -> dict[str, object]:
         """Its entry in the record. A spread is the range of the samples over their median."""
         samples = {x: probe.samples() for x, probe in self.points.items()}
@@ -225,6 +237,6 @@ class Rate(Generic[X]):
         entry: dict[str, object] = {"value": values[at], "unit": self.unit, "spread": spreads[at]}
         if self.axis:
             entry |= {"axis": self.axis, "at": at, "curve": [[x, values[x], spreads[x]] for x in values]}
-        if isinstance(probe := self.points[at], Loop):
-            entry["opcodes"] = probe.opcodes()
+        if opcodes := self.opcodes():
+            entry["opcodes"] = opcodes
         return entry

@@ -37,9 +37,9 @@ __global__ void load_latency(Stamp* stamps, int rounds, const __grid_constant__ 
     Cursor cursor(bytes);
     Timer timer;
     if (elected_in(0)) EACH_ROUND {
-        arrive_expect(full, STAGE_BYTES);
+        mbarrier_arrive_expect(full, STAGE_BYTES);
         UNROLLED(box, BOXES) load_box(map, cursor, box, full);
-        wait(full, cursor.parity);
+        mbarrier_wait(full, cursor.parity);
         cursor.advance(1);
     }
     timer.stop(stamps);
@@ -54,15 +54,15 @@ __global__ void load(Stamp* stamps, int rounds, const __grid_constant__ TensorMa
     Cursor cursor(bytes);
     Timer timer;
     if (elected_in(0)) EACH_ROUND {
-        wait(empty + 8 * cursor.stage, cursor.parity ^ 1);
-        arrive_expect(full + 8 * cursor.stage, STAGE_BYTES);
+        mbarrier_wait(empty + 8 * cursor.stage, cursor.parity ^ 1);
+        mbarrier_arrive_expect(full + 8 * cursor.stage, STAGE_BYTES);
         UNROLLED(box, BOXES / CLUSTER) load_box(map, cursor, box * CLUSTER + rank, full + 8 * cursor.stage);
         cursor.advance(stages);
     }
     if (threadIdx.x >= 32) EACH_ROUND {
-        wait(full + 8 * cursor.stage, cursor.parity);
+        mbarrier_wait(full + 8 * cursor.stage, cursor.parity);
         __syncwarp();
-        if (threadIdx.x - 32 < CLUSTER) arrive_in(threadIdx.x - 32, empty + 8 * cursor.stage);
+        if (threadIdx.x - 32 < CLUSTER) mbarrier_arrive_in(threadIdx.x - 32, empty + 8 * cursor.stage);
         cursor.advance(stages);
     }
     timer.stop(stamps);

@@ -21,8 +21,8 @@ __global__ void wgmma(Stamp* stamps, int rounds, const u32* data) {
     Timer timer;
     EACH_ROUND {
         if (COPY_BYTES && threadIdx.x == 0) {  // TMA writes to the banks that wgmma reads
-            if (round) wait(barrier, (round - 1) % 2);
-            arrive_expect(barrier, COPY_BYTES);
+            if (round) mbarrier_wait(barrier, (round - 1) % 2);
+            mbarrier_arrive_expect(barrier, COPY_BYTES);
             asm volatile("cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];"
                          :: "r"(landing), "l"(data), "r"(COPY_BYTES), "r"(barrier) : "memory");
         }
@@ -37,7 +37,7 @@ __global__ void wgmma(Stamp* stamps, int rounds, const u32* data) {
         asm volatile("wgmma.wait_group.sync.aligned %0;" :: "n"(PENDING) : "memory");
         if (ISSUE_ONLY) timer.start_cycle += clock64();
     }
-    if (COPY_BYTES && threadIdx.x == 0) wait(barrier, (rounds - 1) % 2);
+    if (COPY_BYTES && threadIdx.x == 0) mbarrier_wait(barrier, (rounds - 1) % 2);
     asm volatile("wgmma.wait_group.sync.aligned 0;" : SUMS :: "memory");
     u32 result = 0;
     UNROLLED(i, N / 2) result ^= sums[i];
