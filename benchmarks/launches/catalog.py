@@ -1,17 +1,15 @@
-"""Every launch by name, and which of them are set aside."""
+"""Every launch by name, and which of them are held out."""
 
-import random
 from dataclasses import dataclass
 
-from . import in_cuda, in_library, in_triton
+from .development import in_cuda, in_irregular, in_library, in_triton
 from .families import Launch, Parameters
+from .held_out import in_cuda as held_in_cuda
+from .held_out import in_triton as held_in_triton
 
-KINDS = in_cuda.FAMILIES, in_library.FAMILIES, in_triton.FAMILIES
-FAMILIES = {name: family for kind in KINDS for name, family in kind.items()}
-
-SEED = 90
-HELD_OUT = frozenset(name for kind in KINDS for name in random.Random(SEED).sample(sorted(kind), round(len(kind) / 3)))
-"""A third of the families of each kind. The model was built without their times."""
+HELD_OUT = held_in_cuda.FAMILIES | held_in_triton.FAMILIES
+"""The model was built without their times."""
+FAMILIES = in_cuda.FAMILIES | in_irregular.FAMILIES | in_library.FAMILIES | in_triton.FAMILIES | HELD_OUT
 
 
 def rebuild(family: str, problem: Parameters, config: Parameters) -> Launch:

@@ -12,7 +12,7 @@ from torch import Tensor
 
 Parameters = Mapping[str, object]
 Function = Callable[..., object]
-Unit = Literal["fp32", "fp64", "int32", "tensor_16", "tensor_8", "tensor_16_sparse"]
+Unit = Literal["fp32", "fp64", "int32", "tensor_32", "tensor_16", "tensor_8", "tensor_16_sparse"]
 
 
 @dataclass(frozen=True)

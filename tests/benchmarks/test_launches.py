@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from benchmarks.launches import catalog, in_cuda
+from benchmarks.launches import calls, catalog
 from benchmarks.launches.catalog import CASES, FAMILIES, HELD_OUT, rebuild
 from benchmarks.launches.nsight import TEXTBOOK
 
@@ -34,13 +34,13 @@ def test_the_families_that_are_set_aside_are_in_no_other_file():
 
 def test_a_rebuilt_launch_has_the_shape_that_ran(monkeypatch):
     seen = []
-    monkeypatch.setattr(in_cuda, "_kernel", lambda *_: lambda *launch: seen.append(launch))
+    monkeypatch.setattr(calls, "_kernel", lambda *_: lambda *launch: seen.append(launch))
 
     def three(sides):
         return [*(sides if isinstance(sides, tuple) else [sides]), 1, 1][:3]
 
     for name, entry in ENTRIES.items():
-        if entry["family"] in in_cuda.FAMILIES:
+        if FAMILIES[entry["family"]].kind == "cuda":
             rebuild(entry["family"], entry["problem"], entry["config"]).function(None)
             (grid, block, _, shared), (ran,) = seen.pop(), entry["kernels"]
             assert (three(grid), three(block), shared) == (ran["grid"], ran["block"], ran["dynamic_shared"]), name

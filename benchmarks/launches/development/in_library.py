@@ -11,7 +11,7 @@ from torch.nn import functional
 import workbench as wb
 from workbench import kernels
 
-from .families import Array, Families, Launch, Parameters, product, table
+from ..families import Array, Families, Launch, Parameters, product, table
 
 Config = TypeVar("Config")
 

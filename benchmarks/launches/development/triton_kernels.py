@@ -119,3 +119,36 @@ def attention(
         sums = tl.dot(weights.to(tl.float16), tl.load(v + theirs), sums * fade[:, None])
         row_max, row_sum = new_max, row_sum * fade + tl.sum(weights, 1)
     tl.store(out + mine, sums / row_sum[:, None])
+
+
+@triton.jit
+def argmax(x: tensor, out: tensor, columns: int, BLOCK: constexpr) -> None:
+    """Its rows have any length, so the compiler cannot widen the loads."""
+    lanes = tl.arange(0, BLOCK)
+    top, place = tl.full([BLOCK], -float("inf"), tl.float32), lanes
+    for start in range(0, columns, BLOCK):
+        piece = tl.load(x + tl.program_id(0) * columns + start + lanes, start + lanes < columns, -float("inf"))
+        place, top = tl.where(piece > top, start + lanes, place), tl.maximum(top, piece)
+    tl.store(out + tl.program_id(0), tl.min(tl.where(top == tl.max(top), place, columns)))
+
+
+@triton.jit
+def smooth(x: tensor, gates: tensor, out: tensor, length: int, width: int, BLOCK: constexpr) -> None:
+    """A gated running mean, one step of time after another."""
+    at = tl.program_id(1) * length * width + tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    mean = tl.zeros([BLOCK], tl.float32)
+    for _ in range(length):
+        mean += tl.sigmoid(tl.load(gates + at).to(tl.float32)) * (tl.load(x + at) - mean)
+        tl.store(out + at, mean)
+        at += width
+
+
+@triton.jit
+def gram(x: tensor, y: tensor, out: tensor, n: int, k: int, N: constexpr, K: constexpr) -> None:
+    """A small square from two tall matrices. Each program adds the product of its own rows."""
+    row, column = tl.program_id(0) * N + tl.arange(0, N), tl.program_id(1) * N + tl.arange(0, N)
+    sums = tl.zeros([N, N], tl.float32)
+    for start in range(tl.program_id(2) * K, k, tl.num_programs(2) * K):
+        steps = (start + tl.arange(0, K))[:, None] * n
+        sums = tl.dot(tl.load(x + steps + row[None, :]).T, tl.load(y + steps + column[None, :]), sums)
+    tl.atomic_add(out + row[:, None] * n + column[None, :], sums, sem="relaxed")

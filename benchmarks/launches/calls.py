@@ -1,0 +1,41 @@
+"""A kernel and its launch as a function of the arrays, of which the last is the result."""
+
+import functools
+from pathlib import Path
+
+import triton
+from torch import Tensor
+
+import workbench as wb
+
+from .families import Function
+
+Dims = int | tuple[int, ...]
+
+
+@functools.cache
+def _kernel(file: str, name: str) -> wb.Kernel:
+    return wb.Kernel(Path(__file__).parent / f"{file}.cu", name)
+
+
+def capped_grid(n: int, threads: int, per_sm: int) -> int:
+    """A thread for each of `n`, or at most `per_sm` blocks for each of 132 SMs."""
+    return min(triton.cdiv(n, threads), 132 * per_sm or n)
+
+
+def cuda_call(file: str, name: str, grid: Dims, block: Dims, *scalars: float, shared: int = 0) -> Function:
+    def function(*arrays: Tensor) -> Tensor:
+        _kernel(file, name)(grid, block, (*arrays, *scalars), shared)
+        return arrays[-1]
+
+    return function
+
+
+def triton_call(
+    kernel: triton.JITFunction, grid: tuple[int, ...], *scalars: float, warps: int, stages: int = 3
+) -> Function:
+    def function(*arrays: Tensor) -> Tensor:
+        kernel[grid](*arrays, *scalars, num_warps=warps, num_stages=stages)
+        return arrays[-1]
+
+    return function

@@ -1,0 +1,1 @@
+"""The kernels whose times the model was built with."""
