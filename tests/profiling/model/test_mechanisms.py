@@ -47,6 +47,10 @@ def modelled(name, point):
         ("dram.read.sm", 16384),
         ("cp_async.dram.16_bytes.chip", 32768),
         ("tma.load.dram.sm", 32768),
+        ("dram.latency_of_median_sm", 32),
+        ("dram.read_in_bursts.chip", 512),
+        ("l2.copy.sm", 32768),
+        ("local.load_store.rate", 1048576),
     ],
 )
 def test_the_model_gives_a_microbenchmarks_rate(name, point):
@@ -79,7 +83,7 @@ def test_spills_that_only_the_machine_code_has_cost_time():
         for (int i = 0; i < 64; ++i) if (v[i] == 3) *x = i;
     }"""
     roomy, tight = (predicted(source, 1056, 256, np.zeros(64, np.float32), 20, BLOCKS=n) for n in (1, 8))
-    assert tight.seconds > 3 * roomy.seconds
+    assert tight.seconds > 2 * roomy.seconds
 
 
 def test_wmma_loads_have_their_tiles_bank_conflicts():

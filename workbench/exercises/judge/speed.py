@@ -105,9 +105,9 @@ class Race:
                 f"The solution was measured at {of_par:.2f} of the speed of cuBLAS, on {recorded['device']}. "
                 f"That puts yours at {share:.2f}, and the goal is {self.share_of_cublas}."
             ]
-            # Each of the two predictions may be off by the model's usual error, and in opposite directions.
+            # The ratio of the two predictions may be off by the model's usual error.
             errors = recordings.read("prediction_errors")
-            doubt = 0 if gpu else 2 * (errors["estimated"] if kernel.resources.estimated else errors)["median"]
+            doubt = 0 if gpu else (errors["estimated"] if kernel.resources.estimated else errors)["median"]
             fast = share * (1 + doubt) >= self.share_of_cublas
             expect(fast, "\n".join(["The results are right, but it is too slow.", *lines]))
             if share < self.share_of_cublas:

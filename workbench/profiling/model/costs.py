@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import math
-
 from workbench.profiling.model.calibration import Calibration
 from workbench.profiling.model.sm.opcodes import SCHEDULERS
 from workbench.profiling.model.trace.requests import LINE, SECTOR
+from workbench.profiling.model.trace.sharing import SLICE_RUN, Contention
 
 _LOOP_INSTRUCTIONS, _LOOP_STALLS = 4, 24  # of the loop that measures branches, as its machine code has them
 _CARVE_OUTS = 0, 8, 16, 32, 64, 100, 132, 164, 196, 228  # KiB of L1 that can become shared memory
@@ -20,7 +19,7 @@ def l1_bytes(shared_bytes: int) -> int:
 
 def l2_bytes(chip: Calibration) -> float:
     """What L2 holds of data that all SMs read: the largest footprint at which its latency has not yet risen."""
-    return max(float(size) for size, cycles in chip.curve("l2.latency").items() if cycles < 1.1 * chip["l2.latency"])
+    return max(float(size) for size, cycles in chip.curve("l2.latency").items() if cycles < 1.25 * chip["l2.latency"])
 
 
 def on_sm(chip: Calibration) -> dict[str, float]:
@@ -43,6 +42,7 @@ def on_sm(chip: Calibration) -> dict[str, float]:
         "l1_request": chip["l1.read.interval"],
         "l1_line": chip.at("l1.read.interval", 132) / 32,
         "read_sector": SECTOR / chip["l2.read.sm"],
+        "read_request": 4 / chip.at("l2.read_strided.sm", 128),
         "write_sector": SECTOR / chip["l2.write.sm"],
         "copy_latency": chip["cp_async.l2.latency"] - chip["l2.latency"],
         "tma_latency": chip["tma.load.l2.latency"] - chip["l2.latency"] - wake - shared,
@@ -60,17 +60,25 @@ def on_sm(chip: Calibration) -> dict[str, float]:
     }
 
 
+def _harmonic(count: int) -> float:
+    """The longest of so many random (exponential) waits, over the mean of one."""
+    return sum(1 / n for n in range(1, count + 1))
+
+
 def _waits_under_load(chip: Calibration, name: str, passes: int) -> tuple[float, float]:
-    """The seconds that a load on memory adds to its latency, by Little's law, and that load: the last below 80%."""
+    """The seconds that a load on memory adds to a line's latency, by Little's law, and that load: the last below 80%.
+
+    Each line's wait is random, and a warp of that microbenchmark waits for the longest of four.
+    """
     curve = [
         (float(flight) * passes * chip.card["sm_count"] / rate, rate / chip[name])
         for flight, rate in chip.curve(name).items()
     ]
     seconds, load = max(point for point in curve if point[1] < 0.8)
-    return seconds - curve[0][0], load
+    return (seconds - curve[0][0]) / _harmonic(4), load
 
 
-def of_memory(chip: Calibration, hertz: float, share: float, written: float) -> dict[str, float]:
+def of_memory(chip: Calibration, hertz: float, share: float, written: float, one_wave: bool) -> dict[str, float]:
     """For an SM with `share` of the chip's traffic, of which `written` is writes.
 
     L2 and memory have clocks of their own, so their costs in the SM's cycles follow the SM's clock.
@@ -83,16 +91,15 @@ def of_memory(chip: Calibration, hertz: float, share: float, written: float) -> 
     queueing = waits * (1 - load) / load
     waits, load = _waits_under_load(chip, "dram.copy.chip", 2)
     turning = waits / load - queueing / (1 - load)
-    # A box of 64 lines waits for the slowest of them.
-    box = (
-        chip.at("tma.load.dram.latency", "64x128")
-        - chip["tma.load.dram.latency"]
-        - 64 * LINE / chip["tma.load_by_box.l2.sm"]
-    )
+    # A warp that waits for eight lines waits for the slowest, and each takes a cycle to ask for.
+    near, far = (chip.curve(f"{level}.latency_of_median_sm") for level in ("l2", "dram"))
+    spread = (far[8] - far[1] - 7) / (_harmonic(8) - 1)
+    # Some SMs lie further from L2. If they cannot be given fewer blocks, the launch ends with them.
+    latency = chip["l2.latency"] + one_wave * (chip["l2.latency_of_slowest_sm"] - near[1])
     return {
-        "l2_latency": chip["l2.latency"] * slower,
-        "dram_latency": chip["dram.latency"] * slower,
-        "dram_spread": box / math.log(64) * slower,
+        "l2_latency": latency * slower,
+        "dram_latency": (latency + far[1] - near[1]) * slower,
+        "dram_spread": spread * slower,
         "dram_queueing": queueing * hertz,
         "dram_turning": turning * mixed * hertz,
         "l2_request": 4 * hertz / share / chip.at("l2.read_strided.chip", 128),
@@ -109,17 +116,28 @@ def of_memory(chip: Calibration, hertz: float, share: float, written: float) -> 
         * hertz
         / share
         * (1 / chip.at("dram.write_strided.chip", 128) - 1 / chip.at("l2.write_strided.chip", 128)),
-        "l2_atomic": hertz / share / chip["atomic.add_fp32.dense"],
+        "l2_atomic": hertz / share / chip["atomic.add_fp32.along_l2"],
         "l2_atomic_request": hertz / share / chip["atomic.add_fp32.a_line_apart"],
         # A write waits in L2 until a new line pushes it out, so reads and writes both pay for their part of that.
         "dram_read_byte": byte * (1 + written),
         "dram_write_byte": byte * written,
+        "dram_strip": read / chip.at("dram.read_in_strips.chip", LINE // 2),
     }
+
+
+def contended_seconds(chip: Calibration, hot: Contention) -> float:
+    """Atomics on one address take turns, and so do those that one slice of L2 serves. A whole sector is quickest."""
+    name = f"atomic.add_{'fp32' if hot.floats else 'int32'}"
+    whole, part = SECTOR / 4 / chip.at(f"{name}.dense", 32), 32 * LINE / SLICE_RUN / chip.at(f"{name}.a_line_apart", 32)
+    return max(hot.on_address / chip.at(f"{name}.dense", 1), hot.on_slice * (part + (whole - part) * hot.whole))
 
 
 def of_dispatch(chip: Calibration, threads: int, cluster: int) -> dict[str, float]:
     cycles = chip.card["sm_count"] * chip["clock.idle"]
+    longest, seconds = max(chip.curve("launch.empty").items())
+    lead = chip.at("launch.empty", 128) + float(longest) / chip.at("launch.block_rate", 128) - seconds
     return {
+        "block_lead": lead * chip["clock.idle"],
         "block_interval": cycles / chip.at("launch.block_rate", threads),
         "block_latency": cycles / chip.at("launch.block_rate_whole_sms", cluster),
     }

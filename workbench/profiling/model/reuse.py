@@ -19,10 +19,13 @@ def first_guess(footprints: Sequence[Footprint], chip: Calibration) -> Array:
     """A row for each array, of its reads and its writes, with all their bytes cold. The last is for all other bytes."""
     arrays = np.zeros((len(footprints) + 1, 2), ARRAY)
     arrays["cold"] = arrays["sharing"] = arrays["dram_cost"] = 1
-    scattered = chip["dram.read.chip"] / (chip.at("dram.read_strided.chip", 256) * BURST / 4)
+    lone = np.array(
+        [chip[f"dram.{way}.chip"] / chip.at(f"dram.{way}_scattered.chip", BURST) for way in ("read", "write")]
+    )
     for row, footprint in zip(arrays, footprints, strict=False):
         row["window"], row["common"], row["sharing"] = footprint.window, footprint.common, footprint.sharing or 1
-        row["dram_cost"][READS] = 1 + (scattered - 1) * footprint.scattered
+        row["scattered"] = footprint.scattered, footprint.scattered * footprint.indexed
+        row["dram_cost"] = 1 + (lone - 1) * row["scattered"]
     return arrays
 
 
@@ -32,24 +35,26 @@ def settle(
     """The arrays for an SM with `share` of the work, and the bytes of each that cross to and from memory.
 
     The grid has `scale` times the fresh bytes that were `counted`. The blocks of a wave fetch what they share once.
-    Each byte of an array comes at least once. A later wave finds it again as far as L2 holds all the arrays that are
-    read more than once. What a block shares with no other, and has lost from its own part of L2, comes again.
+    Each byte of an array comes at least once. A later wave finds it again as far as L2 holds the live parts of all the
+    arrays that are read more than once. What a block shares with no other, and has lost from its own part of L2, comes
+    again.
     """
     arrays = counted.copy()
-    sizes = np.array([footprint.size for footprint in footprints] + [np.inf])[:, None]
+    sizes, live = np.array([(each.size, each.live) for each in footprints] + [(np.inf, np.inf)]).T[..., None]
     for row, footprint in zip(arrays, footprints, strict=False):
         if footprint.sharing is None:  # All its reuse is taken to be within a wave.
             row["sharing"] = np.clip(row["fresh"] * scale / max(footprint.size, 1), 1, 1 / share)
     sharing = arrays["sharing"]
     by_waves, lost = counted["fresh"] * scale / sharing, counted["again"] * scale / sharing**2
     once = np.minimum(by_waves - lost, sizes)
-    kept = min(1, costs.l2_bytes(chip) / max(once[by_waves > 1.5 * once].sum(), 1))
+    live = np.minimum(live, once)
+    kept = min(1, costs.l2_bytes(chip) / max(live[by_waves > 1.5 * once].sum(), 1))
     again = lost * (kept < 1 or once.sum() > costs.l2_bytes(chip)) + (by_waves - lost - once) * (1 - kept)
-    arrays["first"] = once * sharing * share
-    arrays["cold"] = np.where(by_waves > 1.01 * once, again / np.maximum(by_waves - once, 1), 1)
+    arrays["first"] = live * sharing * share
+    arrays["cold"] = np.where(by_waves > 1.01 * once, (once - live + again) / np.maximum(by_waves - live, 1), 1)
     # A sector that is never written whole must be read first.
     partly = (counted["asked"] * scale < 0.6 * once)[:, WRITES] & (once[:, READS] == 0)
-    arrays["dram_cost"][:, WRITES] = 1 + partly
+    arrays["dram_cost"][:, WRITES] += partly
     for name in "fresh", "again", "moved", "asked":
         arrays[name] = 0
     return arrays, once + again

@@ -27,7 +27,7 @@ class Estimate:
     hertz: float
     cycles: float
     launch_seconds: float
-    #: The share of `cycles` for which each unit is busy, by its name in records.h; also DISPATCH and ATOMICS.
+    #: The share of `cycles` for which each unit is busy, by its name in records.h; also DISPATCH.
     loads: dict[str, float]
     #: The share of the chip's SMs that have work.
     filled: float
@@ -65,14 +65,12 @@ def estimate(work: Workload, chip: Calibration) -> Estimate:
     l1 = costs.l1_bytes(places * (work.shared + _RESERVED))
     fixed = costs.on_sm(chip) | costs.of_dispatch(chip, threads, size) | {"l1_lines": l1 / LINE}
     fixed["l2_lines"] = costs.l2_bytes(chip) / LINE * share
-    stacks = max(work.local * threads * places, 1)
-    fixed |= {
-        "local_misses": max(0, 1 - l1 / stacks),
-        "local_cold": max(0, 1 - chip.card["l2_bytes"] * share / size / stacks),
-    }
+    fixed["stack_words"] = work.local / 4
+    contended = costs.contended_seconds(chip, work.contention)
 
     def run(order: Array, hertz: float, written: float) -> Outcome:
-        every = fixed | costs.of_memory(chip, hertz, share, written)
+        every = fixed | costs.of_memory(chip, hertz, share, written, count == places)
+        every["contended"] = contended * hertz / max(work.contention.requests * share, 1)
         return engine.run(work, instructions, gates, every, arrays, order, places)
 
     uses_tensor_cores = bool((instructions["unit"][ran] == UNITS["TENSOR"]).any())
@@ -81,7 +79,8 @@ def estimate(work: Workload, chip: Calibration) -> Estimate:
     arrays, traffic = reuse.settle(first.arrays, scale, share, work.footprints, chip)
     filled = min(total, groups) * size / chip.card["sm_count"]
     hertz = costs.clock(chip, filled * first.busy[UNITS["TENSOR"]] / (opcodes.SCHEDULERS * size * first.end), names)
-    outcome = run(order, hertz, traffic[:, reuse.WRITES].sum() / max(traffic.sum(), 1))
+    effort = traffic * arrays["dram_cost"]
+    outcome = run(order, hertz, effort[:, reuse.WRITES].sum() / max(effort.sum(), 1))
 
     followed = weights[order].sum()
     cycles = outcome.end
@@ -98,10 +97,10 @@ def estimate(work: Workload, chip: Calibration) -> Estimate:
             if name.startswith(("L2", "DRAM"))
             else size * (opcodes.SCHEDULERS if UNITS[name] <= UNITS["TENSOR"] else 1)
         )
-    if not fixed["local_cold"]:  # The first waves have more than their share of the cold bytes.
-        busy["DRAM"] = outcome.busy[UNITS["DRAM"]] * traffic.sum() * share / max(outcome.arrays["moved"].sum(), 1)
+    # The first waves have more than their share of the cold bytes.
+    busy["DRAM"] = outcome.busy[UNITS["DRAM"]] * traffic.sum() * share / max(outcome.arrays["moved"].sum(), 1)
     busy["L2"] = max(busy.pop("L2_READS"), busy.pop("L2_WRITES"))
-    busy["DISPATCH"], busy["ATOMICS"] = (count - 1) * fixed["block_interval"], _atomic_seconds(work, chip) * hertz
+    busy["DISPATCH"], busy["ATOMICS"] = (count - 1) * fixed["block_interval"] - fixed["block_lead"], contended * hertz
     cycles = max(cycles, *busy.values())
     loads = {name: float(each / cycles) for name, each in busy.items()}
     launch, missing = costs.launch_seconds(chip, work.overlaps), [index for index in unknown if ran[index]]
@@ -117,10 +116,3 @@ def _order(weights: Array, count: int, places: int) -> Array:
         return np.resize(np.roll(mixed, -int(weights[mixed].argmax())), count)
     waves = max(_WAVES, math.ceil(_INSTRUCTIONS / (weights.mean() * places)), math.ceil(len(weights) / places) + 1)
     return np.resize(mixed, min(count, waves * places + count % places))
-
-
-def _atomic_seconds(work: Workload, chip: Calibration) -> float:
-    """Atomics on one address take turns, and so do those that one slice of L2 serves."""
-    hot, kind = work.contention, "fp32" if work.contention.floats else "int32"
-    sector = 8 / chip.at(f"atomic.add_{kind}.dense", 32)
-    return max(hot.on_address / chip.at(f"atomic.add_{kind}.dense", 1), hot.on_slice * sector)

@@ -39,6 +39,7 @@ class Options:
     room: limits.Room
     stack: int  # a thread's bytes
     frames: Mapping[str, int]  # what each function takes of them
+    lands: bool = True  # If nothing that runs reads shared memory, TMA's loads need only count on their barriers.
 
 
 class Launch(Parts):

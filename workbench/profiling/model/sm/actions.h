@@ -17,8 +17,14 @@ static Outcome access(Chip* chip, Sm* sm, Warp* w, const Instruction* in, const 
     double start = load_store(chip, sm, at, passes), end = start + passes;
     chip->job->busy[L1] += passes;
     if (in->action == STORE || in->action == ATOMIC) {
+        double fetched = in->action == ATOMIC ? fetch_lines(chip, w, e, start) : 0;
         w->stores = write_lines(chip, sm, w, e, start, in->action);
         w->acknowledged = w->stores + c->l2_latency;
+        if (in->action == ATOMIC) {
+            double served = serve_chip(chip, ATOMICS, start, c->contended);
+            w->acknowledged = later(w->acknowledged, later(served, fetched) + c->l2_latency);
+            w->stores = later(w->stores, later(served, chip->free[DRAM]) - STORE_BACKLOG);
+        }
         sm->free[LOAD_STORE] = later(end, w->stores - c->l1_latency);
         return (Outcome){w->acknowledged, sm->free[LOAD_STORE], GLOBAL_MEMORY};
     }
@@ -30,22 +36,25 @@ static Outcome access(Chip* chip, Sm* sm, Warp* w, const Instruction* in, const 
     return (Outcome){done, end, GLOBAL_MEMORY};
 }
 
-// Spills and local arrays. A store goes through to L2, and L1 and L2 each hit as far as they hold the stacks.
-static Outcome local(Chip* chip, Sm* sm, const Instruction* in, double at) {
+// Spills and local arrays. A word of a warp's stack is one line, which the next warp in its place takes over.
+// A store goes through to L2. An index is not followed: stores go through the stack in order, and loads at random.
+static Outcome local(Chip* chip, Sm* sm, Warp* w, const Instruction* in, double at) {
     Costs* c = &chip->c;
-    double end = load_store(chip, sm, at, in->passes) + in->passes, sectors = 4 * in->passes;
+    double end = load_store(chip, sm, at, in->passes) + in->passes, done = end + c->l1_latency - 1;
+    i64 stores = in->action == LOCAL_STORE, words = later(c->stack_words, 1);
     chip->job->busy[L1] += in->passes;
-    if (in->action == LOCAL_STORE) {
-        double sent = serve(chip, WRITE_PORT, sm->free + WRITE_PORT, end, sectors * c->write_sector);
-        sent = later(sent, serve_chip(chip, L2_WRITES, end, sectors * c->l2_write_sector));
-        sent = later(sent, serve_chip(chip, DRAM, end, sectors * SECTOR * c->local_cold * c->dram_read_byte));
-        sm->free[LOAD_STORE] = later(end, sent - c->l2_latency);
-    } else if (c->local_misses > 0) {
-        double served = serve_chip(chip, L2_READS, end, sectors * c->local_misses * c->l2_read_sector);
-        served = later(served, serve_chip(chip, DRAM, end, sectors * SECTOR * c->local_cold * c->dram_read_byte));
-        return (Outcome){served + c->l1_latency + c->local_misses * c->l2_latency, end, GLOBAL_MEMORY};
+    for (i64 i = 0; i < in->passes; ++i) {
+        i64 word = in->number + i;
+        if (in->number < 0) word = (stores ? w->stored++ : scatter(chip->picks = chip->picks * GOLDEN + 1)) % words;
+        i64 line = ((sm - chip->sms) * MOST_WARPS + (w - sm->warps)) * words + word + 1;
+        Array* array = array_of(chip, line, stores);
+        if (stores) {
+            look_up(&sm->l1, line, c->l1_lines)->sectors = 15;
+            send_line(chip, sm, array, line, 15, end, 4, 4 * c->l2_write_sector);
+        } else done = later(done, read_line(chip, sm, array, line, 15, end, 1));
     }
-    return (Outcome){end + c->l1_latency - 1, end, GLOBAL_MEMORY};
+    if (stores) sm->free[LOAD_STORE] = later(end, sm->free[WRITE_PORT] - c->l1_latency);
+    return (Outcome){done, end, GLOBAL_MEMORY};
 }
 
 // The TMA unit works through a box row by row, and one box after another.
@@ -84,7 +93,7 @@ static Outcome act(Chip* chip, Sm* sm, Scheduler* s, Warp* w, const Instruction*
     Outcome plain = {at + in->latency, at + in->interval, SHORT_LATENCY};
     switch (in->action) {
     case SHUFFLE: return (Outcome){load_store(chip, sm, at, 1) + in->latency, sm->free[LOAD_STORE], SHORT_LATENCY};
-    case LOCAL_LOAD: case LOCAL_STORE: return local(chip, sm, in, at);
+    case LOCAL_LOAD: case LOCAL_STORE: return local(chip, sm, w, in, at);
     case WGMMA: wgmma(chip, sm, s, w, in, at); return plain;
     case COPY_COMMIT: return (Outcome){later(at, w->copies), later(at, w->copies), GLOBAL_MEMORY};
     case TMA_COMMIT: return (Outcome){later(at, w->tma_reads), later(at, w->tma_reads), GLOBAL_MEMORY};

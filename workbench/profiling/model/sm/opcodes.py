@@ -79,11 +79,14 @@ class Cost:
 def table(instructions: Sequence[Instruction], chip: Calibration) -> tuple[Array, list[int]]:
     """The instructions as schedulers.c takes them, and the numbers of those that the model does not know."""
     rows, unknown, known = [], [], dict[tuple[str, str], Cost | None]()
+    # A prefetch before `griddepcontrol.wait` overlaps the launch before, and can save only the first trip to memory.
+    wait = max((each.ptx_line for each in instructions if each.name == "ACQBULK"), default=0)
+    early = {index for index, each in enumerate(instructions) if "PF" in each.opcode and each.ptx_line < wait}
     for index, each in enumerate(instructions):
-        key = each.opcode, each.operands if "DEPBAR" in each.opcode or "GMMA" in each.opcode else ""
+        key = each.opcode, each.operands if re.search("DEPBAR|GMMA|^(LD|ST)L", each.opcode) else ""
         if key not in known:
             known[key] = _product(each, chip) or _action(each, chip) or _arithmetic(each, chip)
-        unknown += [index] * (known[key] is None)
+        unknown += [index] * (known[key] is None and index not in early)
         action, unit, *rest = vars(known[key] or Cost()).values()
         in_pipe = action == "PLAIN" and unit not in ("ISSUE", "SPECIAL")
         reads = _register_reads(each, instructions[index - 1]) if in_pipe else (0, 0, 0, 0)
@@ -127,7 +130,9 @@ def _action(instruction: Instruction, chip: Calibration) -> Cost | None:
         case "ATOMIC" if "CAST" in opcode:  # a loop, which lanes that share an address go round one by one
             return replace(cost, passes=chip["shared.atomic_add_fp32.interval"])
         case "LOCAL_LOAD" | "LOCAL_STORE":
-            return replace(cost, passes=max(instruction.width // 4, 1))
+            fixed = re.search(r"\[R1(?:\+(0x\w+))?\]", instruction.operands)  # R1 points to the stack.
+            word = int(fixed[1] or "0", 16) // 4 if fixed else -1
+            return replace(cost, number=word, passes=max(instruction.width // 4, 1))
         case "SHUFFLE":
             return replace(cost, latency=chip["pipe.shuffle.latency"])
         case "COUNT_WAIT" | "WGMMA_WAIT":

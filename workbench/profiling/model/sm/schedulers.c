@@ -8,6 +8,7 @@
 
 // Instructions that may wait in front of a scheduler's special-function unit, and of the load-store unit.
 enum { QUEUE = 8 };
+enum { PIPE_SLACK = 2 };  // cycles that an instruction may wait in front of an arithmetic pipe
 enum { READ_WINDOW = 3 };  // cycles in which an instruction may read its registers
 
 static inline Scheduler* scheduler_of(Sm* sm, Warp* w) { return sm->schedulers + (w - sm->warps) % SCHEDULERS; }
@@ -40,8 +41,9 @@ static void start_cluster(Chip* chip, i64 number, double at) {
     if (chip->started == job->clusters) return;
     Place* place = chip->places + number;
     i64 sample = job->order[place->turn = chip->started++];
+    chip->launched = place->turn < job->places ? chip->launched : later(at, chip->launched);
     at = job->starts[place->turn] = place->start = later(at, chip->launched);
-    chip->launched = at + chip->c.block_interval;
+    chip->launched += chip->c.block_interval;
     for (i64 i = job->first_gates[sample]; i < job->first_gates[sample + 1]; ++i)
         place->gates[i - job->first_gates[sample]] = (Gate){job->signals[i], 0};
     for (i64 block = 0; block < job->blocks; ++block)
@@ -101,8 +103,8 @@ static void issue(Chip* chip, Sm* sm, Scheduler* s, Warp* w, double at) {
 
     double start = at;
     if (in->unit != ISSUE && in->unit != LOAD_STORE && in->action != WGMMA) {
-        s->opens[in->unit] = serve(chip, in->unit, s->free + in->unit, at, in->interval);
-        start = s->free[in->unit] - in->interval;
+        start = serve(chip, in->unit, s->free + in->unit, at, in->interval) - in->interval;
+        s->opens[in->unit] = s->free[in->unit] - PIPE_SLACK * (in->unit != TENSOR);
     }
     Outcome outcome = {start + in->latency, start + in->interval, SHORT_LATENCY};
     if (in->action != PLAIN) outcome = act(chip, sm, s, w, in, slot < 0 ? 0 : job->events + w->events + slot, at);
@@ -162,6 +164,7 @@ void run(Job* job) {
         for (i64 i = 0; i < MOST_WARPS; ++i) sm->warps[i].eligible = NEVER, sm->warps[i].gate = -1;
         for (i64 i = 0; i < SCHEDULERS; ++i) sm->schedulers[i].last = i;
     }
+    chip->launched = -chip->c.block_lead;
     for (i64 i = 0; i < job->places; ++i) {
         chip->places[i].gates = (Gate*)(chip->sms + job->blocks) + i * job->most_gates;
         start_cluster(chip, i, 0);

@@ -6,7 +6,7 @@ enum {
     SCOREBOARDS = 62,   // Estimated code shares none between loads that are under way together.
     HISTORY = 64,       // commit groups, and queued instructions, that are remembered
     TAGS = 1 << 16,     // lines that a cache's table can tell apart
-    SLOTS = 1 << 15,    // of the banks' calendar
+    SLOTS = 1 << 15,    // of a calendar
     SLOT = 16,          // cycles in each
     SHORTEST_SPAN = 24  // cycles of waiting that the timeline shows
 };
@@ -25,7 +25,7 @@ typedef struct {
     double eligible;  // when all that its next instruction needs is there; NEVER at a gate, or with no block
     i64 unit;         // of that instruction
     double issued, ready, woken;  // its last issue; the end of that one's stall; the opening of its gate
-    i64 at, end, events, place, gate, reason, gate_reason, waiting_instruction, waiting_event, jumped, age;
+    i64 at, end, events, place, gate, reason, gate_reason, waiting_instruction, waiting_event, jumped, age, stored;
     double scoreboards[SCOREBOARDS], copies, tma_reads, products, stores, acknowledged, wake;
     i64 reasons[SCOREBOARDS];
     History groups[COUNTED], product_groups;
@@ -46,6 +46,9 @@ typedef struct { double allocated; Tag tags[TAGS]; } Cache;
 // The last write of a part of these sectors: its warp, its number on the SM, and what it paid for their fill.
 typedef struct { i64 sectors, number; Warp* warp; double paid; } Part;
 
+// Neighbouring lines that have come from memory, and the random part of their latency.
+typedef struct { i64 number; double way; } Run;
+
 typedef struct { i64 slot; double used; } Booking;
 
 typedef struct {
@@ -53,7 +56,7 @@ typedef struct {
     Scheduler schedulers[SCHEDULERS];
     double free[UNITS], barrier_free;
     i64 lines_written;
-    Booking banks[SLOTS];
+    Booking banks[SLOTS], port[SLOTS];
     Cache l1;
 } Sm;
 
@@ -63,8 +66,9 @@ typedef struct { i64 turn, warps_left; double start, end; Gate* gates; } Place;
 typedef struct {
     Job* job;
     Costs c;
-    double free[UNITS], dram_load, dram_load_at, launched;
-    u64 random;
+    double free[UNITS], unused[UNITS], dram_load, dram_load_at, launched;
+    u64 ways, queues, picks;  // the states of sequences that stand for chance
+    Run runs[TAGS];
     i64 started;
     Place places[MOST_BLOCKS];
     Cache l2;
@@ -78,8 +82,17 @@ static inline double serve(Chip* chip, Unit unit, double* free, double at, doubl
     return *free = later(*free, at) + cycles;
 }
 
+// SMs start in step, and drift apart by this share of the time since.
+#define DRIFT 0.03
+
+// The same for the SM's share of a unit of the chip. While it left its share unused, others that are out of step used
+// it. So now it has theirs.
 static inline double serve_chip(Chip* chip, Unit unit, double at, double cycles) {
-    return serve(chip, unit, chip->free + unit, at, cycles);
+    double *free = chip->free + unit, *unused = chip->unused + unit;
+    *unused = sooner(*unused + later(at - *free, 0), DRIFT * at);
+    double taken = sooner(*unused, later(cycles, 0));
+    *unused -= taken, chip->job->busy[unit] += taken;
+    return serve(chip, unit, free, at, cycles - taken);
 }
 
 // Only the first SM has a timeline.

@@ -27,7 +27,7 @@ _GUARD, _JUMP = 13, 5  # from a comparison to an instruction that it guards, and
 _COUNTED, _SCOREBOARDS = 2, 60  # The first two count the groups of cp.async and of TMA.
 _ORDERED = re.compile(r"BAR|UCGA|SYNCS|MEMBAR|FENCE|.*DEPBAR|ARRIVES|U[TB]|STAS|.GMMA|WARPGROUP|NOP|ACQ|CALL")
 _JUMPS = "BRA", "EXIT", "RET", "CALL.REL"
-_UNROLLED, _SHORT_LOOP, _GUARDED = 4, 48, 8  # turns, instructions, and instructions
+_TINY_LOOP, _SHORT_LOOP, _GUARDED = 8, 48, 8  # instructions. The first are unrolled 16 times, and the second 4 times.
 
 
 @dataclass(frozen=True)
@@ -112,10 +112,8 @@ class _Function:
             if body[stop - 1].targets == (start,) and self._unrolls(body[start:stop], nodes):
                 rest = f"{label}.rest"
                 yield label, [_Node("BRA", 0, guarded=True, operands=rest)]
-                yield (
-                    f"{label}.long",
-                    self._renamed(nodes[:-1] * _UNROLLED + [replace(nodes[-1], operands=f"{label}.long")]),
-                )
+                turns = nodes[:-1] * (16 if sum(bool(node.opcode) for node in nodes) <= _TINY_LOOP else 4)
+                yield f"{label}.long", self._renamed([*turns, replace(nodes[-1], operands=f"{label}.long")])
                 yield f"{label}.done", [_Node("BRA", 0, guarded=True, operands=self._label(stop))]
                 label, nodes = rest, [*nodes[:-1], replace(nodes[-1], operands=rest)]
             yield label, self._renamed(nodes)

@@ -54,6 +54,8 @@ class Recorder:
         self.machine: Machine
         #: The step at which each array, by its window, was first read or written.
         self.first_touch: dict[int, int] = {}
+        #: The windows that are written where data says.
+        self.indexed: set[int] = set()
         #: The lanes and the addresses of each atomic on global memory, and whether it adds floats.
         self.atomics: list[tuple[Array, Array, bool]] = []
         self.ran: set[Step] = set()
@@ -125,6 +127,7 @@ class Recorder:
             self._add(group.warps, *self.requests.of_warps(site.op, site.width, group, places, not in_global))
             if in_global:
                 self.first_touch.setdefault(window, m.now)
+                self.indexed.update([window] * (m.step in self.kernel.scatters))
                 region = m.launch.memory.region(window)
                 if not (region and region.start <= places[places.argmin()] and places[places.argmax()] < region.end):
                     list(

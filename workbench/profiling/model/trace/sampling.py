@@ -51,6 +51,9 @@ class Sliced:
         self.decide_branches: list[Step] = []
         self.decide_addresses: list[Step] = []
         self.scattered_constants: list[Step] = []
+        self.scattered_locals: list[Step] = []
+        self.scatters: set[Step] = set()
+        self.reads_shared = False
         self.reads: set[int] = set()
         self.writes: set[int] = set()
         self._text, self._entry, self._keeps = text, entry, keeps
@@ -82,6 +85,9 @@ class Sliced:
                 own[step] = site
         found = slicing.Slice(frame, steps, own, self._keeps)
         self.sites |= own
+        self.reads_shared |= found.reads_shared
+        self.scattered_locals += found.scattered_locals
+        self.scatters |= found.scatters
         self.reads |= found.reads
         self.writes |= found.writes
         self.decide_branches += found.decide_branches
@@ -207,6 +213,7 @@ class Sampler:
         request, program, texts = self.request, self.kernel.program, Sources(self.binary.ptx, self.binary.sources)
         memory = arguments.load(program, request.args, request.options.get("variables", {}), checked=False)
         options = Options(False, MAX_STEPS, None, [subscriber, self.undo.subscribe], False, self.room, 0, {})
+        options = replace(options, lands=self._runs_all or self.kernel.reads_shared)
         launch = Launch(program, self.shape, request.shape.shared_mem, memory, texts, options, Findings(()))
         if request.shape.cooperative:
             launch.grid_workspace, _ = memory.expose(np.array([8, 0], np.uint32), "the counter of grid.sync()")

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from workbench.profiling.model.trace.recorder import Recorder
-from workbench.profiling.model.trace.requests import box_rows
+from workbench.profiling.model.trace.recorder import Log, Recorder
+from workbench.profiling.model.trace.requests import LINE, SECTOR, box_rows
 from workbench.profiling.model.trace.sampling import Sampler, Stop
 from workbench.sim.machine import events
 from workbench.sim.machine.memory import addresses
@@ -33,14 +33,19 @@ class Footprint:
     #: How many clusters of a wave touch each of its bytes that any touches. None if the wave was not run that far.
     sharing: float | None
     common: bool  # most of them touch the same bytes
+    #: The bytes between the lowest and the highest that are in use at one time, if blocks go through it in order.
+    live: float
     scattered: float  # the share of its bursts that the wave asks for without the other half of their line
+    #: Whether data says where it is written. Otherwise later blocks are taken to complete its lines while in L2.
+    indexed: bool
 
 
-def footprints(sampler: Sampler, sample: Recorder) -> list[Footprint]:
-    """Run a whole wave of blocks, but only until it has begun to touch each array."""
+def footprints(sampler: Sampler, sample: Recorder, sampled: Array, log: Log) -> list[Footprint]:
+    """Run a whole wave of blocks, but only until it has begun to touch each array. `log` is of the `sampled` ones."""
     shape, total = sampler.shape, math.prod(sampler.shape.clusters)
     threads = shape.slots * shape.cluster_size
-    count = max(1, min(total, sampler.room.blocks // shape.cluster_size, _WAVE_THREADS // threads))
+    wave = sampler.room.blocks // shape.cluster_size
+    count = max(1, min(total, wave, _WAVE_THREADS // threads))
     affordable = [now for now in sample.first_touch.values() if now * count * threads <= _WAVE_WORK]
     touched: dict[int, list[tuple[Array, Array]]] = defaultdict(list)  # clusters, and the bursts that they touch
     turns: Counter[Step] = Counter()
@@ -75,12 +80,22 @@ def footprints(sampler: Sampler, sample: Recorder) -> list[Footprint]:
         mark = sampler.undo.mark()
         sampler.run(np.arange(count), subscribe)
         sampler.undo.restore(mark)
+    requests, lines = sample.requests.arrays()
+    rows, later = np.flatnonzero(requests["count"][log.requests]), max(1 - wave / total, 0)
+    places = (log.bases[rows] + (lines[requests["first"][log.requests[rows]]] >> 4)) * LINE
+    progress = sampled[log.warps[rows] * WARP // threads] / total * later + rows / max(len(log.warps), 1) * (1 - later)
     found = []
     for window in sample.first_touch:
         (sharing, scattered), region = _sharing(touched[window], count), sample.machine.launch.memory.region(window)
         own = [view for view in region.views if view.name.startswith("args[")] or region.views if region else []
         size = max((view.end for view in own), default=0) - min((view.start for view in own), default=0)
-        found.append(Footprint(window, size, sharing, (sharing or 0) > count / 2, scattered))
+        # Where the array is touched, less where an even sweep through it would be by then
+        own_rows = places >> addresses.WINDOW_BITS == window
+        ahead = [places[own_rows] - size * progress[own_rows]]
+        ahead += [bursts * BURST - size * (clusters / total) * later for clusters, bursts in touched[window]]
+        live = np.ptp(np.concatenate(ahead)) + size * later * (1 - later) if own_rows.any() else size
+        common, indexed = (sharing or 0) > count / 2, window in sample.indexed
+        found.append(Footprint(window, size, sharing, common, min(live, size), scattered, indexed))
     return found
 
 
@@ -95,10 +110,12 @@ def _sharing(touches: list[tuple[Array, Array]], count: int) -> tuple[float | No
 
 @dataclass(frozen=True)
 class Contention:
-    """Over the whole grid: the atomics on the busiest address, and the turns that the busiest slice of L2 takes."""
+    """Over the whole grid: the warps' atomics, and the turns that the busiest address and slice of L2 take."""
 
+    requests: float = 0
     on_address: float = 0
     on_slice: float = 0
+    whole: float = 0  # the share of the turns that fill a sector
     floats: bool = False
 
 
@@ -114,15 +131,19 @@ def contention(sample: Recorder, sampled: int, total: int) -> Contention:
     order = np.lexsort((place, requests))
     requests, place, clusters = requests[order], place[order], clusters[order]
     distinct = np.flatnonzero(run_starts(requests, place))
-    sectors = np.flatnonzero(run_starts(requests[distinct], place[distinct] // 32))
+    sectors = np.flatnonzero(run_starts(requests[distinct], place[distinct] // SECTOR))
     turns, firsts = np.maximum.reduceat(np.diff(distinct, append=len(place)), sectors), distinct[sectors]
 
     def busiest(keys: Array, owners: Array, weights: Array) -> float:
-        """Blocks that were not run are taken to add to a place only if several that were run do."""
+        """Blocks that were not run add to a place if most of the sampled do. Elsewhere they meet as often as those."""
         _, number = np.unique(keys, return_inverse=True)
-        sums, users = np.bincount(number, weights), np.bincount(np.unique(number * sampled + owners) // sampled)
+        pairs, pair = np.unique(number * sampled + owners, return_inverse=True)
+        sums, users = np.bincount(number, weights), np.bincount(pairs // sampled)
+        meetings = (np.square(sums).sum() - np.square(np.bincount(pair, weights)).sum()) / sums.sum()
         sums = sums * np.where(users > max(1, sampled // 2), total / sampled, 1)
-        return float(sums[sums >= sums.max() / 2].mean())
+        return float(max(sums[sums >= sums.max() / 2].mean(), meetings * (total - 1) / max(sampled - 1, 1)))
 
     on_slice = busiest(place[firsts] // SLICE_RUN, clusters[firsts], turns)
-    return Contention(busiest(place, clusters, np.ones(len(place))), on_slice, any(floats))
+    whole = float((np.diff(sectors, append=len(distinct)) == SECTOR // 4).sum() / turns.sum())
+    on_address = busiest(place, clusters, np.ones(len(place)))
+    return Contention(int(requests[-1]) * total / sampled, on_address, on_slice, whole, any(floats))

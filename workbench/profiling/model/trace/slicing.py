@@ -41,9 +41,13 @@ class Slice:
         self.needed = self._behind(roots, addresses + guards)
         #: The arguments whose values it needs, and those that the whole function writes.
         self.reads, self.writes = arguments(step for step in self.needed if step.writes), arguments(writing)
+        self.reads_shared = any(_memory_of(s) in ("shared", None) for s in self.needed if loads(s) or updates(s))
         #: The loads and tensor-core products whose values decide a branch, and those that decide an address.
         self.decide_branches = _data(self._behind([], branches + guards))
         self.decide_addresses = _data(self._behind([], addresses))
+        #: The stores and atomics among those that go to such an address.
+        scatters = sites.keys() & writing if self.decide_addresses else ()
+        self.scatters = {step for step in scatters if _data(self._behind([], sites[step].registers))}
         #: Atomic additions whose results matter, on one address for the whole grid, such as the head of a work queue.
         self.counters = [
             step
@@ -51,12 +55,11 @@ class Slice:
             if re.match(r"atom\..*add\.[us]", step.instruction.opcode) and space_of(step) != "shared"
             if not self._varies(sites[step].registers, "%c|%tid")
         ]
-        #: Loads of constant memory whose lanes may give different addresses.
-        self.scattered_constants = [
-            step
-            for step in steps
-            if loads(step) and space_of(step) == "const" and self._varies(step.reads, "%tid|%lane")
-        ]
+        #: Loads of constant and of local memory whose lanes may give different addresses.
+        self.scattered_constants, self.scattered_locals = (
+            [s for s in steps if loads(s) and space_of(s) == space and self._varies(s.reads, "%tid|%lane")]
+            for space in ("const", "local")
+        )
 
     def _varies(self, registers: Iterable[int], specials: str) -> bool:
         behind = self._behind([], registers)

@@ -19,7 +19,8 @@ from workbench.sim.machine.program import Step
 from workbench.sim.machine.threads import WARP, Array, Shape
 
 _UNEVEN = 0.1  # blocks differ if the deviation of their events is more than this share of the mean
-_EVEN_THREADS, _UNEVEN_THREADS, _MOST_CLUSTERS = 1 << 10, 1 << 17, 1024  # that are sampled
+# The threads that are sampled: if blocks are alike, if data decides their addresses, and if they differ in length.
+_EVEN_THREADS, _INDEXED_THREADS, _UNEVEN_THREADS, _MOST_CLUSTERS = 1 << 10, 1 << 14, 1 << 17, 1024
 _WORK, _COPY = 1 << 25, 1 << 14  # steps times threads, of which a TMA copy counts as so many
 
 #: `request` counts its lines from line `base`. It signals or waits at `gate_count` gates, from `first_gate` on.
@@ -66,7 +67,7 @@ def trace(sampler: Sampler) -> Workload:
 
     # Two clusters show what a run costs. If it is cheap, more are run, and far more if they may differ.
     clusters, recorder, log = sample(2)
-    for threads_wanted in _EVEN_THREADS, _UNEVEN_THREADS:
+    for threads_wanted in _INDEXED_THREADS if kernel.decide_addresses else _EVEN_THREADS, _UNEVEN_THREADS:
         sizes = np.bincount(log.warps * WARP // threads, minlength=len(clusters))
         uneven = sizes.std() > _UNEVEN * sizes.mean() or not all(map(is_product, kernel.decide_branches))
         affordable = (
@@ -103,7 +104,7 @@ def trace(sampler: Sampler) -> Workload:
         mbarriers=mbarriers,
         requests=requests,
         lines=lines,
-        footprints=sharing.footprints(sampler, recorder),
+        footprints=sharing.footprints(sampler, recorder, clusters, log),
         contention=sharing.contention(recorder, len(clusters), total),
         notes=_notes(kernel, recorder, unmet / max(1, int((log.lines < 0).sum())), unbound),
     )
@@ -190,6 +191,8 @@ def _notes(kernel: Sliced, recorder: Recorder, unmet: float, unbound: float) -> 
         )
     if steps := kernel.scattered_constants:
         notes.append(f"Lanes that read different constants take turns ({where(steps)}). That is not modelled.")
+    if steps := [step for step in kernel.scattered_locals if kernel.alignment.made_from[step.instruction.ptx_line]]:
+        notes.append(f"Lanes that index a local array differently cost more ({where(steps)}). That is not modelled.")
     if unbound > 0.05:
         notes.append(f"The addresses of {unbound:.0%} of the accesses are unknown. Each counts as a hit on the SM.")
     if unmet > 0.05:

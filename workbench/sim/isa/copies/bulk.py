@@ -168,6 +168,11 @@ def _send(m: Machine, sends: list[_Send], tensor: bool, paired: bool) -> None:
     starts, boxes, targets, barrier_addresses = zip(*sends, strict=True)
     threads = Repeated(np.concatenate([start.group.ids for start in starts]))
     barriers = access.resolve_shared(m, threads, np.array(barrier_addresses), 8, "uses an mbarrier of", remote=True)
+    m.effects += len(sends)
+    if not m.launch.options.lands:
+        for start, number in zip(starts, m.mbarriers.find(threads.ids, barriers.offsets).tolist(), strict=True):
+            m.mbarriers.all[number].copies.append(Delivery(start, lambda: None))
+        return
     tiles = _tiles(m, threads, np.array(targets), boxes[0], tensor, "copies")
     found = barriers_beside(m, threads.ids, barriers.offsets, np.array(tiles.starts), paired)
     values = {box: box.read() for box in set(boxes)}
@@ -187,7 +192,6 @@ def _send(m: Machine, sends: list[_Send], tensor: bool, paired: bool) -> None:
         return Access("write", tiles.one(i, starts[i].group), ASYNC_PROXY, None, values[boxes[i]], starts[i], found[i])
 
     m.emit_copies(Copies(tiles.whole, np.concatenate([values[box] for box in boxes]), starts, found, write))
-    m.effects += len(sends)
 
 
 def _store(d: Decoder, boxes: Boxes, source: Reader, tensor: bool) -> Step:
