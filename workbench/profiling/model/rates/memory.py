@@ -220,17 +220,17 @@ def _copy_rates() -> Iterator[Rate]:
     yield Rate("tma.multicast.l2.sm", PER_SM, alone, "blocks a cluster")
     points = {f"{r}x{w}": _latency(tma("store<0>", r, w), "l2") for r, w in boxes[:6]}
     yield Rate("tma.store.until_read.latency", "cycles", points, "rows x bytes", "1x128")
-    points = {boxes: _latency(tma("load", 1, 128, boxes, 32), "l2") for boxes in (1, 2, 4)}
-    yield Rate("tma.issue.latency", "cycles", points, "boxes a stage", 2)
+    staged = {boxes: _latency(tma("load", 1, 128, boxes, 32), "l2") for boxes in (1, 2, 4)}
+    yield Rate("tma.issue.latency", "cycles", staged, "boxes a stage", 2)
 
     tiles = tma("load", 128, 128, 2, 6)
     edge = replace(_placed(tiles, "l2", False), footprint=MIB)
-    points = {rows: replace(edge, matrix=(rows, ROW)) for rows in (1, 64, 128)}
-    yield Rate("tma.load_past_edge.sm", PER_SM, points, "rows of 128 that lie inside", 64)
+    inside = {rows: replace(edge, matrix=(rows, ROW)) for rows in (1, 64, 128)}
+    yield Rate("tma.load_past_edge.sm", PER_SM, inside, "rows of 128 that lie inside", 64)
     for chip, where, unit in (False, "sm", PER_SM), (True, "chip", PER_CHIP):
         rows = FOOTPRINTS["l2"] // (2 * ROW)
-        points = {n: replace(_placed(tiles, "l2", chip), matrix=(rows, ROW + n // 2)) for n in (16, 32, 64, 128)}
-        yield Rate(f"tma.load_by_alignment.l2.{where}", unit, points, "bytes by which rows are aligned", 16)
+        aligned = {n: replace(_placed(tiles, "l2", chip), matrix=(rows, ROW + n // 2)) for n in (16, 32, 64, 128)}
+        yield Rate(f"tma.load_by_alignment.l2.{where}", unit, aligned, "bytes by which rows are aligned", 16)
 
 
 def rates() -> Iterator[Rate]:

@@ -225,7 +225,7 @@ class Rate(Generic[X]):
 
     def opcodes(self) -> dict[str, int]:
         """Those of the loop at the point `at`, or else at the last."""
-        probe = self.points[[*self.points][-1] if self.at is None else self.at]
+        probe = list(self.points.values())[-1] if self.at is None else self.points[self.at]
         return probe.opcodes() if isinstance(probe, Loop) else {}
 
     def measure(self) -> dict[str, object]:

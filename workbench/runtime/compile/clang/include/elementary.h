@@ -111,6 +111,9 @@ __BOTH(ilogb, int, __ALONE, int n = 0;
 __BOTH(logb, Real, __ALONE, return x == 0 ? -__series::INFINITE_ : __builtin_isfinite(x) ? ilogb(x) : x * x)
 __BOTH(modf, Real, __TO_WHOLE, *whole = trunc(x); return copysign(x == *whole ? 0 : x - *whole, x))
 __BOTH(sincos, void, __TO_BOTH, *sine = sin(x); *cosine = cos(x))
+__BOTH(sincospi, void, __TO_BOTH, x -= 2 * rint(x / 2); int quarter = __double2ll_rn(2 * x);
+       double angle = (x - quarter / 2.0) * 3.14159265358979323846, s = sin(angle), c = cos(angle);
+       *sine = (quarter & 1 ? c : s) * (quarter & 2 ? -1 : 1); *cosine = (quarter & 1 ? s : c) * (quarter + 1 & 2 ? -1 : 1))
 
 #define __TEST(name) \
     template <class Value> __BUILT_IN bool name(Value x) { return __builtin_##name(__Real<Value>(x)); }
