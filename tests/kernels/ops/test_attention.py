@@ -276,6 +276,11 @@ def test_causal_tiles_are_shared_out_evenly(layers, group, length, dim):
     assert 1 <= choice.deal(task, steps, 132, H100.l2_bytes).busiest(steps) / (layers * steps.sum() / 132) < 1.04
 
 
+def test_long_heads_go_in_bands_that_fit_l2():
+    task = choice.Task(16, 1, 16384, 16384, 128, True)
+    assert choice.deal(task, task.tile_steps(choice.choose(task, H100)), 132, H100.l2_bytes).schedule.band == 2
+
+
 def zeros(*shape, dtype=BF16):
     return np.zeros(shape, dtype)
 

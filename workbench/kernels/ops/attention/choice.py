@@ -35,7 +35,8 @@ ATTENTION_STEPS = {
 each consumer, so its steps are narrower and its Q is in shared memory."""
 
 _MOST_TILES = 1 << 16  # to weigh one by one; with more, their lengths even out
-_SMALL_BAND = 8  # so few heads share their keys through L2 however long they are, since their tiles walk in step
+_SMALL_BAND = 8  # is tried even if it overflows L2, since a band of one layer can leave the work very uneven
+_OVERFLOW_PRICE = 0.1  # a band that overflows by the size of L2 must even out this share of the work to be taken
 
 
 @dataclass(frozen=True)
@@ -119,12 +120,15 @@ class Deal:
 
 
 def deal(task: Task, steps: np.ndarray, blocks: int, l2_bytes: int) -> Deal:
-    """Layers go in bands whose K and V stay in L2. Of those, take the band that shares the work out most evenly."""
+    """Layers go in bands whose K and V should stay in L2. Take the band that shares the work out most evenly."""
     if steps[0] == steps[-1] or task.layers * len(steps) > _MOST_TILES:
         return Deal(Schedule(task.layers, len(steps), 1), blocks)
-    most = min(task.layers, max(_SMALL_BAND, l2_bytes // 3 // (4 * task.keys * task.dim)))
-    schedules = [
-        Schedule(task.layers, len(steps), 1, band) for band in sorted({*np.linspace(1, most, 24, dtype=int).tolist()})
-    ]
-    deals = (Deal(schedule, blocks, zigzag) for zigzag in (True, False) for schedule in schedules)
-    return min(deals, key=lambda deal: deal.busiest(steps + 0.5))  # a tile's end takes time too
+    layer_bytes, room = 4 * task.keys * task.dim, l2_bytes // 3
+    bands = np.unique(np.linspace(1, min(task.layers, max(_SMALL_BAND, room // layer_bytes)), 24, dtype=int))
+
+    def time(deal: Deal) -> float:
+        overflow = max(deal.schedule.band * layer_bytes - room, 0) / l2_bytes
+        return deal.busiest(steps + 0.5) * (1 + _OVERFLOW_PRICE * overflow)  # a tile's end takes time too
+
+    schedules = [Schedule(task.layers, len(steps), 1, int(band)) for band in bands]
+    return min((Deal(schedule, blocks, zigzag) for zigzag in (True, False) for schedule in schedules), key=time)
