@@ -7,6 +7,7 @@ the page is written by hand.
 import re
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
+from statistics import geometric_mean
 
 import pandas as pd
 
@@ -40,6 +41,13 @@ def summary(results: list[bench.Result]) -> str:
     return " ".join(sentence for result in results for sentence in result.summary)
 
 
+def best(results: list[bench.Result]) -> str:
+    """The same against whichever peer is fastest in each row."""
+    speeds = pd.concat([result.table.groupby("work")["speedup"].min() for result in results])
+    worst, mean, most = speeds.min(), geometric_mean(speeds), speeds.max()
+    return f"Against each row's fastest peer: worst {worst:.2f}, geometric mean {mean:.2f}, best {most:.2f}."
+
+
 def steps(results: list[bench.Result]) -> str:
     """A line for each contender, and a column for each row."""
     races = {label: timings for result in results for label, timings in result.rows.items()}
@@ -66,7 +74,7 @@ def where(results: list[bench.Result]) -> str:
 
 
 FORMS: dict[str, Callable[[list[bench.Result]], str]] = {
-    form.__name__: form for form in (rows, summary, steps, times, roofline, where)
+    form.__name__: form for form in (rows, summary, best, steps, times, roofline, where)
 }
 
 

@@ -15,7 +15,7 @@ def test_the_tables_are_those_of_the_recordings():
 
 
 def test_every_group_has_a_table():
-    blocks = [groups for form, groups in tool.BLOCK.findall(PAGE) if form not in ("where", "roofline")]
+    blocks = [groups for form, groups in tool.BLOCK.findall(PAGE) if form not in ("best", "where", "roofline")]
     assert sorted(" ".join(blocks).split()) == sorted(bench.groups())
 
 
