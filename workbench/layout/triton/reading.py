@@ -34,7 +34,7 @@ _CLASSES = {
 _CALL = re.compile(rf"\b(?:{'|'.join(_CLASSES)})\s*\(")
 _ATTRIBUTE = re.compile(r"#(?:ttn?g|triton_gpu)\.(\w+)\s*<")
 _ALIAS = re.compile(rf"(#\w+)\s*=\s*(?={_ATTRIBUTE.pattern})")
-_TYPE = re.compile(r"\b(tensor|memdesc)<((?:\d{1,9}x)+)((?:!tt\.ptr<)?[\w?]+>?)\s*,\s*(?=#)")
+_TYPE = re.compile(r"\b(tensor|memdesc)<((?:\d{1,9}x){1,32})((?:!tt\.ptr<)?[\w?]{1,32}>?)\s*,\s*(?=#)")
 _NAME = re.compile(r"#\w+")
 
 
@@ -205,7 +205,7 @@ class _Module:
 
     def _types(self) -> Iterator[tuple[str, list[int], int | None]]:
         for match in _TYPE.finditer(self._text):
-            bits = re.match(r"(?:bf|tf|f|[su]?i)(\d+)", match[3])
+            bits = re.match(r"(?:bf|tf|f|[su]?i)(\d{1,3})", match[3])
             yield self._attribute(match.end()), [*map(int, match[2].split("x")[:-1])], int(bits[1]) if bits else None
 
     def _title(self, attribute: str) -> str:
