@@ -1,7 +1,9 @@
-"""Fills the tables of docs/speed.md from the recordings of `workbench bench`: `python tools/write_speed.py`.
+"""Fills the tables of docs/speed.md and the README from the recordings of `workbench bench`.
+
+    python tools/write_speed.py
 
 A table stands between `<!-- FORM GROUP ... -->` and `<!-- end -->`, where FORM is a name in `FORMS`. All the rest of
-the page is written by hand.
+the pages is written by hand.
 """
 
 import re
@@ -16,12 +18,29 @@ from workbench.profiling.bench.results import rate
 from workbench.profiling.results import units
 
 PAGE = Path(__file__).parents[1] / "docs" / "speed.md"
+README = Path(__file__).parents[1] / "README.md"
 BLOCK = re.compile(r"<!-- (\w+) ([\w -]+) -->\n.*?<!-- end -->", re.DOTALL)
 
+# The README's rows: the work, its heading in docs/speed.md, and the name of its peer. Without one, a case has its best.
+HEADLINES = {
+    "layers": ("bf16 GEMM", "bf16-products", "cuBLAS"),
+    "bmm": ("Batches of bf16 GEMMs", "batches", "torch.bmm"),
+    "mma": ("bf16 GEMM as cards without wgmma run it", "without-wgmma", "cuBLAS"),
+    "fp8-shapes": ("FP8 with block scales", "fp8", "DeepGEMM"),
+    "fp4": ("4-bit weights, up to 32 tokens", "4-bit-weights", "Marlin"),
+    "fp4-prefill": ("4-bit weights, from 512 tokens", "4-bit-weights", "cuBLAS bf16"),
+    "attention-models": ("Attention", "attention", "FlashAttention-3"),
+    "attention-peaked": ("Attention, peaked logits", "attention", "FlashAttention-3"),
+    "few-queries": ("Attention, 1 to 16 queries", "decoding", None),
+    "mla-shapes": ("MLA decode, paged", "decoding", "FlashMLA"),
+    "sparse-shapes": ("2:4 sparse weights", "24-sparsity", "cuSPARSELt"),
+}
 
-def _markdown(header: Sequence[str], lines: Iterable[Sequence[str]]) -> str:
+
+def _markdown(header: Sequence[str], lines: Iterable[Sequence[str]], words: int = 1) -> str:
+    """The first columns hold `words`, and the others figures."""
     head, *body = ("| " + " | ".join(line) + " |" for line in (header, *lines))
-    return "\n".join([head, "|---|" + "--:|" * (len(header) - 1), *body])
+    return "\n".join([head, "|" + "---|" * words + "--:|" * (len(header) - words), *body])
 
 
 def rows(results: list[bench.Result]) -> str:
@@ -69,12 +88,25 @@ def roofline(results: list[bench.Result]) -> str:
     return _markdown([timing.name for timing in (memory, *products)], [figures])
 
 
+def headlines(results: list[bench.Result]) -> str:
+    """A line for each group, over all its rows that have the peer."""
+    lines = []
+    for result in results:
+        (work, heading, peer), table = HEADLINES[result.name], result.table
+        races = table[table["peer"] == peer] if peer else table
+        speeds = races.groupby("work")["speedup"].min()
+        against = peer or "The best of " + ", ".join(races["peer"].unique())
+        figures = (f"{figure(speeds):.2f}" for figure in (min, geometric_mean, max))
+        lines.append([f"[{work}](docs/speed.md#{heading})", against, str(len(speeds)), *figures])
+    return _markdown(["Work", "Peer", "Cases", "Worst", "Mean", "Best"], lines, words=2)
+
+
 def where(results: list[bench.Result]) -> str:
     return results[0].where
 
 
 FORMS: dict[str, Callable[[list[bench.Result]], str]] = {
-    form.__name__: form for form in (rows, summary, best, steps, times, roofline, where)
+    form.__name__: form for form in (rows, summary, best, steps, times, roofline, headlines, where)
 }
 
 
@@ -88,4 +120,5 @@ def filled(page: str) -> str:
 
 
 if __name__ == "__main__":
-    PAGE.write_text(filled(PAGE.read_text("utf-8")), "utf-8")
+    for page in PAGE, README:
+        page.write_text(filled(page.read_text("utf-8")), "utf-8")

@@ -1,8 +1,10 @@
-"""docs/speed.md is held to the recordings. `python tools/write_speed.py` brings it up to date."""
+"""The speed tables are held to the recordings. `python tools/write_speed.py` brings them up to date."""
 
 import runpy
 from pathlib import Path
 from types import SimpleNamespace
+
+import pytest
 
 from workbench.profiling import bench
 
@@ -10,13 +12,16 @@ tool = SimpleNamespace(**runpy.run_path(str(Path(__file__).parents[2] / "tools" 
 PAGE = tool.PAGE.read_text("utf-8")
 
 
-def test_the_tables_are_those_of_the_recordings():
-    assert tool.filled(PAGE) == PAGE, "Run `python tools/write_speed.py`."
+@pytest.mark.parametrize("path", [tool.PAGE, tool.README], ids=lambda path: path.name)
+def test_the_tables_are_those_of_the_recordings(path):
+    page = path.read_text("utf-8")
+    assert tool.BLOCK.search(page)
+    assert tool.filled(page) == page, "Run `python tools/write_speed.py`."
 
 
 def test_every_group_has_a_table():
     blocks = [groups for form, groups in tool.BLOCK.findall(PAGE) if form not in ("best", "where", "roofline")]
-    assert sorted(" ".join(blocks).split()) == sorted(bench.groups())
+    assert sorted(set(" ".join(blocks).split())) == sorted(bench.groups())
 
 
 def test_a_changed_figure_is_put_right():

@@ -107,9 +107,10 @@ def _batch_row(a_shape: tuple[int, ...], b_shape: tuple[int, ...]) -> Timings:
 
     a, b = normal(*a_shape), normal(*b_shape).mT
     exact = (a.float() @ b.float()).bfloat16()
-    peer = Contender(torch.bmm if a.ndim == 3 else torch.matmul, tolerance=0.05)
+    peer = "bmm" if a.ndim == 3 else "matmul"
+    contenders: Contenders = {OURS: kernels.gemm, f"torch.{peer}": Contender(getattr(torch, peer), tolerance=0.05)}
     flops, nbytes = 2 * exact.numel() * a.shape[-1], a.nbytes + b.nbytes + exact.nbytes
-    return measure({OURS: kernels.gemm, "torch": peer}, (a, b), flops=flops, nbytes=nbytes, expect=exact)
+    return measure(contenders, (a, b), flops=flops, nbytes=nbytes, expect=exact)
 
 
 def _batches() -> Rows:
