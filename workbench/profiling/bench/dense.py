@@ -30,6 +30,8 @@ SHAPES: list[Shape] = [
     (3000, 5000, 2056),
     (128, 8192, 8192),
 ]
+SEED = 2028
+"""Of the random shapes. Seeds 0 to 9 are for tuning."""
 TOKENS = 1, 8192
 """The fewest and the most that a model's layer gets."""
 
@@ -78,7 +80,7 @@ def random_shapes(seed: int, count: int = 30) -> list[tuple[Shape, str]]:
 
 
 def _random() -> Rows:
-    for shape, orders in random_shapes(models.SEED):
+    for shape, orders in random_shapes(SEED):
         yield f"{crossed(shape)} {orders}", _against_matmul(shape, orders)
 
 

@@ -116,9 +116,15 @@ def estimate(task: Task, t: Table, sm_count: int = H100.sm_count) -> Floats:
     steps = np.ceil(np.ceil(task.k / t.tile_k) / t.split_k)
     splits = np.ceil(np.ceil(task.k / t.tile_k) / steps)
 
+    # With `keep_b` every column gets as many clusters, and the rest idle. Each loads B only on its ring's first lap.
+    size = t.cluster_m * t.cluster_n
+    resident = cost.resident_clusters(size, sm_count)
+    tiles_each = np.ceil(down / np.maximum(resident // across, 1))
+    loads_b = np.where(t.keep_b, np.minimum(t.stages / (steps * tiles_each), 1), 1)
+
     # A block fetches its share of each operand. Its mean tile has fewer rows than a whole one, if the last overhangs.
     a_rows, b_rows = rows / (down * t.cluster_m), columns / (across * t.cluster_n)
-    a_share, b_share = 1 / t.cluster_n, (1 - t.keep_b) / t.cluster_m
+    a_share, b_share = 1 / t.cluster_n, loads_b / t.cluster_m
     fetched = a_rows * a_share * _row_bytes(task, t, 0) + b_rows * b_share * _row_bytes(task, t, 1)
 
     # The blocks of a split either leave float32 sums for a second kernel, or each finish some of the tile's warps.
@@ -133,16 +139,16 @@ def estimate(task: Task, t: Table, sm_count: int = H100.sm_count) -> Floats:
     lone = (t.consumers == 1) | (t.pingpong > 0)  # One warp by itself issues an instruction every other cycle.
 
     work = cost.Work(
-        pieces=down * across * splits * t.cluster_m * t.cluster_n,
+        pieces=np.where(t.keep_b, tiles_each * resident, down * across * splits) * size,
         batch=task.batch,
         steps=steps,
         memory_bytes=2 * (task.m + task.n) * task.k + task.out_itemsize * straddling * task.m * task.n,
         stages=t.stages,
-        cluster=t.cluster_m * t.cluster_n * np.where(t.in_cluster, splits, 1),
+        cluster=size * np.where(t.in_cluster, splits, 1),
         blocks_per_sm=t.blocks_per_sm,
         consumers=np.where(t.pingpong, 1, t.consumers),
         wgmmas=[cost.Wgmmas(t.tile_m / 64 * t.tile_k / 16, t.tile_n)],
-        landed_bytes=2 * t.tile_k * (a_rows + b_rows * (1 - t.keep_b)),
+        landed_bytes=2 * t.tile_k * (a_rows + b_rows * loads_b),
         fetched_bytes=fetched,
         streamed_bytes=2 * t.tile_k * (a_rows * a_share * (across == 1) + b_rows * b_share * (down == 1)),
         finish_cycles=cost.instruction_cycles(fma=t.tile_m * t.tile_n / 32 * instructions) * (1 + lone),
