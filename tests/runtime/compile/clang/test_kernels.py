@@ -64,6 +64,7 @@ def test_a_special_register_may_have_one_percent_sign_or_two():
         asm("mov.u32 %0, %%tid.x;" : "=r"(b));
         asm volatile("{ .reg .u32 t; mov.u32 t, %laneid; }");
         int laneid = 5;
+        static_assert(sizeof("%laneid") == 8);
         x[threadIdx.x] = a + b %laneid;"""
     kernel(body)(1, 32, (x,))
     assert x.tolist() == [lane + lane % 5 for lane in range(32)]

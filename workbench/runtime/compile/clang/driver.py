@@ -56,7 +56,7 @@ _OPTIONS = {
     r"|extra-device-vectorization|(diag-\w+|ptxas-options|Xptxas|maxrregcount)=.*)": lambda _: [],
 }
 _CHATTER = re.compile(r"^(In file included from .*|\d+ .* generated when compiling for .*)\n", re.MULTILINE)
-_STRING = re.compile(r'"[^"\n]*"')
+_INLINE_PTX = re.compile(r'\b_{0,2}asm_{0,2}\b[\s\w]{0,40}\((?:[\s\\]|"[^"\n]*"|//.*)*')
 _SPECIAL_REGISTER = re.compile(rf"(?<!%)%(?=(?:{'|'.join(re.escape(name[1:]) for name in special.REGISTERS)})\b)")
 _ADVICE = {
     r"'(cute/|cutlass/|cub/|thrust/|cuda/|cuda_\w+\.h|cooperative_groups/)[^']*' file not found": (
@@ -91,7 +91,7 @@ def run(unit: Unit, prelude: str, kernel: str, arch: str) -> cache.Entry:
         f'\n#line 1 "{NAME_FILE}"\n__device__ auto {clang_ptx.ENTRY} = &{kernel};\n'
         f"__device__ auto {clang_ptx.SIGNATURE} = &{pointees.probe(kernel)};\n"
     )
-    files = {f"/{file}": _STRING.sub(_escaped, text) for file, text in unit.linked.items()}
+    files = {f"/{file}": _INLINE_PTX.sub(_escaped, text) for file, text in unit.linked.items()}
     source = f"{start}{prelude}{start}{files[f'/{unit.main}']}{names}"
     files |= {f"/standard/{file}": text for file, text in standard_headers.FOR_CLANG.items()}
 
@@ -139,9 +139,9 @@ def _shortened(log: str) -> str:
     return "".join(kept)
 
 
-def _escaped(string: re.Match[str]) -> str:
+def _escaped(statement: re.Match[str]) -> str:
     """NVRTC takes `%laneid` in inline PTX for `%%laneid`, and clang does not."""
-    return _SPECIAL_REGISTER.sub("%%", string[0])
+    return _SPECIAL_REGISTER.sub("%%", statement[0])
 
 
 def _translated(options: Sequence[str]) -> list[str]:
