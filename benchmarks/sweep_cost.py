@@ -1,6 +1,6 @@
 """Times many configurations of many products on a GPU, for the test of the cost model.
 
-    python -m benchmarks.sweep_cost tests/data/cost    # on an H100: writes gemm.jsonl and sparse.jsonl
+    python -m benchmarks.sweep_cost tests/data/cost    # on an H100: writes a file for each family
 
 For each product it takes the model's best few candidates, and others drawn from the next hundred.
 """
@@ -8,6 +8,7 @@ For each product it takes the model's best few candidates, and others drawn from
 import argparse
 import dataclasses
 import functools
+import itertools
 import json
 import math
 import multiprocessing
@@ -18,11 +19,12 @@ from pathlib import Path
 import ml_dtypes
 import numpy as np
 
-from workbench import kernels, profiling
+from workbench import formats, kernels, profiling
+from workbench.kernels.ops.fp8_fp4 import choice as scaled_choice
 from workbench.kernels.ops.gemm import choice as dense_choice
 from workbench.kernels.ops.sparse import choice as sparse_choice
 from workbench.kernels.ops.sparse import metadata
-from workbench.profiling.bench import dense, models
+from workbench.profiling.bench import dense, models, scaled
 from workbench.profiling.bench.groups import normal
 
 BEST, OTHERS = 4, 6
@@ -75,18 +77,62 @@ class Sparse(Dense):
         return kernels.linear, (normal(*self.a), kernels.compress(kernels.prune(normal(*self.b))))
 
 
+@dataclasses.dataclass(frozen=True)
+class Scaled:
+    """FP8 by FP8, or bf16 by 4-bit weights. Its fields are those of the task."""
+
+    a: tuple[int, int]
+    b: tuple[int, int]
+    block: int
+
+    @property
+    def family(self):
+        return "fp8" if self.block == 128 else "fp4"
+
+    @property
+    def formats(self):
+        if self.block == 128:
+            return formats.as_format("fp8_block"), formats.as_format("fp8_block", (128, 128))
+        return None, formats.as_format("mxfp4" if self.block == 32 else "nvfp4")
+
+    def plan(self, config):
+        def operand(shape, form):
+            data, scales = (
+                np.empty(form.data_shape(shape), np.uint8),
+                np.empty(form.scales_shape(shape), form.scale_dtype),
+            )
+            return kernels.Quantized(form, data, scales, 1.0 if form.tensor_scaled else None)
+
+        pairs = zip((self.a, self.b), self.formats, strict=True)
+        return kernels.plan_linear(
+            *(operand(shape, form) if form else empty(*shape) for shape, form in pairs), config=config
+        )
+
+    def task_and_candidates(self):
+        task = scaled_choice.Task(self.a[0], *self.b, self.block)
+        return tuple(task), scaled_choice.ranked(task, 30)
+
+    def call(self):
+        pairs = zip(scaled.operands((self.a[0], *self.b)), self.formats, strict=True)
+        ours = scaled.contender(*(kernels.quantize(array, form) if form else array for array, form in pairs))
+        return ours.function, ours.args
+
+
 def changed_fields(instance):
     fields = dataclasses.fields(instance)
     return {field.name: value for field in fields if (value := getattr(instance, field.name)) != field.default}
 
 
 def products(seed):
-    """Layers of public models, their batched products, other memory orders, and layers with sparse weights."""
+    """Layers of public models, their batched products, other memory orders, and sparse and narrow weights."""
     layers = [layer.shape for layer in models.layers(42, dense.TOKENS, seed)]
     random.Random(seed).shuffle(layers)
     found = [Dense((m, k), (n, k)) for m, n, k in layers[:28]] + [Dense(a, b) for _, a, b in dense.batches(seed, 12)]
     found += [Dense((m, k), (n, k), orders) for (m, n, k), orders in dense.random_shapes(seed, 8)]
     found += [Sparse((m, k), (n, k)) for m, n, k in layers[28:]]
+    for count, tokens, blocks in (22, (1, 8192), [128]), (14, (1, 32), [32, 16]), (16, (33, 8192), [32, 16]):
+        shapes = (layer.shape for layer in models.layers(count, tokens, seed))
+        found += [Scaled((m, k), (n, k), block) for (m, n, k), block in zip(shapes, itertools.cycle(blocks))]
     return [p for p in found if math.prod(p.a) * p.b[-2] < MOST_MULTIPLY_ADDS and math.prod(p.b) < MOST_ELEMENTS]
 
 
@@ -118,7 +164,7 @@ def main():
     with multiprocessing.Pool() as pool:
         ready = pool.map(compiled, products(options.seed))
     options.folder.mkdir(parents=True, exist_ok=True)
-    for family in Dense.family, Sparse.family:
+    for family in {product.family for product, *_ in ready}:
         (options.folder / f"{family}.jsonl").unlink(missing_ok=True)
     for item in ready:
         record(options.folder, *item)

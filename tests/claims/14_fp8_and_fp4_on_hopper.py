@@ -33,4 +33,4 @@ assert read == weights.nbytes + x.nbytes + weights.scales.nbytes
 # after: viz.by_batch(
 few, many = (bench.recorded("batches").rows[f"{tokens}x8192x8192"] for tokens in (16, 1024))
 assert round(few.speedup("MXFP4", "cuBLAS bf16")) == 3 and round(few.speedup("FP8", "cuBLAS bf16")) == 2
-assert many.speedup("MXFP4", "cuBLAS bf16") < 1 and many.speedup("FP8", "cuBLAS bf16") > 1.5
+assert 0.85 < many.speedup("MXFP4", "cuBLAS bf16") < 1.1 and many.speedup("FP8", "cuBLAS bf16") > 1.5

@@ -39,8 +39,10 @@ CASES = {
     "FP8, a scale a column": product((9, 301, 650), ROWS, ROWS, Fp8Config((128, 256, 128), max_blocks=1)),
     "FP8, split-K": product((13, 72, 1300), ROWS, BLOCKS, Fp8Config((64, 32, 128), split_k=3)),
     "FP8, promoted rarely": product((5, 24, 1300), UNSCALED, TENSOR, Fp8Config((64, 32, 128), promote_every=512)),
+    "FP8, three consumers": product((133, 200, 256), ROWS, BLOCKS, Fp8Config((192, 96, 128)), BF16),
     "MXFP4, one token": product((1, 200, 2880), PLAIN, MXFP4, Fp4Config((8, 64, 256), split_k=2, consumers=1)),
     "MXFP4, a wide tile": product((130, 61, 333), PLAIN, MXFP4, Fp4Config((128, 256, 128)), np.float16),
+    "NVFP4, in order": product((41, 72, 448), PLAIN, NVFP4, Fp4Config((48, 128, 64), split_k=2), BF16),
     "NVFP4, split-K": product((16, 130, 2048), PLAIN, NVFP4, Fp4Config(split_k=4)),
     "NVFP4, ragged": product((19, 67, 1301), PLAIN, NVFP4, Fp4Config((16, 256, 128), 3), BF16),
 }

@@ -7,12 +7,12 @@ import numpy as np
 import pytest
 
 import workbench as wb
-from tests.kernels import recordings, scaled_recordings
+from tests.kernels import cost_sweeps, recordings, scaled_recordings
 from tests.kernels.scaled_recordings import BLOCKS, MXFP4, NVFP4, PLAIN, ROWS, TENSOR, UNSCALED, operands
 from tests.kernels.support import BF16, assert_close, bits, sum_error, wide
 from workbench import kernels
 from workbench.kernels import ConfigError, Fp4Config, Fp8Config
-from workbench.kernels.ops.fp8_fp4 import cost
+from workbench.kernels.ops.fp8_fp4 import choice
 from workbench.kernels.teaching import fp8_sums
 
 pytestmark = pytest.mark.filterwarnings(
@@ -49,11 +49,18 @@ def check(place, shape, x_kind, w_kind, config=None, out_dtype=np.float32):
         ((13, 41, 1300), ROWS, BLOCKS, Fp8Config((64, 32, 128), split_k=3), np.float32),
         ((13, 40, 200), UNSCALED, TENSOR, Fp8Config((64, 16, 128), split_k=8), np.float32),
         ((13, 40, 100), UNSCALED, UNSCALED, Fp8Config((64, 16, 128), split_k=2), None),
+        ((200, 330, 300), ROWS, BLOCKS, Fp8Config((192, 96, 128), cluster=(1, 2), max_blocks=2), None),
+        ((70, 490, 140), ROWS, BLOCKS, Fp8Config((64, 160, 128), 2, max_blocks=2), None),
+        ((37, 264, 400), ROWS, BLOCKS, Fp8Config((16, 48, 128), split_k=2), np.float16),
         ((1, 200, 2880), PLAIN, MXFP4, Fp4Config((8, 64, 256), split_k=2, consumers=1), np.float32),
         ((16, 130, 2304), PLAIN, NVFP4, Fp4Config(stages=2, split_k=3), None),
         ((130, 261, 333), PLAIN, MXFP4, Fp4Config((128, 256, 128), 2, band=2), np.float32),
         ((50, 67, 1301), PLAIN, NVFP4, Fp4Config((48, 128, 128), 3, split_k=8, consumers=1), np.float16),
         ((35, 300, 1100), PLAIN, MXFP4, Fp4Config((32, 256, 256), 3), np.float32),
+        ((30, 400, 576), PLAIN, NVFP4, Fp4Config((24, 192, 256), 2, consumers=3, max_blocks=2), None),
+        ((90, 392, 320), PLAIN, MXFP4, Fp4Config((80, 128, 64), 5, cluster=(1, 2), max_blocks=2), None),
+        ((75, 136, 1024), PLAIN, NVFP4, Fp4Config((72, 256, 64), 3, split_k=3), np.float16),
+        ((45, 131, 333), PLAIN, NVFP4, Fp4Config((40, 128, 64), 2, max_blocks=1), np.float32),
     ],
     ids=str,
 )
@@ -76,7 +83,7 @@ def test_default_configuration(place, shape, kinds):
 def test_any_candidate_on_any_shape(place, seed):
     rng = random.Random(seed)
     kinds = rng.choice(PAIRS)
-    config = rng.choice(cost.candidates(Fp4Config if kinds[0] is PLAIN else Fp8Config)[0])
+    config = rng.choice(choice.candidates(kinds[0] is not PLAIN)[0])
     check(place, (rng.randint(1, 300), rng.randint(1, 400), rng.randint(1, 2500)), *kinds, config)
 
 
@@ -96,13 +103,15 @@ def test_column_major_and_unaligned_arrays(place, kinds):
         np.testing.assert_array_equal(bits(place.host(kernels.linear(*moved))), bits(expected))
 
 
+@pytest.mark.parametrize("tile_k", [64, 256])
 @pytest.mark.parametrize(("name", "block"), [("mxfp4", 32), ("nvfp4", 16)])
-def test_every_code_under_every_scale_is_decoded_exactly(place, name, block):
-    """Row r of w has the scale r, and the identity picks out each weight."""
-    codes = np.tile(np.arange(32, dtype=np.uint8) * 7 % 16, (256, 1))
-    scales = np.arange(256, dtype=np.uint8)[:, None].repeat(32 // block, 1)
+def test_every_code_under_every_scale_is_decoded_exactly(place, name, block, tile_k):
+    """Each row of w has another pair of scales, and the identity picks out each weight."""
+    codes = np.tile(np.arange(64, dtype=np.uint8) * 7 % 16, (256, 1))
+    scales = np.arange(256, dtype=np.uint8)[:, None].repeat(64 // block, 1)
+    scales[:253, -1] = scales[:253, -1][::-1].copy() if name == "mxfp4" else scales[:253, -1] // 2 % 127
     w = wb.Quantized(name, wb.formats.pack(codes, 4), scales, 1.0 if name == "nvfp4" else None)
-    result = place.host(kernels.linear(*place(np.eye(32, dtype=BF16), w), np.float32, Fp4Config((32, 256, 256), 3)))
+    result = place.host(kernels.linear(*place(np.eye(64, dtype=BF16), w), np.float32, Fp4Config((64, 128, tile_k), 3)))
     exact = w.dequantize(np.float64).T
     fits = (abs(exact) <= np.finfo(np.float32).max).all(axis=0)
     assert fits.sum() >= 253
@@ -180,11 +189,11 @@ def test_a_large_product_is_one_launch_that_fills_the_chip(shape, kinds, instruc
     assert instruction in plan.kernel.sass and not plan.kernel.resources.spill_store_bytes
 
 
-def test_scales_are_copied_only_where_tma_cannot_read_them():
+def test_scales_are_copied_only_where_they_must_be():
     def copies(x, w):
         return len(kernels.plan_linear(x, w).steps) - 1
 
-    assert [copies(*described((1, 256, k), PLAIN, MXFP4)) for k in (2560, 2880)] == [0, 1]
+    assert [copies(*described((1, 256, k), PLAIN, MXFP4)) for k in (2560, 2880, 2848)] == [0, 0, 1]
     x, w = described((64, 256, 1024), ROWS, ROWS)
     assert [copies(x, w), copies(x, wb.Quantized(w.format, w.data, np.asfortranarray(w.scales)))] == [1, 0]
 
@@ -192,7 +201,7 @@ def test_scales_are_copied_only_where_tma_cannot_read_them():
 @pytest.mark.long
 @pytest.mark.parametrize("kinds", PAIRS, ids=str)
 def test_no_candidate_spills_or_has_its_wgmmas_serialised(kinds):
-    for config in cost.candidates(Fp4Config if kinds[0] is PLAIN else Fp8Config)[0]:
+    for config in choice.candidates(kinds[0] is not PLAIN)[0]:
         if config.split_k in (1, 3):
             kernel = kernels.plan_linear(
                 *described((256, 512, 8160 if config.split_k == 3 else 8192), *kinds), config=config
@@ -211,6 +220,9 @@ def test_no_candidate_spills_or_has_its_wgmmas_serialised(kinds):
         (Fp8Config, {"promote_every": 200}, "multiple of 128"),
         (Fp8Config, {"tile": (128, 256, 128), "promote_every": 256}, "share one scratch"),
         (Fp8Config, {"cluster": (2, 2), "max_blocks": 3}, "from 4"),
+        (Fp8Config, {"tile": (192, 160, 128)}, "80 accumulator registers"),
+        (Fp4Config, {"tile": (24, 128, 64), "cluster": (1, 2)}, "cannot share 24 rows of x"),
+        (Fp4Config, {"split_k": 2, "max_blocks": 8}, "leave out `cluster`"),
         (Fp4Config, {"split_k": 9}, "from 1 to 8"),
         (Fp4Config, {"stages": 2.5}, "`stages` is an integer"),
         (Fp4Config, {"tile": (16, 64, 256)}, "2 consumers cannot share 64"),
@@ -237,7 +249,21 @@ def test_what_the_kernels_cannot_do_is_refused():
         kernels.linear(x.astype(np.float16), w)
 
 
-def test_no_more_blocks_fit_an_sm_than_the_cost_model_counts_on():
+@pytest.mark.parametrize("config", [Fp4Config(), Fp4Config((8, 64, 256), 2, consumers=1), Fp4Config(stages=5)], ids=str)
+def test_just_as_many_blocks_fit_an_sm_as_the_cost_model_counts_on(config):
     """With room for one more, the blocks of back-to-back launches spread unevenly over the SMs."""
-    for config in cost.candidates(Fp4Config)[0]:
-        assert wb.runtime.H100.shared_per_sm // (config.claimed_bytes + 1024) == config.blocks_per_sm, config
+    (step,) = kernels.plan_linear(*described((8, 256, 512), PLAIN, MXFP4), config=config).steps
+    assert step.kernel.resident_blocks(wb.runtime.H100, step.block, step.shared_bytes) == 132 * config.blocks_per_sm
+
+
+@pytest.mark.parametrize(
+    ("family", "kind", "mean_loss", "worst_loss", "error"),
+    [("fp8", Fp8Config, 1.03, 1.13, 1.13), ("fp4", Fp4Config, 1.03, 1.13, 1.16)],
+)
+def test_the_cost_model_chooses_well_in_a_sweep_of_an_h100(family, kind, mean_loss, worst_loss, error):
+    def estimate(task, configs):
+        return choice.estimate(choice.Task(*task), choice.Table.of(configs))
+
+    score = cost_sweeps.score(family, kind, estimate)
+    assert cost_sweeps.geometric_mean(score.losses) < mean_loss and score.losses.max() < worst_loss, str(score)
+    assert np.median(score.errors) < error, str(score)

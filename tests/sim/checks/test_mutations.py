@@ -78,8 +78,9 @@ PIPELINES = {
     "ping-pong": (gemm(SMALL, 256, 128, 192), STMATRIX),
     "keep_b": (gemm(SMALL.but(keep_b=True), 384, 128, 128), STMATRIX),
     "FP8": (lambda: fp8((128, 128)), STMATRIX),
-    "FP8 with a scale for each column": (lambda: fp8((1, 128)), STMATRIX),
-    "4-bit": (fp4, [PUBLICATION]),
+    "FP8 with a scale for each column": (lambda: fp8((1, 128)), [*STMATRIX, REFILL_FENCE]),
+    # Each of its two rings publishes its barriers. A split has one tile, so nobody awaits the last release.
+    "4-bit": (fp4, [*USUAL, PUBLICATION, RELEASE]),
     "sparse": (sparse(SparseConfig(tile=(128, 64, 64), stages=2, max_blocks=1), 64, 256, 256), STMATRIX),
     "sparse mma": (sparse(SparseConfig("mma", (64, 16, 64)), 16, 64, 320), []),
     "SM120": (sm120, [*STMATRIX, REFILL_FENCE]),

@@ -29,6 +29,8 @@ class Pipeline:
     barriers_a_stage: int = 2
     other_barriers: int = 0
     q_bytes: int = 0
+    weights_bytes: int = 0
+    """A second ring, of 4-bit weights."""
     scales_bytes: int = 0
     reduce_bytes: int = 0
     """A tile of float32 results, which reuses the stages and the staging buffers at the end."""
@@ -46,7 +48,8 @@ class Pipeline:
 
     @property
     def staging_buffers(self) -> int:
-        used = round_up(self.stages * self.stage_bytes, 1024) + self.q_bytes + self.scales_bytes + self._barrier_bytes
+        used = round_up(self.stages * self.stage_bytes, 1024) + self.q_bytes + self.weights_bytes
+        used += self.scales_bytes + self._barrier_bytes
         return max(self.staging[0], min((self.limit - used) // (self.warps * STAGING_CHUNK_BYTES), self.staging[1]))
 
     @property
@@ -58,9 +61,9 @@ class Pipeline:
         """The bytes of each part of shared memory, in the order of their addresses."""
         stages, staging = self.stages * self.stage_bytes, self.staging_buffers * self.warps * STAGING_CHUNK_BYTES
         staging += -stages % 1024 if staging else 0  # The buffers are swizzled too.
-        parts = {"stages": max(stages, self.reduce_bytes - staging), "Q": self.q_bytes, "staging": staging}
-        parts |= {"scales": self.scales_bytes, "barriers": self._barrier_bytes}
-        return {name: size for name, size in parts.items() if size or name not in ("Q", "scales")}
+        parts = {"stages": max(stages, self.reduce_bytes - staging), "Q": self.q_bytes, "weights": self.weights_bytes}
+        parts |= {"staging": staging, "scales": self.scales_bytes, "barriers": self._barrier_bytes}
+        return {name: size for name, size in parts.items() if size or name not in ("Q", "weights", "scales")}
 
     @property
     def shared_bytes(self) -> int:

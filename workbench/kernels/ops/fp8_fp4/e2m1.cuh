@@ -39,35 +39,48 @@ __device__ inline void spread(u32 (&pairs)[4], u32 word) {
 }
 // endregion
 
-// A block's scale, as what to multiply those pairs by: `factor`, and if the scale `is_large`, `rest` too.
+// One half of a register, in both. The multiplication that takes it does this for nothing.
+__device__ inline u32 twice(u32 halves, int i) {
+    u32 both;
+    if (i) asm("{ .reg .b16 a, b; mov.b32 {a, b}, %1; mov.b32 %0, {b, b}; }" : "=r"(both) : "r"(halves));
+    else asm("{ .reg .b16 a, b; mov.b32 {a, b}, %1; mov.b32 %0, {a, a}; }" : "=r"(both) : "r"(halves));
+    return both;
+}
+
+// Up to four scales of a row, as what to multiply those pairs by: `factor`, and if any `is_large`, `rest` too.
 // The result still lacks the factor LEFT_OVER. A block's length tells the two formats apart.
-template <int BLOCK> struct BlockScale;
+template <int BLOCK> struct BlockScales;
 
 // region: scales
 // MXFP4: the scale is 2^(code - 127). With the 2^126 folded in, it overflows a bf16 from a scale of 4 on.
-template <> struct BlockScale<32> {
+template <> struct BlockScales<32> {
     static constexpr float LEFT_OVER = 1.0f;
-    u32 code;
+    u32 codes;
 
-    __device__ static u32 twice(u32 biased_exponent) { return biased_exponent * 0x00800080; }
-    __device__ u32 factor() const { return twice(min(code, 128u) + 126); }
-    __device__ bool is_large() const { return code > 128; }
-    __device__ u32 rest() const { return code == 255 ? 0x7fff7fff : twice(max(code, 128u) - 1); }  // 255 is NaN
+    __device__ u32 factor(int i) const {
+        u32 two = __byte_perm(codes, 0, i < 2 ? 0x4140 : 0x4342);
+        asm("min.u16x2 %0, %0, %1;" : "+r"(two) : "r"(0x00800080));
+        return twice((two + 0x007e007e) << 7, i % 2);
+    }
+    __device__ bool is_large() const { return codes & 0x80808080; }
+    __device__ u32 rest(int i) const {
+        u32 code = codes >> 8 * i & 255;
+        return twice(code == 255 ? 0x7fff : (max(code, 128u) - 1) << 7, 0);  // 255 is NaN
+    }
 };
 
 // NVFP4: the scale is an e4m3, below 2^9, so 2^118 always fits beside it. The product has at most 6 significant bits.
-template <> struct BlockScale<16> {
+template <> struct BlockScales<16> {
     static constexpr float LEFT_OVER = 0x1p8f;
-    u32 code;
+    u32 codes;
 
-    __device__ u32 factor() const {
-        u32 halves;
-        asm("cvt.rn.f16x2.e4m3x2 %0, %1;" : "=r"(halves) : "h"(u16(code)));
-        u32 wide = __float_as_uint(fabsf(to_float(f16{u16(halves)})) * 0x1p118f);
-        return __byte_perm(wide, wide, 0x3232);
+    __device__ u32 factor(int i) const {
+        u32 two;
+        asm("cvt.rn.f16x2.e4m3x2 %0, %1;" : "=r"(two) : "h"(u16(codes >> i / 2 * 16)));
+        return twice(__float_as_uint(fabsf(to_float(f16{u16(two >> i % 2 * 16)})) * 0x1p118f), 1);
     }
     __device__ bool is_large() const { return false; }
-    __device__ u32 rest() const { return 0; }
+    __device__ u32 rest(int) const { return 0; }
 };
 // endregion
 

@@ -2,60 +2,51 @@
 // the kernel makes (w @ x.T): A is 64 rows of w, and B is the batch, which may be as narrow as 8.
 //
 // The weights are read as checkpoints store them. Decoding them cheaply leaves K in an odd order, but any order
-// gives the same sum if both operands have it. So three spare warps rearrange x, which is the smaller, to match.
-// From config.cuh:
-//   Out, PAIRS                       the result's type, and whether two neighbours can be stored at once
-//   TILE_M, TILE_N, TILE_K, SPLIT_K  a block's rows of x and of w, a stage's K, and the parts of K
-//   BLOCK, ScaleBytes                the weights that share a scale, and an integer that holds a lane's scales
-//   TileW, TileX, TileScales         the three tiles of a stage
-//   STAGES, X_OFFSET, SCALES_OFFSET  the ring's length, and where in a stage the last two tiles lie
-//   THREADS, CONSUMERS, MMA_M        a block's threads and consumers, and how many times 64 rows each has
-//   BLOCKS_PER_SM                    how many blocks must fit an SM's registers
-#include "cluster_reduce.cuh"
-#include "e2m1.cuh"
-#include "ring.cuh"
-#include "roles.cuh"
-#include "schedule.cuh"
+// gives the same sum if both operands have it. So with few tokens, two spare warps rearrange x to match. With many,
+// x is the larger operand, and the weights are decoded in K's own order: 22 instructions for 8 instead of 15, which
+// wide wgmmas hide. From config.cuh:
+//   Out, TMA_STORE, PAIRS             the result's type, whether TMA stores it, and whether two neighbours go at once
+//   TILE_M, TILE_N, TILE_K            a block's rows of x and of w, and a step's K
+//   ARRANGE                           whether x is rearranged
+//   TileA, STAGES                     a stage's tile of x, and the length of that ring
+//   TileB, TileScales, WEIGHT_STAGES  the same for the weights and their scales
+//   ScaleBytes, TMA_SCALES            what a lane loads of the scales at once, and whether TMA brings them
+//   CLUSTER_N, SPLIT_K                a cluster's blocks along N, which share x, or along K
+//   THREADS, CONSUMERS, MMA_M         a block's threads and consumers, and how many times 64 rows of w each has
+//   STAGING_BUFFERS, STAGING_OFFSET   a warp's buffers for the result, and where they lie
+//   BLOCKS_PER_SM                     how many blocks must fit an SM's registers
+#include "fp4_weights.cuh"
 
-constexpr int ARRANGERS = 3;            // warps
-constexpr int SCALES = TILE_K / BLOCK;  // of a row in a step
-using Scale = BlockScale<BLOCK>;
+constexpr int ARRANGERS = 2;  // warps
+constexpr int WARM = 2;       // the runs of weights that a block asks L2 for while the previous kernel ends
+constexpr int LEAD = 2;       // how many steps before its own last load it lets the next kernel start
 using Accum = float[MMA_M][TILE_M / 2];
 
-// A third barrier for each stage, between `full` and `empty`: its x is in the weights' order.
+// A third barrier for each stage, between `full` and `empty`: its x is in the weights' order. The others follow.
 __device__ inline u32 arranged(const Pipeline<STAGES>& pipeline, u32 stage) {
     return pipeline.barriers + Pipeline<STAGES>::BYTES + 8 * stage;
 }
-
-struct Maps {
-    const TensorMap &x, &w, &scales;
-};
-
-// TMA moves no less than 16 bytes of a row, on a multiple of 16. So up to four steps fetch the same scales.
-__device__ inline int first_scale(int step) { return step * SCALES / 16 * 16; }
-
-// While the previous kernel finishes, ask L2 for the first two steps' weights.
-__device__ void warm_up(Maps maps, Work work) {
-    tma_prefetch_map(maps.x);
-    TileScales::prefetch(maps.scales, work.n * TILE_N, first_scale(work.first_step));
-#pragma unroll 1
-    for (int step = work.first_step; step < work.first_step + min(work.steps, 2); ++step)
-        TileW::prefetch(maps.w, work.n * TILE_N, step * (TILE_K / 2));
+__device__ inline WeightRing weight_ring(const Pipeline<STAGES>& pipeline) { return {arranged(pipeline, STAGES)}; }
+__device__ inline auto split_sum(const Pipeline<STAGES>& pipeline) {
+    return ClusterSum<SPLIT_K, 4 * CONSUMERS, MMA_M * TILE_M / 2>{weight_ring(pipeline).barriers + WeightRing::BYTES};
 }
 
-// TMA is slow to fill rows with zeros, so the box of a small batch has only `x_rows`. Whatever lies in the tile's
-// other rows reaches only accumulators that are never stored.
-__device__ void produce(const Pipeline<STAGES>& pipeline, Maps maps, Work work, int x_rows) {
-    Cursor<STAGES> write;
+// One thread keeps the weights' ring full. Its block has `steps` steps in all.
+__device__ void produce_weights(const Pipeline<STAGES>& pipeline, const TileScheduler& tiles, const TensorMap& w,
+                                const TensorMap& scales, int steps) {
+    WeightRing ring = weight_ring(pipeline);
+    Cursor<WEIGHT_STAGES> write;
+    for (int index = tiles.first; index < tiles.schedule.count; index += tiles.stride) {
+        Work work = tiles.schedule.at(index);
 #pragma unroll 1
-    for (int step = work.first_step; step < work.first_step + work.steps; ++step, write.advance()) {
-        pipeline.wait_empty(write);
-        u32 stage = stage_start(pipeline, write.stage);
-        u32 bytes = TileW::BYTES + TileScales::BYTES + x_rows * TILE_K * sizeof(bf16);
-        u32 barrier = pipeline.expect(write, bytes);
-        TileW::load(stage, maps.w, work.n * TILE_N, step * (TILE_K / 2), barrier);
-        TileScales::load(stage + SCALES_OFFSET, maps.scales, work.n * TILE_N, first_scale(step), barrier);
-        TileX::load(stage + X_OFFSET, maps.x, work.m * TILE_M, step * TILE_K, barrier);
+        for (int step = work.first_step; step < work.first_step + work.steps; step += PARTS, write.advance()) {
+            ring.wait_empty(write);
+            if ((steps -= PARTS) < LEAD) let_next_kernel_start();
+            u32 stage = weights_start(pipeline, write.stage), column = tiles.column(work);
+            u32 barrier = ring.expect(write, TileB::BYTES + TMA_SCALES * TileScales::BYTES);
+            TileB::load(stage, w, column, step * (TILE_K / 2), barrier);
+            if (TMA_SCALES) TileScales::load(stage + TileB::BYTES, scales, column, first_scale(step), barrier);
+        }
     }
 }
 
@@ -79,10 +70,10 @@ __device__ void arrange(const Pipeline<STAGES>& pipeline, int steps) {
 #pragma unroll 1
     for (int step = 0; step < steps; ++step, at.advance()) {
         pipeline.wait_full(at);
-        uint4* x = shared_pointer<uint4>(stage_start(pipeline, at.stage) + X_OFFSET);
-        constexpr int PANEL = TileX::PANEL_BYTES / 16;
-#pragma unroll 2
-        for (int chunk = threadIdx.x - 32; chunk < PANEL; chunk += 32 * ARRANGERS) {
+        uint4* x = shared_pointer<uint4>(stage_start(pipeline, at.stage));
+        constexpr int PANEL = TileA::PANEL_BYTES / 16;
+#pragma unroll 1
+        for (int chunk = threadIdx.x - 64; chunk < PANEL; chunk += 32 * ARRANGERS) {
             uint4 from[4] = {x[chunk], x[chunk + PANEL], x[chunk + 2 * PANEL], x[chunk + 3 * PANEL]};
 #pragma unroll
             for (int i = 0; i < 4; ++i)
@@ -95,103 +86,147 @@ __device__ void arrange(const Pipeline<STAGES>& pipeline, int steps) {
 }
 // endregion
 
-// A lane's quarter of one row of weights in a stage, with its scales.
-struct Quarter {
-    static constexpr int WORDS = TILE_K / 32;
-    alignas(16) u32 words[WORDS];
-    u32 scales;
-
-    __device__ Quarter(u32 stage, int row, int step) {
-        int quarter = lane_index() % 4;
-#pragma unroll
-        for (int i = 0; i < WORDS; i += 4)
-            *reinterpret_cast<uint4*>(words + i) = *shared_pointer<uint4>(
-                stage + TileW::address(0, row, 4 * (quarter * WORDS + i)));
-        u32 address = stage + SCALES_OFFSET + row * 16 + u32(step) * SCALES % 16 + quarter * (SCALES / 4);
-        scales = *shared_pointer<ScaleBytes>(address);
-    }
-
-    __device__ Scale scale(int word) const { return {scales >> 8 * (8 * word / BLOCK) & 255}; }
+struct Cursors {
+    Cursor<STAGES> x;
+    Cursor<WEIGHT_STAGES> w;
 };
 
-// region: decode
-// Two words from each of the lane's two rows make the A fragments of four wgmmas.
-__device__ inline void decode(u32 (&a)[4][4], const Quarter (&rows)[2], int word) {
-    Scale scales[2] = {rows[0].scale(word), rows[1].scale(word)};
+// region: main-loop
+// One group of wgmmas stays in flight while the next one's weights are decoded, so x is released a step late. The
+// weights are in registers by then, and are released at once.
+__device__ inline void multiply_tile(Accum& accum, const Pipeline<STAGES>& pipeline, Cursors& read, Work work,
+                                     ClusterCoord cluster, const WeightReader& reader, const ScaleMatrix& scales,
+                                     ScaleLoader& loader) {
+    u32 previous = 0;
+#pragma unroll 1
+    for (u32 step = 0; step < work.steps; ++step, read.x.advance()) {
+        if (step % PARTS == 0) {
+            loader.advance(scales, work.first_step + step + PARTS);
+            weight_ring(pipeline).wait_full(read.w);
+        }
+        u64 x = TileA::descriptor(stage_start(pipeline, read.x.stage));
+        u32 w = weights_start(pipeline, read.w.stage);
 #pragma unroll
-    for (int slot = 0; slot < 4; ++slot) {
-        u32 pairs[4];
-        spread(pairs, rows[slot % 2].words[word + slot / 2]);
+        for (int mma_m = 0; mma_m < MMA_M; ++mma_m) {
+            Weights weights;
 #pragma unroll
-        for (int i = 0; i < 4; ++i) a[i][slot] = multiply_pairs(pairs[i], scales[slot % 2].factor());
+            for (int word = 0; word < WORDS; word += GROUP / 2) {
+                bool first = mma_m == 0 && word == 0;
+                if (word % 4 == 0) weights = reader.read(w, mma_m, work.first_step + step, word, loader);
+                u32 a[GROUP][4];
+                decode(a, weights, word);
+                if (first && ARRANGE) mbarrier_wait(arranged(pipeline, read.x.stage), read.x.parity);
+                if (first && !ARRANGE) pipeline.wait_full(read.x);
+                wgmma_fence();
+#pragma unroll
+                for (int i = 0; i < GROUP; ++i) {
+                    int k = ARRANGE ? i * TILE_K / 4 + 8 * word : 32 * word + 16 * i;
+                    wgmma<bf16>(accum[mma_m], a[i], x + TileA::offset(0, k) / 16, step + k > 0);
+                }
+                wgmma_commit();
+                wgmma_wait<1>();
+                if (first && step > 0) release(pipeline, previous, cluster);
+            }
+        }
+        if ((step + 1) % PARTS == 0 || step + 1 == work.steps) {
+            weight_ring(pipeline).release(read.w.stage);
+            read.w.advance();
+        }
+        previous = read.x.stage;
     }
-    if (__builtin_expect(scales[0].is_large() || scales[1].is_large(), false)) {  // rare in trained weights
-#pragma unroll
-        for (int i = 0; i < 16; ++i) a[i / 4][i % 4] = multiply_pairs(a[i / 4][i % 4], scales[i % 2].rest());
-    }
+    wait_for_accum(accum);
+    release(pipeline, previous, cluster);
 }
 // endregion
 
-__device__ void consume(Accum& accum, const Pipeline<STAGES>& pipeline, Work work, int warp_row) {
-    Cursor<STAGES> read;
-    u32 previous = 0;
-    // region: main-loop
-    // Four wgmmas stay in flight while the next four's weights are decoded, so a stage is released a step late.
-#pragma unroll 1
-    for (int step = 0; step < work.steps; ++step, read.advance()) {
-        u32 stage = stage_start(pipeline, read.stage);
-        u64 x = TileX::descriptor(stage + X_OFFSET);
-        pipeline.wait_full(read);
+// A warp's accumulators are the transpose of 16 columns of the result. Neighbouring quads trade half of their values,
+// so that each lane has two neighbours in a row, and one instruction writes all 16.
+__device__ inline void store_transposed(const Matrix<Out>& out, int first_row, int first_column,
+                                        const float (&accum)[TILE_M / 2], float factor) {
+    bool odd = accum_row(0) % 2;
+    int column = first_column + accum_row(0) + 7 * odd;
+#pragma unroll
+    for (int j = 0; j < TILE_M / 4; ++j) {
+        int i = j / 2 * 4 + j % 2, row = first_row + accum_column(i);
+        float upper = accum[i] * factor, lower = accum[i + 2] * factor;
+        float traded = __shfl_xor_sync(~0u, odd ? upper : lower, 4);
+        float left = odd ? traded : upper, right = odd ? lower : traded;
+        if (PAIRS && out.has(row, column)) store_pair(&out.at(row, column), left, right);
+        if (!PAIRS && out.has(row, column)) out.at(row, column) = from_float<Out>(left);
+        if (!PAIRS && out.has(row, column + 1)) out.at(row, column + 1) = from_float<Out>(right);
+    }
+}
+
+__device__ void consume(const Pipeline<STAGES>& pipeline, const TileScheduler& tiles, const ScaleMatrix& scales,
+                        float factor, const Matrix<Out>& out, const TensorMap& out_map, const TensorMap& out_tail) {
+    int warp = warp_index() - 4, warp_row = warp / 4 * MMA_M * 64 + warp % 4 * 16;
+    using Staging = StagedStore<Out, STAGING_BUFFERS, TMA_STORE, TMA_STORE>;
+    Staging staging{out_map, out_tail, dynamic_shared() + STAGING_OFFSET + warp * Staging::WARP_BYTES};
+    auto fetch = [&](Work work) { return ScaleLoader(scales, tiles.column(work) + warp_row, work.first_step); };
+
+    WeightReader reader(warp_row);
+    ScaleLoader loader = fetch(tiles.schedule.at(tiles.first));
+    Cursors read;
+    for (int index = tiles.first;; index += tiles.stride) {
+        Work work = tiles.schedule.at(index);
+        Accum accum;
+        define_for_cuda_12(accum);
+        multiply_tile(accum, pipeline, read, work, tiles.cluster, reader, scales, loader);
+        if (SPLIT_K > 1 && !split_sum(pipeline).add(accum[0], warp)) break;
+
+        bool more = SPLIT_K == 1 && index + tiles.stride < tiles.schedule.count;
+        if (more) loader = fetch(tiles.schedule.at(index + tiles.stride));
 #pragma unroll
         for (int mma_m = 0; mma_m < MMA_M; ++mma_m) {
-            int row = warp_row + 64 * mma_m + accum_row(0);
-            Quarter rows[2] = {{stage, row, work.first_step + step}, {stage, row + 8, work.first_step + step}};
-#pragma unroll
-            for (int word = 0; word < Quarter::WORDS; word += 2) {
-                bool first = mma_m == 0 && word == 0;
-                u32 a[4][4];
-                decode(a, rows, word);
-                if (first) mbarrier_wait(arranged(pipeline, read.stage), read.parity);
-                wgmma_fence();
-#pragma unroll
-                for (int i = 0; i < 4; ++i)
-                    wgmma<bf16>(accum[mma_m], a[i], x + i * TileX::PANEL_BYTES / 16 + word, step + word + i > 0);
-                wgmma_commit();
-                wgmma_wait<1>();
-                if (first && step > 0) pipeline.release(previous);
-            }
+            int row = tiles.row(work), column = tiles.column(work) + warp_row + 64 * mma_m;
+            if constexpr (TMA_STORE) staging.store<TILE_M>(out, column, row, fragments_of(accum[mma_m], factor));
+            else store_transposed(out, row, column, accum[mma_m], factor);
         }
-        previous = read.stage;
+        if (!more) break;
     }
-    // endregion
-    wait_for_accum(accum);
+    staging.finish();
 }
 
 extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS_PER_SM)
 linear_fp4(const __grid_constant__ TensorMap x, const __grid_constant__ TensorMap w,
-           const __grid_constant__ TensorMap scales, const float* tensor_scale, Out* out, int m, int n,
-           const Schedule schedule) {
+           const __grid_constant__ TensorMap scales_map, const ScaleBytes* scales_data, i64 scales_pitch,
+           int scales_columns, const float* tensor_scale, Out* out, const __grid_constant__ TensorMap out_map,
+           const __grid_constant__ TensorMap out_tail, int m, int n, const Schedule schedule) {
     Pipeline<STAGES> pipeline = find_pipeline();
-    Work work = schedule.at(piece_of_cluster<SPLIT_K>(schedule.tiles.value));
-    Maps maps{x, w, scales};
-    int warp = prologue([&] {
-        for (int stage = 0; stage < STAGES; ++stage) mbarrier_init(arranged(pipeline, stage), ARRANGERS);
-        pipeline.init(4 * CONSUMERS);
-    }, [&] { warm_up(maps, work); }, [] { __syncthreads(); });
+    TileScheduler tiles = find_tiles(schedule);
+    ScaleMatrix scales{scales_data, scales_pitch, n, scales_columns};
+    Work first = schedule.at(tiles.first);
+    int steps = all_steps(tiles);
+    if (!TMA_SCALES && threadIdx.x < TILE_N) scales.prefetch(tiles.column(first) + threadIdx.x, first.first_step);
 
+    auto init = [&] {
+        for (int stage = 0; ARRANGE && stage < STAGES; ++stage) mbarrier_init(arranged(pipeline, stage), ARRANGERS);
+        if (SPLIT_K > 1) split_sum(pipeline).init();
+        weight_ring(pipeline).init(4 * CONSUMERS);
+        pipeline.init(4 * CONSUMERS * CLUSTER_N);
+    };
+    auto prefetch = [&] {
+        tma_prefetch_map(x);
+        if (TMA_SCALES) TileScales::prefetch(scales_map, tiles.column(first), first_scale(first.first_step));
+#pragma unroll 1
+        for (int step = 0; step < min(first.steps, WARM * PARTS); step += PARTS)
+            TileB::prefetch(w, tiles.column(first), (first.first_step + step) * (TILE_K / 2));
+    };
+    int warp = prologue<false>(init, prefetch, [] { sync_blocks(); }, TMA_STORE ? &out_map : nullptr);
+
+    // TMA is slow to fill rows with zeros, so the box of a small batch has only m. Whatever lies in the tile's
+    // other rows reaches only accumulators that are never stored.
+    auto load_x = [&](Cursor<STAGES> write, Work work, int step) {
+        u32 barrier = pipeline.expect(write, (CLUSTER_N > 1 ? TILE_M : min(m, TILE_M)) * TILE_K * sizeof(bf16));
+        TileA::load<CLUSTER_N>(stage_start(pipeline, write.stage), x, tiles.row(work), step * TILE_K, barrier,
+                               tiles.cluster.n, tiles.cluster.mask_a());
+    };
     split_roles(warp, [&] {
-        if (warp > 0) arrange(pipeline, work.steps);
-        else if (elect_one()) produce(pipeline, maps, work, min(m, TILE_M));
+        if (warp == 0 && elect_one()) produce(pipeline, tiles, load_x);
+        if (warp == 1 && elect_one()) produce_weights(pipeline, tiles, w, scales_map, steps);
+        if (warp > 1 && ARRANGE) arrange(pipeline, steps);
     }, [&] {
-        float factor = Scale::LEFT_OVER * (tensor_scale ? *tensor_scale : 1.0f);
-        int warp_row = (warp - 4) / 4 * MMA_M * 64 + warp % 4 * 16;
-        Accum accum;
-        define_for_cuda_12(accum);
-        consume(accum, pipeline, work, warp_row);
-
-        // The way through shared memory also transposes the tile, so that the stores run along rows of the result.
-        ClusterReduce<TILE_M, TILE_N, SPLIT_K, 128 * CONSUMERS> reduce;
-        reduce.put<true>(accum, warp_row);
-        reduce.store<PAIRS>(Matrix<Out>{out, m, n, n, 1}, work.m * TILE_M, work.n * TILE_N, factor);
+        float factor = Scales::LEFT_OVER * (tensor_scale ? *tensor_scale : 1.0f);
+        consume(pipeline, tiles, scales, factor, {out, m, n, n, 1}, out_map, out_tail);
     });
 }

@@ -1,6 +1,6 @@
 // FP8 by FP8, with float32 scales that change every 128 of K. A stage holds those 128. The tensor cores sum one
 // stage into a scratch accumulator, where they keep only 13 bits, and the CUDA cores scale that and add it to the
-// real accumulators: "promotion". While one consumer promotes, the other's wgmmas keep the tensor cores busy.
+// real accumulators: "promotion". While one consumer promotes, the others' wgmmas keep the tensor cores busy.
 // From config.cuh:
 //   In, Out, TileA                           the types of the operands, the result, and x's tile in shared memory
 //   TileB, TILE_M, TILE_N, TILE_K            w's tile, a block's rows and columns of the result, and a stage's K
@@ -8,15 +8,21 @@
 //   PIECE, PROMOTE_STEPS                     the columns of one wgmma, and the stages between two promotions
 //   CLUSTER_M, CLUSTER_N, SPLIT_K            a cluster's blocks along M, N and K
 //   STAGES, STAGING_BUFFERS, STAGING_OFFSET  the ring's length, a warp's buffers for the result, and where they lie
-//   TMA_STORE, PAIRS                         whether TMA can store the result, and a thread two neighbours at once
-#include "cluster_reduce.cuh"
+//   B_OFFSET                                 where in a stage w's tile lies
+//   TMA_STORE, BLOCKS_PER_SM                 whether TMA can store the result, and the blocks that must fit an SM
 #include "fp8_scales.cuh"
-#include "persistent.cuh"
 #include "ring.cuh"
+
+constexpr int WARM = 4;  // the steps that a block asks L2 for while the previous kernel ends
+constexpr int LEAD = 4;  // how many steps before its own last load it lets the next kernel start
 
 // A warpgroup makes its part of the tile in pieces of 64 rows by PIECE columns, so one scratch serves them all.
 using Scratch = float[PIECE / 2];
 using Accum = float[MMA_M][TILE_N / 2];
+
+__device__ inline auto split_sum(const Pipeline<STAGES>& pipeline) {
+    return ClusterSum<SPLIT_K, 4 * CONSUMERS, MMA_M * TILE_N / 2>{pipeline.barriers + Pipeline<STAGES>::BYTES};
+}
 
 // 64 rows of x in a stage. wgmma reads them again for each piece, which is quicker than a way through registers
 // unless the columns' scales need the bandwidth of shared memory.
@@ -47,12 +53,13 @@ __device__ inline void start_piece(Scratch& scratch, const OperandA& a, u64 b, b
 // endregion
 
 // region: promote
-// A lane's accumulators all lie in two rows. So with 128x128 blocks of w, two factors serve a whole piece, and
+// A lane's accumulators all lie in two rows. So with 128x128 blocks of w, two factors serve a whole block, and
 // promotion is one FFMA for each accumulator. A scale for each column doubles that work.
-__device__ inline void promote(float* accum, const Scratch& scratch, const float (&factors)[2], u32 stage, int column) {
+template <class Factor>
+__device__ inline void promote(float* accum, const Scratch& scratch, Factor factor_of, u32 stage, int column) {
 #pragma unroll
     for (int i = 0; i < PIECE / 2; ++i) {
-        float factor = factors[i / 2 % 2];
+        float factor = factor_of(i / 2 % 2, column + i / 4 * 8);
         if (COLUMN_SCALES) factor = __fmul_rn(factor, column_scale(stage, column, i));
         accum[i] = fmaf(scratch[i], factor, accum[i]);
     }
@@ -63,9 +70,9 @@ __device__ inline void promote(float* accum, const Scratch& scratch, const float
 // One stage. `due` says whether the scratch is promoted after it, and `accumulate` that it was not after the last.
 // This warpgroup has no wgmma running between two pieces, so other work (`meanwhile`) goes beside the last one.
 template <class Meanwhile>
-__device__ inline void add_stage(Accum& accum, Scratch& scratch, Factors factors, const Pipeline<STAGES>& pipeline,
-                                 u32 stage, int consumer, ClusterCoord cluster, bool accumulate, bool due,
-                                 Meanwhile meanwhile) {
+__device__ inline void add_stage(Accum& accum, Scratch& scratch, Factors factors, int edge,
+                                 const Pipeline<STAGES>& pipeline, u32 stage, int consumer, ClusterCoord cluster,
+                                 bool accumulate, bool due, Meanwhile meanwhile) {
     int first_row = 64 * consumer * MMA_M;
     auto [x, w] = StageTiles(stage, first_row, stage_start(pipeline, 0));
 #pragma unroll
@@ -79,10 +86,12 @@ __device__ inline void add_stage(Accum& accum, Scratch& scratch, Factors factors
             wgmma_wait<0>();
             fence_operands(scratch);
             if (last && !COLUMN_SCALES) release(pipeline, stage, cluster);  // before promoting, so loads start early
-            if (due) promote(accum[mma_m] + column / 2, scratch, factors.of[mma_m][column / 128], stage, column);
+            auto factor_of = [&](int row, int column) { return factors.at(mma_m, row, column, edge); };
+            if (due) promote(accum[mma_m] + column / 2, scratch, factor_of, stage, column);
         }
     }
     if (COLUMN_SCALES) {
+        fence_proxy_async();  // the loads of the scales come before TMA's next write to the stage
         __syncwarp();  // one lane speaks for the reads of all
         release(pipeline, stage, cluster);
     }
@@ -90,10 +99,10 @@ __device__ inline void add_stage(Accum& accum, Scratch& scratch, Factors factors
 // endregion
 
 __device__ void consume(const Pipeline<STAGES>& pipeline, const TileScheduler& tiles, const Scales& scales,
-                        const Matrix<Out>& out, const TensorMap& out_map) {
+                        const Matrix<Out>& out, const TensorMap& out_map, const TensorMap& out_tail) {
     int warp = warp_index() - 4, consumer = warp / 4, warp_row = consumer * MMA_M * 64 + warp % 4 * 16;
     using Staging = StagedStore<Out, STAGING_BUFFERS, TMA_STORE>;
-    Staging staging{out_map, out_map, dynamic_shared() + STAGING_OFFSET + warp * Staging::WARP_BYTES};
+    Staging staging{out_map, out_tail, dynamic_shared() + STAGING_OFFSET + warp * Staging::WARP_BYTES};
     auto fetch = [&](Work work, int step) {
         return FourSteps(scales, tiles.row(work) + warp_row, tiles.column(work), work.first_step + step);
     };
@@ -102,6 +111,7 @@ __device__ void consume(const Pipeline<STAGES>& pipeline, const TileScheduler& t
     FourSteps coming = fetch(tiles.schedule.at(tiles.first), 0);
     for (int index = tiles.first; index < tiles.schedule.count; index += tiles.stride) {
         Work work = tiles.schedule.at(index);
+        int edge = 128 - tiles.column(work) % 128;
         Scratch scratch;
         if (PROMOTE_STEPS > 1) define_for_cuda_12(scratch);
         // region: main-loop
@@ -116,43 +126,62 @@ __device__ void consume(const Pipeline<STAGES>& pipeline, const TileScheduler& t
 #pragma unroll(COLUMN_SCALES ? 1 : 4)  // the columns' scales leave no registers for that
         for (int step = 0; step < work.steps; ++step) {
             bool due = (step + 1) % PROMOTE_STEPS == 0 || step + 1 == work.steps;
-            add_stage(accum, scratch, held.from_lane(step % 4), pipeline, read.stage, consumer, tiles.cluster,
+            add_stage(accum, scratch, held.from_lane(step % 4), edge, pipeline, read.stage, consumer, tiles.cluster,
                       step % PROMOTE_STEPS > 0, due, [&] { read.advance(), prepare(step + 1); });
         }
         // endregion
 
         int row = tiles.row(work), column = tiles.column(work);
-        if constexpr (SPLIT_K > 1) {  // the block has just this piece of work
-            ClusterReduce<TILE_M, TILE_N, SPLIT_K, 128 * CONSUMERS> reduce;
-            reduce.put<false>(accum, warp_row);
-            reduce.store<PAIRS>(out, row, column, 1.0f);
-            break;
-        }
+        if (SPLIT_K > 1 && !split_sum(pipeline).add(accum[0], warp)) break;
 
         // The next tile's first scales arrive during the store.
-        if (index + tiles.stride < tiles.schedule.count) coming = fetch(tiles.schedule.at(index + tiles.stride), 0);
+        bool more = SPLIT_K == 1 && index + tiles.stride < tiles.schedule.count;
+        if (more) coming = fetch(tiles.schedule.at(index + tiles.stride), 0);
 #pragma unroll
-        for (int mma_m = 0; mma_m < MMA_M; ++mma_m)
+        for (int mma_m = 0; mma_m < MMA_M && (TILE_M >= 64 || warp_row < TILE_M); ++mma_m)
             staging.store<TILE_N>(out, row + warp_row + 64 * mma_m, column, fragments_of(accum[mma_m]));
+        if (!more) break;
     }
     staging.finish();
 }
 
-extern "C" __global__ void __launch_bounds__(THREADS, 1)
-linear_fp8(const __grid_constant__ TensorMap x, const __grid_constant__ TensorMap w, const float* x_scales,
-           const float* w_scales, const __grid_constant__ TensorMap w_scales_map, Out* out,
-           const __grid_constant__ TensorMap out_map, const Problem problem, const Schedule schedule) {
+// As `load_stage`, where x has only `rows` rows from `row` on. TMA is slow to fill rows with zeros, so the last rows
+// have a map with a shorter box. What lies below them in the tile reaches only accumulators that are never stored.
+__device__ inline void load_ragged_stage(const Pipeline<STAGES>& pipeline, Cursor<STAGES> at, const TensorMap& x,
+                                         const TensorMap& x_tail, const TensorMap& w, int rows, int row, int column,
+                                         int k, ClusterCoord cluster) {
+    constexpr int SHARE = TILE_M / CLUSTER_N;
+    u32 stage = stage_start(pipeline, at.stage);
+    u32 barrier = pipeline.expect(at, min(max(rows, 0), TILE_M) * TILE_K + TileB::BYTES);
+    rows -= cluster.n * SHARE;
+    const TensorMap& map = rows < SHARE ? x_tail : x;
+    if (rows > 0) TileA::load<CLUSTER_N>(stage, map, row, k, barrier, cluster.n, cluster.mask_a());
+    TileB::load<CLUSTER_M>(stage + B_OFFSET, w, column, k, barrier, cluster.m, cluster.mask_b());
+}
+
+extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS_PER_SM)
+linear_fp8(const __grid_constant__ TensorMap x, const __grid_constant__ TensorMap x_tail,
+           const __grid_constant__ TensorMap w, const float* x_scales, const float* w_scales,
+           const __grid_constant__ TensorMap w_scales_map, Out* out, const __grid_constant__ TensorMap out_map,
+           const __grid_constant__ TensorMap out_tail, const Problem problem, const Schedule schedule) {
     Pipeline<STAGES> pipeline = find_pipeline();
-    TileScheduler tiles{schedule};
-    if (SPLIT_K > 1) tiles.first = piece_of_cluster<SPLIT_K>(schedule.tiles.value);
-    int warp = prologue([&] { pipeline.init(4 * CONSUMERS * (CLUSTER_M + CLUSTER_N - 1)); },
-                        [&] { warm_up(tiles, x, w, 1); }, [] { sync_cluster(); }, TMA_STORE ? &out_map : nullptr);
+    TileScheduler tiles = find_tiles(schedule);
+    auto init = [&] {
+        if (SPLIT_K > 1) split_sum(pipeline).init();
+        pipeline.init(4 * CONSUMERS * (CLUSTER_M + CLUSTER_N - 1));
+    };
+    auto prefetch = [&] { warm_up(tiles, problem.m < TILE_M / CLUSTER_N ? x_tail : x, w, WARM); };
+    int warp = prologue<false>(init, prefetch, [] { sync_blocks(); }, TMA_STORE ? &out_map : nullptr);
 
     Scales scales{x_scales, w_scales, problem, schedule.steps};
+    int left = all_steps(tiles);
     auto load = [&](Cursor<STAGES> write, Work work, int step) {
+        if (--left < LEAD) let_next_kernel_start();
         if (COLUMN_SCALES) load_column_scales(pipeline, write.stage, w_scales_map, tiles.column(work), step);
-        load_stage(pipeline, write, x, w, tiles.row(work), tiles.column(work), step * TILE_K, tiles.cluster);
+        load_ragged_stage(pipeline, write, x, x_tail, w, problem.m - tiles.row(work), tiles.row(work),
+                          tiles.column(work), step * TILE_K, tiles.cluster);
     };
+    Matrix<Out> result{out, problem.m, problem.n, problem.n, 1};
     split_roles(warp, [&] { if (warp == 0 && elect_one()) produce(pipeline, tiles, load); },
-                [&] { consume(pipeline, tiles, scales, {out, problem.m, problem.n, problem.n, 1}, out_map); });
+                [&] { consume(pipeline, tiles, scales, result, out_map, out_tail); });
 }

@@ -32,7 +32,9 @@ struct Scales {
     }
 };
 
-constexpr int W_BLOCKS = ceil_div(TILE_N, 128);
+// A tile starts on a multiple of GRAIN columns, and may reach into a second block of w.
+constexpr int GRAIN = TILE_N & -TILE_N, W_BLOCKS = 128 % TILE_N == 0 ? 1 : 2;
+static_assert(TILE_N <= 128 + GRAIN, "a tile touches at most two blocks");
 
 // What a lane multiplies its accumulators by: for each wgmma along M, each block of w, and its upper and lower row.
 struct Factors {
@@ -46,6 +48,12 @@ struct Factors {
             all.of[mma_m][block][i % 2] = factor(mma_m, block, i % 2);
         }
         return all;
+    }
+
+    // Of column `column` of a tile whose first `edge` columns lie in its first block.
+    __device__ float at(int mma_m, int row, int column, int edge) const {
+        bool second = column >= 128 || (column >= GRAIN && column / GRAIN * GRAIN >= edge);
+        return second ? of[mma_m][W_BLOCKS - 1][row] : of[mma_m][0][row];
     }
 
     // Those that this lane of the quad holds.
