@@ -69,7 +69,7 @@ def _projected(batch: int, heads: int, length: int, dim: int) -> Tensor:
 
 def _prompts(deviation: float) -> Rows:
     """Each model reads a batch of prompts of one ragged length. The logits have this standard deviation."""
-    rng = random.Random(models.SEED)
+    rng = random.Random(f"prompts {models.SEED}")
     for model in sorted(models.MODELS, key=lambda model: model.head_dim):
         length = models.ragged(rng, 256, TOKENS)
         batch = models.ragged(rng, 1, TOKENS // length)
