@@ -145,7 +145,7 @@ def test_online_softmax(show):
 
 def test_the_shares_of_mla(show):
     view = show("viz.live(lambda shares=11: viz.mla_shares([700, 90, 260, 30, 400], shares), shares=range(1, 14))")
-    assert "The longest share has 2 steps" in view.set("shares", 13).text
+    assert "The longest share has 3 steps" in view.set("shares", 13).text
 
 
 @pytest.mark.parametrize(

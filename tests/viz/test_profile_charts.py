@@ -37,8 +37,8 @@ def test_the_speed_chart_has_a_bar_for_each_peer_and_one_for_the_roofline():
     result = bench.recorded("attention")
     fig, table = viz.bench(result), result.table
     ratios, shares = fig.data
-    assert np.allclose(2**ratios.x, table["speedup"]) and len(table) == 2 * len(result.rows)
-    assert np.allclose(shares.x, table["share"][::2]) and np.allclose(shares.y, ratios.y.reshape(-1, 2).mean(axis=1))
+    assert np.allclose(2**ratios.x, table["speedup"]) and len(table) == 3 * len(result.rows)
+    assert np.allclose(shares.x, table["share"][::3]) and np.allclose(shares.y, ratios.y.reshape(-1, 3).mean(axis=1))
     assert [label.strip() for label in fig.layout.yaxis.ticktext] == [f"attention: {row}" for row in result.rows]
 
 

@@ -20,6 +20,7 @@ GENERATOR = '<meta name="generator" content="matrix-unit-workbench">'
 
 _MAGIC_LANGUAGES = {"%%cuda": "cuda", "%%sme": "c"}
 _MENTION = re.compile(r"\b[Ll]essons?\s+\d\d(?:(?:,\s+|,?\s+(?:and|or|to)\s+)\d\d)*\b")
+_LESSON_LINK = re.compile(r"\.ipynb(?=#)")  # A profiler's finding links to a lesson's heading.
 
 
 class _Prose(mistune.HTMLRenderer):
@@ -79,7 +80,7 @@ def _cell(cell: nbformat.NotebookNode, markdown: mistune.Markdown) -> Iterator[s
         return
     yield _highlighted(source, _MAGIC_LANGUAGES.get("".join(source.split()[:1]), "python"))
     for output in cell["outputs"]:
-        yield f'<div class="output">{_output(output)}</div>'
+        yield f'<div class="output">{_LESSON_LINK.sub(".html", _output(output))}</div>'
 
 
 def _output(output: nbformat.NotebookNode) -> str:

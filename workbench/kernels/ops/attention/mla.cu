@@ -116,6 +116,7 @@ __device__ void score(int first_head, const Results& results) {
         const Piece& piece = Ring::piece(read.stage);
         int padding = -uniform(piece.first_key), sequence = uniform(piece.sequence), slot = uniform(piece.slot);
         OnlineSoftmax<HEADROOM, In> softmax{piece.scale};
+        __syncwarp();  // Every lane has read the piece before the stage moves on.
         hand_over(read.stage);
 
         // Q's last 64 columns do not fit in the registers, so they move to a tile of their own.
@@ -206,6 +207,7 @@ __device__ void help(int first_head, int heads, const TensorMap& out, const Tens
         const Piece& piece = Ring::piece(read.stage);
         bool whole = uniform(piece.slot) == Piece::WHOLE;
         int layer = uniform(whole ? piece.sequence : piece.slot);
+        __syncwarp();
         float left[LEFT / 2] = {}, middle[MIDDLE / 2] = {};
 
 #pragma unroll 1
