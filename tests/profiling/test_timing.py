@@ -218,3 +218,14 @@ class TestOnGpu:
         view = cupy.arange(600.0).reshape(20, 30)[::-2, 3::4]
         twin = operands.clone(view)
         assert twin.strides == view.strides and result_check.difference(twin, view.get()) is None
+
+
+def test_all_inputs_are_copied_before_any_graph_is_captured():
+    """Or a copy could take memory that an earlier contender's graph has freed, and still writes at each replay."""
+    from unittest.mock import Mock
+
+    from workbench.profiling.timing import measuring
+
+    clock = Mock()
+    measuring._gpu_batches(clock, {name: measuring.Contender(print, (name,)) for name in "ab"}, True, True)
+    assert [call[0] for call in clock.method_calls] == ["copies", "copies", "batch", "batch"]

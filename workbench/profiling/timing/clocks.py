@@ -142,14 +142,18 @@ class GpuClock:
         executable = self._own(cuda("cuGraphInstantiate", graph, 0), self.api.cuGraphExecDestroy)
         return lambda: cuda("cuGraphLaunch", executable, self.stream)
 
-    def batch(self, function: Callable[..., object], args: Sequence[object], graph: bool, rotate: bool) -> Batch:
-        """Enough calls to last `GPU_SAMPLE_SECONDS`, on copies of `args` that together overflow L2 if `rotate`."""
+    def copies(self, args: Sequence[object], rotate: bool) -> tuple[list[Sequence[object]], int, bool]:
+        """The copies of `args` that calls take turns on, how many would overflow L2, and whether they are to."""
         size = sum(array.nbytes for array in operands.arrays_in(args) if operands.cuda_device(array) is not None)
         cold = rotate and size > 0
         needed = math.ceil(ROTATED_L2S * self.l2_bytes / size) if cold else 1
         if id(args) not in self._copies:
             self._copies[id(args)] = [operands.map_arrays(operands.clone, args) for _ in range(min(needed, MAX_COPIES))]
-        copies = self._copies[id(args)]
+        return self._copies[id(args)], needed, cold
+
+    def batch(self, function: Callable[..., object], args: Sequence[object], graph: bool, rotate: bool) -> Batch:
+        """Enough calls to last `GPU_SAMPLE_SECONDS`, on copies of `args` that together overflow L2 if `rotate`."""
+        copies, needed, cold = self.copies(args, rotate)
 
         def work(calls: int) -> list[object]:
             # Each lives until its turn comes again, so that outputs rotate too.
