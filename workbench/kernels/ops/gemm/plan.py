@@ -116,7 +116,7 @@ class GemmPlan(Plan):
             "EIGHTS": pairs
             and out.itemsize == 2
             and math.gcd(*out.strides[:-1], out.shape[-1], out.address // 2) % 8 == 0,
-            "WHOLE_PIECES": all(x.shape[-1 if _major(x) == "K" else -2] % 8 == 0 for x in (a, b)),
+            "WHOLE_PIECES": all(x.shape[-1 if major_of(x) == "K" else -2] % 8 == 0 for x in (a, b)),
             "STAGED": staged,
             "DEFERRED": staged and config.store == "deferred" and out.itemsize == 2,
             "TMA_STORE": flip or (staged and tma_can_store(stored)),
@@ -124,7 +124,7 @@ class GemmPlan(Plan):
             "CLUSTER_K": cluster_k,
             "STAMPS": self._stamps,
         }
-        constants = {**config.constants(C_TYPES[a.dtype.name], _major(a), _major(b)), **flags}
+        constants = {**config.constants(C_TYPES[a.dtype.name], major_of(a), major_of(b)), **flags}
         self.kernel = self._build(config.source, "gemm", f"gemm[{config}]", constants, given, epilogue)
         clusters = schedule.count
         if config.persistent and cluster_k == 1:
@@ -135,11 +135,11 @@ class GemmPlan(Plan):
         args: list[object] = [a, b]
         if config.uses_wgmma:
             mapped = (layers(a), layers(b)) if given.batch else (a, b)
-            tiles = [(config.shared_tile(name, _major(x)), x) for name, x in zip(OPERANDS, mapped, strict=True)]
+            tiles = [(config.shared_tile(name, major_of(x)), x) for name, x in zip(OPERANDS, mapped, strict=True)]
             args = [tile.tensor_map(x) for tile, x in tiles]
             if config.form == "wgmma":
                 args += [tile.last_map(x) if tile.major == "K" else NO_MAP for tile, x in tiles]
-        args += [written, given.c, given.bias, _problem(given, epilogue, target), schedule.argument()]
+        args += [written, given.c, given.bias, problem_argument(given, epilogue, target), schedule.argument()]
         if config.form == "wgmma":
             args += store_maps(target, config.tile[1], flip) if flags["TMA_STORE"] else [NO_MAP, NO_MAP]
             # Two stamps a step, two more a tile, and the last.
@@ -154,7 +154,7 @@ class GemmPlan(Plan):
         constants = {"THREADS": _REDUCE_THREADS, "TRANSPOSED": self.config.transposed}
         kernel = self._build(REDUCE_SOURCE, "reduce", "gemm[reduce]", constants, given, epilogue)
         blocks = ceil_div(partials.strides[0] // 4, _REDUCE_THREADS)
-        args = partials, given.out, given.c, given.bias, _problem(given, epilogue, layers(given.out)), splits
+        args = partials, given.out, given.c, given.bias, problem_argument(given, epilogue, layers(given.out)), splits
         self.add(kernel, blocks, _REDUCE_THREADS, args)
 
     def _build(
@@ -184,12 +184,12 @@ def _in_columns(clusters: int, config: GemmConfig, schedule: Schedule) -> int:
     return max(clusters // schedule.columns, 1) * schedule.columns
 
 
-def _major(operand: ArrayInfo) -> Major:
+def major_of(operand: ArrayInfo) -> Major:
     return "K" if is_tma_ready(operand) else "MN"
 
 
 def _pitch(operand: ArrayInfo) -> int:
-    return operand.strides[-1 if _major(operand) == "MN" else -2]
+    return operand.strides[-1 if major_of(operand) == "MN" else -2]
 
 
 def _alignment(operand: ArrayInfo) -> int:
@@ -204,7 +204,7 @@ def _task(given: Operands, epilogue: Epilogue) -> choice.Task:
         n=b.shape[-2],
         k=a.shape[-1],
         batch=math.prod(given.batch),
-        majors=(_major(a), _major(b)),
+        majors=(major_of(a), major_of(b)),
         alignments=(_alignment(a), _alignment(b)),
         out_itemsize=out.itemsize,
         out_contiguous="row" if out.strides[-1] == 1 else "column" if out.strides[-2] == 1 else None,
@@ -215,7 +215,7 @@ def _task(given: Operands, epilogue: Epilogue) -> choice.Task:
     )
 
 
-def _problem(given: Operands, epilogue: Epilogue, target: ArrayInfo) -> np.void:
+def problem_argument(given: Operands, epilogue: Epilogue, target: ArrayInfo) -> np.void:
     """`Problem` in epilogue.cuh."""
     strides = [stride for operand in (given.a, given.b) for stride in (layers(operand).strides[0], _pitch(operand))]
     strides += *target.strides, *(layers(given.c).strides if given.c else (0, 0, 0))

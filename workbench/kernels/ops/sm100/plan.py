@@ -12,7 +12,7 @@ from workbench.kernels.ops.gemm.batch import layers
 from workbench.kernels.ops.gemm.config import GemmConfig
 from workbench.kernels.ops.gemm.epilogues import Epilogue
 from workbench.kernels.ops.gemm.operands import Hazards, Operands
-from workbench.kernels.ops.gemm.plan import GemmPlan, _major, _problem
+from workbench.kernels.ops.gemm.plan import GemmPlan, major_of, problem_argument
 from workbench.kernels.ops.linear import dense
 from workbench.kernels.ops.linear.plan import Family, LinearPlan, Operand
 from workbench.kernels.ops.quantize.plans import add_tile_scales
@@ -43,7 +43,7 @@ class Sm100GemmPlan(GemmPlan):
         if not (given.out.size and self.shape[2]):  # There is nothing for a tensor core to do.
             return super()._add_launches(given, epilogue, GemmConfig("mma", (64, 64, 64)))
         element, out, target = C_TYPES[given.a.dtype.name], given.out, layers(given.out)
-        design = Sm100Design(config, element, element, (_major(given.a), _major(given.b)))
+        design = Sm100Design(config, element, element, (major_of(given.a), major_of(given.b)))
         staged = tma_can_store(out.view((*given.batch, *target.shape[1:]), out.strides))
         even = math.gcd(*out.strides[:-1], out.shape[-1]) % 2 == 0
         pairs = out.strides[-1] == 1 and even and out.address % (2 * out.itemsize) == 0
@@ -54,7 +54,7 @@ class Sm100GemmPlan(GemmPlan):
         m, n, k = self.shape
         schedule = design.schedule(m, n, k, self.batch)
         args: list[object] = [design.shared_tile(i).tensor_map(matrix) for i, matrix in enumerate(operands)]
-        args += [out, given.c, given.bias, _problem(given, epilogue, target), schedule.argument()]
+        args += [out, given.c, given.bias, problem_argument(given, epilogue, target), schedule.argument()]
         _add(self, design, schedule, [*args, _out_map(target, staged)], self.batch * m * n * k)
 
 
