@@ -1,1 +1,1 @@
-"""The course as a whole: readers' copies of the lessons, and the static export."""
+"""The course as a whole: readers' copies of the lessons, their upgrade, replayed cells and the static export."""

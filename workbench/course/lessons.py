@@ -17,7 +17,7 @@ RECORD = ".workbench-lessons.json"
 class Lesson:
     path: Path
     needs: tuple[str, ...]
-    """From the cell tags `needs-sm_90a`, `needs-perf` and so on. `doctor.NEEDS` lists them."""
+    """From the cell tags `needs-sm_90a`, `needs-perf` and so on. `cli.doctor.NEEDS` lists them."""
 
 
 def shipped_folder() -> Path:

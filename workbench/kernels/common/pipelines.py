@@ -15,7 +15,7 @@ STAGING_CHUNK_BYTES = 16 * 128
 
 @dataclass(frozen=True)
 class Pipeline:
-    """Shared memory holds the stages, attention's Q, the buffers that stage the result, FP8's scales, and mbarriers."""
+    """Shared memory holds the stages, attention's Q, 4-bit weights, staging buffers, FP8's scales, and mbarriers."""
 
     stages: int
     stage_parts: Mapping[str, int]

@@ -38,7 +38,7 @@ def attention(
     scale: float | None = None,
     config: AttentionConfig | None = None,
 ) -> ArrayT:
-    """`softmax(q @ k.T * scale) @ v` for each head, as torch's `scaled_dot_product_attention`, in one kernel.
+    """`softmax(q @ k.T * scale) @ v` for each head, as torch's `scaled_dot_product_attention`.
 
     The arrays are (batch, heads, length, dim), all bf16 or all f16, with any strides. `dim` is a multiple of 8 up to
     256, and `scale` is 1 / sqrt(dim) by default. `k` and `v` may have another length than `q`, and fewer heads: each
