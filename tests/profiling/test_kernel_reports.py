@@ -149,7 +149,9 @@ def zipped(data):
     return file.getvalue()
 
 
-@pytest.mark.parametrize("pack", [gzip.compress, zstd.compress, lzma.compress, bz2.compress, zipped])
+@pytest.mark.parametrize(
+    "pack", [gzip.compress, zstd.compress, lzma.compress, lambda data: bz2.compress(data, 1), zipped]
+)
 def test_compressed_files_whole_and_cut(as_csv, load, pack):
     packed = pack(as_csv.encode())
     assert load(packed).metrics().equals(load(as_csv).metrics())

@@ -74,7 +74,7 @@ def _zip(file: Path) -> IO[bytes]:
 
 _PACKED = cast(
     dict[bytes, Callable[[Path], IO[bytes]]],
-    {b"\x1f\x8b": gzip.open, b"(\xb5/\xfd": zstd.open, b"\xfd7zXZ": lzma.open, b"BZh9": bz2.open, b"PK\3\4": _zip},
+    {b"\x1f\x8b": gzip.open, b"(\xb5/\xfd": zstd.open, b"\xfd7zXZ": lzma.open, b"BZh": bz2.open, b"PK\3\4": _zip},
 )
 
 
