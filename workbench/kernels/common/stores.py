@@ -1,4 +1,6 @@
-"""The host's side of `StagedStore` in `include/store.cuh`."""
+"""The host's side of the stores in `include/store.cuh`."""
+
+import math
 
 import numpy as np
 
@@ -12,6 +14,12 @@ NO_MAP = np.zeros((), [("opaque", np.uint64, 16)])[()]
 def tma_can_store(out: ArrayInfo) -> bool:
     """TMA writes whole pieces of 16 bytes, so a row that ends inside one would overwrite what follows it."""
     return is_tma_ready(out) and out.shape[-1] * out.itemsize % 16 == 0
+
+
+def can_store_together(out: ArrayInfo, count: int) -> bool:
+    """Whether each `count` neighbours in a row can go out in one aligned store."""
+    whole = math.gcd(*out.strides[:-1], out.shape[-1]) % count == 0
+    return out.strides[-1] == 1 and whole and out.address % (count * out.itemsize) == 0
 
 
 def store_map(layers: ArrayInfo, width: int, flip: bool = False) -> TensorMap:

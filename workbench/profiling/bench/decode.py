@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 from workbench import kernels
 from workbench.kernels.build import ceil_div
 from workbench.kernels.ops.attention.mla import DIM, LATENT
+from workbench.profiling.bench.attention import FLASH_ATTENTION_3
 from workbench.profiling.bench.groups import OURS, Group, Peer, Rows, normal
 from workbench.profiling.bench.models import MODELS, SEED, Model, ragged
 from workbench.profiling.timing.measuring import Contender, measure
@@ -18,7 +19,6 @@ from workbench.profiling.timing.measuring import Contender, measure
 if TYPE_CHECKING:
     from torch import Tensor
 
-FA3 = Peer("FlashAttention-3", "flash_attn_interface")
 FLASH_MLA = Peer("FlashMLA", "flash_mla")
 
 MLA_HEADS = (16, 32, 64, 128)
@@ -96,7 +96,7 @@ def _sdpa(backend: str, q: Tensor, k: Tensor, v: Tensor) -> Tensor:
 
 def _flash_attention_3(step: Step, lengths: Tensor) -> Callable[..., Tensor]:
     """A server makes its schedule once for all layers, so that is not timed."""
-    fa3, model = FA3.load(), step.model
+    fa3, model = FLASH_ATTENTION_3.load(), step.model
     sides = len(lengths), step.queries, max(step.lengths), model.heads, model.kv_heads, model.head_dim
     schedule = fa3.get_scheduler_metadata(*sides, lengths, causal=True)
 
@@ -117,8 +117,8 @@ def few_queries_race(step: Step) -> tuple[Race, tuple[Tensor, ...], Tensor]:
     q, lengths = normal(batch, step.queries, model.heads, model.head_dim).transpose(1, 2), _on_gpu(step.lengths)
     k, v = (normal(batch, max(step.lengths), model.kv_heads, model.head_dim).transpose(1, 2) for _ in range(2))
     race: Race = {OURS: lambda q, k, v, lengths: kernels.attention(q, k, v, causal=True, lengths=lengths)}
-    if FA3.installed:
-        race[FA3.name] = _flash_attention_3(step, lengths)
+    if FLASH_ATTENTION_3.installed:
+        race[FLASH_ATTENTION_3.name] = _flash_attention_3(step, lengths)
     even = q.contiguous(), k[:, :, : step.mean], v[:, :, : step.mean]
     answer = _exact(*even, [step.mean] * batch, causal=False).view(batch, model.kv_heads, -1, model.head_dim)
     for name, backend in ("flash", "FLASH_ATTENTION"), ("cuDNN", "CUDNN_ATTENTION"):
@@ -201,7 +201,13 @@ def _evenly_spread() -> Rows:
 
 
 GROUPS = [
-    Group("few-queries", "Attention for a few queries", lambda: _few_queries(steps(32)), "sm_90a", peers=(FA3,)),
+    Group(
+        "few-queries",
+        "Attention for a few queries",
+        lambda: _few_queries(steps(32)),
+        "sm_90a",
+        peers=(FLASH_ATTENTION_3,),
+    ),
     Group("mla", "MLA decode", _evenly_spread, "sm_90a", peers=(FLASH_MLA,)),
     Group(
         "mla-shapes",

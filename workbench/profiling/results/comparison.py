@@ -7,7 +7,7 @@ import pandas as pd
 
 from workbench.profiling.results import units
 from workbench.profiling.results.kernel_report import KernelReport
-from workbench.profiling.results.launches import Figure
+from workbench.profiling.results.launches import BUSY, Figure
 from workbench.profiling.results.report import Report, Section
 from workbench.tables import marked, sources
 
@@ -39,7 +39,7 @@ class Comparison(Report):
     def sections(self) -> list[Section]:
         known = self.table[(self.table[list(self._labels)] != "not collected").any(axis=1)]
         limits = pd.DataFrame(
-            [self._limits | {"meaning": "The busiest unit, or latency if none is 60% busy."}], ["Limit"]
+            [self._limits | {"meaning": f"The busiest unit, or latency if none is {BUSY}% busy."}], ["Limit"]
         )
         table = pd.concat([known[:1], limits, known[1:]]).fillna("").rename(columns=self._labels)
         return [("Side by side, the largest differences first", table.reset_index(names="figure"))]

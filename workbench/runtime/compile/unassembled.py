@@ -45,9 +45,10 @@ def _places(binary: Binary, ptx_line: int) -> tuple[listings.SourceLine, ...]:
 
 
 def _wrong_sizes(instruction: ptx.Instruction) -> Iterator[str]:
-    typed = _ONE_SIZE.fullmatch(instruction.opcode)
-    for operand in instruction.operands if typed else ():
-        if typed and isinstance(operand, ptx.Name):
+    if not (typed := _ONE_SIZE.fullmatch(instruction.opcode)):
+        return
+    for operand in instruction.operands:
+        if isinstance(operand, ptx.Name):
             kind = next(
                 filter(None, (scope.register_type(operand.text) for scope in instruction.scope.chain())), "pred"
             )

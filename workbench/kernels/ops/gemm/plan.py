@@ -12,7 +12,7 @@ from workbench.kernels.build import C_TYPES, Constants, build, ceil_div, round_u
 from workbench.kernels.common.configs import ConfigError, crossed
 from workbench.kernels.common.repack import repack
 from workbench.kernels.common.schedule import Schedule
-from workbench.kernels.common.stores import NO_MAP, store_maps, tma_can_store
+from workbench.kernels.common.stores import NO_MAP, can_store_together, store_maps, tma_can_store
 from workbench.kernels.common.tiles import Major
 from workbench.kernels.ops.gemm import choice
 from workbench.kernels.ops.gemm.batch import batch_argument, layers
@@ -108,14 +108,10 @@ class GemmPlan(Plan):
         flip = config.store != "direct" and out.strides[-1] != 1 and out.itemsize == 2 and tma_can_store(stored.mT)
         staged = flip or (config.store != "direct" and out.strides[-1] == 1 and config.tile[1] % 16 == 0)
         cluster_k = schedule.splits if config.reduce == "cluster" else 1
-        even = math.gcd(*out.strides[:-1], out.shape[-1]) % 2 == 0
-        pairs = out.strides[-1] == 1 and even and out.address % (2 * out.itemsize) == 0
         flags = {
             "TRANSPOSED": config.transposed,
-            "PAIRS": pairs,
-            "EIGHTS": pairs
-            and out.itemsize == 2
-            and math.gcd(*out.strides[:-1], out.shape[-1], out.address // 2) % 8 == 0,
+            "PAIRS": can_store_together(out, 2),
+            "EIGHTS": out.itemsize == 2 and can_store_together(out, 8),
             "WHOLE_PIECES": all(x.shape[-1 if major_of(x) == "K" else -2] % 8 == 0 for x in (a, b)),
             "STAGED": staged,
             "DEFERRED": staged and config.store == "deferred" and out.itemsize == 2,
@@ -127,7 +123,7 @@ class GemmPlan(Plan):
         constants = {**config.constants(C_TYPES[a.dtype.name], major_of(a), major_of(b)), **flags}
         self.kernel = self._build(config.source, "gemm", f"gemm[{config}]", constants, given, epilogue)
         clusters = schedule.count
-        if config.persistent and cluster_k == 1:
+        if config.persistent:
             launch = config.threads, config.shared_bytes, config.cluster_size, config.max_blocks
             clusters = min(clusters, self.resident_clusters(self.kernel, *launch))
         blocks = (_in_columns(clusters, config, schedule) if config.keep_b else clusters) * config.cluster_size

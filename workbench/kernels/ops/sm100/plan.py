@@ -1,13 +1,12 @@
 """The launches of a product on sm_100a: `Sm100GemmPlan` for `kernels.gemm`, and a family for `kernels.linear`."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import replace
 
 from workbench.formats.packing import TILE_ROWS
 from workbench.kernels.build import C_TYPES, build
 from workbench.kernels.common.schedule import Schedule
-from workbench.kernels.common.stores import NO_MAP, store_map, tma_can_store
+from workbench.kernels.common.stores import NO_MAP, can_store_together, store_map, tma_can_store
 from workbench.kernels.ops.gemm.batch import layers
 from workbench.kernels.ops.gemm.config import GemmConfig
 from workbench.kernels.ops.gemm.epilogues import Epilogue
@@ -45,8 +44,7 @@ class Sm100GemmPlan(GemmPlan):
         element, out, target = C_TYPES[given.a.dtype.name], given.out, layers(given.out)
         design = Sm100Design(config, element, element, (major_of(given.a), major_of(given.b)))
         staged = tma_can_store(out.view((*given.batch, *target.shape[1:]), out.strides))
-        even = math.gcd(*out.strides[:-1], out.shape[-1]) % 2 == 0
-        pairs = out.strides[-1] == 1 and even and out.address % (2 * out.itemsize) == 0
+        pairs = can_store_together(out, 2)
         constants = {**design.constants(), "TRANSPOSED": False, "STAGED": staged, "PAIRS": pairs}
         self.config, self.target = config, ARCH  # type: ignore[assignment]
         self.kernel = self._build(design.source, "gemm", f"sm100[{config}]", constants, given, epilogue)
