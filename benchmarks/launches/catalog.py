@@ -2,14 +2,13 @@
 
 from dataclasses import dataclass
 
-from .development import in_cuda, in_irregular, in_library, in_triton
-from .families import Launch, Parameters
-from .held_out import in_cuda as held_in_cuda
-from .held_out import in_triton as held_in_triton
+from .development import in_applied, in_cuda, in_irregular, in_library, in_triton, in_triton_layers
+from .families import Family, Launch, Parameters
 
-HELD_OUT = held_in_cuda.FAMILIES | held_in_triton.FAMILIES
+_DEVELOPMENT = in_cuda, in_irregular, in_library, in_triton, in_applied, in_triton_layers
+HELD_OUT: dict[str, Family] = {}
 """The model was built without their times."""
-FAMILIES = in_cuda.FAMILIES | in_irregular.FAMILIES | in_library.FAMILIES | in_triton.FAMILIES | HELD_OUT
+FAMILIES = {name: family for module in _DEVELOPMENT for name, family in module.FAMILIES.items()} | HELD_OUT
 
 
 def rebuild(family: str, problem: Parameters, config: Parameters) -> Launch:

@@ -9,7 +9,7 @@ from ..calls import capped_grid, cuda_call
 from ..families import Array, Families, Launch, output, product, table
 
 FAMILIES = Families("cuda")
-LEARNING, SCIENCE = "held_out/learning", "held_out/science"
+LEARNING, SCIENCE = "development/learning", "development/science"
 GRID_STRIDE = product(per_sm=(1, 4, 32, 0), threads=(64, 512))
 
 

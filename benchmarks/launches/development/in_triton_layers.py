@@ -1,4 +1,4 @@
-"""The families of triton_kernels.py."""
+"""The families of triton_layers.py."""
 
 import torch
 from torch import Tensor
@@ -7,7 +7,7 @@ from triton import cdiv, next_power_of_2
 
 from ..calls import triton_call
 from ..families import Array, Families, Launch, output, product, table
-from . import triton_kernels as kernels
+from . import triton_layers as kernels
 
 FAMILIES = Families("triton")
 HALF, BF16 = torch.float16, torch.bfloat16
