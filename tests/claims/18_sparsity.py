@@ -32,13 +32,21 @@ assert _.error is None
 assert SparseConfig(tile=(256, 128, 64)).stage_bytes < SparseConfig(tile=(128, 256, 64)).stage_bytes
 tall, wide = (float(budget(*tile).text.split()[-1]) for tile in ((256, 128), (128, 256)))
 assert tall < wide
+from workbench import recordings
+
+h100 = recordings.read("h100")["rates"]
+assert round(h100["tma.load_by_box.l2.chip"]["value"] / h100["clock.l2"]["value"] / 132) == 29 < tall
 
 # after: race = result.rows
-assert 1 < bench.recorded("sparse").rows["8192x8192x8192"].speedup("ours", "dense cuBLAS") < 1.75
+assert 1 < bench.recorded("sparse").rows["8192x8192x8192"].speedup("ours", "dense cuBLAS") < 1.68
+cube = np.empty((8192, 8192), weights.dtype)
+cube_w = kernels.Sparse(cube.shape, cube[:, :4096].copy(), np.empty((512, 128, 32), np.int32))
+first_launch, second_launch = (step.kernel.label for step in kernels.plan_linear(cube, cube_w).steps)
+assert "256x192x" in first_launch and "x192x" not in second_launch
 
 # after: w4 =
 assert error < 1e-4
 
 # after: wrong_words =
-assert (seen != w).any()
+assert (seen != w)[8:, :16].any() and not (seen != w)[:8, :16].any()
 assert np.array_equal(seen.sum(axis=1), w.astype(float).sum(axis=1))

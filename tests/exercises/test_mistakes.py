@@ -199,6 +199,7 @@ MISTAKES = {
         ({"u32(codes[lower": "u32(codes[upper"}, "has the codes of row g"),
         ({" + 4 * step": ""}, "Every step has the codes of the first"),
         ({"step < k / 64": "step < 1"}, "k = 64 to 191 are missing"),
+        ({"(k / 4)": "16", "(k / 2)": "32"}, "With m = 16, n = 8, k = 64 it was right"),
     ],
     "promoted_gemm": [
         ({"bytes > 0": "true"}, "were added more than once"),

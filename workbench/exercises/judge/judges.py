@@ -50,12 +50,14 @@ class KernelJudge(Generic[Evidence]):
 
     def _try_all(self, run: Callable[[Trial, Sequence[object]], tuple[Evidence, str]]) -> None:
         """`run` also gives the run's warnings. They fail it, even if its results are right."""
+        passed = None
         for trial in self.trials():
             arguments = trial.arguments()
             evidence, warned = run(trial, [*arguments.values()])
             for name in trial.right:
-                compare(trial, name, np.asarray(arguments[name]), self.patterns, warned)
+                compare(trial, name, np.asarray(arguments[name]), self.patterns, warned, passed)
             expect(not warned, warned)
+            passed = trial
         try:
             for technique in self.requires:
                 technique(evidence, trial)

@@ -234,13 +234,20 @@ def picture(result: Result) -> Grid:
     )
 
 
-def compare(trial: Trial, name: str, array: np.ndarray, known: Iterable[Pattern], remark: str) -> None:
-    """Raise `WrongAnswer` unless the array is right. The exercise's `known` patterns come before the general ones."""
+def compare(
+    trial: Trial, name: str, array: np.ndarray, known: Iterable[Pattern], remark: str, passed: Trial | None = None
+) -> None:
+    """Raise `WrongAnswer` unless the array is right. The exercise's `known` patterns come before the general ones.
+
+    If none fits, the clue that is left is the case that `passed` before this one.
+    """
     result = Result(trial, name, array)
     if not result.wrong.any():
         return
     with np.errstate(all="ignore"):
         named = next(filter(None, (pattern(result) for pattern in (*known, *_FIRST, *_LAST))), "")
+    if not named and passed and passed.case != trial.case:
+        named = f"With {passed} it was right. Does an index or a bound hold only for those sizes?"
     at = "".join(f"[{i}]" for i in result.first[-array.ndim :])
     value, right = (
         f"{int(x[result.first]):#04x}" if result.is_bytes else f"{x[result.first]:g}"

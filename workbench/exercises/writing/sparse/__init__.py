@@ -1,5 +1,7 @@
 """A product with a 2:4 sparse operand: lesson 18."""
 
+import math
+
 import numpy as np
 
 import workbench as wb
@@ -48,7 +50,8 @@ def _picture() -> Grid:
         "bits": Field(row // 8, names=("15-0", "31-16")),
         "selector": half % 4 // 2,
     }
-    panel = Panel("codes, for k = 128", fields, label="lane {lane}: {bits}", cols="u16", blocks=(8, 2), cell=(100, 18))
+    label = "lane {lane}, bits {bits}"
+    panel = Panel("codes, for k = 128", fields, label=label, cols="u16", blocks=(8, 2), cell=(124, 18))
     caption = (
         "Each cell is four codes, and shows the lane and the bits that take them. Two columns serve one instruction."
     )
@@ -58,7 +61,7 @@ def _picture() -> Grid:
 def _launch(kernel: wb.Kernel, c: np.ndarray, a: np.ndarray, codes: np.ndarray, b: np.ndarray) -> None:
     (m, n), k = c.shape, b.shape[1]
     tile_m, tile_n, threads = kernel.constants("TILE_M", "TILE_N", "THREADS")
-    kernel((m // tile_m, n // tile_n), threads, (c, a, codes, b, m, n, k))
+    kernel((m // tile_m, math.ceil(n / tile_n)), threads, (c, a, codes, b, m, n, k))
 
 
 assign(
@@ -101,6 +104,7 @@ assign(
     race=Race(
         {"m": 1024, "n": 1024, "k": 1024},
         {"c": (1024, 1024)},
-        "give a warp 32 or 64 columns, so that each fragment of A and each word of metadata serves more products.",
+        "give a warp 32 or 64 columns, so that each fragment of A and each word of metadata serves more products. "
+        "n may then be less than a tile, so take zeros for the rows of `b` beyond it.",
     ),
 )

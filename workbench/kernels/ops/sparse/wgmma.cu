@@ -21,6 +21,7 @@ using Accum = float[MMA_M][TILE_N / 2];
 using Metadata = u32[MMA_M][WORDS];
 
 // region: metadata
+// A fragment is the words of 16 rows. The warpgroup's four warps take turns on them, so a warp has every fourth.
 // Each lane takes its own word, so the load has no bank conflict. Past the matrix's edge TMA wrote zeros: no code.
 __device__ void load_metadata(Metadata& metadata, u32 stage, int first_fragment) {
     const u32* words = shared_pointer<u32>(dynamic_shared() + stage * STAGE_BYTES + METADATA_OFFSET);
