@@ -13,6 +13,8 @@ from workbench.viz.grid.grid import Grid
 from workbench.viz.grid.panel import Field, Fields, Panel
 from workbench.viz.theme import Fill
 
+_WHOLE_WIDTH, _WHOLE_HEIGHT = 640, 256
+"""The pixels for a whole result, which leave room in a window for the verdict and the close-ups."""
 _CLOSE_UP = 8, 8
 
 
@@ -223,8 +225,10 @@ def picture(result: Result) -> Grid:
         fields: Fields = {"value": value, "_element": np.arange(len(rows) * len(columns)).reshape(len(rows), -1)}
         return Panel(title, fields, row_names=rows, col_names=columns, marked=marked)
 
+    whole: Fields = {"element": Field(state, names=names, colors=colors)}
+    side = max(min(_WHOLE_WIDTH // state.shape[1], _WHOLE_HEIGHT // state.shape[0], 20), 1)
     return Grid(
-        Panel(f"All of {result.name}", {"element": Field(state, names=names, colors=colors)}, label=""),
+        Panel(f"All of {result.name}", whole, label="", cell=(side, side)),
         None,
         close_up(
             "Yours, at the first wrong element", np.ma.array(result.got, mask=result.unwritten), result.wrong[near]
