@@ -1,5 +1,6 @@
 """Faults, counts and stops of Triton and Gluon kernels are at their Python lines, in their words."""
 
+import functools
 import re
 import runpy
 from pathlib import Path
@@ -79,6 +80,23 @@ def test_spare_copies_of_a_small_tensor_race_with_its_store_only_if_they_are_use
     assert (x == 1 + size).all()
     fault = fault_of(bump[1,], x, torch.zeros(128), size, True)
     assert (fault.kind, fault.line) == ("race", line("bump")) and "tl.debug_barrier()" in fault.cure
+
+
+@triton.jit
+def count(x, out, SPREADS: tl.constexpr):
+    old = tl.load(x)
+    tl.store(x, old + 1)  # count
+    if SPREADS:
+        tl.store(out + tl.arange(0, 2), old)
+
+
+def test_so_do_the_copies_in_the_other_blocks_of_a_program():
+    x = torch.ones(1)
+    with wb.simulate():
+        count[1,](x, None, False, num_ctas=2)
+    assert x == 2
+    fault = fault_of(functools.partial(count[1,], num_ctas=2), x, torch.zeros(2), True)
+    assert fault.kind == "race" and line("count") in (fault.line, fault.other_line) and "block 1" in fault.summary
 
 
 @triton.jit

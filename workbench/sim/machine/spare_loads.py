@@ -1,7 +1,8 @@
-"""Which threads of a block can make no use of what they load, as far as the program's text shows.
+"""Which threads of a cluster can make no use of what they load, as far as the program's text shows.
 
 Triton gives a tensor with fewer elements than the block has threads to several threads each. All of them load it, and
 only the first stores: `@(tid & 96) == 0 st.global`. So in `x += 1`, the others' loads meet that store, and do no harm.
+With `num_ctas`, the other blocks of the cluster may have copies too.
 """
 
 from __future__ import annotations
@@ -21,15 +22,16 @@ _ARITHMETIC |= {"sub": np.subtract, "shl": np.left_shift, "shr": np.right_shift,
 _COMPARISONS = {name: getattr(operator, name) for name in ("eq", "ne", "lt", "le", "gt", "ge")}
 _ACROSS_A_WARP = ("shfl", "redux", "vote")
 _LONGEST = 200  # instructions that a branch skips
-_DEEPEST = 12  # instructions between a predicate and %tid.x
+_DEEPEST = 12  # instructions between a predicate and the thread's index
 
 
 class _Guards:
-    """What follows for a register from the thread's index alone."""
+    """What follows for a register from the thread's index and its block's rank alone."""
 
     def __init__(self, program: Program, shape: Shape) -> None:
-        self._program, self._index = program, np.arange(shape.slots, dtype=np.uint32) % shape.block[0]
-        self.everyone = np.ones(shape.slots, bool)
+        ranks, slots = np.divmod(np.arange(shape.cluster_size * shape.slots, dtype=np.uint32), shape.slots)
+        self._program, self._special = program, {"%tid.x": slots % shape.block[0], "%cluster_ctarank": ranks}
+        self.everyone = np.ones(len(slots), bool)
         self.writers: dict[int, list[Step]] = defaultdict(list)
         for step in program.steps:
             for register in step.writes:
@@ -46,9 +48,10 @@ class _Guards:
 
     def _value(self, step: Step, operand: ptx.Operand, depth: int) -> Array | None:
         if isinstance(operand, ptx.Number):
-            return np.full_like(self._index, operand.value & 0xFFFFFFFF) if isinstance(operand.value, int) else None
-        if isinstance(operand, ptx.Name) and operand.text == "%tid.x":
-            return self._index
+            value = operand.value
+            return np.full_like(self.everyone, value & 0xFFFFFFFF, np.uint32) if isinstance(value, int) else None
+        if isinstance(operand, ptx.Name) and operand.text in self._special:
+            return self._special[operand.text]
         maker = self._only_writer(self._register(step, operand), depth)
         if maker and maker.instruction.opcode == "bfe.u32" and (values := self._of(maker, depth)):
             return values[0] >> values[1] & (1 << values[2]) - 1
@@ -81,7 +84,7 @@ class _Guards:
 
 @lru_cache(maxsize=32)
 def users(program: Program, shape: Shape) -> dict[Step, Array]:
-    """For each load whose value can have an effect in only some of a block's threads, a mask of those."""
+    """For each load whose value can have an effect in only some of a cluster's threads, a mask of those."""
     guards = _Guards(program, shape)
     if all(guards.may_run(step).all() for step in program.steps if step.name in ("st", "atom", "red")):
         return {}
