@@ -1,5 +1,8 @@
 """Each check of tensor memory, as a right kernel and its broken twin."""
 
+import warnings
+
+import numpy as np
 import pytest
 
 import workbench as wb
@@ -250,6 +253,19 @@ def test_faults(name):
 def test_warnings(body, message):
     with pytest.warns(sim.KernelWarning, match=message):
         assert (twins.launch(body, **ARCH)[:128] == 16).all()
+
+
+@pytest.mark.parametrize(
+    ("name", "namespace", "warns"), [("own.h", "wb", True), ("own.hpp", "wb", True), ("theirs.cuh", "cute", False)]
+)
+def test_a_missing_fence_is_a_warning_for_inline_ptx_in_any_file_but_cutlasss(name, namespace, warns):
+    header = (wb.kernels.INCLUDE / "tcgen05.cuh").read_text() + f"namespace {namespace} {{}}"
+    source = twins.source(lines(ALLOCATE, MULTIPLY, "mbarrier_wait(done, 0);", LOAD, END))
+    folders, headers = [wb.kernels.INCLUDE], {name: header}
+    kernel = wb.Kernel(source.replace("tcgen05.cuh", name), "kernel", **ARCH, include_dirs=folders, headers=headers)
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        kernel(1, 128, (np.zeros(128, np.float32), None, wb.TensorMap(twins.INPUT.reshape(32, 32), (16, 32))))
+    assert any("no tcgen05.fence::after" in str(each.message) for each in caught) == warns
 
 
 def test_what_needs_no_wait():

@@ -7,14 +7,16 @@ its result has been used: the CuTe DSL's examples count on that.
 Some pairs need no wait, because they run in the order of their issue. `_in_order` has them.
 
 PTX also asks for a fence on each side of the barrier between two threads. Triton and CUTLASS emit neither, so a missing
-one is a warning, and is given only where the instruction is written out in a CUDA source file. So is a missing wait
-for a load whose result was used.
+one is a warning, and only between instructions that were written by hand. So is a missing wait for a load whose result
+was used.
 """
 
 from __future__ import annotations
 
+import re
 from collections import defaultdict
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 import numpy as np
 
@@ -32,6 +34,8 @@ _COMMIT_CURE = (
     "parity."
 )
 _HAND_BACK = "Let that warp arrive at a barrier when it is done with the columns, and wait there first."
+_INLINE_PTX = re.compile(r"\b(?:asm|__asm__)[\s\w]*\(")
+_CUTLASS = re.compile(r"\bnamespace (?:cute|cutlass)\b[\s\w:]*\{")
 
 
 @dataclass(eq=False)
@@ -69,6 +73,12 @@ def _in_order(earlier: _Use, later: _Use) -> bool:
     if earlier.by_tensor_core and later.by_tensor_core:
         return not (earlier.unit == _PRODUCT and earlier.writes) or (later.unit == _PRODUCT and later.writes)
     return later.unit == _STORE and not earlier.by_tensor_core and earlier.warp == later.warp
+
+
+@lru_cache(maxsize=32)
+def _is_handwritten(source: str) -> bool:
+    """Whether a file's instructions are inline PTX of its author's. Otherwise a compiler or CUTLASS has chosen them."""
+    return bool(_INLINE_PTX.search(source)) and not _CUTLASS.search(source)
 
 
 class Hazards:
@@ -187,7 +197,8 @@ class Hazards:
 
     def _check_fences(self, earlier: _Use, later: _Use, agents: Array) -> None:
         m, clocks = self.machine, self.clocks
-        if not all(use.step.instruction.location.file.endswith((".cu", ".cuh", ">")) for use in (earlier, later)):
+        files = (use.step.instruction.location.file for use in (earlier, later))
+        if not all(_is_handwritten(m.launch.sources.file(file)) for file in files):
             return
         why = "Without it, PTX lets the compiler or the card move the access across the barrier."
         known = self._known_at_fence.get(later.warp)

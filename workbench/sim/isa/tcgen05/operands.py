@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from functools import lru_cache
 
 import numpy as np
@@ -14,6 +15,7 @@ from workbench.sim.machine.events import ASYNC_PROXY, Access, AsyncStart, Cluste
 from workbench.sim.machine.memory import access
 from workbench.sim.machine.memory.storage import gather
 from workbench.sim.machine.memory.tensor_memory import Region
+from workbench.sim.machine.program import Program
 from workbench.sim.machine.state import Machine
 from workbench.sim.machine.threads import WARP, Array, Group
 from workbench.sim.ptx.types import Unsupported
@@ -24,11 +26,20 @@ _LANE_MASK = 0x3FFF  # CuTe keeps the byte of a scale in an address's top two bi
 
 def cta_group(d: Decoder) -> int:
     size = d.require("cta_group::1", "cta_group::2")
-    for function in d.program.functions:
-        for other in function.body or ():
-            if other.opcode.startswith("tcgen05") and "cta_group" in other.opcode and size not in other.opcode:
-                raise Unsupported(f"PTX line {other.ptx_line} has another .cta_group, and a kernel may have only one")
+    for other, line in _cta_groups(d.program).items():
+        if other != size:
+            raise Unsupported(f"PTX line {line} has another .cta_group, and a kernel may have only one")
     return int(size[-1])
+
+
+@lru_cache(maxsize=1)
+def _cta_groups(program: Program) -> dict[str, int]:
+    """Those that a program's tcgen05 instructions name, each with its first PTX line."""
+    found: dict[str, int] = {}
+    for each in (each for function in program.functions for each in function.body or ()):
+        if named := re.match(r"tcgen05.*\.(cta_group::\d+)", each.opcode):
+            found.setdefault(named[1], each.ptx_line)
+    return found
 
 
 def blocks_of(m: Machine, thread: int, size: int) -> list[int]:
