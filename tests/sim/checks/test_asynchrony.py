@@ -116,6 +116,74 @@ def test_one_lane_may_release_a_stage_after_ldmatrix():
     assert check(body, "race")[0][39] == 7
 
 
+WARP_WIDE = {
+    "ldmatrix": 'PTX("ldmatrix.sync.aligned.m8n8.x1.shared.b16 {%0}, [%1];" : "=r"(word) : "r"(at(tile + t % 8 * 4)));',
+    "stmatrix": 'PTX("stmatrix.sync.aligned.m8n8.x1.shared.b16 [%0], {%1};" :: "r"(at(tile + 4 * t)), "r"(word));',
+    "wgmma": "WGMMA_FENCE; multiply(sums, tile); WGMMA_COMMIT; WGMMA_WAIT(0);",
+}
+READY = f"{FILL} fence_proxy_async(); __syncthreads(); float sums[4] = {{}}; u32 word = 0;"
+
+
+@pytest.mark.parametrize("name", WARP_WIDE)
+def test_a_warp_wide_instruction_is_no_barrier_for_other_accesses(name):
+    body = f"""{READY}
+    tile[512 + t] = t;  // there
+    {WARP_WIDE[name]} RIGHT(__syncwarp();)
+    out[t] = tile[512 + t ^ 1] + 0 * (sums[0] + word);  // here
+    """
+    assert check(body, "race", "that is no barrier", "Put __syncwarp() after")[0][6] == 7
+
+
+def test_ldmatrix_does_not_release_the_other_lanes_loads():
+    body = f"""
+    u32 empty = new_barrier(barriers, 1); {READY}
+    if (t < 32) {{
+        out[t] = tile[511];  // there
+        {WARP_WIDE["ldmatrix"]} RIGHT(__syncwarp();)
+        if (t == 0) mbarrier_arrive(empty);
+        out[32 + t] = word;
+    }}
+    if (t == 32) mbarrier_wait(empty, 0), tile[511] = 2;  // here
+    """
+    assert check(body, "race", "Put __syncwarp() after")[0][31] == 1
+
+
+@pytest.mark.parametrize("name", WARP_WIDE)
+def test_a_warp_wide_access_is_in_order_with_every_lane_of_its_warp_and_no_other(name):
+    body = f"""{READY}
+    if (t == RIGHT(5) BROKEN(37)) tile[0] = 2, fence_proxy_async();  // there
+    if (t < {128 if name == "wgmma" else 32}) {{ {WARP_WIDE[name]} }}  // here
+    if (t == 9) tile[1] = tile[2];
+    out[t] = sums[0] + word;
+    """
+    if name == "wgmma":  # Its first 256 bytes are B, which all four warps read. The rest of these are warp 0's rows.
+        body = body.replace("tile[0]", "tile[64]").replace("tile[1]", "tile[65]")
+    check(body, "race")
+
+
+def test_one_lane_may_fence_and_send_what_stmatrix_wrote():
+    body = f"""
+    u32 word = __float_as_uint(t);
+    if (t < 32) {WARP_WIDE["stmatrix"]}  // there
+    if (t == 9) {{ RIGHT(fence_proxy_async();) bulk_store(out, tile, 128); }}  // here
+    PLAIN("cp.async.bulk.wait_group 0;");
+    """
+    np.testing.assert_array_equal(check(body, "proxy-fence")[0][:32], np.arange(32))
+
+
+def test_one_lane_may_publish_what_wmma_stored():
+    body = """
+    u32 full = new_barrier(barriers, 1);
+    if (t < 32) {
+        RIGHT(PTX("wmma.store.d.sync.aligned.row.m16n16k16.global.f32 [%0], {%1, %1, %1, %1, %1, %1, %1, %1};"
+            :: "l"(out), "f"(3.f));)
+        BROKEN(out[8 * t] = 3;)  // there
+        if (t == 9) mbarrier_arrive(full);
+    } else if (t < 64) mbarrier_wait(full, 0), out[256 + t] = out[t % 32 * 8];  // here
+    """
+    assert (check(body, "race")[0][288:320] == 3).all()
+
+
 def test_a_box_delivers_all_its_bytes_even_outside_the_array():
     body = f"""
     u32 full = new_barrier(barriers, 1);

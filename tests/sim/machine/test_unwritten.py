@@ -52,7 +52,9 @@ def test_marks_last_across_launches_and_move_with_copies(make):
     run("twice", z, y[1:], 40)
     fault = fault_of("twice", z, y[1:], 41)
     assert (fault.kind, fault.thread) == ("uninitialized", (40, 0, 0))
-    assert "byte 160 of args[1]" in fault.summary
+    assert "byte 160 of args[1]" in fault.summary and "If these bytes are padding" in fault.cure
+    run("twice", z, y[1:], 41, allow=f"uninitialized:{fault.line}")
+    assert z[39] == 78
 
 
 def test_a_copy_into_an_array_that_is_not_followed_is_a_result():

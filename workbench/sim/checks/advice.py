@@ -87,11 +87,24 @@ def report_race(m: Machine, earlier: Party, later: Party, place: str, address: i
     ):
         apart = " If these are two tiles, check their offsets, which count bytes." * (earlier.kind == "write")
         cure = _DRAIN + apart
+    if earlier.time != IN_FLIGHT and _lacks_only_syncwarp(m, earlier, later):
+        conflict += " Its warp runs an instruction such as ldmatrix or wgmma after it, but that is no barrier."
+        cure = f"Put __syncwarp() after the access at {line}."
     if ignored := m.part(Synchronization).ignored_wait:
         conflict += f" The wait at {_inner_line(ignored)} orders nothing: it may give up, and its result is not used."
         cure = "Repeat mbarrier.try_wait in a loop until it gives true."
     summary = f"{_actor(m, later, space)} {_DOES[later.kind]} {place}, {conflict}"
     m.report(_fault(m, "race", summary, earlier, later, address, cure))
+
+
+def _lacks_only_syncwarp(m: Machine, earlier: Party, later: Party) -> bool:
+    """Whether a warp-wide step of the earlier thread's warp lies between the two."""
+    clocks = m.part(Synchronization).clocks
+    if earlier.thread is None or later.thread is None or not 0 <= earlier.thread - clocks.first < m.threads.count:
+        return False
+    thread, time, observer = np.array([[earlier.thread - clocks.first], [earlier.time], [later.thread - clocks.first]])
+    late = clocks.unordered_in_launch(thread + clocks.first, time, observer, clocks.warp_of[thread])
+    return clocks.warp_wide.met_at[thread[0]] > earlier.time and not len(late)
 
 
 def report_lost_update(m: Machine, earlier: Party, later: Party, place: str, address: int) -> None:

@@ -58,10 +58,9 @@ class GlobalRaces:
     def _access(self, event: events.Access) -> None:
         request, region = event.request, event.request.memory
         if request.space == "global" and isinstance(region, Region):
-            threads = self.machine.threads
-            users = spare_loads.users(self.machine.program, threads.shape).get(self.machine.step)
+            users = spare_loads.users(self.machine.program, self.machine.threads.shape).get(self.machine.step)
             if users is not None and event.semantics == events.WEAK:
-                if not (used := users[threads.in_block[request.threads]]).any():
+                if not (used := users[self.clocks.agent_of[request.threads]]).any():
                     return
                 request = request.part(used)
             origin, (low, high) = region.origin, request.span
@@ -105,7 +104,9 @@ class GlobalRaces:
 
     def _start(self, operation: events.AsyncStart | None, by_async_proxy: bool) -> int:
         m = self.machine
-        serial = self._ledger.add(self.clocks.first, IN_FLIGHT if operation else m.now, m.step.index, by_async_proxy)
+        agent = Ledger.ITS_WARP if m.step in self._synchronization.warp_wide else Ledger.ITS_THREAD
+        time = IN_FLIGHT if operation else m.now
+        serial = self._ledger.add(self.clocks.first, time, m.step.index, agent, by_async_proxy)
         if operation:
             self._in_flight.setdefault(operation, []).append(serial)
         return serial
@@ -114,7 +115,7 @@ class GlobalRaces:
         """An access has one time and one agent: those of its first completion, or none after a multicast's second."""
         operation, barrier = event.operation, event.barrier
         if serials := self._in_flight.pop(operation, None):
-            agent = self._synchronization.barrier_agents[barrier.number] if barrier else -1
+            agent = self._synchronization.barrier_agents[barrier.number] if barrier else Ledger.ITS_THREAD
             for serial in serials:
                 self._ledger.complete(serial, self.machine.now, agent)
                 self._sent.pop(serial, None)
@@ -122,7 +123,7 @@ class GlobalRaces:
                 self._multicasts[operation] = serials
         elif self._multicasts:
             for serial in self._multicasts.pop(operation, ()):
-                self._ledger.complete(serial, 0, -1)
+                self._ledger.complete(serial, 0, Ledger.ITS_THREAD)
 
     def _touch(
         self, region: Region, touch: Touch, role: Role, values: Array | None, operation: events.AsyncStart | None
@@ -255,9 +256,13 @@ class GlobalRaces:
         """The positions of the stamps that are not behind their observers."""
         first, times, _, agents, _ = self._ledger.look_up(stamps)
         threads = first + (stamps & THREAD)
-        agents = np.where(agents < 0, threads % self.clocks.per_cluster, agents)
-        late = self.clocks.unordered_in_launch(threads, times, observers, agents, reads=reads)
+        late = self.clocks.unordered_in_launch(threads, times, observers, self._agents(threads, agents), reads=reads)
         return np.union1d(late, np.flatnonzero(times == IN_FLIGHT)) if times.max() == IN_FLIGHT else late
+
+    def _agents(self, threads: Array, listed: Array) -> Array:
+        """In the clocks, from the ledger's."""
+        own = threads % self.clocks.per_cluster
+        return np.where(listed < 0, np.where(listed == Ledger.ITS_WARP, self.clocks.warp_of[own], own), listed)
 
     def _excused(
         self, shadow: Shadow, touch: Touch, role: Role, thread: int, cell: int, other: Role, stamp: int
@@ -281,11 +286,12 @@ class GlobalRaces:
     def _check_proxy_fence(
         self, region: Region, shadow: Shadow, role: Role, cells: Array, threads: Array, stamps: Array
     ) -> None:
-        first, times, steps, _, by_async_proxy = self._ledger.look_up(stamps)
+        first, times, steps, listed, by_async_proxy = self._ledger.look_up(stamps)
         for batch in np.unique(first[by_async_proxy == 0]).tolist():
             mine = np.flatnonzero((first == batch) & (by_async_proxy == 0))
             writers = batch + (stamps[mine] & THREAD)
-            mine = mine[self._proxy_fences.unfenced("global", batch, writers, times[mine], threads[mine])]
+            agents = self._agents(writers, listed[mine])
+            mine = mine[self._proxy_fences.unfenced("global", batch, writers, times[mine], agents, threads[mine])]
             for i in mine[firsts(steps[mine])].tolist():
                 address = shadow.origin + int(cells[i]) * shadow.cell
                 parties = self._party(WRITE, int(stamps[i])), self._me(role, int(threads[i]))

@@ -135,7 +135,7 @@ class Races:
             stamps[late] = 0  # no fence would mend a race
             if self._scopes.crossed and self._any_ordinary and len(stored := np.flatnonzero(stamps & _ORDINARY)):
                 readers, stores = watchers[stored], stamps[stored]
-                writers = readers - self.clocks.agent_of[readers] + (stores & _AGENT)
+                writers = self._writers(stores, readers)
                 homes = cells.ravel()[stored] * self._cell // self.memory.stride
                 self._scopes.check(readers, writers, stores >> _TIME, (stores & _STEP_FIELD) >> _STEP, homes)
             if needs_fence:
@@ -167,7 +167,11 @@ class Races:
 
         if not disjoint:
             twins |= self._duplicates(access, cells, threads, values)
-        agents = np.repeat(loads, len(threads) // len(loads)) if loads else self.clocks.agent_of[threads]
+        agents = (
+            np.repeat(loads, len(threads) // len(loads))
+            if loads
+            else self._synchronization.agents(access.step, threads)
+        )
         stamps = agents | (access.times << _TIME | access.step.index << _STEP | ordinary * _ORDINARY)
         if twins.any():
             if ordinary:
@@ -223,7 +227,6 @@ class Races:
     def _behind_a_twin(self, access: Record, cells: Array, observers: Array) -> Array:
         """Whether each reader is ordered after some other write of the cell's present value."""
         excused = np.zeros(len(cells), bool)
-        agent_of = self.clocks.agent_of
         for twin in self._twins.overlapping(access.span):
             twin_cells = twin.offsets[:, None] // self._cell + np.arange(twin.width // self._cell)
             own = twin_cells << 32 | twin.threads[:, None]
@@ -231,9 +234,8 @@ class Races:
             for writer in np.flatnonzero(np.isin(twin_cells, cells[~excused]).any(axis=1)):
                 readers = np.flatnonzero(~excused & np.isin(cells, twin_cells[writer]))
                 writers = np.full(len(readers), writer)
-                late = self.clocks.unordered(
-                    agent_of[twin.threads[writers]], twin.times_at(writers), observers[readers]
-                )
+                agents = self._synchronization.agents(twin.step, twin.threads[writers])
+                late = self.clocks.unordered(agents, twin.times_at(writers), observers[readers])
                 excused[np.delete(readers, late)] = True
         return excused
 
@@ -310,8 +312,11 @@ class Races:
         times, threads = past.times_at(rows), past.threads[rows]
         late = np.flatnonzero(times == IN_FLIGHT)
         if not len(late):
-            agent_of = self.clocks.tensor_core_of if past.by_tensor_core and read else self.clocks.agent_of
-            late = self.clocks.unordered(agent_of[threads], times, observers, reads=read)
+            by_core = past.by_tensor_core and read
+            agents = (
+                self.clocks.tensor_core_of[threads] if by_core else self._synchronization.agents(past.step, threads)
+            )
+            late = self.clocks.unordered(agents, times, observers, reads=read)
         if past.strong and access.strong and not self._both_volatile(access, past):
             blocks = self.machine.threads.block
             late = late[blocks[threads[late]] != blocks[observers[late]]]
@@ -353,13 +358,17 @@ class Races:
         if not len(pending := np.flatnonzero(stamps & _ORDINARY)):
             return
         m, first, readers, stamps = self.machine, self.clocks.first, observers[pending], stamps[pending]
-        writers, times = readers - self.clocks.agent_of[readers] + (stamps & _AGENT), stamps >> _TIME
-        unfenced = self._proxy_fences.unfenced("shared", first, writers + first, times, readers)
+        writers, times = self._writers(stamps, readers), stamps >> _TIME
+        unfenced = self._proxy_fences.unfenced("shared", first, writers + first, times, stamps & _AGENT, readers)
         for i in unfenced[firsts(stamps[unfenced] & _STEP_FIELD)].tolist() if len(unfenced) else ():
             store = self._party(self._step_of(int(stamps[i])), int(writers[i]), int(times[i]), "write")
             reader = self._party(m.step, int(readers[i]), m.now, "read")
             address = int(cells[pending[i]]) * self._cell % self.memory.stride
             advice.report_proxy_fence(m, store, reader, m.shared_name(address), address, "shared")
+
+    def _writers(self, stamps: Array, readers: Array) -> Array:
+        """The threads that left these stamps of ordinary stores, each in its reader's cluster."""
+        return readers - self.clocks.agent_of[readers] + self.clocks.thread_of[stamps & _AGENT]
 
     def _step_of(self, stamp: int) -> Step:
         return self.machine.program.steps[(stamp & _STEP_FIELD) >> _STEP]
@@ -367,8 +376,8 @@ class Races:
     def _report_stamps(self, kind: events.Kind, threads: Array, cells: Array, stamps: Array) -> None:
         """One race for each instruction that left one of these stamps."""
         for thread, cell, stamp in np.stack([threads, cells, stamps], axis=1)[firsts(stamps & _STEP_FIELD)].tolist():
-            agent = stamp & _AGENT
-            other = thread - int(self.clocks.agent_of[thread]) + agent if agent < self.clocks.per_cluster else None
+            writer = int(self.clocks.thread_of[stamp & _AGENT])
+            other = thread - int(self.clocks.agent_of[thread]) + writer if writer >= 0 else None
             earlier = self._party(self._step_of(stamp), other, stamp >> _TIME, "write")
             self._report(kind, thread, cell * self._cell, earlier)
 

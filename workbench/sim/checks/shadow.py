@@ -40,17 +40,19 @@ class Ledger:
     """A launch's accesses to global memory, by their numbers."""
 
     FIRST, TIME, STEP, AGENT, ASYNC = range(5)
+    #: As an access's agent, where it is no mbarrier.
+    ITS_THREAD, ITS_WARP = -1, -2
 
     def __init__(self) -> None:
         self._rows = array("q", [0] * 5)
 
-    def add(self, first: int, time: int, step: int, by_async_proxy: bool) -> int:
+    def add(self, first: int, time: int, step: int, agent: int, by_async_proxy: bool) -> int:
         """`first` is the number in the launch of its batch's first thread."""
-        self._rows.extend((first, time, step, -1, by_async_proxy))
+        self._rows.extend((first, time, step, agent, by_async_proxy))
         return len(self._rows) // 5 - 1
 
     def complete(self, serial: int, time: int, agent: int) -> None:
-        """`agent` is the mbarrier that it completed on, or -1."""
+        """`agent` is the mbarrier that it completed on, or ITS_THREAD."""
         self._rows[5 * serial + self.TIME], self._rows[5 * serial + self.AGENT] = time, agent
 
     def look_up(self, stamps: Array) -> Array:

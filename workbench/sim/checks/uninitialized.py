@@ -5,6 +5,8 @@ from workbench.sim.machine.events import UndefinedUse
 from workbench.sim.machine.memory.addresses import WINDOW_BITS
 from workbench.sim.machine.state import Machine
 
+_IF_PADDING = ' If these bytes are padding whose results nobody reads, mask the store, or allow "uninitialized" here.'
+
 
 def uninitialized(m: Machine) -> None:
     def place(use: UndefinedUse) -> str:
@@ -28,6 +30,7 @@ def uninitialized(m: Machine) -> None:
             source = f"{reader} reads {place(use)}, which nothing has written."
             if use.space == "global":
                 cure = "Zero or fill the array before the launch, or store into it before reading it."
+                cure += _IF_PADDING * (use.what == "a store to global memory")
             elif use.space == "tensor":
                 cure = (
                     "Let the first tcgen05.mma of a tile overwrite the accumulator, with `accumulate` "

@@ -260,6 +260,13 @@ class WarpSync(Event):
 
 
 @dataclass(slots=True)
+class WarpWide(Event):
+    """The step's accesses are each warp's as a whole, as ldmatrix's are. It is no barrier between other accesses."""
+
+    group: Group
+
+
+@dataclass(slots=True)
 class BarrierArrive(Event):
     """Whole warps are counted at named barriers. Each array has an element for each thread."""
 

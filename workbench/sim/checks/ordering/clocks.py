@@ -8,13 +8,16 @@ Threads that leave a barrier together know the same things, so each thread holds
 Three more kinds of column make the commonest synchronisation cost one assignment instead of a join: a warp's
 accesses as a whole, a warp's reads, and a warpgroup's reads.
 
+A *warp-wide* instruction, such as ldmatrix, has the warp itself for the agent of its accesses. They come after what any
+lane has done, and every lane is after them. Two other accesses get no order from it, and ptxas does swap them.
+
 The clocks follow barriers. What flags add, within a cluster or between two, is asked of `flags.py`.
 """
 
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -46,6 +49,7 @@ class Columns:
     per_cluster: int
     width: int
     teams: tuple[Array, ...]  # its warp's accesses, its warp's reads, its warpgroup's reads
+    warps: Array  # the agent of its warp-wide accesses
 
     def latest(self, vectors: Array, rows: Array | int, agents: Array, reads: bool) -> Array:
         """The latest time of each agent that its row of `vectors` has."""
@@ -68,7 +72,7 @@ class Snapshot:
     time: int
     table: Array
     rows: Array  # each thread's in `table`
-    met_at: Array  # [team, thread]
+    met_at: Array  # [team, thread], and last when its warp ran a warp-wide step
 
     @property
     def weight(self) -> int:
@@ -79,7 +83,7 @@ class Snapshot:
         """The join of what these threads of one cluster knew of and, with `own`, had done."""
         rows, agents = self.rows[positions], self.threads[positions] % self.columns.per_cluster
         vector = self.table[list(set(rows.tolist()))].max(axis=0)
-        for column_of, met_at in zip(self.columns.teams, self.met_at, strict=True):
+        for column_of, met_at in zip((*self.columns.teams, self.columns.warps), self.met_at, strict=True):
             np.maximum.at(vector, column_of[agents], met_at[positions])
         if own:
             vector[agents] = self.time
@@ -96,11 +100,12 @@ class Snapshot:
         positions = np.searchsorted(self.threads[:-1], threads)
         return positions, self.threads[positions] == threads
 
-    def knew(self, observers: Array, writers: Array, times: Array) -> Array:
-        """Whether each observer is here, and barriers had put a write behind it."""
+    def knew(self, observers: Array, writers: Array, times: Array, agents: Array) -> Array:
+        """Whether each observer is here, and barriers had put a write behind it. `agents` are the writes'."""
         (positions, here), size = self.find(observers), self.columns.per_cluster
-        known = self.columns.latest(self.table, self.rows[positions], writers % size, False)
-        known = np.maximum(known, self.met_at[0, positions] * (observers // WARP == writers // WARP))
+        known = self.columns.latest(self.table, self.rows[positions], agents, False)
+        met_at = np.where(agents < size, self.met_at[0, positions], self.met_at[-1, positions])
+        known = np.maximum(known, met_at * (observers // WARP == writers // WARP))
         return here & (observers // size == writers // size) & (known >= times)
 
 
@@ -113,8 +118,8 @@ class ThroughFlags(Protocol):
 
 
 class Clocks:
-    def __init__(self, threads: Threads, flags: ThroughFlags) -> None:
-        self.threads, self._flags = threads, flags
+    def __init__(self, threads: Threads, flags: ThroughFlags, in_warp_wide: Callable[[], bool]) -> None:
+        self.threads, self._flags, self._in_warp_wide = threads, flags, in_warp_wide
         shape = threads.shape
         self.per_cluster = shape.cluster_size * shape.slots
         #: The number in the launch of the batch's first thread.
@@ -123,15 +128,24 @@ class Clocks:
         first = self.per_cluster + BARRIER_AGENTS * shape.cluster_size
         self.tensor_cores = slice(first, first + self.per_cluster // WARP)
         self.tensor_core_of = first + self.agent_of // WARP
-        self.width = agents = self.tensor_cores.stop
-        scopes = []
-        for size in (WARP, WARP, min(WARPGROUP, shape.slots)):
-            column_of = np.arange(agents)
-            column_of[: self.per_cluster] = self.width + np.arange(self.per_cluster) // size
-            self.width += self.per_cluster // size
-            scopes.append(_Scope(column_of, threads.count))
-        self.warp, self.warp_reads, self.warpgroup_reads = self._scopes = scopes
-        self.columns = Columns(self.per_cluster, self.width, tuple(scope.column_of for scope in scopes))
+        self._warps = slice(self.tensor_cores.stop, self.tensor_cores.stop + self.per_cluster // WARP)
+        self.warp_of = self._warps.start + self.agent_of // WARP
+        #: Within its cluster, each agent's thread, or its warp's first. Other agents have -1.
+        self.thread_of = np.full(self._warps.stop, -1)
+        self.thread_of[: self.per_cluster] = np.arange(self.per_cluster)
+        self.thread_of[self._warps] = np.arange(0, self.per_cluster, WARP)
+
+        def scope(start: int, size: int) -> _Scope:
+            self.width = start + self.per_cluster // size
+            own = np.arange(len(self.thread_of))
+            return _Scope(np.where(self.thread_of < 0, own, start + self.thread_of // size), threads.count)
+
+        self.warp_wide = scope(self._warps.start, WARP)
+        self._teams = [scope(self.width, size) for size in (WARP, WARP, min(WARPGROUP, shape.slots))]
+        self.warp, self.warp_reads, self.warpgroup_reads = self._teams
+        self._scopes = [*self._teams, self.warp_wide]
+        teams = tuple(team.column_of for team in self._teams)
+        self.columns = Columns(self.per_cluster, self.width, teams, self.warp_wide.column_of)
         self._table = self.vectors(4 * threads.blocks + 64)
         self._rows = 1
         self._row_of = np.zeros(threads.count, np.intp)
@@ -184,8 +198,9 @@ class Clocks:
         vectors = self._table[rows[:, 0]]
         for i in np.flatnonzero((rows != rows[:, :1]).any(axis=1)):
             vectors[i] = self._table[np.unique(rows[i])].max(axis=0)
-        own = vectors[:, : self.per_cluster].reshape(len(blocks), -1, slots)
-        own[np.arange(len(blocks)), blocks % self.threads.shape.cluster_size] = now
+        for agents, each in ((slice(self.per_cluster), slots), (self._warps, slots // WARP)):
+            own = vectors[:, agents].reshape(len(blocks), -1, each)
+            own[np.arange(len(blocks)), blocks % self.threads.shape.cluster_size] = now
         numbers = self._new_rows(vectors)
         self._row_of.reshape(-1, slots)[blocks] = numbers[:, None]
 
@@ -235,9 +250,21 @@ class Clocks:
         return late
 
     def _past_barriers(self, agents: Array, times: Array, observers: Array, reads: bool) -> Array:
+        late = self._past_own_barriers(agents, times, observers, reads)
+        if len(late) and self._in_warp_wide():
+            late = late[self.columns.warps[agents[late]] != self.warp_of[observers[late]]]
+            for lane in range(WARP):
+                if len(late):
+                    lanes = observers[late] & -WARP | lane
+                    late = late[self._past_own_barriers(agents[late], times[late], lanes, reads)]
+        return late
+
+    def _past_own_barriers(self, agents: Array, times: Array, observers: Array, reads: bool) -> Array:
         own = self.agent_of.take(observers)
         late = np.flatnonzero((self.knows(observers, agents) < times) & (agents != own))
-        for scope in self._scopes if reads else self._scopes[:1]:
+        if self.warp_wide.used and len(late):
+            late = late[agents[late] != self.warp_of[observers[late]]]
+        for scope in self._teams if reads else self._teams[:1]:
             if scope.used and len(late):
                 columns, watchers = scope.column_of[agents[late]], observers[late]
                 known = self.knows(watchers, columns)
@@ -246,8 +273,11 @@ class Clocks:
         return late
 
     def _by_flags(self, clusters: Array, agents: Array, observers: Array, reads: bool) -> Array:
-        ids, positions = np.unique(observers, return_inverse=True)
-        return self._flags.known(self.snapshot(ids, _LATEST), positions, (clusters, agents), reads)
+        lanes = WARP if self._in_warp_wide() else 1
+        ids, positions = np.unique((observers & -lanes)[:, None] + np.arange(lanes), return_inverse=True)
+        threads = clusters.repeat(lanes), agents.repeat(lanes)
+        known = self._flags.known(self.snapshot(ids, _LATEST), positions.ravel(), threads, reads)
+        return known.reshape(-1, lanes).max(axis=1)
 
     def with_flags(self, vector: Array, thread: int) -> Array:
         """A vector of this thread's cluster, and what flags have taught those who are behind it."""

@@ -132,9 +132,12 @@ class Flags:
             total = self._tries.join(total, self._tries.of(cluster, vector))
         return total
 
-    def covers(self, knowledge: Knowledge, snapshot: Snapshot, threads: Array, times: Array) -> Array:
-        """Whether it has what each thread did at its time."""
-        clusters, agents = np.divmod(threads, self.per_cluster)
+    def covers(
+        self, knowledge: Knowledge, snapshot: Snapshot, threads: Array, times: Array, agents: Array | None = None
+    ) -> Array:
+        """Whether it has what each thread did at its time, or what `agents` of their clusters did."""
+        clusters, own = np.divmod(threads, self.per_cluster)
+        agents = own if agents is None else agents
         covered = np.zeros(len(threads), bool)
         for cluster in np.unique(clusters).tolist():
             if (vector := self._tries.vector(knowledge, cluster)) is not None:

@@ -45,10 +45,11 @@ class ProxyFences:
                 if len(fences) > _KEPT:
                     fences.dropped_at = fences.popleft().time
 
-    def unfenced(self, space: str, batch: int, writers: Array, times: Array, readers: Array) -> Array:
+    def unfenced(self, space: str, batch: int, writers: Array, times: Array, agents: Array, readers: Array) -> Array:
         """The positions of the stores that no fence carries to their readers, which are threads of this batch.
 
         The writers go by their numbers in the launch, and are of the batch that starts at the thread `batch`.
+        `agents` are their stores', in the clocks.
         """
         clocks, theirs, ours = self.clocks, self._fences[space][batch], self._fences[space][self.clocks.first]
         if ours is not theirs and ours.dropped_at:
@@ -65,7 +66,7 @@ class ProxyFences:
             late = clocks.unordered_in_launch(writers[mine], np.full(len(mine), fence.time), readers[mine])
             left = np.delete(left, np.delete(covered, late))
             if ours is theirs and len(left):  # In the reader's own thread, after a barrier.
-                left = left[~fence.knew(readers[left] + clocks.first, writers[left], times[left])]
+                left = left[~fence.knew(readers[left] + clocks.first, writers[left], times[left], agents[left])]
         for count, reader in enumerate(np.unique(readers[left]).tolist()):
             mine = left[readers[left] == reader]
             for fence in fences if ours is theirs else [*fences, *ours]:
@@ -73,7 +74,7 @@ class ProxyFences:
                 late = clocks.unordered_in_launch(fence.threads, np.full(size, fence.time), np.full(size, reader))
                 if len(mine) and len(late) < size:
                     knowledge = self._flags.knowledge(fence, np.delete(np.arange(size), late))
-                    mine = mine[~self._flags.covers(knowledge, fence, writers[mine], times[mine])]
+                    mine = mine[~self._flags.covers(knowledge, fence, writers[mine], times[mine], agents[mine])]
             if len(mine) or count == _FOLLOWED:
                 return mine
         return left[:0]

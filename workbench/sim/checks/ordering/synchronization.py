@@ -33,7 +33,9 @@ class Synchronization:
     def __init__(self, machine: Machine) -> None:
         threads = machine.threads
         self._flags = machine.launch.part(Flags)
-        self.machine, self.clocks = machine, Clocks(threads, self._flags)
+        #: The steps whose accesses are their warps'.
+        self.warp_wide: set[Step] = set()
+        self.machine, self.clocks = machine, Clocks(threads, self._flags, lambda: machine.step in self.warp_wide)
         self._fences: Fences | None = None
         self._last_fence = np.empty((GPU + 1, 0), object)  # [scope, thread]
         self._acquired_at = np.zeros((GPU + 1, threads.count), np.int32)
@@ -54,6 +56,7 @@ class Synchronization:
         self._committed = False
 
         machine.subscribe(events.WarpSync, self._warp_sync)
+        machine.subscribe(events.WarpWide, self._warp_wide)
         machine.subscribe(events.AsyncStart, self._async_start)
         machine.subscribe(events.AsyncWait, self._async_wait)
         machine.subscribe(events.AsyncComplete, self._async_complete)
@@ -73,6 +76,14 @@ class Synchronization:
     def arrivals(self, barrier: MBarrier) -> Array:
         """The vector of all that its arrivals so far have released."""
         return self._under_way[barrier.number]
+
+    def agents(self, step: Step, threads: Array) -> Array:
+        """Who, to the clocks, makes these threads' accesses at a step."""
+        return (self.clocks.warp_of if step in self.warp_wide else self.clocks.agent_of)[threads]
+
+    def _warp_wide(self, event: events.WarpWide) -> None:
+        self.warp_wide.add(self.machine.step)
+        self.clocks.warp_wide.meet(event.group, self.machine.now)
 
     def _warp_sync(self, event: events.WarpSync) -> None:
         m, g = self.machine, event.group

@@ -58,14 +58,16 @@ class Laps:
         """Whether each thread's moment is behind an observer or a sender of its cluster, or in the vector `known`."""
         clocks, agents = self.clocks, self.clocks.agent_of[threads]
         known = clocks.vectors(1)[0] if known is None else known
-        if (behind := np.maximum(clocks.columns.latest(known[None], 0, agents, True), self._relaxed_at) >= times).all():
+
+        def reached(vector: Array) -> Array:  # a warp-wide step shows that every lane has come that far
+            return np.maximum(clocks.columns.latest(vector[None], 0, agents, True), vector[clocks.warp_of[threads]])
+
+        if (behind := np.maximum(reached(known), self._relaxed_at) >= times).all():
             return behind
         senders = np.flatnonzero(self._senders & (clocks.threads.cluster == clocks.threads.cluster[threads[0]]))
         if len(ids := np.array(sorted({*observers, *senders.tolist() * by_copies}))):
             known = np.maximum(known, clocks.snapshot(ids, self.machine.now).vector(np.arange(len(ids))))
-        return behind | (
-            clocks.columns.latest(clocks.with_flags(known, int(threads[0]))[None], 0, agents, True) >= times
-        )
+        return behind | (reached(clocks.with_flags(known, int(threads[0]))) >= times)
 
     def _late_wait(self, barrier: MBarrier, observers: Iterable[int], known: Array | None) -> tuple[int, Step] | None:
         """A thread that waited for the last complete phase, in a warp that is not known to have passed that wait.

@@ -8,7 +8,7 @@ from workbench import layout
 from workbench.sim.isa.convergence import together
 from workbench.sim.isa.decode import Decoder, instruction
 from workbench.sim.isa.payload import Loaded, Stored, shared_operand
-from workbench.sim.machine.events import WarpSync
+from workbench.sim.machine.events import WarpWide
 from workbench.sim.machine.memory import access
 from workbench.sim.machine.program import Step
 from workbench.sim.machine.state import Machine
@@ -44,8 +44,8 @@ def _rearrange(data: Array, order: Array, rows: int, size: int = 2) -> Array:
 
 
 def _row_lanes(m: Machine, g: Group, count: int) -> Group:
-    """The lanes that give an address. The instruction is also a point at which the warp is in step."""
-    m.emit(WarpSync(g, orders_writes=True))
+    """The lanes that give an address."""
+    m.emit(WarpWide(g))
     return g if count == 4 else Group(g.ids[g.lanes < 8 * count])
 
 

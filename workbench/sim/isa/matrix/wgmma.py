@@ -17,7 +17,14 @@ from workbench.sim.isa.convergence import together
 from workbench.sim.isa.decode import Decoder, Reader, instruction
 from workbench.sim.isa.matrix.fragments import Fragment, Metadata, decode_atom, stored_coordinates
 from workbench.sim.isa.payload import Loaded, Stored
-from workbench.sim.machine.events import ASYNC_PROXY, Access, AsyncStart, MatrixProduct, RegisterFence, WarpSync
+from workbench.sim.machine.events import (
+    ASYNC_PROXY,
+    Access,
+    AsyncStart,
+    MatrixProduct,
+    RegisterFence,
+    WarpWide,
+)
 from workbench.sim.machine.memory import access
 from workbench.sim.machine.memory.storage import gather
 from workbench.sim.machine.program import Step
@@ -120,7 +127,7 @@ def matrix_multiply(d: Decoder) -> Step:
     in_use = addend.registers, a_registers.registers if a_registers else ()
 
     def run(m: Machine, g: Group) -> None:
-        m.emit(WarpSync(g, orders_writes=True))
+        m.emit(WarpWide(g))
         start = m.wgmmas.start(g)
         right, b_undefined = b_shared.read(m, start)
         if a_registers:

@@ -13,7 +13,7 @@ from workbench.sim.isa.convergence import together
 from workbench.sim.isa.decode import Decoder, instruction
 from workbench.sim.isa.matrix.fragments import Fragment, decode_product
 from workbench.sim.isa.payload import Loaded, Stored
-from workbench.sim.machine.events import MatrixProduct, WarpSync
+from workbench.sim.machine.events import MatrixProduct, WarpWide
 from workbench.sim.machine.memory import access
 from workbench.sim.machine.program import Step
 from workbench.sim.machine.state import Machine
@@ -90,7 +90,7 @@ def load_or_store(d: Decoder) -> Step:
             )
             cure = "Start each tile on a multiple of 32 bytes, and keep the pitch a multiple of 16."
             raise m.fault("misaligned", summary, int(g.ids[i]), cure=cure)
-        m.emit(WarpSync(g, orders_writes=True))
+        m.emit(WarpWide(g))
         columns = (base[:, None] + slow[g.lanes] * pitch[:, None] + fast[g.lanes] * size).T
         requests = [request for column in columns for request in access.resolve(m, g, space, column, size, verb)]
         if len(requests) != len(columns):

@@ -12,7 +12,7 @@ from workbench.sim.isa.convergence import together
 from workbench.sim.isa.decode import Decoder, instruction
 from workbench.sim.isa.payload import Loaded, Stored, shared_operand
 from workbench.sim.isa.tcgen05 import operands
-from workbench.sim.machine.events import AsyncStart, TensorAllocation, WarpAddress, WarpSync
+from workbench.sim.machine.events import AsyncStart, TensorAllocation, WarpAddress, WarpSync, WarpWide
 from workbench.sim.machine.memory import access
 from workbench.sim.machine.memory.tensor_memory import CELL, Allocation, Region, TensorMemory
 from workbench.sim.machine.program import Step
@@ -87,7 +87,7 @@ def allocate(d: Decoder) -> Step:
         memory, meetings, leaders = m.part(TensorMemory), m.part(_Meetings), Group(g.ids[::WARP])
         counts = operands.by_warp(m, g, count, "numbers of columns")
         firsts = operands.by_warp(m, g, given, "addresses") if given else []
-        m.emit(WarpSync(g, orders_writes=True))
+        m.emit(WarpWide(g))
         for i, thread in enumerate(leaders.ids.tolist()):
             block, blocks = int(m.threads.block[thread]), operands.blocks_of(m, thread, size)
             held = memory.allocations[block]
@@ -109,7 +109,6 @@ def allocate(d: Decoder) -> Step:
         if result:
             access.write(m, result(m, leaders), np.array(firsts, np.uint32)[:, None].view(np.uint8), None, op=None)
         m.effects += 1
-        m.emit(WarpSync(g, orders_writes=True))
 
     return d.step(run, gate=gate, waits_for=waits_for)
 
