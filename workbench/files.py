@@ -5,21 +5,21 @@ import os
 import shutil
 from collections.abc import Iterator
 from pathlib import Path
-from typing import IO, Any
+from typing import BinaryIO
 
 
 @contextlib.contextmanager
-def replacing(path: str | os.PathLike[str], mode: str = "wb") -> Iterator[IO[Any]]:
-    """An open draft, which takes the place of `path` by a rename if the block ends well. Text is UTF-8."""
-    target, encoding = Path(path), None if "b" in mode else "utf-8"
+def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
+    """An open draft, which takes the place of `path` by a rename if the block ends well."""
+    target = Path(path)
     if target.exists() and not target.is_file():  # Such as /dev/stdout.
-        with target.open(mode, encoding=encoding) as file:
+        with target.open("wb") as file:
             yield file
         return
     target = target.resolve()
     draft = target.with_name(f".{target.name[:50]}.{os.urandom(6).hex()}.draft")
     try:
-        with draft.open(mode, encoding=encoding) as file:
+        with draft.open("wb") as file:
             yield file
         with contextlib.suppress(OSError):
             shutil.copymode(target, draft)

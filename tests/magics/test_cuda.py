@@ -1,6 +1,10 @@
+import time
+
 import numpy as np
 import pytest
 from IPython.core.error import UsageError
+
+from workbench.runtime.compile import compiler
 
 FILL = "template <int A, int B = 0> __global__ void fill(int* x) { *x = A + B; }"
 
@@ -19,6 +23,15 @@ def test_each_kernel_becomes_a_variable(shell, capsys):
     assert (value_of(shell, "one"), value_of(shell, "two")) == (1, 2)
     assert "fill" not in shell.user_ns
     assert "two for sm_" in capsys.readouterr().out
+
+
+def test_a_cell_is_compiled_once_for_all_its_kernels(shell, monkeypatch):
+    installed, calls = compiler.installed(), []
+    monkeypatch.setattr(installed, "run", lambda *args, run=installed.run: calls.append(args) or run(*args))
+    cell = f"// {time.time()}\n__global__ void a(int* x) {{ *x = 1; }} __global__ void b() {{}}"
+    shell.run_cell_magic("cuda", "", cell + "__global__ void c(unsigned* y, int n) { *y = n; }")
+    assert len(calls) == 1 and value_of(shell, "a") == 1
+    assert [shell.user_ns[name].binary.parameter_types for name in "bc"] == [(), ("unsigned int*", "int")]
 
 
 def test_the_first_line_names_instances_and_takes_options_from_python(shell):

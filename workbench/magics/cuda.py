@@ -85,9 +85,18 @@ def cuda(shell: InteractiveShell, line: str, cell: str) -> None:
         variables = _variables(settings.names, source, defines)
         cells.forget(shell, variables, runtime.Kernel)
         folders = [*settings.folders, ".", kernels.INCLUDE]
+        # An instance of a template is built alone, so that its PTX shows no other instance.
+        among = [name for name in variables.values() if "<" not in name]
         for variable, name in variables.items():
             made[variable] = kernel = runtime.Kernel(
-                source, name, settings.arch, defines, include_dirs=folders, options=settings.options, filename="cell.cu"
+                source,
+                name,
+                settings.arch,
+                defines,
+                include_dirs=folders,
+                options=settings.options,
+                filename="cell.cu",
+                among=among,
             )
             print(f"{variable} for {kernel.binary.arch}: {kernel.resources}")
     for warning in re.findall(r"^cell\.cu\(\d+\): warning.*", kernel.binary.log, re.MULTILINE):

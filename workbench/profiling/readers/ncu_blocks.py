@@ -101,7 +101,7 @@ def add_sources(path: Path, text_of: Callable[[bytes, str], str]) -> None:
             entries.append((_FILE, _encoded([(_NAME, name), (_CONTENT, content)]) if content else entry))
         return _with(module, {_FILES: _encoded([*entries])}) if entries else module
 
-    with path.open("rb") as old, files.replacing(path, "wb") as new:
+    with path.open("rb") as old, files.replacing(path) as new:
         start = old.read(8)
         new.write(start + old.read(int.from_bytes(start[4:], "little")))
         for header, modules, rest in _blocks(path):

@@ -72,6 +72,10 @@ class Listing:
             columns[metric][numbers] = counts
         return pd.DataFrame(columns, range(len(self.code.sass)))
 
+    def of_copies(self) -> pd.Series:
+        """Each metric's sum over the cp.async instructions."""
+        return self.table()[["LDGSTS" in text for text in self.code.sass]].sum()
+
     def by_line(self, file: str) -> pd.DataFrame:
         return self.table().groupby(np.array(self.code.lines_in(file))).sum().drop(0, errors="ignore")
 
@@ -79,7 +83,7 @@ class Listing:
         """The kernel's lines that have most of a metric, or of its excess: at most three, each with a fifth or more."""
         if metric not in self.counts or not self.code.files:
             return []
-        table, file = self.table(), self.code.files[0]
-        cost = (table[metric] - table.get(EXCESS.get(metric, ""), 0)).groupby(np.array(self.code.lines_in(file))).sum()
-        largest = cost[cost >= max(cost.sum() / 5, 1)].drop(0, errors="ignore").nlargest(3)
+        file, tables = self.code.files[0], (self.by_line(self.code.files[0]), self.table())
+        cost, everywhere = (table[metric] - table.get(EXCESS.get(metric, ""), 0) for table in tables)
+        largest = cost[cost >= max(everywhere.sum() / 5, 1)].nlargest(3)
         return [(file, line) for line in sorted(largest.index)]

@@ -1,5 +1,6 @@
 """Writes a timeline in Chrome's trace-event format, which Perfetto opens."""
 
+import io
 import json
 import os
 
@@ -54,7 +55,7 @@ def to_perfetto(timeline: Timeline, path: stored.PathLike) -> None:
         {"ph": "M", "name": "thread_name", "pid": 1, "tid": tid, "args": {"name": names[(tid - 1) % len(names)]}}
         for tid in slices["tid"].unique().tolist()
     ]
-    with files.replacing(os.path.expanduser(path), "w") as file:
+    with files.replacing(os.path.expanduser(path)) as raw, io.TextIOWrapper(raw, "utf-8") as file:
         file.write(
             f'{{"displayTimeUnit": "ns", "workbenchUnit": "{timeline.unit}", "traceEvents": {json.dumps(labels)[:-1]}'
         )

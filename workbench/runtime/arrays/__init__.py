@@ -26,7 +26,7 @@ from workbench.runtime.errors import LaunchError, OpaqueTensorError, ToolMissing
 if TYPE_CHECKING:
     import torch
 
-DType = np.dtype[Any]
+DType = np.dtype[np.generic]
 
 
 @dataclass(slots=True)

@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Callable
-from typing import Any, overload
+from typing import Any, cast, overload
 
 import numpy as np
 
@@ -79,7 +79,9 @@ def to_device(*host_arrays: Movable, arch: str | None = None, kind: str | None =
 
 def _move_each(values: tuple[Movable, ...], move: Callable[[Array], Array]) -> object:
     def moved(value: Movable) -> object:
-        return value.__map_arrays__(moved) if hasattr(value, "__map_arrays__") else move(value)
+        return value.__map_arrays__(inner) if hasattr(value, "__map_arrays__") else move(value)
+
+    inner = cast("Callable[[Array], Array]", moved)  # A holder may hold another.
 
     return moved(values[0]) if len(values) == 1 else tuple(map(moved, values))
 

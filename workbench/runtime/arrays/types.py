@@ -1,7 +1,7 @@
 """The types that signatures give to users' arrays. They fit NumPy, torch and CuPy without importing the last two."""
 
 from collections.abc import Callable
-from typing import Any, Protocol, TypeVar
+from typing import Protocol, TypeVar
 
 import numpy as np
 
@@ -18,7 +18,7 @@ Holder = TypeVar("Holder", covariant=True)
 class HoldsArrays(Protocol[Holder]):
     """A value that is made of several arrays, as a quantised tensor is."""
 
-    def __map_arrays__(self, function: Callable[[Any], Any], /) -> Holder: ...
+    def __map_arrays__(self, function: Callable[[Array], Array], /) -> Holder: ...
 
 
 class TorchDType(Protocol):
@@ -31,5 +31,5 @@ class TorchDType(Protocol):
 ArrayT = TypeVar("ArrayT", bound=Array)
 """In a parameter and the result, it says that a torch tensor in gives a torch tensor out."""
 
-DTypeLike = str | type | np.dtype[Any] | TorchDType
+DTypeLike = str | type | np.dtype[np.generic] | TorchDType
 """A NumPy, ml_dtypes or torch type, or its name."""

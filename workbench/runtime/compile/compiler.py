@@ -3,7 +3,7 @@
 import re
 import subprocess
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -31,8 +31,11 @@ class Compiler(Protocol):
     def header_dirs(self) -> tuple[Path, ...]:
         """The folders of the headers that come with it."""
 
-    def run(self, unit: Unit, prelude: str, kernel: str, arch: str) -> cache.Entry:
-        """The kernel's "entry", parameter "types", "ptx", "cubin" (if any) and "log". `prelude` precedes the source."""
+    def run(self, unit: Unit, prelude: str, kernels: Sequence[str], arch: str) -> cache.Entry:
+        """The "ptx", "cubin" (if any) and "log", and each kernel's "entry" and parameter "types", with NUL between.
+
+        `prelude` precedes the source.
+        """
 
 
 def installed() -> Compiler:
@@ -77,33 +80,41 @@ class Binary:
         return disassemble(self.cubin)
 
 
-def compile_unit(unit: Unit, name: str, arch: str, defines: Mapping[str, str]) -> Binary:
-    """Compile the kernel `name`, or take it from the disk cache."""
+def compile_unit(unit: Unit, name: str, arch: str, defines: Mapping[str, str], among: Sequence[str] = ()) -> Binary:
+    """Compile the kernel `name`, or take it from the disk cache. All kernels that it is `among` share one build."""
     compiler = installed()
     # Not -D: that would reach NVRTC's own built-in header, which a macro such as T or N breaks.
     prelude = pointees.PROBE + "".join(f"#define {macro} {value}\n" for macro, value in defines.items())
     prelude += standard_headers.HONOUR_NDEBUG
-    inputs = [compiler.identity(), arch, unit.options, prelude, unit.main, unit.linked, name]
+    names = among if name in among else [name]
+    inputs = [compiler.identity(), arch, unit.options, prelude, unit.main, unit.linked, *names]
 
     def build() -> cache.Entry:
         try:
-            return compiler.run(unit, prelude, name, arch)
+            return compiler.run(unit, prelude, names, arch)
         except CompileError as error:
+            if len(names) > 1:
+                raise
             as_written = error
             part, implied = whole_files.device_part(unit, name, defines)
             if part == unit and not implied:
                 raise
         try:
-            return compiler.run(part, prelude + implied, name, arch)
+            return compiler.run(part, prelude + implied, names, arch)
         except CompileError as error:
             raise diagnostics.both_errors(as_written, error, unit, part, name) from None
 
-    files = cache.cached(inputs, build, unit.complete)
+    try:
+        files = cache.cached(inputs, build, unit.complete)
+    except CompileError:
+        if len(names) == 1:
+            raise
+        return compile_unit(unit, name, arch, defines)  # An error, or a cut of the file, is one kernel's own.
+    entry, types = (files[part].decode().split("\0")[names.index(name)] for part in ("entry", "types"))
     ptx = files["ptx"].decode()
     sources = Sources(unit.written, list(files_named(ptx).values()), compiler.header_dirs())
-    types = tuple(files["types"].decode().splitlines())
     fmad = not re.search(r"-fmad[= ]false|(?<!\S)-G\b|--device-debug", " ".join(unit.options))
-    return Binary(files["entry"].decode(), arch, ptx, files["cubin"], files["log"].decode(), sources, types, fmad)
+    return Binary(entry, arch, ptx, files["cubin"], files["log"].decode(), sources, tuple(types.splitlines()), fmad)
 
 
 def assemble(binary: Binary) -> Binary:

@@ -1,8 +1,7 @@
 """CUDA C++ to PTX and machine code with NVRTC, which needs no driver."""
 
-import json
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from workbench.runtime import toolkit
 from workbench.runtime.compile import diagnostics, pointees, standard_headers
@@ -23,7 +22,7 @@ def identity() -> list[object]:
 header_dirs = toolkit.header_dirs
 
 
-def run(unit: Unit, prelude: str, kernel: str, arch: str) -> cache.Entry:
+def run(unit: Unit, prelude: str, kernels: Sequence[str], arch: str) -> cache.Entry:
     nvrtc = toolkit.nvrtc()
     options = [f"-arch={arch}", *_OPTIONS, *unit.options, *(f"-I{folder}" for folder in header_dirs())]
     if not any(flag.startswith(("-std", "--std")) for flag in unit.options):
@@ -31,11 +30,10 @@ def run(unit: Unit, prelude: str, kernel: str, arch: str) -> cache.Entry:
     if toolkit.nvrtc_version() >= (12, 9):
         options.append("--no-cache")  # NVRTC's own cache starts the driver, and drops the assembler's report.
     # NVRTC puts the working directory before a relative name, so every file gets an absolute one.
-    files = {f"/{file}".encode(): text.encode() for file, text in unit.linked.items()}
+    files = {f"/{file}".encode(): text.encode() for file, text in unit.linked.items() if file != unit.main}
     # It reads freed memory if the program's own name lies directly in "/", and now and then crashes for that. So the
     # program gets a folder, and `#line` gives its text the name that the headers' names go with.
-    first_line = f"#line 1 {json.dumps(f'/{unit.main}', ensure_ascii=False)}\n"
-    source = f"{first_line}{prelude}{first_line}".encode() + files.pop(f"/{unit.main}".encode())
+    source = unit.after(prelude, unit.linked[unit.main]).encode()
     main = f"/source/{unit.main}".encode()
     files |= {file.encode(): text.encode() for file, text in standard_headers.HEADERS.items()}
     _, program = nvrtc.nvrtcCreateProgram(source, main, len(files), list(files.values()), list(files))
@@ -49,18 +47,17 @@ def run(unit: Unit, prelude: str, kernel: str, arch: str) -> cache.Entry:
         return _without_paths(fetch(size, get).rstrip(b"\0").decode(errors="replace"), unit)
 
     try:
-        expressions = kernel.encode(), pointees.probe(kernel).encode()
+        expressions = [each.encode() for each in (*kernels, *map(pointees.probe, kernels))]
         for expression in expressions:
             nvrtc.nvrtcAddNameExpression(program, expression)
         (status,) = nvrtc.nvrtcCompileProgram(program, len(options), [option.encode() for option in options])
         log = fetch_text(nvrtc.nvrtcGetProgramLogSize, nvrtc.nvrtcGetProgramLog)
         if status:
             ptx = fetch_text(nvrtc.nvrtcGetPTXSize, nvrtc.nvrtcGetPTX) if "ptxas" in log else ""
-            raise diagnostics.compile_error(log, unit, kernel, arch, ptx)
-        entry, signature = (bytes(nvrtc.nvrtcGetLoweredName(program, expression)[1]) for expression in expressions)
+            raise diagnostics.compile_error(log, unit, kernels[0], arch, ptx)
+        mangled = [bytes(nvrtc.nvrtcGetLoweredName(program, expression)[1]) for expression in expressions]
         return {
-            "entry": entry,
-            "types": "\n".join(pointees.parameter_types(signature)).encode(),
+            **pointees.described(mangled),
             "ptx": fetch_text(nvrtc.nvrtcGetPTXSize, nvrtc.nvrtcGetPTX).encode(),
             "cubin": fetch(nvrtc.nvrtcGetCUBINSize, nvrtc.nvrtcGetCUBIN),
             "log": log.encode(),

@@ -36,6 +36,13 @@ def probe(name: str) -> str:
     return f"__wb_signature<decltype({name})>"
 
 
+def described(mangled: Sequence[bytes]) -> dict[str, bytes]:
+    """A compiler's "entry" and "types", from the mangled names of its kernels, followed by those of their probes."""
+    count = len(mangled) // 2
+    types = ("\n".join(parameter_types(signature)).encode() for signature in mangled[count:])
+    return {"entry": b"\0".join(mangled[:count]), "types": b"\0".join(types)}
+
+
 def parameter_types(mangled: bytes) -> list[str]:
     """The C++ type of each parameter, such as `float const*`."""
     demangle = ctypes.CDLL("libc++abi.dylib" if sys.platform == "darwin" else "libstdc++.so.6")["__cxa_demangle"]

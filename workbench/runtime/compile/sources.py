@@ -1,5 +1,6 @@
 """Gathers a kernel's source and the headers that it includes, under names that hold no path of this machine."""
 
+import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -44,6 +45,11 @@ class Unit:
     """Without the `-I` folders, whose headers are among the files."""
     complete: bool
     """False if a macro or an option may bring in further files. A cache would miss a change to them."""
+
+    def after(self, prelude: str, text: str) -> str:
+        """The main file's text behind a prelude. `#line` gives both the file's name, and keeps the text's numbers."""
+        start = f"#line 1 {json.dumps(f'/{self.main}', ensure_ascii=False)}\n"
+        return f"{start}{prelude}{start}{text}"
 
 
 def gather(

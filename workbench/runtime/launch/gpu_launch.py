@@ -6,7 +6,7 @@ import operator
 import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
 
@@ -18,6 +18,9 @@ from workbench.runtime.launch.audit import audits
 from workbench.runtime.launch.run import Run, watchers
 from workbench.runtime.launch.tensormap import TensorMap
 from workbench.sim import tensormaps
+
+if TYPE_CHECKING:
+    from cuda.bindings.driver import CUlaunchConfig
 from workbench.sim.ptx import Variable
 
 _REMEMBERED_MAPS = 256
@@ -49,7 +52,7 @@ class _Slot:
     address: int = -1
 
 
-def launch_config(shape: Shape, overlap: bool = False) -> Any:
+def launch_config(shape: Shape, overlap: bool = False) -> "CUlaunchConfig":
     cuda = driver.api()
     config = cuda.CUlaunchConfig()
     config.gridDimX, config.gridDimY, config.gridDimZ = shape.grid

@@ -41,7 +41,7 @@ class Kernel:
     With `arch=None` the kernel is portable: it is built for whichever chip it is launched on. `defines` become
     macros, `headers` maps a name in `#include` to its text, and `options` are NVRTC's. `label` names the
     launches in profiles; by default it is the name and the defines. `shares` is a kernel of the same source whose
-    `variables` this one gets.
+    `variables` this one gets. Kernels of one source that give the same names as `among` are compiled together, once.
     """
 
     @refuses_briefly
@@ -58,6 +58,7 @@ class Kernel:
         filename: str | None = None,
         label: str | None = None,
         shares: "Kernel | None" = None,
+        among: Sequence[str] = (),
     ) -> None:
         if arch is not None and chips.parse_arch(arch)[0] < 80:
             raise ValueError(f"The target must be sm_80 or later, not {arch}.")
@@ -70,6 +71,7 @@ class Kernel:
         self._from_text = functools.partial(
             Kernel, include_dirs=folders, headers=headers, options=options, filename=self._unit.main, label=label
         )
+        self._among = tuple(among)
         self._binaries: dict[str, Binary] = {}
         self._launches: dict[Hashable, Launch] = {}
         self._constants: dict[tuple[str, ...], tuple[int, ...]] = {}
@@ -126,7 +128,7 @@ class Kernel:
 
     def _build(self, target: str) -> Binary:
         if target not in self._binaries:
-            binary = compiler.compile_unit(self._unit, self.name, target, self._defines)
+            binary = compiler.compile_unit(self._unit, self.name, target, self._defines, self._among)
             self._binaries[target] = binary = binary if binary.cubin else unassembled.vetted(binary, self._unit)
             for note in diagnostics.notes(binary.log, binary.entry):
                 warn(f"{self.label}: {note}", PerformanceWarning)

@@ -37,8 +37,7 @@ def traffic(report: KernelReport, run: int | str | None = None) -> go.Figure:
     figures, paths = launch.figures, launch.traffic()
 
     if listing := report.listings.get(report.choose(run)):  # cp.async has an arrow of its own.
-        copies = listing.table()[["LDGSTS" in sass for sass in listing.code.sass]].sum()
-        paths["shared and threads"] -= 128 * float(copies.get("shared_wavefronts", 0))
+        paths["shared and threads"] -= 128 * float(listing.of_copies().get("shared_wavefronts", 0))
 
     def known(*keys: str) -> float:
         return sum(paths[key] for key in keys if not math.isnan(paths[key]))

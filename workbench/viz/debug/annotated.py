@@ -13,7 +13,7 @@ from workbench.profiling.results.kernel_report import KernelReport
 from workbench.profiling.results.units import roughly
 from workbench.viz import theme
 from workbench.viz.bundles import Bundle
-from workbench.viz.debug.columns import COLUMNS, CYCLES_OF, MEASURED, SIDE_BY_SIDE, Column, Row, reasons
+from workbench.viz.debug.columns import COLUMNS, CYCLES_OF, MEASURED, SIDE_BY_SIDE, Column, Row, main_reasons
 from workbench.viz.debug.measured import Measured
 from workbench.viz.debug.requests import request
 from workbench.viz.debug.runs import RunOrFault, launch_of, run_of
@@ -169,8 +169,7 @@ class Annotated:
 
     def _waits(self, line: int, file: str, launch: "LaunchPrediction") -> str:
         counts, meanings = self._counts[file].get(line, {}), launch.stalls.rows.set_index("metric")["note"]
-        shares = {reason: cycles / counts["cycles"] for reason, cycles in reasons(counts, CYCLES_OF).items()}
-        main = [f"{share:.0%} {reason}. {meanings[reason]}" for reason, share in shares.items() if share >= 0.05]
+        main = main_reasons(counts, CYCLES_OF, counts.get("cycles", 0), lambda name: f"{name}. {meanings[name]}")
         return "\n".join([f"A warp spends {counts.get('share', 0):.0%} of its time at line {line}.", *main])
 
     def _columns(self, file: str) -> list[Column]:

@@ -1,5 +1,6 @@
 """The columns beside annotated source: what was measured, what was simulated, and what is predicted."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from workbench.profiling.results import units
@@ -14,6 +15,12 @@ def reasons(row: Row, prefix: str) -> Row:
     """A line's cycles or samples by reason, the most first."""
     found = {name.removeprefix(prefix): value for name, value in row.items() if name.startswith(prefix) and value}
     return dict(sorted(found.items(), key=lambda item: -item[1]))
+
+
+def main_reasons(row: Row, prefix: str, total: float, explained: Callable[[str], str]) -> list[str]:
+    """A line of text for each reason that has a twentieth of the total or more."""
+    shares = {name: value / total for name, value in reasons(row, prefix).items()}
+    return [f"{share:.0%} {explained(name)}" for name, share in shares.items() if share >= 0.05]
 
 
 @dataclass(frozen=True)

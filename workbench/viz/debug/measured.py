@@ -8,7 +8,7 @@ import pandas as pd
 
 from workbench.profiling.results.launches import STALLS
 from workbench.profiling.results.listings import SAMPLES_OF
-from workbench.viz.debug.columns import MEASURED, Row, reasons
+from workbench.viz.debug.columns import MEASURED, Row, main_reasons
 
 if TYPE_CHECKING:
     from workbench.profiling import KernelReport
@@ -55,8 +55,7 @@ class Measured:
     def waits(self, row: Row, line: int) -> str:
         if not (samples := row.get(MEASURED + "samples")):
             return f"No sample found a warp at line {line}."
-        shares = {reason: count / samples for reason, count in reasons(row, MEASURED + SAMPLES_OF).items()}
-        main = [f"{share:.0%} `{name}`. {STALLS.get(name, '')}" for name, share in shares.items() if share >= 0.05]
+        main = main_reasons(row, MEASURED + SAMPLES_OF, samples, lambda name: f"`{name}`. {STALLS.get(name, '')}")
         return "\n".join([f"{samples:,.0f} of {self._samples:,} samples found a warp at line {line}.", *main])
 
     def caption(self) -> list[str]:
@@ -72,7 +71,7 @@ class Measured:
             own = self._listing.by_line(self.code.files[0])["samples"].sum()
             if (elsewhere := 1 - own / self._samples) >= 0.05:  # Triton does not say which line called a helper.
                 sentences += [f"{elsewhere:.0%} of the samples are at no line of the kernel's file: see the others."]
-        copies = self._table[["LDGSTS" in text for text in self.code.sass]].sum()
+        copies = self._listing.of_copies()
         if copies.get("shared_wavefronts", 0) > 4 * copies.get("instructions", 0):
             sentences += [
                 "ncu counts a cp.async twice if it has a source size, at no cost in time; and again for each further "

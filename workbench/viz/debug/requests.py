@@ -1,8 +1,7 @@
 """Pictures of one warp's request to memory, as the simulator recorded it."""
 
-from typing import Any
-
 import numpy as np
+from numpy.typing import ArrayLike
 
 from workbench import sim
 from workbench.viz.grid.grid import Grid
@@ -33,7 +32,7 @@ def _sectors(pattern: sim.Pattern, title: str) -> Grid:
     lane = gather(np.repeat(lanes, wanted.shape[1]), asker).reshape(*address.shape, -1)
     untouched = ~np.isin(address // SECTOR, wanted // SECTOR)
     use = np.ma.array(~np.isin(address, wanted), mask=untouched)
-    fields: dict[str, Any] = {
+    fields: dict[str, Field | ArrayLike] = {
         "bytes": Field(use, names=["asked for", "moved for nothing"], colors=[Fill.BLUE, Fill.ORANGE]),
         "lane": lane,
         "byte offset": np.ma.array(address, mask=untouched),

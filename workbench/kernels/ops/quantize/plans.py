@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, cast
+from typing import cast
 
 import numpy as np
 
@@ -116,7 +116,7 @@ class QuantizePlan(Plan):
         self.add(find, blocks, THREADS, (stack, argument, turns, found))
         self.add(choose, 1, THREADS, (found, blocks, tensor_range(self.format), SMALLEST_TENSOR_SCALE, whole))
 
-    def run(self, arrays: Arrays) -> Any:
+    def run(self, arrays: Arrays) -> list[object]:
         refuse_nan(cast(Array, arrays[0]), self.format)
         super().run(arrays)
         return [index and arrays[index] for index in self._results]

@@ -85,14 +85,11 @@ def header_dirs() -> tuple[Path, ...]:
     return INCLUDE, library / "libcxx" / "include", library / "include"
 
 
-def run(unit: Unit, prelude: str, kernel: str, arch: str) -> cache.Entry:
-    start = f"#line 1 {json.dumps(f'/{unit.main}', ensure_ascii=False)}\n"
-    names = (
-        f'\n#line 1 "{NAME_FILE}"\n__device__ auto {clang_ptx.ENTRY} = &{kernel};\n'
-        f"__device__ auto {clang_ptx.SIGNATURE} = &{pointees.probe(kernel)};\n"
-    )
+def run(unit: Unit, prelude: str, kernels: Sequence[str], arch: str) -> cache.Entry:
+    kernel, asked = kernels[0], enumerate([*kernels, *map(pointees.probe, kernels)])
+    names = "".join(f"__device__ auto {clang_ptx.NAME}{number} = &{name};\n" for number, name in asked)
     files = {f"/{file}": _INLINE_PTX.sub(_escaped, text) for file, text in unit.linked.items()}
-    source = f"{start}{prelude}{start}{files[f'/{unit.main}']}{names}"
+    source = unit.after(prelude, files[f"/{unit.main}"] + f'\n#line 1 "{NAME_FILE}"\n{names}')
     files |= {f"/standard/{file}": text for file, text in standard_headers.FOR_CLANG.items()}
 
     with tempfile.TemporaryDirectory() as folder:
@@ -104,10 +101,8 @@ def run(unit: Unit, prelude: str, kernel: str, arch: str) -> cache.Entry:
         optimized, log = _clang(command, source, unit, kernel, arch)
     command = [*_BACK_END, f"-march={arch}", "-O0" if "-O0" in command else "-O3"]
     ptx, _ = _clang(command, llvm.with_attributes(llvm.with_wide_copies(optimized)), unit, kernel, arch)
-    found = clang_ptx.names(ptx)
     return {
-        "entry": found[clang_ptx.ENTRY].encode(),
-        "types": "\n".join(pointees.parameter_types(found[clang_ptx.SIGNATURE].encode())).encode(),
+        **pointees.described(clang_ptx.names(ptx)),
         "ptx": clang_ptx.normalized(ptx, _without_paths).encode(),
         "cubin": b"",
         "log": log.encode(),

@@ -3,10 +3,12 @@
 import re
 from collections.abc import Callable
 
-ENTRY, SIGNATURE = "__wb_entry", "__wb_entry_signature"
-"""Variables that the compiler fills with the mangled names of the kernel and of its signature's probe."""
+from workbench.sim.ptx.flow import reachable
 
-_NAMED = re.compile(rf"^.*\b({ENTRY}|{SIGNATURE}) = ([\w$]+);\n", re.MULTILINE)
+NAME = "__wb_entry"
+"""With a number, a variable that the compiler fills with the mangled name of a kernel or of its signature's probe."""
+
+_NAMED = re.compile(rf"^.*\b{NAME}(\d+) = ([\w$]+);\n", re.MULTILINE)
 _ANNOUNCED = re.compile(r"^(?:\.extern \.\w+ _Z\d+__wb_(?:text|signature)I|(?:\.\w+ )?\.entry )[^;{]*;\n", re.MULTILINE)
 _TEXT = re.compile(r"_Z9__wb_textI(?:TpTnc)?J((?:Lc\d+E)*)EEvv")
 _FUNCTION = re.compile(
@@ -17,8 +19,9 @@ _FILE = re.compile(r"^\t\.file\t.*\n", re.MULTILINE)
 _REMARK = re.compile(r"^[ \t]*//(?! (?:begin|end) inline asm).*\n|^\$L__tmp\d+:\n", re.MULTILINE)
 
 
-def names(ptx: str) -> dict[str, str]:
-    return dict(_NAMED.findall(ptx))
+def names(ptx: str) -> list[bytes]:
+    """In the order of their variables' numbers."""
+    return [name.encode() for _, name in sorted(_NAMED.findall(ptx), key=lambda found: int(found[0]))]
 
 
 def normalized(ptx: str, short_name: Callable[[str], str]) -> str:
@@ -33,11 +36,11 @@ def _without_unused_functions(ptx: str) -> str:
     texts: dict[str, str] = {}
     for function in _FUNCTION.finditer(ptx):
         texts[function[1]] = texts.get(function[1], "") + function[0]
-    used, pending = set[str](), [_REMARK.sub("", _FUNCTION.sub("", ptx))]
-    while pending:
-        found = (texts.keys() - used) & set(re.findall(r"[\w$]+", re.sub("//.*", "", pending.pop())))
-        used |= found
-        pending += [texts[name] for name in found]
+
+    def named_in(text: str) -> set[str]:
+        return texts.keys() & re.findall(r"[\w$]+", re.sub("//.*", "", text))
+
+    used = reachable(named_in(_REMARK.sub("", _FUNCTION.sub("", ptx))), lambda name: named_in(texts[name]))
     return _FUNCTION.sub(lambda function: function[0] * (function[1] in used), ptx)
 
 
