@@ -92,7 +92,7 @@ PIPELINES = {
     "attention": (attention, [*STMATRIX, CONVERGENCE, PUBLICATION, *[RELEASE] * 3, SECOND_FENCE]),
     # Nobody awaits the last two releases. Three barriers keep a warp's stores apart from other warps' wgmmas, but to
     # the simulator one warp's wait ends the whole warpgroup's reads.
-    "MLA": (mla, [PUBLICATION, LAST_WAIT, *[CONVERGENCE] * 14, *[RELEASE] * 2, *["bar.sync"] * 3]),
+    "MLA": (mla, [PUBLICATION, LAST_WAIT, *[CONVERGENCE] * 15, *[RELEASE] * 2, *["bar.sync"] * 3]),
 }
 
 
