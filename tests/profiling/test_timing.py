@@ -220,12 +220,12 @@ class TestOnGpu:
         assert twin.strides == view.strides and result_check.difference(twin, view.get()) is None
 
 
-def test_all_inputs_are_copied_before_any_graph_is_captured():
-    """Or a copy could take memory that an earlier contender's graph has freed, and still writes at each replay."""
+def test_all_inputs_and_workspaces_are_allocated_before_any_graph_is_captured():
+    """Or one could take memory that an earlier contender's graph has freed, and still writes at each replay."""
     from unittest.mock import Mock
 
     from workbench.profiling.timing import measuring
 
     clock = Mock()
     measuring._gpu_batches(clock, {name: measuring.Contender(print, (name,)) for name in "ab"}, True, True)
-    assert [call[0] for call in clock.method_calls] == ["copies", "copies", "batch", "batch"]
+    assert [call[0] for call in clock.method_calls] == ["warm_up", "warm_up", "batch", "batch"]

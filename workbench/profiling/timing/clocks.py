@@ -151,6 +151,10 @@ class GpuClock:
             self._copies[id(args)] = [operands.map_arrays(operands.clone, args) for _ in range(min(needed, MAX_COPIES))]
         return self._copies[id(args)], needed, cold
 
+    def warm_up(self, function: Callable[..., object], args: Sequence[object], rotate: bool) -> None:
+        """Copies `args`, and makes one call: on this stream, libraries set up their workspaces again."""
+        function(*self.copies(args, rotate)[0][0])
+
     def batch(self, function: Callable[..., object], args: Sequence[object], graph: bool, rotate: bool) -> Batch:
         """Enough calls to last `GPU_SAMPLE_SECONDS`, on copies of `args` that together overflow L2 if `rotate`."""
         copies, needed, cold = self.copies(args, rotate)
@@ -162,7 +166,6 @@ class GpuClock:
                 outputs[call % len(copies)] = function(*copies[call % len(copies)])
             return outputs
 
-        work(1)  # on this stream, libraries set up their workspaces again
         once = self._seconds(self._capture(lambda: work(1)) if graph else lambda: work(1), flush=True)
         calls = min(math.ceil(GPU_SAMPLE_SECONDS / once), MAX_GPU_CALLS if needed <= MAX_COPIES else MAX_COPIES)
         timed = self._capture(lambda: work(calls)) if graph else lambda: work(calls)

@@ -196,9 +196,9 @@ def _approves(verdict: object) -> bool:
 def _gpu_batches(
     clock: clocks.GpuClock, entries: dict[str, Contender], graph: bool, rotate: bool
 ) -> dict[str, clocks.Batch]:
-    # A graph goes on writing to memory that its calls have freed. A copy made after the capture could lie there.
+    # A graph goes on writing to memory that its calls have freed, so whatever must last is allocated before any capture.
     for entry in entries.values():
-        clock.copies(entry.args or (), rotate)
+        clock.warm_up(entry.function, entry.args or (), rotate)
     batches = {}
     for name, entry in entries.items():
         try:
