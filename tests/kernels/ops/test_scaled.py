@@ -258,7 +258,7 @@ def test_just_as_many_blocks_fit_an_sm_as_the_cost_model_counts_on(config):
 
 @pytest.mark.parametrize(
     ("family", "kind", "mean_loss", "worst_loss", "error"),
-    [("fp8", Fp8Config, 1.03, 1.13, 1.12), ("fp4", Fp4Config, 1.04, 1.38, 1.18)],
+    [("fp8", Fp8Config, 1.03, 1.13, 1.12), ("fp4", Fp4Config, 1.02, 1.2, 1.18)],
 )
 def test_the_cost_model_chooses_well_in_a_sweep_of_an_h100(family, kind, mean_loss, worst_loss, error):
     def estimate(task, configs):

@@ -169,7 +169,8 @@ def seconds(work: Work, sm_count: int) -> Floats:
     pieces = w.pieces * w.batch
     room = resident_clusters(w.cluster, sm_count, w.blocks_per_sm) * w.cluster
     waves = np.ceil(pieces / room)
-    neighbours = np.ceil(np.minimum(pieces / room, 1) * w.blocks_per_sm)  # the blocks that share the busiest SM
+    alone = resident_clusters(w.cluster, sm_count) * w.cluster
+    neighbours = np.minimum(np.ceil(pieces / alone), w.blocks_per_sm)  # the blocks that share the busiest SM
 
     # One step, in cycles. An SM's units work at once, for all its blocks. A consumer does one thing after another.
     tensor = sum(wgmmas.cycles for wgmmas in w.wgmmas) + w.mma_flops / r["mma"]
