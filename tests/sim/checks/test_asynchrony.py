@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tests.sim.twins import INPUT, check, clean, launch
+from tests.sim.twins import INPUT, check, clean, launch, places
 from workbench import sim
 
 COPY = 'PTX("cp.async.ca.shared.global [%0], [%1], 4;" :: "r"(at(tile + t)), "l"(in + t));'
@@ -300,6 +300,49 @@ def test_wgmma_in_flight(after, kind):
     {after}  // here
     """
     check(body, kind, "wgmma.wait_group")
+
+
+@pytest.mark.parametrize("place", places)
+@pytest.mark.parametrize("cluster", [1, 2])
+@pytest.mark.parametrize("overwrite", ["t == 0", "(__syncthreads(), t == 128)"])
+def test_one_warps_wait_frees_the_tiles_of_all_four(overwrite, cluster, place):
+    body = f"""{READY}
+    if (t < 128) {{
+        if (t >= 96) __nanosleep(2000);
+        WGMMA_FENCE; multiply(sums, tile); WGMMA_COMMIT;  // there
+        RIGHT(WGMMA_WAIT(0);)
+    }}
+    if ({overwrite}) tile[0] = tile[511] = 0;  // here
+    if (t < 128) {{ WGMMA_WAIT(0); if (blockIdx.x == 0) out[t] = sums[0]; }}
+    """
+    options = {"threads": 256, "blocks": cluster, "cluster": (cluster,)}
+    assert (launch(body, place=place, **options)[:128] == 8).all()
+    if place is np.asarray:
+        check(body, "race", **options)
+
+
+def test_a_release_between_a_wgmma_and_its_wait_frees_nothing_though_the_wait_comes_first():
+    body = f"""
+    u32 empty = new_barrier(barriers, 1); {READY}
+    if (t < 128) {{
+        WGMMA_FENCE; multiply(sums, tile); WGMMA_COMMIT;  // there
+        BROKEN(if (t == 0) mbarrier_arrive(empty);) WGMMA_WAIT(0); RIGHT(if (t == 64) mbarrier_arrive(empty);)
+    }}
+    if (t == 128) {{ for (int i = 0; i < 50; ++i) __nanosleep(1); mbarrier_wait(empty, 0), tile[0] = 0; }}  // here
+    """
+    check(body, "race", threads=256)
+
+
+def test_a_wait_covers_the_other_warps_loads_only_up_to_the_wgmma():
+    body = f"""{READY}
+    tile[512] = 5; __syncthreads();
+    RIGHT(word = *(volatile float*)(tile + 512);) WGMMA_FENCE; multiply(sums, tile); WGMMA_COMMIT;
+    BROKEN(word = *(volatile float*)(tile + 512);)  // there
+    WGMMA_WAIT(0);
+    if (t == 0) tile[512] = 6;  // here
+    out[t] = word + sums[0];
+    """
+    assert (check(body, "race")[0][:128] == 13).all()
 
 
 def test_wgmma_without_its_fence():

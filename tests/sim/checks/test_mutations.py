@@ -90,8 +90,8 @@ PIPELINES = {
     "transpose": (lambda: kernels.transpose(normal((64, 64))), [PUBLICATION, "cp.async.bulk.commit_group", LAST_WAIT]),
     # Two releases are for tiles of one step, and nobody awaits the last.
     "attention": (attention, [*STMATRIX, CONVERGENCE, PUBLICATION, *[RELEASE] * 3, SECOND_FENCE]),
-    # Nobody awaits the last two releases. Three barriers keep a warp's stores apart from other warps' wgmmas, but to
-    # the simulator one warp's wait ends the whole warpgroup's reads.
+    # Nobody awaits the last two releases. Three barriers keep a warp's stores apart from other warps' wgmmas, as
+    # PTX's wording asks. On an H100 one warp's wait already ends the whole warpgroup's reads.
     "MLA": (mla, [PUBLICATION, LAST_WAIT, *[CONVERGENCE] * 15, *[RELEASE] * 2, *["bar.sync"] * 3]),
 }
 

@@ -87,7 +87,7 @@ def report_race(m: Machine, earlier: Party, later: Party, place: str, address: i
     ):
         apart = " If these are two tiles, check their offsets, which count bytes." * (earlier.kind == "write")
         cure = _DRAIN + apart
-    if earlier.time != IN_FLIGHT and _lacks_only_syncwarp(m, earlier, later):
+    if not units[0] and _lacks_only_syncwarp(m, earlier, later):
         conflict += " Its warp runs an instruction such as ldmatrix or wgmma after it, but that is no barrier."
         cure = f"Put __syncwarp() after the access at {line}."
     if ignored := m.part(Synchronization).ignored_wait:

@@ -34,6 +34,11 @@ class Record:
         """A read by tcgen05. It has the time of its issue, and no barrier settles it: only a commit does."""
         return self.step.name == "tcgen05"
 
+    @property
+    def by_wgmma(self) -> bool:
+        """Once it is over, it too has the time of its issue."""
+        return self.step.name == "wgmma"
+
     def times_at(self, positions: Array) -> Array:
         return np.full(len(positions), self.times) if isinstance(self.times, int) else self.times[positions]
 

@@ -99,7 +99,7 @@ class Races:
                 access.land_thread(int(event.operation.group.ids[0]), now)
                 continue
             if kind == "read" and event.finished is not None:
-                access.land(event.finished, now)
+                access.land(event.finished, event.operation.time if access.by_wgmma else now)
                 continue
             if kind == "update" and event.barrier:  # from now on it counts as the mbarrier's write
                 self._strong_writes.discard(access)
@@ -312,10 +312,9 @@ class Races:
         times, threads = past.times_at(rows), past.threads[rows]
         late = np.flatnonzero(times == IN_FLIGHT)
         if not len(late):
-            by_core = past.by_tensor_core and read
-            agents = (
-                self.clocks.tensor_core_of[threads] if by_core else self._synchronization.agents(past.step, threads)
-            )
+            agents = self._synchronization.agents(past.step, threads)
+            if read and (past.by_tensor_core or past.by_wgmma):
+                agents = (self.clocks.warpgroup_of if past.by_wgmma else self.clocks.tensor_core_of)[threads]
             late = self.clocks.unordered(agents, times, observers, reads=read)
         if past.strong and access.strong and not self._both_volatile(access, past):
             blocks = self.machine.threads.block

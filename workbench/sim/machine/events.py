@@ -123,6 +123,7 @@ class AsyncStart(Event):
     unit: Unit
     step: Step
     group: Group
+    time: int
     bytes: int = 0  # that it copies to each destination
 
 

@@ -6,7 +6,8 @@ Entry `t` says "all that this agent did up to step t is behind me".
 Threads that leave a barrier together know the same things, so each thread holds only the number of a shared row.
 
 Three more kinds of column make the commonest synchronisation cost one assignment instead of a join: a warp's
-accesses as a whole, a warp's reads, and a warpgroup's reads.
+accesses as a whole, a warp's reads, and a warpgroup's reads. The last has the start of the newest wgmma that is over,
+which all four warps had reached. It is also the agent of that wgmma's own reads.
 
 A *warp-wide* instruction, such as ldmatrix, has the warp itself for the agent of its accesses. They come after what any
 lane has done, and every lane is after them. Two other accesses get no order from it, and ptxas does swap them.
@@ -37,8 +38,8 @@ class _Scope:
         self.met_at = np.zeros(threads, np.int32)
         self.used = False
 
-    def meet(self, group: Group, now: int) -> None:
-        self.met_at[group.index] = now
+    def meet(self, threads: Array | slice, time: int) -> None:
+        self.met_at[threads] = time
         self.used = True
 
 
@@ -130,19 +131,18 @@ class Clocks:
         self.tensor_core_of = first + self.agent_of // WARP
         self._warps = slice(self.tensor_cores.stop, self.tensor_cores.stop + self.per_cluster // WARP)
         self.warp_of = self._warps.start + self.agent_of // WARP
+        sizes = WARP, WARP, WARP, min(WARPGROUP, shape.slots)
+        *starts, self.width = itertools.accumulate((self.per_cluster // s for s in sizes), initial=self._warps.start)
         #: Within its cluster, each agent's thread, or its warp's first. Other agents have -1.
-        self.thread_of = np.full(self._warps.stop, -1)
+        self.thread_of = np.full(self.width, -1)
         self.thread_of[: self.per_cluster] = np.arange(self.per_cluster)
         self.thread_of[self._warps] = np.arange(0, self.per_cluster, WARP)
-
-        def scope(start: int, size: int) -> _Scope:
-            self.width = start + self.per_cluster // size
-            own = np.arange(len(self.thread_of))
-            return _Scope(np.where(self.thread_of < 0, own, start + self.thread_of // size), threads.count)
-
-        self.warp_wide = scope(self._warps.start, WARP)
-        self._teams = [scope(self.width, size) for size in (WARP, WARP, min(WARPGROUP, shape.slots))]
+        self.warp_wide, *self._teams = (
+            _Scope(np.where(self.thread_of < 0, np.arange(self.width), start + self.thread_of // size), threads.count)
+            for start, size in zip(starts, sizes, strict=True)
+        )
         self.warp, self.warp_reads, self.warpgroup_reads = self._teams
+        self.warpgroup_of = self.warpgroup_reads.column_of[self.agent_of]
         self._scopes = [*self._teams, self.warp_wide]
         teams = tuple(team.column_of for team in self._teams)
         self.columns = Columns(self.per_cluster, self.width, teams, self.warp_wide.column_of)
@@ -201,6 +201,9 @@ class Clocks:
         for agents, each in ((slice(self.per_cluster), slots), (self._warps, slots // WARP)):
             own = vectors[:, agents].reshape(len(blocks), -1, each)
             own[np.arange(len(blocks)), blocks % self.threads.shape.cluster_size] = now
+        if self.warpgroup_reads.used:
+            ids = blocks[:, None] * slots + np.arange(0, slots, WARPGROUP)
+            vectors[np.arange(len(blocks))[:, None], self.warpgroup_of[ids]] = self.warpgroup_reads.met_at[ids]
         numbers = self._new_rows(vectors)
         self._row_of.reshape(-1, slots)[blocks] = numbers[:, None]
 
@@ -209,7 +212,7 @@ class Clocks:
         rows = self._row_of[group.index]
         if ((rows[1:] != rows[:-1]) & ~group.warp_starts[1:]).any():
             self.join(group.ids, group.rows, now)
-        self.warp.meet(group, now)
+        self.warp.meet(group.index, now)
 
     def alike(self, group: Group, size: int) -> bool:
         """Whether each run of `size` threads has learnt the same from barriers."""

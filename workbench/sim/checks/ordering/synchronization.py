@@ -83,7 +83,7 @@ class Synchronization:
 
     def _warp_wide(self, event: events.WarpWide) -> None:
         self.warp_wide.add(self.machine.step)
-        self.clocks.warp_wide.meet(event.group, self.machine.now)
+        self.clocks.warp_wide.meet(event.group.index, self.machine.now)
 
     def _warp_sync(self, event: events.WarpSync) -> None:
         m, g = self.machine, event.group
@@ -92,7 +92,7 @@ class Synchronization:
         elif event.orders_writes:
             self.clocks.join(g.ids, np.unique(g.rows << 32 | event.masks, return_inverse=True)[1], m.now)
         elif g.whole_warps or g.size == m.threads.live.reshape(-1, WARP)[g.ids[g.warp_starts] // WARP].sum():
-            self.clocks.warp_reads.meet(g, m.now)
+            self.clocks.warp_reads.meet(g.index, m.now)
 
     def _async_start(self, event: events.AsyncStart) -> None:
         if event.unit == "tcgen05.commit":
@@ -103,11 +103,13 @@ class Synchronization:
 
     def _async_wait(self, event: events.AsyncWait) -> None:
         if event.unit == "wgmma":
-            self.clocks.warpgroup_reads.meet(event.group, self.machine.now)
+            self.clocks.warp_reads.meet(event.group.index, self.machine.now)
 
     def _async_complete(self, event: events.AsyncComplete) -> None:
         if barrier := event.barrier:
             self._under_way[barrier.number, self.barrier_agents[barrier.number]] = self.machine.now
+        elif event.operation.unit == "wgmma" and event.finished is not None:
+            self.clocks.warpgroup_reads.meet(event.finished, event.operation.time)
 
     def _fence(self, event: events.Fence) -> None:
         m, clocks, ids, order = self.machine, self.clocks, event.group.ids, event.semantics.order

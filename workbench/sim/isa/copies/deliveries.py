@@ -20,7 +20,7 @@ from workbench.sim.machine.threads import Array, Group
 
 def start_delivery(m: Machine, unit: Unit, group: Group, size: int) -> AsyncStart:
     """Start an operation that completes on an mbarrier."""
-    m.emit(start := AsyncStart(unit, m.step, group, size))
+    m.emit(start := AsyncStart(unit, m.step, group, m.now, size))
     return start
 
 

@@ -166,7 +166,7 @@ def matrix_multiply(d: Decoder) -> Step:
 
 @instruction("wgmma.fence", "wgmma.commit_group", "wgmma.wait_group")
 def fence_commit_wait(d: Decoder) -> Step:
-    """After a wait, any one thread of the warpgroup may release the tiles that it has read."""
+    """After a wait, any one thread of the warpgroup may release the tiles that its wgmmas have read."""
     d.require("sync")
     d.require("aligned")
     if d.name == "wgmma.fence":

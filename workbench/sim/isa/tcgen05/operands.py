@@ -82,7 +82,7 @@ def issuers(m: Machine, g: Group) -> list[Group]:
 
 
 def start(m: Machine, unit: Unit, group: Group, blocks: list[int] | None = None) -> AsyncStart:
-    m.emit(operation := AsyncStart(unit, m.step, group))
+    m.emit(operation := AsyncStart(unit, m.step, group, m.now))
     if blocks and len(blocks) > 1:
         m.emit(ClusterAddress(group.ids.repeat(len(blocks)), np.array(blocks)))
     return operation

@@ -32,7 +32,7 @@ class Queue:
 
     def start(self, group: Group, size: int = 0, complete: Callable[[Array], None] | None = None) -> AsyncStart:
         """Start an operation that copies `size` bytes."""
-        start = AsyncStart(self.unit, self.machine.step, group, size)
+        start = AsyncStart(self.unit, self.machine.step, group, self.machine.now, size)
         self.pending.append(Pending(start, group.ids, self.committed[group.ids], complete))
         self.machine.emit(start)
         return start
