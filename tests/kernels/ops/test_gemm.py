@@ -63,6 +63,7 @@ def test_prefetching_at_any_shape_order_and_swizzle(place, seed):
     rng = random.Random(seed)
     tile = *rng.choice([(64, 64), (64, 128), (128, 128), (256, 64), (128, 256)]), rng.choice([32, 64])
     options = {"stages": rng.choice([2, 3]), "swizzle": rng.choice([0, 32, 64, 128]), "split_k": rng.choice([1, 1, 3])}
+    options |= {"persistent": True, "max_blocks": rng.choice([1, 2, None])} if seed % 5 % 2 else {}
     orders, sides = ["CC", "CF", "FC", "FF"][seed % 4], [8 * rng.randint(2, 36) for _ in "mnk"]
     m, n, k = (side - rng.randint(1, 7) * (seed % 3 == 0) for side in sides)  # An edge may cut 16 bytes in two.
     a, b = place(*pair(*sides, BF16, orders))

@@ -28,7 +28,11 @@ SOURCES = {
     "wgmma_simple": "wgmma_simple.cu",
     "wgmma": "wgmma.cu",
 }
-_PRODUCER_OPTIONS = ("persistent", "cluster", "store", "pingpong", "max_blocks", "keep_b", "reduce")
+_OPTIONS = {
+    **dict.fromkeys(("persistent", "max_blocks"), ("wgmma", "mma_prefetch")),
+    **dict.fromkeys(("cluster", "store", "pingpong", "keep_b", "reduce"), ("wgmma",)),
+}
+"""The options that only some forms have."""
 OPERANDS: tuple[Literal["A", "B"], ...] = ("A", "B")
 
 # Registers of a producer and of a consumer thread, and the most accumulators that leave a consumer enough for the rest,
@@ -44,9 +48,9 @@ class GemmConfig(Config, Pipelined):
 
     - `"cuda_cores"`: cp.async stages and fused multiply-adds, on any card;
     - `"mma"`: the same stages, with ldmatrix and mma.sync, on any card;
-    - `"mma_prefetch"`: the same, but fragments are loaded ahead, and a step has one barrier. For large tiles;
+    - `"mma_prefetch"`: the same, but fragments are loaded ahead, and a step has one barrier. It may be `persistent`;
     - `"wgmma_simple"`: TMA and wgmma, all from the same warps, on Hopper;
-    - `"wgmma"`: TMA and wgmma with a producer warp, on Hopper. Only this form has the options from `persistent` on.
+    - `"wgmma"`: TMA and wgmma with a producer warp, on Hopper. Only this form has the options from `cluster` on.
     """
 
     form: Form = "wgmma"
@@ -89,9 +93,10 @@ class GemmConfig(Config, Pipelined):
         self._check_room()
 
     def _check_options(self) -> None:
-        for name in _PRODUCER_OPTIONS:
-            if self.form != "wgmma" and getattr(self, name) != getattr(GemmConfig, name):
-                raise ConfigError(f"`{name}` belongs to the form 'wgmma', not to {self.form!r}.")
+        for name, forms in _OPTIONS.items():
+            if self.form not in forms and getattr(self, name) != getattr(GemmConfig, name):
+                owners = " or ".join(map(repr, forms))
+                raise ConfigError(f"`{name}` belongs to the form {owners}, not to {self.form!r}.")
         if self.form == "wgmma" and self.stages < 2:
             raise ConfigError("A producer warp needs at least 2 stages: a consumer holds one until it starts the next.")
         if self.form == "mma_prefetch" and (
@@ -259,7 +264,8 @@ class GemmConfig(Config, Pipelined):
             **self.pipeline.constants("B_OFFSET"),
         }
         if not self.uses_wgmma:
-            return {**constants, "WARP_M": self.part[0], "WARP_N": self.part[1], "TENSOR_CORES": self.form == "mma"}
+            flags = {"TENSOR_CORES": self.form == "mma", "PERSISTENT": self.persistent}
+            return {**constants, "WARP_M": self.part[0], "WARP_N": self.part[1], **flags}
         return {**constants, "MMA_M": self.part[0] // 64, "PINGPONG": self.pingpong, "KEEP_B": self.keep_b}
 
     # A problem.

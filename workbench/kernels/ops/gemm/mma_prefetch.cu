@@ -24,6 +24,7 @@ template <class Tile> struct Pieces {
     u32 to;          // that piece's place in a tile. The others lie whole swizzle patterns further on.
     int line, inner_left, outer_left;  // The last two count from that piece to the operand's edges.
 
+    Pieces() = default;
     __device__ Pieces(const In* matrix, i64 pitch, int row, int k, int rows, int depth) : pitch(pitch) {
         line = threadIdx.x / A_LINE;
         int inner = threadIdx.x % A_LINE * 8;
@@ -33,7 +34,7 @@ template <class Tile> struct Pieces {
         outer_left = (Tile::K_MAJOR ? rows - row : depth - k) - line;
     }
 
-    // What lies past an edge becomes zeros, and so does the whole of a step past the last.
+    // What lies past an edge becomes zeros.
     __device__ void copy_next(u32 tile) {
 #pragma unroll
         for (int inner = 0; inner < Tile::INNER; inner += Tile::PANEL) {
@@ -52,16 +53,51 @@ template <class Tile> struct Pieces {
     }
 };
 
+// Walks over the steps of the block's tiles, some stages ahead of the products. Past the last tile it copies zeros.
+struct Loader {
+    const In *a, *b;
+    const Problem& problem;
+    const Schedule& schedule;
+    Pieces<TileA> of_a;
+    Pieces<TileB> of_b;
+    int index, steps_left;
+
+    __device__ void start(int piece_of_work) {
+        index = piece_of_work;
+        bool is_past = index >= schedule.count;
+        Work work = schedule.at(is_past ? 0 : index);
+        Layers layers = problem.batch.at(work.product);
+        int k = work.first_step * TILE_K, depth = is_past ? 0 : min(problem.k, k + work.steps * TILE_K);
+        of_a = {a + layers.a * problem.a_layer_stride, problem.a_pitch, work.m * TILE_M, k, problem.m, depth};
+        of_b = {b + layers.b * problem.b_layer_stride, problem.b_pitch, work.n * TILE_N, k, problem.n, depth};
+        steps_left = is_past ? STAGES : work.steps;
+    }
+
+    __device__ void fill(u32 stage) {
+        of_a.copy_next(stage);
+        of_b.copy_next(stage + B_OFFSET);
+        cp_async_commit();
+        if (PERSISTENT && --steps_left == 0) start(index + gridDim.x);
+    }
+};
+
+// The swizzle repeats within 16 lines. Adding whole lines outside it leaves a constant in the instruction, and a lane
+// then needs few addresses of its own.
+template <class Tile, bool AS_B> __device__ void load_fragment(u32 (&to)[4], u32 tile, int warp_row, int row, int k) {
+    if (Tile::K_MAJOR) Tile::template load_fragment<AS_B>(to, tile + Tile::offset(row, 0), warp_row, k);
+    else Tile::template load_fragment<AS_B>(to, tile + Tile::offset(0, k), warp_row + row, 0);
+}
+
 // What a warp holds of one slice.
 struct Fragments {
     u32 a[WARP_M / 16][4], b[WARP_N / 16][4];
 
     __device__ void load(u32 stage, int warp_row, int warp_column, int slice) {
 #pragma unroll
-        for (int m = 0; m < WARP_M / 16; ++m) TileA::load_fragment(a[m], stage, warp_row + 16 * m, 16 * slice);
+        for (int m = 0; m < WARP_M / 16; ++m) load_fragment<TileA, false>(a[m], stage, warp_row, 16 * m, 16 * slice);
 #pragma unroll
         for (int n = 0; n < WARP_N / 16; ++n)
-            TileB::load_fragment<true>(b[n], stage + B_OFFSET, warp_column + 16 * n, 16 * slice);
+            load_fragment<TileB, true>(b[n], stage + B_OFFSET, warp_column, 16 * n, 16 * slice);
     }
 
     // Down one column and up the next, so that each instruction shares an operand with the one before.
@@ -111,55 +147,52 @@ template <class T, class Values> __device__ void store_eights(const Matrix<T>& o
 extern "C" __global__ void __launch_bounds__(THREADS)
 gemm(const In* a, const In* b, Out* out, const Addend* c, const Bias* bias, const Problem problem,
      const Schedule schedule) {
-    Work work = schedule.at(blockIdx.x);
-    Layers layers = problem.batch.at(work.product);
-    int row = work.m * TILE_M, column = work.n * TILE_N;
     int warp_row = warp_index() / (TILE_N / WARP_N) * WARP_M, warp_column = warp_index() % (TILE_N / WARP_N) * WARP_N;
-    int k = work.first_step * TILE_K, depth = min(problem.k, k + work.steps * TILE_K);
-    Pieces<TileA> of_a(a + layers.a * problem.a_layer_stride, problem.a_pitch, row, k, problem.m, depth);
-    Pieces<TileB> of_b(b + layers.b * problem.b_layer_stride, problem.b_pitch, column, k, problem.n, depth);
+    Loader loader{a, b, problem, schedule};
+    loader.start(blockIdx.x);
     wait_for_previous_kernel();
 
-    // region: main-loop
-    auto fill = [&](u32 stage) {
-        of_a.copy_next(stage);
-        of_b.copy_next(stage + B_OFFSET);
-        cp_async_commit();
-    };
     u32 first = dynamic_shared(), last = first + (STAGES - 1) * STAGE_BYTES, stage = first;
-    for (int step = 0; step < STAGES; ++step) fill(first + step * STAGE_BYTES);
+#pragma unroll 1
+    for (int step = 0; step < STAGES; ++step) loader.fill(first + step * STAGE_BYTES);
     cp_async_wait<STAGES - 1>();
     __syncthreads();
-
-    Accum accum = {};
     Fragments held[2];
-    held[0].load(stage, warp_row, warp_column, 0);
-    for (int step = 0; step < work.steps; ++step) {
-#pragma unroll
-        for (int slice = 1; slice < SLICES; ++slice) {
-            held[slice % 2].load(stage, warp_row, warp_column, slice);
-            held[1 - slice % 2].multiply(accum);
-        }
-        // The last slice is in registers. One barrier says that this stage is free, and that the next has landed.
-        cp_async_wait<STAGES - 2>();
-        __syncthreads();
-        u32 freed = stage;
-        stage = stage == last ? first : stage + STAGE_BYTES;
+
+    for (int index = blockIdx.x; index < schedule.count; index += gridDim.x) {
+        Work work = schedule.at(index);
+
+        // region: main-loop
+        Accum accum = {};
         held[0].load(stage, warp_row, warp_column, 0);
-        held[1].multiply(accum);
-        fill(freed);
+        for (int step = 0; step < work.steps; ++step) {
+#pragma unroll
+            for (int slice = 1; slice < SLICES; ++slice) {
+                held[slice % 2].load(stage, warp_row, warp_column, slice);
+                held[1 - slice % 2].multiply(accum);
+            }
+            // The last slice is in registers. One barrier says that this stage is free, and that the next has landed.
+            cp_async_wait<STAGES - 2>();
+            __syncthreads();
+            u32 freed = stage;
+            stage = stage == last ? first : stage + STAGE_BYTES;
+            held[0].load(stage, warp_row, warp_column, 0);
+            held[1].multiply(accum);
+            loader.fill(freed);
+        }
+        // endregion
+
+        int row = work.m * TILE_M + warp_row, column = work.n * TILE_N + warp_column;
+        Epilogue epilogue{problem, out, c, bias, problem.batch.at(work.product)};
+        Columns<WARP_N> columns(epilogue, column);
+        columns.spread_bias();
+#pragma unroll
+        for (int mma_m = 0; mma_m < WARP_M / 16; ++mma_m) {
+            auto values = columns.finished(accum[mma_m], row + 16 * mma_m);
+            if constexpr (EIGHTS) store_eights(epilogue.output(work.split), row + 16 * mma_m, column, values);
+            else store_direct<WARP_N, PAIRS>(epilogue.output(work.split), row + 16 * mma_m, column, values);
+        }
+        if (!PERSISTENT) break;
     }
     cp_async_wait<0>();
-    // endregion
-
-    Epilogue epilogue{problem, out, c, bias, layers};
-    Columns<WARP_N> columns(epilogue, column + warp_column);
-    columns.spread_bias();
-#pragma unroll
-    for (int mma_m = 0; mma_m < WARP_M / 16; ++mma_m) {
-        int first_row = row + warp_row + 16 * mma_m;
-        auto values = columns.finished(accum[mma_m], first_row);
-        if constexpr (EIGHTS) store_eights(epilogue.output(work.split), first_row, column + warp_column, values);
-        else store_direct<WARP_N, PAIRS>(epilogue.output(work.split), first_row, column + warp_column, values);
-    }
 }
