@@ -22,15 +22,17 @@ def can_store_together(out: ArrayInfo, count: int) -> bool:
     return out.strides[-1] == 1 and whole and out.address % (count * out.itemsize) == 0
 
 
-def store_map(layers: ArrayInfo, width: int, flip: bool = False) -> TensorMap:
-    """The map for chunks of `width` columns of a stack of matrices. With `flip` they are column-major."""
+def store_map(layers: ArrayInfo, width: int, flip: bool = False, team: int = 1) -> TensorMap:
+    """The map for chunks of `width` columns of a stack of matrices. With `flip` they are column-major, and a `team`
+    of so many warps stores together."""
     if flip:
-        return TensorMap(layers.mT, (1, width, 16), 32)
+        return TensorMap(layers.mT, (1, width, 16 * team), 32 * team)
     pitch = width * layers.itemsize
     return TensorMap(layers, (1, 16, width), pitch if pitch in (32, 64, 128) else 0)
 
 
-def store_maps(layers: ArrayInfo, width: int, flip: bool = False) -> list[object]:
+def store_maps(layers: ArrayInfo, width: int, flip: bool = False, team: int = 1) -> list[object]:
     """The maps for a warp's `width` columns: that of whole chunks, and that of what is left."""
     chunk = 128 // layers.itemsize
-    return [store_map(layers, part, flip) if part else NO_MAP for part in (chunk * (width >= chunk), width % chunk)]
+    parts = chunk * (width >= chunk), width % chunk
+    return [store_map(layers, part, flip, team) if part else NO_MAP for part in parts]

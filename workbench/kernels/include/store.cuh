@@ -72,14 +72,20 @@ __device__ inline void pack_16_columns(u32 (&packed)[4], int offset, Values valu
 // Through shared memory, in chunks of 16 rows by 128 bytes. Each warp has BUFFERS chunks of its own, so no warp
 // waits for another. With USE_TMA false the warp copies each chunk out itself, which works for any pitch.
 // FLIP is for a column-major matrix of a 16-bit type: stmatrix transposes, so a chunk is 64 rows of 32 bytes.
-template <class T, int BUFFERS, bool USE_TMA, bool FLIP = false> struct StagedStore {
-    static_assert(!FLIP || (USE_TMA && sizeof(T) == 2));
+// L2 takes such short runs a third more slowly. So a TEAM of 4, the warps of a warpgroup, may lay their chunks side by
+// side, and store whole lines. They then wait for each other, on the named barrier 8 + their warpgroup's number.
+template <class T, int BUFFERS, bool USE_TMA, bool FLIP = false, int TEAM = 1> struct StagedStore {
+    static_assert(FLIP ? USE_TMA && sizeof(T) == 2 && (TEAM == 1 || TEAM == 4) : TEAM == 1);
     static constexpr int CHUNK = 128 / sizeof(T), CHUNK_BYTES = 16 * 128, WARP_BYTES = BUFFERS * CHUNK_BYTES;
 
     // Maps of three axes, the outermost for `Matrix::layer`. The box of `map` is 16 x CHUNK. If a warp's width is
     // no multiple of CHUNK, `tail_map` has the box of what is left.
     const TensorMap &map, &tail_map;
-    u32 buffers, turn = 0;
+    u32 buffers, turn = 0;  // `buffers` are the warp's own. Those of a team lie one after another.
+
+    __device__ static int member() { return TEAM > 1 ? threadIdx.x / 32 % TEAM : 0; }
+    __device__ static bool is_sender() { return elect_one() && member() == 0; }
+    __device__ static void meet() { TEAM > 1 ? named_barrier_sync(8 + threadIdx.x / 128, 128) : __syncwarp(); }
 
     template <int WIDTH, class Values> __device__ void store(const Matrix<T>& out, int row, int column, Values values) {
         constexpr int TAIL = WIDTH % CHUNK;
@@ -90,7 +96,7 @@ template <class T, int BUFFERS, bool USE_TMA, bool FLIP = false> struct StagedSt
 
     // A block must not exit while TMA still reads its shared memory.
     __device__ void finish() const {
-        if (USE_TMA && elect_one()) tma_store_wait<0>();
+        if (USE_TMA && is_sender()) tma_store_wait<0>();
     }
 
     // A chunk is swizzled as widely as its rows are long, if there is such a swizzle.
@@ -103,27 +109,27 @@ template <class T, int BUFFERS, bool USE_TMA, bool FLIP = false> struct StagedSt
     // region: store-tma
     // Take the oldest buffer, once its last store has read it.
     __device__ u32 take_buffer() {
-        u32 buffer = buffers + turn * CHUNK_BYTES;
+        u32 buffer = buffers - member() * WARP_BYTES + turn * TEAM * CHUNK_BYTES;
         turn = turn + 1 == BUFFERS ? 0 : turn + 1;
-        if (USE_TMA && elect_one()) tma_store_wait<BUFFERS - 1>();
-        __syncwarp();
+        if (USE_TMA && is_sender()) tma_store_wait<BUFFERS - 1>();
+        meet();
         return buffer;
     }
 
     // One stmatrix writes 16 rows by 16 columns.
     template <int WIDTH> __device__ static void write_16_columns(u32 buffer, int offset, const u32 (&packed)[4]) {
         int lane = lane_index(), column = offset + lane / 16 * 8;
-        if constexpr (FLIP) stmatrix_x4<true>(address<16>(buffer, column + lane % 8, lane & 8), packed);
+        if constexpr (FLIP) stmatrix_x4<true>(address<16 * TEAM>(buffer, column + lane % 8, 16 * member() + (lane & 8)), packed);
         else stmatrix_x4(address<WIDTH>(buffer, lane % 16, column), packed);
     }
 
     // Every writer fences, the warp meets, and one lane hands the chunk to TMA, which clips it at the edges.
     template <int WIDTH> __device__ void send(const Matrix<T>& out, int row, int column, u32 buffer) const {
         if (USE_TMA) fence_proxy_async();
-        __syncwarp();
+        meet();
         if constexpr (!USE_TMA) {
             copy_out<WIDTH>(out, row, column, buffer);
-        } else if (elect_one()) {
+        } else if (is_sender()) {
             tma_store(WIDTH == CHUNK ? map : tail_map, FLIP ? row : column, FLIP ? column : row, out.layer, buffer);
             tma_store_commit();
         }

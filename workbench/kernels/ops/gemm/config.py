@@ -264,8 +264,7 @@ class GemmConfig(Config, Pipelined):
             **self.pipeline.constants("B_OFFSET"),
         }
         if not self.uses_wgmma:
-            flags = {"TENSOR_CORES": self.form == "mma", "PERSISTENT": self.persistent}
-            return {**constants, "WARP_M": self.part[0], "WARP_N": self.part[1], **flags}
+            return {**constants, "WARP_M": self.part[0], "WARP_N": self.part[1], "TENSOR_CORES": self.form == "mma"}
         return {**constants, "MMA_M": self.part[0] // 64, "PINGPONG": self.pingpong, "KEEP_B": self.keep_b}
 
     # A problem.

@@ -29,7 +29,6 @@ def without_wgmma(m: int, n: int, k: int, batch: int, chip: Chip) -> GemmConfig:
         return GemmConfig("mma", (rows, columns, 32), stages=3, band=8, split_k=split((rows, columns), 2))
 
     tile = min(TILES, key=busiest)
-    # Two narrow blocks on an SM hide each other's start and end. A wide one is alone, and loads ahead instead.
-    blocks = 1 if tile == TILES[0] else 2
-    deep = GemmConfig("mma_prefetch", (*tile, 64), 3, band=16 // blocks, split_k=split(tile, 1), persistent=blocks == 1)
+    blocks = 1 if tile == TILES[0] else 2  # as many as an SM's registers hold
+    deep = GemmConfig("mma_prefetch", (*tile, 64), 3, band=16 // blocks, split_k=split(tile, 1), persistent=True)
     return deep if blocks * deep.shared_bytes < chip.shared_per_block else deep.but(tile=(*tile, 32))

@@ -1,6 +1,7 @@
 // The GEMM that a card without wgmma gets for large products. It has the stages of cp_async.cu, and leaves the tensor
 // cores less to wait for: a warp loads its next fragments while it multiplies, even across the step's one barrier,
-// and a thread works out its copies' addresses once. From config.cuh:
+// a thread works out its copies' addresses once a tile, and a block that makes several tiles loads the next one's
+// first stages before it stores the last. From config.cuh:
 //   In, Out, Addend, Bias    the types of the operands, the result, c and the bias
 //   TILE_M, TILE_N, TILE_K   a block's rows and columns of the result, and a stage's K
 //   WARP_M, WARP_N, THREADS  a warp's rows and columns, and a block's threads
@@ -77,7 +78,7 @@ struct Loader {
         of_a.copy_next(stage);
         of_b.copy_next(stage + B_OFFSET);
         cp_async_commit();
-        if (PERSISTENT && --steps_left == 0) start(index + gridDim.x);
+        if (--steps_left == 0) start(index + gridDim.x);
     }
 };
 
@@ -192,7 +193,6 @@ gemm(const In* a, const In* b, Out* out, const Addend* c, const Bias* bias, cons
             if constexpr (EIGHTS) store_eights(epilogue.output(work.split), row + 16 * mma_m, column, values);
             else store_direct<WARP_N, PAIRS>(epilogue.output(work.split), row + 16 * mma_m, column, values);
         }
-        if (!PERSISTENT) break;
     }
     cp_async_wait<0>();
 }

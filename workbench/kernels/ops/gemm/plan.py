@@ -20,7 +20,7 @@ from workbench.kernels.ops.gemm.config import OPERANDS, GemmConfig
 from workbench.kernels.ops.gemm.epilogues import Epilogue
 from workbench.kernels.ops.gemm.operands import Hazards, Operands, operands
 from workbench.kernels.plans import Plan, described, is_tma_ready
-from workbench.runtime import ArrayInfo, Kernel
+from workbench.runtime import H100, ArrayInfo, Kernel
 from workbench.runtime.arrays.types import Array, DTypeLike
 
 REDUCE_SOURCE = Path(__file__).with_name("reduce.cu")
@@ -108,6 +108,7 @@ class GemmPlan(Plan):
         flip = config.store != "direct" and out.strides[-1] != 1 and out.itemsize == 2 and tma_can_store(stored.mT)
         staged = flip or (config.store != "direct" and out.strides[-1] == 1 and config.tile[1] % 16 == 0)
         cluster_k = schedule.splits if config.reduce == "cluster" else 1
+        team = 4 if flip and cluster_k == 1 else 1  # In a split, a warpgroup's warps end in different blocks.
         flags = {
             "TRANSPOSED": config.transposed,
             "PAIRS": can_store_together(out, 2),
@@ -117,6 +118,7 @@ class GemmPlan(Plan):
             "DEFERRED": staged and config.store == "deferred" and out.itemsize == 2,
             "TMA_STORE": flip or (staged and tma_can_store(stored)),
             "FLIP": flip,
+            "TEAM": team,
             "CLUSTER_K": cluster_k,
             "STAMPS": self._stamps,
         }
@@ -132,12 +134,12 @@ class GemmPlan(Plan):
         if config.uses_wgmma:
             mapped = (layers(a), layers(b)) if given.batch else (a, b)
             tiles = [(config.shared_tile(name, major_of(x)), x) for name, x in zip(OPERANDS, mapped, strict=True)]
-            args = [tile.tensor_map(x) for tile, x in tiles]
+            args = [tile.tensor_map(x, _promotion(x)) for tile, x in tiles]
             if config.form == "wgmma":
                 args += [tile.last_map(x) if tile.major == "K" else NO_MAP for tile, x in tiles]
         args += [written, given.c, given.bias, problem_argument(given, epilogue, target), schedule.argument()]
         if config.form == "wgmma":
-            args += store_maps(target, config.tile[1], flip) if flags["TMA_STORE"] else [NO_MAP, NO_MAP]
+            args += store_maps(target, config.tile[1], flip, team) if flags["TMA_STORE"] else [NO_MAP, NO_MAP]
             # Two stamps a step, two more a tile, and the last.
             capacity = ceil_div(schedule.count * config.cluster_size, blocks) * (2 * schedule.steps_per_split + 2) + 1
             stamps = self.allocate((blocks, config.threads // 128, capacity), np.int64) if self._stamps else None
@@ -182,6 +184,11 @@ def _in_columns(clusters: int, config: GemmConfig, schedule: Schedule) -> int:
 
 def major_of(operand: ArrayInfo) -> Major:
     return "K" if is_tma_ready(operand) else "MN"
+
+
+def _promotion(operand: ArrayInfo) -> int:
+    """Memory streams 256 bytes of a row faster than twice 128. A small operand loses more by the first wait."""
+    return 256 if operand.size * operand.itemsize > H100.l2_bytes else 128
 
 
 def _pitch(operand: ArrayInfo) -> int:

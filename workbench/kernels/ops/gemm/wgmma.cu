@@ -9,7 +9,8 @@
 //   B_OFFSET, BARRIERS_OFFSET             where in a stage B starts, and where the barriers lie
 //   STAGING_BUFFERS, STAGING_OFFSET       a warp's buffers for the result, and where they lie
 //   STAGED, TMA_STORE, DEFERRED           whether the result goes through those, then by TMA, and a tile late
-//   FLIP, PAIRS                           whether it is transposed in them; whether neighbours can be stored as pairs
+//   FLIP, TEAM                            whether it is transposed in them, and by how many warps together
+//   PAIRS                                 whether two neighbours of the result can be stored at once
 //   BATCH_AXES                            how many batch axes there are
 //   PINGPONG, KEEP_B, STAMPS              GemmConfig's options of these names, and whether to write clock stamps
 #include "cluster_reduce.cuh"
@@ -29,7 +30,7 @@ __device__ void consume(const Pipeline<STAGES>& pipeline, const TileScheduler& t
                         const TensorMap& out_map, const TensorMap& out_tail_map, Stamps<STAMPS> stamps) {
     int warp = warp_index() - 4, consumer = warp / 4;
     int turn = PINGPONG ? consumer : 0, first_row = PINGPONG ? 0 : consumer * MMA_M * 64;
-    using Staging = StagedStore<Out, STAGING_BUFFERS, TMA_STORE, FLIP>;
+    using Staging = StagedStore<Out, STAGING_BUFFERS, TMA_STORE, FLIP, TEAM>;
     Staging staging{out_map, out_tail_map, dynamic_shared() + STAGING_OFFSET + warp * Staging::WARP_BYTES};
     DeferredStore<Out, MMA_M, TILE_N> deferred;
 
