@@ -116,6 +116,58 @@ def test_one_lane_may_release_a_stage_after_ldmatrix():
     assert check(body, "race")[0][39] == 7
 
 
+SLOW_LOADS = {
+    "ld": 'PTX("ld.shared.u32 %0, [%1];" : "=r"(v[0]) : "r"(at(tile + t % 32 * (slow ? 32 : 1))));',
+    "ldmatrix": 'PTX("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];" '
+    ': "=r"(v[0]), "=r"(v[1]), "=r"(v[2]), "=r"(v[3]) : "r"(at(tile + t % 32 * (slow ? 32 : 4))));',
+}
+#: What the readers do before they release, and what the copy's thread does after its wait.
+REFILLS = {
+    "the readers fence": ("RIGHT(fence_proxy_async();)", ""),
+    "the copy's thread fences": ("", "RIGHT(fence_proxy_async();)"),
+    "the value is used": ("RIGHT(out[512 + t] = v[0];)", ""),
+    "it is used after another barrier": ("named_barrier_sync(1, 96); RIGHT(out[512 + t] = v[0];)", ""),
+    "no conflicts": ("", ""),
+}
+
+
+@pytest.mark.parametrize("load", SLOW_LOADS)
+@pytest.mark.parametrize("name", REFILLS)
+def test_a_refill_can_overtake_a_slow_load(name, load):
+    body = f"""
+    u32 full = new_barrier(barriers, 1), empty = new_barrier(barriers + 1, 3), v[4];
+    constexpr bool slow = {"RIGHT(0) BROKEN(1)" if name == "no conflicts" else 1};
+    #pragma unroll 1
+    for (int lap = 0; lap < 2; ++lap)
+        if (t == 0) {{
+            mbarrier_wait(empty, ~lap & 1); {REFILLS[name][1]}
+            mbarrier_arrive_expect(full, 4096), bulk_load(tile, in, 4096, full);  // here
+        }} else if (t >= 32) {{
+            mbarrier_wait(full, lap & 1);
+            {SLOW_LOADS[load]}  // there
+            {REFILLS[name][0]} __syncwarp();
+            if (t % 32 == 0) mbarrier_arrive(empty);
+            out[t] = __uint_as_float(v[0]);
+        }}
+    """
+    check(body, "proxy-fence", "Bank conflicts", "can then overtake")
+
+
+def test_syncthreads_does_not_wait_for_a_slow_load_either():
+    body = f"""
+    u32 full = new_barrier(barriers, 1), v[4], slow = 1;
+    #pragma unroll 1
+    for (int lap = 0; lap < 2; ++lap) {{
+        if (t == 0) mbarrier_arrive_expect(full, 4096), bulk_load(tile, in, 4096, full);  // here
+        mbarrier_wait(full, lap & 1);
+        {SLOW_LOADS["ld"]}  // there
+        RIGHT(fence_proxy_async();) __syncthreads();
+        out[t] = __uint_as_float(v[0]);
+    }}
+    """
+    assert check(body, "proxy-fence", "can then overtake")[0][1] == 32
+
+
 WARP_WIDE = {
     "ldmatrix": 'PTX("ldmatrix.sync.aligned.m8n8.x1.shared.b16 {%0}, [%1];" : "=r"(word) : "r"(at(tile + t % 8 * 4)));',
     "stmatrix": 'PTX("stmatrix.sync.aligned.m8n8.x1.shared.b16 [%0], {%1};" :: "r"(at(tile + 4 * t)), "r"(word));',

@@ -12,6 +12,7 @@ from workbench.sim.checks.tensor_memory.hazards import Hazards
 from workbench.sim.checks.tensor_memory.ownership import Ownership
 from workbench.sim.checks.tiles.accumulators import Accumulators
 from workbench.sim.checks.tiles.map_fences import MapFences
+from workbench.sim.checks.tiles.refills import Refills
 from workbench.sim.checks.tiles.seams import Seams
 from workbench.sim.checks.tiles.swizzles import Swizzles
 from workbench.sim.checks.tiles.wgmma_fences import WgmmaFences
@@ -30,6 +31,7 @@ CHECKS: tuple[Subscriber, ...] = (
     RegisterCounts,
     Swizzles,
     Seams,
+    Refills,
     Aliases,
     MapFences,
     Ownership,
