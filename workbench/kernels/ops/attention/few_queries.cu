@@ -98,6 +98,7 @@ __device__ void consume(const Block& block, const Heads& heads, const Results& r
         Piece piece = Ring::piece(read.stage);
         u32 queries[DIM / 16][4];
         load_queries<TileQ>(queries, Ring::tile(read.stage), own_row, block.rows);
+        fence_proxy_async();  // Without it, TMA's next write to the stage can overtake these loads.
         __syncwarp();  // Every lane has read the piece before one gives the stage back.
         ring.release(read.stage);
         read.advance();

@@ -124,8 +124,8 @@ __device__ void score(int first_head, const Results& results) {
         load_queries<TileK>(rest, Ring::tile(read.stage) + WEIGHTS_OFFSET, own_row, rows);
 #pragma unroll
         for (int i = 0; i < DIM - VALUE_DIM; i += 16) store_operand(rotary_tile, own_row, i, rest[i / 16]);
-        fence_proxy_async();
         load_queries<TileK>(queries, Ring::tile(read.stage), own_row, rows);
+        fence_proxy_async();  // The stores come before wgmma's reads, and the loads before TMA's next write.
         release(read.stage);
         read.advance();
         named_barrier_sync(1, 128);
