@@ -10,14 +10,14 @@ from workbench.profiling.model.predicting import tracing
 from workbench.profiling.model.trace.alignment import pair
 
 
-def issued(body, *scalars, helpers=""):
+def issued(body, *scalars, helpers="", on_data=False):
     """How often the first warp issues each machine instruction."""
     start = "__global__ void k(float* x, int n) { float v = x[threadIdx.x];"
     kernel, works = wb.Kernel(f"{helpers}\n{start}\n{body}\nx[threadIdx.x] = v; }}", "k"), []
     with tracing(works.append):
         kernel(1, 32, (np.zeros(1 << 16, np.float32), *scalars))
     work, warp = works[0], works[0].warps[0, 0, 0]
-    assert not work.notes
+    assert len(work.notes) == on_data
     return Counter(work.instructions[index].opcode for index in work.code[warp["start"] :][: warp["length"]])
 
 
@@ -42,6 +42,21 @@ def test_a_divergent_warp_runs_both_sides():
         5,
     )
     assert counts["MUFU.SIN"] == counts["MUFU.COS"] == 5 * 24
+
+
+def test_loads_that_are_hoisted_past_branches_do_not_add_turns():
+    counts = issued(
+        """float best = -1, second = -1;
+        #pragma unroll 4
+        for (int i = 0; i < n; ++i) {
+            float next = __ldg(x + 32 * i + threadIdx.x) + i % 3;
+            if (next > second) second = __sinf(fminf(best, next)) / 3, best = fmaxf(best, next);
+        }
+        v += best + second;""",
+        64,
+        on_data=True,
+    )
+    assert counts["LDG.E.CONSTANT"] == 64
 
 
 def test_a_warp_that_leaves_early_runs_nothing_more():

@@ -49,14 +49,15 @@ def modelled(name, point):
         ("tma.load.dram.sm", 32768),
         ("dram.latency_of_median_sm", 32),
         ("dram.read_in_bursts.chip", 512),
+        ("constant.load.interval", 8),
+        ("constant.load.latency", 8),
         ("l2.copy.sm", 32768),
         ("local.load_store.rate", 1048576),
     ],
 )
 def test_the_model_gives_a_microbenchmarks_rate(name, point):
     recorded = calibration().curve(name)[point] if point else calibration()[name]
-    # The spread of latency comes from lines far apart, and is too wide for the rows of a box.
-    assert modelled(name, point) == pytest.approx(recorded, rel=0.2 if name.startswith("tma") else 0.15)
+    assert modelled(name, point) == pytest.approx(recorded, rel=0.15)
 
 
 def predicted(source, grid, block, *args, **defines):
@@ -106,6 +107,42 @@ def test_wmma_loads_have_their_tiles_bank_conflicts():
     plain, padded = (predicted(source, 528, 512, np.zeros(256, np.float32), 100, PITCH=n) for n in (64, 72))
     passes = [p.loads["shared memory"] * p.launches[0].cycles for p in (plain, padded)]
     assert plain.limit == "shared memory" and passes[0] / passes[1] == pytest.approx(8, rel=0.05)
+
+
+def test_a_copy_has_the_bank_conflicts_of_the_place_where_it_lands():
+    source = """__global__ void k(const float* x, int rounds) {
+        __shared__ float tile[32][PITCH];
+        unsigned to = __cvta_generic_to_shared(&tile[threadIdx.x % 32][threadIdx.x / 32]);
+        for (int i = 0; i < rounds; ++i)
+            asm volatile("cp.async.ca.shared.global [%0], [%1], 4;" :: "r"(to), "l"(x + threadIdx.x));
+    }"""
+    plain, padded = (predicted(source, 132, 1024, np.zeros(1024, np.float32), 100, PITCH=n) for n in (32, 33))
+    passes = [p.loads["L1"] * p.launches[0].cycles for p in (plain, padded)]
+    assert passes[0] - passes[1] == pytest.approx(31 * 32 * 100, rel=0.01)
+
+
+def test_lanes_that_index_a_local_array_differently_write_a_line_each():
+    source = """__global__ void k(const int* picks, int* out, int rounds) {
+        int counts[32] = {}, pick = picks[threadIdx.x % 32];
+        for (int i = 0; i < rounds; ++i) ++counts[(pick + i) % 32];
+        out[threadIdx.x] = counts[pick];
+    }"""
+    alike, apart = (
+        predicted(source, 132, 256, np.arange(32, dtype=np.int32) * step, np.zeros(256, np.int32), 200)
+        for step in (0, 1)
+    )
+    rate = calibration().at("l2.write_in_pieces.chip", 4)
+    assert apart.seconds == pytest.approx(132 * 256 * 200 * 4 / rate, rel=0.15) and apart.seconds > 4 * alike.seconds
+
+
+def test_long_blocks_at_the_end_of_a_grid_leave_a_tail():
+    source = """__global__ void __launch_bounds__(1024, 1) k(float* x, int first, int step) {
+        float v = threadIdx.x;
+        for (int i = first + step * int(blockIdx.x); i > 0; --i) v = v * v + 1;
+        if (v == 3) *x = v;
+    }"""
+    rising, falling = (predicted(source, 528, 1024, np.zeros(1, np.float32), *way) for way in ((0, 1), (527, -1)))
+    assert rising.seconds > 1.1 * falling.seconds
 
 
 def test_atomics_on_one_address_take_turns():

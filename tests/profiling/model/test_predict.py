@@ -139,12 +139,10 @@ def test_blocks_that_take_work_from_a_queue_take_only_their_share():
     [
         ("if (blockIdx.x) while (!((volatile int*)x)[blockIdx.x - 1]); x[blockIdx.x] = 1;", "waits for other threads"),
         ('printf("%d", x[0]);', "printf (line 1)"),
-        ("x[threadIdx.x] = table[threadIdx.x];", "different constants"),
-        ("int own[64] = {}; own[x[0]] = 1; x[threadIdx.x] = own[threadIdx.x];", "local array"),
     ],
 )
 def test_what_is_not_modelled_is_named(body, note, capsys):
-    source = f"__constant__ int table[32] = {{1}}; __global__ void k(int* x) {{ {body} }}"
+    source = f"__global__ void k(int* x) {{ {body} }}"
     p = launched(source, 5000, 32, np.zeros(5000, np.int32))
     assert note in " ".join(p.notes) and note in repr(p) and not capsys.readouterr().out
 

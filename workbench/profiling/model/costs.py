@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from workbench.profiling.model.calibration import Calibration
 from workbench.profiling.model.sm.opcodes import SCHEDULERS
+from workbench.profiling.model.trace.contention import SLICE_RUN, Contention
 from workbench.profiling.model.trace.requests import LINE, SECTOR
-from workbench.profiling.model.trace.sharing import SLICE_RUN, Contention
 
 _LOOP_INSTRUCTIONS, _LOOP_STALLS = 4, 24  # of the loop that measures branches, as its machine code has them
+_CHAIN_STEPS = 3  # between two loads in the chain that measures constant memory
 _CARVE_OUTS = 0, 8, 16, 32, 64, 100, 132, 164, 196, 228  # KiB of L1 that can become shared memory
 _L1_AND_SHARED = 256  # KiB
 
@@ -18,7 +19,7 @@ def l1_bytes(shared_bytes: int) -> int:
 
 
 def l2_bytes(chip: Calibration) -> float:
-    """What L2 holds of data that all SMs read: the largest footprint at which its latency has not yet risen."""
+    """What each half of L2 holds: the largest footprint at which an SM's latency has not yet risen."""
     return max(float(size) for size, cycles in chip.curve("l2.latency").items() if cycles < 1.25 * chip["l2.latency"])
 
 
@@ -38,6 +39,9 @@ def on_sm(chip: Calibration) -> dict[str, float]:
         "pass_latency": (chip.at("shared.load_4.latency", 128) - shared) / 31,
         "remote_latency": chip["shared.remote_load_16.latency"],
         "remote_pass": chip["shared.remote_load_16.interval"] / chip["shared.load_16.interval"],
+        "constant_pass": chip["constant.load.interval"],
+        "constant_turn": (chip.at("constant.load.latency", 32) - chip["constant.load.latency"]) / 31,
+        "constant_latency": chip["constant.load.latency"] - _CHAIN_STEPS * chip["pipe.int32_logic.latency"],
         "l1_latency": chip["l1.latency"],
         "l1_request": chip["l1.read.interval"],
         "l1_line": chip.at("l1.read.interval", 132) / 32,
@@ -78,15 +82,31 @@ def _waits_under_load(chip: Calibration, name: str, passes: int) -> tuple[float,
     return (seconds - curve[0][0]) / _harmonic(4), load
 
 
+def memory_seconds(chip: Calibration, read: float, written: float) -> float:
+    """For so many bytes. Turning between reads and writes costs time."""
+    mixed = 2 * min(read, written) / (read + written or 1)
+    return (read + written) / (chip["dram.read.chip"] + (chip["dram.copy.chip"] - chip["dram.read.chip"]) * mixed**2)
+
+
+def patch_bytes(chip: Calibration) -> float:
+    """What it costs if a sector that L2 lacks is written in parts, in the bytes of an even stream."""
+    cold, cached = (chip.at(f"{level}.write_strided.chip", LINE) for level in ("dram", "l2"))
+    return 4 * (1 / cold - 1 / cached) * chip["dram.read.chip"]
+
+
+def collision_bytes(chip: Calibration) -> float:
+    """What it costs memory if warps that are out of step update one line, in the bytes of an even stream."""
+    shared = [1 / rate for offset, rate in chip.curve("dram.update.chip").items() if offset]
+    return 2 * LINE * (sum(shared) / len(shared) - 1 / chip["dram.copy.chip"]) * chip["dram.read.chip"]
+
+
 def of_memory(chip: Calibration, hertz: float, share: float, written: float, one_wave: bool) -> dict[str, float]:
     """For an SM with `share` of the chip's traffic, of which `written` is writes.
 
     L2 and memory have clocks of their own, so their costs in the SM's cycles follow the SM's clock.
     """
     slower = hertz / chip["clock.dram"]
-    read, copy = chip["dram.read.chip"], chip["dram.copy.chip"]
-    mixed = 1 - abs(1 - 2 * written)  # Turning between reads and writes costs time.
-    byte = hertz / share / (read + (copy - read) * mixed**2)
+    mixed, byte = 1 - abs(1 - 2 * written), memory_seconds(chip, 1 - written, written) * hertz / share
     waits, load = _waits_under_load(chip, "dram.read.chip", 1)
     queueing = waits * (1 - load) / load
     waits, load = _waits_under_load(chip, "dram.copy.chip", 2)
@@ -94,12 +114,17 @@ def of_memory(chip: Calibration, hertz: float, share: float, written: float, one
     # A warp that waits for eight lines waits for the slowest, and each takes a cycle to ask for.
     near, far = (chip.curve(f"{level}.latency_of_median_sm") for level in ("l2", "dram"))
     spread = (far[8] - far[1] - 7) / (_harmonic(8) - 1)
+    # The spread has an end, which shows in how much longer the slowest of a large box's lines takes than one line.
+    boxes, cached = (chip.curve(f"tma.load.{level}.latency") for level in ("dram", "l2"))
+    longest = boxes["128x128"] - cached["128x128"] - (boxes["1x128"] - cached["1x128"])
     # Some SMs lie further from L2. If they cannot be given fewer blocks, the launch ends with them.
     latency = chip["l2.latency"] + one_wave * (chip["l2.latency_of_slowest_sm"] - near[1])
     return {
         "l2_latency": latency * slower,
+        "l2_far": (chip.at("l2.latency", 1.5 * l2_bytes(chip)) - chip["l2.latency"]) * slower,
         "dram_latency": (latency + far[1] - near[1]) * slower,
         "dram_spread": spread * slower,
+        "dram_longest": longest * slower,
         "dram_queueing": queueing * hertz,
         "dram_turning": turning * mixed * hertz,
         "l2_request": 4 * hertz / share / chip.at("l2.read_strided.chip", 128),
@@ -109,19 +134,17 @@ def of_memory(chip: Calibration, hertz: float, share: float, written: float, one
         * chip["clock.l2"]
         / share
         / min(list(chip.curve("l2.read_shared.chip").values())[1:]),
+        # Of a line that two SMs read, three times in four one of them is not in its half.
+        "l2_link_sector": SECTOR * hertz / share / (0.75 * chip["dram.read_together.chip"]),
         "l2_write_sector": SECTOR * hertz / share / chip["l2.write.chip"],
         "l2_write_request": SECTOR * hertz / share / chip.at("l2.write_in_pieces.chip", SECTOR),
         "l2_partial_request": 4 * hertz / share / chip.at("l2.write_in_pieces.chip", 4),
-        "l2_fill": 4
-        * hertz
-        / share
-        * (1 / chip.at("dram.write_strided.chip", 128) - 1 / chip.at("l2.write_strided.chip", 128)),
         "l2_atomic": hertz / share / chip["atomic.add_fp32.along_l2"],
+        "dram_atomic": hertz / share / chip["atomic.add_fp32.along_dram"],
         "l2_atomic_request": hertz / share / chip["atomic.add_fp32.a_line_apart"],
         # A write waits in L2 until a new line pushes it out, so reads and writes both pay for their part of that.
         "dram_read_byte": byte * (1 + written),
         "dram_write_byte": byte * written,
-        "dram_strip": read / chip.at("dram.read_in_strips.chip", LINE // 2),
     }
 
 
@@ -143,14 +166,15 @@ def of_dispatch(chip: Calibration, threads: int, cluster: int) -> dict[str, floa
     }
 
 
-def clock(chip: Calibration, tensor_load: float, opcodes: set[str]) -> float:
-    """Any tensor-core work lowers the clock at once, and more of it lowers the clock further."""
+def clock(chip: Calibration, tensor_load: float, opcodes: set[str], arriving: float = 0) -> float:
+    """Any tensor-core work lowers the clock at once. More of it lowers it further, as do bytes `arriving` a cycle."""
     if not tensor_load:
         return chip["clock.fp32"]
     light = chip["clock.mma_by_warps"]
     heavy = chip[
         "clock.wgmma_e4m3" if "QGMMA" in opcodes else "clock.wgmma_bf16" if "HGMMA" in opcodes else "clock.mma"
     ]
+    heavy *= chip.at("clock.wgmma_beside_tma", arriving) / chip.at("clock.wgmma_beside_tma", 0)
     return light + (heavy - light) * max(2 * tensor_load - 1, 0)
 
 

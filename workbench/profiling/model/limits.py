@@ -13,6 +13,7 @@ UNITS = {
     "READ_PORT": "the SM's reads from L2",
     "WRITE_PORT": "the SM's writes to L2",
     "BANKS": "shared memory",
+    "CONSTANTS": "constant memory",
     "TMA": "TMA",
     "TENSOR": "tensor cores",
     "ISSUE": "issue",

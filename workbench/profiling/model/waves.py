@@ -7,8 +7,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from workbench.profiling.model import costs, reuse
+from workbench.profiling.model import costs
 from workbench.profiling.model.calibration import Calibration
+from workbench.profiling.model.l2.following import Grid
+from workbench.profiling.model.l2.traffic import Traffic, first_guess, settled
 from workbench.profiling.model.sm import engine, opcodes
 from workbench.profiling.model.sm.engine import UNITS, Outcome
 from workbench.profiling.model.trace.requests import LINE
@@ -17,6 +19,7 @@ from workbench.sim.machine.limits import SM_COUNT
 from workbench.sim.machine.threads import WARP, Array
 
 _WAVES, _INSTRUCTIONS = 3, 400_000  # an SM is followed for at least so many of each, and then extended
+_UNEVEN_CLUSTERS = 8  # at least so many show the traffic of blocks that differ
 _RESERVED = 1024  # bytes of shared memory that the system takes from each block
 
 
@@ -61,26 +64,29 @@ def estimate(work: Workload, chip: Calibration) -> Estimate:
     instructions, unknown = opcodes.table(work.instructions, chip)
     ran = np.bincount(work.code, minlength=len(instructions)) > 0
     names = {work.instructions[index].name for index in np.flatnonzero(ran)}
-    gates, arrays = engine.signals(work, instructions), reuse.first_guess(work.footprints, chip)
+    gates = engine.signals(work, instructions)
     l1 = costs.l1_bytes(places * (work.shared + _RESERVED))
     fixed = costs.on_sm(chip) | costs.of_dispatch(chip, threads, size) | {"l1_lines": l1 / LINE}
-    fixed["l2_lines"] = costs.l2_bytes(chip) / LINE * share
     fixed["stack_words"] = work.local / 4
     contended = costs.contended_seconds(chip, work.contention)
 
-    def run(order: Array, hertz: float, written: float) -> Outcome:
+    def run(order: Array, hertz: float, traffic: Traffic, notes_visits: bool = False) -> Outcome:
+        written = traffic.written / max(traffic.read + traffic.written, 1)
         every = fixed | costs.of_memory(chip, hertz, share, written, count == places)
         every["contended"] = contended * hertz / max(work.contention.requests * share, 1)
-        return engine.run(work, instructions, gates, every, arrays, order, places)
+        return engine.run(work, instructions, gates, every, traffic.fates, order, places, notes_visits)
 
     uses_tensor_cores = bool((instructions["unit"][ran] == UNITS["TENSOR"]).any())
-    first = run(order[:places], costs.clock(chip, uses_tensor_cores / 2, names), 0)
-    scale = weights.mean() * total / weights[order[:places]].sum()
-    arrays, traffic = reuse.settle(first.arrays, scale, share, work.footprints, chip)
+    early = order[: max(places, _UNEVEN_CLUSTERS * int(np.ptp(weights) > weights.mean() / 5))]
+    first = run(early, costs.clock(chip, uses_tensor_cores / 2, names), first_guess(work), notes_visits=True)
+    grid = Grid(shape.clusters, groups, places, early, first.end * places / len(early))
+    traffic = settled(work, first.visits, grid, chip)
+    in_memory = costs.memory_seconds(chip, traffic.read, traffic.written)
     filled = min(total, groups) * size / chip.card["sm_count"]
-    hertz = costs.clock(chip, filled * first.busy[UNITS["TENSOR"]] / (opcodes.SCHEDULERS * size * first.end), names)
-    effort = traffic * arrays["dram_cost"]
-    outcome = run(order, hertz, effort[:, reuse.WRITES].sum() / max(effort.sum(), 1))
+    soonest = max(first.end, in_memory * chip["clock.mma"] * weights[early].sum() / own)
+    tensor_load = filled * first.busy[UNITS["TENSOR"]] / (opcodes.SCHEDULERS * size * soonest)
+    hertz = costs.clock(chip, tensor_load, names, first.busy[UNITS["READ_PORT"]] * chip["l2.read.sm"] / size / soonest)
+    outcome = run(_with_tail(order, weights, groups * places / total), hertz, traffic)
 
     followed = weights[order].sum()
     cycles = outcome.end
@@ -97,22 +103,33 @@ def estimate(work: Workload, chip: Calibration) -> Estimate:
             if name.startswith(("L2", "DRAM"))
             else size * (opcodes.SCHEDULERS if UNITS[name] <= UNITS["TENSOR"] else 1)
         )
-    # The first waves have more than their share of the cold bytes.
-    busy["DRAM"] = outcome.busy[UNITS["DRAM"]] * traffic.sum() * share / max(outcome.arrays["moved"].sum(), 1)
-    busy["L2"] = max(busy.pop("L2_READS"), busy.pop("L2_WRITES"))
+    busy["DRAM"] = in_memory * hertz
+    busy["L2"] = max(busy.pop("L2_READS"), busy.pop("L2_WRITES"), busy.pop("L2_LINK"))
     busy["DISPATCH"], busy["ATOMICS"] = (count - 1) * fixed["block_interval"] - fixed["block_lead"], contended * hertz
     cycles = max(cycles, *busy.values())
     loads = {name: float(each / cycles) for name, each in busy.items()}
     launch, missing = costs.launch_seconds(chip, work.overlaps), [index for index in unknown if ran[index]]
     return Estimate(
-        hertz, float(cycles), launch, loads, filled, float(traffic.sum()), outcome, order, 16 * int(ran.sum()), missing
+        hertz, float(cycles), launch, loads, filled, traffic.bytes, outcome, order, 16 * int(ran.sum()), missing
     )
+
+
+def _with_tail(order: Array, weights: Array, wave: float) -> Array:
+    """The last SM to end is one that starts a long cluster late. A `wave` is this share of the grid."""
+    late = math.ceil(len(weights) * wave / 2)
+    return order if wave >= 1 else np.append(order[:-1], len(weights) - late + weights[-late:].argmax())
 
 
 def _order(weights: Array, count: int, places: int) -> Array:
     """The sampled clusters that stand for the SM's `count`. Whole waves from the middle are left out."""
-    mixed = np.argsort(np.arange(len(weights)) * (math.sqrt(5) - 1) / 2 % 1)
-    if count <= places:
-        return np.resize(np.roll(mixed, -int(weights[mixed].argmax())), count)
     waves = max(_WAVES, math.ceil(_INSTRUCTIONS / (weights.mean() * places)), math.ceil(len(weights) / places) + 1)
-    return np.resize(mixed, min(count, waves * places + count % places))
+    length = min(count, waves * places + count % places)
+    # They are picked evenly from the longest to the shortest, and then mixed. In one wave, the busiest SM has the
+    # longest, and more long ones than its share.
+    picks = min(length, len(weights))
+    quantiles = (np.arange(picks) + 0.5) / picks if count > places else (np.arange(picks) / picks) ** 2
+    chosen = np.argsort(-weights, kind="stable")[
+        (quantiles * len(weights)).astype(int) if picks < len(weights) else ...
+    ]
+    mixed = np.argsort(np.argsort((np.arange(picks) * (math.sqrt(5) - 1) / 2 + 0.5) % 1))
+    return np.resize(chosen[mixed], length)

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import torch
 
-from .probes import KIB, Loop, Rate
+from .probes import KIB, MIB, Loop, Rate
 
 ISSUE, FLOPS = "warp instructions/cycle/SM", "FLOP/cycle/SM"
 HALVES = "{ .reg .b16 low, high; mov.b32 {low, high}, %1;"
@@ -123,11 +123,17 @@ def wgmma(kind: str, n: int, a: str = "shared", groups: int = 0, sparse: bool = 
         "INSTRUCTION": f'"wgmma.mma_async{".sp" * sparse}.sync.aligned.{form} {", ".join(operands)};"',
         "SUMS": ", ".join(f'"+r"(sums[{i}])' for i in range(count)),
         **{"N": n, "STEPS": steps, "PENDING": min(groups, 1), "B_STEP": 32 * (1 + sparse), "SWIZZLE": swizzle},
-        **{"COPY_BYTES": 0, "ISSUE_ONLY": 0},
+        **{"COPY_BYTES": 0, "COPY_SOURCES": 1, "ISSUE_ONLY": 0},
     }
     loop = Loop("wgmma.cu", "wgmma", defines, threads=128, shared=56 * KIB, dtype=WGMMAS[kind], arch="sm_90a")
     work = groups * steps * 2 * 64 * n * k
     return replace(loop, threads=128 * groups, work=work, scale="per cycle") if groups else loop
+
+
+def fed_wgmma(arriving: int) -> Loop:
+    """The tensor cores at their full rate, while TMA brings so many bytes a cycle from all over L2."""
+    loop, size = replace(wgmma("bf16", 256, groups=2), shared=160 * KIB, footprint=16 * MIB), 2048 * arriving
+    return _with(loop, STEPS=8, COPY_BYTES=size, COPY_SOURCES=loop.footprint // (size or loop.footprint))
 
 
 def rates() -> Iterator[Rate]:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from .arithmetic import mma, pipe, wgmma
+from .arithmetic import fed_wgmma, mma, pipe, wgmma
 from .memory import stream
 from .probes import KIB, BlockRate, Clock, Loop, Rate, Resident, Timed
 
@@ -77,6 +77,8 @@ def _clocks() -> Iterator[Rate]:
     yield Rate("clock.mma_by_warps", "Hz", light, "warps an SM", 4)
     points = {n: Clock(replace(wgmma("bf16", n, groups=2), per_sm=True), 0.05) for n in (8, 16, 32, 64, 128, 256)}
     yield Rate("clock.wgmma_bf16_by_n", "Hz", points, "N", 256)
+    points = {n: Clock(replace(fed_wgmma(n), per_sm=True), 0.05) for n in (0, 16, 32)}
+    yield Rate("clock.wgmma_beside_tma", "Hz", points, "bytes that arrive a cycle", 32)
 
 
 def rates() -> Iterator[Rate]:

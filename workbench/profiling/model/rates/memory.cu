@@ -57,6 +57,19 @@ template <int STRIDE> __global__ void l1_interval(Stamp* stamps, int rounds, con
     timer.stop(stamps, result);
 }
 
+__constant__ u32 zeros[256];
+
+// A warp's lanes read so many `addresses` of constant memory. In a CHAIN, each load needs the one before.
+template <bool CHAIN> __global__ void constants(Stamp* stamps, int rounds, const u32*, u32 addresses, u32 zero) {
+    u32 mine = threadIdx.x % addresses, result = 0;
+    Timer timer;
+    EACH_ROUND {
+        UNROLLED(i, 32) result ^= zeros[mine + i + (CHAIN ? result : 0)];
+        mine += zero;
+    }
+    timer.stop(stamps, result);
+}
+
 // LANES lanes have a line to themselves, and go through it in pieces of one word each.
 template <bool WRITES, int LANES> __global__ void pieces(Stamp* stamps, int rounds, char* data, u32 bytes) {
     u32 span = blockDim.x / LANES * 128, result = 0;

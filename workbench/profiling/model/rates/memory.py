@@ -125,6 +125,11 @@ def _global_rates() -> Iterator[Rate]:
     interval = Loop("memory.cu", "", threads=1024, work=32 * 32, args=(0,))
     points = {gap: replace(interval, name=f"l1_interval<{gap}>") for gap in (0, 4, 8, 36, 132)}
     yield Rate("l1.read.interval", "cycles/warp instruction", points, "bytes between lanes", 4)
+    constants = Loop("memory.cu", "constants<false>", threads=512, work=16 * 32)
+    points = {count: replace(constants, args=(count, 0)) for count in (1, 2, 8, 32)}
+    yield Rate("constant.load.interval", "cycles/warp instruction", points, "addresses", 1)
+    points = {count: Loop("memory.cu", "constants<true>", work=32, args=(count, 0)) for count in (1, 2, 8, 32)}
+    yield Rate("constant.load.latency", "cycles", points, "addresses", 1)
     for level in "l2", "dram":
         for writes, action in enumerate(["read", "write"]):
             loops = {
@@ -182,6 +187,11 @@ def _pattern_rates() -> Iterator[Rate]:
             yield Rate(f"{level}.{action}_in_bursts.{where}", "cycles/round", points, "steps between bursts", 512)
     for level in "l2", "dram":
         yield Rate.single(f"atomic.add_fp32.along_{level}", "atomics/s", pattern("add_along", level, 1024, 8))
+    updates = {offset: replace(pattern("update", "dram", 1024, 64, offset), blocks=2) for offset in (0, 4, 32, 64)}
+    yield Rate("dram.update.chip", PER_CHIP, updates, "bytes by which warps are off their lines", 0)
+    together = {n: pattern("read_together", "dram", 1024, 64, n) for n in (1, 2, 4)}
+    points = {n: replace(loop, work=loop.work / n) for n, loop in together.items()}
+    yield Rate("dram.read_together.chip", PER_CHIP, points, "blocks far apart that read the same", 2)
     for level, footprint in ("l2", 2 * MIB), ("dram", 1024 * MIB):
         waits = {
             n: replace(pattern("wait_for_lines", level, 32, 1, n, 0), footprint=footprint, work=1)

@@ -66,6 +66,31 @@ __global__ void add_along(Stamp* stamps, int rounds, float* data, u32 bytes) {
     timer.stop(stamps);
 }
 
+// Each thread adds to words in place, one after another. With an `offset`, neighbouring warps share lines.
+__global__ void __launch_bounds__(1024, 2) update(Stamp* stamps, int rounds, char* data, u32 bytes, u32 offset) {
+    Turns chunk(bytes / (8 * 4 * blockDim.x) - 1);
+    Timer timer;
+    EACH_ROUND {
+        u32* mine = (u32*)(data + offset) + chunk.at * 8 * blockDim.x + threadIdx.x;
+#pragma unroll 1
+        for (int i = 0; i < 8; ++i, mine += blockDim.x) *mine += 1;
+        __syncthreads();
+        chunk.advance();
+    }
+    timer.stop(stamps);
+}
+
+// Groups of `sharers` blocks read the same bytes. A group's blocks lie far apart in the grid, and so on the chip.
+__global__ void read_together(Stamp* stamps, int rounds, char* data, u32 bytes, u32 sharers) {
+    u32 span = 16 * blockDim.x, groups = (gridDim.x + sharers - 1) / sharers, chunk = blockIdx.x % groups, result = 0;
+    Timer timer;
+    EACH_ROUND {
+        UNROLLED(i, DEPTH) result ^= touch<false>(data + (chunk * DEPTH + i) * span + 16 * threadIdx.x, 0);
+        chunk = chunk + groups < bytes / (DEPTH * span) ? chunk + groups : blockIdx.x % groups;
+    }
+    timer.stop(stamps, result);
+}
+
 // One warp waits for `lines` lines from all over the footprint, and then asks for the next.
 __global__ void wait_for_lines(Stamp* stamps, int rounds, const char* data, u32 bytes, u32 lines, u32 zero) {
     u32 state = blockIdx.x * 32 + threadIdx.x % lines, last = bytes / 128 - 1, x = 0;

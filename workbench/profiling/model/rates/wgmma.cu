@@ -23,8 +23,9 @@ __global__ void wgmma(Stamp* stamps, int rounds, const u32* data) {
         if (COPY_BYTES && threadIdx.x == 0) {  // TMA writes to the banks that wgmma reads
             if (round) mbarrier_wait(barrier, (round - 1) % 2);
             mbarrier_arrive_expect(barrier, COPY_BYTES);
+            const u32* source = data + (blockIdx.x + round * gridDim.x) % COPY_SOURCES * (COPY_BYTES / 4);
             asm volatile("cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];"
-                         :: "r"(landing), "l"(data), "r"(COPY_BYTES), "r"(barrier) : "memory");
+                         :: "r"(landing), "l"(source), "r"(COPY_BYTES), "r"(barrier) : "memory");
         }
         asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
         // SUMS names every element of `sums` as an operand, and INSTRUCTION takes what it needs of the others.

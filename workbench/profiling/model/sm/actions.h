@@ -1,7 +1,17 @@
 // What an instruction does once it has issued.
 
+enum { WHOLE_LINE = 1 };  // a request of requests.py
+
 // When its result is written, when its operands have been read, and what a warp that waits for it is waiting for.
 typedef struct { double written, read; Reason reason; } Outcome;
+
+// The whole cycles in which L1 looks a request's lines up. Its tags have banks too, which even strides take in turn.
+static double look_ups(Chip* chip, const Trip* t) {
+    i64 most = t->request->count * chip->c.l1_line + 0.9, counts[WARP] = {0}, banks = 1 / chip->c.l1_line + 0.5;
+    for (i64 i = 0; t->fate->indexed && i < t->request->count; ++i)
+        most = later(most, ++counts[scatter(t->base + chip->job->lines[t->request->first + i].line) / WARP % banks]);
+    return most;
+}
 
 static Outcome access(Chip* chip, Sm* sm, Warp* w, const Instruction* in, const Event* e, double at) {
     Costs* c = &chip->c;
@@ -10,25 +20,28 @@ static Outcome access(Chip* chip, Sm* sm, Warp* w, const Instruction* in, const 
     if (!r->count) {  // shared memory
         if (r->remote && chip->job->blocks > 1) passes *= c->remote_pass;
         double start = load_store(chip, sm, at, passes), latency = r->remote ? c->remote_latency : c->shared_latency;
+        // An atomic that is a loop goes round once for each pass, and the machine code's path has it only once.
+        if (in->passes > 1) latency += (r->passes - 1) * in->latency;
         return (Outcome){start + latency + sooner(passes - 1, 31) * c->pass_latency, start + passes, SHORT_LATENCY};
     }
-    double tags = (i64)(r->count * c->l1_line + 0.9);  // whole cycles to look its lines up
-    passes = later(later(in->action == COPY ? r->bytes / 128.0 : passes, c->l1_request), tags);
+    Trip trip = trip_of(chip, w, in, e);
+    passes = later(later(r->passes, c->l1_request), look_ups(chip, &trip));
     double start = load_store(chip, sm, at, passes), end = start + passes;
     chip->job->busy[L1] += passes;
-    if (in->action == STORE || in->action == ATOMIC) {
-        double fetched = in->action == ATOMIC ? fetch_lines(chip, w, e, start) : 0;
-        w->stores = write_lines(chip, sm, w, e, start, in->action);
-        w->acknowledged = w->stores + c->l2_latency;
+    if (in->action == STORE || in->action == LOCAL_STORE || in->action == ATOMIC) {
+        double fetched = 0, left = write_lines(chip, sm, &trip, start, in->action, &fetched);
+        sm->free[LOAD_STORE] = later(end, left - c->l1_latency);
+        if (in->action == LOCAL_STORE) return (Outcome){end, end, GLOBAL_MEMORY};
+        w->stores = left, w->acknowledged = left + c->l2_latency;
         if (in->action == ATOMIC) {
             double served = serve_chip(chip, ATOMICS, start, c->contended);
             w->acknowledged = later(w->acknowledged, later(served, fetched) + c->l2_latency);
-            w->stores = later(w->stores, later(served, chip->free[DRAM]) - STORE_BACKLOG);
+            w->stores = later(w->stores, served - STORE_BACKLOG);
+            sm->free[LOAD_STORE] = later(end, w->stores - c->l1_latency);
         }
-        sm->free[LOAD_STORE] = later(end, w->stores - c->l1_latency);
         return (Outcome){w->acknowledged, sm->free[LOAD_STORE], GLOBAL_MEMORY};
     }
-    double done = later(end + c->l1_latency - 1, read_lines(chip, sm, w, e, start, in->number, 0));
+    double done = later(end + c->l1_latency - 1, read_lines(chip, sm, &trip, start, in->action == LOCAL_LOAD || in->number, 0));
     if (in->action == COPY) {
         w->copies = later(w->copies, done + c->copy_latency);
         note(chip, w, COPYING, in - chip->job->instructions, e - chip->job->events, at, done + c->copy_latency);
@@ -37,24 +50,24 @@ static Outcome access(Chip* chip, Sm* sm, Warp* w, const Instruction* in, const 
 }
 
 // Spills and local arrays. A word of a warp's stack is one line, which the next warp in its place takes over.
-// A store goes through to L2. An index is not followed: stores go through the stack in order, and loads at random.
-static Outcome local(Chip* chip, Sm* sm, Warp* w, const Instruction* in, double at) {
-    Costs* c = &chip->c;
-    double end = load_store(chip, sm, at, in->passes) + in->passes, done = end + c->l1_latency - 1;
-    i64 stores = in->action == LOCAL_STORE, words = later(c->stack_words, 1);
-    chip->job->busy[L1] += in->passes;
-    for (i64 i = 0; i < in->passes; ++i) {
-        i64 word = in->number + i;
-        if (in->number < 0) word = (stores ? w->stored++ : scatter(chip->picks = chip->picks * GOLDEN + 1)) % words;
-        i64 line = ((sm - chip->sms) * MOST_WARPS + (w - sm->warps)) * words + word + 1;
-        Array* array = array_of(chip, line, stores);
-        if (stores) {
-            look_up(&sm->l1, line, c->l1_lines)->sectors = 15;
-            send_line(chip, sm, array, line, 15, end, 4, 4 * c->l2_write_sector);
-        } else done = later(done, read_line(chip, sm, array, line, 15, end, 1));
+static Outcome local(Chip* chip, Sm* sm, Warp* w, const Instruction* in, const Event* e, double at) {
+    i64 stack = ((sm - chip->sms) * MOST_WARPS + (w - sm->warps)) * chip->c.stack_words + 1;
+    Event word = {e ? e->request : WHOLE_LINE, stack + (e ? e->base : later(in->number, 0))};
+    Outcome all = {at, at, GLOBAL_MEMORY};
+    for (i64 i = 0; i < in->passes; ++i, ++word.base) {
+        Outcome one = access(chip, sm, w, in, &word, at);
+        all.written = later(all.written, one.written), all.read = one.read;
     }
-    if (stores) sm->free[LOAD_STORE] = later(end, sm->free[WRITE_PORT] - c->l1_latency);
-    return (Outcome){done, end, GLOBAL_MEMORY};
+    return all;
+}
+
+// Constant memory gives a warp one address at a time.
+static Outcome constant(Chip* chip, Sm* sm, const Event* e, double at) {
+    Costs* c = &chip->c;
+    double passes = e ? chip->job->requests[e->request].passes : 1, cycles = passes * c->constant_pass;
+    double end = serve(chip, CONSTANTS, sm->free + CONSTANTS, at, cycles);
+    end = later(end - c->constant_pass, at + (passes - 1) * c->constant_turn);
+    return (Outcome){end + c->constant_latency, at + 1, SHORT_LATENCY};
 }
 
 // The TMA unit works through a box row by row, and one box after another.
@@ -63,12 +76,13 @@ static void tma(Chip* chip, Sm* sm, Warp* w, const Instruction* in, const Event*
     const Request* r = chip->job->requests + e->request;
     double cycles = later(r->passes * c->tma_row, r->bytes * c->tma_byte), done;
     double start = serve(chip, TMA, sm->free + TMA, at, cycles) - cycles;
+    Trip trip = trip_of(chip, w, in, e);
     if (in->action == TMA_STORE) {
         double read = book_banks(chip, sm, start, r->bytes * c->tma_bank_byte);
-        done = w->stores = later(read, write_lines(chip, sm, w, e, start, TMA_STORE));
+        done = w->stores = later(read, write_lines(chip, sm, &trip, start, TMA_STORE, 0));
         w->tma_reads = later(w->tma_reads, done + c->tma_read_latency);
     } else {
-        done = in->action == TMA_LOAD ? read_lines(chip, sm, w, e, start, 0, cycles / later(r->count, 1)) : 0;
+        done = in->action == TMA_LOAD ? read_lines(chip, sm, &trip, start, 0, cycles / later(r->count, 1)) : 0;
         done = later(done, start + cycles + c->remote_latency);
         double passes = r->bytes * c->tma_bank_byte * later(e->gate_count, 1);  // its peers send it as much
         done = book_banks(chip, sm, done - passes, passes);
@@ -93,7 +107,8 @@ static Outcome act(Chip* chip, Sm* sm, Scheduler* s, Warp* w, const Instruction*
     Outcome plain = {at + in->latency, at + in->interval, SHORT_LATENCY};
     switch (in->action) {
     case SHUFFLE: return (Outcome){load_store(chip, sm, at, 1) + in->latency, sm->free[LOAD_STORE], SHORT_LATENCY};
-    case LOCAL_LOAD: case LOCAL_STORE: return local(chip, sm, w, in, at);
+    case LOCAL_LOAD: case LOCAL_STORE: return e || in->number >= 0 ? local(chip, sm, w, in, e, at) : plain;
+    case CONSTANT: return constant(chip, sm, e, at);
     case WGMMA: wgmma(chip, sm, s, w, in, at); return plain;
     case COPY_COMMIT: return (Outcome){later(at, w->copies), later(at, w->copies), GLOBAL_MEMORY};
     case TMA_COMMIT: return (Outcome){later(at, w->tma_reads), later(at, w->tma_reads), GLOBAL_MEMORY};

@@ -17,7 +17,8 @@ from workbench.toolchain import zig
 
 _FOLDER = Path(__file__).parent
 _RECORDS = re.sub(r"//.*", "", (_FOLDER / "records.h").read_text(encoding="utf-8"))
-MAX_SPANS = 50_000
+_TYPES = {"double": "f8", "float": "f4", "i64": "i8", "int": "i4", "short": "i2", "char": "i1"}
+MAX_SPANS, _MAX_VISITS = 50_000, 1 << 22
 
 
 def _names(enum: str) -> dict[str, int]:
@@ -26,15 +27,15 @@ def _names(enum: str) -> dict[str, int]:
 
 
 def _record(struct: str) -> np.dtype:
-    """Every field has eight bytes: a double, or else an integer or a pointer."""
     (body,) = re.findall(rf"struct \{{([^}}]*)\}} {struct};", _RECORDS)
     declarations = [(re.findall(r"\w+", line), "*" in line) for line in body.split(";")[:-1]]
-    kinds = [(names, "f8" if kind == "double" and not pointer else "i8") for (kind, *names), pointer in declarations]
-    return np.dtype([(name, kind) for names, kind in kinds for name in names])
+    kinds = [(names, "i8" if pointer else _TYPES[kind]) for (kind, *names), pointer in declarations]
+    return np.dtype([(name, kind) for names, kind in kinds for name in names], align=True)
 
 
-ACTIONS, UNITS, REASONS = map(_names, ("Action", "Unit", "Reason"))
-INSTRUCTION, ARRAY, COSTS, SPAN, _JOB = map(_record, ("Instruction", "Array", "Costs", "Span", "Job"))
+ACTIONS, UNITS, REASONS, USES = map(_names, ("Action", "Unit", "Reason", "Use"))
+INSTRUCTION, FATE, VISIT, COSTS, SPAN, _JOB = map(_record, ("Instruction", "Fate", "Visit", "Costs", "Span", "Job"))
+PERIODS = int(re.findall(r"PERIODS = (\d+)", _RECORDS)[0])
 _SIGNALS = "COPY_ARRIVE", "TMA_LOAD", "REMOTE_COPY", "ARRIVE", "BARRIER", "BARRIER_ARRIVE", "CLUSTER_ARRIVE"
 
 
@@ -57,7 +58,7 @@ class Outcome:
     busy: Array  # by unit, summed over the SMs and their schedulers
     stalls: Array  # by instruction and reason, summed over the warps
     spans: Array
-    arrays: Array
+    visits: Array  # to L2, if they were asked for
     forced: int  # gates that never opened by themselves
 
 
@@ -80,9 +81,10 @@ def run(
     instructions: Array,
     gates: Array,
     costs: Mapping[str, float],
-    arrays: Array,
+    fates: Array,
     order: Array,
     places: int,
+    notes_visits: bool,
 ) -> Outcome:
     """Run the sampled clusters of `order` in turn, with `places` of them resident at once."""
     warps = -(-int(np.prod(work.shape.block)) // WARP)
@@ -96,14 +98,15 @@ def run(
         "traces": np.ascontiguousarray(work.warps[..., :warps]),
         "signals": gates,
         "order": order.astype(np.int64),
-        "arrays": arrays.copy(),
+        "fates": fates,
+        "visits": np.empty(_MAX_VISITS * notes_visits, VISIT),
         "costs": np.array([costs[name] for name in COSTS.names], np.float64),
         "busy": np.zeros(UNITS["UNITS"]),
         "stalls": np.zeros((len(instructions), REASONS["REASONS"])),
         "starts": np.zeros(len(order)),
         "spans": np.zeros(MAX_SPANS, SPAN),
     }
-    numbers = {"instruction_count": len(instructions), "array_count": len(arrays), "clusters": len(order)}
+    numbers = {"instruction_count": len(instructions), "visit_room": len(buffers["visits"]), "clusters": len(order)}
     numbers |= {"samples": len(work.warps), "places": places, "blocks": work.shape.cluster_size, "warps": warps}
     numbers |= {"most_gates": int(np.diff(work.first_gates).max()), "span_room": MAX_SPANS}
     job = np.zeros((), _JOB)
@@ -115,4 +118,6 @@ def run(
     _library().run(pointer)
     starts, busy, stalls = buffers["starts"], buffers["busy"], buffers["stalls"]
     spans = buffers["spans"][: job["span_count"]].copy()
-    return Outcome(float(job["end"]), starts, busy, stalls, spans, buffers["arrays"], int(job["forced"]))
+    return Outcome(
+        float(job["end"]), starts, busy, stalls, spans, buffers["visits"][: job["visit_count"]], int(job["forced"])
+    )

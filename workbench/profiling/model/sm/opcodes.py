@@ -31,7 +31,7 @@ _PIPES = {
 }  # fmt: skip
 #: These take an issue slot and no pipe that is modelled. Some answer later, as a load from a cache on the SM does.
 _ISSUE_ONLY = re.compile(
-    r"U[A-Z2]|BRA|BRX|JMP|CALL|RET|BSSY|BSYNC|BREAK|BMOV|WARPSYNC|YIELD|NOP|ELECT|VOTEU|R2UR|S2U?R|LDC|WARPGROUP|CCTL|ERRBAR"
+    r"U[A-Z2]|BRA|BRX|JMP|CALL|RET|BSSY|BSYNC|BREAK|BMOV|WARPSYNC|YIELD|NOP|ELECT|VOTEU|R2UR|S2UR|WARPGROUP|CCTL|ERRBAR"
     r"|CGAERRBAR|ACQBULK|PREEXIT|ENDCOLLECTIVE|LEPC|B2R|QSPC|SYNCS|BPT"
 )
 _UNMODELLED = re.compile(r"UTMAPF|UBLKPF|CCTL.*PF|CALL\.ABS")  # prefetches, and calls such as printf
@@ -44,7 +44,8 @@ _ACTIONS = {
     r"(ATOM[GS]?|REDG?)\b": "ATOMIC",
     r"LDL": "LOCAL_LOAD",
     r"STL": "LOCAL_STORE",
-    r"SHFL|REDUX|MATCH|MOVM": "SHUFFLE",
+    r"LDC": "CONSTANT",
+    r"SHFL|REDUX|MATCH|MOVM|S2R": "SHUFFLE",
     r"DEPBAR": "COUNT_WAIT",
     r"WARPGROUP\.DEPBAR": "WGMMA_WAIT",
     r"UTMALDG|UBLKCP\.S\.G": "TMA_LOAD",
@@ -128,7 +129,8 @@ def _action(instruction: Instruction, chip: Calibration) -> Cost | None:
         case "ACCESS" | "COPY":  # whether L1 keeps it
             return replace(cost, number=not re.search(r"BYPASS|STRONG\.(GPU|SYS)", opcode))
         case "ATOMIC" if "CAST" in opcode:  # a loop, which lanes that share an address go round one by one
-            return replace(cost, passes=chip["shared.atomic_add_fp32.interval"])
+            turn = 2 * cost.latency + chip["branch.loop.latency"]
+            return replace(cost, latency=turn, passes=chip["shared.atomic_add_fp32.interval"])
         case "LOCAL_LOAD" | "LOCAL_STORE":
             fixed = re.search(r"\[R1(?:\+(0x\w+))?\]", instruction.operands)  # R1 points to the stack.
             word = int(fixed[1] or "0", 16) // 4 if fixed else -1

@@ -3,7 +3,7 @@ typedef long long i64;
 typedef unsigned long long u64;
 
 typedef enum {
-    PLAIN, SHUFFLE, ACCESS, STORE, ATOMIC, LOCAL_LOAD, LOCAL_STORE, COPY, COPY_COMMIT, COPY_ARRIVE, COUNT_WAIT,
+    PLAIN, SHUFFLE, ACCESS, STORE, ATOMIC, LOCAL_LOAD, LOCAL_STORE, CONSTANT, COPY, COPY_COMMIT, COPY_ARRIVE, COUNT_WAIT,
     WGMMA, WGMMA_WAIT, TMA_LOAD, TMA_STORE, TMA_COMMIT, REMOTE_COPY, ARRIVE, WAIT, BARRIER, BARRIER_ARRIVE,
     CLUSTER_ARRIVE, CLUSTER_WAIT, FENCE, EXIT
 } Action;
@@ -13,7 +13,7 @@ typedef enum {
 // L1 counts the passes of BANKS that are for global and local memory.
 typedef enum {
     ISSUE, REGISTERS, FP32, INTEGER, INTEGER_MULTIPLY, FP16, FP64, SPECIAL, TENSOR,
-    LOAD_STORE, BANKS, L1, TMA, READ_PORT, WRITE_PORT, L2_READS, L2_WRITES, DRAM, ATOMICS, UNITS
+    LOAD_STORE, CONSTANTS, BANKS, L1, TMA, READ_PORT, WRITE_PORT, L2_READS, L2_WRITES, L2_LINK, DRAM, ATOMICS, UNITS
 } Unit;
 
 // Why a warp does not issue. The last three are not waits, but work that goes on by itself.
@@ -23,7 +23,7 @@ typedef enum {
 } Reason;
 
 // `number` is the scoreboard of a COUNT_WAIT, whether a WGMMA ends a group, and the word of the stack that a spill
-// takes (-1 for an index into a local array). `pending` is what a wait leaves.
+// takes (-1 for an index into a local array, which has an event). `pending` is what a wait leaves.
 // It reads `even` and `odd` registers, of which some are still at hand if the warp issued the instruction before.
 typedef struct {
     i64 action, unit, stall, sets, frees, waits, number, pending;
@@ -32,30 +32,33 @@ typedef struct {
 } Instruction;
 
 // As in requests.py and workload.py.
-typedef struct { i64 passes, first, count, bytes, partial, remote; } Request;
+typedef struct { i64 passes, first, count, bytes, remote; } Request;
+typedef struct { i64 line; char sectors, whole; short bytes; } Piece;
 typedef struct { i64 request, base, first_gate, gate_count; } Event;
 typedef struct { i64 start, length, events; } Trace;
 
-// One array in global memory, for reads or for writes. The SM counts its `fresh` bytes: those that it has not touched
-// for as long as L2 remembers. The `first` of them are all cold, which means not in L2, and `cold` of the later ones.
-// `sharing` blocks fetch a cold byte together. `scattered` is as in sharing.py, and makes `dram_cost` more than 1.
-// The SM also counts the fresh bytes that it has touched before (`again`), those that it `moved`
-// to or from memory, and the bytes that it `asked` for in parts of sectors.
-typedef struct {
-    i64 window, common;
-    double first, cold, sharing, dram_cost, scattered;
-    double fresh, again, moved, asked, owed;
-} Array;
+// L2 warms up, so the first wave's blocks go through periods, each of twice as many turns of their loops as the one
+// before. The last period is that of all later waves.
+enum { PERIODS = 12 };
 
-// The rates of chip.py, as costs in cycles. Those of L2 and memory are for this SM's share.
+// An SM's visit to a line of L2, so many cycles after its cluster began. `turn` is that cluster's place in the order.
+typedef enum { READS, WRITES, UPDATES } Use;
+typedef struct { i64 line; float at; int instruction; short turn; char warp, period, has_stored, use, sectors, whole; short bytes; } Visit;
+
+// What becomes of an instruction's visits, by l2/traffic.py. A share of them is `late`, which means that they wait for
+// memory, and a share is `alone`, where no other SM asks for the same line just then. On average each makes memory
+// `read` so many bytes, and has so many `written`. Its lines may be `common` to all blocks, or `indexed` by data.
+typedef struct { double late, far, alone, crossing, read, written, common, indexed; } Fate;
+
+// The rates of costs.py, as costs in cycles. Those of L2 and memory are for this SM's share.
 typedef struct {
     double branch, branch_slots, shared_latency, pass_latency, remote_latency, remote_pass, l1_latency, l1_lines, l1_request, l1_line;
-    double l2_latency, l2_lines, dram_latency, dram_spread, dram_queueing, copy_latency, tma_latency, tma_read_latency;
+    double l2_latency, l2_far, dram_latency, dram_spread, dram_longest, dram_queueing, copy_latency, tma_latency, tma_read_latency;
     double read_sector, read_request, write_sector, tma_row, tma_byte;
-    double l2_request, l2_read_sector, l2_shared_sector, l2_write_sector, l2_atomic, l2_atomic_request;
-    double dram_read_byte, dram_write_byte, dram_strip, dram_turning, stack_words;
+    double l2_request, l2_read_sector, l2_shared_sector, l2_link_sector, l2_write_sector, l2_atomic, dram_atomic, l2_atomic_request;
+    double dram_read_byte, dram_write_byte, dram_turning, stack_words, constant_pass, constant_turn, constant_latency;
     double barrier_latency, barrier_warp, mbarrier_wake, remote_arrival, cluster_latency, wgmma_queue, mma_slots;
-    double tma_bank_byte, l2_write_request, l2_partial_request, l2_fill, contended;
+    double tma_bank_byte, l2_write_request, l2_partial_request, contended;
     double block_interval, block_latency, block_lead;
 } Costs;
 
@@ -67,14 +70,16 @@ typedef struct {
     Trace* traces;
     int *code, *slots;
     Event* events;
-    i64 *event_gates, *first_gates, *signals, *order, *lines;
+    i64 *event_gates, *first_gates, *signals, *order;
+    Piece* lines;
     Request* requests;
-    Array* arrays;
+    Fate* fates;  // by instruction and period
     Costs* costs;
     double *busy, *stalls, *starts;  // results: by unit; by instruction and reason; by cluster
     Span* spans;
+    Visit* visits;
     char* memory;  // zeros, for the state
-    i64 instruction_count, array_count, clusters, samples, places, blocks, warps, most_gates, span_room;
-    i64 span_count, forced;
+    i64 instruction_count, clusters, samples, places, blocks, warps, most_gates, span_room, visit_room;
+    i64 span_count, visit_count, forced;
     double end;
 } Job;

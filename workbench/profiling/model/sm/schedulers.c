@@ -51,7 +51,7 @@ static void start_cluster(Chip* chip, i64 number, double at) {
             const Trace* trace = job->traces + (sample * job->blocks + block) * job->warps + i;
             Warp* w = chip->sms[block].warps + number * job->warps + i;
             w->at = trace->start, w->end = trace->start + trace->length, w->events = trace->events;
-            w->age = place->turn, w->place = number, w->gate = -1, w->issued = at - 1, w->ready = at, w->product_groups.count = 0;
+            w->number = i, w->stores = 0, w->laps = 0, w->age = place->turn, w->place = number, w->gate = -1, w->issued = at - 1, w->ready = at, w->product_groups.count = 0;
             for (i64 k = 0; k < SCOREBOARDS; ++k) w->groups[k % COUNTED].count = 0, w->scoreboards[k] = 0;
             prepare(chip, chip->sms + block, w);
         }
@@ -94,6 +94,7 @@ static void issue(Chip* chip, Sm* sm, Scheduler* s, Warp* w, double at) {
     const Instruction* in = job->instructions + number;
     account(chip, sm, s, w, number, at);
     w->jumped = w->at + 1 < w->end && job->code[w->at + 1] != number + 1;
+    w->laps += w->jumped && job->code[w->at + 1] <= number;
     double slots = in->unit == TENSOR && in->action == PLAIN ? sooner(chip->c.mma_slots, in->interval) : 1;
     slots += w->jumped * chip->c.branch_slots;
     s->opens[ISSUE] = serve(chip, ISSUE, s->free + ISSUE, at, slots);
@@ -102,7 +103,7 @@ static void issue(Chip* chip, Sm* sm, Scheduler* s, Warp* w, double at) {
     w->issued = at, w->waiting_instruction = number, w->eligible = NEVER;
 
     double start = at;
-    if (in->unit != ISSUE && in->unit != LOAD_STORE && in->action != WGMMA) {
+    if (in->unit != ISSUE && in->unit != LOAD_STORE && in->unit != CONSTANTS && in->action != WGMMA) {
         start = serve(chip, in->unit, s->free + in->unit, at, in->interval) - in->interval;
         s->opens[in->unit] = s->free[in->unit] - PIPE_SLACK * (in->unit != TENSOR);
     }

@@ -1,7 +1,7 @@
 // The state of the SMs that one cluster takes. Without clusters, that is one SM.
 #define NEVER 1e30
 enum {
-    SCHEDULERS = 4, MOST_WARPS = 64, MOST_BLOCKS = 32, MOST_SMS = 16,
+    WARP = 32, SCHEDULERS = 4, MOST_WARPS = 64, MOST_BLOCKS = 32, MOST_SMS = 16,
     COUNTED = 6,        // the hardware's scoreboards. Only these can be waited on for all but their newest.
     SCOREBOARDS = 62,   // Estimated code shares none between loads that are under way together.
     HISTORY = 64,       // commit groups, and queued instructions, that are remembered
@@ -25,7 +25,7 @@ typedef struct {
     double eligible;  // when all that its next instruction needs is there; NEVER at a gate, or with no block
     i64 unit;         // of that instruction
     double issued, ready, woken;  // its last issue; the end of that one's stall; the opening of its gate
-    i64 at, end, events, place, gate, reason, gate_reason, waiting_instruction, waiting_event, jumped, age, stored;
+    i64 at, end, events, place, gate, reason, gate_reason, waiting_instruction, waiting_event, jumped, age, number, laps;
     double scoreboards[SCOREBOARDS], copies, tma_reads, products, stores, acknowledged, wake;
     i64 reasons[SCOREBOARDS];
     History groups[COUNTED], product_groups;
@@ -39,12 +39,11 @@ typedef struct {
     i64 last;                              // the warp that issued last
 } Scheduler;
 
-// `stamp` is the cache's count of allocations when the line was last used. `arrives` is when its last fill lands.
-typedef struct { i64 line, sectors, ever; double stamp, arrives; } Tag;
-typedef struct { double allocated; Tag tags[TAGS]; } Cache;
+// `stamp` is L1's count of allocations when the line was last used. `arrives` is when its last fill lands.
+typedef struct { i64 line, sectors; double stamp, arrives; } Tag;
 
-// The last write of a part of these sectors: its warp, its number on the SM, and what it paid for their fill.
-typedef struct { i64 sectors, number; Warp* warp; double paid; } Part;
+// The last write of a part of these sectors: its number on the SM, and its warp.
+typedef struct { i64 sectors, number; Warp* warp; } Part;
 
 // Neighbouring lines that have come from memory, and the random part of their latency.
 typedef struct { i64 number; double way; } Run;
@@ -57,7 +56,9 @@ typedef struct {
     double free[UNITS], barrier_free;
     i64 lines_written;
     Booking banks[SLOTS], port[SLOTS];
-    Cache l1;
+    double allocated;
+    Tag tags[TAGS];
+    Part parts[TAGS];
 } Sm;
 
 typedef struct { i64 missing; double opens; } Gate;
@@ -67,12 +68,10 @@ typedef struct {
     Job* job;
     Costs c;
     double free[UNITS], unused[UNITS], dram_load, dram_load_at, launched;
-    u64 ways, queues, picks;  // the states of sequences that stand for chance
+    u64 ways, queues, draws;  // the states of sequences that stand for chance
     Run runs[TAGS];
     i64 started;
     Place places[MOST_BLOCKS];
-    Cache l2;
-    Part parts[TAGS];
     Sm sms[];
 } Chip;
 

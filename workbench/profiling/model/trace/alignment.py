@@ -69,6 +69,10 @@ class Alignment:
         self.follows_landmark: set[int] = set()
         self.landmarks: dict[int, Places] = {}
         self._choose_landmarks(ptx_blocks)
+        #: For each machine instruction, the line that it is such a copy of, or 0.
+        self.carries = np.zeros(len(code.instructions), np.int64)
+        for line, copies in self.copies.items():
+            self.carries[copies] = line
         self._holds: dict[int, dict[int, int]] = defaultdict(dict)
         for line, places in self.landmarks.items():
             for block, count in places:
@@ -109,6 +113,7 @@ class Alignment:
         self, ptx_blocks: list[Sequence[ptx.Instruction]]
     ) -> Iterator[tuple[float, int, Places, Sequence[ptx.Instruction]]]:
         """A block's instructions vote on where it went. Its landmark is the surest of those that agree."""
+        taken: set[Places] = set()
         for block in ptx_blocks:
             votes: dict[Places, list[tuple[float, int]]] = defaultdict(list)
             for each in block:
@@ -116,7 +121,12 @@ class Alignment:
                     votes[places].append((weight, -each.ptx_line))
             if votes:
                 places = max(votes, key=lambda places: sum(weight for weight, _ in votes[places]))
+                # Loads may have been hoisted into an earlier block's place. Then the block's branch knows better.
+                if places in taken and block[-1].opcode.startswith("bra"):
+                    branch = next((at for at, _ in self._votes(block[-1])), places)
+                    places = branch if _count(branch) == _count(places) else places
                 sureness, line = max(votes[places])
+                taken.update([places] * (sureness == _ACCESS))
                 yield sureness, -line, places, block
 
     def _votes(self, instruction: ptx.Instruction) -> list[tuple[Places, float]]:
@@ -220,6 +230,10 @@ def _own_line(instruction: Instruction, opcodes: Mapping[int, str]) -> int:
     line = instruction.ptx_line
     nearby = range(line, line + _STRAY) if line and instruction.needs_event else ()
     return next((other for other in nearby if instruction.stands_for(opcodes.get(other, ""))), line)
+
+
+def _count(places: Places) -> int:
+    return sum(count for _, count in places)
 
 
 def _keep(visits: dict[int, _Visit], visit: _Visit) -> bool:

@@ -17,12 +17,16 @@ _LINE = re.compile(
 )
 _JUMPS = ("BRA", "BRX", "JMP", "CALL", "RET", "EXIT")
 _NO_SCOREBOARD = 7
+_FIXED_PLACE = re.compile(r"\[R1\b|c\[0x0\]|\]\[(0x|RZ|UR)")  # of the stack, to which R1 points, or among constants
 _WIDE_SOURCES = {r"[HI]MMA": (4, 2, 4), r"D[A-Z]{2}": (2, 2, 2), r"IMAD\.(WIDE|HI)": (1, 1, 2)}  # registers in each
 
 #: The machine instructions whose cost depends on what the PTX instruction of their line did, and those instructions.
 _NEEDS_EVENT = {
     ("LDG", "LDS", "LD"): ("ld.", "ldu.", "wmma.load"),
     ("STG", "STS", "ST"): ("st.", "wmma.store"),
+    ("LDL",): ("ld.local",),
+    ("STL",): ("st.local",),
+    ("LDC",): ("ld.const",),
     ("LDSM",): ("ldmatrix", "wmma.load"),
     ("STSM",): ("stmatrix", "wmma.store"),
     ("ATOM", "ATOMG", "ATOMS", "RED", "REDG"): ("atom.", "red."),
@@ -82,6 +86,8 @@ class Instruction:
 
     @property
     def _stems_from(self) -> tuple[str, ...]:
+        if self.name in ("LDL", "STL", "LDC") and _FIXED_PLACE.search(self.operands):
+            return ()
         return _STEMS_FROM.get(self.name) or _STEMS_FROM.get(".".join(self.opcode.split(".")[:2]), ())
 
     def stands_for(self, ptx_opcode: str) -> bool:

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from workbench.profiling.model.trace.requests import LINE, Requests
+from workbench.profiling.model.trace.requests import Requests
 from workbench.profiling.model.trace.sampling import Sliced
 from workbench.profiling.model.trace.sites import Site
 from workbench.sim.machine import events
@@ -21,6 +21,7 @@ from workbench.sim.machine.state import Machine
 from workbench.sim.machine.sync.barriers import PER_BLOCK
 from workbench.sim.machine.threads import WARP, Array, Group, run_starts
 
+Access = tuple[int, int]  # a line of the PTX, and the window of an array that it reads or writes
 NAMED, CLUSTER, MBARRIER = range(3)
 _PHASE_BITS, _KIND_BITS = 32, 2
 
@@ -52,10 +53,8 @@ class Recorder:
     def __init__(self, kernel: Sliced) -> None:
         self.kernel, self.requests = kernel, Requests()
         self.machine: Machine
-        #: The step at which each array, by its window, was first read or written.
-        self.first_touch: dict[int, int] = {}
-        #: The windows that are written where data says.
-        self.indexed: set[int] = set()
+        #: The step at which each access was first made, and the TMA copies so far.
+        self.first_touch: dict[Access, tuple[int, int]] = {}
         #: The lanes and the addresses of each atomic on global memory, and whether it adds floats.
         self.atomics: list[tuple[Array, Array, bool]] = []
         self.ran: set[Step] = set()
@@ -124,10 +123,10 @@ class Recorder:
         m = self.machine
         for group, places, window in site.addresses(m, active):
             in_global = window >= addresses.FIRST_ALLOCATION
-            self._add(group.warps, *self.requests.of_warps(site.op, site.width, group, places, not in_global))
+            in_lines, lands = in_global or site.space == "local", site.destination and site.destination(m, group)
+            self._add(group.warps, *self.requests.of_warps(site.op, site.width, group, places, in_lines, lands))
             if in_global:
-                self.first_touch.setdefault(window, m.now)
-                self.indexed.update([window] * (m.step in self.kernel.scatters))
+                self.first_touch.setdefault((m.step.instruction.ptx_line, window), (m.now, self.copies))
                 region = m.launch.memory.region(window)
                 if not (region and region.start <= places[places.argmin()] and places[places.argmax()] < region.end):
                     list(
@@ -147,7 +146,8 @@ class Recorder:
             entry, _ = self._operations[event.operation]
             request, base = self.requests.of_box(event.address, event.elements, event.operation.bytes)
             self._entries[entry] = *self._entries[entry][:2], request, base
-            self.first_touch.setdefault(base * LINE >> addresses.WINDOW_BITS, self.machine.now)
+            access = event.operation.step.instruction.ptx_line, event.address >> addresses.WINDOW_BITS
+            self.first_touch.setdefault(access, (self.machine.now, self.copies))
 
     # Gates
 

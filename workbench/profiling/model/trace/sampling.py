@@ -36,6 +36,7 @@ from workbench.sim.machine.threads import Array, Group, Shape, Threads
 from workbench.sim.source import Sources
 
 MAX_STEPS = 2_000_000  # of the simulator, for blocks that run together
+COPY_WORK = 1 << 14  # A TMA copy takes the simulator as long as one step of so many threads.
 _GOLDEN = (math.sqrt(5) - 1) / 2
 # How often a loop polls global memory follows the simulator's order, which is not the chip's. So it goes round once,
 # or where its results count, until nothing has changed for so many rounds.
@@ -50,9 +51,7 @@ class Sliced:
         self.landmarks: set[Step] = set()
         self.decide_branches: list[Step] = []
         self.decide_addresses: list[Step] = []
-        self.scattered_constants: list[Step] = []
-        self.scattered_locals: list[Step] = []
-        self.scatters: set[Step] = set()
+        self.indexed: set[int] = set()  # the lines of the accesses whose addresses data decides
         self.reads_shared = False
         self.reads: set[int] = set()
         self.writes: set[int] = set()
@@ -86,13 +85,11 @@ class Sliced:
         found = slicing.Slice(frame, steps, own, self._keeps)
         self.sites |= own
         self.reads_shared |= found.reads_shared
-        self.scattered_locals += found.scattered_locals
-        self.scatters |= found.scatters
+        self.indexed |= {step.instruction.ptx_line for step in found.indexed}
         self.reads |= found.reads
         self.writes |= found.writes
         self.decide_branches += found.decide_branches
         self.decide_addresses += found.decide_addresses
-        self.scattered_constants += found.scattered_constants
         for step in found.counters:
             step.run = _for_all_blocks(step.run, own[step])
         runs = {step for step in found.needed if not slicing.is_product(step)}

@@ -1,4 +1,4 @@
-"""The steps that make requests of shared or global memory, and the addresses that their lanes give."""
+"""The steps that make requests of memory, and the addresses that their lanes give."""
 
 from __future__ import annotations
 
@@ -20,6 +20,7 @@ from workbench.sim.machine.threads import WARP, Array, Group
 _SPACES = ("global", "shared", "local", "const", "param")
 _LOADS = ("ld.", "ldu.", "ldmatrix", "wmma.load")
 _STORES = ("st.", "stmatrix", "wmma.store")
+_STACK_MASK = (1 << 24) - 1
 _COPIES = ("cp.async.ca", "cp.async.cg")
 
 
@@ -83,6 +84,7 @@ class Site:
     one_lane: bool  # the assembler has a warp add up first, and then make one atomic
     reads: Reader | None = None  # for cp.async, whether each lane reads at all
     tile: Tile | None = None
+    destination: Reader | None = None  # of cp.async
 
     def addresses(self, m: Machine, active: Group) -> Iterator[tuple[Group, Array, int]]:
         """For each machine instruction: the lanes that take part, their addresses, and these addresses' window."""
@@ -91,7 +93,10 @@ class Site:
             return
         group = Group(group.ids[group.warp_starts]) if self.one_lane else group
         places = self.address(m, group)
-        window = addresses.SHARED if self.space == "shared" else int(places[0]) >> addresses.WINDOW_BITS
+        if self.space == "local":  # The lanes' stacks are interleaved, so that a word of each makes one line.
+            yield group, (places & _STACK_MASK) // 4 * 4 * WARP + 4 * group.lanes, addresses.LOCAL
+            return
+        window = addresses.SHARED if self.space in ("shared", "const") else int(places[0]) >> addresses.WINDOW_BITS
         if not (tile := self.tile):
             yield group, places, window
             return
@@ -103,7 +108,7 @@ class Site:
 def site(frame: Frame, step: Step, made: Sequence[Instruction]) -> Site | None:
     """`made` has the machine instructions of the step's line, of which one at least carries it out."""
     instruction, space = step.instruction, space_of(step)
-    if not (loads(step) or stores(step) or updates(step) or copies(step)) or space not in ("global", "shared", None):
+    if not (loads(step) or stores(step) or updates(step) or copies(step)) or space == "param":
         return None
     machine = [each for each in made if each.stands_for(instruction.opcode)][-1]
     one_lane = updates(step) and any(each.name in ("VOTEU", "REDUX") for each in made)
@@ -118,9 +123,13 @@ def site(frame: Frame, step: Step, made: Sequence[Instruction]) -> Site | None:
         op, width = f"{machine.name[:2].lower()}matrix.x{count}", 16
     elif "shared::cluster" in instruction.opcode:
         op = "remote"
-    reads = _reads(d) if copies(step) else None
+    elif instruction.opcode.startswith("cp.async.cg"):
+        op = "past L1"
+    elif space in ("local", "const"):
+        op, width = "const" if space == "const" else op, 4
+    reads, destination = (_reads(d), d.address("shared", d.operands[0])) if copies(step) else (None, None)
     tile = _tile(d) if step.name == "wmma" else None
-    return Site(space, address, tuple(d.reads), op, width, one_lane, reads, tile)
+    return Site(space, address, tuple(d.reads), op, width, one_lane, reads, tile, destination)
 
 
 def _reads(d: Decoder) -> Reader | None:

@@ -10,6 +10,7 @@ from workbench.profiling.model.trace.sites import Site, copies, loads, space_of,
 from workbench.sim.machine.program import Frame, Run, Step
 from workbench.sim.machine.state import Machine
 from workbench.sim.machine.threads import Group
+from workbench.sim.ptx import flow
 
 _STRONG = {"volatile", "relaxed", "acquire", "release", "mmio"}
 _WORTH_A_JUMP = 4  # skipped steps in a row
@@ -45,9 +46,8 @@ class Slice:
         #: The loads and tensor-core products whose values decide a branch, and those that decide an address.
         self.decide_branches = _data(self._behind([], branches + guards))
         self.decide_addresses = _data(self._behind([], addresses))
-        #: The stores and atomics among those that go to such an address.
-        scatters = sites.keys() & writing if self.decide_addresses else ()
-        self.scatters = {step for step in scatters if _data(self._behind([], sites[step].registers))}
+        #: The accesses that go to such an address.
+        self.indexed = self._ahead(self.decide_addresses, steps, sites)
         #: Atomic additions whose results matter, on one address for the whole grid, such as the head of a work queue.
         self.counters = [
             step
@@ -55,11 +55,16 @@ class Slice:
             if re.match(r"atom\..*add\.[us]", step.instruction.opcode) and space_of(step) != "shared"
             if not self._varies(sites[step].registers, "%c|%tid")
         ]
-        #: Loads of constant and of local memory whose lanes may give different addresses.
-        self.scattered_constants, self.scattered_locals = (
-            [s for s in steps if loads(s) and space_of(s) == space and self._varies(s.reads, "%tid|%lane")]
-            for space in ("const", "local")
-        )
+
+    @staticmethod
+    def _ahead(sources: Sequence[Step], steps: Sequence[Step], sites: Mapping[Step, Site]) -> list[Step]:
+        """The accesses whose addresses depend on the results of `sources`."""
+        results: dict[int, list[int]] = defaultdict(list)
+        for step in steps if sources else ():
+            for register in step.reads:
+                results[register] += step.writes
+        reached = flow.reachable((register for step in sources for register in step.writes), results.__getitem__)
+        return [step for step, site in sites.items() if not reached.isdisjoint(site.registers)]
 
     def _varies(self, registers: Iterable[int], specials: str) -> bool:
         behind = self._behind([], registers)

@@ -7,11 +7,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from workbench.profiling.model.trace import polls, sharing
+from workbench.profiling.model.trace import polls
 from workbench.profiling.model.trace.alignment import pair
+from workbench.profiling.model.trace.contention import Contention, contention
 from workbench.profiling.model.trace.machine_code import Instruction
-from workbench.profiling.model.trace.recorder import MBARRIER, Log, Recorder, gate_parts
-from workbench.profiling.model.trace.sampling import Sampler, Sliced, spread
+from workbench.profiling.model.trace.placement import Placement, placements
+from workbench.profiling.model.trace.recorder import MBARRIER, Access, Log, Recorder, gate_parts
+from workbench.profiling.model.trace.sampling import COPY_WORK, Sampler, Sliced, spread
 from workbench.profiling.model.trace.slicing import is_product
 from workbench.sim import Location
 from workbench.sim.machine import limits
@@ -21,7 +23,8 @@ from workbench.sim.machine.threads import WARP, Array, Shape
 _UNEVEN = 0.1  # blocks differ if the deviation of their events is more than this share of the mean
 # The threads that are sampled: if blocks are alike, if data decides their addresses, and if they differ in length.
 _EVEN_THREADS, _INDEXED_THREADS, _UNEVEN_THREADS, _MOST_CLUSTERS = 1 << 10, 1 << 14, 1 << 17, 1024
-_WORK, _COPY = 1 << 25, 1 << 14  # steps times threads, of which a TMA copy counts as so many
+_LEAST_CLUSTERS = 8  # if they are cheap, so that one at an edge of the grid does not count for much
+_WORK = 1 << 25  # steps times threads
 
 #: `request` counts its lines from line `base`. It signals or waits at `gate_count` gates, from `first_gate` on.
 EVENT = np.dtype([(name, np.int64) for name in ("request", "base", "first_gate", "gate_count")])
@@ -51,8 +54,9 @@ class Workload:
     mbarriers: Array  # for each gate, the shared address of its mbarrier and its phase, or -1
     requests: Array
     lines: Array
-    footprints: list[sharing.Footprint]
-    contention: sharing.Contention
+    carries: Array  # for each instruction, the line of the PTX whose access it carries out, or 0
+    placements: dict[Access, Placement]
+    contention: Contention
     notes: list[str]
 
 
@@ -71,16 +75,19 @@ def trace(sampler: Sampler) -> Workload:
         sizes = np.bincount(log.warps * WARP // threads, minlength=len(clusters))
         uneven = sizes.std() > _UNEVEN * sizes.mean() or not all(map(is_product, kernel.decide_branches))
         affordable = (
-            _WORK * (1 + 3 * uneven) // (recorder.machine.now * threads + recorder.copies * _COPY // len(clusters))
+            _WORK * (1 + 3 * uneven) // (recorder.machine.now * threads + recorder.copies * COPY_WORK // len(clusters))
         )
-        more = min(total, _MOST_CLUSTERS, threads_wanted // threads, affordable)
+        more = min(total, _MOST_CLUSTERS, max(threads_wanted // threads, _LEAST_CLUSTERS), affordable)
         if more >= 2 * len(clusters) and (uneven or threads_wanted < _UNEVEN_THREADS):
             clusters, recorder, log = sample(more)
     warps, code, slots, order, unmet = _paths(kernel, log, len(clusters) * threads // WARP)
     events, event_gates, first_gates, mbarriers = _events(recorder, log, order, threads // WARP, len(clusters))
     instructions = kernel.code.instructions
     # A copy may be of no bytes, and a store's guard may have become an exit.
-    accesses = np.array([x.needs_event and not (x.guarded or x.name in ("LDGSTS", "STG")) for x in instructions])[code]
+    sure = [x.needs_event and not (x.guarded or x.name in ("LDGSTS", "STG")) for x in instructions]
+    # An atomic that is a loop in the machine code begins with a load of its own.
+    loops = [x.ptx_line for x in instructions if "CAS" in x.opcode]
+    accesses = (sure & ~np.isin([x.ptx_line for x in instructions], loops))[code]
     unbound = float((slots[accesses] < 0).sum()) / max(1, int(accesses.sum()))
     requests, lines = recorder.requests.arrays()
     return Workload(
@@ -104,8 +111,9 @@ def trace(sampler: Sampler) -> Workload:
         mbarriers=mbarriers,
         requests=requests,
         lines=lines,
-        footprints=sharing.footprints(sampler, recorder, clusters, log),
-        contention=sharing.contention(recorder, len(clusters), total),
+        carries=kernel.alignment.carries,
+        placements=placements(sampler, recorder, clusters),
+        contention=contention(recorder, len(clusters), total),
         notes=_notes(kernel, recorder, unmet / max(1, int((log.lines < 0).sum())), unbound),
     )
 
@@ -123,9 +131,6 @@ def _paths(kernel: Sliced, log: Log, count: int) -> tuple[Array, Array, Array, A
     order = np.argsort(log.warps.astype(np.uint16), kind="stable")
     starts, lines = np.searchsorted(log.warps[order], np.arange(count + 1)), log.lines[order]
     warps, alignment = np.zeros(count, WARP_TRACE), kernel.alignment
-    carries = np.zeros(len(kernel.code.instructions), np.int64)
-    for line, copies in alignment.copies.items():
-        carries[copies] = line
     known: dict[bytes, tuple[int, int, int]] = {}
     codes, all_slots, length, unmet = [], [], 0, 0
     for warp in range(count):
@@ -133,7 +138,7 @@ def _paths(kernel: Sliced, log: Log, count: int) -> tuple[Array, Array, Array, A
         if (key := own.tobytes()) not in known:
             path = alignment.path((-own[own < 0]).tolist())
             slots, passed = np.full(len(path.instructions), -1, np.int32), np.cumsum(own < 0)
-            copies_of = _positions(carries[path.instructions])
+            copies_of = _positions(alignment.carries[path.instructions])
             for line, events in _positions(own).items():
                 if (places := copies_of.get(line)) is not None:
                     which, where = pair(passed[events] - (line in alignment.follows_landmark), path.reached[places])
@@ -189,10 +194,6 @@ def _notes(kernel: Sliced, recorder: Recorder, unmet: float, unbound: float) -> 
         notes.append(
             f"A loop waits for other threads through global memory ({where(waiting)}). That wait is not modelled."
         )
-    if steps := kernel.scattered_constants:
-        notes.append(f"Lanes that read different constants take turns ({where(steps)}). That is not modelled.")
-    if steps := [step for step in kernel.scattered_locals if kernel.alignment.made_from[step.instruction.ptx_line]]:
-        notes.append(f"Lanes that index a local array differently cost more ({where(steps)}). That is not modelled.")
     if unbound > 0.05:
         notes.append(f"The addresses of {unbound:.0%} of the accesses are unknown. Each counts as a hit on the SM.")
     if unmet > 0.05:
