@@ -17,6 +17,7 @@ from workbench.profiling.timing import operands
 from workbench.runtime import to_host, watch
 from workbench.runtime.launch.sim_launch import Request
 from workbench.sim import refuses_briefly
+from workbench.sim.machine.garbage import seldom_collected
 
 
 @contextlib.contextmanager
@@ -24,6 +25,7 @@ def tracing(take: Callable[[workload.Workload], object], run: bool = False) -> I
     """Inside the block, each launch on host arrays is traced for `take`. Only with `run` is it then simulated."""
     undo, earlier = Undo(), list[Sampler]()
 
+    @seldom_collected()
     def intercept(request: Request) -> bool:
         try:
             sampler = Sampler(request, undo)

@@ -117,7 +117,8 @@ def estimate(work: Workload, chip: Calibration) -> Estimate:
 def _with_tail(order: Array, weights: Array, wave: float) -> Array:
     """The last SM to end is one that starts a long cluster late. A `wave` is this share of the grid."""
     late = math.ceil(len(weights) * wave / 2)
-    return order if wave >= 1 else np.append(order[:-1], len(weights) - late + weights[-late:].argmax())
+    longest = len(weights) - late + weights[-late:].argmax()
+    return np.append(order[:-1], longest) if wave < 1 and weights[longest] > weights[order[-1]] else order
 
 
 def _order(weights: Array, count: int, places: int) -> Array:
@@ -128,8 +129,7 @@ def _order(weights: Array, count: int, places: int) -> Array:
     # longest, and more long ones than its share.
     picks = min(length, len(weights))
     quantiles = (np.arange(picks) + 0.5) / picks if count > places else (np.arange(picks) / picks) ** 2
-    chosen = np.argsort(-weights, kind="stable")[
-        (quantiles * len(weights)).astype(int) if picks < len(weights) else ...
-    ]
+    ranks = np.maximum((quantiles * len(weights)).astype(int), np.arange(picks))
+    chosen = np.argsort(-weights, kind="stable")[ranks]
     mixed = np.argsort(np.argsort((np.arange(picks) * (math.sqrt(5) - 1) / 2 + 0.5) % 1))
     return np.resize(chosen[mixed], length)

@@ -107,6 +107,7 @@ static Outcome act(Chip* chip, Sm* sm, Scheduler* s, Warp* w, const Instruction*
     Outcome plain = {at + in->latency, at + in->interval, SHORT_LATENCY};
     switch (in->action) {
     case SHUFFLE: return (Outcome){load_store(chip, sm, at, 1) + in->latency, sm->free[LOAD_STORE], SHORT_LATENCY};
+    case IDENTITY: book_banks(chip, sm, at, 1); return plain;
     case LOCAL_LOAD: case LOCAL_STORE: return e || in->number >= 0 ? local(chip, sm, w, in, e, at) : plain;
     case CONSTANT: return constant(chip, sm, e, at);
     case WGMMA: wgmma(chip, sm, s, w, in, at); return plain;

@@ -98,6 +98,7 @@ def run(
         "traces": np.ascontiguousarray(work.warps[..., :warps]),
         "signals": gates,
         "order": order.astype(np.int64),
+        "repeats": np.zeros(len(work.warps), np.int64),
         "fates": fates,
         "visits": np.empty(_MAX_VISITS * notes_visits, VISIT),
         "costs": np.array([costs[name] for name in COSTS.names], np.float64),
@@ -107,7 +108,7 @@ def run(
         "spans": np.zeros(MAX_SPANS, SPAN),
     }
     numbers = {"instruction_count": len(instructions), "visit_room": len(buffers["visits"]), "clusters": len(order)}
-    numbers |= {"samples": len(work.warps), "places": places, "blocks": work.shape.cluster_size, "warps": warps}
+    numbers |= {"places": places, "blocks": work.shape.cluster_size, "warps": warps}
     numbers |= {"most_gates": int(np.diff(work.first_gates).max()), "span_room": MAX_SPANS}
     job = np.zeros((), _JOB)
     for name, value in (numbers | {name: array.ctypes.data for name, array in buffers.items()}).items():

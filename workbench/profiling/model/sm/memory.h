@@ -30,8 +30,7 @@ static inline u64 scatter(u64 key) { return (key * GOLDEN >> 48) % TAGS; }
 
 // A sampled block stands for many. Each time that it runs again it gets lines of its own, unless all blocks share them.
 static inline i64 line_of(Chip* chip, const Trip* t, const Piece* piece) {
-    i64 lap = t->fate->common ? 0 : chip->places[t->warp->place].turn / chip->job->samples;
-    return t->base + piece->line + (lap << 48);
+    return t->base + piece->line + (t->fate->common ? 0 : chip->places[t->warp->place].repeat << 48);
 }
 
 // A line stays in L1 until as many others as L1 holds have been used since its own last use. One that is in constant

@@ -45,7 +45,8 @@ _ACTIONS = {
     r"LDL": "LOCAL_LOAD",
     r"STL": "LOCAL_STORE",
     r"LDC": "CONSTANT",
-    r"SHFL|REDUX|MATCH|MOVM|S2R": "SHUFFLE",
+    r"SHFL|REDUX|MATCH|MOVM": "SHUFFLE",
+    r"S2R": "IDENTITY",  # such as threadIdx, which takes a pass of the banks
     r"DEPBAR": "COUNT_WAIT",
     r"WARPGROUP\.DEPBAR": "WGMMA_WAIT",
     r"UTMALDG|UBLKCP\.S\.G": "TMA_LOAD",

@@ -3,7 +3,7 @@ typedef long long i64;
 typedef unsigned long long u64;
 
 typedef enum {
-    PLAIN, SHUFFLE, ACCESS, STORE, ATOMIC, LOCAL_LOAD, LOCAL_STORE, CONSTANT, COPY, COPY_COMMIT, COPY_ARRIVE, COUNT_WAIT,
+    PLAIN, SHUFFLE, IDENTITY, ACCESS, STORE, ATOMIC, LOCAL_LOAD, LOCAL_STORE, CONSTANT, COPY, COPY_COMMIT, COPY_ARRIVE, COUNT_WAIT,
     WGMMA, WGMMA_WAIT, TMA_LOAD, TMA_STORE, TMA_COMMIT, REMOTE_COPY, ARRIVE, WAIT, BARRIER, BARRIER_ARRIVE,
     CLUSTER_ARRIVE, CLUSTER_WAIT, FENCE, EXIT
 } Action;
@@ -70,7 +70,7 @@ typedef struct {
     Trace* traces;
     int *code, *slots;
     Event* events;
-    i64 *event_gates, *first_gates, *signals, *order;
+    i64 *event_gates, *first_gates, *signals, *order, *repeats;  // the last counts the runs of each sampled cluster
     Piece* lines;
     Request* requests;
     Fate* fates;  // by instruction and period
@@ -79,7 +79,7 @@ typedef struct {
     Span* spans;
     Visit* visits;
     char* memory;  // zeros, for the state
-    i64 instruction_count, clusters, samples, places, blocks, warps, most_gates, span_room, visit_room;
+    i64 instruction_count, clusters, places, blocks, warps, most_gates, span_room, visit_room;
     i64 span_count, visit_count, forced;
     double end;
 } Job;

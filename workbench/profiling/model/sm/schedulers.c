@@ -41,6 +41,7 @@ static void start_cluster(Chip* chip, i64 number, double at) {
     if (chip->started == job->clusters) return;
     Place* place = chip->places + number;
     i64 sample = job->order[place->turn = chip->started++];
+    place->repeat = job->repeats[sample]++;
     chip->launched = place->turn < job->places ? chip->launched : later(at, chip->launched);
     at = job->starts[place->turn] = place->start = later(at, chip->launched);
     chip->launched += chip->c.block_interval;

@@ -62,7 +62,7 @@ typedef struct {
 } Sm;
 
 typedef struct { i64 missing; double opens; } Gate;
-typedef struct { i64 turn, warps_left; double start, end; Gate* gates; } Place;
+typedef struct { i64 turn, repeat, warps_left; double start, end; Gate* gates; } Place;
 
 typedef struct {
     Job* job;
