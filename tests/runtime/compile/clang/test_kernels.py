@@ -138,3 +138,12 @@ def test_a_whole_file_compiles_without_its_host_code():
     x = np.zeros(4, np.float32)
     wb.Kernel(source, "k<2>")(1, 4, (x,))
     assert x.tolist() == [0, 1, 2, 2]
+
+
+def test_kernels_that_are_built_together_keep_their_own_names_and_types():
+    names = [f"k{i}" for i in range(6)]
+    source = "".join(f"__global__ void k{i}(int* x{', int' * i}) {{ *x = {i}; }}" for i in range(6))
+    for i, name in enumerate(names):
+        made, x = wb.Kernel(source, name, among=names), np.full(1, -1, np.int32)
+        made(1, 1, (x, *[0] * i))
+        assert x[0] == i and made.binary.parameter_types == ("int*", *["int"] * i)
