@@ -11,7 +11,7 @@ from workbench.sim.isa.decode import Decoder
 from workbench.sim.machine.memory import access, addresses
 from workbench.sim.machine.state import Machine
 from workbench.sim.machine.threads import Array, Group
-from workbench.sim.machine.undefined import with_origins
+from workbench.sim.machine.undefined import of_each, with_origins
 from workbench.sim.ptx.types import DTYPES
 
 Locator = Callable[[Machine, Group], access.Request]
@@ -65,7 +65,7 @@ class Loaded:
         self.write(m, g, data.view(self.dtype))
         if undefined is not None:
             masks = np.ascontiguousarray(undefined, np.uint8).view(self.dtype)
-            origins = undefined.reshape(g.size, len(self.registers), -1).max(axis=2)
+            origins = of_each(undefined, self.dtype.itemsize).reshape(g.size, -1)
             for register, mask, origin in zip(self.registers, masks.T, origins.T, strict=True):
                 if register is not None:
                     m.undefined.set(register, g, mask, origin)

@@ -18,6 +18,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable
+from functools import reduce
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -48,6 +49,11 @@ _USES = {"atom": "an atomic operation", "red": "an atomic operation", "multimem"
 def with_origins(origins: Array, bits: Array | int = 255) -> Array:
     """Undefined bits in their travelling form: these `bits` of each byte that has an origin."""
     return np.where((origins != 0) & (bits != 0), origins & ~255 | bits, 0)
+
+
+def of_each(undefined: Array, size: int) -> Array:
+    """The greatest of every `size` bytes' undefined bits. NumPy's own `max` is slow along so short an axis."""
+    return reduce(np.maximum, undefined.reshape(-1, size).T)
 
 
 def computed(undefined: Array) -> Array:

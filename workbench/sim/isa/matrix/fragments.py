@@ -15,6 +15,7 @@ from workbench.sim.isa.decode import Decoder, Reader, Writer
 from workbench.sim.isa.matrix import dot
 from workbench.sim.machine.state import Machine
 from workbench.sim.machine.threads import Array, Group
+from workbench.sim.machine.undefined import of_each
 from workbench.sim.ptx.rounding import fma64
 from workbench.sim.ptx.types import Unsupported
 
@@ -48,7 +49,7 @@ class Fragment:
 
     def undefined_elements(self, undefined: Array) -> Array:
         """The undefined bits of (threads, bytes) as one for each element of the matrices."""
-        return self._arrange(undefined.reshape(-1, self.bits // 8).max(axis=1))
+        return self._arrange(of_each(undefined, self.bits // 8))
 
     def values(self, matrices: Array) -> Array:
         """(instructions, rows, columns) as (threads, values)."""
