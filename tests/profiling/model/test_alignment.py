@@ -59,6 +59,16 @@ def test_loads_that_are_hoisted_past_branches_do_not_add_turns():
     assert counts["LDG.E.CONSTANT"] == 64
 
 
+def test_the_code_round_a_branch_that_became_a_choice_is_not_left_out():
+    body = """for (int i = threadIdx.x; i < n; i += 32) {
+        float a = 20 + x[i + 32], b = 20 + x[i + 64], t = 0.25f + x[i + 96], w = 0.3f * sqrt(t);
+        float d = (log(a / b) + 0.065f * t) / w;
+        x[i + 128] = a * erfc(-d) - b * exp(-t) * erfc(w - d);
+    }"""
+    counts = issued(body, 1, on_data=True)
+    assert (counts["FCHK"], counts["MUFU.RSQ"]) == (2, 1)
+
+
 def test_a_warp_that_leaves_early_runs_nothing_more():
     assert "MUFU.SIN" not in issued("if (n) return;\nfor (int j = 0; j < 24; ++j) v = __sinf(v);", 1)
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import numpy as np
+
 from workbench.profiling.model.calibration import Calibration
 from workbench.profiling.model.sm.opcodes import SCHEDULERS
 from workbench.profiling.model.trace.contention import SLICE_RUN, Contention
@@ -149,10 +151,18 @@ def of_memory(chip: Calibration, hertz: float, share: float, written: float, one
 
 
 def contended_seconds(chip: Calibration, hot: Contention) -> float:
-    """Atomics on one address take turns, and so do those that one slice of L2 serves. A whole sector is quickest."""
-    name = f"atomic.add_{'fp32' if hot.floats else 'int32'}"
-    whole, part = SECTOR / 4 / chip.at(f"{name}.dense", 32), 32 * LINE / SLICE_RUN / chip.at(f"{name}.a_line_apart", 32)
-    return max(hot.on_address / chip.at(f"{name}.dense", 1), hot.on_slice * (part + (whole - part) * hot.whole))
+    """Atomics on one sector take turns, and so do those that one slice of L2 serves. A whole sector is quickest."""
+    dense, apart = chip.curve("atomic.add_int32.dense"), chip.curve("atomic.add_int32.a_line_apart")
+    whole, part = SECTOR / 4 / dense[32], 32 * LINE / SLICE_RUN / apart[32]
+    # The more runs of bytes there are, the more of them share a slice. Both curves show how many slices are at work.
+    slices = [
+        np.interp(hot.runs, [float(count) * size / SLICE_RUN for count in curve], np.array(list(curve.values())) * turn)
+        for curve, size, turn in ((dense, 4, whole * 4 / SECTOR), (apart, LINE, part))
+    ]
+    few = 1 < hot.runs <= max(map(float, dense)) * 4 / SLICE_RUN  # Beyond the curve, L2's own rate is the limit.
+    crowding = max(hot.runs / float(np.mean(slices)), 1) if few else 1
+    on_sector = hot.on_sector / chip.at(f"atomic.add_{'fp32' if hot.floats else 'int32'}.dense", 1)
+    return max(on_sector, hot.on_slice * crowding * (part + (whole - part) * hot.whole))
 
 
 def of_dispatch(chip: Calibration, threads: int, cluster: int) -> dict[str, float]:

@@ -82,7 +82,7 @@ class Alignment:
             block: sum(count for line, count in holds.items() if line not in self._optional)
             for block, holds in self._holds.items()
         }
-        self._routes = cache(self._find_routes)
+        self._routes, self._way_down = cache(self._find_routes), cache(self._find_way_down)
         self._spans = [np.array(span, np.int32) for span in code.spans]
 
     def _guarded(self, line: int) -> bool:
@@ -172,6 +172,19 @@ class Alignment:
                     heapq.heappush(frontier, (length, successor, route))
         return found
 
+    def _find_way_down(self, start: int, target: int) -> tuple[int, ...]:
+        """The shortest route that never goes back, whatever landmarks lie on it. If there is none, only the target.
+
+        The assembler may have turned a branch into a choice between two results, so that both its sides always run.
+        """
+        ways: dict[int, tuple[int, tuple[int, ...]]] = {start: (0, ())}
+        for block in range(start, target) if start >= 0 else ():
+            for onward in self.code.successors[block] if block in ways else ():
+                way = ways[block][0] + len(self.code.spans[onward]), (*ways[block][1], onward)
+                if block < onward <= target:
+                    ways[onward] = min(way, ways.get(onward, way))
+        return ways[target][1] if target != start and target in ways else (target,)
+
     def _meet(self, block: int, run: list[int], at: int) -> tuple[int, int]:
         """How far along `run` a visit to a basic block gets, and the cost of its landmarks that were not run."""
         holds, missed, start = self._holds[block], self._required[block], at
@@ -209,7 +222,8 @@ class Alignment:
                 _keep(waiting.setdefault(at + 1, {}), _Visit(best.cost + _SKIP, best.block, at + 1, (), best))
                 for block, _ in self.landmarks[run[at]]:
                     met, penalty = self._meet(block, run, at)
-                    _keep(waiting.setdefault(met, {}), _Visit(best.cost + _JUMP + penalty, block, met, (block,), best))
+                    route = self._way_down(best.block, block)
+                    _keep(waiting.setdefault(met, {}), _Visit(best.cost + _JUMP + penalty, block, met, route, best))
         return self._unwind(min(ends, key=lambda visit: visit.cost))
 
     def _unwind(self, last: _Visit) -> Path:

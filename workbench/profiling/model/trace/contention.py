@@ -1,4 +1,4 @@
-"""How often the atomics of a grid meet on one address, or on one slice of L2."""
+"""How often the atomics of a grid meet on one sector, or on one slice of L2."""
 
 from __future__ import annotations
 
@@ -15,11 +15,12 @@ SLICE_RUN = 512  # adjacent bytes that one slice of L2 serves
 
 @dataclass(frozen=True)
 class Contention:
-    """Over the whole grid: the warps' atomics, and the turns that the busiest address and slice of L2 take."""
+    """Over the whole grid: the warps' atomics, and the turns that the busiest sector and slice of L2 take."""
 
     requests: float = 0
-    on_address: float = 0
+    on_sector: float = 0
     on_slice: float = 0
+    runs: float = 1  # of `SLICE_RUN` bytes, that would take all the turns if each had as many as the busiest
     whole: float = 0  # the share of the turns that fill a sector
     floats: bool = False
 
@@ -49,6 +50,7 @@ def contention(sample: Recorder, sampled: int, total: int) -> Contention:
         return float(max(sums[sums >= sums.max() / 2].mean(), meetings * (total - 1) / max(sampled - 1, 1)))
 
     on_slice = busiest(place[firsts] // SLICE_RUN, clusters[firsts], turns)
+    runs = max(float(turns.sum()) * total / sampled / on_slice, 1)
     whole = float((np.diff(sectors, append=len(distinct)) == SECTOR // 4).sum() / turns.sum())
-    on_address = busiest(place, clusters, np.ones(len(place)))
-    return Contention(int(requests[-1]) * total / sampled, on_address, on_slice, whole, any(floats))
+    on_sector = busiest(place[firsts] // SECTOR, clusters[firsts], turns)
+    return Contention(int(requests[-1]) * total / sampled, on_sector, on_slice, runs, whole, any(floats))

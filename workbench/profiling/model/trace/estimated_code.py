@@ -173,6 +173,8 @@ class _Function:
         opcode, operands = each.instruction.opcode, each.instruction.operands
         if opcode.startswith("mov") and re.search(r"%(tid|ctaid|laneid)", each.instruction.text):
             return ("S2R",)
+        if opcode.startswith("ld.const") and not self._uniform.issuperset(each.reads):
+            return ("LDC",)
         if opcode.startswith("mov.b32") and isinstance(operands[1], ptx.Vector):
             return ("PRMT",)
         if opcode.startswith("ret"):
