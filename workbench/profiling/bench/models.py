@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from workbench.kernels.common.configs import crossed
 from workbench.profiling.bench.groups import Shape
 
-SEED = 2027
+SEED = 2029
 """Of the rows that `workbench bench` draws. Seeds 0 to 9 are for tuning."""
 
 
