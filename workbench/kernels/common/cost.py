@@ -18,6 +18,8 @@ Count = float | Floats
 
 LINE, SECTOR = 128, 32
 """The bytes of a cache line, and of the least part of one that L2 reads or writes."""
+GPCS = 8
+"""The groups of an H100's SMs. Each has one way to L2."""
 
 # These four numbers were chosen from sweeps.
 IN_AN_SM, IN_THE_CHIP = 8, 3
@@ -128,8 +130,10 @@ class Work:
     """What arrives in the stage."""
     fetched_bytes: Count
     """What the block itself reads from L2. Multicast from other blocks, and zeros past an edge, do not count."""
+    unmerged: Count = 1 / 2
+    """The share of that which L2 answers for this block alone: see `unmerged_share`. By default two blocks pair up."""
     streamed_bytes: Count = 0
-    """The part of that which no other block reads, so that it comes from memory."""
+    """The part of `fetched_bytes` which no other block reads, so that it comes from memory."""
 
     # The end of one piece.
     finish_cycles: Count = 0
@@ -146,6 +150,11 @@ class Work:
 def overlapped(*times: Count, p: int = IN_AN_SM) -> Floats:
     """The time of things that overlap. They never do so perfectly, so it is a little more than the longest."""
     return np.asarray(sum(np.power(time, float(p)) for time in times)) ** (1 / p)
+
+
+def unmerged_share(readers: Count, multicast: Count) -> Floats:
+    """Of the reads of one line by so many blocks at once. Those from one GPC merge, unless they are multicast."""
+    return np.where(multicast, 1, GPCS * (1 - (1 - 1 / GPCS) ** readers) / readers)
 
 
 def resident_clusters(size: Count, sm_count: int, blocks_per_sm: Count = 1) -> Floats:
@@ -196,7 +205,8 @@ def seconds(work: Work, sm_count: int) -> Floats:
     busy = np.minimum(pieces * w.steps * tensor / (sm_count * waves * period), 1)
     clock = r["clock"] + busy * (r["busy_clock"] - r["clock"])
     in_sm = ((waves - 1) * period + loop) / clock
-    in_l2 = pieces * (w.steps * w.fetched_bytes / r["l2_load"] + w.stored_bytes / r["l2_store"])
+    read = w.fetched_bytes * (1 / 2 + w.unmerged)  # A merged read still has to be delivered.
+    in_l2 = pieces * (w.steps * read / r["l2_load"] + w.stored_bytes / r["l2_store"])
     in_memory = w.batch * w.memory_bytes / r["memory"]
     steady = overlapped(in_sm, in_l2, in_memory, p=IN_THE_CHIP)
 

@@ -110,6 +110,13 @@ def _row_bytes(task: Task, t: Table, operand: int) -> Floats:
     return 2 * t.tile_k / piece * (1 + straddling) * LINE
 
 
+def _lost_stages(task: Task, sm_count: int) -> float:
+    """A busy memory answers later. From half of its bandwidth on, that is as if the ring had a stage less."""
+    r = cost.rates()
+    reading, multiplying = (task.m + task.n) / r["memory"], task.m * task.n / (r["wgmma"] * r["busy_clock"] * sm_count)
+    return min(2 * reading / multiplying, 1)
+
+
 def estimate(task: Task, t: Table, sm_count: int = H100.sm_count) -> Floats:
     """The seconds that each configuration of the table would take."""
     (rows, columns), (down, across), along = t.sides(task), t.clusters(task), t.along(task)
@@ -125,7 +132,15 @@ def estimate(task: Task, t: Table, sm_count: int = H100.sm_count) -> Floats:
     # A block fetches its share of each operand. Its mean tile has fewer rows than a whole one, if the last overhangs.
     a_rows, b_rows = rows / (down * t.cluster_m), columns / (across * t.cluster_n)
     a_share, b_share = 1 / t.cluster_n, loads_b / t.cluster_m
-    fetched = a_rows * a_share * _row_bytes(task, t, 0) + b_rows * b_share * _row_bytes(task, t, 1)
+    of_a, of_b = a_rows * a_share * _row_bytes(task, t, 0), b_rows * b_share * _row_bytes(task, t, 1)
+
+    # L2 limits a result that cannot give each SM the largest tile. Power limits a larger one, and multicast saves it.
+    is_small = task.batch * task.m * task.n < sm_count * 128 * 256
+    # A wave's tiles cover a square if they can. Those of a row read the same A, and those of a column the same B.
+    at_once = np.maximum(resident / splits, 1)
+    high = np.minimum(down, np.maximum(np.sqrt(at_once), at_once / across))
+    wide = np.minimum(across, at_once / high)
+    unmerged = of_a * cost.unmerged_share(wide, t.cluster_n > 1) + of_b * cost.unmerged_share(high, t.cluster_m > 1)
 
     # The blocks of a split either leave float32 sums for a second kernel, or each finish some of the tile's warps.
     partial = (splits > 1) & (t.in_cluster == 0)
@@ -143,13 +158,14 @@ def estimate(task: Task, t: Table, sm_count: int = H100.sm_count) -> Floats:
         batch=task.batch,
         steps=steps,
         memory_bytes=2 * (task.m + task.n) * task.k + task.out_itemsize * straddling * task.m * task.n,
-        stages=t.stages,
+        stages=t.stages - _lost_stages(task, sm_count),
         cluster=size * np.where(t.in_cluster, splits, 1),
         blocks_per_sm=t.blocks_per_sm,
         consumers=np.where(t.pingpong, 1, t.consumers),
         wgmmas=[cost.Wgmmas(t.tile_m / 64 * t.tile_k / 16, t.tile_n)],
         landed_bytes=2 * t.tile_k * (a_rows + b_rows * loads_b),
-        fetched_bytes=fetched,
+        fetched_bytes=of_a + of_b,
+        unmerged=unmerged / (of_a + of_b) if is_small else cost.Work.unmerged,
         streamed_bytes=2 * t.tile_k * (a_rows * a_share * (across == 1) + b_rows * b_share * (down == 1)),
         finish_cycles=cost.instruction_cycles(fma=t.tile_m * t.tile_n / 32 * instructions) * (1 + lone),
         stored_bytes=own * a_rows * b_rows * element_bytes,
