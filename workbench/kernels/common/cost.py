@@ -152,7 +152,7 @@ def overlapped(*times: Count, p: int = IN_AN_SM) -> Floats:
     return np.asarray(sum(np.power(time, float(p)) for time in times)) ** (1 / p)
 
 
-def unmerged_share(readers: Count, multicast: Count) -> Floats:
+def unmerged_share(readers: Count, multicast: NDArray[np.bool_]) -> Floats:
     """Of the reads of one line by so many blocks at once. Those from one GPC merge, unless they are multicast."""
     return np.where(multicast, 1, GPCS * (1 - (1 - 1 / GPCS) ** readers) / readers)
 
