@@ -13,6 +13,7 @@ from workbench.kernels import GemmConfig, SparseConfig
 from workbench.kernels.common import cost
 from workbench.kernels.ops.gemm import choice
 from workbench.kernels.ops.gemm.choice import Table, Task
+from workbench.kernels.ops.gemm.mma_choice import without_wgmma
 from workbench.kernels.ops.sparse import choice as sparse_choice
 from workbench.runtime import H100
 
@@ -93,3 +94,24 @@ def test_the_manuals_example_runs_and_its_count_of_rates_is_right(capsys):
     exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], {})
     assert capsys.readouterr().out.count("µs: wgmma") == 5
     assert f"Its {len(cost.rates())} rates" in page
+
+
+def test_a_small_result_multicasts_the_weights_and_not_the_tokens():
+    weights, tokens = (GemmConfig(tile=(128, 96, 64), stages=7, persistent=True, cluster=c) for c in ((2, 1), (1, 2)))
+    first, second = choice.estimate(Task(450, 3072, 8192), Table.of([weights, tokens]))
+    assert weights.sent_bytes > tokens.sent_bytes and first < second
+
+
+@pytest.mark.parametrize(
+    ("shape", "form", "tile", "split_k"),
+    [
+        ((4096, 4096, 4096), "mma_prefetch", (128, 256), 1),
+        ((600, 3072, 3072), "mma_prefetch", (128, 128), 1),  # 120 tiles are nearly one for each SM
+        ((1488, 3584, 14336), "mma_prefetch", (128, 128), 1),  # 168 wide ones would take two waves
+        ((128, 512, 8192), "mma_prefetch", (64, 64), 8),
+        ((1, 4096, 4096), "mma", (16, 64), 4),
+    ],
+)
+def test_without_wgmma_the_tile_fits_the_waves(shape, form, tile, split_k):
+    config = without_wgmma(*shape, 1, H100)
+    assert (config.form, config.tile[:2], config.split_k) == (form, tile, split_k)

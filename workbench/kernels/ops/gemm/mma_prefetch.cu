@@ -72,6 +72,7 @@ struct Loader {
         of_a = {a + layers.a * problem.a_layer_stride, problem.a_pitch, work.m * TILE_M, k, problem.m, depth};
         of_b = {b + layers.b * problem.b_layer_stride, problem.b_pitch, work.n * TILE_N, k, problem.n, depth};
         steps_left = is_past ? STAGES : work.steps;
+        if (is_past) let_next_kernel_start();  // it can set itself up while the last stages are multiplied
     }
 
     __device__ void fill(u32 stage) {
