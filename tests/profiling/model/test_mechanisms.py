@@ -84,8 +84,8 @@ def test_spills_that_only_the_machine_code_has_cost_time():
         for (int round = 0; round < rounds; ++round) for (int i = 0; i < 64; ++i) v[i] = v[i] * v[i] + 1;
         for (int i = 0; i < 64; ++i) if (v[i] == 3) *x = i;
     }"""
-    roomy, tight = (predicted(source, 1056, 256, np.zeros(64, np.float32), 20, BLOCKS=n) for n in (1, 8))
-    assert tight.seconds > 2 * roomy.seconds
+    roomy, tight = (predicted(source, 1056, 256, np.zeros(64, np.float32), 200, BLOCKS=n) for n in (1, 8))
+    assert tight.seconds > 3 * roomy.seconds  # An H100 takes 3.5 times as long.
 
 
 def test_wmma_loads_have_their_tiles_bank_conflicts():

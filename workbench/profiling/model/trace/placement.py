@@ -19,6 +19,7 @@ from workbench.sim.machine.state import Machine
 from workbench.sim.machine.threads import Array, run_starts
 
 _THREADS, _WORK = 1 << 16, 1 << 25  # limits on the look along the axes
+_FIRST_WORTH = 16
 _COPYING = 128  # clusters along an axis, if they use TMA
 _TURNS = 4  # of an access. A block at an edge may miss the first.
 _PATIENCE = 24  # steps, by which other blocks may reach an access later than the sampled ones
@@ -95,8 +96,10 @@ def _anchors(sampler: Sampler, sample: Recorder, clusters: Array, sampled: int) 
     """For each access that is reached soon enough, the first address that each of the clusters gives it."""
     count, last, arrays = len(clusters), 0, set()
     for (_, window), (now, copies) in sample.first_touch.items():
-        affordable = (now * sampler.threads + copies * COPY_WORK // sampled) * count <= _WORK
-        last = now if (affordable or not last) and not (copies and window in arrays) else last
+        work = (now * sampler.threads + copies * COPY_WORK // sampled) * count
+        # The first access of all is worth more. After TMA has begun, only another array's is worth the copies.
+        if work <= _WORK * (1 if last else _FIRST_WORTH) and not (copies and window in arrays):
+            last = now
         arrays.add(window)
     first: dict[Access, Array] = defaultdict(lambda: np.zeros(count, np.int64))
     turns: Counter[int] = Counter()

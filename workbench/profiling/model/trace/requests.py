@@ -16,7 +16,7 @@ REQUEST = np.dtype([(name, np.int64) for name in ("passes", "first", "count", "b
 #: A line's number, masks of the `sectors` that are asked for and of those that are asked for `whole`, and its bytes.
 PIECE = np.dtype([("line", np.int64), ("sectors", np.int8), ("whole", np.int8), ("bytes", np.int16)], align=True)
 _REMEMBERED = 1 << 14
-_SPAN_BITS = 48  # One request's addresses lie within so many bits of each other.
+_SPAN = 1 << 48  # bytes, within which one request's addresses are told apart
 _BOX_UNIT = 16  # bytes, of which a box's rows are made
 
 
@@ -118,7 +118,7 @@ def _landing(width: int, sources: Array, targets: Array, active: Array) -> Array
 def _lines(owners: Array, addresses: Array, width: int, count: int) -> tuple[Array, Array]:
     """The distinct lines of `count` requests, request after request, and how many each has."""
     lowest = int(addresses.min()) // LINE * LINE
-    owners, addresses = np.divmod(np.sort(owners << _SPAN_BITS | addresses - lowest), 1 << _SPAN_BITS)
+    owners, addresses = np.divmod(np.sort(owners * _SPAN + (addresses - lowest) % _SPAN), _SPAN)
     distinct = run_starts(owners, addresses)
     owners, sectors = owners[distinct], (addresses[distinct] + lowest) // SECTOR
     firsts = np.flatnonzero(run_starts(owners, sectors))
