@@ -1,8 +1,10 @@
 """Times many configurations of many products on a GPU, for the test of the cost model.
 
     python -m benchmarks.sweep_cost tests/data/cost    # on an H100: writes a file for each family
+    python -m benchmarks.sweep_cost tests/data/cost --family attention
 
-For each product it takes the model's best few candidates, and others drawn from the next hundred.
+For each product it takes the model's best few candidates, and others drawn from the next hundred. Attention has only
+two or three, and takes them all.
 """
 
 import argparse
@@ -20,11 +22,12 @@ import ml_dtypes
 import numpy as np
 
 from workbench import formats, kernels, profiling
+from workbench.kernels.ops.attention import choice as attention_choice
 from workbench.kernels.ops.fp8_fp4 import choice as scaled_choice
 from workbench.kernels.ops.gemm import choice as dense_choice
 from workbench.kernels.ops.sparse import choice as sparse_choice
 from workbench.kernels.ops.sparse import metadata
-from workbench.profiling.bench import dense, models, scaled
+from workbench.profiling.bench import attention, dense, models, scaled
 from workbench.profiling.bench.groups import normal
 
 BEST, OTHERS = 4, 6
@@ -118,6 +121,31 @@ class Scaled:
         return ours.function, ours.args
 
 
+@dataclasses.dataclass(frozen=True)
+class Attention:
+    """Q's shape, which is (batch, length, heads, dim) in memory, and the heads of K and V."""
+
+    q: tuple[int, int, int, int]
+    kv_heads: int
+    causal: bool
+    family = "attention"
+
+    def arguments(self, new: Callable):
+        batch, length, heads, dim = self.q
+        return tuple(new(batch, length, count, dim).swapaxes(1, 2) for count in (heads, self.kv_heads, self.kv_heads))
+
+    def plan(self, config):
+        return kernels.plan_attention(*self.arguments(empty), self.causal, config=config)
+
+    def task_and_candidates(self):
+        batch, length, heads, dim = self.q
+        task = attention_choice.Task(batch * self.kv_heads, heads // self.kv_heads, length, length, dim, self.causal)
+        return changed_fields(task), attention_choice.candidates(dim)
+
+    def call(self):
+        return functools.partial(kernels.attention, causal=self.causal), self.arguments(normal)
+
+
 def changed_fields(instance):
     fields = dataclasses.fields(instance)
     return {field.name: value for field in fields if (value := getattr(instance, field.name)) != field.default}
@@ -134,6 +162,15 @@ def products(seed):
         shapes = (layer.shape for layer in models.layers(count, tokens, seed))
         found += [Scaled((m, k), (n, k), block) for (m, n, k), block in zip(shapes, itertools.cycle(blocks))]
     return [p for p in found if math.prod(p.a) * p.b[-2] < MOST_MULTIPLY_ADDS and math.prod(p.b) < MOST_ELEMENTS]
+
+
+def prompts(seed):
+    """Each model's attention twice with its mask, and once without."""
+    return [
+        Attention((batch, length, model.heads, model.head_dim), model.kv_heads, causal)
+        for draw, causal in enumerate((True, True, False))
+        for model, batch, length in attention.prompts(3 * seed + draw)
+    ]
 
 
 def compiled(product):
@@ -160,9 +197,11 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--family", help="record only this one")
     options = parser.parse_args()
+    drawn = [*products(options.seed), *prompts(options.seed)]
     with multiprocessing.Pool() as pool:
-        ready = pool.map(compiled, products(options.seed))
+        ready = pool.map(compiled, [product for product in drawn if options.family in (None, product.family)])
     options.folder.mkdir(parents=True, exist_ok=True)
     for family in {product.family for product, *_ in ready}:
         (options.folder / f"{family}.jsonl").unlink(missing_ok=True)

@@ -157,6 +157,15 @@ def test_a_row_does_not_depend_on_later_tokens_or_on_the_tile(place):
     assert np.array_equal(bits(first[:, :, :150]), bits(second[:, :, :150]))
 
 
+@pytest.mark.parametrize("causal", [False, True])
+def test_a_tile_with_empty_strips_changes_no_bit(place, causal):
+    """Two of the three consumers have no queries in one tile: in the first with `causal`, and else in the last."""
+    q, k, v = inputs(250, 250, 64)
+    three = LARGEST[64].but(max_blocks=1)
+    assert choice.Task(1, 1, 250, 250, 64, causal).padding(three) == 8 * causal
+    assert np.array_equal(bits(check(place, q, k, v, causal, config=three)), bits(check(place, q, k, v, causal)))
+
+
 def test_a_nan_stays_in_its_row_and_its_head(place):
     q, k, v = inputs(20, 30, 64, heads=2, kv_heads=2)
     q[0, 0, 3, 0] = v[0, 1, 0] = np.nan

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import random
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from typing import TYPE_CHECKING, Unpack
 
@@ -67,12 +67,17 @@ def _projected(batch: int, heads: int, length: int, dim: int) -> Tensor:
     return normal(batch, length, heads, dim).transpose(1, 2)
 
 
-def _prompts(deviation: float) -> Rows:
-    """Each model reads a batch of prompts of one ragged length. The logits have this standard deviation."""
-    rng = random.Random(f"prompts {models.SEED}")
+def prompts(seed: int = models.SEED) -> Iterator[tuple[models.Model, int, int]]:
+    """Each model reads a batch of prompts of one ragged length: the model, the batch and the length."""
+    rng = random.Random(f"prompts {seed}")
     for model in sorted(models.MODELS, key=lambda model: model.head_dim):
         length = models.ragged(rng, 256, TOKENS)
-        batch = models.ragged(rng, 1, TOKENS // length)
+        yield model, models.ragged(rng, 1, TOKENS // length), length
+
+
+def _prompts(deviation: float) -> Rows:
+    """The logits have this standard deviation."""
+    for model, batch, length in prompts():
         q, k, v = (_projected(batch, n, length, model.head_dim) for n in (model.heads, model.kv_heads, model.kv_heads))
         ours = {OURS: partial(kernels.attention, causal=True)}
         label = f"{model.name}, batch {batch}, length {length}, dim {model.head_dim}"

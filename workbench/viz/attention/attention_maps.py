@@ -9,7 +9,7 @@ from workbench import layout
 from workbench.kernels import AttentionConfig
 from workbench.kernels.build import ceil_div
 from workbench.kernels.ops.attention import choice, mla
-from workbench.kernels.ops.attention.config import DIMS, OTHER_REGISTERS
+from workbench.kernels.ops.attention.config import DIMS, OTHER_REGISTERS, STRIP
 from workbench.runtime import H100
 from workbench.viz.grid.grid import Grid
 from workbench.viz.grid.panel import Field, Panel, check_size
@@ -25,9 +25,11 @@ _SHARED_COLORS = {"K or V": Fill.BLUE, "Q": Fill.SKY, "staging": Fill.PURPLE, "b
 def attention_tiles(config: AttentionConfig, queries: int, keys: int, causal: bool = False) -> Grid:
     """One head's scores, a cell for each step of each tile: computed whole, computed and partly hidden, or skipped."""
     check_size(ceil_div(queries, config.queries), ceil_div(keys, config.keys))
-    steps = choice.Task(1, 1, queries, keys, config.dim, causal).tile_steps(config)[:, None]
+    task = choice.Task(1, 1, queries, keys, config.dim, causal)
+    steps = task.tile_steps(config)[:, None]
     tile, step = np.indices((len(steps), ceil_div(keys, config.keys)))
-    last_seen = np.minimum(tile * config.queries, keys - 1) if causal else keys - 1
+    first_query = np.maximum(tile * config.queries - STRIP * task.padding(config), 0)
+    last_seen = np.minimum(first_query, keys - 1) if causal else keys - 1
     kind = np.where(step >= steps, 2, (step + 1) * config.keys - 1 > last_seen)
     fields = {
         "step is": Field(kind, names=("whole", "masked", "skipped"), colors=(Fill.BLUE, Fill.ORANGE, Fill.GREY)),
@@ -40,7 +42,7 @@ def attention_tiles(config: AttentionConfig, queries: int, keys: int, causal: bo
         fields,
         rows="first query",
         cols="first key",
-        row_names=(tile[:, 0] * config.queries).tolist(),
+        row_names=first_query[:, 0].tolist(),
         col_names=(step[0] * config.keys).tolist(),
         cell=(scale * config.keys, scale * config.queries),
     )

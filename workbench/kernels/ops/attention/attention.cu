@@ -168,6 +168,17 @@ struct Consumer {
     }
     // endregion
 
+    // A consumer with no queries in this tile only lets the stages and the turns go by.
+    __device__ void skip_steps() {
+#pragma unroll 1
+        for (int step = 1; step < tile.steps(); ++step) {
+            take_turn();
+            pass_turn();
+            for (int product = 0; product < 2; ++product) kv_ring.release(take_stage()), kv_ring.wait_full(read);
+            if (!Q_IN_REGISTERS && step == tile.steps() - 1) q_ring.release(q_stage);
+        }
+    }
+
     // The tile's last P V, over KEYS keys. The overlap goes on between tiles: it starts with the next one's first scores.
     template <int KEYS> __device__ bool go_on_to(Tile next) {
         Tile done = tile;
@@ -197,6 +208,8 @@ struct Consumer {
             int seen = keys_seen(tile.first_strip + (warp | 3), problem);
             bool half_step = HALF_N < TILE_N && tile.steps() > 1 && seen <= (tile.steps() - 1) * TILE_N + HALF_N;
             int whole_steps = tile.steps() - half_step;
+            if (!CAUSAL && strip_of(tile.first_strip + (warp & ~3), problem).first_query >= problem.queries)
+                skip_steps(), whole_steps = 0, half_step = false;
 #pragma unroll 1
             for (int step = 1; step < whole_steps; ++step) take_step<TILE_N>(step);
             if (half_step) {

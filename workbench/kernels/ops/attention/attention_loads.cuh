@@ -16,6 +16,7 @@ struct Problem {
     int queries, keys;
     float scale;              // of the logits, times log2(e)
     int zigzag;               // 1 if every other round takes the blocks in reverse, or else 0
+    int padding;              // the empty strips at the start of a layer's first tile
 };
 
 // region: tiles
@@ -35,13 +36,15 @@ struct Strip {
     int head, first_query;  // `head` counts within the group
 };
 
-__device__ Strip strip_of(u32 index, const Problem& problem) {
-    int first_query = 16 * problem.group.take_from(index);
-    return {int(index), first_query};
+// An empty strip lies past the last query, where TMA reads zeros and writes nothing.
+__device__ Strip strip_of(int index, const Problem& problem) {
+    u32 head = max(index, 0);
+    int first_query = 16 * problem.group.take_from(head);
+    return {int(head), index < 0 ? problem.queries : first_query};
 }
 
 // By the last query of a strip.
-__device__ int keys_seen(u32 strip, const Problem& problem) {
+__device__ int keys_seen(int strip, const Problem& problem) {
     return CAUSAL ? min(min(strip_of(strip, problem).first_query + 16, problem.queries), problem.keys) : problem.keys;
 }
 
@@ -51,7 +54,8 @@ __device__ Tile tile_of(int round, const Schedule& schedule, const Problem& prob
     int index = round * gridDim.x + (round & problem.zigzag ? gridDim.x - 1 - blockIdx.x : blockIdx.x);
     if (index >= schedule.count) return {};
     Work work = schedule.at(schedule.count - 1 - index);
-    return {work.m, work.n * STRIPS, keys_seen(work.n * STRIPS + STRIPS - 1, problem)};
+    int first_strip = work.n * STRIPS - problem.padding;
+    return {work.m, first_strip, keys_seen(first_strip + STRIPS - 1, problem)};
 }
 // endregion
 

@@ -11,7 +11,7 @@ from workbench.kernels.common.schedule import Schedule
 from workbench.kernels.ops.attention.config import STRIP, AttentionConfig
 from workbench.runtime import Chip
 
-_tuned = partial(AttentionConfig, pingpong=True, half_steps=True)
+_tuned = partial(AttentionConfig, pingpong=True, half_steps=True, ragged_first=True)
 CANDIDATES = [
     *(_tuned(64, queries, 96, stages=6, q_in_registers=True) for queries in (64, 128, 192)),
     *(_tuned(128, queries, 80, stages=6, q_in_registers=queries < 192) for queries in (64, 128, 192)),
@@ -51,20 +51,50 @@ class Task:
     dim: int
     causal: bool
 
+    @property
+    def strips(self) -> int:
+        """Of one layer."""
+        return ceil_div(self.queries, STRIP) * self.group
+
+    def empty_strips(self, config: AttentionConfig) -> int:
+        """Those that fill up a layer's tiles."""
+        return -self.strips % (config.queries // STRIP)
+
+    def padding(self, config: AttentionConfig) -> int:
+        """The empty strips that come first. With `causal` they cost less there than in the longest tile, unless that
+        moves the other tiles' ends off the ends of steps."""
+        if not (self.causal and config.ragged_first):
+            return 0
+        return min(0, self.empty_strips(config), key=lambda padding: self._steps(config, padding).sum())
+
     def tile_steps(self, config: AttentionConfig) -> np.ndarray:
         """The steps of each tile of one layer, as attention_loads.cuh has them. A half step counts as its share."""
-        tiles = ceil_div(ceil_div(self.queries, STRIP) * self.group, config.queries // STRIP)
-        last_strips = 4 * np.arange(tiles * config.consumers).reshape(tiles, -1) + 3  # of each consumer
+        return self._steps(config, self.padding(config))
+
+    def tile_costs(self, config: AttentionConfig) -> np.ndarray:
+        """Each tile's time, in steps. One consumer's step takes half as long as three's, so idle ones save time."""
+        steps, idle = self.tile_steps(config), 0 if self.causal else self.empty_strips(config) // 4
+        steps[-1:] -= (steps[-1:] - 1) * idle / (config.consumers + 1)
+        return steps
+
+    def _steps(self, config: AttentionConfig, padding: int) -> np.ndarray:
+        tiles = ceil_div(self.strips, config.queries // STRIP)
+        last_strips = 4 * np.arange(tiles * config.consumers).reshape(tiles, -1) + 3 - padding  # of each consumer
         ends = np.minimum((last_strips // self.group + 1) * STRIP, self.queries)
+        ends[last_strips < 0] = self.queries
         seen = np.minimum(ends, self.keys) if self.causal else np.full_like(ends, self.keys)
         before_last = (seen[:, -1:] - 1) // config.keys * config.keys
         last = np.where((before_last > 0) & (seen <= before_last + config.half_keys), config.half_keys, config.keys)
         return np.mean(before_last + last, axis=1) / config.keys
 
 
+def candidates(dim: int) -> list[AttentionConfig]:
+    padded = min(config.dim for config in CANDIDATES if config.dim >= dim)
+    return [config for config in CANDIDATES if config.dim == padded]
+
+
 def choose(task: Task, chip: Chip) -> AttentionConfig:
-    dim = min(config.dim for config in CANDIDATES if config.dim >= task.dim)
-    configs = [config for config in CANDIDATES if config.dim == dim]
+    configs = candidates(task.dim)
     if not task.layers * task.group * task.queries:
         return configs[0]
     times = np.array([estimate(task, config, chip.sm_count) for config in configs])
@@ -73,7 +103,7 @@ def choose(task: Task, chip: Chip) -> AttentionConfig:
 
 def estimate(task: Task, config: AttentionConfig, sm_count: int) -> float:
     """The seconds of the launch on an H100."""
-    steps, consumers = task.tile_steps(config), config.consumers
+    steps, consumers = task.tile_costs(config), config.consumers
     scores, outputs = (config.queries * columns / 32 for columns in (config.keys, config.dim))  # for each warp's lane
     # First come the maxima, one for two scores. Then each is scaled, raised and summed, and two share a packing.
     maxima = cost.instruction_cycles(integer=scores / 2)
@@ -92,7 +122,7 @@ def estimate(task: Task, config: AttentionConfig, sm_count: int) -> float:
             cost.Wgmmas(consumers * config.keys // 16, config.dim, a_in_registers=True),
         ],
         other_cycles=maxima + weights,
-        waits=4,  # for its turn, for V, and for each product
+        waits=3 + consumers,  # for V, for each product, and for the turn to pass each consumer
         landed_bytes=stage_pair,
         fetched_bytes=stage_pair,
         finish_cycles=cost.instruction_cycles(fma=outputs, integer=outputs / 2 + 2 * scores),  # O, and one mask
@@ -124,7 +154,8 @@ def deal(task: Task, steps: np.ndarray, blocks: int, l2_bytes: int) -> Deal:
     if steps[0] == steps[-1] or task.layers * len(steps) > _MOST_TILES:
         return Deal(Schedule(task.layers, len(steps), 1), blocks)
     layer_bytes, room = 4 * task.keys * task.dim, l2_bytes // 3
-    bands = np.unique(np.linspace(1, min(task.layers, max(_SMALL_BAND, room // layer_bytes)), 24, dtype=int))
+    most = min(task.layers, max(_SMALL_BAND, room * 5 // 4 // layer_bytes))  # a little overflow may pay
+    bands = np.unique(np.linspace(1, most, 24, dtype=int))
 
     def time(deal: Deal) -> float:
         overflow = max(deal.schedule.band * layer_bytes - room, 0) / l2_bytes

@@ -48,10 +48,12 @@ class AttentionConfig(Config, Pipelined):
     """Your own text instead of `softmax.cuh`: start from `kernels.source_file("softmax.cuh").read_text()`."""
     half_steps: bool = False
     """A consumer's last step of a tile is half as wide, if that covers the keys that its queries see."""
+    ragged_first: bool = False
+    """With `causal`, the tile that is partly empty is the first and not the last, if that makes fewer steps."""
 
     def __post_init__(self) -> None:
         self._settle(dim=DIMS, queries=(64, 128, 192), keys=range(16, 257, 16), stages=range(2, 17))
-        self._settle(q_in_registers=FLAG, pingpong=FLAG, overlap=FLAG, half_steps=FLAG)
+        self._settle(q_in_registers=FLAG, pingpong=FLAG, overlap=FLAG, half_steps=FLAG, ragged_first=FLAG)
         self._settle(headroom=range(33), max_blocks=POSITIVE)
         if not isinstance(self.softmax, str | None):
             raise ConfigError(f"`softmax` is the text of a header, not a {type(self.softmax).__name__}.")

@@ -22,7 +22,7 @@ _AXES = ("batch", "heads", "length", "dim")
 
 # `Problem` in attention_loads.cuh.
 _PROBLEM = np.dtype(
-    [("divisors", np.uint32, (2, 3)), ("lengths", np.int32, 2), ("scale", np.float32), ("zigzag", np.int32)]
+    [("divisors", np.uint32, (2, 3)), ("lengths", np.int32, 2), ("scale", np.float32), ("deal", np.int32, 2)]
 )
 
 _plans: "PlanCache[AttentionPlan]" = PlanCache()
@@ -119,15 +119,16 @@ class AttentionPlan(Plan):
         headers = {SOFTMAX.name: config.softmax} if config.softmax else None
         self.kernel = build(config.source, "attention", constants, self.chip.target, f"attention[{config}]", headers)
 
-        steps = task.tile_steps(config)
+        steps = task.tile_costs(config)
         blocks = min(self.chip.sm_count, int(config.max_blocks or self.chip.sm_count), task.layers * len(steps))
         deal = choice.deal(task, steps, blocks, self.chip.l2_bytes)
         self.schedule = deal.schedule
         boxes = SharedTile.for_wgmma(STRIP, config.dim, "K", 128), config.tiles["K"], config.tiles["V"]
+        divisors = divisor(kv_heads), divisor(task.group)
         args = [
             *(rows_map(self, stack, box) for stack, box in zip((q, k, v), boxes, strict=True)),
             store_map(out.view((batch * heads, queries, dim), (queries * dim, dim, 1)), 64),
-            np.array(((divisor(kv_heads), divisor(task.group)), (queries, keys), exponent, deal.zigzag), _PROBLEM)[()],
+            np.array((divisors, (queries, keys), exponent, (deal.zigzag, task.padding(config))), _PROBLEM)[()],
             self.schedule.argument(),
         ]
         flops = round(4 * task.layers * steps.sum() * config.queries * config.keys * config.dim)
