@@ -41,6 +41,7 @@ def check(place, q, k, v, lengths, causal=False):
         ([0, 130, 64, 1], (6, 2), 1, 128, BF16, False),
         ([260, 2, 131], (7, 1), 13, 56, np.float16, True),  # two consumers, and queries that see no key
         ([70, 33], (5, 1), 16, 200, BF16, True),
+        ([140], (3, 1), 9, 72, BF16, True),  # 8 rows a warp, in all four warps
         ([150], (3, 1), 140, 64, BF16, True),  # neither the heads nor the queries fit one tile
     ],
 )

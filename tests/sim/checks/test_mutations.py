@@ -60,7 +60,7 @@ def sm100(paired):
 
 
 def attention():
-    q, kv = normal((1, 3, 128, 64)), normal((1, 3, 96, 64))
+    q, kv = normal((1, 2, 192, 64)), normal((1, 2, 96, 64))  # one consumer skips every other tile
     kernels.attention(q, kv, kv, config=AttentionConfig(64, 128, 32, stages=2, max_blocks=1))
 
 
@@ -92,7 +92,7 @@ PIPELINES = {
     "attention": (attention, [*STMATRIX, CONVERGENCE, PUBLICATION, *[RELEASE] * 3, SECOND_FENCE]),
     # Nobody awaits the last two releases. Three barriers keep a warp's stores apart from other warps' wgmmas, as
     # PTX's wording asks. On an H100 one warp's wait already ends the whole warpgroup's reads.
-    "MLA": (mla, [PUBLICATION, LAST_WAIT, *[CONVERGENCE] * 15, *[RELEASE] * 2, *["bar.sync"] * 3]),
+    "MLA": (mla, [PUBLICATION, LAST_WAIT, *[CONVERGENCE] * 5, *[RELEASE] * 2, *["bar.sync"] * 3]),
 }
 
 

@@ -1,24 +1,27 @@
 // Attention for a few queries of each sequence, whose time goes to reading K and V. The queries of all heads that
 // share a head of K and V are the rows of one tile, and the keys are cut into shares, so that every SM reads.
-// The consumers have 64 rows each. The last warp is the producer. From config.cuh:
-//   In, Stored, Length   the types of the arrays, of a part's O, and of the lengths
-//   DIM, TILE_N          the head dimension, rounded up to whole panels, and a step's keys
-//   TileQ, TileK, TileV  the tiles in shared memory
-//   STAGES, STAGE_BYTES  the ring
-//   CONSUMERS, HEADROOM  the consumer warpgroups, and how far the row max may lag
-//   EARLY_STEPS          the steps that a block asks L2 for while the previous kernel ends
+// Each consumer warpgroup has up to 64 of the rows. The last warpgroup is the producer. From config.cuh:
+//   In, Length                              the types of the arrays and of the lengths
+//   DIM, TILE_N                             the head dimension, rounded up to whole panels, and a step's keys
+//   TileQ, TileK, TileV                     the tiles in shared memory
+//   STAGES, STAGE_BYTES                     the ring
+//   CONSUMERS, WARP_ROWS                    the consumer warpgroups, and the rows of each of their warps: 8 or 16
+//   PRODUCER_REGISTERS, CONSUMER_REGISTERS  what a thread of each role owns
+//   HEADROOM                                how far the row max may lag
 #include "pieces.cuh"
-#include "wgmma.cuh"
+#include "schedule.cuh"
 
-// Whether the registers have room for two steps' scores.
-constexpr bool OVERLAP = CONSUMERS == 1 && DIM <= 128;
+// Whether the registers have room for a step's scores beside the previous step's weights.
+constexpr bool OVERLAP = DIM <= 128;
 
 // `_HEADS` in few_queries.py. A tile has `tile_queries` queries of each of `tile_heads` heads: either all
 // queries, or only one head.
 struct Heads {
-    int group, queries;  // `group` heads of Q share one of K and V
+    Divisor query_tiles, head_tiles, kv_heads;  // the blocks of a share, from the innermost count
+    int group, queries;                         // `group` heads of Q share one of K and V
     int tile_heads, tile_queries;
     int causal;
+    int early_steps;  // that a block asks L2 for while the previous kernel ends
 };
 
 // Blocks with the same share are neighbours. They run side by side, and read the same stretch of memory.
@@ -26,12 +29,12 @@ struct Block {
     int share, kv_head, first_head, first_query;
     int first_row, rows;  // in a sequence's result, which has a row for each head and query
 
-    __device__ Block(const Problem& problem, const Heads& heads) {
-        int index = blockIdx.x;
-        auto take = [&](int count) { int own = index % count; return index /= count, own; };
-        first_query = take(ceil_div(heads.queries, heads.tile_queries)) * heads.tile_queries;
-        int in_group = take(ceil_div(heads.group, heads.tile_heads)) * heads.tile_heads;
-        kv_head = take(problem.rows / heads.queries / heads.group);
+    __device__ explicit Block(const Heads& heads) {
+        u32 index = blockIdx.x;
+        auto take = [&](const Divisor& count) { u32 own = index; return index = count.take_from(own), int(own); };
+        first_query = take(heads.query_tiles) * heads.tile_queries;
+        int in_group = take(heads.head_tiles) * heads.tile_heads;
+        kv_head = take(heads.kv_heads);
         share = index;
         first_head = kv_head * heads.group + in_group;
         first_row = first_head * heads.queries + first_query;
@@ -67,15 +70,16 @@ struct Loader {
     }
 
     // The lengths may not be read yet, so no block knows its share. But one will want each sequence's first keys.
+    // So a block asks for those of a sequence near its share, or for the next ones if other shares have that sequence.
     __device__ void prefetch(const Problem& problem) const {
         tma_prefetch_map(q), tma_prefetch_map(k), tma_prefetch_map(v);
-        for (int i = block.share; i < min(problem.batch, 4 * problem.shares); i += problem.shares)
-            prefetch_rows<TileQ>(q, {i, block.first_head}, block.first_query);
-        for (int i = block.share * EARLY_STEPS; i < (block.share + 1) * EARLY_STEPS; ++i) {
-            int key = i / problem.batch * TILE_N;
-            if (key >= problem.capacity) break;
-            prefetch_rows<TileK>(k, {i % problem.batch, block.kv_head}, key);
-            prefetch_rows<TileK>(v, {i % problem.batch, block.kv_head}, key);
+        u32 place = u32(block.share) * problem.batch;
+        int sequence = place / problem.shares, first = place % problem.shares / problem.batch * heads.early_steps;
+        if (block.share > 0 && problem.batch >= 2 * problem.shares) ++sequence;  // the first that begins in the share
+        prefetch_rows<TileQ>(q, {sequence, block.first_head}, block.first_query);
+        for (int step = first; step < first + heads.early_steps && step * TILE_N < problem.capacity; ++step) {
+            prefetch_rows<TileK>(k, {sequence, block.kv_head}, step * TILE_N);
+            prefetch_rows<TileK>(v, {sequence, block.kv_head}, step * TILE_N);
         }
     }
 };
@@ -85,7 +89,12 @@ __device__ void consume(const Block& block, const Heads& heads, const Results& r
     Cursor<STAGES> read;
     DescriptorIterator<STAGES, STAGE_BYTES> k(TileK::descriptor(Ring::tile(0)));
     DescriptorIterator<STAGES, STAGE_BYTES> v(TileV::descriptor(Ring::tile(0) + TileK::BYTES));
-    int own_row = 16 * warp_index();
+    int warp = warp_index(), own_row = WARP_ROWS * warp, end = min(block.rows, own_row + WARP_ROWS);
+
+    // Two consumers start their products in turn, as with attention.cu's PINGPONG.
+    auto take_turn = [&] { if (CONSUMERS > 1) named_barrier_sync(1 + warp / 4, 256); };
+    auto pass_turn = [&] { if (CONSUMERS > 1) named_barrier_arrive(2 - warp / 4, 256); };
+    if (warp >= 4) pass_turn();
 
     // The queries are a sequence's last tokens, so with a causal mask a row does not see this many keys at the end.
     int most_unseen = heads.causal ? heads.queries - 1 : 0;
@@ -94,12 +103,11 @@ __device__ void consume(const Block& block, const Heads& heads, const Results& r
     while (true) {
         ring.wait_full(read);
         int steps = uniform(Ring::piece(read.stage).steps);
-        if (steps == 0) return;
+        if (steps == 0) break;
         Piece piece = Ring::piece(read.stage);
         u32 queries[DIM / 16][4];
-        load_queries<TileQ>(queries, Ring::tile(read.stage), own_row, block.rows);
+        load_queries<TileQ>(queries, Ring::tile(read.stage), own_row, end);
         fence_proxy_async();  // Without it, TMA's next write to the stage can overtake these loads.
-        __syncwarp();  // Every lane has read the piece before one gives the stage back.
         ring.release(read.stage);
         read.advance();
 
@@ -107,82 +115,91 @@ __device__ void consume(const Block& block, const Heads& heads, const Results& r
         u32 weights[TILE_N / 16][4];
         OnlineSoftmax<HEADROOM, In> softmax{piece.scale};
 
-        // S = Q K^T, and O += P V.
-        auto start_scores = [&] {
+        // Start S = Q K^T.
+        auto start_qk = [&] {
             ring.wait_full(read);
+            take_turn();
             k.reset(read.stage);
             wgmma_fence();
 #pragma unroll
             for (int i = 0; i < DIM; i += 16) wgmma<In>(scores, queries[i / 16], k.at(TileK::offset(0, i)), i > 0);
             wgmma_commit();
         };
-        auto start_values = [&](u32 stage) {
-            v.reset(stage);
-            fence_operands(acc_o);
-            wgmma_fence();
-#pragma unroll
-            for (int i = 0; i < TILE_N; i += 16)
-                wgmma<In, Major::MN>(acc_o, weights[i / 16], v.at(TileV::offset(0, i)), true);
-            wgmma_commit();
-        };
-        auto finish_values = [&](u32 stage) {
+        auto finish_pv = [&](u32 stage) {
             wgmma_wait<0>();
             fence_operands(acc_o);
             ring.release(stage);
         };
 
-        // Softmax. Only steps at the two ends of a sequence have keys to hide.
-        auto weigh = [&](int step) {
+        // Only steps at the two ends of a sequence have keys to hide.
+        auto follow_max = [&](int step) {
             fence_operands(scores);
             int key = piece.first_key + step * TILE_N, left = piece.keys - key;
             if (key < 0) mask(scores, [&](int, int column) { return column < -key; });
             if (left - TILE_N < most_unseen) mask_after(scores, [&](int row) { return left - 1 - unseen(row); });
-            return softmax.weigh(scores);
+
+            // A warp of 8 rows has no lower rows. Once their scores are constants, their half of softmax compiles away.
+#pragma unroll
+            for (int i = 0; i < TILE_N / 2; ++i) scores[i] = 8 * half_of(i) < WARP_ROWS ? scores[i] : 0;
+            return softmax.follow_max(scores);
         };
 
         // region: main-loop
-        // With OVERLAP, a step's softmax runs beside the previous step's P V.
-        start_scores();
+        // With OVERLAP, the search for a step's row max runs beside the previous step's P V.
+        start_qk();
+        pass_turn();
         wgmma_wait<0>();
-        weigh(0);
+        follow_max(0);
+        softmax.exponentiate(scores);
         to_operand<In>(weights, scores);
 #pragma unroll 1
         for (int step = 1; step < steps; ++step) {
             u32 previous = read.stage;
             read.advance();
-            if (!OVERLAP) start_values(previous), finish_values(previous);
-            start_scores();
-            if (OVERLAP) start_values(previous);
+            if (!OVERLAP) start_pv(acc_o, weights, v, previous), finish_pv(previous);
+            start_qk();
+            if (OVERLAP) start_pv(acc_o, weights, v, previous);
+            pass_turn();
             wgmma_wait<OVERLAP>();
-            bool moved = weigh(step);
-            if (OVERLAP) finish_values(previous);
+            bool moved = follow_max(step);
+            if (OVERLAP) finish_pv(previous);
             if (moved) softmax.rescale(acc_o);
+            softmax.exponentiate(scores);
             to_operand<In>(weights, scores);
         }
-        start_values(read.stage);
-        finish_values(read.stage);
+        start_pv(acc_o, weights, v, read.stage);
+        finish_pv(read.stage);
         read.advance();
         // endregion
 
-        int end = block.first_row + block.rows;
-        results.store(piece.sequence, piece.slot, block.first_row + own_row, end, 0, acc_o, softmax);
+        int row = block.first_row + own_row;
+        results.store<WARP_ROWS>(piece.sequence, piece.slot, row, block.first_row + end, 0, acc_o, softmax);
     }
+    if (warp < 4) take_turn();  // the last that was passed
 }
 
-extern "C" __global__ void __launch_bounds__(128 * CONSUMERS + 32, 1)
+// A block starts with no more registers than its roles need together, which leaves the rest to the merge's blocks.
+extern "C" __global__ void __maxnreg__((CONSUMERS * CONSUMER_REGISTERS + PRODUCER_REGISTERS) / (CONSUMERS + 1))
 few_queries(const __grid_constant__ TensorMap q, const __grid_constant__ TensorMap k,
-            const __grid_constant__ TensorMap v, const Length* lengths, In* out, Stored* parts, float2* states,
+            const __grid_constant__ TensorMap v, const Length* lengths, In* out, In* parts, float2* states,
             const Problem problem, const Heads heads) {
-    Block block(problem, heads);
+    Block block(heads);
     Loader loader{q, k, v, heads, block};
     int warp = warp_index();
-    if (warp == 0 && elect_one()) Ring().init(4 * CONSUMERS);  // each consumer warp releases
+    if (warp == 0 && elect_one()) Ring().init(128 * CONSUMERS);
     if (warp == 1 && elect_one()) loader.prefetch(problem);
     if (warp == 2) Lengths{lengths, problem}.prefetch();
     __syncthreads();
-    wait_for_previous_kernel();
-    let_next_kernel_start();
 
-    if (warp == 4 * CONSUMERS) produce({lengths, problem}, block.share, loader);
-    else consume(block, heads, {out, parts, states, problem.rows});
+    if (warp < 4 * CONSUMERS) {
+        take_registers<CONSUMER_REGISTERS>();
+        wait_for_previous_kernel();
+        let_next_kernel_start();
+        consume(block, heads, {out, parts, states, problem.rows});
+    } else {
+        give_up_registers<PRODUCER_REGISTERS>();
+        wait_for_previous_kernel();
+        let_next_kernel_start();
+        if (warp == 4 * CONSUMERS) produce({lengths, problem}, block.share, loader);
+    }
 }

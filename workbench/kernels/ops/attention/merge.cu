@@ -1,15 +1,17 @@
 // The second kernel of decoding: it makes the result of each sequence that was cut from the parts that its shares left.
 // Every cut has the same number of blocks, so a sequence of many parts is merged by many. From config.cuh:
-//   In, Stored, Length  the types of the result, of a part's O, and of the lengths
-//   VALUE_DIM, THREADS  the elements of a row, and a block's threads
+//   In, Length, VALUE_DIM   the types of the arrays and of the lengths, and the elements of a row
+//   THREADS, BLOCKS_PER_SM  a block's threads, and the blocks that must fit an SM
+//   VECTORS, IN_FLIGHT      a thread loads so many vectors of each of so many parts at once
 #include "shares.cuh"
 #include "softmax.cuh"
 
-// A thread merges a "run": neighbours in a row, of which a part has 16 bytes.
-constexpr int RUN = 16 / sizeof(Stored), ROW_RUNS = VALUE_DIM / RUN;
-template <class T> struct alignas(RUN * sizeof(T)) Run {
-    T values[RUN];
+struct alignas(16) Vector {
+    In values[8];
 };
+
+// A thread merges a "run": some vectors of one row. They lie ROW_RUNS apart, so that a warp's loads coalesce.
+constexpr int RUN = 8 * VECTORS, ROW_RUNS = VALUE_DIM / RUN;
 
 // region: merge
 // Online softmax over some of the keys: the row max, the sum of the weights, and the weighted sum of the values.
@@ -50,16 +52,14 @@ __device__ Job find_job(Lengths lengths, int cut_blocks, int runs) {
     return {sequence, slot_of(first_share, sequence), parts, from, min(from + slice, runs), lanes};
 }
 
-constexpr int IN_FLIGHT = 5;  // loads of a thread: enough for a warp to fetch a part from every SM at once
-
-extern "C" __global__ void __launch_bounds__(THREADS, 1024 / THREADS)
-merge_parts(const Length* lengths, Run<In>* out, const Run<Stored>* parts, const float2* states,
-            const Problem problem, int cut_blocks) {
+extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS_PER_SM)
+merge_parts(const Length* lengths, Vector* out, const Vector* parts, const float2* states, const Problem problem,
+            int cut_blocks) {
     let_next_kernel_start();
 
     // The first kernel lets this one start only once the lengths are there, so the job is found while that still runs.
     __shared__ Job found;
-    int runs = problem.rows * ROW_RUNS;
+    int runs = problem.rows * ROW_RUNS, vectors = runs * VECTORS;
     if (threadIdx.x < 32) {
         Job job = find_job({lengths, problem}, cut_blocks, runs);
         if (threadIdx.x == 0) found = job;
@@ -67,26 +67,29 @@ merge_parts(const Length* lengths, Run<In>* out, const Run<Stored>* parts, const
     __syncthreads();
     Job job = found;
     int turn = threadIdx.x & (job.lanes - 1), shift = __popc(job.lanes - 1);
-    parts += i64(job.first_slot) * runs, states += i64(job.first_slot) * problem.rows, out += i64(job.sequence) * runs;
+    parts += i64(job.first_slot) * vectors, states += i64(job.first_slot) * problem.rows;
+    out += i64(job.sequence) * vectors;
     wait_for_previous_kernel();
 
     for (int from = job.from; from < job.to; from += THREADS >> shift) {
-        u32 run = from + (threadIdx.x >> shift), row = run / ROW_RUNS;
+        u32 run = from + (threadIdx.x >> shift), row = run / ROW_RUNS, place = row * (VALUE_DIM / 8) + run % ROW_RUNS;
         Part all;
         for (int first = turn; first < job.parts && run < job.to; first += IN_FLIGHT * job.lanes) {
             float2 state[IN_FLIGHT];
-            Run<Stored> o[IN_FLIGHT];
+            Vector o[IN_FLIGHT][VECTORS];
 #pragma unroll
             for (int i = 0; i < IN_FLIGHT; ++i) {
                 i64 part = first + i * job.lanes;
                 if (part >= job.parts) continue;
                 state[i] = states[part * problem.rows + row];
-                o[i] = parts[part * runs + run];
+#pragma unroll
+                for (int j = 0; j < VECTORS; ++j) o[i][j] = parts[part * vectors + place + j * ROW_RUNS];
             }
 #pragma unroll
             for (int i = 0; i < IN_FLIGHT; ++i) {
                 if (first + i * job.lanes >= job.parts) break;
-                all.merge(state[i], [&](int j) { return to_float(o[i].values[j]); }, state[i].y, problem.scale);
+                auto value = [&](int j) { return to_float(o[i][j / 8].values[j % 8]); };
+                all.merge(state[i], value, state[i].y, problem.scale);
             }
         }
         for (int reach = 1; reach < job.lanes; reach *= 2) {
@@ -95,9 +98,12 @@ merge_parts(const Length* lengths, Run<In>* out, const Run<Stored>* parts, const
             all.merge(state, [&](int j) { return other(all.acc_o[j]); }, 1, problem.scale);
         }
         float factor = inverse(all.row_sum);
-        Run<In> result;
 #pragma unroll
-        for (int i = 0; i < RUN; ++i) result.values[i] = from_float<In>(all.acc_o[i] * factor);
-        if (turn == 0 && run < job.to) out[run] = result;
+        for (int j = 0; j < VECTORS; ++j) {
+            Vector result;
+#pragma unroll
+            for (int i = 0; i < 8; ++i) result.values[i] = from_float<In>(all.acc_o[8 * j + i] * factor);
+            if (turn == 0 && run < job.to) out[place + j * ROW_RUNS] = result;
+        }
     }
 }

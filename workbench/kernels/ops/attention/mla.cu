@@ -13,7 +13,6 @@
 //   PAGED, PAGE_STEPS    whether the cache is in pages, and the steps of one
 #include "cluster.cuh"
 #include "pieces.cuh"
-#include "wgmma.cuh"
 
 // The columns of O that each warpgroup has. The helper's take two wgmmas, since one has at most 256.
 constexpr int LEFT = 256, MIDDLE = 192, RIGHT = VALUE_DIM - LEFT - MIDDLE;
@@ -89,11 +88,10 @@ __device__ void store_operand(u32 tile, int row, int column, const u32 (&operand
     stmatrix_x4(TileK::address(tile, row + lane_index() % 16, column + lane_index() / 16 * 8), operand);
 }
 
-// In a cluster, a stage is refilled only when all blocks have read it.
+// In a cluster, a stage is refilled only when all blocks have read it. The others hear from one lane of each warp.
 __device__ void release(u32 stage) {
-    __syncwarp();
-    if (CLUSTER > 1) Ring().release(stage, (1 << CLUSTER) - 1);
-    else Ring().release(stage);
+    Ring().release(stage);
+    if (CLUSTER > 1) __syncwarp(), Ring().release(stage, (1 << CLUSTER) - 1 - (1 << cluster_rank()));
 }
 
 __device__ void score(int first_head, const Results& results) {
@@ -104,10 +102,7 @@ __device__ void score(int first_head, const Results& results) {
     DescriptorIterator<1, 0> rotary(TileK::descriptor(rotary_tile));
     DescriptorIterator<STAGES, STAGE_BYTES> k(TileK::descriptor(Ring::tile(0)));
     DescriptorIterator<STAGES, STAGE_BYTES> v(TileV::descriptor(Ring::tile(0) + TileV::offset(LEFT + MIDDLE, 0)));
-    auto hand_over = [&](u32 stage) {
-        __syncwarp();
-        if (lane_index() == 0) mbarrier_arrive(handover.barrier(stage));
-    };
+    auto hand_over = [&](u32 stage) { mbarrier_arrive(handover.barrier(stage)); };
 
     while (true) {
         ring.wait_full(read);
@@ -116,7 +111,6 @@ __device__ void score(int first_head, const Results& results) {
         const Piece& piece = Ring::piece(read.stage);
         int padding = -uniform(piece.first_key), sequence = uniform(piece.sequence), slot = uniform(piece.slot);
         OnlineSoftmax<HEADROOM, In> softmax{piece.scale};
-        __syncwarp();  // Every lane has read the piece before the stage moves on.
         hand_over(read.stage);
 
         // Q's last 64 columns do not fit in the registers, so they move to a tile of their own.
@@ -177,20 +171,15 @@ __device__ void score(int first_head, const Results& results) {
             }
 
             // O += P V, from the same bytes as K under another descriptor.
-            v.reset(read.stage);
-            fence_operands(acc_o);
-            wgmma_fence();
-#pragma unroll
-            for (int i = 0; i < TILE_N; i += 16)
-                wgmma<In, Major::MN>(acc_o, weights[i / 16], v.at(TileV::offset(0, i)), true);
-            wgmma_commit();
+            start_pv(acc_o, weights, v, read.stage);
             if (step == steps - 1) hand_over(read.stage);
             wgmma_wait<0>();
             fence_operands(acc_o);
             release(read.stage);
         }
         // endregion
-        results.store(sequence, slot, first_head + own_row, results.rows, LEFT + MIDDLE, acc_o, softmax);
+        results.store<16>(sequence, slot, first_head + own_row, results.rows, LEFT + MIDDLE, acc_o, softmax);
+        __syncwarp();  // unless ptxas knows that the lanes are together again, it runs out of registers
     }
 }
 
@@ -207,7 +196,6 @@ __device__ void help(int first_head, int heads, const TensorMap& out, const Tens
         const Piece& piece = Ring::piece(read.stage);
         bool whole = uniform(piece.slot) == Piece::WHOLE;
         int layer = uniform(whole ? piece.sequence : piece.slot);
-        __syncwarp();
         float left[LEFT / 2] = {}, middle[MIDDLE / 2] = {};
 
 #pragma unroll 1
@@ -260,8 +248,8 @@ mla_decode(const __grid_constant__ TensorMap q, const __grid_constant__ TensorMa
     // Blocks with the same share are neighbours, so that they share its loads, or at least find them in L2.
     int warp = warp_index(), share = blockIdx.x / problem.groups, first_head = blockIdx.x % problem.groups * 64;
     if (warp == 0 && elect_one()) {
-        for (int stage = 0; stage < STAGES; ++stage) mbarrier_init(handover.barrier(stage), 4);
-        Ring().init(8 * CLUSTER);  // each warp of the scorer and of the helper releases
+        for (int stage = 0; stage < STAGES; ++stage) mbarrier_init(handover.barrier(stage), 128);
+        Ring().init(256 + 8 * (CLUSTER - 1));  // the scorer's and the helper's lanes, and their warps in other blocks
     }
     if (warp == 1 && elect_one())
         tma_prefetch_map(cache), tma_prefetch_map(q), tma_prefetch_map(out_map), tma_prefetch_map(parts_map);

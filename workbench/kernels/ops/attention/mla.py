@@ -128,7 +128,7 @@ class MlaPlan(Plan):
         cluster = 1 if groups % 2 else 2
         task = Task(
             batch=batch, capacity=self.capacity, heads=1, rows=heads, groups=groups, cluster=cluster, key_dim=DIM,
-            value_dim=LATENT, step_keys=KEYS, stage_bytes=TILE_K.bytes, stages=STAGES, part_itemsize=2,
+            value_dim=LATENT, step_keys=KEYS, stage_bytes=TILE_K.bytes, stages=STAGES,
         )  # fmt: skip
         split = Shares(self, task, out, lengths, exponent, shares)
         self.shares = split.count
@@ -152,7 +152,7 @@ class MlaPlan(Plan):
             np.array((table.strides if table else (0, 0), cache.shape[0]), _TABLE)[()],
         )
         self.add(self.kernel, split.blocks, THREADS, args, SHARED_BYTES, cluster)
-        split.add_merge("mla_decode", blocks_per_sm=8)
+        split.add_merge("mla_decode")
 
 
 def _cut(stack: ArrayInfo, count: int) -> ArrayInfo:

@@ -1,13 +1,15 @@
 // The ring through which a decoding kernel's producer hands over its share, a piece at a time. A piece is some steps of
 // one sequence. Its first stage holds the queries, and each further stage a step's keys and values. From config.cuh:
-//   In, Stored           the types of the result, and of a part's O
+//   In                   the arrays' type
 //   VALUE_DIM, TILE_N    the elements of a row of O, and a step's keys
 //   STAGES, STAGE_BYTES  the ring
+//   TileV                a step's values in shared memory
 #pragma once
 #include "heads.cuh"
 #include "pipeline.cuh"
 #include "shares.cuh"
 #include "softmax.cuh"
+#include "wgmma.cuh"
 
 // Steps are counted back from a sequence's end, so the first one starts before key 0, where TMA gives zeros.
 // What the cache holds past the length is never read: it might be NaN, which even a weight of 0 would pass on.
@@ -37,6 +39,10 @@ struct Ring : Pipeline<STAGES> {
         __shared__ Piece pieces[STAGES];
         return pieces[stage];
     }
+
+    // Each lane of a reading warp releases a stage. One could do so for all, but racecheck cannot follow that.
+    __device__ void release(u32 stage) const { mbarrier_arrive(empty(stage)); }
+    using Pipeline::release;
 };
 
 // region: produce
@@ -113,40 +119,59 @@ template <class Tile, int COUNT>
 __device__ inline void load_queries(u32 (&queries)[COUNT][4], u32 tile, int own_row, int rows) {
 #pragma unroll
     for (int i = 0; i < COUNT; ++i) {
-        Tile::load_fragment(queries[i], tile, own_row, 16 * i);
+        // All panels are swizzled alike. Said so, the compiler keeps a few addresses, and not one for each fragment.
+        int k = 16 * i % Tile::PANEL;
+        Tile::load_fragment(queries[i], tile + Tile::offset(0, 16 * i - k), own_row, k);
 #pragma unroll
         for (int j = 0; j < 4; ++j) queries[i][j] = own_row + accum_row(2 * j) < rows ? queries[i][j] : 0;
     }
 }
 
+// Start O += P V, with P from registers, on the values in this stage.
+template <int COUNT, int SLICES>
+__device__ inline void start_pv(float (&acc_o)[COUNT], const u32 (&weights)[SLICES][4],
+                                DescriptorIterator<STAGES, STAGE_BYTES> v, u32 stage) {
+    v.reset(stage);
+    fence_operands(acc_o);
+    wgmma_fence();
+#pragma unroll
+    for (int i = 0; i < SLICES; ++i) wgmma<In, Major::MN>(acc_o, weights[i], v.at(TileV::offset(0, 16 * i)), true);
+    wgmma_commit();
+}
+
 // Where results go: a whole sequence's to `out`, and any other piece's to its slot, for the merge.
 struct Results {
     In* out;         // (batch, rows, VALUE_DIM)
-    Stored* parts;   // (slots, rows, VALUE_DIM): the result over the piece's keys
+    In* parts;       // (slots, rows, VALUE_DIM): the result over the piece's keys
     float2* states;  // (slots, rows): its row max and row sum
     int rows;
 
-    template <class T> __device__ static Matrix<T> columns_of(T* first, int rows, int columns) {
-        return {first, rows, columns, VALUE_DIM, 1};
-    }
-
-    // A warp's accumulators, whose corner is at (row, column). Rows from `end` on are not the block's.
-    template <int COUNT, class Softmax>
+    // The first ROWS rows of a warp's accumulators, whose corner is at (row, column). Rows from `end` on are not the
+    // block's. Neighbouring lanes swap two elements, so that a quad writes a whole sector of 32 bytes at once.
+    template <int ROWS, int COUNT, class Softmax>
     __device__ void store(int sequence, int slot, int row, int end, int column, const float (&acc_o)[COUNT],
                           const Softmax& softmax) const {
         if (row >= end) return;
+        constexpr int WIDTH = 2 * COUNT < VALUE_DIM ? 2 * COUNT : VALUE_DIM;
         float sums[2] = {softmax.whole_row_sum(0), softmax.whole_row_sum(1)};
-        auto store_in = [&](auto* stack, i64 layer) {
-            constexpr int WIDTH = 2 * COUNT < VALUE_DIM ? 2 * COUNT : VALUE_DIM;
-            auto matrix = columns_of(stack + layer * rows * VALUE_DIM + column, end, WIDTH);
-            store_direct<WIDTH, true>(matrix, row, 0, normalized(acc_o, sums[0], sums[1]));
-        };
-        if (slot == Piece::WHOLE) return store_in(out, sequence);
-        store_in(parts, slot);
+        auto values = normalized(acc_o, sums[0], sums[1]);
+        bool whole = slot == Piece::WHOLE, odd = lane_index() % 2;
+        int own_column = accum_column(0) + (odd ? 6 : 0);
 #pragma unroll
-        for (int half = 0; half < 2; ++half) {
-            int own = row + accum_row(2 * half);
-            if (own < end && accum_column(0) == 0) states[i64(slot) * rows + own] = {softmax.row_max[half], sums[half]};
+        for (int half = 0; half < ROWS / 8; ++half) {
+            int own_row = row + accum_row(2 * half);
+            i64 place = i64(whole ? sequence : slot) * rows + own_row;
+            In* to = (whole ? out : parts) + place * VALUE_DIM + column + own_column;
+#pragma unroll
+            for (int offset = 0; offset < WIDTH; offset += 16) {
+                u32 packed[4];
+                pack_16_columns<In>(packed, offset, values);
+                u32 left = packed[half], right = packed[2 + half];
+                u32 swapped = __shfl_xor_sync(0xffffffff, odd ? left : right, 1);
+                if (own_row < end && offset + (odd ? 8 : 0) < WIDTH)
+                    *reinterpret_cast<uint2*>(to + offset) = odd ? uint2{swapped, right} : uint2{left, swapped};
+            }
+            if (!whole && own_row < end && own_column == 0) states[place] = {softmax.row_max[half], sums[half]};
         }
     }
 };

@@ -33,8 +33,6 @@ class Task:
     consumers: int = 1
     """The warpgroups that compute scores."""
     cluster: int = 1
-    part_itemsize: int = 4
-    """A part is float32, or has the inputs' type."""
 
     @property
     def line(self) -> int:
@@ -46,7 +44,7 @@ def estimate(task: Task, shares: Floats, sm_count: int) -> Floats:
     """The seconds of both kernels on an H100, for each number of shares."""
     size = np.ceil(task.line / shares)
     cuts = np.ceil(task.line / size) - 1
-    part_bytes = task.heads * task.rows * task.value_dim * task.part_itemsize
+    part_bytes = 2 * task.heads * task.rows * task.value_dim
     scores = task.consumers * 64 * task.step_keys / 32  # for each warp's lane
     work = cost.Work(
         pieces=(cuts + 1) * task.groups,

@@ -15,7 +15,7 @@ from workbench.runtime import ArrayInfo
 from workbench.runtime.arrays.types import Array
 
 MERGE_SOURCE = Path(__file__).with_name("merge.cu")
-MERGE_THREADS = 128
+MERGE_THREADS, MERGE_BLOCKS_PER_SM = 128, 8
 HEADROOM = 8
 
 Lengths = Array | list[int] | tuple[int, ...]
@@ -51,7 +51,7 @@ class Shares:
         self.count = min(int(count), task.line) if count else share_choice.choose(task, plan.chip)
         self.blocks = self.count * task.groups
         slots = (self.count + batch - 1, rows) if self.count > 1 else (1, 1)
-        self.parts = plan.allocate((*slots, dim), out.dtype if task.part_itemsize == 2 else np.float32)
+        self.parts = plan.allocate((*slots, dim), out.dtype)
         """Each part's result over its own keys."""
         self.states = plan.allocate((*slots, 2), np.float32)
         """Its row max and row sum."""
@@ -60,19 +60,25 @@ class Shares:
         self.problem = np.array((lengths.strides[0] if lengths else 0, sides, scale), _PROBLEM)[()]
         self.constants: Constants = {
             "In": C_TYPES[out.dtype.name],
-            "Stored": C_TYPES[self.parts.dtype.name],
             "Length": _LENGTH_TYPES[lengths.dtype.name] if lengths else "int",
             **{"HAS_LENGTHS": bool(lengths), "VALUE_DIM": dim, "TILE_N": task.step_keys, "OVERHEAD": OVERHEAD},
         }
         self._plan, self._out = plan, out
 
-    def add_merge(self, label: str, blocks_per_sm: int) -> None:
-        """A cut has a thread for every two runs of a part, if `blocks_per_sm` allows so many."""
+    def add_merge(self, label: str) -> None:
+        """A cut has a thread for every two vectors of a part, if the GPU holds so many. The merge's time is in waiting
+        for L2, so a thread loads several at once: of more parts if sequences have many, and else more of each."""
         if not (cuts := self.count - 1):
             return
-        plan, runs = self._plan, self.parts.strides[0] * self.parts.itemsize // 16
-        cut_blocks = max(1, min(ceil_div(runs, 2 * MERGE_THREADS), blocks_per_sm * plan.chip.sm_count // cuts))
-        constants = {**self.constants, "THREADS": MERGE_THREADS}
+        plan, (batch, rows, dim) = self._plan, self._out.shape
+        vectors, in_flight = (2, 3) if self.count <= 3 * batch and dim % 16 == 0 else (1, 5)
+        wanted = ceil_div(rows * dim // 8, 2 * MERGE_THREADS)
+        cut_blocks = max(1, min(wanted, MERGE_BLOCKS_PER_SM * plan.chip.sm_count // cuts))
+        constants = {
+            **self.constants,
+            **{"THREADS": MERGE_THREADS, "BLOCKS_PER_SM": MERGE_BLOCKS_PER_SM},
+            **{"VECTORS": vectors, "IN_FLIGHT": in_flight},
+        }
         kernel = build(MERGE_SOURCE, "merge_parts", constants, plan.chip.target, f"{label}[merge]")
         args = self.lengths, self._out, self.parts, self.states, self.problem, cut_blocks
         plan.add(kernel, cuts * cut_blocks, MERGE_THREADS, args)
