@@ -42,6 +42,7 @@ def check(place, shape, x_kind, w_kind, config=None, out_dtype=np.float32):
     [
         ((300, 264, 656), ROWS, BLOCKS, Fp8Config((128, 256, 128), cluster=(2, 1), max_blocks=2), None),
         ((130, 301, 650), ROWS, ROWS, Fp8Config((128, 256, 128), max_blocks=1), np.float32),
+        ((9, 100, 1650), ROWS, ROWS, Fp8Config((16, 48, 128), 2, max_blocks=1), None),
         ((260, 136, 300), BLOCKS, BLOCKS, Fp8Config((256, 128, 128), 2, band=2, max_blocks=3), np.float16),
         ((140, 144, 130), TENSOR, ROWS, Fp8Config((64, 64, 128), 5, cluster=(2, 2), max_blocks=4), np.float32),
         ((70, 72, 1300), ROWS, ROWS, Fp8Config((128, 64, 128), 2, split_k=4), None),
@@ -58,6 +59,8 @@ def check(place, shape, x_kind, w_kind, config=None, out_dtype=np.float32):
         ((50, 67, 1301), PLAIN, NVFP4, Fp4Config((48, 128, 128), 3, split_k=8, consumers=1), np.float16),
         ((35, 300, 1100), PLAIN, MXFP4, Fp4Config((32, 256, 256), 3), np.float32),
         ((30, 400, 576), PLAIN, NVFP4, Fp4Config((24, 192, 256), 2, consumers=3, max_blocks=2), None),
+        ((9, 500, 1024), PLAIN, NVFP4, Fp4Config((16, 320, 256), 3, consumers=5, max_blocks=1), None),
+        ((20, 130, 832), PLAIN, MXFP4, Fp4Config((24, 128, 64), 8, max_blocks=1), None),
         ((90, 392, 320), PLAIN, MXFP4, Fp4Config((80, 128, 64), 5, cluster=(1, 2), max_blocks=2), None),
         ((75, 136, 1024), PLAIN, NVFP4, Fp4Config((72, 256, 64), 3, split_k=3), np.float16),
         ((45, 131, 333), PLAIN, NVFP4, Fp4Config((40, 128, 64), 2, max_blocks=1), np.float32),
@@ -77,13 +80,18 @@ def test_default_configuration(place, shape, kinds):
     check(place, shape, *kinds, out_dtype=None)
 
 
+def candidates(kinds):
+    configs, _ = choice.candidates(kinds[0] is not PLAIN)
+    return [config.with_room_for_column_scales() for config in configs] if kinds[1] is ROWS else configs
+
+
 @pytest.mark.long
 @pytest.mark.large
 @pytest.mark.parametrize("seed", range(40))
 def test_any_candidate_on_any_shape(place, seed):
     rng = random.Random(seed)
     kinds = rng.choice(PAIRS)
-    config = rng.choice(choice.candidates(kinds[0] is not PLAIN)[0])
+    config = rng.choice(candidates(kinds))
     check(place, (rng.randint(1, 300), rng.randint(1, 400), rng.randint(1, 2500)), *kinds, config)
 
 
@@ -194,14 +202,13 @@ def test_scales_are_copied_only_where_they_must_be():
         return len(kernels.plan_linear(x, w).steps) - 1
 
     assert [copies(*described((1, 256, k), PLAIN, MXFP4)) for k in (2560, 2880, 2848)] == [0, 0, 1]
-    x, w = described((64, 256, 1024), ROWS, ROWS)
-    assert [copies(x, w), copies(x, wb.Quantized(w.format, w.data, np.asfortranarray(w.scales)))] == [1, 0]
+    assert copies(*described((64, 256, 1024), ROWS, ROWS)) == 0
 
 
 @pytest.mark.long
 @pytest.mark.parametrize("kinds", PAIRS, ids=str)
 def test_no_candidate_spills_or_has_its_wgmmas_serialised(kinds):
-    for config in choice.candidates(kinds[0] is not PLAIN)[0]:
+    for config in candidates(kinds):
         if config.split_k in (1, 3):
             kernel = kernels.plan_linear(
                 *described((256, 512, 8160 if config.split_k == 3 else 8192), *kinds), config=config
@@ -239,6 +246,8 @@ def test_configurations_take_lists_and_numpy_integers():
 
 
 def test_what_the_kernels_cannot_do_is_refused():
+    with pytest.raises(ConfigError, match="bytes of shared memory"):
+        kernels.linear(*operands((4, 8, 256), ROWS, ROWS), config=Fp8Config((192, 128, 128), 5))
     x, w = operands((4, 8, 256), ROWS, BLOCKS)
     with pytest.raises(ConfigError, match="Block scales change every 128"):
         kernels.linear(x, w, config=Fp8Config(promote_every=256))
@@ -258,7 +267,7 @@ def test_just_as_many_blocks_fit_an_sm_as_the_cost_model_counts_on(config):
 
 @pytest.mark.parametrize(
     ("family", "kind", "mean_loss", "worst_loss", "error"),
-    [("fp8", Fp8Config, 1.03, 1.13, 1.12), ("fp4", Fp4Config, 1.02, 1.2, 1.18)],
+    [("fp8", Fp8Config, 1.03, 1.13, 1.12), ("fp4", Fp4Config, 1.02, 1.15, 1.12)],
 )
 def test_the_cost_model_chooses_well_in_a_sweep_of_an_h100(family, kind, mean_loss, worst_loss, error):
     def estimate(task, configs):

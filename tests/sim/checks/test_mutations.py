@@ -3,7 +3,6 @@
 import re
 from collections import defaultdict
 
-import numpy as np
 import pytest
 
 import workbench as wb
@@ -35,9 +34,8 @@ def gemm(config, *shape):
     return lambda: kernels.gemm(*pair(*shape), config=config)
 
 
-def fp8(block):
-    x, w = wb.quantize(normal((640, 384)), "fp8_block"), wb.quantize(normal((32, 384)), "fp8_block", block=block)
-    w = wb.Quantized(w.format, w.data, np.asfortranarray(w.scales))  # or their copy would be the first launch
+def fp8(block, m, k):
+    x, w = wb.quantize(normal((m, k)), "fp8_block"), wb.quantize(normal((32, k)), "fp8_block", block=block)
     kernels.linear(x, w, config=Fp8Config((128, 32, 128), 2, max_blocks=1))
 
 
@@ -77,10 +75,11 @@ PIPELINES = {
     "multicast": (gemm(PERSISTENT.but(max_blocks=2, cluster=(2, 1)), 512, 128, 192), [*[CONVERGENCE] * 3, LAST_WAIT]),
     "ping-pong": (gemm(SMALL, 256, 128, 192), STMATRIX),
     "keep_b": (gemm(SMALL.but(keep_b=True), 384, 128, 128), STMATRIX),
-    "FP8": (lambda: fp8((128, 128)), STMATRIX),
-    "FP8 with a scale for each column": (lambda: fp8((1, 128)), [*STMATRIX, REFILL_FENCE]),
+    "FP8": (lambda: fp8((128, 128), 640, 384), STMATRIX),
+    "FP8 with a scale for each column": (lambda: fp8((1, 128), 640, 1152), STMATRIX),
     # Each of its two rings publishes its barriers. A split has one tile, so nobody awaits the last release.
-    "4-bit": (fp4, [*USUAL, PUBLICATION, RELEASE]),
+    # With few tokens the rings are equally long, and a stage of x is freed after the weights that go with it.
+    "4-bit": (fp4, [*USUAL, PUBLICATION, RELEASE, WAIT]),
     "sparse": (sparse(SparseConfig(tile=(128, 64, 64), stages=2, max_blocks=1), 64, 256, 256), STMATRIX),
     "sparse mma": (sparse(SparseConfig("mma", (64, 16, 64)), 16, 64, 320), []),
     "SM120": (sm120, [*STMATRIX, REFILL_FENCE]),

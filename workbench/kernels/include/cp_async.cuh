@@ -23,4 +23,14 @@ __device__ inline void cp_async_16_or_zeros(u32 to, const void* from, bool read)
                  :: "r"(to), "l"(from), "r"(int(read)) : "memory");
 }
 
+// Four bytes, between any multiples of 4.
+__device__ inline void cp_async_4(u32 to, const void* from) {
+    asm volatile("cp.async.ca.shared.global [%0], [%1], 4;" :: "r"(to), "l"(from) : "memory");
+}
+
+// Arrive on an mbarrier once all of this thread's copies so far have landed, without waiting for them.
+__device__ inline void cp_async_arrive(u32 barrier) {
+    asm volatile("cp.async.mbarrier.arrive.noinc.shared::cta.b64 [%0];" :: "r"(barrier) : "memory");
+}
+
 }  // namespace wb

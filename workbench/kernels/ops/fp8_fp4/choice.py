@@ -1,6 +1,7 @@
 """The default configurations of the FP8 and 4-bit kernels: their candidates, and what the cost model must know."""
 
 import contextlib
+import dataclasses
 import functools
 import itertools
 import math
@@ -18,6 +19,8 @@ from workbench.runtime import H100, Chip
 Config = Fp8Config | Fp4Config
 
 _SPLITS = (1, 2, 3, 4, 6, 8)
+_CROWDED = 1 / 4
+"""The share of launches with room to spare in which two blocks had one SM, by `%smid` on an H100: 11 of 48."""
 
 
 class Task(NamedTuple):
@@ -97,18 +100,24 @@ def estimate(task: Task, t: Table, sm_count: int = H100.sm_count) -> Floats:
         wgmmas=[wgmmas],
         # One consumer's instructions run slowly beside another's wgmmas, so that their times nearly add up.
         other_cycles=other + (t.consumers > 1) * wgmmas.cycles,
-        waits=wgmmas.count / 4 / t.consumers,
+        waits=wgmmas.count / (4 if task.is_fp8 else 2) / t.consumers,
         landed_bytes=x_tile + w_tile,
         fetched_bytes=x_tile / t.cluster_n + w_tile / t.cluster_m,
         stored_bytes=2 * np.minimum(t.tile_m, m) * t.tile_n / splits,
         exchanged_bytes=4 * results * (splits - 1) / splits,
     )
-    # A launch that leaves room on every SM lets the next one's first loads overlap its own end.
+    # A launch that leaves room on every SM lets the next one's first loads overlap its own end. But the GPU may then
+    # put two of the next one's blocks on one SM, and leave another empty.
     slots = work.pieces / (cost.resident_clusters(cluster, sm_count) * cluster)
-    overlap = (slots <= t.blocks_per_sm - 1) * cost.rates()["memory_latency"] / cost.rates()["clock"]
+    seconds = cost.seconds(work, sm_count)
+    crowded = dataclasses.replace(work, other_cycles=2 * work.other_cycles, consumers=2 * t.consumers)
+    overlap = cost.rates()["memory_latency"] / cost.rates()["clock"]
+    gain = (slots <= t.blocks_per_sm - 1) * (overlap - _CROWDED * (cost.seconds(crowded, sm_count) - seconds))
     # A split is for filling the chip, and multicast for blocks with several tiles. Elsewhere they only cost.
     useless = np.where(splits > 1, work.pieces > sm_count * t.blocks_per_sm, (cluster > 1) & (slots <= 1))
-    return np.where(useless, np.inf, cost.seconds(work, sm_count) - overlap)
+    if not task.is_fp8:  # Two small blocks on an SM each load and arrange x. One of twice the width does so once.
+        useless |= (t.blocks_per_sm > 1) & (slots > 1)
+    return np.where(useless, np.inf, seconds - gain)
 
 
 def _deepest(make: Callable[..., Config], most: int, blocks_per_sm: int = 1) -> Iterator[Config]:
@@ -122,19 +131,23 @@ def _deepest(make: Callable[..., Config], most: int, blocks_per_sm: int = 1) -> 
 
 
 def _fp8_blocks() -> Iterator[Config]:
-    for tile in itertools.product((16, 32, 48, 64), (32, 48, 64), (128,)):
-        yield from _deepest(functools.partial(Fp8Config, tile), 12, blocks_per_sm=2)
-    for tile in itertools.product((64, 128, 192), (64, 96, 128, 160, 256), (128,)):
-        yield from _deepest(functools.partial(Fp8Config, tile), 8)
+    """There is no 64x64: it reads L2 so often that it was the slower wherever the model liked it."""
+    for tile in [*itertools.product((16, 32, 48), (32, 48, 64)), (64, 32), (64, 48)]:
+        yield from _deepest(functools.partial(Fp8Config, (*tile, 128)), 12, blocks_per_sm=2)
+    for tile in [(128, 64), (192, 64), *itertools.product((64, 128, 192), (96, 128, 160, 256))]:
+        yield from _deepest(functools.partial(Fp8Config, (*tile, 128)), 8)
 
 
 def _fp4_blocks() -> Iterator[Config]:
-    """Memory is quickest with about 64 KiB of weights on their way to each SM. More only crowd its queues."""
-    for tile_m, consumers in itertools.product(range(8, 65, 8), (2, 3, 4)):
+    """Memory is quickest with about 64 KiB of weights on their way to each SM. With more it serves the SMs unevenly,
+    and those that fall behind cannot decode fast enough to catch up."""
+    for tile_m, (consumers, stages) in itertools.product(range(8, 65, 8), {2: 6, 3: 4, 4: 3, 5: 3}.items()):
         make = functools.partial(Fp4Config, (tile_m, 64 * consumers, 256), consumers=consumers)
-        yield from dict.fromkeys([*_deepest(make, 4, blocks_per_sm=2), *_deepest(make, 3 if consumers == 4 else 4)])
-    for tile_m, (tile_n, consumers) in itertools.product(range(48, 257, 8), ((128, 2), (192, 3), (256, 2))):
-        yield from _deepest(functools.partial(Fp4Config, (tile_m, tile_n, 64), consumers=consumers), 4)
+        yield from dict.fromkeys([*_deepest(make, 4, blocks_per_sm=2), *_deepest(make, stages)])
+    for tile_n, consumers, tallest in (128, 2, 256), (192, 3, 192), (256, 2, 160):  # Taller ones would spill.
+        for tile_m in range(48, tallest + 1, 8):
+            make = functools.partial(Fp4Config, (tile_m, tile_n, 64), consumers=consumers)
+            yield from _deepest(make, 8 if tile_m <= 128 else 4)
 
 
 @functools.cache
@@ -142,11 +155,13 @@ def candidates(is_fp8: bool) -> tuple[Sequence[Config], Table]:
     """The configurations that `choose` compares, and their table."""
     configs = []
     for block in _fp8_blocks() if is_fp8 else _fp4_blocks():
-        for split in _SPLITS:
+        for split in _SPLITS if block.consumers < 5 else [1]:  # Five are for widths that no other tile divides well.
             with contextlib.suppress(ConfigError):  # The partial sums of the largest tiles may not fit.
                 configs.append(block.but(split_k=split))
         if block.tile[0] >= 128 and block.tile[0] % 16 == 0:
             configs.append(block.but(cluster=(1, 2)))
+        if is_fp8 and block.tile[:2] == (128, 256):
+            configs.append(block.but(cluster=(2, 1)))
     return configs, Table.of(configs)
 
 
@@ -156,7 +171,7 @@ def ranked(task: Task, count: int, sm_count: int = H100.sm_count) -> list[Config
 
     def with_band(index: int) -> Config:
         config = configs[index]
-        square = math.sqrt(sm_count * config.tile[1] / config.tile[0])
+        square = math.sqrt(sm_count * config.tile[1] / config.tile[0]) / config.cluster[0]
         return config.but(band=choices.even_band(config.schedule(*task[:3]).rows, square))
 
     return choices.least(estimate(task, table, sm_count), count, with_band)

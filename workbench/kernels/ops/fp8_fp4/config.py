@@ -60,6 +60,11 @@ class _Config(Config, Pipelined):
         return replace(pipeline, reduce_bytes=round_up(sums, 1024) + beside)
 
 
+def _fours(stages: int) -> int:
+    """The length of a second ring, whose stages last four steps, that reaches as far ahead as one of `stages`."""
+    return max(stages // 4, 1) + 1
+
+
 def _fits_twice(pipeline: Pipeline) -> bool:
     return 2 * (pipeline.shared_bytes + 1024) <= H100.shared_per_sm
 
@@ -89,7 +94,7 @@ class Fp8Config(_Config):
                 "The pieces of a tile with a side of 256 share one scratch, so each is promoted every 128 of K."
             )
         check_accumulators(self.tile, self.accumulators, 64 if self.consumers == 3 else 128)
-        self.pipeline_for(column_scales=True).check(crossed(self.tile))
+        self.pipeline.check(crossed(self.tile))
 
     @property
     def cluster_size(self) -> int:
@@ -120,8 +125,12 @@ class Fp8Config(_Config):
     def pipeline(self) -> Pipeline:
         return self.pipeline_for(column_scales=False)
 
+    @property
+    def _scale_stages(self) -> int:
+        return _fours(self.stages)
+
     def pipeline_for(self, column_scales: bool) -> Pipeline:
-        """If each row of w has scales of its own, they come with each stage. TMA writes to multiples of 128 bytes.
+        """If each row of w has scales of its own, they have a ring of their own too, of four steps a stage.
 
         A wgmma reads 64 rows even of a shorter tile of x, so a stage has at least as many.
         """
@@ -130,12 +139,18 @@ class Fp8Config(_Config):
             self.stages,
             {"x": tile_m * tile_k, "w": max(tile_n, 64 - tile_m) * tile_k},
             warps=4 * self.consumers,
-            registers=(32, 160) if self.consumers == 3 else (24, 240),
+            registers=(32, 160) if self.consumers == 3 else (40, 232) if column_scales else (24, 240),
             staging=(1, 4 if self.consumers > 1 else ceil_div(tile_n, 64)),
-            other_barriers=2,
-            scales_bytes=column_scales * self.stages * round_up(4 * tile_n, 128),
+            other_barriers=2 + 2 * self._scale_stages,
+            scales_bytes=column_scales * self._scale_stages * 4 * 4 * (tile_n + 8),
         )
         return self._with_sums(pipeline)
+
+    def with_room_for_column_scales(self) -> "Fp8Config":
+        """With a stage less, if those would not fit, or would take a buffer from the store."""
+        pipeline = self.pipeline_for(column_scales=True)
+        fits = pipeline.shared_bytes <= pipeline.limit and pipeline.staging_buffers == self.pipeline.staging_buffers
+        return self if fits else self.but(stages=self.stages - 1)
 
     def constants(self, column_scales: bool) -> Constants:
         """What the kernel reads from `config.cuh`, apart from what the arrays decide."""
@@ -146,7 +161,7 @@ class Fp8Config(_Config):
             **tile_constants(self.tile, self.cluster),
             "SCALES_OFFSET": 0,
             **pipeline.constants("B_OFFSET"),
-            "SCALES_BYTES": pipeline.scales_bytes // self.stages,
+            "SCALE_STAGES": self._scale_stages,
             "BLOCKS_PER_SM": self.blocks_per_sm,
             "PIECE": 128 if self.tile[1] == 256 else self.tile[1],
             "MMA_M": 2 * self.accumulators // self.tile[1],
@@ -181,17 +196,17 @@ class Fp4Config(_Config):
     """A limit on the grid, so that a small problem has several tiles for each block."""
 
     source = Path(__file__).with_name("fp4.cu")
-    _SIDES = (range(8, 257, 8), (64, 128, 192, 256), (64, 128, 256))
+    _SIDES = (range(8, 257, 8), (64, 128, 192, 256, 320), (64, 128, 256))
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self._settle(consumers=(1, 2, 3, 4), cluster=((1, 1), (1, 2)))
+        self._settle(consumers=range(1, 6), cluster=((1, 1), (1, 2)))
         self._check_grid(self.cluster[1], self.max_blocks)
         if self.tile[1] % (64 * self.consumers):
             raise ConfigError(f"{self.consumers} consumers cannot share {self.tile[1]} rows of w in multiples of 64.")
         if self.tile[0] % (8 * self.cluster[1]):
             raise ConfigError(f"Two blocks cannot share {self.tile[0]} rows of x in multiples of 8.")
-        most = {3: 96, 4: 48 if self.arranges else 64}.get(self.consumers, 128 if self.arranges else 176)
+        most = {3: 96, 4: 48 if self.arranges else 64, 5: 16}.get(self.consumers, 128 if self.arranges else 176)
         check_accumulators(self.tile, self.accumulators, most)
         self.pipeline.check(crossed(self.tile))
 
@@ -211,23 +226,26 @@ class Fp4Config(_Config):
 
     @property
     def weight_stages(self) -> int:
-        return self.stages if self.arranges else 2
+        return self.stages if self.arranges else _fours(self.stages)
 
     @property
     def blocks_per_sm(self) -> int:
-        """Two, if both their shared memory and their registers fit. Three consumers then have just 72 a thread, with
-        which CUDA 13.0's assembler overlaps the wgmmas only for 16 rows of x."""
-        fits = self.tile[0] <= 32 if self.consumers <= 2 else (self.tile[0], self.consumers) == (16, 3)
+        """Two, if both their shared memory and their registers fit."""
+        fits = self.tile[0] <= 24 and self.consumers <= 2
         return 1 + (fits and self.tile[1] == 64 * self.consumers and self.arranges and _fits_twice(self._rings))
 
     @property
     def shared_tiles(self) -> tuple[SharedTile, SharedTile, SharedTile]:
-        """Those of x (in four panels, if it is rearranged), of the packed weights, and of their scales."""
+        """Those of x (in four panels, if it is rearranged), of the packed weights, and of their scales.
+
+        TMA's box has at most 256 rows, so a stage may hold two of each of the last two.
+        """
         tile_m, tile_n, tile_k = self.tile
+        rows = tile_n // ceil_div(tile_n, 256)
         return (
             SharedTile.for_wgmma(tile_m, tile_k, "K", tile_k // 2 if self.arranges else 128, self.cluster[1]),
-            SharedTile.for_wgmma(tile_n, self.run // 2, "K", 128, itemsize=1),
-            SharedTile.for_wgmma(tile_n, 16, "K", 0, itemsize=1),
+            SharedTile.for_wgmma(rows, self.run // 2, "K", 128, itemsize=1),
+            SharedTile.for_wgmma(rows, 16, "K", 0, itemsize=1),
         )
 
     @property
@@ -241,7 +259,7 @@ class Fp4Config(_Config):
             staging=(0, ceil_div(self.accumulators, 32) * (self.tile[0] > 32)),
             barriers_a_stage=3,
             other_barriers=2 * self.weight_stages + 2,
-            weights_bytes=self.weight_stages * (w.bytes + scales.bytes),
+            weights_bytes=self.weight_stages * (w.bytes + scales.bytes) * self.tile[1] // w.rows,
         )
         return self._with_sums(pipeline)
 
@@ -250,7 +268,8 @@ class Fp4Config(_Config):
         """The consumers share the registers that the block starts with, less what the other four warps need."""
         warpgroups = self.consumers + 1
         first = 65536 // (self.blocks_per_sm * warpgroups * 128) // 8 * 8
-        producer = 40 if self.arranges else 32
+        arranger = 40 if self.consumers > 3 else 56 if self.tile[0] > 32 else 48
+        producer = arranger if self.arranges else 32
         return replace(self._rings, registers=(producer, (first * warpgroups - producer) // self.consumers // 8 * 8))
 
     def constants(self) -> Constants:

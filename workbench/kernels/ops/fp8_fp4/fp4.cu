@@ -2,7 +2,7 @@
 // the kernel makes (w @ x.T): A is 64 rows of w, and B is the batch, which may be as narrow as 8.
 //
 // The weights are read as checkpoints store them. Decoding them cheaply leaves K in an odd order, but any order
-// gives the same sum if both operands have it. So with few tokens, two spare warps rearrange x to match. With many,
+// gives the same sum if both operands have it. So with few tokens, three spare warps rearrange x to match. With many,
 // x is the larger operand, and the weights are decoded in K's own order: 22 instructions for 8 instead of 15, which
 // wide wgmmas hide. From config.cuh:
 //   Out, TMA_STORE, PAIRS             the result's type, whether TMA stores it, and whether two neighbours go at once
@@ -14,12 +14,12 @@
 //   CLUSTER_N, SPLIT_K                a cluster's blocks along N, which share x, or along K
 //   THREADS, CONSUMERS, MMA_M         a block's threads and consumers, and how many times 64 rows of w each has
 //   STAGING_BUFFERS, STAGING_OFFSET   a warp's buffers for the result, and where they lie
-//   BLOCKS_PER_SM                     how many blocks must fit an SM's registers
+//   BLOCKS_PER_SM, PRODUCER_REGISTERS  the blocks that must fit an SM, and the registers of its other warps
 #include "fp4_weights.cuh"
 
-constexpr int ARRANGERS = 2;  // warps
-constexpr int WARM = 2;       // the runs of weights that a block asks L2 for while the previous kernel ends
-constexpr int LEAD = 2;       // how many steps before its own last load it lets the next kernel start
+constexpr int ARRANGERS = 3;         // warps
+constexpr int WARM = BLOCKS_PER_SM;  // the runs of weights that a block asks L2 for while the previous kernel ends
+constexpr int LEAD = 2;              // how many steps before its own last load it lets the next kernel start
 using Accum = float[MMA_M][TILE_M / 2];
 
 // A third barrier for each stage, between `full` and `empty`: its x is in the weights' order. The others follow.
@@ -31,23 +31,20 @@ __device__ inline auto split_sum(const Pipeline<STAGES>& pipeline) {
     return ClusterSum<SPLIT_K, 4 * CONSUMERS, MMA_M * TILE_M / 2>{weight_ring(pipeline).barriers + WeightRing::BYTES};
 }
 
-// One thread keeps the weights' ring full. Its block has `steps` steps in all.
-__device__ void produce_weights(const Pipeline<STAGES>& pipeline, const TileScheduler& tiles, const TensorMap& w,
-                                const TensorMap& scales, int steps) {
+// Starts the loads of the run of weights that begins at `step`, with its scales.
+__device__ inline void load_run(const Pipeline<STAGES>& pipeline, Cursor<WEIGHT_STAGES>& write, const TensorMap& w,
+                                const TensorMap& scales, int row, int step) {
     WeightRing ring = weight_ring(pipeline);
-    Cursor<WEIGHT_STAGES> write;
-    for (int index = tiles.first; index < tiles.schedule.count; index += tiles.stride) {
-        Work work = tiles.schedule.at(index);
-#pragma unroll 1
-        for (int step = work.first_step; step < work.first_step + work.steps; step += PARTS, write.advance()) {
-            ring.wait_empty(write);
-            if ((steps -= PARTS) < LEAD) let_next_kernel_start();
-            u32 stage = weights_start(pipeline, write.stage), column = tiles.column(work);
-            u32 barrier = ring.expect(write, TileB::BYTES + TMA_SCALES * TileScales::BYTES);
-            TileB::load(stage, w, column, step * (TILE_K / 2), barrier);
-            if (TMA_SCALES) TileScales::load(stage + TileB::BYTES, scales, column, first_scale(step), barrier);
-        }
+    ring.wait_empty(write);
+    u32 stage = weights_start(pipeline, write.stage);
+    u32 barrier = ring.expect(write, WEIGHT_BYTES + TMA_SCALES * SCALE_BYTES);
+#pragma unroll
+    for (int box = 0; box < BOXES; ++box, row += TileB::OUTER) {
+        TileB::load(stage + box * TileB::BYTES, w, row, step * (TILE_K / 2), barrier);
+        u32 to = stage + WEIGHT_BYTES + box * TileScales::BYTES;
+        if (TMA_SCALES) TileScales::load(to, scales, row, first_scale(step), barrier);
     }
+    write.advance();
 }
 
 // Elements i and i + 4 of eight bf16.
@@ -72,8 +69,8 @@ __device__ void arrange(const Pipeline<STAGES>& pipeline, int steps) {
         pipeline.wait_full(at);
         uint4* x = shared_pointer<uint4>(stage_start(pipeline, at.stage));
         constexpr int PANEL = TileA::PANEL_BYTES / 16;
-#pragma unroll 1
-        for (int chunk = threadIdx.x - 64; chunk < PANEL; chunk += 32 * ARRANGERS) {
+#pragma unroll(PRODUCER_REGISTERS > 48 ? 2 : 1)  // or the consumers of a tall x would wait for these warps
+        for (int chunk = threadIdx.x - 32; chunk < PANEL; chunk += 32 * ARRANGERS) {
             uint4 from[4] = {x[chunk], x[chunk + PANEL], x[chunk + 2 * PANEL], x[chunk + 3 * PANEL]};
 #pragma unroll
             for (int i = 0; i < 4; ++i)
@@ -98,8 +95,8 @@ __device__ inline void multiply_tile(Accum& accum, const Pipeline<STAGES>& pipel
                                      ClusterCoord cluster, const WeightReader& reader, const ScaleMatrix& scales,
                                      ScaleLoader& loader) {
     u32 previous = 0;
-#pragma unroll 1
-    for (u32 step = 0; step < work.steps; ++step, read.x.advance()) {
+    work.first_step &= -PARTS;  // it is so already, but the compiler must know
+    auto multiply_step = [&](u32 step) {
         if (step % PARTS == 0) {
             loader.advance(scales, work.first_step + step + PARTS);
             weight_ring(pipeline).wait_full(read.w);
@@ -121,19 +118,29 @@ __device__ inline void multiply_tile(Accum& accum, const Pipeline<STAGES>& pipel
 #pragma unroll
                 for (int i = 0; i < GROUP; ++i) {
                     int k = ARRANGE ? i * TILE_K / 4 + 8 * word : 32 * word + 16 * i;
-                    wgmma<bf16>(accum[mma_m], a[i], x + TileA::offset(0, k) / 16, step + k > 0);
+                    wgmma<bf16>(accum[mma_m], a[i], x + TileA::offset(0, k) / 16, k > 0 || step > 0);
                 }
                 wgmma_commit();
                 wgmma_wait<1>();
                 if (first && step > 0) release(pipeline, previous, cluster);
             }
         }
-        if ((step + 1) % PARTS == 0 || step + 1 == work.steps) {
-            weight_ring(pipeline).release(read.w.stage);
-            read.w.advance();
-        }
         previous = read.x.stage;
+        read.x.advance();
+    };
+    auto end_run = [&] { weight_ring(pipeline).release(read.w.stage), read.w.advance(); };
+
+    // Beside wgmmas, instructions issue at half speed. A whole run is unrolled, which makes its offsets constants.
+    u32 runs = u32(work.steps) / PARTS;
+#pragma unroll 1
+    for (u32 run = 0; run < runs; ++run) {
+#pragma unroll
+        for (u32 part = 0; part < PARTS; ++part) multiply_step(PARTS * run + part);
+        end_run();
     }
+#pragma unroll 1
+    for (u32 step = PARTS * runs; step < work.steps; ++step) multiply_step(step);
+    if (u32(work.steps) % PARTS) end_run();
     wait_for_accum(accum);
     release(pipeline, previous, cluster);
 }
@@ -207,24 +214,30 @@ linear_fp4(const __grid_constant__ TensorMap x, const __grid_constant__ TensorMa
     };
     auto prefetch = [&] {
         tma_prefetch_map(x);
-        if (TMA_SCALES) TileScales::prefetch(scales_map, tiles.column(first), first_scale(first.first_step));
+#pragma unroll
+        for (int box = 0, row = tiles.column(first); box < BOXES; ++box, row += TileB::OUTER) {
+            if (TMA_SCALES) TileScales::prefetch(scales_map, row, first_scale(first.first_step));
 #pragma unroll 1
-        for (int step = 0; step < min(first.steps, WARM * PARTS); step += PARTS)
-            TileB::prefetch(w, tiles.column(first), (first.first_step + step) * (TILE_K / 2));
+            for (int step = 0; step < min(first.steps, WARM * PARTS); step += PARTS)
+                TileB::prefetch(w, row, (first.first_step + step) * (TILE_K / 2));
+        }
     };
     int warp = prologue<false>(init, prefetch, [] { sync_blocks(); }, TMA_STORE ? &out_map : nullptr);
 
-    // TMA is slow to fill rows with zeros, so the box of a small batch has only m. Whatever lies in the tile's
-    // other rows reaches only accumulators that are never stored.
-    auto load_x = [&](Cursor<STAGES> write, Work work, int step) {
+    Cursor<WEIGHT_STAGES> write_w;
+    int left = steps;
+    auto load = [&](Cursor<STAGES> write, Work work, int step) {
+        if (--left < LEAD) let_next_kernel_start();
+        // TMA is slow to fill rows with zeros, so the box of a small batch has only m. Whatever lies in the tile's
+        // other rows reaches only accumulators that are never stored.
         u32 barrier = pipeline.expect(write, (CLUSTER_N > 1 ? TILE_M : min(m, TILE_M)) * TILE_K * sizeof(bf16));
         TileA::load<CLUSTER_N>(stage_start(pipeline, write.stage), x, tiles.row(work), step * TILE_K, barrier,
                                tiles.cluster.n, tiles.cluster.mask_a());
+        if (step % PARTS == 0) load_run(pipeline, write_w, w, scales_map, tiles.column(work), step);
     };
     split_roles(warp, [&] {
-        if (warp == 0 && elect_one()) produce(pipeline, tiles, load_x);
-        if (warp == 1 && elect_one()) produce_weights(pipeline, tiles, w, scales_map, steps);
-        if (warp > 1 && ARRANGE) arrange(pipeline, steps);
+        if (warp == 0 && elect_one()) produce(pipeline, tiles, load);
+        if (warp > 0 && ARRANGE) arrange(pipeline, steps);
     }, [&] {
         float factor = Scales::LEFT_OVER * (tensor_scale ? *tensor_scale : 1.0f);
         consume(pipeline, tiles, scales, factor, {out, m, n, n, 1}, out_map, out_tail);

@@ -1,6 +1,6 @@
 // The 4-bit weights' way from memory to A fragments. They have a ring of their own, whose stages hold a run of K in
 // whole cache lines, with its scales. Each lane of a quad decodes a quarter of two rows. From config.cuh:
-//   RUN, TileB, TileScales         the K of such a stage, and its two tiles
+//   RUN, TileB, TileScales         the K of such a stage, and a box of each of its two parts
 //   WEIGHT_STAGES, WEIGHTS_OFFSET  how many there are, and where they lie
 //   BLOCK, ScaleBytes              the weights that share a scale, and an integer for the scales of a quarter of a run
 //   TMA_SCALES                     whether TMA can read the scales
@@ -13,9 +13,11 @@ using Scales = BlockScales<BLOCK>;
 using WeightRing = Pipeline<WEIGHT_STAGES>;
 constexpr int PARTS = RUN / TILE_K;  // the steps of a run
 constexpr int WORDS = TILE_K / 32;   // what a lane decodes of a row in a step
+constexpr int BOXES = TILE_N / TileB::OUTER;
+constexpr int WEIGHT_BYTES = BOXES * TileB::BYTES, SCALE_BYTES = BOXES * TileScales::BYTES;
 
 __device__ inline u32 weights_start(const Pipeline<STAGES>& pipeline, u32 stage) {
-    return stage_start(pipeline, 0) + WEIGHTS_OFFSET + stage * (TileB::BYTES + TileScales::BYTES);
+    return stage_start(pipeline, 0) + WEIGHTS_OFFSET + stage * (WEIGHT_BYTES + SCALE_BYTES);
 }
 
 // TMA moves no less than 16 bytes of a row, on a multiple of 16. So up to four runs fetch the same scales.
@@ -69,7 +71,7 @@ struct WeightReader {
         auto kept = [](u32 value) { return __shfl_sync(~0u, value, lane_index()); };
         int row = warp_row + accum_row(0), quarter = lane_index() % 4;
         first = kept(TileB::address(0, row, ARRANGE * 4 * WORDS * quarter));
-        first_scales = kept(TileB::BYTES + 16 * row + ARRANGE * sizeof(ScaleBytes) * quarter);
+        first_scales = kept(WEIGHT_BYTES + 16 * row + ARRANGE * sizeof(ScaleBytes) * quarter);
         pick = kept(0x40 + 0x11 * quarter);
     }
 

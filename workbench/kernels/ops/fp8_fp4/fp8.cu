@@ -8,12 +8,13 @@
 //   PIECE, PROMOTE_STEPS                     the columns of one wgmma, and the stages between two promotions
 //   CLUSTER_M, CLUSTER_N, SPLIT_K            a cluster's blocks along M, N and K
 //   STAGES, STAGING_BUFFERS, STAGING_OFFSET  the ring's length, a warp's buffers for the result, and where they lie
-//   B_OFFSET                                 where in a stage w's tile lies
+//   B_OFFSET, SCALE_STAGES                   where in a stage w's tile lies, and the length of the scales' ring
 //   TMA_STORE, BLOCKS_PER_SM                 whether TMA can store the result, and the blocks that must fit an SM
 #include "fp8_scales.cuh"
 #include "ring.cuh"
 
-constexpr int WARM = 4;  // the steps that a block asks L2 for while the previous kernel ends
+// The steps that a block asks L2 for while the previous kernel ends. Only one that shares its SM starts much earlier.
+constexpr int WARM = BLOCKS_PER_SM > 1 ? 4 : 1;
 constexpr int LEAD = 4;  // how many steps before its own last load it lets the next kernel start
 
 // A warpgroup makes its part of the tile in pieces of 64 rows by PIECE columns, so one scratch serves them all.
@@ -24,30 +25,12 @@ __device__ inline auto split_sum(const Pipeline<STAGES>& pipeline) {
     return ClusterSum<SPLIT_K, 4 * CONSUMERS, MMA_M * TILE_N / 2>{pipeline.barriers + Pipeline<STAGES>::BYTES};
 }
 
-// 64 rows of x in a stage. wgmma reads them again for each piece, which is quicker than a way through registers
-// unless the columns' scales need the bandwidth of shared memory.
-constexpr bool X_IN_REGISTERS = COLUMN_SCALES && TILE_N > PIECE;
-struct OperandA {
-    u64 descriptor;
-    u32 fragments[TILE_K / 32][4];
-
-    __device__ OperandA(u64 descriptor, u32 stage, int row) : descriptor(descriptor) {
-        // ldmatrix takes two FP8 for one element. Under the swizzle, 32 bytes further on is an XOR.
-        u32 first = TileA::address(0, row + threadIdx.x / 32 % 4 * 16 + lane_index() % 16, lane_index() / 16 * 16);
-#pragma unroll
-        for (int i = 0; X_IN_REGISTERS && i < TILE_K / 32; ++i) ldmatrix_x4(fragments[i], stage + (first ^ 32 * i));
-    }
-};
-
 // region: multiply-piece
 // Four wgmmas of 32 along K. The first overwrites the scratch, unless it holds a stage that was not promoted.
-__device__ inline void start_piece(Scratch& scratch, const OperandA& a, u64 b, bool accumulate) {
+__device__ inline void start_piece(Scratch& scratch, u64 a, u64 b, bool accumulate) {
     wgmma_fence();
 #pragma unroll
-    for (int k = 0; k < TILE_K; k += 32) {
-        if (X_IN_REGISTERS) wgmma<In>(scratch, a.fragments[k / 32], b + k / 16, accumulate || k > 0);
-        else wgmma<In>(scratch, a.descriptor + k / 16, b + k / 16, accumulate || k > 0);
-    }
+    for (int k = 0; k < TILE_K; k += 32) wgmma<In>(scratch, a + k / 16, b + k / 16, accumulate || k > 0);
     wgmma_commit();
 }
 // endregion
@@ -56,44 +39,46 @@ __device__ inline void start_piece(Scratch& scratch, const OperandA& a, u64 b, b
 // A lane's accumulators all lie in two rows. So with 128x128 blocks of w, two factors serve a whole block, and
 // promotion is one FFMA for each accumulator. A scale for each column doubles that work.
 template <class Factor>
-__device__ inline void promote(float* accum, const Scratch& scratch, Factor factor_of, u32 stage, int column) {
+__device__ inline void promote(float* accum, const Scratch& scratch, Factor factor_of, u32 column_scales, int column) {
 #pragma unroll
     for (int i = 0; i < PIECE / 2; ++i) {
         float factor = factor_of(i / 2 % 2, column + i / 4 * 8);
-        if (COLUMN_SCALES) factor = __fmul_rn(factor, column_scale(stage, column, i));
+        if (COLUMN_SCALES) factor = __fmul_rn(factor, column_scale(column_scales, column, i));
         accum[i] = fmaf(scratch[i], factor, accum[i]);
     }
 }
 // endregion
 
+// Two consumers barely cover each other's promotions, so they feel every turn of the loop. The columns' scales leave
+// no registers for unrolling.
+constexpr int UNROLL = COLUMN_SCALES ? 1 : CONSUMERS == 2 ? 8 : 4;
+
+// What a consumer needs of a step: its stage in each ring, and its rows' factors.
+struct Step {
+    u32 stage, columns_stage;
+    Factors factors;
+};
+
 // region: step
-// One stage. `due` says whether the scratch is promoted after it, and `accumulate` that it was not after the last.
-// This warpgroup has no wgmma running between two pieces, so other work (`meanwhile`) goes beside the last one.
-template <class Meanwhile>
-__device__ inline void add_stage(Accum& accum, Scratch& scratch, Factors factors, int edge,
-                                 const Pipeline<STAGES>& pipeline, u32 stage, int consumer, ClusterCoord cluster,
-                                 bool accumulate, bool due, Meanwhile meanwhile) {
-    int first_row = 64 * consumer * MMA_M;
-    auto [x, w] = StageTiles(stage, first_row, stage_start(pipeline, 0));
+// `due` says whether the scratch is promoted after this step, and `accumulate` that it was not after the last. This
+// warpgroup has no wgmma running between two pieces, so all other work goes beside the first piece or the last.
+template <class First, class Last>
+__device__ inline void add_step(Accum& accum, Scratch& scratch, Step step, u32 column_scales, int edge,
+                                const Pipeline<STAGES>& pipeline, int consumer, bool accumulate, bool due,
+                                First beside_first, Last beside_last) {
+    auto [x, w] = StageTiles(step.stage, 64 * consumer * MMA_M, stage_start(pipeline, 0));
 #pragma unroll
     for (int mma_m = 0; mma_m < MMA_M; ++mma_m) {
-        OperandA a(x.at(TileA::offset(64 * mma_m, 0)), stage_start(pipeline, stage), first_row + 64 * mma_m);
 #pragma unroll
         for (int column = 0; column < TILE_N; column += PIECE) {
-            bool last = mma_m == MMA_M - 1 && column == TILE_N - PIECE;
-            start_piece(scratch, a, w.at(TileB::offset(column, 0)), accumulate);
-            if (last) meanwhile();
+            start_piece(scratch, x.at(TileA::offset(64 * mma_m, 0)), w.at(TileB::offset(column, 0)), accumulate);
+            if (mma_m == 0 && column == 0) beside_first();
+            if (mma_m == MMA_M - 1 && column == TILE_N - PIECE) beside_last();
             wgmma_wait<0>();
             fence_operands(scratch);
-            if (last && !COLUMN_SCALES) release(pipeline, stage, cluster);  // before promoting, so loads start early
-            auto factor_of = [&](int row, int column) { return factors.at(mma_m, row, column, edge); };
-            if (due) promote(accum[mma_m] + column / 2, scratch, factor_of, stage, column);
+            auto factor_of = [&](int row, int column) { return step.factors.at(mma_m, row, column, edge); };
+            if (due) promote(accum[mma_m] + column / 2, scratch, factor_of, column_scales, column);
         }
-    }
-    if (COLUMN_SCALES) {
-        fence_proxy_async();  // the loads of the scales come before TMA's next write to the stage
-        __syncwarp();  // one lane speaks for the reads of all
-        release(pipeline, stage, cluster);
     }
 }
 // endregion
@@ -103,32 +88,49 @@ __device__ void consume(const Pipeline<STAGES>& pipeline, const TileScheduler& t
     int warp = warp_index() - 4, consumer = warp / 4, warp_row = consumer * MMA_M * 64 + warp % 4 * 16;
     using Staging = StagedStore<Out, STAGING_BUFFERS, TMA_STORE>;
     Staging staging{out_map, out_tail, dynamic_shared() + STAGING_OFFSET + warp * Staging::WARP_BYTES};
-    auto fetch = [&](Work work, int step) {
-        return FourSteps(scales, tiles.row(work) + warp_row, tiles.column(work), work.first_step + step);
+    auto first_scales = [&](int index) {
+        Work work = tiles.schedule.at(index);
+        return FourSteps(scales, tiles.row(work) + warp_row, tiles.column(work), work);
     };
 
     Cursor<STAGES> read;
-    FourSteps coming = fetch(tiles.schedule.at(tiles.first), 0);
+    ColumnScales columns(pipeline);
+    Cursor<SCALE_STAGES> read_columns;
+    FourSteps coming = first_scales(tiles.first);
     for (int index = tiles.first; index < tiles.schedule.count; index += tiles.stride) {
         Work work = tiles.schedule.at(index);
         int edge = 128 - tiles.column(work) % 128;
         Scratch scratch;
         if (PROMOTE_STEPS > 1) define_for_cuda_12(scratch);
         // region: main-loop
-        // Scales are fetched four steps at a time, and four steps ahead. Unrolling by four removes the test for it.
+        // Scales are fetched four steps at a time, and four steps ahead. Unrolling removes the tests for that.
         Accum accum = {};
         Factors held;
+        Step last, next = {};
         auto prepare = [&](int step) {
-            if (step % 4 == 0) held = coming.multiplied(), coming = fetch(work, step + 4);
-            if (step < work.steps) pipeline.wait_full(read);
+            if (step % 4 == 0) held = coming.multiplied(), coming.fetch(scales.problem, work.steps - step - 4);
+            next.factors = held.from_lane(step % 4);
+            next.stage = read.stage;
+            if (step == work.steps) return;
+            if (COLUMN_SCALES && step % 4 == 0) next.columns_stage = columns.take(read_columns);
+            pipeline.wait_full(read);
+            read.advance();
+        };
+        // A stage is released a little late, beside the next step's wgmmas.
+        auto release_last = [&](bool columns_too) {
+            release(pipeline, last.stage, tiles.cluster);
+            if (COLUMN_SCALES && columns_too) columns.release(last.columns_stage);
         };
         prepare(0);
-#pragma unroll(COLUMN_SCALES ? 1 : 4)  // the columns' scales leave no registers for that
+#pragma unroll(UNROLL)
         for (int step = 0; step < work.steps; ++step) {
-            bool due = (step + 1) % PROMOTE_STEPS == 0 || step + 1 == work.steps;
-            add_stage(accum, scratch, held.from_lane(step % 4), edge, pipeline, read.stage, consumer, tiles.cluster,
-                      step % PROMOTE_STEPS > 0, due, [&] { read.advance(), prepare(step + 1); });
+            bool accumulate = step % PROMOTE_STEPS > 0, due = (step + 1) % PROMOTE_STEPS == 0 || step + 1 == work.steps;
+            Step now = next;
+            add_step(accum, scratch, now, columns.of_step(now.columns_stage, step), edge, pipeline, consumer,
+                     accumulate, due, [&] { if (step > 0) release_last(step % 4 == 0); }, [&] { prepare(step + 1); });
+            last = now;
         }
+        release_last(true);
         // endregion
 
         int row = tiles.row(work), column = tiles.column(work);
@@ -136,7 +138,7 @@ __device__ void consume(const Pipeline<STAGES>& pipeline, const TileScheduler& t
 
         // The next tile's first scales arrive during the store.
         bool more = SPLIT_K == 1 && index + tiles.stride < tiles.schedule.count;
-        if (more) coming = fetch(tiles.schedule.at(index + tiles.stride), 0);
+        if (more) coming = first_scales(index + tiles.stride);
 #pragma unroll
         for (int mma_m = 0; mma_m < MMA_M && (TILE_M >= 64 || warp_row < TILE_M); ++mma_m)
             staging.store<TILE_N>(out, row + warp_row + 64 * mma_m, column, fragments_of(accum[mma_m]));
@@ -161,13 +163,14 @@ __device__ inline void load_ragged_stage(const Pipeline<STAGES>& pipeline, Curso
 
 extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS_PER_SM)
 linear_fp8(const __grid_constant__ TensorMap x, const __grid_constant__ TensorMap x_tail,
-           const __grid_constant__ TensorMap w, const float* x_scales, const float* w_scales,
-           const __grid_constant__ TensorMap w_scales_map, Out* out, const __grid_constant__ TensorMap out_map,
-           const __grid_constant__ TensorMap out_tail, const Problem problem, const Schedule schedule) {
+           const __grid_constant__ TensorMap w, const float* x_scales, const float* w_scales, Out* out,
+           const __grid_constant__ TensorMap out_map, const __grid_constant__ TensorMap out_tail,
+           const Problem problem, const Schedule schedule) {
     Pipeline<STAGES> pipeline = find_pipeline();
     TileScheduler tiles = find_tiles(schedule);
     auto init = [&] {
         if (SPLIT_K > 1) split_sum(pipeline).init();
+        if (COLUMN_SCALES) ColumnScales(pipeline).init();
         pipeline.init(4 * CONSUMERS * (CLUSTER_M + CLUSTER_N - 1));
     };
     auto prefetch = [&] { warm_up(tiles, problem.m < TILE_M / CLUSTER_N ? x_tail : x, w, WARM); };
@@ -177,11 +180,12 @@ linear_fp8(const __grid_constant__ TensorMap x, const __grid_constant__ TensorMa
     int left = all_steps(tiles);
     auto load = [&](Cursor<STAGES> write, Work work, int step) {
         if (--left < LEAD) let_next_kernel_start();
-        if (COLUMN_SCALES) load_column_scales(pipeline, write.stage, w_scales_map, tiles.column(work), step);
         load_ragged_stage(pipeline, write, x, x_tail, w, problem.m - tiles.row(work), tiles.row(work),
                           tiles.column(work), step * TILE_K, tiles.cluster);
     };
     Matrix<Out> result{out, problem.m, problem.n, problem.n, 1};
-    split_roles(warp, [&] { if (warp == 0 && elect_one()) produce(pipeline, tiles, load); },
-                [&] { consume(pipeline, tiles, scales, result, out_map, out_tail); });
+    split_roles(warp, [&] {
+        if (warp == 0 && elect_one()) produce(pipeline, tiles, load);
+        if (warp > 0 && COLUMN_SCALES) ColumnScales(pipeline).fill(tiles, scales);
+    }, [&] { consume(pipeline, tiles, scales, result, out_map, out_tail); });
 }

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from workbench.kernels.build import C_TYPES, Constants, build, ceil_div
-from workbench.kernels.common.configs import ConfigError
+from workbench.kernels.common.configs import ConfigError, crossed
 from workbench.kernels.common.repack import readable
 from workbench.kernels.common.schedule import Schedule
 from workbench.kernels.common.stores import NO_MAP, store_maps, tma_can_store
@@ -32,8 +32,9 @@ def _add_fp8(plan: LinearPlan, given: Fp8Config | None) -> None:
     (x_scales, x_block, x_strides), (w_scales, w_block, w_strides) = _fp8_scales(x), _fp8_scales(w)
     plan.config = config = given or choice.choose(choice.Task(m, n, k, w_block or 128), plan.chip)
     assert isinstance(config, Fp8Config)
-    if not given and config.pipeline_for(w_block == 1).staging_buffers < config.pipeline.staging_buffers:
-        plan.config = config = config.but(stages=config.stages - 1)  # The columns' scales took a buffer from the store.
+    if not given and w_block == 1:
+        plan.config = config = config.with_room_for_column_scales()
+    (pipeline := config.pipeline_for(w_block == 1)).check(crossed(config.tile))
     if config.promote_every > 128 and (x.scales or w.scales):
         raise ConfigError(f"Block scales change every 128 of K, so `promote_every` cannot be {config.promote_every}.")
     schedule, tma_store = config.schedule(m, n, k), tma_can_store(out)
@@ -42,12 +43,10 @@ def _add_fp8(plan: LinearPlan, given: Fp8Config | None) -> None:
     (x_tile, w_tile), x_data = config.shared_tiles, readable(plan, x.data)
     x_tail = TensorMap(x_data, (m % x_tile.box[0] or 1, x_tile.box[1]), x_tile.swizzle)
     maps = x_tile.tensor_map(x_data), x_tail, _weights_map(plan, w_tile, schedule)
-    scales_map = TensorMap(readable(plan, w_scales.T), (1, config.tile[1])) if w_scales and w_block == 1 else NO_MAP
     out_maps = store_maps(out.view((1, m, n), (0, n, 1)), config.tile[1]) if tma_store else [NO_MAP] * 2
     problem = np.array(((*x_strides, *w_strides), (m, n)), _FP8_PROBLEM)[()]
-    args = *maps, x_scales, w_scales, scales_map, out, *out_maps, problem
-    shared = config.pipeline_for(w_block == 1).shared_bytes
-    _add_launch(plan, config, {**constants, "TMA_STORE": tma_store}, schedule, args, shared)
+    args = *maps, x_scales, w_scales, out, *out_maps, problem
+    _add_launch(plan, config, {**constants, "TMA_STORE": tma_store}, schedule, args, pipeline.shared_bytes)
 
 
 def _fp8_scales(q: Operand) -> tuple[ArrayInfo | None, int, tuple[int, ...]]:
