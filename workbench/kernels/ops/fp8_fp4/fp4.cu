@@ -6,6 +6,7 @@
 // x is the larger operand, and the weights are decoded in K's own order: 22 instructions for 8 instead of 15, which
 // wide wgmmas hide. From config.cuh:
 //   Out, TMA_STORE, PAIRS             the result's type, whether TMA stores it, and whether two neighbours go at once
+//   TEAM                              how many warps store together
 //   TILE_M, TILE_N, TILE_K            a block's rows of x and of w, and a step's K
 //   ARRANGE                           whether x is rearranged
 //   TileA, STAGES                     a stage's tile of x, and the length of that ring
@@ -167,7 +168,7 @@ __device__ inline void store_transposed(const Matrix<Out>& out, int first_row, i
 __device__ void consume(const Pipeline<STAGES>& pipeline, const TileScheduler& tiles, const ScaleMatrix& scales,
                         float factor, const Matrix<Out>& out, const TensorMap& out_map, const TensorMap& out_tail) {
     int warp = warp_index() - 4, warp_row = warp / 4 * MMA_M * 64 + warp % 4 * 16;
-    using Staging = StagedStore<Out, STAGING_BUFFERS, TMA_STORE, TMA_STORE>;
+    using Staging = StagedStore<Out, STAGING_BUFFERS, TMA_STORE, TMA_STORE, TEAM>;
     Staging staging{out_map, out_tail, dynamic_shared() + STAGING_OFFSET + warp * Staging::WARP_BYTES};
     auto fetch = [&](Work work) { return ScaleLoader(scales, tiles.column(work) + warp_row, work.first_step); };
 

@@ -79,9 +79,10 @@ def _add_fp4(plan: LinearPlan, given: Fp4Config | None) -> None:
         _weights_map(plan, w_tile, schedule),
         scales_tile.tensor_map(scales) if tma_scales else NO_MAP,
     )
-    out_maps = store_maps(out.view((1, n, m), (0, 1, n)), config.tile[0], flip=True) if tma_store else [NO_MAP] * 2
+    team = 4 if tma_store and schedule.splits == 1 else 1  # In a split, a warpgroup's warps end in different blocks.
+    out_maps = store_maps(out.view((1, n, m), (0, 1, n)), config.tile[0], True, team) if tma_store else [NO_MAP] * 2
     args = *maps, scales, scales.strides[0] // size, scales.shape[1] // size, w.tensor_scale, out, *out_maps, m, n
-    constants |= {"TMA_SCALES": tma_scales, "TMA_STORE": tma_store}
+    constants |= {"TMA_SCALES": tma_scales, "TMA_STORE": tma_store, "TEAM": team}
     _add_launch(plan, config, constants, schedule, args, config.shared_bytes)
 
 
