@@ -267,7 +267,13 @@ def test_just_as_many_blocks_fit_an_sm_as_the_cost_model_counts_on(config):
 
 @pytest.mark.parametrize(
     ("family", "kind", "mean_loss", "worst_loss", "error"),
-    [("fp8", Fp8Config, 1.03, 1.13, 1.12), ("fp4", Fp4Config, 1.02, 1.15, 1.12)],
+    [
+        ("fp8_tuning", Fp8Config, 1.03, 1.13, 1.12),
+        ("fp4_tuning", Fp4Config, 1.02, 1.15, 1.12),
+        # These tasks were drawn after the model's last change.
+        ("fp8", Fp8Config, 1.06, 1.3, 1.16),
+        ("fp4", Fp4Config, 1.02, 1.15, 1.13),
+    ],
 )
 def test_the_cost_model_chooses_well_in_a_sweep_of_an_h100(family, kind, mean_loss, worst_loss, error):
     def estimate(task, configs):
