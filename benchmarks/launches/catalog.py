@@ -3,10 +3,12 @@
 from dataclasses import dataclass
 
 from .development import in_applied, in_cuda, in_irregular, in_library, in_triton, in_triton_layers
-from .families import Family, Launch, Parameters
+from .families import Launch, Parameters
+from .held_out import in_networks, in_numerics, in_signals, in_triton_plain, in_triton_products
 
 _DEVELOPMENT = in_cuda, in_irregular, in_library, in_triton, in_applied, in_triton_layers
-HELD_OUT: dict[str, Family] = {}
+_HELD_OUT = in_networks, in_signals, in_numerics, in_triton_plain, in_triton_products
+HELD_OUT = {name: family for module in _HELD_OUT for name, family in module.FAMILIES.items()}
 """The model was built without their times."""
 FAMILIES = {name: family for module in _DEVELOPMENT for name, family in module.FAMILIES.items()} | HELD_OUT
 
