@@ -1,10 +1,12 @@
 """The recorded launches can be rebuilt without a GPU. No test here looks at a time that is set aside."""
 
+import contextlib
 import json
 from pathlib import Path
 
 import pytest
 
+import workbench as wb
 from benchmarks.launches import calls, catalog
 from benchmarks.launches.catalog import CASES, FAMILIES, HELD_OUT, rebuild
 from benchmarks.launches.nsight import TEXTBOOK
@@ -28,6 +30,7 @@ def test_every_launch_is_recorded_as_the_code_builds_it():
 
 def test_the_families_that_are_set_aside_are_in_no_other_file():
     assert {entry["family"] for entry in DEVELOPMENT.values()} == FAMILIES.keys() - HELD_OUT
+    assert len(HELD_OUT) >= len(FAMILIES) / 3
     assert list(load("nsight")) == TEXTBOOK
     assert set(TEXTBOOK) <= DEVELOPMENT.keys()
 
@@ -35,6 +38,7 @@ def test_the_families_that_are_set_aside_are_in_no_other_file():
 def test_a_rebuilt_launch_has_the_shape_that_ran(monkeypatch):
     seen = []
     monkeypatch.setattr(calls, "_kernel", lambda *_: lambda *launch: seen.append(launch))
+    monkeypatch.setattr(wb, "TensorMap", lambda *_: None)
 
     def three(sides):
         return [*(sides if isinstance(sides, tuple) else [sides]), 1, 1][:3]
@@ -52,16 +56,13 @@ def test_no_launch_moves_its_bytes_faster_than_the_data_sheet_allows():
 
 @pytest.mark.parametrize(
     "name",
-    [
-        pytest.param(name, marks=[] if name in SAMPLE else pytest.mark.long)
-        for name, family in FAMILIES.items()
-        if family.kind != "triton"
-    ],
+    [pytest.param(name, marks=[] if name in SAMPLE else pytest.mark.long) for name in FAMILIES],
 )
 def test_a_tiny_launch_is_right_in_the_simulator(name):
     launch = rebuild(name, FAMILIES[name].tiny, FAMILIES[name].configs[0])
     args = launch.arguments()
     expected = launch.reference(*args)
-    result = launch.function(*args)
+    with wb.simulate() if FAMILIES[name].kind == "triton" else contextlib.nullcontext():
+        result = launch.function(*args)
     assert launch.matches(result, expected)
     assert not launch.matches(result, -expected)

@@ -103,7 +103,8 @@ def hadamard(rows: int, n: int, shuffle: int, threads: int) -> Launch:
 )
 def causal_attention(heads: int, length: int, dim: int, warps: int, keys: int, stages: int) -> Launch:
     def reference(q: Tensor, k: Tensor, v: Tensor, _: Tensor) -> Tensor:
-        return functional.scaled_dot_product_attention(*(x[None].float() for x in (q, k, v)), is_causal=True)[0]
+        q, k, v = (x[None].float() for x in (q, k, v))
+        return functional.scaled_dot_product_attention(q, k, v, is_causal=True)[0]
 
     name, shape = f"causal_attention<{dim}, {warps}, {keys}, {stages}>", (heads, length, dim)
     grid, shared = (length // (16 * warps), heads), stages * 4 * keys * (dim + 8)

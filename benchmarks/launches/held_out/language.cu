@@ -33,7 +33,8 @@ __global__ void cache_append(const Vector<half, WIDTH>* __restrict__ fresh, cons
 // 4-bit codes that index 16 levels, with a scale for each 64, times a vector. A warp takes ROWS rows.
 template <int WORDS, int ROWS>
 __global__ void codebook_gemv(const Vector<unsigned, WORDS>* __restrict__ codes, const float* __restrict__ scales,
-                              const float* __restrict__ levels, const Vector<half, 8>* __restrict__ x, float* y, int k) {
+                              const float* __restrict__ levels, const Vector<half, 8>* __restrict__ x, float* y,
+                              int k) {
     __shared__ float table[16];
     if (threadIdx.x < 16) table[threadIdx.x] = levels[threadIdx.x];
     __syncthreads();

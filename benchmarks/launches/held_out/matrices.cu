@@ -59,17 +59,20 @@ causal_attention(const u32* q, const half* k, const half* v, half2* out, int len
         for (int i = 0; i < KEYS / 2; ++i) new_max[i / 2 % 2] = fmaxf(new_max[i / 2 % 2], scores[i] * scale);
 #pragma unroll
         for (int r = 0; r < 2; ++r) {
-            for (int lanes = 1; lanes < 4; lanes *= 2) new_max[r] = fmaxf(new_max[r], __shfl_xor_sync(~0u, new_max[r], lanes));
+            for (int lanes = 1; lanes < 4; lanes *= 2)
+                new_max[r] = fmaxf(new_max[r], __shfl_xor_sync(~0u, new_max[r], lanes));
             fade[r] = exp2f(row_max[r] - new_max[r]), row_max[r] = new_max[r], row_sum[r] *= fade[r];
         }
 #pragma unroll
-        for (int i = 0; i < KEYS / 2; ++i) row_sum[i / 2 % 2] += scores[i] = exp2f(scores[i] * scale - row_max[i / 2 % 2]);
+        for (int i = 0; i < KEYS / 2; ++i)
+            row_sum[i / 2 % 2] += scores[i] = exp2f(scores[i] * scale - row_max[i / 2 % 2]);
 #pragma unroll
         for (int i = 0; i < DIM / 2; ++i) sums[i] *= fade[i / 2 % 2];
 #pragma unroll
         for (int j = 0; j < KEYS / 16; ++j) {
             u32 weights[4];
-            for (int i = 0; i < 4; ++i) weights[i] = as_word(__floats2half2_rn(scores[8 * j + 2 * i], scores[8 * j + 2 * i + 1]));
+            for (int i = 0; i < 4; ++i)
+                weights[i] = as_word(__floats2half2_rn(scores[8 * j + 2 * i], scores[8 * j + 2 * i + 1]));
 #pragma unroll
             for (int d = 0; d < DIM / 16; ++d) {
                 ldmatrix_x4<true>(b, stage(step) + TILE + (16 * j + lane % 16) * PITCH + 32 * d + lane / 16 * 16);
@@ -85,7 +88,8 @@ causal_attention(const u32* q, const half* k, const half* v, half2* out, int len
     }
 #pragma unroll
     for (int i = 0; i < DIM / 4; ++i)
-        out[mine + i % 2 * 4 * DIM + i / 2 * 4] = __floats2half2_rn(sums[2 * i] * row_sum[i % 2], sums[2 * i + 1] * row_sum[i % 2]);
+        out[mine + i % 2 * 4 * DIM + i / 2 * 4] =
+            __floats2half2_rn(sums[2 * i] * row_sum[i % 2], sums[2 * i + 1] * row_sum[i % 2]);
 }
 
 // Two of a word's signed bytes as halves. A byte under the exponent of 1,024 needs only a subtraction.
@@ -107,7 +111,8 @@ __global__ void int8_weights(const uint4* __restrict__ x, const uint4* __restric
     for (int piece = 4 * warp + lane % 4; piece < k / 16; piece += 4 * warps) {
         uint4 codes[2 * TILES], inputs[TOKENS / 8][2];
         for (int i = 0; i < 2 * TILES; ++i) codes[i] = weights[(first + 8 * i + lane / 4) * (k / 16) + piece];
-        for (int i = 0; i < TOKENS / 4; ++i) inputs[i / 2][i % 2] = x[(i / 2 * 8 + lane / 4) * (k / 8) + 2 * piece + i % 2];
+        for (int i = 0; i < TOKENS / 4; ++i)
+            inputs[i / 2][i % 2] = x[(i / 2 * 8 + lane / 4) * (k / 8) + 2 * piece + i % 2];
 #pragma unroll
         for (int i = 0; i < 4 * TILES; ++i) {
             int step = i / TILES, tile = i % TILES;
@@ -148,7 +153,8 @@ template <int TILES, int PAD> __global__ void fused_mlp(const uint4* x, const ha
         wmma::fragment<wmma::accumulator, 16, 16, 16, half> sum;
         __syncwarp();
 #pragma unroll
-        for (int i = 0; i < 4 * TILES; ++i) wmma::load_matrix_sync(a[i / 4][i % 4], rows + i / 4 * 16 * PITCH + i % 4 * 16, PITCH);
+        for (int i = 0; i < 4 * TILES; ++i)
+            wmma::load_matrix_sync(a[i / 4][i % 4], rows + i / 4 * 16 * PITCH + i % 4 * 16, PITCH);
         __syncwarp();
 #pragma unroll
         for (int column = 0; column < 64; column += 16) {
@@ -208,14 +214,16 @@ gated_linear(const __grid_constant__ TensorMap x, const __grid_constant__ Tensor
     auto gated = [&](int i) { return __fdividef(sums[0][i], 1 + __expf(-sums[0][i])) * sums[1][i]; };
 #pragma unroll
     for (int i = 0; i < N / 2; i += 2)
-        out[((row + 16 * warp + accum_row(i)) * n + column + accum_column(i)) / 2] = __floats2half2_rn(gated(i), gated(i + 1));
+        out[((row + 16 * warp + accum_row(i)) * n + column + accum_column(i)) / 2] =
+            __floats2half2_rn(gated(i), gated(i + 1));
 }
 
 // A layer's weight gradient, dy transposed times x, so both operands lie across K. A block adds its share of the tokens
 // to 128 x N sums. Its first thread asks for the loads, in boxes of 64 x 64.
 template <int N, int STAGES>
-__global__ void __launch_bounds__(256) weight_gradient(const __grid_constant__ TensorMap dy,
-                                                       const __grid_constant__ TensorMap x, float* dw, int n, int tokens) {
+__global__ void __launch_bounds__(256)
+weight_gradient(const __grid_constant__ TensorMap dy, const __grid_constant__ TensorMap x, float* dw, int n,
+                int tokens) {
     constexpr int BOX = 64 * 128, BOXES = 2 + N / 64;
     auto stage = [](int step) { return dynamic_shared() + step % STAGES * BOXES * BOX; };
     auto full = [](int step) { return dynamic_shared() + STAGES * BOXES * BOX + step % STAGES * 8; };
@@ -234,16 +242,19 @@ __global__ void __launch_bounds__(256) weight_gradient(const __grid_constant__ T
     float sums[1][N / 2];
     define_for_cuda_12(sums);
     for (int step = 0; step < steps; ++step) {
-        auto operand = [&](int box, int i) { return make_descriptor(stage(step) + box * BOX + i * 2048, BOX, 1024, 128); };
+        auto operand = [&](int offset) { return make_descriptor(stage(step) + offset, BOX, 1024, 128); };
         mbarrier_wait(full(step), step / STAGES % 2);
         wgmma_fence();
 #pragma unroll
-        for (int i = 0; i < 4; ++i) wgmma<f16, Major::MN, Major::MN>(sums[0], operand(warp / 4, i), operand(2, i), step + i > 0);
+        for (int i = 0; i < 4; ++i)
+            wgmma<f16, Major::MN, Major::MN>(sums[0], operand(warp / 4 * BOX + i * 2048), operand(2 * BOX + i * 2048),
+                                             step + i > 0);
         wgmma_commit();
         wait_for_accum(sums);
         __syncthreads();
         fetch(step + STAGES);
     }
 #pragma unroll
-    for (int i = 0; i < N / 2; ++i) atomicAdd(dw + (row + 16 * warp + accum_row(i)) * n + column + accum_column(i), sums[0][i]);
+    for (int i = 0; i < N / 2; ++i)
+        atomicAdd(dw + (row + 16 * warp + accum_row(i)) * n + column + accum_column(i), sums[0][i]);
 }

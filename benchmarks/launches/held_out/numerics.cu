@@ -148,7 +148,8 @@ template <int WARPS, bool MATCH> __global__ void __launch_bounds__(32 * WARPS) r
     for (int i = 0; i < ITEMS; ++i) {
         unsigned digit = own[i] & 255, peers = MATCH ? __match_any_sync(~0u, digit) : ~0u;
 #pragma unroll
-        for (int bit = 0; bit < 8 * !MATCH; ++bit) peers &= __ballot_sync(~0u, digit >> bit & 1) ^ ((digit >> bit & 1) - 1);
+        for (int bit = 0; bit < 8 * !MATCH; ++bit)
+            peers &= __ballot_sync(~0u, digit >> bit & 1) ^ ((digit >> bit & 1) - 1);
         int earlier = __popc(peers & ((1u << lane) - 1));
         __syncwarp();
         ranks[i] = counts[warp][digit] + earlier;

@@ -36,7 +36,8 @@ __global__ void depthwise(const half2* __restrict__ x, const half2* __restrict__
         for (int tap = 0; tap < WINDOW; ++tap) {
             float2 weight = __half22float2(weights[((down + WINDOW / 2) * WINDOW + tap) * pairs + pair]);
 #pragma unroll
-            for (int j = 0; j < RUN; ++j) sums[j].x += weight.x * line[j + tap].x, sums[j].y += weight.y * line[j + tap].y;
+            for (int j = 0; j < RUN; ++j)
+                sums[j].x += weight.x * line[j + tap].x, sums[j].y += weight.y * line[j + tap].y;
         }
     }
     for (int j = 0; j < RUN; ++j) out[(pixel + j) * pairs + pair] = __float22half2_rn(sums[j]);
@@ -61,7 +62,8 @@ __global__ void conv_layer(const float* x, const float* weights, float* out, int
 }
 
 // The median of each window, by half a selection sort in registers. The image's edge is repeated.
-template <int WINDOW, bool STAGED> __global__ void median_filter(const unsigned char* image, unsigned char* out, int side) {
+template <int WINDOW, bool STAGED>
+__global__ void median_filter(const unsigned char* image, unsigned char* out, int side) {
     extern __shared__ unsigned char patch[];
     constexpr int COUNT = WINDOW * WINDOW;
     int left = blockIdx.x * blockDim.x, top = blockIdx.y * blockDim.y, pitch = blockDim.x + WINDOW - 1;
