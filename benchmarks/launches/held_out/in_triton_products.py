@@ -105,7 +105,12 @@ def triton_scaled_matmul(m: int, n: int, k: int, rows: int, columns: int, warps:
 
 @FAMILIES.add(
     table("heads length dim", (64, 2048, 128), (8, 512, 64), (256, 1024, 64), (1, 128, 64)),
-    product(chunk=(32, 64), values=(32, 64), stages=(1, 3)),
+    [
+        *product(chunk=(32,), values=(32, 64), stages=(1, 3)),
+        # With one stage, the machine code from Triton 3.6's assembler faults at this tile, though the PTX is right.
+        *product(chunk=(64,), values=(32,), stages=(2, 3)),
+        *product(chunk=(64,), values=(64,), stages=(1, 3)),
+    ],
 )
 def triton_retention(heads: int, length: int, dim: int, chunk: int, values: int, stages: int) -> Launch:
     def reference(q: Tensor, k: Tensor, v: Tensor, _: Tensor) -> Tensor:
