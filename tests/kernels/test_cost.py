@@ -21,6 +21,7 @@ ESTIMATES = {
     "gemm": (GemmConfig, lambda task, configs: choice.estimate(Task(**task), Table.of(configs))),
     "sparse": (SparseConfig, lambda shape, configs: sparse_choice.estimate(shape, sparse_choice.table_of(configs))),
 }
+ESTIMATES["gemm_tuning"] = ESTIMATES["gemm"]
 
 
 @pytest.mark.parametrize("family", ESTIMATES)

@@ -9,7 +9,7 @@ from tests.kernels.support import assert_product, pair
 from workbench import kernels, profiling, runtime
 from workbench.kernels.common import choices
 from workbench.kernels.plans import PlanCache
-from workbench.profiling.timing import clocks, measuring
+from workbench.profiling.timing import clocks, measuring, tuning
 
 CARD = dataclasses.replace(runtime.H100, device=0)
 PLANS = PlanCache()
@@ -99,7 +99,7 @@ def test_what_cannot_be_tuned_is_refused():
 @pytest.mark.gpu
 def test_a_product_takes_its_winner(tmp_path, monkeypatch):
     monkeypatch.setattr(choices, "winners_folder", lambda: tmp_path)
-    monkeypatch.setattr(profiling.timing.tuning, "LEAST_GAIN", 1)
+    monkeypatch.setattr(tuning, "LEAST_GAIN", 1)
     a, b = pair(200, 1000, 512)
     there = wb.to_device(a, b)
     (timings,) = profiling.tune(kernels.gemm, there, count=4).values()

@@ -134,7 +134,7 @@ class GemmPlan(Plan):
         if config.uses_wgmma:
             mapped = (layers(a), layers(b)) if given.batch else (a, b)
             tiles = [(config.shared_tile(name, major_of(x)), x) for name, x in zip(OPERANDS, mapped, strict=True)]
-            args = [tile.tensor_map(x, _promotion(x)) for tile, x in tiles]
+            args = [tile.tensor_map(x, _promotion(x, mapped)) for tile, x in tiles]
             if config.form == "wgmma":
                 args += [tile.last_map(x) if tile.major == "K" else NO_MAP for tile, x in tiles]
         args += [written, given.c, given.bias, problem_argument(given, epilogue, target), schedule.argument()]
@@ -186,9 +186,11 @@ def major_of(operand: ArrayInfo) -> Major:
     return "K" if is_tma_ready(operand) else "MN"
 
 
-def _promotion(operand: ArrayInfo) -> int:
-    """Memory streams 256 bytes of a row faster than twice 128. A small operand loses more by the first wait."""
-    return 256 if operand.size * operand.itemsize > H100.l2_bytes else 128
+def _promotion(operand: ArrayInfo, both: Sequence[ArrayInfo]) -> int:
+    """Memory streams 256 bytes of a row faster than twice 128. That pays for one operand that passes through L2 while
+    the other stays there."""
+    large = [x for x in both if x.size * x.itemsize > H100.l2_bytes]
+    return 256 if len(large) == 1 and large[0] is operand else 128
 
 
 def _pitch(operand: ArrayInfo) -> int:
