@@ -196,7 +196,7 @@ def _approves(verdict: object) -> bool:
 def _gpu_batches(
     clock: clocks.GpuClock, entries: dict[str, Contender], graph: bool, rotate: bool
 ) -> dict[str, clocks.Batch]:
-    # A graph goes on writing to memory that its calls have freed, so whatever must last is allocated before any capture.
+    # A graph goes on writing to memory that its calls have freed, so what must last is allocated before any capture.
     for entry in entries.values():
         clock.warm_up(entry.function, entry.args or (), rotate)
     batches = {}
