@@ -153,7 +153,7 @@ def overlapped(*times: Count, p: int = IN_AN_SM) -> Floats:
 
 
 def unmerged_share(readers: Count, multicast: NDArray[np.bool_]) -> Floats:
-    """Of the reads of one line by so many blocks at once. Those from one GPC merge, unless they are multicast."""
+    """Of so many blocks' reads of one line. Those from one GPC are taken to merge, unless they are multicast."""
     return np.where(multicast, 1, GPCS * (1 - (1 - 1 / GPCS) ** readers) / readers)
 
 
