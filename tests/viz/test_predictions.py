@@ -124,7 +124,7 @@ def test_the_swizzle_explorer_has_the_gemms_speed_only_at_its_settings():
     view = viz.explore_swizzle(speed=True)
     assert "bank conflicts: 8x" in repr(view.result[0])
     plain, swizzled = repr(view.set(B=3)[1]).splitlines()[1:3]
-    assert re.match(r"mma.sync GEMM, no swizzle: predicted ~\d+, recorded 108 to 113, predicted limit \w", plain)
+    assert re.match(r"mma.sync GEMM, no swizzle: predicted ~\d+, recorded 108 to 109, predicted limit \w", plain)
     assert swizzled.startswith("▸ mma.sync GEMM, 128-byte swizzle: predicted ~")
     for setting in {"S": 4}, {"S": 3, "padding": 8}, {"padding": 0, "element": "f32"}:
         assert "no speed" in repr(view.set(**setting)[1])
