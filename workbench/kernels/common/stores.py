@@ -22,6 +22,11 @@ def can_store_together(out: ArrayInfo, count: int) -> bool:
     return out.strides[-1] == 1 and whole and out.address % (count * out.itemsize) == 0
 
 
+def store_team(flip: bool, blocks: int) -> int:
+    """How many warps store together. Where `blocks` add up a tile, a warpgroup's warps end in different ones."""
+    return 4 if flip and blocks == 1 else 1
+
+
 def store_map(layers: ArrayInfo, width: int, flip: bool = False, team: int = 1) -> TensorMap:
     """The map for chunks of `width` columns of a stack of matrices. With `flip` they are column-major, and a `team`
     of so many warps stores together."""

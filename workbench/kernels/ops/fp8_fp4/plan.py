@@ -8,7 +8,7 @@ from workbench.kernels.build import C_TYPES, Constants, build, ceil_div
 from workbench.kernels.common.configs import ConfigError, crossed
 from workbench.kernels.common.repack import readable
 from workbench.kernels.common.schedule import Schedule
-from workbench.kernels.common.stores import NO_MAP, store_maps, tma_can_store
+from workbench.kernels.common.stores import NO_MAP, store_maps, store_team, tma_can_store
 from workbench.kernels.common.tiles import SharedTile
 from workbench.kernels.ops.fp8_fp4 import choice
 from workbench.kernels.ops.fp8_fp4.config import Fp4Config, Fp8Config
@@ -79,7 +79,7 @@ def _add_fp4(plan: LinearPlan, given: Fp4Config | None) -> None:
         _weights_map(plan, w_tile, schedule),
         scales_tile.tensor_map(scales) if tma_scales else NO_MAP,
     )
-    team = 4 if tma_store and schedule.splits == 1 else 1  # In a split, a warpgroup's warps end in different blocks.
+    team = store_team(tma_store, schedule.splits)
     out_maps = store_maps(out.view((1, n, m), (0, 1, n)), config.tile[0], True, team) if tma_store else [NO_MAP] * 2
     args = *maps, scales, scales.strides[0] // size, scales.shape[1] // size, w.tensor_scale, out, *out_maps, m, n
     constants |= {"TMA_SCALES": tma_scales, "TMA_STORE": tma_store, "TEAM": team}

@@ -12,7 +12,7 @@ from workbench.kernels.build import C_TYPES, Constants, build, ceil_div, round_u
 from workbench.kernels.common.configs import ConfigError, crossed
 from workbench.kernels.common.repack import repack
 from workbench.kernels.common.schedule import Schedule
-from workbench.kernels.common.stores import NO_MAP, can_store_together, store_maps, tma_can_store
+from workbench.kernels.common.stores import NO_MAP, can_store_together, store_maps, store_team, tma_can_store
 from workbench.kernels.common.tiles import Major
 from workbench.kernels.ops.gemm import choice
 from workbench.kernels.ops.gemm.batch import batch_argument, layers
@@ -108,7 +108,7 @@ class GemmPlan(Plan):
         flip = config.store != "direct" and out.strides[-1] != 1 and out.itemsize == 2 and tma_can_store(stored.mT)
         staged = flip or (config.store != "direct" and out.strides[-1] == 1 and config.tile[1] % 16 == 0)
         cluster_k = schedule.splits if config.reduce == "cluster" else 1
-        team = 4 if flip and cluster_k == 1 else 1  # In a split, a warpgroup's warps end in different blocks.
+        team = store_team(flip, cluster_k)
         flags = {
             "TRANSPOSED": config.transposed,
             "PAIRS": can_store_together(out, 2),
