@@ -1,6 +1,7 @@
 """Compare the timing model, and a plain roofline, with the recorded launches. It needs no GPU."""
 
 import argparse
+import functools
 import json
 import pickle
 import time
@@ -19,7 +20,7 @@ from workbench.profiling.model.trace.workload import Workload
 from workbench.runtime import toolkit
 
 from .catalog import CASES
-from .families import Launch
+from .families import Array, Launch
 
 FOLDER = Path(__file__).parent
 #: The microbenchmark of each kind of arithmetic, and the operations that one unit of its rate stands for.
@@ -46,16 +47,21 @@ THROUGHPUTS = {
 }
 
 
-def arguments(launch: Launch) -> tuple[object, ...]:
-    """Floats are untouched zeros, unless they are few. Integers are indices, so they get their recorded range."""
+@functools.lru_cache(maxsize=1)
+def _made(arrays: tuple[Array, ...]) -> list[torch.Tensor]:
+    """Inputs have values of the recording's kind, since these may decide branches. Outputs stay untouched."""
     generator = torch.Generator().manual_seed(0)
-    arrays = [
+    return [
         torch.from_numpy(np.zeros(array.nbytes, np.uint8)).view(array.dtype).view(array.shape)
-        if array.fill == "output" or (array.dtype.is_floating_point and array.nbytes > 1 << 26)
+        if array.fill == "output"
         else array.make(generator)
-        for array in launch.arrays
+        for array in arrays
     ]
-    return tuple(launch.prepare(*arrays) if launch.prepare else arrays)
+
+
+def arguments(launch: Launch) -> tuple[object, ...]:
+    arrays = _made(tuple(launch.arrays))
+    return tuple(launch.prepare(*(array.clone() for array in arrays)) if launch.prepare else arrays)
 
 
 def traced(name: str, cache: Path | None) -> tuple[list[Workload], float]:

@@ -31,6 +31,7 @@ def with_callers(ptx: str, ir: str) -> tuple[str, dict[str, str]]:
 
     Two kinds of line are left out: those of Triton's library, and `gl.warp_specialize`, since each of its partitions
     is a program of its own. `ir` is the kernel's TTGIR, which tells apart two files of one name.
+    Each instruction stays on its line of the PTX, by which the machine code names it.
     """
     files = files_named(ptx)
     numbers = {PurePath(file).name: number for number, file in files.items()}
@@ -67,7 +68,7 @@ def with_callers(ptx: str, ir: str) -> tuple[str, dict[str, str]]:
             del own[0]
         spelt = [" ".join(map(str, place)) for place in own]
         inlined = ["", *(f", inlined_at {caller}" for caller in spelt)]
-        return "\n".join(f"\t.loc {place}{caller}" for place, caller in zip(spelt, inlined, strict=False))
+        return "".join(f"\t.loc {place}{caller}" for place, caller in zip(spelt, inlined, strict=False))
 
     ptx = _LOC.sub(spell, _ASSEMBLY.sub(lambda block: _LOC.sub("", block[0]), ptx))
     names = {number: _cell_name(file) or file for number, file in files.items()}

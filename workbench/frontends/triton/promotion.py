@@ -8,8 +8,9 @@ import re
 
 _UP_TO_THE_NEXT = re.compile(r"wgmma\.mma_async\S* \{([^}]*)\}.*?(?=wgmma\.)", re.DOTALL)
 _ADDITION = re.compile(r"^[ \t]*add(?:\.rn)?\.f32\s+%\w+, ([^;]*);", re.MULTILINE)
-_WAIT = "\twgmma.commit_group.sync.aligned;\n\twgmma.wait_group.sync.aligned 0;\n"
-_FENCE = "wgmma.fence.sync.aligned;\n\t"
+# They add no lines, since the machine code names the lines of the PTX.
+_WAIT = "\twgmma.commit_group.sync.aligned; wgmma.wait_group.sync.aligned 0;"
+_FENCE = "wgmma.fence.sync.aligned; "
 
 
 def with_waits(ptx: str) -> str:

@@ -96,7 +96,8 @@ _FUNCTION = re.compile(
     r"(?:\(([^)]*+)\))?([^{;]*+)([{;])"
 )
 _STATEMENT = re.compile(r"([^;]*+);")
-_LOC = re.compile(r"\.loc\s+(\d{1,9})\s+(\d{1,9})\s+(\d+)(?:[^\n]*?inlined_at\s+(\d{1,9})\s+(\d{1,9})\s+(\d+))?[^\n]*")
+_PLACE, _IN_LOC = r"\s+(\d{1,9})\s+(\d{1,9})\s+(\d+)", r"(?:(?!\.loc\s)[^\n])"  # A line may hold several.
+_LOC = re.compile(rf"\.loc{_PLACE}(?:{_IN_LOC}*?inlined_at{_PLACE})?{_IN_LOC}*")
 _LABEL = re.compile(rf"({_IDENTIFIER})\s*+:(?!:)")
 _INSTRUCTION = re.compile(rf"(?:@\s*(!?)\s*({_IDENTIFIER})\s+)?([a-z][\w.:]*+)(.*)", re.DOTALL)
 _DECLARATION = re.compile(r"((?>(?:\s*+\.[\w:]++(?:\s++\d++|\([^)]*+\))?)+))\s*+([^=]*+)(?:=(.*))?", re.DOTALL)

@@ -5,13 +5,14 @@ from __future__ import annotations
 import ctypes
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 
 import numpy as np
 
 from workbench.profiling.model.trace.workload import Workload
+from workbench.sim.machine import limits
 from workbench.sim.machine.threads import WARP, Array
 from workbench.toolchain import zig
 
@@ -19,6 +20,7 @@ _FOLDER = Path(__file__).parent
 _RECORDS = re.sub(r"//.*", "", (_FOLDER / "records.h").read_text(encoding="utf-8"))
 _TYPES = {"double": "f8", "float": "f4", "i64": "i8", "int": "i4", "short": "i2", "char": "i1"}
 MAX_SPANS, _MAX_VISITS = 50_000, 1 << 22
+SCHEDULERS, _MOST_WARPS = 4, 64
 
 
 def _names(enum: str) -> dict[str, int]:
@@ -108,6 +110,9 @@ def run(
         "spans": np.zeros(MAX_SPANS, SPAN),
     }
     numbers = {"instruction_count": len(instructions), "visit_room": len(buffers["visits"]), "clusters": len(order)}
+    most = limits.room(replace(work.shape, block=(WARP, 1, 1)), 90, work.shared).per_sm
+    slots = min(limits.warps_with(work.registers), _MOST_WARPS)
+    numbers |= {"slots_each": -(-max(slots, places * warps) // SCHEDULERS), "most_places": max(most, places)}
     numbers |= {"places": places, "blocks": work.shape.cluster_size, "warps": warps}
     numbers |= {"most_gates": int(np.diff(work.first_gates).max()), "span_room": MAX_SPANS}
     job = np.zeros((), _JOB)

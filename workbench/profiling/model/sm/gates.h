@@ -18,8 +18,8 @@ static void signal(Chip* chip, Warp* from, const Event* e, double at) {
         gate->opens = later(gate->opens, at);
         if (--gate->missing) continue;
         for (Sm* sm = chip->sms; sm < chip->sms + job->blocks; ++sm)
-            for (Warp *w = sm->warps + from->place * job->warps, *end = w + job->warps; w < end; ++w)
-                if (w->gate == number) wake(chip, sm, w, gate->opens);
+            for (Warp* w = sm->warps; w < sm->warps + SCHEDULERS * job->slots_each; ++w)
+                if (w->gate == number && w->place == from->place) wake(chip, sm, w, gate->opens);
     }
 }
 

@@ -9,11 +9,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from workbench.profiling.model.calibration import Calibration
-from workbench.profiling.model.sm.engine import ACTIONS, INSTRUCTION, UNITS
+from workbench.profiling.model.sm.engine import ACTIONS, INSTRUCTION, SCHEDULERS, UNITS
 from workbench.profiling.model.trace.machine_code import Instruction
 from workbench.sim.machine.threads import Array
 
-SCHEDULERS = 4
 _PASS = 128  # bytes that the banks deliver in a cycle
 
 #: The first pattern that matches the start of an opcode gives its unit, and the microbenchmark of its rate.
@@ -44,8 +43,8 @@ _ACTIONS = {
     r"(ATOM[GS]?|REDG?)\b": "ATOMIC",
     r"LDL": "LOCAL_LOAD",
     r"STL": "LOCAL_STORE",
-    r"LDC": "CONSTANT",
-    r"SHFL|REDUX|MATCH|MOVM": "SHUFFLE",
+    r"LDC|MATCH": "CONSTANT",
+    r"SHFL|REDUX|MOVM": "SHUFFLE",
     r"S2R": "IDENTITY",  # such as threadIdx, which takes a pass of the banks
     r"DEPBAR": "COUNT_WAIT",
     r"WARPGROUP\.DEPBAR": "WGMMA_WAIT",

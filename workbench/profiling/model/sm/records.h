@@ -64,7 +64,8 @@ typedef struct {
 
 typedef struct { i64 warp, what, instruction, event; double start, end; } Span;
 
-// Clusters run in the order of `order`, which names sampled ones. `places` of them are resident at a time.
+// Clusters run in the order of `order`, which names sampled ones. `places` of them start together. A warp that ends
+// gives up its slot, of which each scheduler has `slots_each`, so later up to `most_places` may be resident.
 typedef struct {
     Instruction* instructions;
     Trace* traces;
@@ -79,7 +80,7 @@ typedef struct {
     Span* spans;
     Visit* visits;
     char* memory;  // zeros, for the state
-    i64 instruction_count, clusters, places, blocks, warps, most_gates, span_room, visit_room;
+    i64 instruction_count, clusters, places, most_places, slots_each, blocks, warps, most_gates, span_room, visit_room;
     i64 span_count, visit_count, forced;
     double end;
 } Job;

@@ -35,10 +35,27 @@ static void prepare(Chip* chip, Sm* sm, Warp* w) {
     s->next = sooner(s->next, later(at, s->opens[ISSUE]));
 }
 
-// Give a free place the next cluster, no sooner than the chip's dispatcher can.
-static void start_cluster(Chip* chip, i64 number, double at) {
+// Finds a slot for each warp of a block. They go round the schedulers, from the one that has most room.
+static i64 find_slots(Chip* chip, i64* slots) {
+    i64 room[SCHEDULERS] = {0}, next[SCHEDULERS] = {0, 1, 2, 3}, given[SCHEDULERS] = {0};
+    for (i64 slot = 0; slot < SCHEDULERS * chip->job->slots_each; ++slot) room[slot % SCHEDULERS] += !chip->slots[slot];
+    for (i64 i = 0; i < chip->job->warps; ++i) {
+        i64 s = -1;
+        for (i64 other = 0; other < SCHEDULERS; ++other)
+            if (given[other] == i / SCHEDULERS && (s < 0 || (room[other] > room[s] && chip->job->warps % SCHEDULERS))) s = other;
+        if (!room[s]--) return 0;
+        while (chip->slots[next[s]]) next[s] += SCHEDULERS;
+        slots[i] = next[s], next[s] += SCHEDULERS, ++given[s];
+    }
+    return 1;
+}
+
+// Start the next cluster if there is room for it, no sooner than the chip's dispatcher can.
+static i64 start_cluster(Chip* chip, double at) {
     Job* job = chip->job;
-    if (chip->started == job->clusters) return;
+    i64 number = 0, slots[WARP];
+    while (number < job->most_places && chip->places[number].warps_left) ++number;
+    if (chip->started == job->clusters || number == job->most_places || !find_slots(chip, slots)) return 0;
     Place* place = chip->places + number;
     i64 sample = job->order[place->turn = chip->started++];
     place->repeat = job->repeats[sample]++;
@@ -50,22 +67,23 @@ static void start_cluster(Chip* chip, i64 number, double at) {
     for (i64 block = 0; block < job->blocks; ++block)
         for (i64 i = 0; i < job->warps; ++i) {
             const Trace* trace = job->traces + (sample * job->blocks + block) * job->warps + i;
-            Warp* w = chip->sms[block].warps + number * job->warps + i;
+            Warp* w = chip->sms[block].warps + slots[i];
+            ++chip->slots[slots[i]];
             w->at = trace->start, w->end = trace->start + trace->length, w->events = trace->events;
             w->number = i, w->stores = 0, w->laps = 0, w->age = place->turn, w->place = number, w->gate = -1, w->issued = at - 1, w->ready = at, w->product_groups.count = 0;
             for (i64 k = 0; k < SCOREBOARDS; ++k) w->groups[k % COUNTED].count = 0, w->scoreboards[k] = 0;
             prepare(chip, chip->sms + block, w);
         }
-    place->warps_left = job->blocks * job->warps;
+    return place->warps_left = job->blocks * job->warps;
 }
 
-static void finish_warp(Chip* chip, Warp* w, double at) {
+static void finish_warp(Chip* chip, Sm* sm, Warp* w, double at) {
     Place* place = chip->places + w->place;
     w->eligible = NEVER, w->gate = -1, place->end = later(place->end, at);
     chip->job->end = later(chip->job->end, later(at, w->acknowledged));
-    if (--place->warps_left) return;
-    note(chip, chip->sms[0].warps + w->place * chip->job->warps, RESIDENT, 0, place->turn, place->start, place->end);
-    start_cluster(chip, w->place, place->end + chip->c.block_latency);
+    --chip->slots[w - sm->warps];
+    if (!--place->warps_left) note_block(chip, place);
+    while (start_cluster(chip, at + chip->c.block_latency)) continue;
 }
 
 // The cycles since the warp's last issue go to the instruction that waited, by their reasons.
@@ -121,7 +139,7 @@ static void issue(Chip* chip, Sm* sm, Scheduler* s, Warp* w, double at) {
     i64 counted = in->sets >= 0 ? in->sets : in->frees;
     if (counted >= 0 && counted < COUNTED) remember(w->groups + counted, w->scoreboards[counted]);
 
-    if (++w->at == w->end) return finish_warp(chip, w, at + 1);
+    if (++w->at == w->end) return finish_warp(chip, sm, w, at + 1);
     w->ready = at + later(in->stall, 1) + w->jumped * chip->c.branch;
     prepare(chip, sm, w);
 }
@@ -129,7 +147,7 @@ static void issue(Chip* chip, Sm* sm, Scheduler* s, Warp* w, double at) {
 // A scheduler stays with its warp for as long as it can, and then takes the oldest that is eligible.
 static void schedule(Chip* chip, Sm* sm, Scheduler* s) {
     double at = s->next, next = NEVER;
-    Warp *chosen = sm->warps + s->last, *end = sm->warps + chip->job->places * chip->job->warps;
+    Warp *chosen = sm->warps + s->last, *end = sm->warps + SCHEDULERS * chip->job->slots_each;
     if (later(chosen->eligible, s->opens[chosen->unit]) > at) {
         chosen = 0;
         for (Warp* w = sm->warps + (s - sm->schedulers); w < end; w += SCHEDULERS) {
@@ -156,7 +174,7 @@ static i64 force_a_gate(Chip* chip) {
     return first != 0;
 }
 
-i64 state_bytes(Job* job) { return sizeof(Chip) + job->blocks * sizeof(Sm) + job->places * job->most_gates * sizeof(Gate); }
+i64 state_bytes(Job* job) { return sizeof(Chip) + job->blocks * sizeof(Sm) + job->most_places * job->most_gates * sizeof(Gate); }
 
 void run(Job* job) {
     Chip* chip = (Chip*)job->memory;
@@ -167,10 +185,8 @@ void run(Job* job) {
         for (i64 i = 0; i < SCHEDULERS; ++i) sm->schedulers[i].last = i;
     }
     chip->launched = -chip->c.block_lead;
-    for (i64 i = 0; i < job->places; ++i) {
-        chip->places[i].gates = (Gate*)(chip->sms + job->blocks) + i * job->most_gates;
-        start_cluster(chip, i, 0);
-    }
+    for (i64 i = 0; i < job->most_places; ++i) chip->places[i].gates = (Gate*)(chip->sms + job->blocks) + i * job->most_gates;
+    for (i64 i = 0; i < job->places; ++i) start_cluster(chip, 0);
     for (;;) {
         Sm* home = chip->sms;
         Scheduler* first = home->schedulers;

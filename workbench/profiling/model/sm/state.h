@@ -70,7 +70,7 @@ typedef struct {
     double free[UNITS], unused[UNITS], dram_load, dram_load_at, launched;
     u64 ways, queues, draws;  // the states of sequences that stand for chance
     Run runs[TAGS];
-    i64 started;
+    i64 started, slots[MOST_WARPS];  // in how many of the SMs each slot has a warp
     Place places[MOST_BLOCKS];
     Sm sms[];
 } Chip;
@@ -94,9 +94,15 @@ static inline double serve_chip(Chip* chip, Unit unit, double at, double cycles)
     return serve(chip, unit, free, at, cycles - taken);
 }
 
-// Only the first SM has a timeline.
+// Only the first SM has a timeline. There a warp goes by its block's place, and its number in the block.
 static inline void note(Chip* chip, Warp* w, Reason what, i64 instruction, i64 event, double start, double end) {
     Job* job = chip->job;
     if (w >= chip->sms[0].warps + MOST_WARPS || job->span_count == job->span_room) return;
-    job->spans[job->span_count++] = (Span){w - chip->sms[0].warps, what, instruction, event, start, end};
+    job->spans[job->span_count++] = (Span){w->place * job->warps + w->number, what, instruction, event, start, end};
+}
+
+static inline void note_block(Chip* chip, const Place* place) {
+    Job* job = chip->job;
+    if (job->span_count < job->span_room)
+        job->spans[job->span_count++] = (Span){(place - chip->places) * job->warps, RESIDENT, 0, place->turn, place->start, place->end};
 }

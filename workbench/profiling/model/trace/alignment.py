@@ -3,7 +3,7 @@
 The simulator runs PTX, but the assembler unrolls loops, hoists loads, expands divisions and adds spills. So the model
 times machine code, and needs each warp's path through it. A *landmark* is a PTX instruction whose copies in the machine
 code show where its basic block went. The path is the shortest one that meets the landmarks in the order in which the
-warp ran them. That picks the unrolled form of a loop, and leaves out the slow path of a division.
+warp ran them. That picks the unrolled form of a loop, and the fast path of a division.
 """
 
 from __future__ import annotations
@@ -19,6 +19,7 @@ from typing import NamedTuple
 import numpy as np
 
 from workbench.profiling.model.trace.machine_code import END, Instruction, MachineCode
+from workbench.profiling.model.trace.sites import pieces
 from workbench.sim import ptx
 from workbench.sim.machine.threads import Array
 
@@ -58,9 +59,9 @@ class Alignment:
         self._block_of = np.repeat(np.arange(len(code.blocks)), [len(block) for block in code.blocks]).tolist()
         self.made_from: dict[int, list[int]] = defaultdict(list)
         ptx_blocks = list(ptx_blocks)
-        opcodes = {each.ptx_line: each.opcode for block in ptx_blocks for each in block}
+        self._opcodes = {each.ptx_line: each.opcode for block in ptx_blocks for each in block}
         for index, instruction in enumerate(code.instructions):
-            self.made_from[_own_line(instruction, opcodes)].append(index)
+            self.made_from[_own_line(instruction, self._opcodes)].append(index)
         #: For the line of each access or synchronisation, the machine instructions that carry it out.
         self.copies: dict[int, list[int]] = {}
         #: Those that count only when their guard holds. The assembler has put a branch round them.
@@ -91,6 +92,11 @@ class Alignment:
     def _places(self, indices: Iterable[int]) -> Places:
         return tuple(sorted(Counter(self._block_of[index] for index in indices).items()))
 
+    def _turns(self, opcode: str, copies: list[int]) -> Places:
+        """The places of an access, where several copies together may carry it out once."""
+        each = pieces(opcode, self.code.instructions[copies[0]])
+        return tuple((block, -(-count // each)) for block, count in self._places(copies))
+
     def _choose_landmarks(self, ptx_blocks: list[Sequence[ptx.Instruction]]) -> None:
         for each in (each for block in ptx_blocks for each in block):
             made = self.made_from.get(each.ptx_line, ())
@@ -105,7 +111,7 @@ class Alignment:
                 marked.update(dict(places))
         for line, copies in self.copies.items():
             if line not in self.landmarks and any(self._block_of[index] not in marked for index in copies):
-                self.landmarks[line] = self._places(copies)
+                self.landmarks[line] = self._turns(self._opcodes[line], copies)
                 self.conditional.add(line)
                 self.follows_landmark.add(line)
 
@@ -136,7 +142,7 @@ class Alignment:
             if instruction.guard and not self._guarded(line):
                 return []
             merges = opcode.startswith(("ld.", "st.")) and "global" not in opcode
-            return [(self._places(copies), _BRANCH if merges else _ACCESS)]
+            return [(self._turns(opcode, copies), _BRANCH if merges else _ACCESS)]
         by_name: dict[str, list[int]] = defaultdict(list)
         for index in self.made_from.get(line, ()):
             by_name[self.code.instructions[index].name].append(index)
@@ -196,8 +202,8 @@ class Alignment:
             at, missed = at + 1, missed - (line not in self._optional)
         return at, _IDLE * missed // (missed + at - start) if missed else 0
 
-    def path(self, run: list[int]) -> Path:
-        """The path of a warp that ran these landmarks."""
+    def path(self, run: list[int], slow: Mapping[int, float]) -> Path:
+        """The path of a warp that ran these landmarks. The lines of `slow` take their slow path that often."""
         waiting: dict[int, dict[int, _Visit]] = {0: {_START: _Visit(0, _START, 0, (), None)}}
         ends: list[_Visit] = []
         while waiting:
@@ -224,9 +230,9 @@ class Alignment:
                     met, penalty = self._meet(block, run, at)
                     route = self._way_down(best.block, block)
                     _keep(waiting.setdefault(met, {}), _Visit(best.cost + _JUMP + penalty, block, met, route, best))
-        return self._unwind(min(ends, key=lambda visit: visit.cost))
+        return self._unwind(min(ends, key=lambda visit: visit.cost), slow)
 
-    def _unwind(self, last: _Visit) -> Path:
+    def _unwind(self, last: _Visit, slow: Mapping[int, float]) -> Path:
         blocks: list[int] = []
         reached: list[int] = []
         unmet, visit = 0, last
@@ -236,6 +242,12 @@ class Alignment:
             unmet += not visit.route and visit.block != END
             visit = visit.before
         spans = [self._spans[block] for block in reversed(blocks)] or [self._spans[0]]
+        # A slow path is a call in the basic block after a branch that jumps over it.
+        calls = {block - 1: slow[x.ptx_line] for block, x in enumerate(self.code.lasts) if x.calls_subroutine and x.ptx_line in slow}
+        owed = 0.5
+        for place, block in enumerate(reversed(blocks) if calls else ()):
+            if (owed := owed + calls.get(block, 0)) >= 1:
+                spans[place], owed = np.append(spans[place], self._spans[block + 1]), owed - 1
         return Path(np.concatenate(spans), np.repeat(reached[::-1] or [0], list(map(len, spans))), unmet)
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections import defaultdict
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 
 END = -1  # the successor of a basic block that exits
 
@@ -27,6 +27,7 @@ _NEEDS_EVENT = {
     ("LDL",): ("ld.local",),
     ("STL",): ("st.local",),
     ("LDC",): ("ld.const",),
+    ("MATCH.ANY",): ("match.any",),
     ("LDSM",): ("ldmatrix", "wmma.load"),
     ("STSM",): ("stmatrix", "wmma.store"),
     ("ATOM", "ATOMG", "ATOMS", "RED", "REDG"): ("atom.", "red."),
@@ -63,6 +64,8 @@ class Instruction:
     @property
     def width(self) -> int:
         """The bytes that a lane loads or stores."""
+        if self.name in ("LDSM", "STSM"):
+            return 4 * int(self.opcode[-1] if self.opcode[-2] == "." else 1)
         bits = re.search(r"\.[US]?(8|16|64|128)\b", self.opcode)
         return int(bits[1]) // 8 if bits else 4
 
@@ -132,22 +135,32 @@ class MachineCode:
         return list(map(range, ordered, ordered[1:]))
 
     @cached_property
+    def lasts(self) -> list[Instruction]:
+        return [self.instructions[block[-1]] for block in self.blocks]
+
+    @cached_property
     def spans(self) -> list[list[int]]:
-        """What issues in each basic block. One that calls the assembler's subroutine has the shortest way through."""
+        """What issues in each basic block. One that calls the assembler's subroutine has a way through that too."""
         number = {block.start: index for index, block in enumerate(self.blocks)}
 
+        @cache
         def through(start: int) -> list[int]:
+            """A slow path tests for NaN first and zero last. So it is the longest way without MUFU, or the shortest."""
+
+            def order(way: list[int]) -> tuple[bool, int]:
+                computes = any(self.instructions[index].name == "MUFU" for index in way)
+                return computes, len(way) if computes else -len(way)
+
             ways = {start: list(self.blocks[start])}
-            for block in (reached := [start]):
-                if self.instructions[self.blocks[block][-1]].name == "RET":
+            for block in (block for block in range(start, len(self.blocks)) if block in ways):
+                if self.lasts[block].name == "RET":
                     return ways[block]
-                for successor in set(self.successors[block]) - ways.keys() - {END}:
-                    ways[successor] = ways[block] + list(self.blocks[successor])
-                    reached.append(successor)
+                for onward in (each for each in self.successors[block] if each > block):
+                    way = ways[block] + list(self.blocks[onward])
+                    ways[onward] = min(way, ways.get(onward, way), key=order)
             return []
 
-        lasts = [self.instructions[block[-1]] for block in self.blocks]
-        called = [through(number[self._targets(last)[0]]) if last.calls_subroutine else [] for last in lasts]
+        called = [through(number[self._targets(last)[0]]) if last.calls_subroutine else [] for last in self.lasts]
         return [[*block, *more] for block, more in zip(self.blocks, called, strict=True)]
 
     @cached_property
@@ -159,8 +172,7 @@ class MachineCode:
             for target in self._targets(instruction) if instruction.opcode.startswith("CALL.REL") else ():
                 callers[target].append(index + 1)
         found = []
-        for block in self.blocks:
-            last = self.instructions[block[-1]]
+        for block, last in zip(self.blocks, self.lasts, strict=True):
             places = self._targets(last) if last.name in _JUMPS and not last.calls_subroutine else []
             if last.name == "RET":
                 places = callers[max((start for start in callers if start <= block.start), default=0)]

@@ -60,7 +60,9 @@ class Sliced:
             self._listing = pool.submit(compiler.disassemble, cubin, "-gp", "-hex") if cubin else None
             self._module = module = ptx.parse(text)
             self._bodies = [f.body for f in module.functions.values() if f.body and (f.name == entry or not f.is_entry)]
-            self.by_line = {instruction.ptx_line: instruction for body in self._bodies for instruction in body}
+            #: Where a line of inline assembly holds several instructions, one that names memory stands for them.
+            every = sorted((each for body in self._bodies for each in body), key=lambda each: "[" in each.text)
+            self.by_line = {instruction.ptx_line: instruction for instruction in every}
             self.program = Program(module, entry, isa.decode_step, [self._cut])
 
     @cached_property
@@ -77,7 +79,7 @@ class Sliced:
         own: dict[Step, sites.Site] = {}
         for step in steps[:-1]:  # The last is a return that the simulator adds.
             line = step.instruction.ptx_line
-            if line in self.alignment.landmarks:
+            if line in self.alignment.landmarks and step.instruction.text == self.by_line[line].text:
                 self.landmarks.add(step)
             made = (self.code.instructions[index] for index in self.alignment.made_from[line])
             if line in self.alignment.copies and (site := sites.site(frame, step, list(made))):
@@ -206,11 +208,13 @@ class Sampler:
         if given.cooperative and (reason := limits.cooperative_refusal(self.shape, self.room.blocks)):
             raise KernelFault("limit", f"{reason} {self.room}", cure="Launch fewer blocks, and loop over the work.")
 
-    def run(self, clusters: Array, subscriber: Subscriber) -> None:
-        request, program, texts = self.request, self.kernel.program, Sources(self.binary.ptx, self.binary.sources)
+    def run(self, clusters: Array, subscriber: Subscriber, program: Program | None = None) -> None:
+        """With a `program`, another slice of the kernel runs."""
+        request, texts = self.request, Sources(self.binary.ptx, self.binary.sources)
+        program = program or self.kernel.program
         memory = arguments.load(program, request.args, request.options.get("variables", {}), checked=False)
         options = Options(False, MAX_STEPS, None, [subscriber, self.undo.subscribe], False, self.room, 0, {})
-        options = replace(options, lands=self._runs_all or self.kernel.reads_shared)
+        options = replace(options, lands=self._runs_all or self.kernel.reads_shared or program is not self.kernel.program)
         launch = Launch(program, self.shape, request.shape.shared_mem, memory, texts, options, Findings(()))
         if request.shape.cooperative:
             launch.grid_workspace, _ = memory.expose(np.array([8, 0], np.uint32), "the counter of grid.sync()")

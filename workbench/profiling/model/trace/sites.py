@@ -108,19 +108,21 @@ class Site:
 def site(frame: Frame, step: Step, made: Sequence[Instruction]) -> Site | None:
     """`made` has the machine instructions of the step's line, of which one at least carries it out."""
     instruction, space = step.instruction, space_of(step)
-    if not (loads(step) or stores(step) or updates(step) or copies(step)) or space == "param":
-        return None
-    machine = [each for each in made if each.stands_for(instruction.opcode)][-1]
-    one_lane = updates(step) and any(each.name in ("VOTEU", "REDUX") for each in made)
+    machine = next((each for each in reversed(made) if each.stands_for(instruction.opcode)), None)
     d = Decoder(frame, instruction, step.name)
+    if machine and step.name == "match":  # Its unit serves constant memory too, and takes values as it takes addresses.
+        value = d.source(f"s{instruction.opcode[-2:]}", d.operands[1])
+        return Site("const", lambda m, g: g.spread(value(m, g)).astype(np.int64), tuple(d.reads), "const", 4, False)
+    if not (machine and (loads(step) or stores(step) or updates(step) or copies(step))) or space == "param":
+        return None
+    one_lane = updates(step) and any(each.name in ("VOTEU", "REDUX") for each in made)
     address = d.address(space, [operand for operand in instruction.operands if isinstance(operand, ptx.Address)][-1])
     op, width = (
         "st" if stores(step) else "atom" if updates(step) and "POPC" not in machine.opcode else "ld",
         machine.width,
     )
     if machine.name in ("LDSM", "STSM"):
-        count = machine.opcode[-1] if machine.opcode[-2] == "." else 1
-        op, width = f"{machine.name[:2].lower()}matrix.x{count}", 16
+        op, width = f"{machine.name[:2].lower()}matrix.x{width // 4}", 16
     elif "shared::cluster" in instruction.opcode:
         op = "remote"
     elif instruction.opcode.startswith("cp.async.cg"):
@@ -128,7 +130,9 @@ def site(frame: Frame, step: Step, made: Sequence[Instruction]) -> Site | None:
     elif space in ("local", "const"):
         op, width = "const" if space == "const" else op, 4
     reads, destination = (_reads(d), d.address("shared", d.operands[0])) if copies(step) else (None, None)
-    tile = _tile(d) if step.name == "wmma" else None
+    tile = None
+    if step.name == "wmma":
+        tile = _tile(instruction.opcode, d.source("s32", d.operands[2]) if len(d.operands) > 2 else None)
     return Site(space, address, tuple(d.reads), op, width, one_lane, reads, tile, destination)
 
 
@@ -141,9 +145,17 @@ def _reads(d: Decoder) -> Reader | None:
     return lambda m, g: g.spread(np.equal(amount(m, g), 0) == skips)
 
 
-def _tile(d: Decoder) -> Tile:
-    _, operand, *qualifiers = d.qualifiers
-    m, n, k = map(int, re.findall(r"m(\d+)n(\d+)k(\d+)", d.instruction.opcode)[0])
+def pieces(opcode: str, machine: Instruction) -> int:
+    """How many such machine instructions carry out one access of the PTX."""
+    if not opcode.startswith("wmma"):
+        return 1
+    tile = _tile(opcode)
+    return max(tile.rows * tile.row_bytes // (WARP * machine.width), 1)
+
+
+def _tile(opcode: str, stride: Reader | None = None) -> Tile:
+    _, _, operand, *qualifiers = opcode.split(".")
+    m, n, k = map(int, re.findall(r"m(\d+)n(\d+)k(\d+)", opcode)[0])
     rows, columns = {"a": (m, k), "b": (k, n)}.get(operand, (m, n))[:: 1 if "row" in qualifiers else -1]
     bits = next(TYPE_BITS[each] for each in qualifiers if each in TYPE_BITS)
-    return Tile(rows, columns * bits // 8, bits, d.source("s32", d.operands[2]) if len(d.operands) > 2 else None)
+    return Tile(rows, columns * bits // 8, bits, stride)

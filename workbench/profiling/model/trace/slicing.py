@@ -39,13 +39,13 @@ class Slice:
         addresses = [register for site in sites.values() for register in site.registers]
         guards = [step.guard for step in sites if step.guard is not None]
         branches = [step.guard for step in steps if step.guard is not None and step.name in ("bra", "ret", "exit")]
-        self.needed = self._behind(roots, addresses + guards)
+        self.needed = self.behind(roots, addresses + guards)
         #: The arguments whose values it needs, and those that the whole function writes.
         self.reads, self.writes = arguments(step for step in self.needed if step.writes), arguments(writing)
         self.reads_shared = any(_memory_of(s) in ("shared", None) for s in self.needed if loads(s) or updates(s))
         #: The loads and tensor-core products whose values decide a branch, and those that decide an address.
-        self.decide_branches = _data(self._behind([], branches + guards))
-        self.decide_addresses = _data(self._behind([], addresses))
+        self.decide_branches = _data(self.behind([], branches + guards))
+        self.decide_addresses = _data(self.behind([], addresses))
         #: The accesses that go to such an address.
         self.indexed = self._ahead(self.decide_addresses, steps, sites)
         #: Atomic additions whose results matter, on one address for the whole grid, such as the head of a work queue.
@@ -67,10 +67,10 @@ class Slice:
         return [step for step, site in sites.items() if not reached.isdisjoint(site.registers)]
 
     def _varies(self, registers: Iterable[int], specials: str) -> bool:
-        behind = self._behind([], registers)
+        behind = self.behind([], registers)
         return bool(_data(behind)) or any(re.search(specials, step.instruction.text) for step in behind)
 
-    def _behind(self, roots: Iterable[Step], registers: Iterable[int]) -> set[Step]:
+    def behind(self, roots: Iterable[Step], registers: Iterable[int]) -> set[Step]:
         """`roots`, and all the steps that they or `registers` depend on. That stops at a tensor-core product."""
         pending, found, spaces = [*roots, *(step for r in set(registers) for step in self._writers[r])], set(), set()
         while pending:

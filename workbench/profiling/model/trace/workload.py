@@ -15,6 +15,7 @@ from workbench.profiling.model.trace.placement import Placement, placements
 from workbench.profiling.model.trace.recorder import MBARRIER, Access, Log, Recorder, gate_parts
 from workbench.profiling.model.trace.sampling import COPY_WORK, Sampler, Sliced, spread
 from workbench.profiling.model.trace.slicing import is_product
+from workbench.profiling.model.trace.slow_paths import slow_shares
 from workbench.sim import Location
 from workbench.sim.machine import limits
 from workbench.sim.machine.program import Step
@@ -80,7 +81,8 @@ def trace(sampler: Sampler) -> Workload:
         more = min(total, _MOST_CLUSTERS, max(threads_wanted // threads, _LEAST_CLUSTERS), affordable)
         if more >= 2 * len(clusters) and (uneven or threads_wanted < _UNEVEN_THREADS):
             clusters, recorder, log = sample(more)
-    warps, code, slots, order, unmet = _paths(kernel, log, len(clusters) * threads // WARP)
+    slow = slow_shares(sampler)
+    warps, code, slots, order, unmet = _paths(kernel, log, len(clusters) * threads // WARP, slow)
     events, event_gates, first_gates, mbarriers = _events(recorder, log, order, threads // WARP, len(clusters))
     instructions = kernel.code.instructions
     # A copy may be of no bytes, and a store's guard may have become an exit.
@@ -114,7 +116,7 @@ def trace(sampler: Sampler) -> Workload:
         carries=kernel.alignment.carries,
         placements=placements(sampler, recorder, clusters),
         contention=contention(recorder, len(clusters), total),
-        notes=_notes(kernel, recorder, unmet / max(1, int((log.lines < 0).sum())), unbound),
+        notes=_notes(kernel, recorder, slow, unmet / max(1, int((log.lines < 0).sum())), unbound),
     )
 
 
@@ -126,22 +128,27 @@ def _locations(kernel: Sliced) -> list[Location | None]:
     return [kernel.by_line[lines[index]].location if each.ptx_line and lines else None for each, index in pairs]
 
 
-def _paths(kernel: Sliced, log: Log, count: int) -> tuple[Array, Array, Array, Array, int]:
+def _paths(kernel: Sliced, log: Log, count: int, slow: Mapping[int, float]) -> tuple[Array, Array, Array, Array, int]:
     """The warps' traces, their code and slots, the log's rows by warp, and the landmarks that were not met."""
     order = np.argsort(log.warps.astype(np.uint16), kind="stable")
     starts, lines = np.searchsorted(log.warps[order], np.arange(count + 1)), log.lines[order]
     warps, alignment = np.zeros(count, WARP_TRACE), kernel.alignment
+    loads = {line: [kernel.code.instructions[i] for i in copies] for line, copies in alignment.copies.items()}
+    plain_loads = {line for line, made in loads.items() if all(x.name[:2] == "LD" and not x.guarded for x in made)}
     known: dict[bytes, tuple[int, int, int]] = {}
     codes, all_slots, length, unmet = [], [], 0, 0
     for warp in range(count):
         own = lines[starts[warp] : starts[warp + 1]]
         if (key := own.tobytes()) not in known:
-            path = alignment.path((-own[own < 0]).tolist())
+            path = alignment.path((-own[own < 0]).tolist(), slow)
             slots, passed = np.full(len(path.instructions), -1, np.int32), np.cumsum(own < 0)
             copies_of = _positions(alignment.carries[path.instructions])
             for line, events in _positions(own).items():
                 if (places := copies_of.get(line)) is not None:
                     which, where = pair(passed[events] - (line in alignment.follows_landmark), path.reached[places])
+                    # A load that was given its neighbour's line, or split, asks as the one before it does.
+                    if len(where) < len(places) and line in plain_loads:
+                        slots[places] = events[which[np.searchsorted(where, np.arange(len(places)), "right") - 1]]
                     slots[places[where]] = events[which]
             known[key] = length, len(slots), path.unmet
             codes.append(path.instructions)
@@ -179,7 +186,7 @@ def _events(recorder: Recorder, log: Log, order: Array, warps: int, clusters: in
     return events, numbers - first_gates[owners], first_gates, mbarriers
 
 
-def _notes(kernel: Sliced, recorder: Recorder, unmet: float, unbound: float) -> list[str]:
+def _notes(kernel: Sliced, recorder: Recorder, slow: Mapping[int, float], unmet: float, unbound: float) -> list[str]:
     def where(steps: Iterable[Step]) -> str:
         lines = sorted({step.instruction.location.outermost.line for step in steps})
         return f"line{'s' * (len(lines) > 1)} {', '.join(map(str, lines[:4]))}{', ...' * (len(lines) > 4)}"
@@ -193,6 +200,10 @@ def _notes(kernel: Sliced, recorder: Recorder, unmet: float, unbound: float) -> 
     if waiting := [s for s in recorder.ran if polls.polls(s) and polls.way_out(kernel.program, s.index) is not None]:
         notes.append(
             f"A loop waits for other threads through global memory ({where(waiting)}). That wait is not modelled."
+        )
+    if often := [step for step in kernel.program.steps if slow.get(step.instruction.ptx_line, 0) > 0.05]:
+        notes.append(
+            f"A division or a square root meets zeros or tiny numbers ({where(often)}), and takes its slow path then."
         )
     if unbound > 0.05:
         notes.append(f"The addresses of {unbound:.0%} of the accesses are unknown. Each counts as a hit on the SM.")
