@@ -7,7 +7,6 @@ import pickle
 import time
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 import torch
 
@@ -49,14 +48,9 @@ THROUGHPUTS = {
 
 @functools.lru_cache(maxsize=1)
 def _made(arrays: tuple[Array, ...]) -> list[torch.Tensor]:
-    """Inputs have values of the recording's kind, since these may decide branches. Outputs stay untouched."""
+    """With values of the recording's kind, since these may decide branches. A problem's configurations share them."""
     generator = torch.Generator().manual_seed(0)
-    return [
-        torch.from_numpy(np.zeros(array.nbytes, np.uint8)).view(array.dtype).view(array.shape)
-        if array.fill == "output"
-        else array.make(generator)
-        for array in arrays
-    ]
+    return [array.make(generator) for array in arrays]
 
 
 def arguments(launch: Launch) -> tuple[object, ...]:

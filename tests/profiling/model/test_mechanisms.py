@@ -145,6 +145,18 @@ def test_long_blocks_at_the_end_of_a_grid_leave_a_tail():
     assert rising.seconds > 1.1 * falling.seconds
 
 
+def test_a_few_long_blocks_anywhere_in_a_grid_leave_a_tail():
+    source = """__global__ void k(const int* lengths, float* x) {
+        float v = threadIdx.x;
+        for (int i = lengths[blockIdx.x]; i > 0; --i) v = __sinf(v);
+        if (v == 3) *x = v;
+    }"""
+    lengths = np.random.default_rng(0).geometric(1 / 100, 3 * 4224).astype(np.int32)
+    mixed, longest = (predicted(source, len(x), 32, x, np.zeros(1, np.float32)) for x in (lengths, lengths.max()[None]))
+    even = predicted(source, len(lengths), 32, np.full_like(lengths, 100), np.zeros(1, np.float32))
+    assert even.seconds + longest.seconds / 4 < mixed.seconds < even.seconds + longest.seconds
+
+
 def test_atomics_on_one_address_take_turns():
     source = "__global__ void k(float* sum) { atomicAdd(sum, float(threadIdx.x)); }"
     p = predicted(source, 4096, 256, np.zeros(1, np.float32))

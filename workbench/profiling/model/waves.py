@@ -55,7 +55,8 @@ def estimate(work: Workload, chip: Calibration) -> Estimate:
     )  # of SMs, a cluster each
     count = -(-total // groups)
     places = min(places, count)
-    weights = work.warps["length"][..., : -(-threads // WARP)].sum(axis=(1, 2))
+    lengths = work.warps["length"][..., : -(-threads // WARP)]
+    weights = lengths.sum(axis=(1, 2))
     order = _order(weights, count, places)
     # Over several waves the dispatcher evens out the work. In one, the SM with the longest block is the last.
     own = weights.mean() * count if count > places else weights[order].sum()
@@ -86,7 +87,7 @@ def estimate(work: Workload, chip: Calibration) -> Estimate:
     soonest = max(first.end, in_memory * chip["clock.mma"] * weights[early].sum() / own)
     tensor_load = filled * first.busy[UNITS["TENSOR"]] / (opcodes.SCHEDULERS * size * soonest)
     hertz = costs.clock(chip, tensor_load, names, first.busy[UNITS["READ_PORT"]] * chip["l2.read.sm"] / size / soonest)
-    outcome = run(_with_tail(order, weights, groups * places / total), hertz, traffic)
+    outcome = run(_with_tail(order, lengths.max(axis=(1, 2)), total, groups * places), hertz, traffic)
 
     followed = weights[order].sum()
     cycles = outcome.end
@@ -114,11 +115,20 @@ def estimate(work: Workload, chip: Calibration) -> Estimate:
     )
 
 
-def _with_tail(order: Array, weights: Array, wave: float) -> Array:
-    """The last SM to end is one that starts a long cluster late. A `wave` is this share of the grid."""
-    late = math.ceil(len(weights) * wave / 2)
-    longest = len(weights) - late + weights[-late:].argmax()
-    return np.append(order[:-1], longest) if wave < 1 and weights[longest] > weights[order[-1]] else order
+def _with_tail(order: Array, longest: Array, total: int, wave: int) -> Array:
+    """The last SM to end has a long cluster that starts late. `longest` is each sampled one's longest warp.
+
+    The samples stand in for the grid's last clusters, one each, once the trend along the grid is allowed for.
+    """
+    if total <= wave:
+        rival, ends = longest[order].argmax(), longest
+    else:
+        where, before_end = (np.arange(len(longest)) + 0.5) / len(longest), np.arange(len(longest))[::-1] + 0.5
+        trend = np.polynomial.Polynomial.fit(where, longest, min(2, len(longest) // 8))
+        rival, ends = len(order) - 1, longest - trend(where) + trend(1 - before_end / total)
+        ends -= before_end / wave * longest.mean()
+    last = np.abs(longest - ends.max()).argmin()
+    return np.where(np.arange(len(order)) == rival, last, order) if longest[last] > longest[order[rival]] else order
 
 
 def _order(weights: Array, count: int, places: int) -> Array:

@@ -21,6 +21,7 @@ from workbench.sim.machine.threads import Array
 
 _CLUSTERS, _VISITS, _LEAST_LINES = 1 << 17, 1 << 15, 64  # that are followed: of the grid, in all, and of an array
 _MOST_GAPS = 1.5
+_STRETCH = 64  # visits, which are enough to show a range
 _LINES_IN_WINDOW = (1 << addresses.WINDOW_BITS) // LINE
 
 #: As `Visit` in records.h, but `at` counts from the launch's start, and `bytes` are those of each sector that is not
@@ -123,7 +124,7 @@ def _moves(
     """Visits, and the bytes by which each cluster's lie from those of the cluster that it is a copy of."""
     if placement is None:
         return [(visits, clusters % grid.groups * (lines // grid.groups) * LINE)]
-    anywhere = placement.indexed and np.ptp(visits["line"][visits["turn"] == visits["turn"][0]]) > lines / 4
+    anywhere = placement.indexed and _range(visits) > lines / 4
     if placement.sampled is not None and not anywhere:
         shifts = placement.shifts(np.unravel_index(clusters, grid.clusters, order="F"))
         return [(visits, shifts - placement.sampled[grid.order[grid.turns(clusters)]])]
@@ -147,6 +148,13 @@ def _moves(
         (visits[(reaches == reach)[which]], np.round(chance * reach / row).astype(np.int64) * row * LINE)
         for reach in np.unique(reaches)
     ]
+
+
+def _range(visits: Array) -> float:
+    """In lines. It is small if a cluster keeps to a part of its own, or if all walk through the array together."""
+    stretches = np.array_split(visits["line"], np.clip(len(visits) // _STRETCH, 1, 16))
+    own = np.ptp(visits["line"][visits["turn"] == visits["turn"][0]])
+    return float(min(own, np.median([np.ptp(stretch) for stretch in stretches])))
 
 
 def _copied(visits: Array, shifts: Array, start: int, step: int, clusters: Array, grid: Grid) -> Array:

@@ -81,7 +81,7 @@ static double through_l2(Chip* chip, const Trip* t, const Piece* piece, Use use,
     }
     double done = serve_chip(chip, use == READS ? L2_READS : L2_WRITES, at, cycles);
     // The link between L2's halves carries what reads fetch from the other half, and half of all writes.
-    double link = use == READS ? t->fate->crossing * c->l2_link_sector : sooner(flits_of(piece) * c->l2_write_sector, cycles);
+    double link = use == READS ? t->fate->crossing * c->l2_link_sector : sooner(sectors_of(piece->sectors) * c->l2_write_sector, cycles);
     done = later(done, serve_chip(chip, L2_LINK, at, link));
     double work = t->fate->read * c->dram_read_byte + t->fate->written * c->dram_write_byte;
     double window = LOAD_WINDOW * c->dram_latency, since = later(at - chip->dram_load_at, 0);
@@ -90,7 +90,8 @@ static double through_l2(Chip* chip, const Trip* t, const Piece* piece, Use use,
     if (use == WRITES) return later(done, served - STORE_BACKLOG);
     double luck = draw(chip, t);
     if (luck < t->fate->late) return later(done, served + dram_delay(chip, line_of(chip, t, piece)) - c->l2_latency);
-    return done + (luck < t->fate->late + t->fate->far && scatter(line_of(chip, t, piece) / SLICE_LINES) & 1) * c->l2_far;
+    // An atomic goes to its line's home, which is in either half. A read does only if its own half has no copy.
+    return done + ((use == UPDATES || luck < t->fate->late + t->fate->far) && scatter(line_of(chip, t, piece) / SLICE_LINES) & 1) * c->l2_far;
 }
 
 // Gives the time at which the line's sectors reach the SM. That may be past, if L1 has them all.
@@ -126,7 +127,7 @@ static i64 merges(Sm* sm, const Trip* t, i64 line, const Piece* piece) {
 }
 
 // Gives the time at which the request has left the SM, and sets when an atomic's lines are in L2. A store goes through
-// to L2, and takes room in L1 too. The port stops when L2 is too far behind.
+// to L2, and stays in L1 too. The port stops when L2 is too far behind.
 static double write_lines(Chip* chip, Sm* sm, const Trip* t, double at, Action action, double* fetched) {
     Costs* c = &chip->c;
     double* port = sm->free + WRITE_PORT;
@@ -139,8 +140,7 @@ static double write_lines(Chip* chip, Sm* sm, const Trip* t, double at, Action a
             cycles = later(each * t->request->bytes / t->request->count / 4, c->l2_atomic_request);
         }
         if (action == STORE || action == LOCAL_STORE) {
-            Tag* tag = look_up(chip, sm, line);
-            if (action == LOCAL_STORE) tag->sectors |= piece->whole;
+            look_up(chip, sm, line)->sectors |= piece->whole;
             if (!piece->whole && merges(sm, t, line, piece)) flits = cycles = 0;
         }
         double sent = book(chip, sm->port, WRITE_PORT, later(at, *port), flits * c->write_sector);

@@ -243,7 +243,11 @@ class Alignment:
             visit = visit.before
         spans = [self._spans[block] for block in reversed(blocks)] or [self._spans[0]]
         # A slow path is a call in the basic block after a branch that jumps over it.
-        calls = {block - 1: slow[x.ptx_line] for block, x in enumerate(self.code.lasts) if x.calls_subroutine and x.ptx_line in slow}
+        calls = {
+            block - 1: slow[x.ptx_line]
+            for block, x in enumerate(self.code.lasts)
+            if x.calls_subroutine and x.ptx_line in slow
+        }
         owed = 0.5
         for place, block in enumerate(reversed(blocks) if calls else ()):
             if (owed := owed + calls.get(block, 0)) >= 1:

@@ -214,7 +214,9 @@ class Sampler:
         program = program or self.kernel.program
         memory = arguments.load(program, request.args, request.options.get("variables", {}), checked=False)
         options = Options(False, MAX_STEPS, None, [subscriber, self.undo.subscribe], False, self.room, 0, {})
-        options = replace(options, lands=self._runs_all or self.kernel.reads_shared or program is not self.kernel.program)
+        options = replace(
+            options, lands=self._runs_all or self.kernel.reads_shared or program is not self.kernel.program
+        )
         launch = Launch(program, self.shape, request.shape.shared_mem, memory, texts, options, Findings(()))
         if request.shape.cooperative:
             launch.grid_workspace, _ = memory.expose(np.array([8, 0], np.uint32), "the counter of grid.sync()")
