@@ -45,10 +45,12 @@ INSTRUCTIONS = {
     "fp32_divide": "div.rn.f32 %0, %2, %1;",
     "fp32_sqrt": "sqrt.rn.f32 %0, %1;",
     "shuffle": "shfl.sync.bfly.b32 %0, %1, 1, 31, -1;",
+    "warp_sum": "redux.sync.add.u32 %0, %1, -1;",
     "vote": "{ .reg .pred p; setp.lt.u32 p, %1, %0; vote.sync.ballot.b32 %0, p, -1; }",
 }
 MIXES = [
-    *(("fp32_fma", other) for other in ("int32_logic", "int32_mad", "f16x2_fma")),
+    *(("fp32_fma", other) for other in ("int32_logic", "int32_mad", "int32_mul_high", "f16x2_fma")),
+    ("int32_mad", "f16_to_fp32"),
     *(("int32_logic", other) for other in ("int32_mad", "fp32_max", "fp32_to_bf16x2", "int32_to_fp32")),
     *(("exp2", other) for other in ("fp32_to_int32", "fp32_to_bf16x2", "shuffle")),
 ]
@@ -96,7 +98,7 @@ def pipe(name: str, other: str | None = None, warps: int = 0, length: int = 256)
         args=(constant,),
         dtype=torch.float64 if wide else torch.float32,
         positive=True,
-        arch="sm_89" if "e4m3" in name else None,
+        arch="sm_89" if "e4m3" in name else "sm_80" if name == "warp_sum" else None,
     )
     return replace(loop, threads=32 * warps, work=length * warps, scale="per cycle") if warps else loop
 
@@ -143,7 +145,7 @@ def rates() -> Iterator[Rate]:
     for name, other in MIXES:
         yield Rate.single(f"mix.{name}+{other}.rate", ISSUE, pipe(name, other, 16))
     yield Rate.single("registers.fp32_fma.rate", ISSUE, replace(pipe("fp32_fma", warps=16), name="three_registers"))
-    bodies = {16 * length: pipe("fp32_fma", warps=8, length=length) for length in (256, 1024, 2048, 4096)}
+    bodies = {16 * length: pipe("fp32_fma", warps=4, length=length) for length in (1024, 2048, 4096, 8192, 16384)}
     yield Rate("instruction_cache.rate", ISSUE, bodies, "bytes of the loop")
 
     for name in MMAS:

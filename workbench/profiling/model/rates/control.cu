@@ -24,6 +24,25 @@ __global__ void diverge(Stamp* stamps, int rounds, const float* data, int lanes)
     timer.stop(stamps, __float_as_uint(x));
 }
 
+// The first `lanes` of a warp divide zero, which the fast path of a division cannot.
+__global__ void divide(Stamp* stamps, int rounds, const float*, int lanes, u32 zero) {
+    float x = threadIdx.x < lanes ? 0 : 1.5f, y = threadIdx.x + 3;
+    Timer timer;
+    EACH_ROUND UNROLLED(i, 8) y = __uint_as_float(__float_as_uint(y) + (__float_as_uint(x / y) & zero));
+    timer.stop(stamps, __float_as_uint(y));
+}
+
+// Each lane finds the others that have its value. A warp has so many different `values`.
+__global__ void match(Stamp* stamps, int rounds, const u32*, u32 values, u32 zero) {
+    u32 mine = threadIdx.x % values, result = 0;
+    Timer timer;
+    EACH_ROUND {
+        UNROLLED(i, 16) result ^= __match_any_sync(~0u, mine + i);
+        mine += zero;
+    }
+    timer.stop(stamps, result);
+}
+
 __global__ void syncthreads(Stamp* stamps, int rounds, const u32*) {
     Timer timer;
     EACH_ROUND UNROLLED(i, 16) __syncthreads();

@@ -23,6 +23,10 @@ def _waits() -> Iterator[Rate]:
     yield Rate("branch.loop.rate", "warp rounds/cycle/SM", points, "warps")
     points = {lanes: Loop("control.cu", "diverge", args=(lanes,)) for lanes in (0, 16, 32)}
     yield Rate("branch.two_paths_of_32.latency", "cycles", points, "lanes on the first path")
+    points = {lanes: Loop("control.cu", "divide", work=8, args=(lanes, 0)) for lanes in (0, 1)}
+    yield Rate("branch.division.latency", "cycles", points, "lanes that divide zero")
+    points = {count: Loop("control.cu", "match", threads=512, work=256, args=(count, 0)) for count in (1, 8, 32)}
+    yield Rate("match.interval", "cycles/warp instruction", points, "values")
     points = {w: Loop("control.cu", "syncthreads", threads=32 * w, work=16) for w in WARPS}
     yield Rate("barrier.syncthreads.latency", "cycles", points, "warps", 8)
     yield Rate.single("fence.store_threadfence.latency", "cycles", Loop("control.cu", "threadfence"))

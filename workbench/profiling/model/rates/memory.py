@@ -23,6 +23,7 @@ SHARED = {
     "ldmatrix_x4_trans": ("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];", 16),
     "stmatrix_x4": ("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%4], {%5, %5, %5, %5};", 16),
     "atomic_add_int32": ("atom.shared.add.u32 %0, [%4], %5;", 4),
+    "atomic_cas": ("atom.shared.cas.b32 %0, [%4], %5, %5;", 4),
     "atomic_increment": ("red.shared.add.u32 [%4], 1;", 4),
     "atomic_add_fp32": ("red.shared.add.f32 [%4], %5;", 4),
     "remote_load_16": ("ld.shared::cluster.v4.u32 {%0, %1, %2, %3}, [%4];", 16),

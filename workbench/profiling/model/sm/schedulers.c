@@ -82,8 +82,10 @@ static void finish_warp(Chip* chip, Sm* sm, Warp* w, double at) {
     w->eligible = NEVER, w->gate = -1, place->end = later(place->end, at);
     chip->job->end = later(chip->job->end, later(at, w->acknowledged));
     --chip->slots[w - sm->warps];
-    if (!--place->warps_left) note_block(chip, place);
-    while (start_cluster(chip, at + chip->c.block_latency)) continue;
+    if (--place->warps_left) return;
+    note_block(chip, place);
+    // Only now does the dispatcher look at the SM again. It fills the slots of other blocks' ended warps too.
+    while (start_cluster(chip, place->end + chip->c.block_latency)) continue;
 }
 
 // The cycles since the warp's last issue go to the instruction that waited, by their reasons.
