@@ -5,11 +5,12 @@ from __future__ import annotations
 import numpy as np
 
 from workbench.profiling.model.calibration import Calibration
-from workbench.profiling.model.sm.opcodes import SCHEDULERS
+from workbench.profiling.model.sm.engine import SCHEDULERS
 from workbench.profiling.model.trace.contention import SLICE_RUN, Contention
 from workbench.profiling.model.trace.requests import LINE, SECTOR
 
 _LOOP_INSTRUCTIONS, _LOOP_STALLS = 4, 24  # of the loop that measures branches, as its machine code has them
+_INSTRUCTION_BYTES = 16
 _CHAIN_STEPS = 3  # between two loads in the chain that measures constant memory
 _CARVE_OUTS = 0, 8, 16, 32, 64, 100, 132, 164, 196, 228  # KiB of L1 that can become shared memory
 _L1_AND_SHARED = 256  # KiB
@@ -64,6 +65,20 @@ def on_sm(chip: Calibration) -> dict[str, float]:
         "tma_bank_byte": (beside[64 << 10] - beside[0]) / (64 << 10),
         "mma_slots": chip.at("mma.bf16.among_fp32.interval", 8) - 8,
     }
+
+
+def of_code(chip: Calibration) -> dict[str, float]:
+    """The lines that the SM's two caches of code hold, and the cycles that a line takes from beyond each.
+
+    A cache holds the longest loop that is nearly as fast as the shortest that misses the cache before it.
+    """
+    rates = {float(size) / LINE: rate for size, rate in chip.curve("instruction_cache.rate").items()}
+    found: dict[str, float] = {}
+    for cache in "near", "far":
+        found[f"{cache}_code"] = max(lines for lines, rate in rates.items() if rate > 0.75 * max(rates.values()))
+        rates = {lines: rate for lines, rate in rates.items() if lines > found[f"{cache}_code"]} or rates
+        found[f"{cache}_fetch"] = LINE / _INSTRUCTION_BYTES * SCHEDULERS / max(rates.values())
+    return found
 
 
 def _harmonic(count: int) -> float:

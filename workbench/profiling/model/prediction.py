@@ -52,10 +52,6 @@ class LaunchPrediction:
             first = {work.instructions[index].name: lines[index] for index in reversed(estimate.unknown)}
             names = ", ".join(f"{_IN_WORDS.get(name, name)} (line {line})" for name, line in sorted(first.items()))
             self.notes.append(f"Not modelled beyond its issue slot: {names}.")
-        if estimate.code_bytes > max(map(float, chip.curve("instruction_cache.rate"))):
-            self.notes.append(
-                f"{estimate.code_bytes >> 10} KiB of code run. Misses of the instruction cache are not modelled."
-            )
         if estimate.outcome.forced:
             self.notes.append("Some barriers could not be followed into the machine code, so waits may be missing.")
 

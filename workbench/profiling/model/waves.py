@@ -37,7 +37,6 @@ class Estimate:
     dram_bytes: float
     outcome: Outcome
     order: Array
-    code_bytes: int  # that ran
     unknown: list[int]  # instructions that ran, and that the model has no cost for
 
     @property
@@ -57,7 +56,11 @@ def estimate(work: Workload, chip: Calibration) -> Estimate:
     places = min(places, count)
     lengths = work.warps["length"][..., : -(-threads // WARP)]
     weights = lengths.sum(axis=(1, 2))
-    order = _order(weights, count, places)
+    if count > places:
+        order = _order(weights, count, places)
+    else:
+        order = _busiest(weights, total, groups)
+        count = places = len(order)
     # Over several waves the dispatcher evens out the work. In one, the SM with the longest block is the last.
     own = weights.mean() * count if count > places else weights[order].sum()
     share = min(1, own / (weights.mean() * total))
@@ -67,7 +70,7 @@ def estimate(work: Workload, chip: Calibration) -> Estimate:
     names = {work.instructions[index].name for index in np.flatnonzero(ran)}
     gates = engine.signals(work, instructions)
     l1 = costs.l1_bytes(places * (work.shared + _RESERVED))
-    fixed = costs.on_sm(chip) | costs.of_dispatch(chip, threads, size) | {"l1_lines": l1 / LINE}
+    fixed = costs.on_sm(chip) | costs.of_code(chip) | costs.of_dispatch(chip, threads, size) | {"l1_lines": l1 / LINE}
     fixed["stack_words"] = work.local / 4
     contended = costs.contended_seconds(chip, work.contention)
 
@@ -111,7 +114,7 @@ def estimate(work: Workload, chip: Calibration) -> Estimate:
     loads = {name: float(each / cycles) for name, each in busy.items()}
     launch, missing = costs.launch_seconds(chip, work.overlaps), [index for index in unknown if ran[index]]
     return Estimate(
-        hertz, float(cycles), launch, loads, filled, traffic.bytes, outcome, order, 16 * int(ran.sum()), missing
+        hertz, float(cycles), launch, loads, filled, traffic.bytes, outcome, order, missing
     )
 
 
@@ -131,14 +134,19 @@ def _with_tail(order: Array, longest: Array, total: int, wave: int) -> Array:
     return np.where(np.arange(len(order)) == rival, last, order) if longest[last] > longest[order[rival]] else order
 
 
+def _busiest(weights: Array, total: int, groups: int) -> Array:
+    """The sampled clusters that stand for those of the SM with most work. In one wave, SMs take clusters in turn."""
+    nearest = np.arange(total) * len(weights) // total
+    return nearest[np.bincount(np.arange(total) % groups, weights[nearest]).argmax() :: groups]
+
+
 def _order(weights: Array, count: int, places: int) -> Array:
     """The sampled clusters that stand for the SM's `count`. Whole waves from the middle are left out."""
     waves = max(_WAVES, math.ceil(_INSTRUCTIONS / (weights.mean() * places)), math.ceil(len(weights) / places) + 1)
     length = min(count, waves * places + count % places)
-    # They are picked evenly from the longest to the shortest, and then mixed. In one wave, the busiest SM has the
-    # longest, and more long ones than its share.
+    # They are picked evenly from the longest to the shortest, and then mixed.
     picks = min(length, len(weights))
-    quantiles = (np.arange(picks) + 0.5) / picks if count > places else (np.arange(picks) / picks) ** 2
+    quantiles = (np.arange(picks) + 0.5) / picks
     ranks = np.maximum((quantiles * len(weights)).astype(int), np.arange(picks))
     chosen = np.argsort(-weights, kind="stable")[ranks]
     mixed = np.argsort(np.argsort((np.arange(picks) * (math.sqrt(5) - 1) / 2 + 0.5) % 1))

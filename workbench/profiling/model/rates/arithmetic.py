@@ -145,8 +145,6 @@ def rates() -> Iterator[Rate]:
     for name, other in MIXES:
         yield Rate.single(f"mix.{name}+{other}.rate", ISSUE, pipe(name, other, 16))
     yield Rate.single("registers.fp32_fma.rate", ISSUE, replace(pipe("fp32_fma", warps=16), name="three_registers"))
-    bodies = {16 * length: pipe("fp32_fma", warps=4, length=length) for length in (1024, 2048, 4096, 8192, 16384)}
-    yield Rate("instruction_cache.rate", ISSUE, bodies, "bytes of the loop")
 
     for name in MMAS:
         yield Rate.single(f"mma.{name}.latency", "cycles", mma(name))

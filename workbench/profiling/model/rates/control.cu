@@ -24,6 +24,16 @@ __global__ void diverge(Stamp* stamps, int rounds, const float* data, int lanes)
     timer.stop(stamps, __float_as_uint(x));
 }
 
+// A loop of LENGTH independent instructions, which may not fit the caches of code.
+template <int LENGTH> __global__ void long_loop(Stamp* stamps, int rounds, const float* data) {
+    float x[8], result = 0;
+    UNROLLED(c, 8) x[c] = data[threadIdx.x + c];
+    Timer timer;
+    EACH_ROUND UNROLLED(i, LENGTH / 8) UNROLLED(c, 8) asm volatile("fma.rn.f32 %0, %0, %0, -1.9;" : "+f"(x[c]));
+    UNROLLED(c, 8) result += x[c];
+    timer.stop(stamps, __float_as_uint(result));
+}
+
 // The first `lanes` of a warp divide zero, which the fast path of a division cannot.
 __global__ void divide(Stamp* stamps, int rounds, const float*, int lanes, u32 zero) {
     float x = threadIdx.x < lanes ? 0 : 1.5f, y = threadIdx.x + 3;

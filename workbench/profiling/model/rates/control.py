@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from .arithmetic import fed_wgmma, mma, pipe, wgmma
+from .arithmetic import ISSUE, fed_wgmma, mma, pipe, wgmma
 from .memory import stream
 from .probes import KIB, BlockRate, Clock, Loop, Rate, Resident, Timed
 
@@ -23,6 +23,9 @@ def _waits() -> Iterator[Rate]:
     yield Rate("branch.loop.rate", "warp rounds/cycle/SM", points, "warps")
     points = {lanes: Loop("control.cu", "diverge", args=(lanes,)) for lanes in (0, 16, 32)}
     yield Rate("branch.two_paths_of_32.latency", "cycles", points, "lanes on the first path")
+    lengths = 1024, 2048, 4096, 8192, 16384
+    points = {16 * n: Loop("control.cu", f"long_loop<{n}>", threads=128, work=4 * n, scale="per cycle") for n in lengths}
+    yield Rate("instruction_cache.rate", ISSUE, points, "bytes of the loop")
     points = {lanes: Loop("control.cu", "divide", work=8, args=(lanes, 0)) for lanes in (0, 1)}
     yield Rate("branch.division.latency", "cycles", points, "lanes that divide zero")
     points = {count: Loop("control.cu", "match", threads=512, work=256, args=(count, 0)) for count in (1, 8, 32)}

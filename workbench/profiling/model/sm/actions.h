@@ -21,7 +21,7 @@ static Outcome access(Chip* chip, Sm* sm, Warp* w, const Instruction* in, const 
         if (r->remote && chip->job->blocks > 1) passes *= c->remote_pass;
         double start = load_store(chip, sm, at, passes), latency = r->remote ? c->remote_latency : c->shared_latency;
         // An atomic that is a loop goes round once for each pass, and the machine code's path has it only once.
-        if (in->passes > 1) latency += (r->passes - 1) * in->latency;
+        if (in->number < 0) latency += (r->passes - 1) * in->latency;
         return (Outcome){start + latency + sooner(passes - 1, 31) * c->pass_latency, start + passes, SHORT_LATENCY};
     }
     Trip trip = trip_of(chip, w, in, e);
@@ -106,7 +106,7 @@ static Outcome act(Chip* chip, Sm* sm, Scheduler* s, Warp* w, const Instruction*
     Costs* c = &chip->c;
     Outcome plain = {at + in->latency, at + in->interval, SHORT_LATENCY};
     switch (in->action) {
-    case SHUFFLE: return (Outcome){load_store(chip, sm, at, 1) + in->latency, sm->free[LOAD_STORE], SHORT_LATENCY};
+    case SHUFFLE: return (Outcome){load_store(chip, sm, at, in->passes) + in->latency, sm->free[LOAD_STORE], SHORT_LATENCY};
     case IDENTITY: book_banks(chip, sm, at, 1); return plain;
     case LOCAL_LOAD: case LOCAL_STORE: return e || in->number >= 0 ? local(chip, sm, w, in, e, at) : plain;
     case CONSTANT: return constant(chip, sm, e, at);

@@ -37,6 +37,7 @@ def _record(struct: str) -> np.dtype:
 
 ACTIONS, UNITS, REASONS, USES = map(_names, ("Action", "Unit", "Reason", "Use"))
 INSTRUCTION, FATE, VISIT, COSTS, SPAN, _JOB = map(_record, ("Instruction", "Fate", "Visit", "Costs", "Span", "Job"))
+_CODE_LINE = 8  # instructions
 PERIODS = int(re.findall(r"PERIODS = (\d+)", _RECORDS)[0])
 _SIGNALS = "COPY_ARRIVE", "TMA_LOAD", "REMOTE_COPY", "ARRIVE", "BARRIER", "BARRIER_ARRIVE", "CLUSTER_ARRIVE"
 
@@ -109,7 +110,7 @@ def run(
         "starts": np.zeros(len(order)),
         "spans": np.zeros(MAX_SPANS, SPAN),
     }
-    numbers = {"instruction_count": len(instructions), "visit_room": len(buffers["visits"]), "clusters": len(order)}
+    numbers = {"code_lines": np.count_nonzero(np.bincount(work.code // _CODE_LINE)), "visit_room": len(buffers["visits"]), "clusters": len(order)}
     most = limits.room(replace(work.shape, block=(WARP, 1, 1)), 90, work.shared).per_sm
     slots = min(limits.warps_with(work.registers), _MOST_WARPS)
     numbers |= {"slots_each": -(-max(slots, places * warps) // SCHEDULERS), "most_places": max(most, places)}

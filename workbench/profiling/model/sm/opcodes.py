@@ -75,6 +75,7 @@ class Cost:
     interval: float = 1
     latency: float = 1
     passes: float = 1
+    fp32_cycles: float = 0
 
 
 def table(instructions: Sequence[Instruction], chip: Calibration) -> tuple[Array, list[int]]:
@@ -111,7 +112,10 @@ def _arithmetic(instruction: Instruction, chip: Calibration) -> Cost | None:
     for pattern, (unit, probe) in _PIPES.items():
         if re.match(pattern, instruction.opcode):
             interval = round(SCHEDULERS / chip[f"pipe.{probe}.rate"])
-            return Cost(unit=unit, interval=interval, latency=chip[f"pipe.{probe}.latency"])
+            cost = Cost(unit=unit, interval=interval, latency=chip[f"pipe.{probe}.latency"])
+            if probe == "int32_mul_high":  # Nothing runs on the FP32 pipe beside it.
+                return replace(cost, fp32_cycles=2 * SCHEDULERS / chip["mix.fp32_fma+int32_mul_high.rate"] - 1)
+            return cost
     if _ISSUE_ONLY.match(instruction.opcode) and not _UNMODELLED.match(instruction.opcode):
         return Cost(latency=chip["shared.load_4.latency"])
     return None
@@ -130,13 +134,16 @@ def _action(instruction: Instruction, chip: Calibration) -> Cost | None:
             return replace(cost, number=not re.search(r"BYPASS|STRONG\.(GPU|SYS)", opcode))
         case "ATOMIC" if "CAST" in opcode:  # a loop, which lanes that share an address go round one by one
             turn = 2 * cost.latency + chip["branch.loop.latency"]
-            return replace(cost, latency=turn, passes=chip["shared.atomic_add_fp32.interval"])
+            return replace(cost, number=-1, latency=turn, passes=chip["shared.atomic_add_fp32.interval"])
+        case "ATOMIC" if opcode.startswith("ATOMS.CAS"):
+            return replace(cost, passes=chip["shared.atomic_cas.interval"])
         case "LOCAL_LOAD" | "LOCAL_STORE":
             fixed = re.search(r"\[R1(?:\+(0x\w+))?\]", instruction.operands)  # R1 points to the stack.
             word = int(fixed[1] or "0", 16) // 4 if fixed else -1
             return replace(cost, number=word, passes=max(instruction.width // 4, 1))
         case "SHUFFLE":
-            return replace(cost, latency=chip["pipe.shuffle.latency"])
+            probe = "pipe.warp_sum" if instruction.name == "REDUX" else "pipe.shuffle"
+            return replace(cost, latency=chip[f"{probe}.latency"], passes=round(1 / chip[f"{probe}.rate"]))
         case "COUNT_WAIT" | "WGMMA_WAIT":
             scoreboard, pending = re.findall(r"(?i)SB(\d), (0x\w+)", instruction.operands)[0]
             return replace(cost, number=int(scoreboard), pending=int(pending, 16))

@@ -8,26 +8,27 @@ typedef enum {
     CLUSTER_ARRIVE, CLUSTER_WAIT, FENCE, EXIT
 } Action;
 
-// Each of the first nine belongs to each scheduler. The SM has one of each of the others, or a share of the chip's.
+// Each of the first eight belongs to each scheduler. The SM has one of each of the others, or a share of the chip's.
 // WRITE_PORT and L2_WRITES carry all that goes towards L2, so a read's request too.
 // L1 counts the passes of BANKS that are for global and local memory.
 typedef enum {
-    ISSUE, REGISTERS, FP32, INTEGER, INTEGER_MULTIPLY, FP16, FP64, SPECIAL, TENSOR,
+    ISSUE, REGISTERS, FP32, INTEGER, INTEGER_MULTIPLY, FP64, SPECIAL, TENSOR,
     LOAD_STORE, CONSTANTS, BANKS, L1, TMA, READ_PORT, WRITE_PORT, L2_READS, L2_WRITES, L2_LINK, DRAM, ATOMICS, UNITS
 } Unit;
 
 // Why a warp does not issue. The last three are not waits, but work that goes on by itself.
 typedef enum {
-    ISSUING, NOT_SELECTED, DEPENDENCY, BRANCH, MATH_PIPE, TENSOR_PIPE, MEMORY_QUEUE, SHORT_LATENCY, GLOBAL_MEMORY,
+    ISSUING, NOT_SELECTED, DEPENDENCY, BRANCH, MATH_PIPE, TENSOR_PIPE, INSTRUCTIONS, MEMORY_QUEUE, SHORT_LATENCY, GLOBAL_MEMORY,
     WGMMA_RESULT, AT_BARRIER, AT_MBARRIER, AT_FENCE, DRAIN, REASONS, COPYING, MULTIPLYING, RESIDENT
 } Reason;
 
 // `number` is the scoreboard of a COUNT_WAIT, whether a WGMMA ends a group, and the word of the stack that a spill
 // takes (-1 for an index into a local array, which has an event). `pending` is what a wait leaves.
+// It may also keep the FP32 pipe for some `fp32_cycles`.
 // It reads `even` and `odd` registers, of which some are still at hand if the warp issued the instruction before.
 typedef struct {
     i64 action, unit, stall, sets, frees, waits, number, pending;
-    double interval, latency, passes;
+    double interval, latency, passes, fp32_cycles;
     i64 even, odd, even_reused, odd_reused;
 } Instruction;
 
@@ -59,6 +60,7 @@ typedef struct {
     double dram_read_byte, dram_write_byte, dram_turning, stack_words, constant_pass, constant_turn, constant_latency;
     double barrier_latency, barrier_warp, mbarrier_wake, remote_arrival, cluster_latency, wgmma_queue, mma_slots;
     double tma_bank_byte, l2_write_request, l2_partial_request, contended;
+    double near_code, far_code, near_fetch, far_fetch;
     double block_interval, block_latency, block_lead;
 } Costs;
 
@@ -80,7 +82,7 @@ typedef struct {
     Span* spans;
     Visit* visits;
     char* memory;  // zeros, for the state
-    i64 instruction_count, clusters, places, most_places, slots_each, blocks, warps, most_gates, span_room, visit_room;
+    i64 code_lines, clusters, places, most_places, slots_each, blocks, warps, most_gates, span_room, visit_room;
     i64 span_count, visit_count, forced;
     double end;
 } Job;

@@ -13,6 +13,17 @@ enum { READ_WINDOW = 3 };  // cycles in which an instruction may read its regist
 
 static inline Scheduler* scheduler_of(Sm* sm, Warp* w) { return sm->schedulers + (w - sm->warps) % SCHEDULERS; }
 
+// A warp gets to another line of code. If that has left the SM's first cache, or its second too, the lines come one
+// after another, and the next is asked for as the warp gets to the one before. The last launch has left them warm.
+static void fetch_code(Chip* chip, Sm* sm, Warp* w, i64 line) {
+    Costs* c = &chip->c;
+    Tag* tag = sm->code + line % CODE_TAGS;
+    double age = tag->stamp ? sm->code_fills - tag->stamp : chip->job->code_lines;
+    if (age > c->near_code) tag->arrives = later(w->fetched, w->entered) + (age > c->far_code ? c->far_fetch : c->near_fetch);
+    if (age > c->near_code / 4) tag->stamp = ++sm->code_fills;
+    w->code_line = line, w->fetched = tag->arrives, w->entered = w->ready;
+}
+
 // Work out when the warp's next instruction has all that it needs, and what it waits for longest.
 static void prepare(Chip* chip, Sm* sm, Warp* w) {
     Job* job = chip->job;
@@ -30,6 +41,9 @@ static void prepare(Chip* chip, Sm* sm, Warp* w) {
     if (in->action == WGMMA_WAIT) UNTIL(all_but(&w->product_groups, in->pending), WGMMA_RESULT);
     if (in->action == EXIT && w->at + 1 == w->end) UNTIL(w->stores, DRAIN);
     UNTIL(w->woken, w->gate_reason);
+    if (job->code_lines > chip->c.near_code && job->code[w->at] / CODE_LINE != w->code_line)
+        fetch_code(chip, sm, w, job->code[w->at] / CODE_LINE);
+    UNTIL(w->fetched, INSTRUCTIONS);
     w->eligible = at, w->reason = reason, w->unit = in->unit;
     Scheduler* s = scheduler_of(sm, w);
     s->next = sooner(s->next, later(at, s->opens[ISSUE]));
@@ -70,7 +84,7 @@ static i64 start_cluster(Chip* chip, double at) {
             Warp* w = chip->sms[block].warps + slots[i];
             ++chip->slots[slots[i]];
             w->at = trace->start, w->end = trace->start + trace->length, w->events = trace->events;
-            w->number = i, w->stores = 0, w->laps = 0, w->age = place->turn, w->place = number, w->gate = -1, w->issued = at - 1, w->ready = at, w->product_groups.count = 0;
+            w->entered = at, w->code_line = -1, w->number = i, w->stores = 0, w->laps = 0, w->age = place->turn, w->place = number, w->gate = -1, w->issued = at - 1, w->ready = at, w->product_groups.count = 0;
             for (i64 k = 0; k < SCOREBOARDS; ++k) w->groups[k % COUNTED].count = 0, w->scoreboards[k] = 0;
             prepare(chip, chip->sms + block, w);
         }
@@ -128,6 +142,7 @@ static void issue(Chip* chip, Sm* sm, Scheduler* s, Warp* w, double at) {
         start = serve(chip, in->unit, s->free + in->unit, at, in->interval) - in->interval;
         s->opens[in->unit] = s->free[in->unit] - PIPE_SLACK * (in->unit != TENSOR);
     }
+    if (in->fp32_cycles) s->opens[FP32] = serve(chip, FP32, s->free + FP32, start, in->fp32_cycles) - PIPE_SLACK;
     Outcome outcome = {start + in->latency, start + in->interval, SHORT_LATENCY};
     if (in->action != PLAIN) outcome = act(chip, sm, s, w, in, slot < 0 ? 0 : job->events + w->events + slot, at);
     if (in->unit == SPECIAL || in->unit == LOAD_STORE) {

@@ -6,6 +6,7 @@ enum {
     SCOREBOARDS = 62,   // Estimated code shares none between loads that are under way together.
     HISTORY = 64,       // commit groups, and queued instructions, that are remembered
     TAGS = 1 << 16,     // lines that a cache's table can tell apart
+    CODE_TAGS = 1 << 13, CODE_LINE = 8,  // the same for code, and the instructions in a line
     SLOTS = 1 << 15,    // of a calendar
     SLOT = 16,          // cycles in each
     SHORTEST_SPAN = 24  // cycles of waiting that the timeline shows
@@ -24,8 +25,9 @@ static inline double all_but(const History* h, i64 newest) {
 typedef struct {
     double eligible;  // when all that its next instruction needs is there; NEVER at a gate, or with no block
     i64 unit;         // of that instruction
+    double fetched, entered;      // when its line of code came, and when it got to that line
     double issued, ready, woken;  // its last issue; the end of that one's stall; the opening of its gate
-    i64 at, end, events, place, gate, reason, gate_reason, waiting_instruction, waiting_event, jumped, age, number, laps;
+    i64 at, end, code_line, events, place, gate, reason, gate_reason, waiting_instruction, waiting_event, jumped, age, number, laps;
     double scoreboards[SCOREBOARDS], copies, tma_reads, products, stores, acknowledged, wake;
     i64 reasons[SCOREBOARDS];
     History groups[COUNTED], product_groups;
@@ -56,8 +58,8 @@ typedef struct {
     double free[UNITS], barrier_free;
     i64 lines_written;
     Booking banks[SLOTS], port[SLOTS];
-    double allocated;
-    Tag tags[TAGS];
+    double allocated, code_fills;
+    Tag tags[TAGS], code[CODE_TAGS];
     Part parts[TAGS];
 } Sm;
 

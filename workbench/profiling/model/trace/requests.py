@@ -17,6 +17,7 @@ REQUEST = np.dtype([(name, np.int64) for name in ("passes", "first", "count", "b
 PIECE = np.dtype([("line", np.int64), ("sectors", np.int8), ("whole", np.int8), ("bytes", np.int16)], align=True)
 _REMEMBERED = 1 << 14
 _SPAN = 1 << 48  # bytes, within which one request's addresses are told apart
+_PARTS = 4
 _BOX_UNIT = 16  # bytes, of which a box's rows are made
 
 
@@ -41,7 +42,7 @@ class Requests:
         """
         unit = LINE if in_lines else max(width, 4)
         base = int(addresses[0]) // unit * unit
-        offsets, lands = addresses - base, None if lands is None else lands - lands[0]
+        offsets, lands = addresses - base, None if lands is None else lands - lands[0] // LINE * LINE
         key = op, width, in_lines, hash(offsets.tobytes()), lands is None or hash(lands.tobytes()), group.lane_pattern
         if key not in self._known:
             table, active = group.by_warp(offsets), group.active
@@ -53,7 +54,10 @@ class Requests:
                     requests["passes"], _landing(width, table, group.by_warp(lands), active)
                 )
             if in_lines:
-                lines, requests["count"] = _lines(np.nonzero(active)[0], table[active], width, len(table))
+                warps = np.nonzero(active)[0]
+                parts = _parts(table, group.by_warp(lands))[active] if lands is not None and op == "past L1" else 0
+                lines, counts = _lines(warps * _PARTS + parts, table[active], width, len(table) * _PARTS)
+                requests["count"] = counts.reshape(-1, _PARTS).sum(axis=1)
             requests["remote"] = op == "remote"
             self._remember(key, requests, lines)
         return self._known[key], base // LINE * in_lines
@@ -113,6 +117,15 @@ def _landing(width: int, sources: Array, targets: Array, active: Array) -> Array
     same_bank = (words[:, :, None] - words[:, None]) % WARP == 0
     turns = (same_bank & (words[:, :, None] > words[:, None]) & active[:, None]).sum(axis=2)
     return np.sum([_passes("st", width, targets, active & (turns == turn)) for turn in np.unique(turns)], axis=0)
+
+
+def _parts(sources: Array, targets: Array) -> Array:
+    """Which request of its line each lane of a copy that passes L1 by belongs to.
+
+    A request lands in one line of shared memory, and a sector in one sector. So padded rows are asked for in parts.
+    """
+    torn = (np.diff(sources // SECTOR, prepend=-1) == 0) & (np.diff(targets // SECTOR, prepend=-1) != 0)
+    return targets // LINE % 2 * 2 + torn
 
 
 def _lines(owners: Array, addresses: Array, width: int, count: int) -> tuple[Array, Array]:
