@@ -13,6 +13,7 @@ from torch import Tensor
 Parameters = Mapping[str, object]
 Function = Callable[..., object]
 Unit = Literal["fp32", "fp64", "int32", "tensor_32", "tensor_16", "tensor_8", "tensor_16_sparse"]
+_SMALL = 1 << 18  # elements
 
 
 @dataclass(frozen=True)
@@ -28,7 +29,12 @@ class Array:
     def nbytes(self) -> int:
         return math.prod(self.shape) * self.dtype.itemsize
 
-    def make(self, generator: torch.Generator) -> Tensor:
+    def make(self, seed: int, device: str) -> Tensor:
+        """A small array has the same values on every device, since a few lengths can decide how much work there is."""
+        maker = "cpu" if math.prod(self.shape) <= _SMALL else device
+        return self._drawn(torch.Generator(maker).manual_seed(seed)).to(device)
+
+    def _drawn(self, generator: torch.Generator) -> Tensor:
         array = torch.empty(self.shape, dtype=self.dtype, device=generator.device)
         if isinstance(self.fill, range):
             return array.random_(self.fill.start, self.fill.stop, generator=generator)
@@ -67,8 +73,7 @@ class Launch:
         return sum(array.nbytes for array in self.arrays) if self.moved is None else self.moved
 
     def arguments(self, device: str = "cpu") -> tuple[object, ...]:
-        generator = torch.Generator(device).manual_seed(0)
-        arrays = [array.make(generator) for array in self.arrays]
+        arrays = [array.make(seed, device) for seed, array in enumerate(self.arrays)]
         return tuple(self.prepare(*arrays) if self.prepare else arrays)
 
     def matches(self, result: object, expected: Tensor) -> bool:

@@ -49,8 +49,7 @@ THROUGHPUTS = {
 @functools.lru_cache(maxsize=1)
 def _made(arrays: tuple[Array, ...]) -> list[torch.Tensor]:
     """With values of the recording's kind, since these may decide branches. A problem's configurations share them."""
-    generator = torch.Generator().manual_seed(0)
-    return [array.make(generator) for array in arrays]
+    return [array.make(seed, "cpu") for seed, array in enumerate(arrays)]
 
 
 def arguments(launch: Launch) -> tuple[object, ...]:

@@ -113,9 +113,7 @@ def estimate(work: Workload, chip: Calibration) -> Estimate:
     cycles = max(cycles, *busy.values())
     loads = {name: float(each / cycles) for name, each in busy.items()}
     launch, missing = costs.launch_seconds(chip, work.overlaps), [index for index in unknown if ran[index]]
-    return Estimate(
-        hertz, float(cycles), launch, loads, filled, traffic.bytes, outcome, order, missing
-    )
+    return Estimate(hertz, float(cycles), launch, loads, filled, traffic.bytes, outcome, order, missing)
 
 
 def _with_tail(order: Array, longest: Array, total: int, wave: int) -> Array:

@@ -20,8 +20,8 @@ from workbench.sim.machine.memory import addresses
 from workbench.sim.machine.threads import Array
 
 _CLUSTERS, _VISITS, _LEAST_LINES = 1 << 17, 1 << 15, 64  # that are followed: of the grid, in all, and of an array
-_MOST_GAPS = 1.5
-_STRETCH = 64  # visits, which are enough to show a range
+_MOST_GAPS = 1.5, 2.5  # without and with indices
+_FEW_VISITS = 16  # that may be in order by chance
 _LINES_IN_WINDOW = (1 << addresses.WINDOW_BITS) // LINE
 
 #: As `Visit` in records.h, but `at` counts from the launch's start, and `bytes` are those of each sector that is not
@@ -93,18 +93,19 @@ def _of_array(parts: Mapping[Placement | None, Array], grid: Grid, wanted: int) 
     copies = grid.count / len(grid.order)
     expected = sum(map(len, parts.values())) * copies
     step = _prime_from(min(expected / wanted, lines / _LEAST_LINES))
-    # Where that leaves too many, all clusters visit the same few lines, and some can stand for the others.
-    clusters = np.arange(0, grid.count, _prime_from(expected / step / wanted / 2))
+    # Where that leaves too many, and many clusters visit each line, some can stand for the others.
+    own = copies * _distinct(np.concatenate([some["line"] * len(grid.order) + some["turn"] for some in parts.values()]))
+    clusters = np.arange(0, grid.count, _prime_from(min(expected / step / wanted / 2, own / lines / 4)))
+    walks = all(each and not (each.indexed and _goes_anywhere(some, lines)) for each, some in parts.items())
     moves = (move for each, visits in parts.items() for move in _moves(each, visits, grid, clusters, lines))
     found = np.concatenate([_copied(*move, start, step, clusters, grid) for move in moves], dtype=FOLLOWED)
     span = -(-lines // step) * step
     found["line"] %= span
     found["lines"], found["gaps"], found["on_stack"] = step * lines / span, 1, not placement
-    if grid.scale == 1 and all(each and not each.indexed for each in parts):
-        # Copies of a cluster at an edge, or of one whose accesses do not move alike, overlap and leave gaps.
-        own = _distinct(np.concatenate([some["line"] * len(grid.order) + some["turn"] for some in parts.values()]))
-        gaps = min(lines, own * copies) / max(_distinct(found["line"]) * step * lines / span, 1)
-        found["gaps"] = gaps if 1 < gaps < _MOST_GAPS else 1
+    if grid.scale == 1 and walks:
+        # Copies of a cluster at an edge, or of clusters that differ in length, overlap and leave gaps.
+        gaps = min(lines, own) / max(_distinct(found["line"]) * step * lines / span, 1)
+        found["gaps"] = gaps if 1 < gaps < _MOST_GAPS[any(each and each.indexed for each in parts)] else 1
     return found
 
 
@@ -124,9 +125,8 @@ def _moves(
     """Visits, and the bytes by which each cluster's lie from those of the cluster that it is a copy of."""
     if placement is None:
         return [(visits, clusters % grid.groups * (lines // grid.groups) * LINE)]
-    anywhere = placement.indexed and _range(visits) > lines / 4
-    if placement.sampled is not None and not anywhere:
-        shifts = placement.shifts(np.unravel_index(clusters, grid.clusters, order="F"))
+    if placement.sampled is not None and not (placement.indexed and _goes_anywhere(visits, lines)):
+        shifts = placement.shifts(clusters, grid.clusters)
         return [(visits, shifts - placement.sampled[grid.order[grid.turns(clusters)]])]
     distinct, which = np.unique(visits["line"], return_inverse=True)
     firsts = visits["turn"].astype(np.int64) * len(distinct)
@@ -139,7 +139,9 @@ def _moves(
         return [(visits, clusters * lines // math.prod(grid.clusters) * LINE)]
     # A line moves by chance, by whole rows, and about as far as it is to the others near it. One that far more clusters
     # visit than chance would have it stays.
-    hot = np.bincount(pairs % len(distinct)) > 1 + 4 * len(pairs) / lines
+    real = np.unique(grid.order[visits["turn"]] * len(distinct) + which)  # A sampled cluster may have run twice.
+    by_chance = len(real) / lines
+    hot = np.bincount(real % len(distinct)) - 1 > 0.7 + by_chance + 3 * math.sqrt(by_chance)
     near, row = max(len(distinct) // 16, 1), max(placement.unit // LINE, 1)
     padded = np.pad(distinct, near, mode="reflect", reflect_type="odd")
     reaches = np.where(hot, 0, 4 ** np.round(np.log2(padded[2 * near :] - padded[: -2 * near] + 1) / 2))
@@ -150,11 +152,12 @@ def _moves(
     ]
 
 
-def _range(visits: Array) -> float:
-    """In lines. It is small if a cluster keeps to a part of its own, or if all walk through the array together."""
-    stretches = np.array_split(visits["line"], np.clip(len(visits) // _STRETCH, 1, 16))
-    own = np.ptp(visits["line"][visits["turn"] == visits["turn"][0]])
-    return float(min(own, np.median([np.ptp(stretch) for stretch in stretches])))
+def _goes_anywhere(visits: Array, lines: int) -> bool:
+    """As opposed to a cluster that keeps to a part of the array, or that walks through it."""
+    own = visits[visits["turn"] == visits["turn"][0]]
+    if np.ptp(own["line"]) <= lines / 4:
+        return False
+    return len(own) < _FEW_VISITS or abs(np.corrcoef(np.arange(len(own)), own["line"])[0, 1]) < 0.9
 
 
 def _copied(visits: Array, shifts: Array, start: int, step: int, clusters: Array, grid: Grid) -> Array:

@@ -77,7 +77,9 @@ class Stays:
         in_burst = self._sectors >> (sector & 2) & 3 > 0
         missing = asks & ~self._earlier(self._reads & in_burst | self._writes & asks)
         covered = np.bincount(self._stay, (asks & self._writes) * np.where(whole, SECTOR, visits["bytes"]))
-        fetches, last = missing & (self._reads | (covered[self._stay] < 0.9 * SECTOR)), self._before(asks)
+        # Only the mean size of a visit's parts is known, so two that make up most of a sector count as all.
+        enough = np.where(np.bincount(self._stay, asks & self._writes) > 1, SECTOR / 2, 0.9 * SECTOR)
+        fetches, last = missing & (self._reads | (covered <= enough)[self._stay]), self._before(asks)
         begun = (last >= self._first) & (missing & ~fetches & ~whole)[last]
         apart = (self._cluster != self._cluster[last]) | (self._at - self._at[last] > self._latency)
         return fetches, asks & begun & apart

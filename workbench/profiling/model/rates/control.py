@@ -24,7 +24,9 @@ def _waits() -> Iterator[Rate]:
     points = {lanes: Loop("control.cu", "diverge", args=(lanes,)) for lanes in (0, 16, 32)}
     yield Rate("branch.two_paths_of_32.latency", "cycles", points, "lanes on the first path")
     lengths = 1024, 2048, 4096, 8192, 16384
-    points = {16 * n: Loop("control.cu", f"long_loop<{n}>", threads=128, work=4 * n, scale="per cycle") for n in lengths}
+    points = {
+        16 * n: Loop("control.cu", f"long_loop<{n}>", threads=128, work=4 * n, scale="per cycle") for n in lengths
+    }
     yield Rate("instruction_cache.rate", ISSUE, points, "bytes of the loop")
     points = {lanes: Loop("control.cu", "divide", work=8, args=(lanes, 0)) for lanes in (0, 1)}
     yield Rate("branch.division.latency", "cycles", points, "lanes that divide zero")

@@ -110,7 +110,11 @@ def run(
         "starts": np.zeros(len(order)),
         "spans": np.zeros(MAX_SPANS, SPAN),
     }
-    numbers = {"code_lines": np.count_nonzero(np.bincount(work.code // _CODE_LINE)), "visit_room": len(buffers["visits"]), "clusters": len(order)}
+    numbers = {
+        "code_lines": np.count_nonzero(np.bincount(work.code // _CODE_LINE)),
+        "visit_room": len(buffers["visits"]),
+        "clusters": len(order),
+    }
     most = limits.room(replace(work.shape, block=(WARP, 1, 1)), 90, work.shared).per_sm
     slots = min(limits.warps_with(work.registers), _MOST_WARPS)
     numbers |= {"slots_each": -(-max(slots, places * warps) // SCHEDULERS), "most_places": max(most, places)}

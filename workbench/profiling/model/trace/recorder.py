@@ -49,12 +49,25 @@ class Log:
     gates: Array
 
 
+class FirstPlaces(dict[Access, Array]):
+    """For each access, the first address that each cluster has given it, or 0."""
+
+    def note(self, m: Machine, access: Access, threads: Array, places: Array) -> None:
+        if access not in self:
+            self[access] = np.zeros(m.threads.cluster[-1] + 1, np.int64)
+        if not self[access].all():
+            owners = m.threads.cluster[threads]
+            new = run_starts(owners) & (self[access][owners] == 0)
+            self[access][owners[new]] = places[new]
+
+
 class Recorder:
     def __init__(self, kernel: Sliced) -> None:
         self.kernel, self.requests = kernel, Requests()
         self.machine: Machine
         #: The step at which each access was first made, and the TMA copies so far.
         self.first_touch: dict[Access, tuple[int, int]] = {}
+        self.first_places = FirstPlaces()
         #: The lanes and the addresses of each atomic on global memory, and whether it adds floats.
         self.atomics: list[tuple[Array, Array, bool]] = []
         self.ran: set[Step] = set()
@@ -127,6 +140,7 @@ class Recorder:
             self._add(group.warps, *self.requests.of_warps(site.op, site.width, group, places, in_lines, lands))
             if in_global:
                 self.first_touch.setdefault((m.step.instruction.ptx_line, window), (m.now, self.copies))
+                self.first_places.note(m, (m.step.instruction.ptx_line, window), group.ids, places)
                 region = m.launch.memory.region(window)
                 if not (region and region.start <= places[places.argmin()] and places[places.argmax()] < region.end):
                     list(
@@ -148,6 +162,7 @@ class Recorder:
             self._entries[entry] = *self._entries[entry][:2], request, base
             access = event.operation.step.instruction.ptx_line, event.address >> addresses.WINDOW_BITS
             self.first_touch.setdefault(access, (self.machine.now, self.copies))
+            self.first_places.note(self.machine, access, event.operation.group.ids[:1], np.array([event.address]))
 
     # Gates
 
