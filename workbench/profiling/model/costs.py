@@ -26,6 +26,12 @@ def l2_bytes(chip: Calibration) -> float:
     return max(float(size) for size, cycles in chip.curve("l2.latency").items() if cycles < 1.25 * chip["l2.latency"])
 
 
+def whole_l2_bytes(chip: Calibration) -> float:
+    """What both halves hold: the largest footprint that all SMs together read at L2's rate."""
+    name = "l2.read_by_footprint.chip"
+    return max(float(size) for size, rate in chip.curve(name).items() if rate > 0.9 * chip[name])
+
+
 def on_sm(chip: Calibration) -> dict[str, float]:
     """The costs that depend on nothing outside the SM."""
     shared, wake = (
@@ -147,10 +153,7 @@ def of_memory(chip: Calibration, hertz: float, share: float, written: float, one
         "l2_request": 4 * hertz / share / chip.at("l2.read_strided.chip", 128),
         "l2_read_sector": SECTOR * hertz / share / chip["l2.read.chip"],
         # L2 delivers more when blocks read the same lines. They seldom keep step, so the least such rate counts.
-        "l2_shared_sector": SECTOR
-        * chip["clock.l2"]
-        / share
-        / min(list(chip.curve("l2.read_shared.chip").values())[1:]),
+        "l2_shared_sector": SECTOR * hertz / share / min(list(chip.curve("l2.read_shared.chip").values())[1:]),
         # Of a line that two SMs read, three times in four one of them is not in its half.
         "l2_link_sector": SECTOR * hertz / share / (0.75 * chip["dram.read_together.chip"]),
         "l2_write_sector": SECTOR * hertz / share / chip["l2.write.chip"],

@@ -20,7 +20,7 @@ from workbench.sim.machine.threads import Array, run_starts
 BURST = 64  # the bytes that memory delivers at once
 _NEVER = 1e30
 # L2 does not evict in strict order, so lifetimes vary. This is the shape of their gamma distribution.
-_STRICTNESS = 4
+_STRICTNESS = 2
 _IN_STEP = 2  # Visits within so many of memory's latencies count as at the same time.
 
 
@@ -32,7 +32,10 @@ class Stays:
         self._half, self._latency = self._cluster % grid.groups % 2 == 1, chip["dram.latency"]
         self._reads, self._writes = visits["use"] != USES["WRITES"], visits["use"] != USES["READS"]
         self._positions, firsts = np.arange(len(visits)), run_starts(visits["line"])
-        leaves = self._leaves(visits, firsts, grid, chip)
+        leaves, copy_leaves = self._leaves(visits, firsts, grid, chip)
+        self._first = self._latest(firsts | np.roll(leaves | copy_leaves, 1))
+        #: The sectors that it brings from one half of L2 to the other. A line's home is in either.
+        self.crossing = sum(self._new(self._reads & ~self._writes & side) for side in (self._half, ~self._half)) / 2
         begins = firsts | np.roll(leaves, 1)
         self._first, self._stay = self._latest(begins), np.cumsum(begins) - 1
 
@@ -42,8 +45,6 @@ class Stays:
         self.late = self._waits(fetches[0], 3, chip) | self._waits(fetches[1], 12, chip)
         #: Whether no other visit asks for its line just then.
         self.alone = ~self._recently(self._reads, self._latency)
-        #: The sectors that it brings from one half of L2 to the other. A line's home is in either.
-        self.crossing = sum(self._new(self._reads & ~self._writes & side) for side in (self._half, ~self._half)) / 2
 
         # The next launch has the same stacks, so they are written back only if they are pushed out.
         written_back = ~visits["on_stack"] | self._in_stay(leaves)
@@ -56,16 +57,20 @@ class Stays:
         #: The same for writing. A line takes as long, however few of its sectors have changed.
         self.written = LINE * (self._writes & ~self._earlier(self._writes) & written_back)
 
-    def _leaves(self, visits: Array, firsts: Array, grid: Grid, chip: Calibration) -> Array:
-        """Whether its line is gone before the next visit."""
+    def _leaves(self, visits: Array, firsts: Array, grid: Grid, chip: Calibration) -> list[Array]:
+        """Whether its line is gone before the next visit, and whether its copy in the other half is."""
         at, line = self._at, np.cumsum(firsts) - 1
         next_launch = np.where(visits["on_stack"], np.maximum(grid.cycles - at + at[self._latest(firsts)], 0), _NEVER)
         gaps = np.where(np.roll(firsts, -1), next_launch, np.roll(at, -1) - at)
         # A line lies in its home, which is in either half of L2, and in the half of each SM that uses it.
         in_both = (np.bincount(line, self._half) * np.bincount(line, ~self._half) > 0)[line]
-        room = visits["lines"] * LINE * np.where(in_both, 2, 1.5) / (2 * costs.l2_bytes(chip))
+        with_copies = np.where(in_both, 2, 1.5) / (2 * costs.l2_bytes(chip))
+        # Copies go first, unless both halves write the line.
+        written = (np.bincount(line, self._writes) > 0)[line]
+        at_home = np.where(in_both & written, with_copies, 1 / costs.whole_l2_bytes(chip))
         luck = np.random.default_rng(0).gamma(_STRICTNESS, 1 / _STRICTNESS, len(at))
-        return gaps / luck > _lifetime(gaps / luck, room * luck / grid.cycles)
+        rooms = (visits["lines"] * LINE * share * luck / grid.cycles for share in (at_home, with_copies))
+        return [gaps / luck > _lifetime(gaps / luck, room) for room in rooms]
 
     def _fills(self, visits: Array, sector: int) -> tuple[Array, Array]:
         """Whether it must fetch this sector, and whether it patches it.

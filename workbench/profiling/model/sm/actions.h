@@ -109,6 +109,7 @@ static Outcome act(Chip* chip, Sm* sm, Scheduler* s, Warp* w, const Instruction*
     case SHUFFLE: return (Outcome){load_store(chip, sm, at, in->passes) + in->latency, sm->free[LOAD_STORE], SHORT_LATENCY};
     case IDENTITY: book_banks(chip, sm, at, 1); return plain;
     case LOCAL_LOAD: case LOCAL_STORE: return e || in->number >= 0 ? local(chip, sm, w, in, e, at) : plain;
+    case INVALIDATE: sm->allocated += LONGEST_STAY * c->l1_lines; return plain;
     case CONSTANT: return constant(chip, sm, e, at);
     case WGMMA: wgmma(chip, sm, s, w, in, at); return plain;
     case COPY_COMMIT: return (Outcome){later(at, w->copies), later(at, w->copies), GLOBAL_MEMORY};

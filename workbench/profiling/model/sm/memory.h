@@ -7,8 +7,10 @@ enum { MERGED = 16 };  // A warp's partial store joins its own to the same secto
 #define LOAD_WINDOW 8
 #define MOST_LOAD 0.88
 
-// Some of L1's sets are more crowded than others, so a line's time there is shorter by up to this share.
-#define CROWDING 0.3
+// L1 does not replace lines in strict order, so they stay for between so many times its size. That is where the
+// curve of `l1.latency` begins to rise, and where it would reach L2's.
+#define SHORTEST_STAY 0.9
+#define LONGEST_STAY 1.5
 
 #define GOLDEN 0x9E3779B97F4A7C15ull
 #define ROOT_2 0x6A09E667F3BCC909ull
@@ -37,8 +39,8 @@ static inline i64 line_of(Chip* chip, const Trip* t, const Piece* piece) {
 // use counts once in each quarter of that.
 static Tag* look_up(Chip* chip, Sm* sm, i64 line) {
     Tag* tag = sm->tags + scatter(line);
-    double room = chip->c.l1_lines, age = tag->line == line ? sm->allocated - tag->stamp : room;
-    room *= 1 - CROWDING * scatter(line ^ (i64)tag->stamp << 20) / TAGS;
+    double room = chip->c.l1_lines, age = tag->line == line ? sm->allocated - tag->stamp : NEVER;
+    room *= SHORTEST_STAY + (LONGEST_STAY - SHORTEST_STAY) * scatter(line ^ (i64)tag->stamp << 20) / TAGS;
     if (age >= room) *tag = (Tag){line};
     if (age >= room / 4) tag->stamp = ++sm->allocated;
     return tag;

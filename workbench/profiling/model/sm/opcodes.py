@@ -59,6 +59,7 @@ _ACTIONS = {
     r"UCGABAR_ARV": "CLUSTER_ARRIVE",
     r"UCGABAR_WAIT": "CLUSTER_WAIT",
     r"MEMBAR|FENCE": "FENCE",
+    r"CCTL\.IVALL": "INVALIDATE",  # of L1, after an atomic that acquires, as Triton's do
     r"EXIT": "EXIT",
 }
 _THROUGH_LOAD_STORE = "COPY", "ACCESS", "STORE", "ATOMIC", "LOCAL_LOAD", "LOCAL_STORE", "SHUFFLE"

@@ -5,7 +5,7 @@ typedef unsigned long long u64;
 typedef enum {
     PLAIN, SHUFFLE, IDENTITY, ACCESS, STORE, ATOMIC, LOCAL_LOAD, LOCAL_STORE, CONSTANT, COPY, COPY_COMMIT, COPY_ARRIVE, COUNT_WAIT,
     WGMMA, WGMMA_WAIT, TMA_LOAD, TMA_STORE, TMA_COMMIT, REMOTE_COPY, ARRIVE, WAIT, BARRIER, BARRIER_ARRIVE,
-    CLUSTER_ARRIVE, CLUSTER_WAIT, FENCE, EXIT
+    CLUSTER_ARRIVE, CLUSTER_WAIT, FENCE, INVALIDATE, EXIT
 } Action;
 
 // Each of the first eight belongs to each scheduler. The SM has one of each of the others, or a share of the chip's.
