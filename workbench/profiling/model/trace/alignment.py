@@ -9,6 +9,7 @@ warp ran them. That picks the unrolled form of a loop, and the fast path of a di
 from __future__ import annotations
 
 import heapq
+import itertools
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -54,11 +55,16 @@ class _Visit(NamedTuple):
 class Alignment:
     """Landmarks go by their lines in the PTX."""
 
-    def __init__(self, code: MachineCode, ptx_blocks: Iterable[Sequence[ptx.Instruction]]) -> None:
+    def __init__(self, code: MachineCode, bodies: Sequence[Sequence[ptx.Instruction]]) -> None:
         self.code = code
+        self._jumps = {
+            each.ptx_line: [body[at].ptx_line for at in _targets(each) if at < len(body)]
+            for body in bodies
+            for each in body
+        }
         self._block_of = np.repeat(np.arange(len(code.blocks)), [len(block) for block in code.blocks]).tolist()
         self.made_from: dict[int, list[int]] = defaultdict(list)
-        ptx_blocks = list(ptx_blocks)
+        ptx_blocks = [block for body in bodies for block in _basic_blocks(body)]
         self._opcodes = {each.ptx_line: each.opcode for block in ptx_blocks for each in block}
         for index, instruction in enumerate(code.instructions):
             self.made_from[_own_line(instruction, self._opcodes)].append(index)
@@ -120,15 +126,22 @@ class Alignment:
     ) -> Iterator[tuple[float, int, Places, Sequence[ptx.Instruction]]]:
         """A block's instructions vote on where it went. Its landmark is the surest of those that agree."""
         taken: set[Places] = set()
+        ptx_loops = _loops(self._jumps.items())
+        depths = np.zeros(len(self.code.blocks), int)
+        for first, last in _loops(enumerate(self.code.successors)):
+            depths[first : last + 1] += 1
         for block in ptx_blocks:
             votes: dict[Places, list[tuple[float, int]]] = defaultdict(list)
+            depth = sum(first <= block[0].ptx_line <= last for first, last in ptx_loops)
             for each in block:
                 for places, weight in self._votes(each):
-                    votes[places].append((weight, -each.ptx_line))
+                    hoisted = weight <= _INTEGER and _count(places) == 1 and depths[places[0][0]] < depth
+                    votes[places] += [(weight, -each.ptx_line)] * (not hoisted)
+            votes = {places: cast for places, cast in votes.items() if cast}
             if votes:
                 places = max(votes, key=lambda places: sum(weight for weight, _ in votes[places]))
-                # Loads may have been hoisted into an earlier block's place. Then the block's branch knows better.
-                if places in taken and block[-1].opcode.startswith("bra"):
+                # Loads and arithmetic may have been hoisted into another block's place. Then its branch knows better.
+                if (places in taken or max(votes[places])[0] < _BRANCH) and block[-1].opcode.startswith("bra"):
                     branch = next((at for at, _ in self._votes(block[-1])), places)
                     places = branch if _count(branch) == _count(places) else places
                 sureness, line = max(votes[places])
@@ -255,11 +268,32 @@ class Alignment:
         return Path(np.concatenate(spans), np.repeat(reached[::-1] or [0], list(map(len, spans))), unmet)
 
 
+def _targets(instruction: ptx.Instruction) -> Iterator[int]:
+    """Where in its function it may jump to."""
+    names = list(ptx.named(instruction.operands)) if instruction.opcode.startswith(("bra", "brx")) else []
+    for scope in instruction.scope.chain() if names else ():
+        labels = names + [label for name in names for label in scope.jump_tables.get(name, ())]
+        yield from (scope.labels[label] for label in labels if label in scope.labels)
+
+
+def _basic_blocks(body: Sequence[ptx.Instruction]) -> Iterator[Sequence[ptx.Instruction]]:
+    starts = {0, len(body)}
+    for index, instruction in enumerate(body):
+        if instruction.opcode.startswith(("bra", "brx", "ret", "exit", "call")):
+            starts |= {index + 1, *_targets(instruction)}
+    return (body[start:stop] for start, stop in itertools.pairwise(sorted(starts)))
+
+
 def _own_line(instruction: Instruction, opcodes: Mapping[int, str]) -> int:
     """The assembler now and then leaves an access or a wait with the line of an instruction just before it."""
     line = instruction.ptx_line
     nearby = range(line, line + _STRAY) if line and instruction.needs_event else ()
     return next((other for other in nearby if instruction.stands_for(opcodes.get(other, ""))), line)
+
+
+def _loops(jumps: Iterable[tuple[int, Iterable[int]]]) -> Iterable[tuple[int, int]]:
+    """The first and last place of each, from places in order and where they may go on."""
+    return {target: place for place, targets in jumps for target in targets if 0 <= target <= place}.items()
 
 
 def _count(places: Places) -> int:

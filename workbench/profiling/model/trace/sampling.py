@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-import itertools
 import math
-from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import cached_property, lru_cache
@@ -73,7 +71,7 @@ class Sliced:
 
     @cached_property
     def alignment(self) -> Alignment:
-        return Alignment(self.code, (block for body in self._bodies for block in _basic_blocks(body)))
+        return Alignment(self.code, self._bodies)
 
     def _cut(self, frame: Frame, steps: list[Step]) -> None:
         own: dict[Step, sites.Site] = {}
@@ -117,18 +115,6 @@ def _for_all_blocks(run: Run, site: sites.Site) -> Run:
         counter[:] = np.int64(before + round((int(counter[0]) - before) * m.threads.stands_for))
 
     return add
-
-
-def _basic_blocks(body: Sequence[ptx.Instruction]) -> Iterator[Sequence[ptx.Instruction]]:
-    starts = {0, len(body)}
-    for index, instruction in enumerate(body):
-        if instruction.opcode.startswith(("bra", "brx", "ret", "exit", "call")):
-            names = list(ptx.named(instruction.operands))
-            for scope in instruction.scope.chain():
-                labels = names + [label for name in names for label in scope.jump_tables.get(name, ())]
-                starts |= {index + 1, *(scope.labels[label] for label in labels if label in scope.labels)}
-    ordered = sorted(starts)
-    return (body[start:stop] for start, stop in itertools.pairwise(ordered))
 
 
 def spread(total: int, count: int) -> Array:
