@@ -50,3 +50,29 @@ def test_an_update_in_place_is_slower_if_warps_share_lines():
     own, shared = (launch(body.format(offset), 8192, 256, zeros(65 * MB), zeros(4)) for offset in (0, 8))
     assert shared.dram_bytes == pytest.approx(own.dram_bytes, rel=0.02)
     assert 1.5 < shared.seconds / own.seconds < 2.2  # `dram.update.chip` has 1.9
+
+
+def test_rows_of_random_lengths_are_each_fetched_once():
+    starts = np.sort(np.random.default_rng(0).integers(0, 16 * MB, 8193, dtype=np.int32))
+    body = """float sum = 0;
+        int* starts = (int*)y + blockIdx.x;
+        for (int at = starts[0] + threadIdx.x; at < starts[1]; at += 64) sum += x[at];
+        if (sum == 3) *x = sum;"""
+    found = launch(body, 8192, 64, zeros(64 * MB), starts.view(np.float32))
+    assert found.dram_bytes == pytest.approx(64 * MB, rel=0.15)
+
+
+def test_rows_that_start_within_a_sector_are_not_read_before_they_are_written():
+    body = "for (int at = threadIdx.x; at < 577; at += 32) ((short*)y)[blockIdx.x * 577 + at] = at;"
+    found = launch(body, 65536, 32, zeros(4), zeros(65536 * 577 * 2))
+    assert found.dram_bytes == pytest.approx(65536 * 577 * 2, rel=0.2)
+
+
+def test_a_table_that_all_sms_read_may_take_both_halves():
+    size = 32 * MB  # `l2.latency` reaches memory's only beyond 48 MiB.
+    picks = np.random.default_rng(0).integers(0, size // 4, 65536, dtype=np.int32)
+    body = """unsigned at = __float_as_int(y[i % 65536]) + i; float sum = 0;
+        for (int turn = 0; turn < 32; ++turn) sum += x[(at = at * 1664525 + 1013904223) >> 9];
+        if (sum == 3) *x = sum;"""
+    found = launch(body, 2048, 256, zeros(size), picks.view(np.float32))
+    assert found.dram_bytes < 2 * size

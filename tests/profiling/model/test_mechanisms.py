@@ -7,6 +7,7 @@ import torch
 import workbench as wb
 from workbench import profiling
 from workbench.profiling.model.calibration import calibration
+from workbench.profiling.model.predicting import tracing
 from workbench.profiling.model.rates.catalog import RATES
 
 
@@ -43,6 +44,10 @@ def modelled(name, point):
         ("wgmma.bf16.a_in_shared.rate_of_2", 16),
         ("wgmma.sparse_bf16.a_in_shared.rate_of_2", 128),
         ("branch.two_paths_of_32.latency", 16),
+        ("branch.division.latency", 1),
+        ("match.interval", 8),
+        ("mix.int32_mad+f16_to_fp32.rate", ""),
+        ("shared.atomic_cas.interval", 32),
         ("barrier.syncthreads.latency", 16),
         ("dram.read.sm", 16384),
         ("cp_async.dram.16_bytes.chip", 32768),
@@ -58,6 +63,12 @@ def modelled(name, point):
 def test_the_model_gives_a_microbenchmarks_rate(name, point):
     recorded = calibration().curve(name)[point] if point else calibration()[name]
     assert modelled(name, point) == pytest.approx(recorded, rel=0.15)
+
+
+def test_a_loop_that_outgrows_the_first_cache_of_code_waits_for_its_instructions():
+    for size in 16384, 65536:
+        recorded = calibration().at("instruction_cache.rate", size)
+        assert modelled("instruction_cache.rate", size) == pytest.approx(recorded, rel=0.05)
 
 
 def predicted(source, grid, block, *args, **defines):
@@ -155,6 +166,32 @@ def test_a_few_long_blocks_anywhere_in_a_grid_leave_a_tail():
     mixed, longest = (predicted(source, len(x), 32, x, np.zeros(1, np.float32)) for x in (lengths, lengths.max()[None]))
     even = predicted(source, len(lengths), 32, np.full_like(lengths, 100), np.zeros(1, np.float32))
     assert even.seconds + longest.seconds / 4 < mixed.seconds < even.seconds + longest.seconds
+
+
+def test_warps_that_end_early_make_room_for_more_blocks():
+    source = """__global__ void k(const int* lengths, float* x) {
+        int at = 0;
+        for (int i = lengths[(blockIdx.x * blockDim.x + threadIdx.x) / 32]; i > 0; --i) at = __ldcg(x + at);
+        if (BARRIER) __syncthreads();
+        if (at == 3) *x = at;
+    }"""
+    rng, blocks = np.random.default_rng(0), 40 * 132
+    lengths = (rng.integers(5, 20, 16 * blocks) * (rng.random(16 * blocks) < 0.2)).astype(np.int32)
+    free, held = (predicted(source, blocks, 512, lengths, np.zeros(1, np.float32), BARRIER=n) for n in (0, 1))
+    assert held.seconds > 1.25 * free.seconds
+
+
+@pytest.mark.parametrize("pitch, requests", [(128, 4), (160, 7), (144, 10)])
+def test_a_copy_into_padded_rows_asks_for_its_lines_in_parts(pitch, requests):
+    source = """__global__ void k(const uint4* x) {
+        __shared__ __align__(128) char tile[4][PITCH];
+        unsigned to = __cvta_generic_to_shared(&tile[threadIdx.x / 8][threadIdx.x % 8 * 16]);
+        asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" :: "r"(to), "l"(x + threadIdx.x));
+    }"""
+    rows, works = torch.zeros(128), []
+    with tracing(works.append):
+        wb.Kernel(source, "k", defines={"PITCH": pitch})(1, 32, (rows,))
+    assert works[0].requests["count"].max() == requests
 
 
 def test_atomics_on_one_address_take_turns():
