@@ -140,12 +140,6 @@ def of_memory(chip: Calibration, hertz: float, share: float, written: float, one
     # The spread has an end, which shows in how much longer the slowest of a large box's lines takes than one line.
     boxes, cached = (chip.curve(f"tma.load.{level}.latency") for level in ("dram", "l2"))
     longest = boxes["128x128"] - cached["128x128"] - (boxes["1x128"] - cached["1x128"])
-    shared = [
-        rate
-        for name in ("l2.read_shared", "tma.load_shared.l2")
-        for n, rate in chip.curve(f"{name}.chip").items()
-        if n != 1
-    ]
     # Some SMs lie further from L2. If they cannot be given fewer blocks, the launch ends with them.
     latency = chip["l2.latency"] + one_wave * (chip["l2.latency_of_slowest_sm"] - near[1])
     return {
@@ -159,7 +153,7 @@ def of_memory(chip: Calibration, hertz: float, share: float, written: float, one
         "l2_request": 4 * hertz / share / chip.at("l2.read_strided.chip", 128),
         "l2_read_sector": SECTOR * hertz / share / chip["l2.read.chip"],
         # L2 delivers more when blocks read the same lines. They seldom keep step, so the least such rate counts.
-        "l2_shared_sector": SECTOR * hertz / share / min(shared),
+        "l2_shared_sector": SECTOR * hertz / share / min(list(chip.curve("l2.read_shared.chip").values())[1:]),
         # Of a line that two SMs read, three times in four one of them is not in its half.
         "l2_link_sector": SECTOR * hertz / share / (0.75 * chip["dram.read_together.chip"]),
         "l2_write_sector": SECTOR * hertz / share / chip["l2.write.chip"],

@@ -21,7 +21,7 @@ UNITS = {
     "FP32": "FP32 pipe",
     "FP64": "FP64 pipe",
     "INTEGER": "integer pipe",
-    "INTEGER_MULTIPLY": "FP16 and integer multiplier",
+    "FMA_HEAVY": "FMA heavy pipe",
     "SPECIAL": "special functions",
     "ATOMICS": "atomics",
     "DISPATCH": "block launch",

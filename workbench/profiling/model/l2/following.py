@@ -140,8 +140,8 @@ def _moves(
     # A line moves by chance, by whole rows, and about as far as it is to the others near it. One that far more clusters
     # visit than chance would have it stays.
     real = np.unique(grid.order[visits["turn"]] * len(distinct) + which)  # A sampled cluster may have run twice.
-    by_chance = len(real) / lines
-    hot = np.bincount(real % len(distinct)) - 1 > 0.7 + by_chance + 3 * math.sqrt(by_chance)
+    others, by_chance = np.bincount(real % len(distinct)) - 1, len(real) / lines
+    hot = others > 0.7 + by_chance + 3 * math.sqrt(by_chance)  # Chance gives that to about one line in a hundred.
     near, row = max(len(distinct) // 16, 1), max(placement.unit // LINE, 1)
     padded = np.pad(distinct, near, mode="reflect", reflect_type="odd")
     reaches = np.where(hot, 0, 4 ** np.round(np.log2(padded[2 * near :] - padded[: -2 * near] + 1) / 2))

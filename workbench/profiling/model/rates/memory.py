@@ -73,7 +73,7 @@ def tma(name: str, rows: int, width: int, boxes: int = 1, stages: int = 1, clust
     return Loop(
         "tma.cu",
         name,
-        {"ROWS": rows, "COLUMNS": width // 2, "BOXES": boxes, "CLUSTER": cluster, "SHARERS": cluster},
+        {"ROWS": rows, "COLUMNS": width // 2, "BOXES": boxes, "CLUSTER": cluster},
         threads=64,
         cluster=cluster,
         shared=max(stages * (stage + 16), 128 * KIB),  # one block an SM
@@ -227,9 +227,6 @@ def _copy_rates() -> Iterator[Rate]:
             yield Rate(f"tma.store_by_box.{level}.{where}", unit, stores, "rows x bytes")
         shares = {size: _placed(tma("load", 32, 128, 8, 6, size), level, True) for size in (1, 2, 4, 8)}
         yield Rate(f"tma.multicast.{level}.chip", "bytes delivered/s", shares, "blocks a cluster")
-    plain = _placed(tma("load", 32, 128, 8, 6), "l2", True)
-    sharing = {n: replace(plain, defines={**plain.defines, "SHARERS": n}) for n in (1, 2, 4, 12, 44, 132)}
-    yield Rate("tma.load_shared.l2.chip", "bytes delivered/s", sharing, "blocks that read the same", 12)
     alone = {n: replace(_placed(tma("load", 32, 128, 8, 6, n), "l2", False), blocks=n) for n in (1, 2, 4, 8)}
     yield Rate("tma.multicast.l2.sm", PER_SM, alone, "blocks a cluster")
     points = {f"{r}x{w}": _latency(tma("store<0>", r, w), "l2") for r, w in boxes[:6]}

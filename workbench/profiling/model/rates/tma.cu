@@ -1,6 +1,5 @@
 // TMA, on a matrix of 2-byte elements that is 4,096 wide. A box has ROWS x COLUMNS of them.
 // A stage is BOXES boxes side by side, and the blocks (or clusters) take the matrix's stages in turn.
-// So many SHARERS take the same.
 #include "hopper.cuh"
 
 struct alignas(64) TensorMap {
@@ -13,7 +12,7 @@ struct Cursor {
     Turns turns;
     u32 stage = 0, parity = 0;
 
-    __device__ explicit Cursor(u32 bytes) : turns(bytes / STAGE_BYTES, SHARERS) {}
+    __device__ explicit Cursor(u32 bytes) : turns(bytes / STAGE_BYTES, CLUSTER) {}
     __device__ u32 column(int box) const { return (turns.at % ACROSS * BOXES + box) * COLUMNS; }
     __device__ u32 row() const { return turns.at / ACROSS * ROWS; }
     __device__ u32 place(int box) const { return shared_address(shared) + stage * STAGE_BYTES + box * BOX_BYTES; }

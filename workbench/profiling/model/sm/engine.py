@@ -20,7 +20,6 @@ _FOLDER = Path(__file__).parent
 _RECORDS = re.sub(r"//.*", "", (_FOLDER / "records.h").read_text(encoding="utf-8"))
 _TYPES = {"double": "f8", "float": "f4", "i64": "i8", "int": "i4", "short": "i2", "char": "i1"}
 MAX_SPANS, _MAX_VISITS = 50_000, 1 << 22
-SCHEDULERS, _MOST_WARPS = 4, 64
 
 
 def _names(enum: str) -> dict[str, int]:
@@ -37,8 +36,8 @@ def _record(struct: str) -> np.dtype:
 
 ACTIONS, UNITS, REASONS, USES = map(_names, ("Action", "Unit", "Reason", "Use"))
 INSTRUCTION, FATE, VISIT, COSTS, SPAN, _JOB = map(_record, ("Instruction", "Fate", "Visit", "Costs", "Span", "Job"))
-_CODE_LINE = 8  # instructions
-PERIODS = int(re.findall(r"PERIODS = (\d+)", _RECORDS)[0])
+_NUMBERS = {name: int(value) for name, value in re.findall(r"(\w+) = (\d+)", _RECORDS)}
+PERIODS, SCHEDULERS = _NUMBERS["PERIODS"], _NUMBERS["SCHEDULERS"]
 _SIGNALS = "COPY_ARRIVE", "TMA_LOAD", "REMOTE_COPY", "ARRIVE", "BARRIER", "BARRIER_ARRIVE", "CLUSTER_ARRIVE"
 
 
@@ -110,13 +109,11 @@ def run(
         "starts": np.zeros(len(order)),
         "spans": np.zeros(MAX_SPANS, SPAN),
     }
-    numbers = {
-        "code_lines": np.count_nonzero(np.bincount(work.code // _CODE_LINE)),
-        "visit_room": len(buffers["visits"]),
-        "clusters": len(order),
-    }
+    numbers = {"visit_room": len(buffers["visits"]), "clusters": len(order)}
+    numbers["code_lines"] = int(np.count_nonzero(np.bincount(work.code // _NUMBERS["CODE_LINE"])))
+    # Blocks whose warps have nearly all ended are limited only by their number and their shared memory.
     most = limits.room(replace(work.shape, block=(WARP, 1, 1)), 90, work.shared).per_sm
-    slots = min(limits.warps_with(work.registers), _MOST_WARPS)
+    slots = min(limits.warps_with(work.registers), _NUMBERS["MOST_WARPS"])
     numbers |= {"slots_each": -(-max(slots, places * warps) // SCHEDULERS), "most_places": max(most, places)}
     numbers |= {"places": places, "blocks": work.shape.cluster_size, "warps": warps}
     numbers |= {"most_gates": int(np.diff(work.first_gates).max()), "span_room": MAX_SPANS}

@@ -7,8 +7,8 @@ enum { MERGED = 16 };  // A warp's partial store joins its own to the same secto
 #define LOAD_WINDOW 8
 #define MOST_LOAD 0.88
 
-// L1 does not replace lines in strict order, so they stay for between so many times its size. That is where the
-// curve of `l1.latency` begins to rise, and where it would reach L2's.
+// L1 does not replace lines in strict order. A line's stay lies between these multiples of L1's size, which are where
+// the curve of `l1.latency` begins to rise, and where it would reach L2's.
 #define SHORTEST_STAY 0.9
 #define LONGEST_STAY 1.5
 
@@ -93,7 +93,8 @@ static double through_l2(Chip* chip, const Trip* t, const Piece* piece, Use use,
     double luck = draw(chip, t);
     if (luck < t->fate->late) return later(done, served + dram_delay(chip, line_of(chip, t, piece)) - c->l2_latency);
     // An atomic goes to its line's home, which is in either half. A read does only if its own half has no copy.
-    return done + ((use == UPDATES || luck < t->fate->late + t->fate->far) && scatter(line_of(chip, t, piece) / SLICE_LINES) & 1) * c->l2_far;
+    i64 goes_home = use == UPDATES || luck < t->fate->late + t->fate->far;
+    return done + (goes_home && scatter(line_of(chip, t, piece) / SLICE_LINES) & 1) * c->l2_far;
 }
 
 // Gives the time at which the line's sectors reach the SM. That may be past, if L1 has them all.

@@ -18,10 +18,10 @@ _PASS = 128  # bytes that the banks deliver in a cycle
 #: The first pattern that matches the start of an opcode gives its unit, and the microbenchmark of its rate.
 _PIPES = {
     r"FFMA|FMUL|FADD|FSWZADD": ("FP32", "fp32_fma"),
-    r"IMAD\.(WIDE|HI)": ("INTEGER_MULTIPLY", "int32_mul_high"),
-    r"IMAD|IMUL|IDP|VIADD\b": ("INTEGER_MULTIPLY", "int32_mad"),
+    r"IMAD\.(WIDE|HI)": ("FMA_HEAVY", "int32_mul_high"),
+    r"IMAD|IMUL|IDP|VIADD\b": ("FMA_HEAVY", "int32_mad"),
     r"H(FMA|ADD|MUL)2\.MMA": ("FP64", "fp64_fma"),
-    r"H(FMA|ADD|MUL|SET|SETP)2": ("INTEGER_MULTIPLY", "f16_to_fp32"),
+    r"H(FMA|ADD|MUL|SET|SETP)2": ("FMA_HEAVY", "f16_to_fp32"),
     r"D(FMA|ADD|MUL|SETP|MNMX)": ("FP64", "fp64_fma"),
     r"(F2F|F2I|I2F|FRND)\b.*64": ("SPECIAL", "fp64_to_int64"),
     r"MUFU|(F2F|F2I|I2F|I2I|FRND|POPC|FLO|BREV|FCHK)\b": ("SPECIAL", "exp2"),

@@ -9,10 +9,10 @@ typedef enum {
 } Action;
 
 // Each of the first eight belongs to each scheduler. The SM has one of each of the others, or a share of the chip's.
-// WRITE_PORT and L2_WRITES carry all that goes towards L2, so a read's request too.
-// L1 counts the passes of BANKS that are for global and local memory.
+// FMA_HEAVY takes integer multiplications and FP16. WRITE_PORT and L2_WRITES carry all that goes towards L2, so
+// a read's request too. L1 counts the passes of BANKS that are for global and local memory.
 typedef enum {
-    ISSUE, REGISTERS, FP32, INTEGER, INTEGER_MULTIPLY, FP64, SPECIAL, TENSOR,
+    ISSUE, REGISTERS, FP32, INTEGER, FMA_HEAVY, FP64, SPECIAL, TENSOR,
     LOAD_STORE, CONSTANTS, BANKS, L1, TMA, READ_PORT, WRITE_PORT, L2_READS, L2_WRITES, L2_LINK, DRAM, ATOMICS, UNITS
 } Unit;
 
@@ -23,7 +23,8 @@ typedef enum {
 } Reason;
 
 // `number` is the scoreboard of a COUNT_WAIT, whether a WGMMA ends a group, and the word of the stack that a spill
-// takes (-1 for an index into a local array, which has an event). `pending` is what a wait leaves.
+// takes (-1 for an index into a local array, which has an event, and for an atomic that is a loop).
+// `pending` is what a wait leaves.
 // It may also keep the FP32 pipe for some `fp32_cycles`.
 // It reads `even` and `odd` registers, of which some are still at hand if the warp issued the instruction before.
 typedef struct {
@@ -41,6 +42,7 @@ typedef struct { i64 start, length, events; } Trace;
 // L2 warms up, so the first wave's blocks go through periods, each of twice as many turns of their loops as the one
 // before. The last period is that of all later waves.
 enum { PERIODS = 12 };
+enum { SCHEDULERS = 4, MOST_WARPS = 64, CODE_LINE = 8 };  // of an SM; and the instructions in a line of its caches
 
 // An SM's visit to a line of L2, so many cycles after its cluster began. `turn` is that cluster's place in the order.
 typedef enum { READS, WRITES, UPDATES } Use;

@@ -49,14 +49,14 @@ static void prepare(Chip* chip, Sm* sm, Warp* w) {
     s->next = sooner(s->next, later(at, s->opens[ISSUE]));
 }
 
-// Finds a slot for each warp of a block. They go round the schedulers, from the one that has most room.
+// Finds a slot for each warp of a block. They go round the schedulers. If not evenly, those with most room lead.
 static i64 find_slots(Chip* chip, i64* slots) {
     i64 room[SCHEDULERS] = {0}, next[SCHEDULERS] = {0, 1, 2, 3}, given[SCHEDULERS] = {0};
     for (i64 slot = 0; slot < SCHEDULERS * chip->job->slots_each; ++slot) room[slot % SCHEDULERS] += !chip->slots[slot];
-    for (i64 i = 0; i < chip->job->warps; ++i) {
+    for (i64 i = 0, uneven = chip->job->warps % SCHEDULERS; i < chip->job->warps; ++i) {
         i64 s = -1;
         for (i64 other = 0; other < SCHEDULERS; ++other)
-            if (given[other] == i / SCHEDULERS && (s < 0 || (room[other] > room[s] && chip->job->warps % SCHEDULERS))) s = other;
+            if (given[other] == i / SCHEDULERS && (s < 0 || (uneven && room[other] > room[s]))) s = other;
         if (!room[s]--) return 0;
         while (chip->slots[next[s]]) next[s] += SCHEDULERS;
         slots[i] = next[s], next[s] += SCHEDULERS, ++given[s];
@@ -84,7 +84,8 @@ static i64 start_cluster(Chip* chip, double at) {
             Warp* w = chip->sms[block].warps + slots[i];
             ++chip->slots[slots[i]];
             w->at = trace->start, w->end = trace->start + trace->length, w->events = trace->events;
-            w->entered = at, w->code_line = -1, w->number = i, w->stores = 0, w->laps = 0, w->age = place->turn, w->place = number, w->gate = -1, w->issued = at - 1, w->ready = at, w->product_groups.count = 0;
+            w->number = i, w->age = place->turn, w->place = number, w->stores = 0, w->laps = 0, w->gate = -1;
+            w->entered = at, w->code_line = -1, w->issued = at - 1, w->ready = at, w->product_groups.count = 0;
             for (i64 k = 0; k < SCOREBOARDS; ++k) w->groups[k % COUNTED].count = 0, w->scoreboards[k] = 0;
             prepare(chip, chip->sms + block, w);
         }

@@ -1,12 +1,12 @@
 // The state of the SMs that one cluster takes. Without clusters, that is one SM.
 #define NEVER 1e30
 enum {
-    WARP = 32, SCHEDULERS = 4, MOST_WARPS = 64, MOST_BLOCKS = 32, MOST_SMS = 16,
+    WARP = 32, MOST_BLOCKS = 32, MOST_SMS = 16,
     COUNTED = 6,        // the hardware's scoreboards. Only these can be waited on for all but their newest.
     SCOREBOARDS = 62,   // Estimated code shares none between loads that are under way together.
     HISTORY = 64,       // commit groups, and queued instructions, that are remembered
     TAGS = 1 << 16,     // lines that a cache's table can tell apart
-    CODE_TAGS = 1 << 13, CODE_LINE = 8,  // the same for code, and the instructions in a line
+    CODE_TAGS = 1 << 13,
     SLOTS = 1 << 15,    // of a calendar
     SLOT = 16,          // cycles in each
     SHORTEST_SPAN = 24  // cycles of waiting that the timeline shows

@@ -197,12 +197,10 @@ class Sampler:
     def run(self, clusters: Array, subscriber: Subscriber, program: Program | None = None) -> None:
         """With a `program`, another slice of the kernel runs."""
         request, texts = self.request, Sources(self.binary.ptx, self.binary.sources)
-        program = program or self.kernel.program
+        lands, program = self._runs_all or self.kernel.reads_shared or bool(program), program or self.kernel.program
         memory = arguments.load(program, request.args, request.options.get("variables", {}), checked=False)
         options = Options(False, MAX_STEPS, None, [subscriber, self.undo.subscribe], False, self.room, 0, {})
-        options = replace(
-            options, lands=self._runs_all or self.kernel.reads_shared or program is not self.kernel.program
-        )
+        options = replace(options, lands=lands)
         launch = Launch(program, self.shape, request.shape.shared_mem, memory, texts, options, Findings(()))
         if request.shape.cooperative:
             launch.grid_workspace, _ = memory.expose(np.array([8, 0], np.uint32), "the counter of grid.sync()")
