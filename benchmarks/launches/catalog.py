@@ -2,12 +2,27 @@
 
 from dataclasses import dataclass
 
-from .development import in_applied, in_cuda, in_irregular, in_library, in_triton, in_triton_layers
+from .development import (
+    in_applied,
+    in_cuda,
+    in_irregular,
+    in_library,
+    in_networks,
+    in_numerics,
+    in_signals,
+    in_triton,
+    in_triton_layers,
+    in_triton_plain,
+    in_triton_products,
+)
 from .families import Launch, Parameters
-from .held_out import in_networks, in_numerics, in_signals, in_triton_plain, in_triton_products
+from .held_out import in_general, in_learning, in_triton_kernels
 
-_DEVELOPMENT = in_cuda, in_irregular, in_library, in_triton, in_applied, in_triton_layers
-_HELD_OUT = in_networks, in_signals, in_numerics, in_triton_plain, in_triton_products
+_DEVELOPMENT = (
+    *(in_cuda, in_irregular, in_library, in_triton, in_applied, in_triton_layers),
+    *(in_networks, in_signals, in_numerics, in_triton_plain, in_triton_products),
+)
+_HELD_OUT = in_general, in_learning, in_triton_kernels
 HELD_OUT = {name: family for module in _HELD_OUT for name, family in module.FAMILIES.items()}
 """The model was built without their times."""
 FAMILIES = {name: family for module in _DEVELOPMENT for name, family in module.FAMILIES.items()} | HELD_OUT

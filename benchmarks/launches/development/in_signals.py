@@ -9,7 +9,7 @@ from ..calls import cuda_call
 from ..families import Array, Families, Launch, output, product, table
 
 FAMILIES = Families("cuda")
-SIGNALS, HALF = "held_out/signals", torch.float16
+SIGNALS, HALF = "development/signals", torch.float16
 SHAPES = table("x y", (16, 16), (8, 8), (32, 8), (32, 32))
 
 

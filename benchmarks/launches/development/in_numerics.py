@@ -9,7 +9,7 @@ from ..calls import capped_grid, cuda_call
 from ..families import Array, Families, Launch, output, product, table
 
 FAMILIES = Families("cuda")
-NUMERICS, INT, KEYS = "held_out/numerics", torch.int32, range(1 << 30)
+NUMERICS, INT, KEYS = "development/numerics", torch.int32, range(1 << 30)
 
 
 @FAMILIES.add(

@@ -9,7 +9,7 @@ from ..calls import cuda_call
 from ..families import Array, Families, Launch, output, product, table
 
 FAMILIES = Families("cuda")
-LANGUAGE, MATRICES = "held_out/language", "held_out/matrices"
+LANGUAGE, MATRICES = "development/language", "development/matrices"
 HALF, BF16 = torch.float16, torch.bfloat16
 
 

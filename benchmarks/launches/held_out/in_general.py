@@ -1,0 +1,3 @@
+from ..families import Families
+
+FAMILIES = Families("cuda")
