@@ -9,11 +9,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from workbench.profiling.model.calibration import Calibration
-from workbench.profiling.model.sm.engine import ACTIONS, INSTRUCTION, UNITS
+from workbench.profiling.model.sm.engine import ACTIONS, INSTRUCTION, SCHEDULERS, UNITS
 from workbench.profiling.model.trace.machine_code import Instruction
 from workbench.sim.machine.threads import Array
 
-SCHEDULERS = 4
 _PASS = 128  # bytes that the banks deliver in a cycle
 
 #: The first pattern that matches the start of an opcode gives its unit, and the microbenchmark of its rate.
@@ -22,7 +21,7 @@ _PIPES = {
     r"IMAD\.(WIDE|HI)": ("INTEGER_MULTIPLY", "int32_mul_high"),
     r"IMAD|IMUL|IDP|VIADD\b": ("INTEGER_MULTIPLY", "int32_mad"),
     r"H(FMA|ADD|MUL)2\.MMA": ("FP64", "fp64_fma"),
-    r"H(FMA|ADD|MUL|SET|SETP)2": ("FP16", "f16_to_fp32"),
+    r"H(FMA|ADD|MUL|SET|SETP)2": ("INTEGER_MULTIPLY", "f16_to_fp32"),
     r"D(FMA|ADD|MUL|SETP|MNMX)": ("FP64", "fp64_fma"),
     r"(F2F|F2I|I2F|FRND)\b.*64": ("SPECIAL", "fp64_to_int64"),
     r"MUFU|(F2F|F2I|I2F|I2I|FRND|POPC|FLO|BREV|FCHK)\b": ("SPECIAL", "exp2"),
@@ -44,8 +43,8 @@ _ACTIONS = {
     r"(ATOM[GS]?|REDG?)\b": "ATOMIC",
     r"LDL": "LOCAL_LOAD",
     r"STL": "LOCAL_STORE",
-    r"LDC": "CONSTANT",
-    r"SHFL|REDUX|MATCH|MOVM": "SHUFFLE",
+    r"LDC|MATCH": "CONSTANT",
+    r"SHFL|REDUX|MOVM": "SHUFFLE",
     r"S2R": "IDENTITY",  # such as threadIdx, which takes a pass of the banks
     r"DEPBAR": "COUNT_WAIT",
     r"WARPGROUP\.DEPBAR": "WGMMA_WAIT",
