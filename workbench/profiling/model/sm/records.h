@@ -24,8 +24,7 @@ typedef enum {
 
 // `number` is the scoreboard of a COUNT_WAIT, whether a WGMMA ends a group, and the word of the stack that a spill
 // takes (-1 for an index into a local array, which has an event, and for an atomic that is a loop).
-// `pending` is what a wait leaves.
-// It may also keep the FP32 pipe for some `fp32_cycles`.
+// `pending` is what a wait leaves. It may also keep the FP32 pipe for some `fp32_cycles`.
 // It reads `even` and `odd` registers, of which some are still at hand if the warp issued the instruction before.
 typedef struct {
     i64 action, unit, stall, sets, frees, waits, number, pending;
