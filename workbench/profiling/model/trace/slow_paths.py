@@ -21,7 +21,7 @@ from workbench.sim.machine.state import Machine
 from workbench.sim.machine.threads import WARP, run_starts
 
 _ROUNDED = re.compile(r"(?:div|sqrt|rcp)\.r[nzmp].*\.(f32|f64)")
-_LEAST_ORDINARY = {4: 2.0**-101, 8: 2.0**-969}  # by bytes, as the fast paths' own tests have it
+_LEAST_ORDINARY = {4: 2.0**-101, 8: 2.0**-969}  # by bytes, from the machine code of sqrtf and of a double division
 _THREADS, _STEPS = 1 << 12, 10_000  # that are looked at
 
 
