@@ -16,13 +16,25 @@ from .development import (
     in_triton_products,
 )
 from .families import Launch, Parameters
-from .held_out import in_general, in_learning, in_triton_kernels
+from .held_out import (
+    in_general,
+    in_graphics,
+    in_learning,
+    in_physics,
+    in_queries,
+    in_tensor_cores,
+    in_triton_dots,
+    in_triton_kernels,
+)
 
 _DEVELOPMENT = (
     *(in_cuda, in_irregular, in_library, in_triton, in_applied, in_triton_layers),
     *(in_networks, in_signals, in_numerics, in_triton_plain, in_triton_products),
 )
-_HELD_OUT = in_general, in_learning, in_triton_kernels
+_HELD_OUT = (
+    *(in_physics, in_graphics, in_queries, in_general),
+    *(in_tensor_cores, in_learning, in_triton_dots, in_triton_kernels),
+)
 HELD_OUT = {name: family for module in _HELD_OUT for name, family in module.FAMILIES.items()}
 """The model was built without their times."""
 FAMILIES = {name: family for module in _DEVELOPMENT for name, family in module.FAMILIES.items()} | HELD_OUT

@@ -46,6 +46,10 @@ class Array:
         return f"{str(self.dtype).removeprefix('torch.')}{list(self.shape)}"
 
 
+def made(arrays: Sequence[Array], device: str) -> list[Tensor]:
+    return [array.make(seed, device) for seed, array in enumerate(arrays)]
+
+
 def output(*shape: int, dtype: torch.dtype = torch.float32) -> Array:
     return Array(shape, dtype, "output")
 
@@ -73,7 +77,7 @@ class Launch:
         return sum(array.nbytes for array in self.arrays) if self.moved is None else self.moved
 
     def arguments(self, device: str = "cpu") -> tuple[object, ...]:
-        arrays = [array.make(seed, device) for seed, array in enumerate(self.arrays)]
+        arrays = made(self.arrays, device)
         return tuple(self.prepare(*arrays) if self.prepare else arrays)
 
     def matches(self, result: object, expected: Tensor) -> bool:

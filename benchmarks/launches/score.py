@@ -8,7 +8,6 @@ import time
 from pathlib import Path
 
 import pandas as pd
-import torch
 
 import workbench as wb
 from workbench import recordings
@@ -19,7 +18,7 @@ from workbench.profiling.model.trace.workload import Workload
 from workbench.runtime import toolkit
 
 from .catalog import CASES
-from .families import Array, Launch
+from .families import Launch, made
 
 FOLDER = Path(__file__).parent
 #: The microbenchmark of each kind of arithmetic, and the operations that one unit of its rate stands for.
@@ -46,14 +45,12 @@ THROUGHPUTS = {
 }
 
 
-@functools.lru_cache(maxsize=1)
-def _made(arrays: tuple[Array, ...]) -> list[torch.Tensor]:
-    """With values of the recording's kind, since these may decide branches. A problem's configurations share them."""
-    return [array.make(seed, "cpu") for seed, array in enumerate(arrays)]
+_made = functools.lru_cache(maxsize=1)(made)
 
 
 def arguments(launch: Launch) -> tuple[object, ...]:
-    arrays = _made(tuple(launch.arrays))
+    """With values of the recording's kind, since these may decide branches. A problem's configurations share them."""
+    arrays = _made(tuple(launch.arrays), "cpu")
     return tuple(launch.prepare(*(array.clone() for array in arrays)) if launch.prepare else arrays)
 
 

@@ -1,4 +1,4 @@
-"""The families of algebra.cu, and with them those of physics.cu, graphics.cu and queries.cu."""
+"""The families of algebra.cu."""
 
 import torch
 from torch import Tensor
@@ -6,10 +6,8 @@ from triton import cdiv
 
 from ..calls import cuda_call
 from ..families import Array, Families, Launch, output, product, table
-from . import in_graphics, in_physics, in_queries
 
 FAMILIES = Families("cuda")
-FAMILIES.update(in_physics.FAMILIES | in_graphics.FAMILIES | in_queries.FAMILIES)
 ALGEBRA, INT, PRIME = "held_out/algebra", torch.int32, 998_244_353
 
 

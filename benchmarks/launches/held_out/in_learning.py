@@ -1,4 +1,4 @@
-"""The families of training.cu and inference.cu, and with them those on tensor cores."""
+"""The families of training.cu and inference.cu."""
 
 import itertools
 
@@ -9,10 +9,8 @@ from triton import cdiv
 
 from ..calls import capped_grid, cuda_call
 from ..families import Array, Families, Launch, output, product, table
-from . import in_tensor_cores
 
 FAMILIES = Families("cuda")
-FAMILIES.update(in_tensor_cores.FAMILIES)
 TRAINING, INFERENCE = "held_out/training", "held_out/inference"
 HALF, BF16, INT = torch.float16, torch.bfloat16, torch.int32
 
@@ -142,20 +140,21 @@ def quantize_levels(n: int, search: int, per_sm: int, threads: int) -> Launch:
     return Launch(function, arrays, reference, 6 * n, prepare=prepare, outliers=0.0001)
 
 
+def nucleus_reference(probs: Tensor, _: Tensor) -> Tensor:
+    ranked = probs.sort(descending=True).values
+    kept = probs * (probs >= ranked.gather(1, (ranked.cumsum(1) < 0.9).sum(1, keepdim=True)))
+    return kept / kept.sum(1, keepdim=True)
+
+
 @FAMILIES.add(
     table("rows vocabulary", (128, 50257), (4, 32000), (256, 128256), (2, 300)),
     product(bits=(1, 2), threads=(128, 256, 512, 1024)),
 )
 def nucleus_filter(rows: int, vocabulary: int, bits: int, threads: int) -> Launch:
-    def reference(probs: Tensor, _: Tensor) -> Tensor:
-        ranked = probs.sort(descending=True).values
-        kept = probs * (probs >= ranked.gather(1, (ranked.cumsum(1) < 0.9).sum(1, keepdim=True)))
-        return kept / kept.sum(1, keepdim=True)
-
     return Launch(
         cuda_call(INFERENCE, f"nucleus_filter<{bits}>", rows, threads, vocabulary, 0.9),
         [Array((rows, vocabulary)), output(rows, vocabulary)],
-        reference,
+        nucleus_reference,
         2 * rows * vocabulary,
         prepare=lambda logits, out: ((2 * logits).softmax(1), out),
         outliers=0.0005,

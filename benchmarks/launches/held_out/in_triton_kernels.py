@@ -1,4 +1,4 @@
-"""The families of triton_models.py and triton_science.py, together with those around `tl.dot`."""
+"""The families of triton_models.py and triton_science.py."""
 
 import math
 
@@ -9,12 +9,11 @@ from triton import cdiv, next_power_of_2
 
 from ..calls import triton_call
 from ..families import Array, Families, Launch, output, product, table
-from . import in_triton_dots
 from . import triton_models as models
 from . import triton_science as science
+from .in_learning import nucleus_reference
 
 FAMILIES = Families("triton")
-FAMILIES.update(in_triton_dots.FAMILIES)
 HALF, BF16 = torch.float16, torch.bfloat16
 _FLAT = table("block warps", (1024, 4), (128, 4), (256, 2), (256, 8), (512, 4), (1024, 8), (2048, 4), (4096, 16))
 _LONG_ROWS = table(
@@ -87,15 +86,10 @@ def triton_modulated_norm(images: int, tokens: int, n: int, rows: int, warps: in
 
 @FAMILIES.add(table("rows n", (128, 32000), (4, 50257), (256, 128256), (1, 300)), _LONG_ROWS)
 def triton_nucleus(rows: int, n: int, block: int, warps: int) -> Launch:
-    def reference(probs: Tensor, _: Tensor) -> Tensor:
-        ranked = probs.sort(descending=True).values
-        kept = probs * (probs >= ranked.gather(1, (ranked.cumsum(1) < 0.9).sum(1, keepdim=True)))
-        return kept / kept.sum(1, keepdim=True)
-
     return Launch(
         triton_call(models.nucleus, (rows,), n, 0.9, block, warps=warps),
         [Array((rows, n)), output(rows, n)],
-        reference,
+        nucleus_reference,
         51 * rows * n,
         prepare=lambda logits, out: ((3 * logits).softmax(1), out),
         tolerance=0.01,

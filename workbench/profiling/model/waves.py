@@ -12,8 +12,9 @@ from workbench.profiling.model.calibration import Calibration
 from workbench.profiling.model.l2.following import Grid
 from workbench.profiling.model.l2.traffic import Traffic, first_guess, settled
 from workbench.profiling.model.sm import engine, opcodes
-from workbench.profiling.model.sm.engine import UNITS, Outcome
+from workbench.profiling.model.sm.engine import SCHEDULERS, UNITS, Outcome
 from workbench.profiling.model.trace.requests import LINE
+from workbench.profiling.model.trace.sampling import GOLDEN
 from workbench.profiling.model.trace.workload import Workload
 from workbench.sim.machine.limits import SM_COUNT
 from workbench.sim.machine.threads import WARP, Array
@@ -88,7 +89,7 @@ def estimate(work: Workload, chip: Calibration) -> Estimate:
     in_memory = costs.memory_seconds(chip, traffic.read, traffic.written)
     filled = min(total, groups) * size / chip.card["sm_count"]
     soonest = max(first.end, in_memory * chip["clock.mma"] * weights[early].sum() / own)
-    tensor_load = filled * first.busy[UNITS["TENSOR"]] / (opcodes.SCHEDULERS * size * soonest)
+    tensor_load = filled * first.busy[UNITS["TENSOR"]] / (SCHEDULERS * size * soonest)
     hertz = costs.clock(chip, tensor_load, names, first.busy[UNITS["READ_PORT"]] * chip["l2.read.sm"] / size / soonest)
     outcome = run(_with_tail(order, lengths.max(axis=(1, 2)), total, groups * places), hertz, traffic)
 
@@ -103,9 +104,7 @@ def estimate(work: Workload, chip: Calibration) -> Estimate:
     }
     for name in busy:
         busy[name] /= (
-            1
-            if name.startswith(("L2", "DRAM"))
-            else size * (opcodes.SCHEDULERS if UNITS[name] <= UNITS["TENSOR"] else 1)
+            1 if name.startswith(("L2", "DRAM")) else size * (SCHEDULERS if UNITS[name] <= UNITS["TENSOR"] else 1)
         )
     busy["DRAM"] = in_memory * hertz
     busy["L2"] = max(busy.pop("L2_READS"), busy.pop("L2_WRITES"), busy.pop("L2_LINK"))
@@ -147,5 +146,5 @@ def _order(weights: Array, count: int, places: int) -> Array:
     quantiles = (np.arange(picks) + 0.5) / picks
     ranks = np.maximum((quantiles * len(weights)).astype(int), np.arange(picks))
     chosen = np.argsort(-weights, kind="stable")[ranks]
-    mixed = np.argsort(np.argsort((np.arange(picks) * (math.sqrt(5) - 1) / 2 + 0.5) % 1))
+    mixed = np.argsort(np.argsort((np.arange(picks) * GOLDEN + 0.5) % 1))
     return np.resize(chosen[mixed], length)

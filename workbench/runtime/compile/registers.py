@@ -60,11 +60,8 @@ def operations(function: ptx.Function) -> tuple[list[Operation], list[str]]:
         )
         writes = registers(each.operands[:results], scopes)
         reads = registers((*each.operands[results:], *filter(None, [each.guard])), scopes) + writes * (name == "wgmma")
-        labels = list(ptx.named(each.operands)) if name in ("bra", "brx") else []
-        labels += [label for table in labels for scope in scopes for label in scope.jump_tables.get(table, ())]
-        places = [[scope.labels[label] for scope in scopes if label in scope.labels] for label in labels]
         goes_on = bool(each.guard) or name not in ("bra", "brx", "ret", "exit", "trap")
-        body.append(Operation(each, reads, writes, tuple(found[0] for found in places if found), goes_on))
+        body.append(Operation(each, reads, writes, each.targets(), goes_on))
     return body, types
 
 

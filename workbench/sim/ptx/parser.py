@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 
 from workbench.sim.faults import PTXError
-from workbench.sim.ptx.operands import MAX_NESTING, Name, Operand, Vector, read_operands
+from workbench.sim.ptx.operands import MAX_NESTING, Name, Operand, Vector, named, read_operands
 from workbench.sim.source import PTX_FILE, Location
 
 MAX_TEXT = 64 << 20  # characters
@@ -56,6 +56,15 @@ class Instruction:
     location: Location
     ptx_line: int
     text: str
+
+    def targets(self) -> tuple[int, ...]:
+        """Where in its function's body it may jump to."""
+        if self.opcode.partition(".")[0] not in ("bra", "brx"):
+            return ()
+        scopes, labels = self.scope.chain(), list(named(self.operands))
+        labels += [label for table in labels for scope in scopes for label in scope.jump_tables.get(table, ())]
+        places = [[scope.labels[label] for scope in scopes if label in scope.labels] for label in labels]
+        return tuple(found[0] for found in places if found)
 
 
 @dataclass(eq=False)

@@ -96,13 +96,13 @@ def _of_array(parts: Mapping[Placement | None, Array], grid: Grid, wanted: int) 
     # Where that leaves too many, and many clusters visit each line, some can stand for the others.
     own = copies * _distinct(np.concatenate([some["line"] * len(grid.order) + some["turn"] for some in parts.values()]))
     clusters = np.arange(0, grid.count, _prime_from(min(expected / step / wanted / 2, own / lines / 4)))
-    walks = all(each and not (each.indexed and _goes_anywhere(some, lines)) for each, some in parts.items())
-    moves = (move for each, visits in parts.items() for move in _moves(each, visits, grid, clusters, lines))
+    anywhere = {each: bool(each and each.indexed and _goes_anywhere(some, lines)) for each, some in parts.items()}
+    moves = (move for each, some in parts.items() for move in _moves(each, some, anywhere[each], grid, clusters, lines))
     found = np.concatenate([_copied(*move, start, step, clusters, grid) for move in moves], dtype=FOLLOWED)
     span = -(-lines // step) * step
     found["line"] %= span
     found["lines"], found["gaps"], found["on_stack"] = step * lines / span, 1, not placement
-    if grid.scale == 1 and walks:
+    if grid.scale == 1 and all(parts) and not any(anywhere.values()):
         # Copies of a cluster at an edge, or of clusters that differ in length, overlap and leave gaps.
         gaps = min(lines, own) / max(_distinct(found["line"]) * step * lines / span, 1)
         found["gaps"] = gaps if 1 < gaps < _MOST_GAPS[any(each and each.indexed for each in parts)] else 1
@@ -120,12 +120,12 @@ def _prime_from(least: float) -> int:
 
 
 def _moves(
-    placement: Placement | None, visits: Array, grid: Grid, clusters: Array, lines: int
+    placement: Placement | None, visits: Array, anywhere: bool, grid: Grid, clusters: Array, lines: int
 ) -> list[tuple[Array, Array]]:
     """Visits, and the bytes by which each cluster's lie from those of the cluster that it is a copy of."""
     if placement is None:
         return [(visits, clusters % grid.groups * (lines // grid.groups) * LINE)]
-    if placement.sampled is not None and not (placement.indexed and _goes_anywhere(visits, lines)):
+    if placement.sampled is not None and not anywhere:
         shifts = placement.shifts(clusters, grid.clusters)
         return [(visits, shifts - placement.sampled[grid.order[grid.turns(clusters)]])]
     distinct, which = np.unique(visits["line"], return_inverse=True)

@@ -58,7 +58,7 @@ class Alignment:
     def __init__(self, code: MachineCode, bodies: Sequence[Sequence[ptx.Instruction]]) -> None:
         self.code = code
         self._jumps = {
-            each.ptx_line: [body[at].ptx_line for at in _targets(each) if at < len(body)]
+            each.ptx_line: [body[at].ptx_line for at in each.targets() if at < len(body)]
             for body in bodies
             for each in body
         }
@@ -90,6 +90,8 @@ class Alignment:
             for block, holds in self._holds.items()
         }
         self._routes, self._way_down = cache(self._find_routes), cache(self._find_way_down)
+        #: The basic blocks that call one of the assembler's subroutines, each with its line.
+        self.calls = {block: last.ptx_line for block, last in enumerate(code.lasts) if last.calls_subroutine}
         self._spans = [np.array(span, np.int32) for span in code.spans]
 
     def _guarded(self, line: int) -> bool:
@@ -256,11 +258,7 @@ class Alignment:
             visit = visit.before
         spans = [self._spans[block] for block in reversed(blocks)] or [self._spans[0]]
         # A slow path is a call in the basic block after a branch that jumps over it.
-        calls = {
-            block - 1: slow[x.ptx_line]
-            for block, x in enumerate(self.code.lasts)
-            if x.calls_subroutine and x.ptx_line in slow
-        }
+        calls = {block - 1: slow[line] for block, line in self.calls.items() if line in slow}
         owed = 0.5
         for place, block in enumerate(reversed(blocks) if calls else ()):
             if (owed := owed + calls.get(block, 0)) >= 1:
@@ -268,19 +266,11 @@ class Alignment:
         return Path(np.concatenate(spans), np.repeat(reached[::-1] or [0], list(map(len, spans))), unmet)
 
 
-def _targets(instruction: ptx.Instruction) -> Iterator[int]:
-    """Where in its function it may jump to."""
-    names = list(ptx.named(instruction.operands)) if instruction.opcode.startswith(("bra", "brx")) else []
-    for scope in instruction.scope.chain() if names else ():
-        labels = names + [label for name in names for label in scope.jump_tables.get(name, ())]
-        yield from (scope.labels[label] for label in labels if label in scope.labels)
-
-
 def _basic_blocks(body: Sequence[ptx.Instruction]) -> Iterator[Sequence[ptx.Instruction]]:
     starts = {0, len(body)}
     for index, instruction in enumerate(body):
         if instruction.opcode.startswith(("bra", "brx", "ret", "exit", "call")):
-            starts |= {index + 1, *_targets(instruction)}
+            starts |= {index + 1, *instruction.targets()}
     return (body[start:stop] for start, stop in itertools.pairwise(sorted(starts)))
 
 

@@ -141,9 +141,7 @@ def _anchors(sampler: Sampler, sample: Recorder, clusters: Array, sampled: int) 
         m.subscribe(events.BulkAccess, bulk)
 
     if last:
-        mark = sampler.undo.mark()
-        sampler.run(clusters, subscribe)
-        sampler.undo.restore(mark)
+        sampler.look(clusters, subscribe)
     # A cluster that has not come to an access takes the address of the next that has.
     reached = {access: np.flatnonzero(places) for access, places in first.items() if access in sample.first_touch}
     return {

@@ -35,7 +35,7 @@ from workbench.sim.source import Sources
 
 MAX_STEPS = 2_000_000  # of the simulator, for blocks that run together
 COPY_WORK = 1 << 14  # A TMA copy takes the simulator as long as one step of so many threads.
-_GOLDEN = (math.sqrt(5) - 1) / 2
+GOLDEN = (math.sqrt(5) - 1) / 2
 # How often a loop polls global memory follows the simulator's order, which is not the chip's. So it goes round once,
 # or where its results count, until nothing has changed for so many rounds.
 _PATIENCE = 8
@@ -122,7 +122,7 @@ def spread(total: int, count: int) -> Array:
     if count >= total:
         return np.arange(total)
     edges = np.arange(count + 1) * total // count
-    return edges[:-1] + (np.diff(edges) * (np.arange(count) * _GOLDEN % 1)).astype(np.int64)
+    return edges[:-1] + (np.diff(edges) * (np.arange(count) * GOLDEN % 1)).astype(np.int64)
 
 
 class _Chosen(Threads):
@@ -193,6 +193,12 @@ class Sampler:
         self.total, self.threads = math.prod(self.shape.clusters), self.shape.slots * self.shape.cluster_size
         if given.cooperative and (reason := limits.cooperative_refusal(self.shape, self.room.blocks)):
             raise KernelFault("limit", f"{reason} {self.room}", cure="Launch fewer blocks, and loop over the work.")
+
+    def look(self, clusters: Array, subscriber: Subscriber, program: Program | None = None) -> None:
+        """As `run`, but what they write is taken back."""
+        mark = self.undo.mark()
+        self.run(clusters, subscriber, program)
+        self.undo.restore(mark)
 
     def run(self, clusters: Array, subscriber: Subscriber, program: Program | None = None) -> None:
         """With a `program`, another slice of the kernel runs."""

@@ -31,8 +31,8 @@ def slow_shares(sampler: Sampler) -> dict[int, float]:
     If every lane always would, its operand is taken to stem from untouched zeros, and the line is left out.
     """
     kernel = sampler.kernel
-    calls = {each.ptx_line for each in kernel.code.instructions if each.calls_subroutine}
-    lines = {line for line in calls & kernel.by_line.keys() if _ROUNDED.match(kernel.by_line[line].opcode)}
+    calls = kernel.by_line.keys() & kernel.alignment.calls.values()
+    lines = {line for line in calls if _ROUNDED.match(kernel.by_line[line].opcode)}
     if not lines:
         return {}
     operands: dict[Step, Reader] = {}
@@ -62,7 +62,6 @@ def slow_shares(sampler: Sampler) -> dict[int, float]:
 
         m.subscribe(events.Issue, issue)
 
-    mark, program = sampler.undo.mark(), Program(kernel.program.module, sampler.binary.entry, isa.decode_step, [cut])
-    sampler.run(spread(sampler.total, max(_THREADS // sampler.threads, 2)), subscribe, program)
-    sampler.undo.restore(mark)
+    program = Program(kernel.program.module, sampler.binary.entry, isa.decode_step, [cut])
+    sampler.look(spread(sampler.total, max(_THREADS // sampler.threads, 2)), subscribe, program)
     return {line: slow[line] / turns[line] for line in ordinary if slow[line]}

@@ -62,12 +62,11 @@ class Workload:
 
 
 def trace(sampler: Sampler) -> Workload:
-    kernel, total, threads, mark = sampler.kernel, sampler.total, sampler.threads, sampler.undo.mark()
+    kernel, total, threads = sampler.kernel, sampler.total, sampler.threads
 
     def sample(count: int) -> tuple[Array, Recorder, Log]:
         clusters, recorder = spread(total, count), Recorder(kernel)
-        sampler.run(clusters, recorder.subscribe)
-        sampler.undo.restore(mark)
+        sampler.look(clusters, recorder.subscribe)
         return clusters, recorder, recorder.log()
 
     # Two clusters show what a run costs. If it is cheap, more are run, and far more if they may differ.
